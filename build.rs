@@ -1,0 +1,90 @@
+//! Generates Rust from `protos/` without `protoc`: the messages, and one constant for each method.
+
+use std::error::Error;
+use std::fmt::Write as _;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use protobuf::descriptor::FileDescriptorProto;
+use protobuf_codegen::{Codegen, Customize};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=protos");
+    let mut protos = Vec::new();
+    for entry in fs::read_dir("protos")? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "proto") {
+            protos.push(path);
+        }
+    }
+    protos.sort();
+
+    Codegen::new()
+        .pure()
+        .include("protos")
+        .inputs(&protos)
+        .customize(Customize::default().lite_runtime(true))
+        .cargo_out_dir("pb")
+        .run()?;
+    let parsed = protobuf_parse::Parser::new().pure().include("protos").inputs(&protos).parse_and_typecheck()?;
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("methods.rs"), methods(&parsed.file_descriptors)?)?;
+
+    // A prebuilt gRPC core is a shared library outside the loader's search path.
+    println!("cargo::rerun-if-env-changed=PROVHOST_RPATH");
+    if let Ok(folder) = env::var("PROVHOST_RPATH") {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
+    }
+    Ok(())
+}
+
+/// One module for each service. The including module supplies `pb`, `method`, `Method` and `MethodType`.
+fn methods(files: &[FileDescriptorProto]) -> Result<String> {
+    let mut code = String::new();
+    for file in files {
+        for service in &file.service {
+            writeln!(code, "pub mod {} {{\nuse super::*;", snake_case(service.name()))?;
+            for method in &service.method {
+                writeln!(
+                    code,
+                    "pub const {}: Method<{}, {}> = method(MethodType::{}, \"/{}.{}/{}\");",
+                    snake_case(method.name()).to_uppercase(),
+                    rust_type(files, method.input_type())?,
+                    rust_type(files, method.output_type())?,
+                    if method.server_streaming() { "ServerStreaming" } else { "Unary" },
+                    file.package(),
+                    service.name(),
+                    method.name(),
+                )?;
+            }
+            writeln!(code, "}}")?;
+        }
+    }
+    Ok(code)
+}
+
+fn rust_type(files: &[FileDescriptorProto], full_name: &str) -> Result<String> {
+    if full_name == ".google.protobuf.Empty" {
+        return Ok("protobuf::well_known_types::empty::Empty".into());
+    }
+    for file in files {
+        for message in &file.message_type {
+            if full_name == format!(".{}.{}", file.package(), message.name()) {
+                return Ok(format!("pb::{}::{}", file.name().trim_end_matches(".proto"), message.name()));
+            }
+        }
+    }
+    Err(format!("{full_name} is not a top-level message in protos/").into())
+}
+
+fn snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    for letter in name.chars() {
+        if letter.is_uppercase() && !snake.is_empty() {
+            snake.push('_');
+        }
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
+}

@@ -1,0 +1,231 @@
+//! The command line. Scripts depend on these names.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ColorChoice, Parser, Subcommand};
+use provhost::PluginSpec;
+
+const CONVENTIONS: &str = "\
+ITEM is key=text (always a string) or key:=json.
+PROVIDER is NAME, NAME@VERSION, or the path of an executable or plugin folder.
+Results are JSON on stdout. Exit status: 0 success, 1 failure, 2 bad usage, 130 SIGINT, 143 SIGTERM.
+The first signal stops the run, and the second kills its plugins.";
+
+/// Runs real Pulumi providers, with no stack and no program
+#[derive(Parser)]
+#[command(name = "provhost", version, after_help = CONVENTIONS, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options everywhere")]
+pub struct Global {
+    /// Search this folder for plugins first (repeatable)
+    #[arg(long, global = true, value_name = "DIR")]
+    pub plugin_dir: Vec<PathBuf>,
+    /// How long a plugin may take to start
+    #[arg(long, global = true, value_name = "SECS", default_value = "60", value_parser = seconds)]
+    pub start_timeout: Duration,
+    /// Stop the run after this long
+    #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// After a stop, kill a create, update or delete that takes this much longer (may lose the resource)
+    #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
+    pub kill_after: Option<Duration>,
+    /// Print the plain value of secrets in results
+    #[arg(long, global = true)]
+    pub show_secrets: bool,
+    /// Also show debug messages
+    #[arg(short, long, global = true, overrides_with = "verbose")]
+    pub verbose: bool,
+    /// Show only warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Find installed plugins
+    #[command(subcommand)]
+    Plugins(Plugins),
+    /// Start a provider, and print its name, version, path and capabilities
+    Info {
+        provider: PluginSpec,
+        #[command(flatten)]
+        setup: Setup,
+    },
+    /// Print a provider's schema, or one entry of it
+    Schema {
+        provider: PluginSpec,
+        /// A resource, function or type
+        token: Option<String>,
+        /// An argument for a parameterized provider (repeatable)
+        #[arg(long = "parameter", value_name = "ARG", allow_hyphen_values = true)]
+        parameters: Vec<String>,
+    },
+    /// Call a function, and print its result
+    #[command(after_help = CONVENTIONS)]
+    Invoke {
+        /// The function, such as fs:index:stat
+        token: String,
+        #[command(flatten)]
+        inputs: Inputs,
+        #[command(flatten)]
+        provider: Provider,
+        /// Call a streaming function, and print one result a line
+        #[arg(long)]
+        stream: bool,
+    },
+    /// Create a resource, and keep its record in a file
+    #[command(after_help = CONVENTIONS)]
+    Create {
+        #[command(flatten)]
+        new: New,
+        #[command(flatten)]
+        inputs: Inputs,
+        /// The record to write; it must not exist
+        #[arg(long, value_name = "FILE", required_unless_present = "preview")]
+        state: Option<PathBuf>,
+        /// Only print what would be created
+        #[arg(long)]
+        preview: bool,
+    },
+    /// Print what new inputs would change
+    #[command(after_help = CONVENTIONS)]
+    Diff {
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Change a resource
+    #[command(after_help = CONVENTIONS)]
+    Update {
+        #[command(flatten)]
+        change: Change,
+        /// Allow a change that deletes the resource and makes another
+        #[arg(long)]
+        replace: bool,
+        /// Only print what the resource would become
+        #[arg(long)]
+        preview: bool,
+    },
+    /// Refresh a record from its resource
+    Read {
+        #[command(flatten)]
+        existing: Existing,
+    },
+    /// Make a record for a resource that exists
+    Import {
+        #[command(flatten)]
+        new: New,
+        /// The provider's id for it
+        id: String,
+        /// The record to write
+        #[arg(long, value_name = "FILE")]
+        state: PathBuf,
+    },
+    /// Delete a resource, and then its record
+    Delete {
+        #[command(flatten)]
+        existing: Existing,
+    },
+    /// Serve a built-in provider as a Pulumi plugin, as a link named pulumi-resource-NAME also does
+    Serve {
+        #[arg(value_parser = ["fs"])]
+        name: String,
+        /// What a host passes to a plugin. With none, it waits for a host to attach
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "ENGINE_ADDRESS")]
+        host_arguments: Vec<String>,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum Plugins {
+    /// List what is installed, in the order of the search
+    List,
+    /// Say which plugin would be picked, and why
+    Which { provider: PluginSpec },
+}
+
+#[derive(Args)]
+pub struct Inputs {
+    /// An input: key=text or key:=json
+    #[arg(value_name = "ITEM")]
+    pub items: Vec<String>,
+    /// An input that is secret (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub secret: Vec<String>,
+    /// All inputs, as JSON or YAML; - is stdin. Items override it
+    #[arg(long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// Configure the provider (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub config: Vec<String>,
+    /// Configure the provider with a secret (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub secret_config: Vec<String>,
+    /// The whole configuration, as JSON or YAML; - is stdin. Items override it
+    #[arg(long, value_name = "FILE")]
+    pub config_file: Option<PathBuf>,
+    /// An argument for a parameterized provider (repeatable)
+    #[arg(long = "parameter", value_name = "ARG", allow_hyphen_values = true)]
+    pub parameters: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Provider {
+    /// Use this provider, not the one that the token or record names
+    #[arg(long)]
+    pub provider: Option<PluginSpec>,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Args)]
+pub struct New {
+    /// The resource's type, such as fs:index:File
+    #[arg(value_name = "TYPE")]
+    pub token: String,
+    /// Its name, which providers use in the names that they generate
+    #[arg(long, default_value = "resource")]
+    pub name: String,
+    #[command(flatten)]
+    pub provider: Provider,
+}
+
+#[derive(Args)]
+pub struct Existing {
+    /// The resource's record
+    #[arg(long, value_name = "FILE")]
+    pub state: PathBuf,
+    #[command(flatten)]
+    pub provider: Provider,
+}
+
+#[derive(Args)]
+pub struct Change {
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Remove a stored input (repeatable)
+    #[arg(long, value_name = "KEY")]
+    pub unset: Vec<String>,
+    #[command(flatten)]
+    pub existing: Existing,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("not a number of seconds")
+}

@@ -1,0 +1,173 @@
+//! Inputs and configuration as users give them: items on the command line, and JSON or YAML files.
+//!
+//! Any of it may be secret, so no message here quotes a value.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use provhost::provider::Parameters;
+use provhost::value::{MAX_DEPTH, Number};
+use provhost::{Config, Map, Value};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+
+use crate::args::{Inputs, Setup};
+use crate::{Fault, Result};
+
+/// Nothing larger would fit in a call.
+const LARGEST_FILE: u64 = 400 << 20;
+
+/// A map as the command line gives it, to be laid over the stored one, if there is one.
+pub struct Given {
+    whole: Option<Map>,
+    items: Map,
+}
+
+impl Given {
+    pub fn inputs(inputs: &Inputs) -> Result<Given> {
+        Given::new(inputs.input.as_deref(), &inputs.items, &inputs.secret)
+    }
+
+    fn new(file: Option<&Path>, plain: &[String], secret: &[String]) -> Result<Given> {
+        let mut items = Map::new();
+        for (item, secret) in plain.iter().map(|item| (item, false)).chain(secret.iter().map(|item| (item, true))) {
+            let (key, value) = parse_item(item, secret).map_err(Fault::Usage)?;
+            items.insert(key.into(), if secret { Value::secret(value) } else { value });
+        }
+        let read =
+            |path: &Path| read_file(path).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())));
+        Ok(Given { whole: file.map(read).transpose()?, items })
+    }
+
+    /// A file takes the place of the stored map, and items override either. What was secret stays so.
+    pub fn over(self, stored: &Map) -> Map {
+        let mut map = self.whole.unwrap_or_else(|| stored.clone());
+        for (key, value) in self.items {
+            let secret = map.get(&key).is_some_and(Value::is_secret);
+            map.insert(key, if secret { Value::secret(value) } else { value });
+        }
+        keep_secret(stored, &mut map);
+        map
+    }
+}
+
+fn keep_secret(stored: &Map, given: &mut Map) {
+    for (key, value) in given {
+        match (stored.get(key), value) {
+            (Some(Value::Map(stored)), Value::Map(given)) => keep_secret(stored, given),
+            (Some(stored), value) if stored.contains_secret() && !value.contains_secret() => {
+                *value = Value::secret(value.clone())
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A provider's setup as the command line gives it.
+pub struct GivenConfig(Given, Option<Parameters>);
+
+impl GivenConfig {
+    pub fn new(setup: &Setup) -> Result<GivenConfig> {
+        let values = Given::new(setup.config_file.as_deref(), &setup.config, &setup.secret_config)?;
+        Ok(GivenConfig(values, (!setup.parameters.is_empty()).then(|| Parameters::Args(setup.parameters.clone()))))
+    }
+
+    pub fn over(self, stored: &Config) -> Config {
+        Config { values: self.0.over(&stored.values), parameters: self.1.or_else(|| stored.parameters.clone()) }
+    }
+}
+
+fn parse_item(item: &str, secret: bool) -> Result<(&str, Value), String> {
+    let Some((key, text)) = item.split_once('=').filter(|(key, _)| !matches!(*key, "" | ":")) else {
+        let which = if secret { "a secret item".into() } else { format!("the item {item:?}") };
+        return Err(format!("{which} is neither key=text nor key:=json"));
+    };
+    match key.strip_suffix(':') {
+        None => Ok((key, text.into())),
+        Some(key) => match Value::from_json(text) {
+            Ok(value) => Ok((key, mark_secrets(value))),
+            Err(error) => Err(format!("what follows {key}:= is not JSON ({error}); for text, write {key}=")),
+        },
+    }
+}
+
+fn read_file(path: &Path) -> Result<Map, String> {
+    let text = read_text(path).map_err(|error| error.to_string())?;
+    let text = text.trim_start_matches('\u{FEFF}');
+    // YAML would take JSON too, but it would also take a `// comment` in it for a key.
+    let is_json = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("json") => true,
+        Some("yaml" | "yml") => false,
+        _ => text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with(['"', '/'])),
+    };
+    let value =
+        if is_json { Value::from_json(text).map_err(|error| format!("not JSON: {error}"))? } else { parse_yaml(text)? };
+    match mark_secrets(value) {
+        Value::Map(map) => Ok(map),
+        Value::Secret(inner) => match *inner {
+            Value::Map(map) => Ok(map.into_iter().map(|(key, value)| (key, Value::secret(value))).collect()),
+            _ => Err("it holds no map".into()),
+        },
+        // Most often a command before the pipe that failed. Taken as "no inputs", it would unset them all.
+        Value::Null => Err("it is empty; write {} for an empty map".into()),
+        _ => Err("it holds no map".into()),
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
+    let source: Box<dyn Read> = match path.to_str() {
+        Some("-") if STDIN_TAKEN.swap(true, Ordering::Relaxed) => {
+            return Err(io::Error::other("stdin can be read only once"));
+        }
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path)?),
+    };
+    let mut bytes = Vec::new();
+    if source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
+        return Err(io::Error::other("it is past the limit of 400 MiB"));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+}
+
+fn parse_yaml(text: &str) -> Result<Value, String> {
+    let budget = serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 };
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, reject_unsupported_tags: true, budget: budget };
+    let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("not YAML: {error}"))?;
+    for (event, span) in Parser::new_from_str(text).map_while(std::result::Result::ok) {
+        if let Event::Scalar { value: text, style: ScalarStyle::Plain { .. }, tag: None, .. } = event
+            && let Some(doubt) = doubt_about_number(&text)
+        {
+            return Err(format!("line {} has a number that {doubt}", span.start.line()));
+        }
+    }
+    Ok(value)
+}
+
+/// A bare number that would not arrive as it was written.
+fn doubt_about_number(text: &str) -> Option<&'static str> {
+    let number: Number = text.parse().ok()?;
+    if matches!(text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..]) {
+        return Some("starts with 0, and so could be decimal, octal or text; quote it, or drop the 0");
+    }
+    let fits = number.as_f64().is_some() || number.as_i64().is_some() || number.as_u64().is_some();
+    (!fits).then_some("would be rounded; quote it")
+}
+
+/// Turns each `{"fn::secret": value}` into a secret.
+fn mark_secrets(value: Value) -> Value {
+    match value {
+        Value::Map(mut map) => match map.remove("fn::secret") {
+            Some(inner) if map.is_empty() => Value::secret(mark_secrets(inner)),
+            inner => {
+                // With other keys beside it, it is an ordinary key. Its value was still meant to be secret.
+                map.extend(inner.map(|inner| ("fn::secret".into(), Value::secret(inner))));
+                Value::Map(map.into_iter().map(|(key, value)| (key, mark_secrets(value))).collect())
+            }
+        },
+        Value::List(items) => Value::List(items.into_iter().map(mark_secrets).collect()),
+        Value::Secret(inner) => Value::secret(mark_secrets(*inner)),
+        other => other,
+    }
+}

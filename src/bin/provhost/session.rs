@@ -1,0 +1,148 @@
+//! One command's host and run, what stops that run, and the exit status that results.
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, after, never, select};
+use provhost::{Error, Host, Outcome, Run, Severity, Stopper};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::args::Global;
+use crate::terminal::Terminal;
+use crate::{Fault, Result};
+
+/// After a kill the plugins are gone at once, but we may still be stuck writing to a full pipe.
+const EXIT_AFTER_KILL: Duration = Duration::from_secs(3);
+
+pub struct Session {
+    pub terminal: Terminal,
+    global: Global,
+    cause: OnceLock<Cause>,
+}
+
+/// What stopped the run first.
+#[derive(Clone, Copy)]
+enum Cause {
+    Signal(i32),
+    Timeout(Duration),
+}
+
+impl Cause {
+    fn status(self) -> u8 {
+        match self {
+            Cause::Signal(number) => 128 + number as u8,
+            Cause::Timeout(_) => 1,
+        }
+    }
+}
+
+impl Session {
+    pub fn new(global: &Global, terminal: Terminal) -> Session {
+        Session { terminal, global: global.clone(), cause: OnceLock::new() }
+    }
+
+    pub fn start_timeout(&self) -> Duration {
+        self.global.start_timeout
+    }
+
+    pub fn host(&self) -> Result<Host> {
+        let terminal = self.terminal.clone();
+        let builder = Host::builder()
+            .start_timeout(self.global.start_timeout)
+            .kill_after(self.global.kill_after.unwrap_or(Duration::MAX))
+            .builtin_server(
+                std::env::current_exe()
+                    .map_err(|error| Fault::failed(format!("cannot find this executable: {error}")))?,
+            )
+            .on_event(move |event, _| terminal.event(event));
+        Ok(self.global.plugin_dir.iter().fold(builder, |builder, folder| builder.plugin_dir(folder)).build()?)
+    }
+
+    /// Does the work in a run that signals and `--timeout` stop. Until now a signal simply ends the process,
+    /// so read stdin before calling this.
+    pub fn run(&self, activity: &str, work: impl FnOnce(&Host, &Run) -> Result<()>) -> Result<()> {
+        let unable = |error| Fault::failed(format!("cannot listen for signals: {error}"));
+        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(unable)?;
+        let host = self.host()?;
+        let run = host.begin()?;
+        let (stopper, listener, (forward, received)) =
+            (run.stopper(), signals.handle(), crossbeam_channel::unbounded());
+        thread::scope(|scope| {
+            let _stop_listening = OnDrop(|| listener.close());
+            let named = |name: &str| thread::Builder::new().name(name.into());
+            named("signals")
+                .spawn_scoped(scope, move || signals.forever().try_for_each(|signal| forward.send(signal)))
+                .map_err(unable)?;
+            named("stopper").spawn_scoped(scope, move || self.stop_when_asked(&stopper, &received)).map_err(unable)?;
+
+            self.terminal.begin(activity);
+            let result = work(&host, &run);
+            if let Outcome::Stopped { unanswered } = run.finish() {
+                unanswered.iter().for_each(|error| self.terminal.say(Severity::Warning, error));
+            }
+            drop(host);
+            result
+        })
+    }
+
+    fn stop_when_asked(&self, stopper: &Stopper, signals: &Receiver<i32>) {
+        let (mut timeout, mut exit, mut signalled) = (self.global.timeout.map_or_else(never, after), never(), false);
+        loop {
+            select! {
+                recv(timeout) -> _ => {
+                    timeout = never();
+                    if stopper.stop() {
+                        self.cause.get_or_init(|| Cause::Timeout(self.global.timeout.unwrap_or_default()));
+                        self.terminal.say(Severity::Info, "Out of time; stopping. A create, update or delete is waited for.");
+                    }
+                }
+                recv(signals) -> signal => {
+                    let Ok(signal) = signal else { return };
+                    self.cause.get_or_init(|| Cause::Signal(signal));
+                    if std::mem::replace(&mut signalled, true) {
+                        stopper.kill();
+                        exit = after(EXIT_AFTER_KILL);
+                    } else if stopper.stop() {
+                        self.terminal.say(Severity::Info, "Stopping. A second signal kills the plugin, which can lose a resource.");
+                    }
+                }
+                recv(exit) -> _ => std::process::exit(self.cause.get().map_or(1, |cause| cause.status()).into()),
+            }
+        }
+    }
+
+    /// Reports how the command ended.
+    pub fn conclude(&self, outcome: Result<()>) -> ExitCode {
+        self.terminal.end();
+        let cause = self.cause.get().copied();
+        let status = match outcome {
+            // Whoever reads our output has all that they want.
+            Ok(()) | Err(Fault::Failed(Error::Io { kind: ErrorKind::BrokenPipe, .. })) => 0,
+            Err(Fault::Failed(Error::Stopped)) if matches!(cause, Some(Cause::Timeout(_))) => 1,
+            Err(Fault::Failed(error)) => self.fail(error, 1),
+            Err(Fault::Usage(reason)) => self.fail(reason, 2),
+        };
+        if let Some(Cause::Timeout(limit)) = cause {
+            self.terminal.say(Severity::Error, format_args!("the run timed out after {limit:?}, and was stopped"));
+        }
+        cause.map_or(status, Cause::status).into()
+    }
+
+    fn fail(&self, reason: impl std::fmt::Display, status: u8) -> u8 {
+        self.terminal.say(Severity::Error, reason);
+        status
+    }
+}
+
+/// Runs on a panic too, which would otherwise leave the scope waiting for its threads.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

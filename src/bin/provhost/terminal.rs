@@ -1,0 +1,101 @@
+//! Results on stdout; everything else, and the spinner, on stderr.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use provhost::{Error, Event, Severity, Value};
+
+use crate::args::Global;
+
+#[derive(Clone)]
+pub struct Terminal {
+    spinner: ProgressBar,
+    spins: bool,
+    least: Severity,
+    show_secrets: bool,
+}
+
+impl Terminal {
+    pub fn new(global: &Global) -> Terminal {
+        match global.color {
+            clap::ColorChoice::Auto => {}
+            clap::ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+            clap::ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+        }
+        let least = match (global.verbose, global.quiet) {
+            (true, _) => Severity::Debug,
+            (_, true) => Severity::Warning,
+            _ => Severity::Info,
+        };
+        let style =
+            ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}").expect("the template is valid");
+        let spins = !global.quiet && !ProgressDrawTarget::stderr().is_hidden();
+        Terminal { spinner: ProgressBar::hidden().with_style(style), spins, least, show_secrets: global.show_secrets }
+    }
+
+    pub fn begin(&self, activity: &str) {
+        if self.spins {
+            self.spinner.set_prefix(harmless(activity));
+            self.spinner.set_draw_target(ProgressDrawTarget::stderr());
+            self.spinner.enable_steady_tick(Duration::from_millis(100));
+        }
+    }
+
+    pub fn end(&self) {
+        self.spinner.finish_and_clear();
+    }
+
+    pub fn event(&self, event: &Event) {
+        if event.ephemeral && self.spins && event.severity == Severity::Info {
+            return self.spinner.set_message(event.message.lines().next().unwrap_or_default().to_owned());
+        }
+        let subject =
+            event.plugin.as_deref().or(event.urn.as_ref().map(|urn| urn.type_token())).filter(|name| !name.is_empty());
+        let subject = subject.map(|name| format!("{name}: ")).unwrap_or_default();
+        self.say(event.severity, format_args!("{subject}{}", event.message.trim_end()));
+    }
+
+    pub fn say(&self, severity: Severity, message: impl Display) {
+        let (style, label) = match severity {
+            _ if severity < self.least => return,
+            Severity::Debug => (Style::new().dimmed(), "debug: "),
+            Severity::Info => (Style::new(), ""),
+            Severity::Warning => (AnsiColor::Yellow.on_default().bold(), "warning: "),
+            Severity::Error => (AnsiColor::Red.on_default().bold(), "error: "),
+        };
+        let line = format!("{style}{label}{style:#}{}\n", harmless(&message.to_string()));
+        self.spinner.suspend(|| drop(anstream::stderr().write_all(line.as_bytes())));
+    }
+
+    /// Prints the command's one result.
+    pub fn result(&self, value: impl Into<Value>) -> provhost::Result<()> {
+        self.end();
+        self.write_result(format_args!("{:#}\n", value.into().json().show_secrets(self.show_secrets)))
+    }
+
+    /// Prints one of a stream of results.
+    pub fn result_line(&self, value: impl Into<Value>) -> provhost::Result<()> {
+        if io::stdout().is_terminal() {
+            self.end();
+        }
+        self.write_result(format_args!("{}\n", value.into().json().show_secrets(self.show_secrets)))
+    }
+
+    pub fn write_result(&self, text: impl Display) -> provhost::Result<()> {
+        let mut stdout = BufWriter::new(io::stdout().lock());
+        let written = write!(stdout, "{text}").and_then(|()| stdout.flush());
+        written.map_err(|error| Error::Io {
+            action: "write the result".into(),
+            kind: error.kind(),
+            message: error.to_string(),
+        })
+    }
+}
+
+/// The library has done this to what plugins say, but not to file names and arguments.
+fn harmless(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{FFFD}")
+}

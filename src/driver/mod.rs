@@ -1,0 +1,3 @@
+//! Work that takes more than one call.
+
+pub mod record;

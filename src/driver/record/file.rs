@@ -1,0 +1,83 @@
+//! A file that one command at a time holds, that only its owner reads, and that changes all at once.
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub(super) struct LockedFile {
+    path: PathBuf,
+    /// A file of its own, because the record is replaced on every write.
+    lock: File,
+}
+
+impl LockedFile {
+    /// Never waits: `None` means that someone else holds it. The file itself need not exist.
+    pub(super) fn lock(path: &Path) -> io::Result<Option<LockedFile>> {
+        // Replacing a link would leave the real record behind, out of date.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let lock_path = sibling(&path, "lock");
+        loop {
+            let lock = owner_only().create(true).open(&lock_path)?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                locked => locked?,
+            }
+            // The last holder removes the lock file, and may have done so since we opened it.
+            let ours = lock.metadata()?.ino();
+            if lock_path.metadata().is_ok_and(|present| present.ino() == ours) {
+                let _ = fs::remove_file(sibling(&path, "new"));
+                return Ok(Some(LockedFile { path, lock }));
+            }
+        }
+    }
+
+    pub(super) fn read(&self) -> io::Result<Option<String>> {
+        match fs::read_to_string(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    /// Returns once the new contents would survive a power cut.
+    pub(super) fn write(&self, text: &str) -> io::Result<()> {
+        let new_path = sibling(&self.path, "new");
+        let write = || {
+            let mut file = owner_only().create_new(true).open(&new_path)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&new_path, &self.path)
+        };
+        write().inspect_err(|_| drop(fs::remove_file(&new_path)))?;
+        // Not every file system can sync a folder, and the contents are in place either way.
+        let _ = File::open(self.path.with_file_name(".")).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+
+    pub(super) fn remove(&self) -> io::Result<()> {
+        fs::remove_file(&self.path)
+    }
+}
+
+impl Drop for LockedFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(sibling(&self.path, "lock"));
+        let _ = self.lock.unlock();
+    }
+}
+
+fn owner_only() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+    options
+}
+
+fn sibling(path: &Path, role: &str) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.extend([path.file_name().unwrap_or_default(), ".provhost-".as_ref(), role.as_ref()]);
+    path.with_file_name(name)
+}

@@ -1,0 +1,118 @@
+//! Decides whether new inputs change a recorded resource in place or replace it, and carries that out.
+
+use super::{Record, Replace};
+use crate::error::Result;
+use crate::host::Plan;
+use crate::provider::{Changes, Diff};
+use crate::resource::Resource;
+use crate::run::Run;
+use crate::value::Map;
+
+enum Step {
+    InPlace(Resource, Plan),
+    Replace {
+        diff: Diff,
+        /// Why, to be read after "because".
+        reason: String,
+        /// What reaches the old resource, if the new configuration does not.
+        old_config: Option<Map>,
+    },
+}
+
+impl Record<'_> {
+    /// What an update to these inputs would change. They are the whole of the new inputs: start from
+    /// [`inputs`](Record::inputs) to change only some.
+    ///
+    /// A tainted or absent resource always needs replacing, which shows as a change of `id`.
+    pub fn diff(&mut self, run: &Run, inputs: Map) -> Result<Diff> {
+        let (Step::InPlace(_, Plan { diff, .. }) | Step::Replace { diff, .. }) =
+            self.step(run, &inputs, Replace::Allow)?;
+        Ok(diff)
+    }
+
+    /// What [`update`](Record::update) would give, as far as can be known. Changes nothing.
+    pub fn preview_update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<Resource> {
+        match self.step(run, &inputs, replace)? {
+            Step::InPlace(old, plan) => self.provider(run)?.apply(run, &old, plan, true),
+            Step::Replace { .. } => self.provider(run)?.preview_create(run, &self.state.urn, inputs),
+        }
+    }
+
+    /// Brings the resource to these inputs.
+    ///
+    /// A replacement makes the new resource first, unless the provider asks otherwise or the old one is
+    /// tainted. The record holds both until the old one is deleted.
+    pub fn update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<()> {
+        let step = self.step(run, &inputs, replace)?;
+        self.delete_replaced(run)?;
+        match step {
+            Step::InPlace(old, plan) => self.update_resource(run, &old, inputs, plan),
+            Step::Replace { diff, old_config, .. } => {
+                // With no old inputs, so that the provider does not give it the old one's generated name.
+                let checked = self.provider(run)?.check(run, &self.state.urn, &Map::new(), inputs.clone())?;
+                if diff.delete_before_replace {
+                    self.delete_resource(run, old_config.clone())?;
+                }
+                self.create_resource(run, inputs, checked, old_config).inspect_err(|_| {
+                    if self.state.resource.is_none() && self.state.pending.is_none() {
+                        self.warn("the old resource is deleted and the new one was not made; update it again, or delete the record");
+                    }
+                })?;
+                self.delete_replaced(run)
+            }
+        }
+    }
+
+    fn step(&mut self, run: &Run, inputs: &Map, replace: Replace) -> Result<Step> {
+        self.require_no_pending_create()?;
+        self.explain_pending();
+        match self.decide(run, inputs)? {
+            Step::Replace { reason, .. } if replace == Replace::Refuse => Err(self
+                .refusal(format_args!("the resource has to be replaced, because {reason}; allow that with --replace"))),
+            step => Ok(step),
+        }
+    }
+
+    fn decide(&mut self, run: &Run, inputs: &Map) -> Result<Step> {
+        let provider = self.provider(run)?;
+        let (old_values, new_values) = (&self.state.config.values, &self.config.values);
+        let moved = if old_values == new_values {
+            Vec::new()
+        } else {
+            provider.config_replaces(run, old_values, new_values)?
+        };
+        let old_config = (!moved.is_empty()).then(|| old_values.clone());
+        let forced = |reason: String, delete_before_replace| {
+            let changed = Diff::of_inputs(&self.state.inputs, inputs).changed;
+            let diff = Diff {
+                changes: Changes::Some,
+                changed,
+                replaces: vec!["id".into()],
+                delete_before_replace,
+                ..Diff::default()
+            };
+            Ok(Step::Replace { diff, reason, old_config })
+        };
+        let Some(old) = self.state.resource.clone() else { return forced("it no longer exists".into(), false) };
+        if self.state.tainted {
+            // Its replacement is likely to want the same name.
+            return forced("it was only partly created".into(), true);
+        }
+        if !moved.is_empty() {
+            return forced(format!("the provider's {} changed", moved.join(", ")), false);
+        }
+        let mut plan = provider.plan(run, &old, inputs.clone())?;
+        if plan.diff.needs_replacement() {
+            return Ok(Step::Replace {
+                reason: format!("{} changed", plan.diff.replaces.join(", ")),
+                diff: plan.diff,
+                old_config: None,
+            });
+        }
+        if self.state.pending.is_some() {
+            // The stored state is in doubt, so agreeing with it proves nothing.
+            plan.diff.changes = Changes::Some;
+        }
+        Ok(Step::InPlace(old, plan))
+    }
+}

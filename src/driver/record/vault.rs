@@ -1,0 +1,68 @@
+//! Encrypts the secrets in a stored JSON document, as Pulumi does in a checkpoint.
+//!
+//! A secret's `value` becomes a `ciphertext` of its JSON text, and the document gains a `salt`. The key is
+//! derived at the first secret, and once.
+
+use serde_json::{Map as Object, Value as Json};
+
+use crate::error::{Error, Result};
+use crate::pulumi::Cipher;
+use crate::value::tagged::{OUTPUT, SECRET, SIGNATURE};
+
+pub(super) struct Vault {
+    passphrase: Option<Vec<u8>>,
+    cipher: Option<Cipher>,
+}
+
+impl Vault {
+    /// With no passphrase, secrets are stored marked but plain.
+    pub(super) fn new(passphrase: Option<Vec<u8>>) -> Vault {
+        Vault { passphrase, cipher: None }
+    }
+
+    pub(super) fn seal(&mut self, document: &mut Json) -> Result<()> {
+        let Some(passphrase) = &self.passphrase else { return Ok(()) };
+        let mut salt = None;
+        each_secret(document, &mut |secret| {
+            let Some(value) = secret.remove("value") else { return Ok(()) };
+            let cipher = match &mut self.cipher {
+                Some(cipher) => cipher,
+                unset => unset.insert(Cipher::generate(passphrase)?),
+            };
+            secret.insert("ciphertext".into(), cipher.encrypt(value.to_string().as_bytes())?.into());
+            salt.get_or_insert_with(|| cipher.salt().to_owned());
+            Ok(())
+        })?;
+        salt.into_iter().for_each(|salt| document["salt"] = salt.into());
+        Ok(())
+    }
+
+    pub(super) fn unseal(&mut self, document: &mut Json) -> Result<()> {
+        let Some(salt) = document.as_object_mut().and_then(|fields| fields.remove("salt")) else { return Ok(()) };
+        let unset = || Error::Invalid("its secrets are encrypted; set PULUMI_CONFIG_PASSPHRASE".into());
+        let cipher = self
+            .cipher
+            .insert(Cipher::open(self.passphrase.as_ref().ok_or_else(unset)?, salt.as_str().unwrap_or_default())?);
+        each_secret(document, &mut |secret| {
+            if let Some(ciphertext) = secret.remove("ciphertext") {
+                let value = serde_json::from_slice(&cipher.decrypt(ciphertext.as_str().unwrap_or_default())?);
+                secret.insert(
+                    "value".into(),
+                    value.map_err(|_| Error::Invalid("an encrypted secret is not JSON".into()))?,
+                );
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Visits the outermost secrets. Those inside them are part of their text.
+fn each_secret(json: &mut Json, visit: &mut impl FnMut(&mut Object<String, Json>) -> Result<()>) -> Result<()> {
+    let secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
+    match json {
+        Json::Object(fields) if secret => visit(fields),
+        Json::Object(fields) => fields.values_mut().try_for_each(|field| each_secret(field, visit)),
+        Json::Array(items) => items.iter_mut().try_for_each(|item| each_secret(item, visit)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,183 @@
+//! A host's settings.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::launch::{Catalog, Factory, Vet};
+use super::{Core, Host};
+use crate::error::{Error, Result, contain};
+use crate::event::{Event, Events};
+use crate::plugin::{Loader, PluginInfo, Timeouts};
+use crate::process::Environment;
+use crate::provider::Provider;
+use crate::pulumi::{Attachments, Discovery, Engine};
+use crate::run::{Inside, Patience, Run, Slot};
+
+type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
+
+/// Configures a [`Host`]. Pass `Duration::MAX` to any timeout to have none.
+#[must_use]
+pub struct HostBuilder {
+    environment: Environment,
+    plugin_dirs: Vec<PathBuf>,
+    working_dir: PathBuf,
+    timeouts: Timeouts,
+    patience: Patience,
+    max_parallel_starts: usize,
+    registered: BTreeMap<String, Factory>,
+    builtin_server: Option<PathBuf>,
+    vet: Option<Vet>,
+    listener: Option<Listener>,
+}
+
+impl HostBuilder {
+    pub(super) fn new() -> HostBuilder {
+        HostBuilder {
+            environment: Environment::current(),
+            plugin_dirs: Vec::new(),
+            working_dir: PathBuf::new(),
+            timeouts: Timeouts { start: Duration::from_secs(60), close: Duration::from_secs(2) },
+            patience: Patience { grace: Duration::from_secs(5), mutations: Duration::MAX },
+            max_parallel_starts: usize::MAX,
+            registered: BTreeMap::new(),
+            builtin_server: None,
+            vet: None,
+            listener: None,
+        }
+    }
+
+    /// Adds a folder to search before all else. It may hold executables, or versioned folders as Pulumi's cache does.
+    pub fn plugin_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.plugin_dirs.push(folder.into());
+        self
+    }
+
+    /// Where plugins run. By default, the current folder.
+    pub fn working_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.working_dir = folder.into();
+        self
+    }
+
+    /// Sets a variable for this host and its plugins. The process's own environment is left alone.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.environment.set(name.into(), value.into());
+        self
+    }
+
+    /// Hides a variable from this host and its plugins.
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.environment.remove(name.as_ref());
+        self
+    }
+
+    /// Hides every variable, those set so far included.
+    pub fn env_clear(mut self) -> Self {
+        self.environment = Environment::default();
+        self
+    }
+
+    /// How long a plugin may take to start and be greeted, and then over each call that configures it. 60 seconds.
+    pub fn start_timeout(mut self, timeout: Duration) -> Self {
+        self.timeouts.start = timeout;
+        self
+    }
+
+    /// How long a closing plugin has to answer Cancel, and then to exit after SIGINT. 2 seconds each.
+    pub fn close_timeout(mut self, timeout: Duration) -> Self {
+        self.timeouts.close = timeout;
+        self
+    }
+
+    /// How long after a stop the calls that change nothing are cut off. 5 seconds.
+    pub fn grace_period(mut self, period: Duration) -> Self {
+        self.patience.grace = period;
+        self
+    }
+
+    /// How long after a stop the run is [killed](crate::Stopper::kill) if a create, update or delete is
+    /// still going. By default never, because that can lose a resource.
+    pub fn kill_after(mut self, period: Duration) -> Self {
+        self.patience.mutations = period;
+        self
+    }
+
+    /// How many plugins may be starting at once. By default, any number. A load made from inside a call or
+    /// callback does not count.
+    pub fn max_parallel_starts(mut self, count: usize) -> Self {
+        self.max_parallel_starts = count.max(1);
+        self
+    }
+
+    /// Registers a provider that runs in this process. Each request for `name` makes a new one.
+    pub fn provider<P: Provider>(
+        mut self,
+        name: impl Into<String>,
+        make: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Self {
+        self.registered.insert(name.into(), Box::new(move || Box::new(make())));
+        self
+    }
+
+    /// Runs the built-in providers as child processes of this `provhost` executable. By default they run in
+    /// this process.
+    pub fn builtin_server(mut self, executable: impl Into<PathBuf>) -> Self {
+        self.builtin_server = Some(executable.into());
+        self
+    }
+
+    /// Is asked about each plugin once it has started, before anyone gets it. An error refuses the plugin,
+    /// and is the reason given. It may use the host and the run, and load other plugins.
+    pub fn on_load(
+        mut self,
+        vet: impl Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.vet = Some(Box::new(vet));
+        self
+    }
+
+    /// Gets every event, with the current run if there is one. It is called from many threads, and the
+    /// plugin that spoke waits for it, so it must return.
+    pub fn on_event(mut self, listener: impl Fn(&Event, Option<&Run>) + Send + Sync + 'static) -> Self {
+        self.listener = Some(Box::new(listener));
+        self
+    }
+
+    /// Starts the host's loader thread and engine server.
+    pub fn build(self) -> Result<Host> {
+        let base = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
+        let discovery = Discovery::new(&self.environment, &base, &self.plugin_dirs);
+        let catalog = Catalog {
+            attachments: Attachments::new(&self.environment)?,
+            working_dir: discovery.absolute(&self.working_dir),
+            builtin_server: self.builtin_server.map(|path| discovery.absolute(&path)),
+            environment: self.environment,
+            registered: self.registered,
+            vet: self.vet,
+            discovery,
+        };
+        let runs = Arc::new(Slot::new(self.patience));
+        let (listener, slot) = (self.listener, runs.clone());
+        let events = Arc::new(Events::new(move |event| {
+            if let Some(listener) = &listener {
+                let _inside = Inside::call(slot.host);
+                // A panic here must not end the thread that drains a plugin's output.
+                let _ = contain(|| Ok::<_, Error>(slot.lend()).map(|run| listener(event, run.as_ref())));
+            }
+        }));
+        let engine = Engine::start(events.clone())?;
+        let loader = Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts)?;
+        let core =
+            Core { runs, loader, engine, events, catalog, claims: Arc::default(), start_timeout: self.timeouts.start };
+        Ok(Host { core: Arc::new(core), owner: true })
+    }
+}
+
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder").field("plugin_dirs", &self.plugin_dirs).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,53 @@
+//! Who has configured each attached provider, and how.
+//!
+//! All instances of an attached provider are one process, so a second configuration would silently
+//! replace the first.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::plugin::{Plugin, Via};
+use crate::provider::Parameters;
+use crate::value::Map;
+
+#[derive(Default)]
+pub(super) struct Claims(Mutex<Vec<Claim>>);
+
+struct Claim {
+    holder: Weak<Plugin>,
+    setting: Setting,
+}
+
+/// Something that a provider's process has only one of.
+#[derive(PartialEq)]
+pub(super) enum Setting {
+    Config(Map),
+    Parameters(Parameters),
+}
+
+impl Claims {
+    pub(super) fn claim(&self, plugin: &Arc<Plugin>, setting: impl FnOnce() -> Setting) -> Result<()> {
+        let Via::Attached(port) = plugin.info().via else { return Ok(()) };
+        let (mut claims, setting) = (self.0.lock(), setting());
+        let same_kind = |claim: &Claim| std::mem::discriminant(&claim.setting) == std::mem::discriminant(&setting);
+        // A claim ends with its holder, or when the holder itself changes its mind.
+        claims.retain(|claim| {
+            claim
+                .holder
+                .upgrade()
+                .is_some_and(|holder| holder.is_open() && !(Arc::ptr_eq(&holder, plugin) && same_kind(claim)))
+        });
+        let shares_process =
+            |claim: &Claim| claim.holder.upgrade().is_some_and(|holder| holder.info().via == plugin.info().via);
+        if claims.iter().any(|claim| shares_process(claim) && same_kind(claim) && claim.setting != setting) {
+            let reason = format!(
+                "the provider on port {port} is in use with another configuration, which this one would replace"
+            );
+            return Err(Error::Refused { plugin: plugin.info().name.clone(), reason });
+        }
+        claims.push(Claim { holder: Arc::downgrade(plugin), setting });
+        Ok(())
+    }
+}

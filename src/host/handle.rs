@@ -1,0 +1,276 @@
+//! A loaded provider, and the sequences of calls that everyday work takes.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::claims::{Claims, Setting};
+use super::{Config, Protocol};
+use crate::error::{Error, Result};
+use crate::plugin::{Plugin, PluginInfo};
+use crate::provider::*;
+use crate::resource::{Resource, Urn};
+use crate::run::{Member, Run};
+use crate::value::{Map, check_depth};
+
+/// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
+///
+/// Its methods block, and may be called from many threads at once. A stop ends them as [`Run`] describes.
+#[derive(Clone)]
+pub struct ProviderHandle {
+    shared: Arc<Shared>,
+    timeout: Duration,
+}
+
+struct Shared {
+    plugin: Arc<Plugin>,
+    working_dir: PathBuf,
+    claims: Arc<Claims>,
+    package: Mutex<Option<Package>>,
+}
+
+/// Checked inputs for a resource, and what they would do to it.
+pub(crate) struct Plan {
+    pub(crate) inputs: Map,
+    pub(crate) diff: Diff,
+}
+
+impl ProviderHandle {
+    pub(super) fn new(plugin: Arc<Plugin>, working_dir: PathBuf, claims: Arc<Claims>) -> ProviderHandle {
+        let shared = Arc::new(Shared { plugin, working_dir, claims, package: Mutex::new(None) });
+        ProviderHandle { shared, timeout: Duration::MAX }
+    }
+
+    /// What it is, and where it came from.
+    pub fn info(&self) -> &PluginInfo {
+        self.plugin().info()
+    }
+
+    /// What it understands. `None` once it is closed, and for an older provider until it is configured.
+    pub fn capabilities(&self) -> Option<Capabilities> {
+        self.plugin().service::<Adapter>()?.negotiated()
+    }
+
+    /// The same provider, with a deadline on each call made through the result. There is none by default.
+    ///
+    /// A create that runs out of time may have made a resource whose id is now lost.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> ProviderHandle {
+        ProviderHandle { timeout, ..self.clone() }
+    }
+
+    /// Its calls one for one, including those that have no method here.
+    pub fn protocol<'a>(&'a self, run: &'a Run) -> Protocol<'a> {
+        Protocol { handle: self, run }
+    }
+
+    /// Parameterizes it if the configuration says so, then checks the configuration and applies it.
+    /// [`Host::provider`](crate::Host::provider) has done this already.
+    pub fn configure(&self, run: &Run, config: &Config) -> Result<()> {
+        if let Some(parameters) = &config.parameters {
+            self.parameterize(run, parameters)?;
+        }
+        let config = self.check_config(run, &config.values)?;
+        self.protocol(run).configure(&ConfigureRequest { urn: self.own_urn(), config })
+    }
+
+    /// Makes a generic provider into that of one package, whose schema it then gives.
+    pub fn parameterize(&self, run: &Run, parameters: &Parameters) -> Result<Package> {
+        let package = self.protocol(run).parameterize(parameters)?;
+        Ok(self.shared.package.lock().insert(package).clone())
+    }
+
+    /// Its schema, as JSON text.
+    pub fn schema(&self, run: &Run) -> Result<String> {
+        let package = self.shared.package.lock().clone();
+        self.protocol(run).schema(package.as_ref())
+    }
+
+    /// Runs a function.
+    pub fn invoke(&self, run: &Run, token: &str, args: Map) -> Result<Map> {
+        self.protocol(run).invoke(&InvokeRequest { token: token.into(), args })
+    }
+
+    /// Runs a function that has many results. An error from `each` ends it.
+    pub fn stream_invoke(&self, run: &Run, token: &str, args: Map, each: impl FnMut(Map) -> Result<()>) -> Result<()> {
+        self.protocol(run).stream_invoke(&InvokeRequest { token: token.into(), args }, each)
+    }
+
+    /// Names all resources of a type that match the query, page after page.
+    pub fn list(&self, run: &Run, token: &str, query: Map) -> Result<Vec<Listed>> {
+        let mut request = ListRequest { token: token.into(), query, ..ListRequest::default() };
+        let (mut all, mut pages) = (Vec::new(), HashSet::new());
+        loop {
+            let each = |listed| {
+                all.push(listed);
+                Ok(())
+            };
+            match self.protocol(run).list(&request, each)? {
+                ListEnd::Complete => return Ok(all),
+                ListEnd::More(page) if pages.insert(page.clone()) => request.continuation = Some(page),
+                ListEnd::More(_) => {
+                    return Err(self.plugin().blame("List", Error::failed("its pages go round in a circle")));
+                }
+                ListEnd::Unknown => return Err(Error::Invalid("the list depends on an unknown".into())),
+            }
+        }
+    }
+
+    /// Checks the inputs, and makes a resource. `urn` can be just a type token.
+    ///
+    /// Look at [`Error::partial`] when it fails: the resource may exist all the same.
+    pub fn create(&self, run: &Run, urn: impl Into<Urn>, inputs: Map) -> Result<Resource> {
+        let urn = urn.into();
+        self.create_checked(run, &urn, self.check(run, &urn, &Map::new(), inputs)?, false)
+    }
+
+    /// What [`create`](Self::create) would give, as far as can be known. Makes nothing.
+    pub fn preview_create(&self, run: &Run, urn: impl Into<Urn>, inputs: Map) -> Result<Resource> {
+        let urn = urn.into();
+        self.create_checked(run, &urn, self.check(run, &urn, &Map::new(), inputs)?, true)
+    }
+
+    /// Checks new inputs, and says what they would change. The answer is never [`Changes::Unknown`].
+    pub fn diff(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Diff> {
+        Ok(self.plan(run, resource, inputs)?.diff)
+    }
+
+    /// Checks new inputs, and changes the resource if they differ. A change that needs a new resource is
+    /// refused: a [`Record`](crate::record::Record) can replace one without losing either.
+    pub fn update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
+        self.apply(run, resource, self.plan(run, resource, inputs)?, false)
+    }
+
+    /// What [`update`](Self::update) would give, as far as can be known. Changes nothing.
+    pub fn preview_update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
+        self.apply(run, resource, self.plan(run, resource, inputs)?, true)
+    }
+
+    /// The resource as it is now, or `None` if it is gone.
+    pub fn read(&self, run: &Run, resource: &Resource) -> Result<Option<Resource>> {
+        self.protocol(run).read(resource)
+    }
+
+    /// The existing resource with this id, or `None` if there is none.
+    pub fn import(&self, run: &Run, urn: impl Into<Urn>, id: &str) -> Result<Option<Resource>> {
+        self.read(run, &Resource::new(urn, id, Map::new()))
+    }
+
+    /// Removes the resource.
+    pub fn delete(&self, run: &Run, resource: &Resource) -> Result<()> {
+        self.protocol(run).delete(&DeleteRequest { resource: resource.clone(), timeout: self.timeout_hint() })
+    }
+
+    /// Closes the provider, for every clone, and blocks until its process is gone.
+    ///
+    /// A create, update or delete in flight is waited for; other calls are cut off. An attached provider is
+    /// only disconnected. Inside a call or callback, this does not wait.
+    pub fn close(&self) {
+        self.plugin().close();
+    }
+
+    fn own_urn(&self) -> Urn {
+        let package = self
+            .shared
+            .package
+            .lock()
+            .as_ref()
+            .map_or_else(|| self.info().name.clone(), |package| package.name.clone());
+        Urn::from(format!("pulumi:providers:{package}").as_str()).with_name("default")
+    }
+
+    fn check_config(&self, run: &Run, config: &Map) -> Result<Map> {
+        self.protocol(run).check_config(&CheckRequest {
+            urn: self.own_urn(),
+            olds: Map::new(),
+            news: config.clone(),
+            seed: seed()?,
+        })
+    }
+
+    /// The keys whose change would leave the provider's resources behind, as that of a region does.
+    pub(crate) fn config_replaces(&self, run: &Run, olds: &Map, news: &Map) -> Result<Vec<String>> {
+        // Old credentials may no longer pass the check.
+        let olds = self.check_config(run, olds).unwrap_or_else(|_| olds.clone());
+        let resource = Resource { inputs: olds.clone(), ..Resource::new(self.own_urn(), "default", olds) };
+        let request = DiffRequest { resource, news: self.check_config(run, news)?, ignore_changes: Vec::new() };
+        Ok(self.protocol(run).diff_config(&request)?.settle(&request.resource.inputs, &request.news).replaces)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.plugin().is_open()
+    }
+
+    pub(crate) fn check(&self, run: &Run, urn: &Urn, olds: &Map, mut news: Map) -> Result<Map> {
+        check_depth(&news)?;
+        news.values_mut().try_for_each(|value| value.hash_contents(self.working_dir()))?;
+        self.protocol(run).check(&CheckRequest { urn: urn.clone(), olds: olds.clone(), news, seed: seed()? })
+    }
+
+    pub(crate) fn create_checked(&self, run: &Run, urn: &Urn, inputs: Map, preview: bool) -> Result<Resource> {
+        self.protocol(run).create(&CreateRequest { urn: urn.clone(), inputs, preview, timeout: self.timeout_hint() })
+    }
+
+    pub(crate) fn plan(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Plan> {
+        let news = self.check(run, &resource.urn, &resource.inputs, inputs)?;
+        let request = DiffRequest { resource: resource.clone(), news, ignore_changes: Vec::new() };
+        Ok(Plan {
+            diff: self.protocol(run).diff(&request)?.settle(&resource.inputs, &request.news),
+            inputs: request.news,
+        })
+    }
+
+    pub(crate) fn apply(&self, run: &Run, resource: &Resource, plan: Plan, preview: bool) -> Result<Resource> {
+        let mut resource = resource.clone();
+        if plan.diff.needs_replacement() {
+            return Err(Error::Invalid(format!("changing {} needs a new resource", plan.diff.replaces.join(", "))));
+        }
+        if plan.diff.changes == Changes::None {
+            // An input may have become secret without changing.
+            restore_marks(&plan.inputs, &mut resource.outputs);
+            return Ok(Resource { inputs: plan.inputs, ..resource });
+        }
+        let (news, timeout) = (plan.inputs, self.timeout_hint());
+        self.protocol(run).update(&UpdateRequest { resource, news, ignore_changes: Vec::new(), preview, timeout })
+    }
+
+    pub(crate) fn working_dir(&self) -> &Path {
+        &self.shared.working_dir
+    }
+
+    pub(super) fn plugin(&self) -> &Arc<Plugin> {
+        &self.shared.plugin
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    fn timeout_hint(&self) -> Option<Duration> {
+        crate::sync::deadline_in(self.timeout).map(|_| self.timeout)
+    }
+
+    pub(super) fn claim(&self, setting: impl FnOnce() -> Setting) -> Result<()> {
+        self.shared.claims.claim(self.plugin(), setting)
+    }
+}
+
+fn seed() -> Result<Vec<u8>> {
+    crate::process::random::<32>().map(Vec::from)
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.plugin.retire();
+    }
+}
+
+impl fmt::Debug for ProviderHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProviderHandle").field(self.info()).finish()
+    }
+}

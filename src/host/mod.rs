@@ -1,0 +1,229 @@
+//! The host: wires the parts together, and takes them apart in the right order.
+
+mod builder;
+mod claims;
+mod handle;
+mod launch;
+mod protocol;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::HostBuilder;
+pub(crate) use handle::Plan;
+pub use handle::ProviderHandle;
+pub use protocol::Protocol;
+
+use crate::error::{Error, Result};
+use crate::event::{Event, Events};
+use crate::plugin::{Found, Kind, Loader, PluginInfo, ToSpec, Usage};
+use crate::provider::Parameters;
+use crate::pulumi::Engine;
+use crate::resource::Urn;
+use crate::run::{Inside, Member, Run, Slot};
+use crate::value::{Map, check_depth};
+
+/// Starts plugins, hands them out, and makes sure that they end.
+///
+/// Every method takes `&self`, so threads can share a host. Dropping it [closes](Host::close) it.
+pub struct Host {
+    core: Arc<Core>,
+    /// False for the host that a callback is lent.
+    owner: bool,
+}
+
+struct Core {
+    runs: Arc<Slot>,
+    loader: Loader,
+    engine: Engine,
+    events: Arc<Events>,
+    catalog: launch::Catalog,
+    claims: Arc<claims::Claims>,
+    start_timeout: Duration,
+}
+
+/// How to set up a provider. A [`Map`] converts into one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    /// Its configuration, by bare key: `region`, not `aws:region`.
+    pub values: Map,
+    /// For a generic provider, what makes it into that of one package.
+    pub parameters: Option<Parameters>,
+}
+
+impl From<Map> for Config {
+    fn from(values: Map) -> Config {
+        Config { values, parameters: None }
+    }
+}
+
+impl Host {
+    /// A host with default settings, and the environment as it is now.
+    pub fn from_env() -> Result<Host> {
+        Host::builder().build()
+    }
+
+    /// Starts to configure a host. This is the one moment at which the environment is read.
+    pub fn builder() -> HostBuilder {
+        HostBuilder::new()
+    }
+
+    /// Begins a run, first blocking until the current one, if any, is finished.
+    ///
+    /// On the thread that began the current run, and inside a call or callback, it gives
+    /// [`Error::WouldDeadlock`] instead of waiting.
+    pub fn begin(&self) -> Result<Run> {
+        self.core.runs.begin()
+    }
+
+    /// Starts a provider, or attaches to it, and configures it. Each request gets a process of its own.
+    ///
+    /// Blocks until the provider is ready, the start timeout passes or the run is stopped. A failure
+    /// leaves no process behind.
+    pub fn provider(&self, run: &Run, spec: impl ToSpec, config: impl Into<Config>) -> Result<ProviderHandle> {
+        let config = config.into();
+        let provider = self.load_with(run, spec, &config.values)?;
+        provider.with_timeout(self.core.start_timeout).configure(run, &config).inspect_err(|_| provider.close())?;
+        Ok(provider)
+    }
+
+    /// Like [`provider`](Host::provider), but without configuring it, which is enough to ask for its schema.
+    pub fn load(&self, run: &Run, spec: impl ToSpec) -> Result<ProviderHandle> {
+        self.load_with(run, spec, &Map::new())
+    }
+
+    fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
+        let spec = spec.to_spec()?;
+        if spec.kind != Kind::Provider {
+            return Err(Error::Invalid(format!("{spec} is no provider, but a {} plugin", spec.kind)));
+        }
+        check_depth(config)?;
+        self.core.events.secrets.learn(config);
+        let launch = launch::prepare(&self.core, run, spec.clone(), config.clone());
+        let plugin = self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0)?;
+        Ok(ProviderHandle::new(plugin, self.core.catalog.working_dir(&spec), self.core.claims.clone()))
+    }
+
+    /// Starts those of the plugins that are of one of these kinds, all at once, and reports every failure.
+    ///
+    /// A language runtime or analyzer is started once and shared. A provider waits as a spare, which the
+    /// next request with the same spec takes. What did start stays loaded even if others failed.
+    pub fn ensure(&self, run: &Run, specs: impl IntoIterator<Item: ToSpec>, kinds: &[Kind]) -> Result<Vec<PluginInfo>> {
+        let (mut wanted, mut seen, mut failures) = (Vec::new(), HashSet::new(), Vec::new());
+        for spec in specs {
+            match spec.to_spec() {
+                Ok(spec) if kinds.contains(&spec.kind) && seen.insert(spec.clone()) => {
+                    let usage = if spec.kind == Kind::Provider { Usage::Spare } else { Usage::Shared };
+                    wanted.push((spec.clone(), usage, launch::prepare(&self.core, run, spec, Map::new())));
+                }
+                Ok(_) => {}
+                Err(error) => failures.push(error),
+            }
+        }
+        let answers = self.core.loader.load(run, wanted)?.into_iter();
+        let loaded = answers.filter_map(|answer| answer.map_err(|error| failures.push(error)).ok());
+        let loaded = loaded.map(|plugin| plugin.info().clone()).collect();
+        match failures.len() {
+            0 => Ok(loaded),
+            1 => Err(failures.remove(0)),
+            _ => Err(Error::Several(failures)),
+        }
+    }
+
+    /// The plugins that are loaded, each kind, name and version once.
+    pub fn plugins(&self) -> Vec<PluginInfo> {
+        let mut seen = HashSet::new();
+        let all = self.core.loader.list().into_iter().map(|plugin| plugin.info().clone());
+        all.filter(|info| seen.insert((info.kind, info.name.clone(), info.version.clone()))).collect()
+    }
+
+    /// Every plugin that discovery can see, in the order of the search. Starts nothing.
+    pub fn installed(&self) -> Vec<Found> {
+        self.core.catalog.installed()
+    }
+
+    /// What a request for this plugin would pick. Starts nothing.
+    pub fn locate(&self, spec: impl ToSpec) -> Result<Found> {
+        self.core.catalog.locate(&spec.to_spec()?)
+    }
+
+    /// Where the engine server listens, as `127.0.0.1:PORT`.
+    pub fn engine_address(&self) -> &str {
+        self.core.engine.address()
+    }
+
+    /// The root resource that a plugin has told the engine server of.
+    pub fn root_resource(&self) -> Option<Urn> {
+        self.core.engine.root_resource()
+    }
+
+    /// Sends an event down the same path as a plugin's: masked, then to `log` and the event callback.
+    pub fn log(&self, event: Event) {
+        self.core.events.emit(event);
+    }
+
+    /// Makes text fit to show, as events and errors already are: without the secrets that this host has
+    /// seen, and without terminal controls.
+    pub fn mask(&self, text: &str) -> String {
+        self.core.events.secrets.scrub(text)
+    }
+
+    /// Stops the current run, if any, and tells and retires every loaded plugin, idle ones too.
+    ///
+    /// Blocks until the plugins that the run has not used have answered, or the grace period is over, and
+    /// gives an error for each that failed to. The run's [`Outcome`](crate::Outcome) covers the rest.
+    pub fn signal_cancellation(&self) -> Vec<Error> {
+        self.core.runs.cancel_all(|| {
+            let loaded = self.core.loader.list().into_iter().inspect(|plugin| plugin.refuse_calls());
+            loaded.map(|plugin| plugin as Arc<dyn Member>).collect()
+        })
+    }
+
+    /// Stops the current run, closes every plugin, and blocks until they and the host's threads are gone.
+    ///
+    /// Like any stop, it waits for a create, update or delete in flight. Closing twice is harmless. Inside
+    /// a call or callback it does nothing and gives [`Error::WouldDeadlock`].
+    pub fn close(&self) -> Result<()> {
+        if Inside::find(self.core.runs.host).is_some() {
+            return Err(Error::WouldDeadlock("closing the host"));
+        }
+        self.core.close();
+        Ok(())
+    }
+
+    pub(crate) fn passphrase(&self) -> Result<Option<Vec<u8>>> {
+        self.core.catalog.passphrase(&self.core.events.secrets)
+    }
+
+    pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
+        self.core.catalog.discovery.absolute(path)
+    }
+}
+
+impl Core {
+    /// The engine server goes last, because plugins log while they end.
+    fn close(&self) {
+        self.runs.close();
+        self.loader.shut_down();
+        self.engine.shut_down();
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if self.owner && self.close().is_err() {
+            // A callback dropped the last reference to its own host. This is the one thread that nobody joins.
+            let core = self.core.clone();
+            let _ = crate::sync::spawn("close", move || core.close());
+        }
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("engine_address", &self.engine_address()).finish_non_exhaustive()
+    }
+}

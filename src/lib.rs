@@ -1,0 +1,62 @@
+//! Hosts real, unmodified Pulumi plugins from plain blocking code.
+//!
+//! A [`Host`] starts plugins or attaches to them. Every call belongs to a [`Run`], which any thread can
+//! stop. When the host is dropped, or its process killed, no plugin is left.
+//!
+//! ```
+//! use provhost::{Config, Host, Value, props};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("key.txt").display().to_string();
+//! let host = Host::from_env()?;
+//! let run = host.begin()?;
+//! let fs = host.provider(&run, "fs", Config::default())?;
+//!
+//! let file = fs.create(&run, "fs:index:File", props! { "path": path, "content": Value::secret("hunter2") })?;
+//! assert_eq!(file.outputs["size"].as_i64(), Some(7));
+//! assert_eq!(file.outputs["content"].to_string(), "[secret]");
+//!
+//! fs.delete(&run, &file)?;
+//! run.finish();
+//! # Ok::<(), provhost::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | call a provider | [`ProviderHandle`], and [`Protocol`] for every call one for one |
+//! | stop work | [`Stopper`] |
+//! | keep a resource in a file | [`record`] |
+//! | write a provider | [`provider::Provider`], [`serve`] |
+//!
+//! The library installs no signal handler or logger, and never changes the process's environment or
+//! working folder. Nothing but [`serve`] prints.
+#![deny(unsafe_code)]
+#![warn(missing_docs, missing_debug_implementations)]
+
+#[cfg(not(unix))]
+compile_error!("provhost needs Unix process groups; Windows is not supported");
+
+mod driver;
+mod error;
+mod event;
+mod host;
+mod plugin;
+mod process;
+pub mod provider;
+mod pulumi;
+mod resource;
+mod rpc;
+mod run;
+mod sync;
+pub mod value;
+
+pub use driver::record;
+pub use error::{Error, Failure, Origin, Problem, Result};
+pub use event::{Event, Severity, Source};
+pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle};
+pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
+pub use pulumi::{Server, serve};
+pub use resource::{Resource, Urn};
+pub use run::{Context, Outcome, Run, Stopper};
+pub use semver::Version;
+pub use value::{Map, Value};

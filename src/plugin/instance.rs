@@ -1,0 +1,254 @@
+//! One loaded plugin, as its callers, its supervisor and a stopping run see it.
+
+use std::any::Any;
+use std::process::ExitStatus;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+use parking_lot::Mutex;
+
+use super::loader::Mail;
+use super::spec::PluginInfo;
+use super::startup::{Launch, Launched};
+use super::table::{Id, Message};
+use crate::error::{Error, Origin, Result, contain};
+use crate::event::{Event, Events};
+use crate::rpc::Limits;
+use crate::run::{Context, HostId, Inside, Member, Run};
+use crate::sync::{self, Signal};
+
+/// What a plugin offers. Callers get it back as its own type.
+pub(crate) trait Service: Any + Send + Sync {
+    /// Asks the plugin to wind down its calls.
+    fn stop(&self, cx: &Context) -> Result<()>;
+}
+
+/// What is being asked of a plugin.
+#[derive(Clone, Copy)]
+pub(crate) struct Operation {
+    pub(crate) name: &'static str,
+    /// Cutting it off could lose a resource.
+    pub(crate) mutates: bool,
+    pub(crate) timeout: Duration,
+}
+
+pub(crate) struct Plugin {
+    pub(super) id: Id,
+    pub(super) host: HostId,
+    pub(super) name: String,
+    pub(super) events: Arc<Events>,
+    loader: Sender<Mail>,
+    info: OnceLock<PluginInfo>,
+    state: Mutex<State>,
+    /// It was asked to wind down. Code in this process sees this as its stop.
+    pub(super) told: Signal,
+    /// Its supervisor is to close it.
+    pub(super) retired: Signal,
+    /// It takes no more calls, and has no create, update or delete in flight.
+    pub(super) settled: Signal,
+    /// Its supervisor is to skip the polite steps.
+    pub(super) killed: Signal,
+    /// Its process is reaped, or its connection dropped.
+    gone: Signal,
+}
+
+#[derive(Default)]
+struct State {
+    service: Option<Arc<dyn Service>>,
+    refusing: bool,
+    calls: usize,
+    mutations: usize,
+    crash: Option<Crash>,
+}
+
+/// How a process ended that we did not end.
+#[derive(Clone)]
+pub(super) struct Crash {
+    pub(super) status: Option<ExitStatus>,
+    pub(super) stderr: Vec<String>,
+}
+
+/// A broken connection is noticed a little before the exit that caused it.
+const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
+
+impl Plugin {
+    pub(super) fn new(id: Id, host: HostId, name: &str, events: Arc<Events>, loader: Sender<Mail>) -> Plugin {
+        let [told, retired, settled, killed, gone] = Default::default();
+        let (name, info, state) = (name.into(), OnceLock::new(), Mutex::default());
+        Plugin { id, host, name, events, loader, info, state, told, retired, settled, killed, gone }
+    }
+
+    pub(crate) fn info(&self) -> &PluginInfo {
+        self.info.get().expect("the loader hands out only plugins that are ready")
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        !self.state.lock().refusing
+    }
+
+    /// The service, for what takes no call. `None` once the plugin is gone.
+    pub(crate) fn service<S: Service>(&self) -> Option<Arc<S>> {
+        (self.state.lock().service.clone()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// Makes one call as part of a run.
+    pub(crate) fn call<S: Service, T>(
+        self: &Arc<Self>,
+        run: &Run,
+        operation: Operation,
+        call: impl FnOnce(&S, &Context) -> Result<T>,
+    ) -> Result<T> {
+        let gate = run.gate();
+        let _admission = gate.admit(self.host, Some(&(self.clone() as Arc<dyn Member>)))?;
+        let cut = if operation.mutates { &gate.killed } else { &gate.grace_over };
+        let limits = Limits { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
+        let answer = self.enter(operation.mutates).and_then(|service| {
+            let answer = match (&*service as &dyn Any).downcast_ref() {
+                Some(service) => self.with_context(limits, |cx| call(service, cx)),
+                None => Err(Error::unimplemented()),
+            };
+            // The supervisor may be waiting for this mutation, and `explain` waits for the supervisor.
+            self.leave(|state| state.mutations -= usize::from(operation.mutates));
+            let answer = answer.map_err(|error| self.explain(error));
+            self.leave(|state| state.calls -= 1);
+            answer
+        });
+        answer.map_err(|error| match error {
+            Error::Closed(_) if run.is_stopped() => Error::Stopped,
+            error => self.blame(operation.name, error),
+        })
+    }
+
+    /// Readies an error to leave the host as this plugin's.
+    pub(crate) fn blame(&self, operation: &'static str, error: Error) -> Error {
+        error.leaving(&self.name, operation, &self.events.secrets)
+    }
+
+    pub(super) fn with_context<T>(&self, limits: Limits<'_>, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        let log = |event| self.emit(event);
+        contain(|| call(&Context { stop: &self.told, limits, secrets: &self.events.secrets, urn: None, log: &log }))
+    }
+
+    pub(super) fn ask_to_stop(&self, limits: Limits<'_>) -> Result<()> {
+        let _inside = Inside::call(self.host);
+        self.told.fire();
+        let Some(service) = self.state.lock().service.clone() else { return Ok(()) };
+        let answer = self.with_context(limits, |cx| service.stop(cx));
+        answer.map_err(|error| self.blame("Cancel", error))
+    }
+
+    pub(super) fn emit(&self, event: Event) {
+        self.events.emit(event.about(&self.name));
+    }
+
+    fn enter(&self, mutates: bool) -> Result<Arc<dyn Service>> {
+        let mut state = self.state.lock();
+        let Some(service) = state.service.clone().filter(|_| !state.refusing) else {
+            drop(state);
+            if !self.retired.is_fired() && !self.told.is_fired() {
+                // It is crashing, and its supervisor is about to say how.
+                self.gone.wait_for(EXIT_FOLLOWS_WITHIN);
+            }
+            let closed = || Error::Closed(format!("the plugin {}", self.name));
+            return Err(self.crash(false).filter(|_| !self.told.is_fired()).unwrap_or_else(closed));
+        };
+        state.calls += 1;
+        state.mutations += usize::from(mutates);
+        Ok(service)
+    }
+
+    fn leave(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        if state.refusing && state.mutations == 0 {
+            self.settled.fire();
+        }
+    }
+
+    /// Finds out why a connection broke.
+    fn explain(&self, error: Error) -> Error {
+        if !matches!(error, Error::Disconnected { .. } | Error::Aborted { .. }) {
+            return error;
+        }
+        if matches!(error, Error::Disconnected { .. }) && self.info().pid.is_some() {
+            self.gone.wait_for(EXIT_FOLLOWS_WITHIN);
+        }
+        let ours = || if self.retired.is_fired() { Error::Aborted { origin: Origin::default() } } else { error };
+        self.crash(true).unwrap_or_else(ours)
+    }
+
+    fn crash(&self, mid_call: bool) -> Option<Error> {
+        let Crash { status, stderr } = self.state.lock().crash.clone()?;
+        Some(Error::Exited { origin: Origin::default(), status, stderr, mid_call })
+    }
+
+    /// Takes no more calls, and has the loader hand it to nobody else.
+    pub(crate) fn refuse_calls(&self) {
+        self.leave(|state| {
+            if !std::mem::replace(&mut state.refusing, true) {
+                self.report(Message::Closing(self.id));
+            }
+        });
+    }
+
+    /// Retires the plugin, and blocks until it is gone, unless that could be waiting for this very thread.
+    pub(crate) fn close(&self) {
+        self.retire();
+        if Inside::find(self.host).is_none() {
+            self.gone.wait();
+        }
+    }
+
+    pub(super) fn report(&self, message: Message<Launch>) {
+        let _ = self.loader.send(Mail::Table(message));
+    }
+
+    pub(super) fn become_ready(&self, launched: Launched) {
+        self.info.get_or_init(|| launched.info);
+        self.state.lock().service = Some(launched.service);
+        self.report(Message::Ready(self.id));
+    }
+
+    /// Returns whether a call was in flight, which will tell its caller of a crash.
+    pub(super) fn become_gone(&self, crash: Option<Crash>) -> bool {
+        self.refuse_calls();
+        let mut state = self.state.lock();
+        state.crash = crash;
+        let (service, busy) = (state.service.take(), state.calls > 0);
+        drop(state);
+        // This may run an embedder's `Drop`.
+        let _ = contain(|| Ok::<_, Error>(service).map(drop));
+        self.gone.fire();
+        busy
+    }
+}
+
+impl Member for Plugin {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn tell(&self, limits: Limits<'_>) -> Result<()> {
+        match self.ask_to_stop(Limits { gone: Some(&self.gone), ..limits }) {
+            Err(Error::Disconnected { .. }) if self.info().pid.is_some() && self.gone.wait_for(EXIT_FOLLOWS_WITHIN) => {
+                Ok(())
+            }
+            Err(_) if self.gone.is_fired() => Ok(()),
+            answer => answer,
+        }
+    }
+
+    fn retire(&self) {
+        // Fired first, so that a call which is refused does not take this for a crash.
+        self.retired.fire();
+        self.refuse_calls();
+    }
+
+    fn kill(&self) {
+        if self.info().pid.is_some() {
+            self.killed.fire();
+            self.retire();
+        }
+    }
+}

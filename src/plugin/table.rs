@@ -1,0 +1,228 @@
+//! The loader's decisions: a message goes in and actions come out, with no threads, clocks or I/O.
+//!
+//! Every ticket is answered once unless it is abandoned, and every plugin that is started stays here until
+//! its supervisor says that it has ended.
+
+use std::collections::BTreeMap;
+
+use super::spec::{Kind, PluginSpec};
+use crate::error::Error;
+
+/// Names one load request. A plugin's id is the ticket that started it.
+pub(super) type Ticket = u64;
+pub(super) type Id = u64;
+
+/// What a request wants of its plugin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Usage {
+    /// A process to itself.
+    Own,
+    /// The one process that everyone uses.
+    Shared,
+    /// A process that waits for the next request for one of its own.
+    Spare,
+}
+
+/// `L` is what it takes to start the plugin.
+#[derive(Clone, Debug)]
+pub(super) struct Request<L> {
+    pub(super) ticket: Ticket,
+    pub(super) spec: PluginSpec,
+    pub(super) usage: Usage,
+    /// Made from inside a call or callback. Such a load skips the queue, which may be waiting for it.
+    pub(super) nested: bool,
+    /// The plugin whose start-up is waiting for this load.
+    pub(super) parent: Option<Id>,
+    pub(super) launch: L,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Message<L> {
+    Load(Box<Request<L>>),
+    /// The requester no longer wants an answer, nor the plugin, should it have been granted already.
+    Abandon(Ticket),
+    Ready(Id),
+    /// The plugin takes no more calls.
+    Closing(Id),
+    /// Its process is gone. The error says why it never became ready.
+    Ended(Id, Option<Error>),
+    Shutdown,
+}
+
+#[derive(Debug)]
+pub(super) enum Action<L> {
+    Start(Id, PluginSpec, L),
+    Stop(Id),
+    Grant(Ticket, Id),
+    Deny(Ticket, Error),
+}
+
+#[derive(Clone)]
+pub(super) struct Table<L> {
+    entries: BTreeMap<Id, Entry<L>>,
+    max_parallel_starts: usize,
+    shutting_down: bool,
+}
+
+#[derive(Clone)]
+struct Entry<L> {
+    spec: PluginSpec,
+    shared: bool,
+    owner: Option<Ticket>,
+    nested: bool,
+    /// Each with the plugin whose start-up it holds up.
+    waiters: Vec<(Ticket, Option<Id>)>,
+    stage: Stage<L>,
+}
+
+#[derive(Clone)]
+enum Stage<L> {
+    Queued(L),
+    Starting,
+    Ready,
+    Closing,
+}
+
+impl<L> Table<L> {
+    pub(super) fn new(max_parallel_starts: usize) -> Table<L> {
+        Table { entries: BTreeMap::new(), max_parallel_starts, shutting_down: false }
+    }
+
+    pub(super) fn handle(&mut self, message: Message<L>) -> Vec<Action<L>> {
+        let mut actions = Vec::new();
+        match message {
+            Message::Load(request) => actions.extend(self.load(*request)),
+            Message::Abandon(ticket) => actions.extend(self.abandon(ticket)),
+            Message::Ready(id) => {
+                if let Some(entry) = self.entries.get_mut(&id).filter(|entry| matches!(entry.stage, Stage::Starting)) {
+                    entry.stage = Stage::Ready;
+                    actions.extend(entry.waiters.drain(..).map(|(ticket, _)| Action::Grant(ticket, id)));
+                }
+            }
+            Message::Closing(id) => {
+                self.entries.get_mut(&id).into_iter().for_each(|entry| entry.stage = Stage::Closing)
+            }
+            Message::Ended(id, error) => {
+                if let Some(mut entry) = self.entries.remove(&id) {
+                    actions.extend(entry.deny(error.unwrap_or_else(|| Error::Closed(entry.spec.name.clone()))));
+                }
+            }
+            Message::Shutdown => self.shutting_down = true,
+        }
+        if self.shutting_down {
+            self.stop_all(&mut actions)
+        } else {
+            self.start_queued(&mut actions)
+        }
+        actions
+    }
+
+    /// The plugins that can take calls.
+    pub(super) fn ready(&self) -> impl Iterator<Item = Id> {
+        self.entries.iter().filter(|(_, entry)| matches!(entry.stage, Stage::Ready)).map(|(id, _)| *id)
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.shutting_down && self.entries.is_empty()
+    }
+
+    fn load(&mut self, request: Request<L>) -> Option<Action<L>> {
+        let Request { ticket, spec, usage, nested, parent, launch } = request;
+        if self.shutting_down {
+            return Some(Action::Deny(ticket, host_closed()));
+        }
+        let shared = usage == Usage::Shared;
+        let usable = |entry: &Entry<L>| {
+            entry.spec == spec
+                && entry.shared == shared
+                && entry.owner.is_none()
+                && !matches!(entry.stage, Stage::Closing)
+        };
+        let id = match self.entries.iter().find(|(_, entry)| usable(entry)).map(|(id, _)| *id) {
+            Some(id) if !parent.is_some_and(|parent| self.holds_up(parent, id)) => id,
+            Some(_) if usage != Usage::Own => {
+                return Some(Action::Deny(
+                    ticket,
+                    Error::WouldDeadlock("loading a plugin that is waiting for this load"),
+                ));
+            }
+            _ => ticket,
+        };
+        let stage = Stage::Queued(launch);
+        let entry =
+            self.entries.entry(id).or_insert(Entry { spec, shared, owner: None, nested, waiters: Vec::new(), stage });
+        entry.nested |= nested && matches!(entry.stage, Stage::Queued(_));
+        entry.owner = (usage == Usage::Own).then_some(ticket);
+        if matches!(entry.stage, Stage::Ready) {
+            return Some(Action::Grant(ticket, id));
+        }
+        entry.waiters.push((ticket, parent));
+        None
+    }
+
+    /// Whether `other` cannot become ready before `plugin` has.
+    fn holds_up(&self, plugin: Id, other: Id) -> bool {
+        let Some(entry) = self.entries.get(&plugin).filter(|entry| matches!(entry.stage, Stage::Starting)) else {
+            return false;
+        };
+        plugin == other
+            || entry.waiters.iter().filter_map(|(_, parent)| *parent).any(|parent| self.holds_up(parent, other))
+    }
+
+    fn abandon(&mut self, ticket: Ticket) -> Option<Action<L>> {
+        let (&id, entry) = self.entries.iter_mut().find(|(_, entry)| {
+            entry.owner == Some(ticket) || entry.waiters.iter().any(|(waiter, _)| *waiter == ticket)
+        })?;
+        entry.waiters.retain(|(waiter, _)| *waiter != ticket);
+        entry.owner.take_if(|owner| *owner == ticket);
+        if entry.waiters.is_empty() { self.stop(id) } else { None }
+    }
+
+    fn stop(&mut self, id: Id) -> Option<Action<L>> {
+        match std::mem::replace(&mut self.entries.get_mut(&id)?.stage, Stage::Closing) {
+            Stage::Queued(_) => self.entries.remove(&id).and(None),
+            Stage::Starting | Stage::Ready => Some(Action::Stop(id)),
+            Stage::Closing => None,
+        }
+    }
+
+    /// Language hosts go last, because other plugins may be running inside them.
+    fn stop_all(&mut self, actions: &mut Vec<Action<L>>) {
+        self.entries.values_mut().for_each(|entry| actions.extend(entry.deny(host_closed())));
+        self.entries.retain(|_, entry| !matches!(entry.stage, Stage::Queued(_)));
+        let others = self.entries.iter().filter(|(_, entry)| entry.spec.kind != Kind::Language);
+        let mut ids: Vec<Id> = others.map(|(id, _)| *id).collect();
+        if ids.is_empty() {
+            ids.extend(self.entries.keys());
+        }
+        actions.extend(ids.into_iter().filter_map(|id| self.stop(id)));
+    }
+
+    fn start_queued(&mut self, actions: &mut Vec<Action<L>>) {
+        let mut starting =
+            self.entries.values().filter(|entry| matches!(entry.stage, Stage::Starting) && !entry.nested).count();
+        for (id, entry) in &mut self.entries {
+            if matches!(entry.stage, Stage::Queued(_))
+                && (entry.nested || starting < self.max_parallel_starts)
+                && let Stage::Queued(launch) = std::mem::replace(&mut entry.stage, Stage::Starting)
+            {
+                starting += usize::from(!entry.nested);
+                actions.push(Action::Start(*id, entry.spec.clone(), launch));
+            }
+        }
+    }
+}
+
+impl<L> Entry<L> {
+    fn deny(&mut self, error: Error) -> impl Iterator<Item = Action<L>> {
+        self.waiters.drain(..).map(move |(ticket, _)| Action::Deny(ticket, error.clone()))
+    }
+}
+
+pub(super) fn host_closed() -> Error {
+    Error::Closed("the host".into())
+}
+
+#[cfg(test)]
+#[path = "table_tests.rs"]
+mod tests;

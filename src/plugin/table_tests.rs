@@ -1,0 +1,149 @@
+//! Walks every order in which requests, abandonments, supervisors' reports and a shutdown can arrive.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::*;
+
+/// What the table has done so far, as its requesters and supervisors see it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct World {
+    asked: BTreeSet<Ticket>,
+    granted: BTreeMap<Ticket, Id>,
+    denied: BTreeSet<Ticket>,
+    abandoned: BTreeSet<Ticket>,
+    /// Each living plugin: whether it has reported ready, and whether it was told to stop.
+    living: BTreeMap<Id, (bool, bool)>,
+    shut_down: bool,
+}
+
+struct Scenario<'a> {
+    requests: &'a [(Kind, Usage)],
+    cap: usize,
+}
+
+fn request(ticket: Ticket, (kind, usage): (Kind, Usage), parent: Option<Id>) -> Message<()> {
+    Message::Load(Box::new(Request {
+        ticket,
+        spec: PluginSpec::new(kind, "p"),
+        usage,
+        nested: parent.is_some(),
+        parent,
+        launch: (),
+    }))
+}
+
+impl Scenario<'_> {
+    /// Each message that could come next, with the world after it was sent.
+    fn moves(&self, world: &World) -> Vec<(Message<()>, World)> {
+        let mut moves = Vec::new();
+        let mut add = |message, change: &dyn Fn(&mut World) -> bool| {
+            let mut next = world.clone();
+            if change(&mut next) {
+                moves.push((message, next));
+            }
+        };
+        for (ticket, wanted) in (0..).zip(self.requests) {
+            add(request(ticket, *wanted, None), &|next| next.asked.insert(ticket));
+            add(Message::Abandon(ticket), &|next| next.asked.contains(&ticket) && next.abandoned.insert(ticket));
+        }
+        for (&id, &(ready, stopped)) in &world.living {
+            add(Message::Ready(id), &|next| next.living.insert(id, (true, stopped)).is_some() && !ready);
+            add(Message::Closing(id), &|next| next.living.insert(id, (ready, true)).is_some() && ready && !stopped);
+            add(Message::Ended(id, (!ready).then_some(Error::Stopped)), &|next| next.living.remove(&id).is_some());
+        }
+        add(Message::Shutdown, &|next| !std::mem::replace(&mut next.shut_down, true));
+        moves
+    }
+
+    fn apply(&self, world: &mut World, action: Action<()>) {
+        let (usage, kind) = (|ticket: Ticket| self.requests[ticket as usize].1, |id: Id| self.requests[id as usize].0);
+        let open = |world: &World, ticket| {
+            !world.granted.contains_key(&ticket)
+                && !world.denied.contains(&ticket)
+                && !world.abandoned.contains(&ticket)
+        };
+        match action {
+            Action::Start(id, ..) => assert!(!world.shut_down && world.living.insert(id, (false, false)).is_none()),
+            Action::Stop(id) => {
+                let others_gone = world.living.keys().all(|other| kind(*other) == Kind::Language);
+                assert!(
+                    !world.shut_down
+                        || kind(id) != Kind::Language
+                        || others_gone
+                        || world.abandoned.iter().any(|ticket| kind(*ticket) == kind(id))
+                );
+                let in_use = world.granted.iter().any(|(ticket, held)| {
+                    *held == id && usage(*ticket) != Usage::Spare && !world.abandoned.contains(ticket)
+                });
+                assert!(world.shut_down || !in_use, "a plugin in use was stopped");
+                assert!(!std::mem::replace(&mut world.living.get_mut(&id).unwrap().1, true), "stopped twice");
+            }
+            Action::Grant(ticket, id) => {
+                assert!(open(world, ticket) && world.living[&id] == (true, false) && kind(id) == kind(ticket));
+                let owned = world.granted.iter().any(|(other, held)| *held == id && usage(*other) == Usage::Own);
+                assert!(!owned || usage(ticket) == Usage::Spare, "one process for two requests");
+                world.granted.insert(ticket, id);
+            }
+            Action::Deny(ticket, _) => assert!(open(world, ticket) && world.denied.insert(ticket)),
+        }
+    }
+
+    fn check(&self, table: &Table<()>, world: &World) {
+        let active = || world.living.iter().filter(|(_, (_, stopped))| !stopped);
+        assert!(active().filter(|(_, (ready, _))| !ready).count() <= self.cap);
+        assert!(
+            active().filter(|(id, _)| self.requests[**id as usize].1 == Usage::Shared).count() <= 1,
+            "a shared plugin started twice"
+        );
+        assert_eq!(table.is_finished(), world.shut_down && world.living.is_empty());
+        let answered = |ticket| {
+            world.granted.contains_key(ticket) || world.denied.contains(ticket) || world.abandoned.contains(ticket)
+        };
+        let starting = active().any(|(_, (ready, _))| !ready);
+        assert!(
+            world.asked.iter().all(answered) || (starting && !world.shut_down),
+            "a request waits for nothing: {world:?}"
+        );
+        for (ticket, id) in world.granted.iter().filter(|(ticket, _)| world.abandoned.contains(ticket)) {
+            assert!(
+                self.requests[*ticket as usize].1 != Usage::Own || active().all(|(living, _)| living != id),
+                "an abandoned plugin lives on"
+            );
+        }
+    }
+
+    fn explore(&self, table: &Table<()>, world: &World, seen: &mut HashSet<(World, String)>) {
+        for (message, mut world) in self.moves(world) {
+            let mut table = table.clone();
+            table.handle(message).into_iter().for_each(|action| self.apply(&mut world, action));
+            self.check(&table, &world);
+            let entries = table.entries.iter().map(|(id, entry)| format!("{id}{:?}{:?}", entry.owner, entry.waiters));
+            if seen.insert((world.clone(), entries.collect())) {
+                self.explore(&table, &world, seen);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_ordering_keeps_the_invariants() {
+    let (own, spare, shared) =
+        ((Kind::Provider, Usage::Own), (Kind::Provider, Usage::Spare), (Kind::Language, Usage::Shared));
+    for requests in [[own, own, spare], [own, spare, spare], [shared, shared, own], [shared, shared, shared]] {
+        for cap in [1, usize::MAX] {
+            let mut seen = HashSet::new();
+            Scenario { requests: &requests, cap }.explore(&Table::new(cap), &World::default(), &mut seen);
+            assert!(seen.len() > 500, "only {} states", seen.len());
+        }
+    }
+}
+
+#[test]
+fn a_nested_load_skips_the_queue_and_a_circle_of_them_is_refused() {
+    let (language, analyzer) = ((Kind::Language, Usage::Shared), (Kind::Analyzer, Usage::Shared));
+    let mut table = Table::new(1);
+    assert!(matches!(table.handle(request(0, language, None))[..], [Action::Start(0, ..)]));
+    assert!(table.handle(request(1, analyzer, None)).is_empty());
+    assert!(matches!(table.handle(request(2, analyzer, Some(0)))[..], [Action::Start(1, ..)]));
+    assert!(matches!(table.handle(request(3, language, Some(1)))[..], [Action::Deny(3, Error::WouldDeadlock(_))]));
+}

@@ -1,0 +1,184 @@
+//! Drains a child's output into lines, in bounded memory, without ever waiting for its end.
+
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+
+use crate::sync::{self, Signal};
+use crate::value::Secrets;
+
+/// A line longer than this is delivered in parts.
+const LONGEST_LINE: usize = 2 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// One line without its ending. Bytes that are not UTF-8 are replaced.
+pub(crate) struct Line<'a> {
+    pub(crate) stream: Stream,
+    pub(crate) text: &'a str,
+}
+
+/// The thread that reads both streams. Dropping it delivers what has been written so far, and joins it.
+pub(super) struct Reader {
+    quit: PipeWriter,
+    /// Held so that writing to `quit` cannot raise SIGPIPE once the thread has ended.
+    _quit_end: Arc<PipeReader>,
+    ended: Arc<Signal>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Reader {
+    pub(super) fn start(
+        [stdout, stderr]: [OwnedFd; 2],
+        secrets: Arc<Secrets>,
+        mut on_line: impl FnMut(Line<'_>) + Send + 'static,
+    ) -> io::Result<Reader> {
+        let (quit_end, quit) = io::pipe()?;
+        let (quit_end, ended) = (Arc::new(quit_end), Arc::new(Signal::default()));
+        let pipe = |stream, fd| (File::from(fd), Splitter { stream, pending: Vec::new(), secrets: secrets.clone() });
+        let pipes = vec![pipe(Stream::Stdout, stdout), pipe(Stream::Stderr, stderr)];
+        let thread = sync::builder("output").spawn({
+            let (quit_end, ended) = (quit_end.clone(), ended.clone());
+            move || {
+                drain(pipes, &quit_end, &mut on_line);
+                ended.fire();
+            }
+        })?;
+        Ok(Reader { quit, _quit_end: quit_end, ended, thread: Some(thread) })
+    }
+
+    pub(super) fn ended(&self) -> &Signal {
+        &self.ended
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        // A byte rather than a close, since a child between `fork` and `exec` may hold a copy of the pipe.
+        let _ = self.quit.write_all(b"q");
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn drain(mut pipes: Vec<(File, Splitter)>, quit: &PipeReader, on_line: &mut dyn FnMut(Line<'_>)) {
+    let mut buffer = vec![0; 64 << 10];
+    while !pipes.is_empty() {
+        let mut polled: Vec<_> = pipes.iter().map(|(pipe, _)| PollFd::new(pipe, PollFlags::IN)).collect();
+        polled.push(PollFd::new(quit, PollFlags::IN));
+        let outcome = rustix::event::poll(&mut polled, None);
+        let mut ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
+        if ready.pop() == Some(true) || outcome.is_err_and(|error| error != Errno::INTR) {
+            break;
+        }
+        let mut ready = ready.into_iter();
+        pipes.retain_mut(|(pipe, lines)| {
+            if ready.next() != Some(true) {
+                return true;
+            }
+            match pipe.read(&mut buffer) {
+                Ok(count @ 1..) => lines.push(&buffer[..count], on_line),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                _ => {
+                    lines.flush(on_line);
+                    return false;
+                }
+            }
+            true
+        });
+    }
+    // Only what is there already: a process that left the group may go on writing for ever.
+    for (pipe, mut lines) in pipes {
+        let (waiting, mut rest) = (rustix::io::ioctl_fionread(&pipe).unwrap_or(0), Vec::new());
+        let _ = pipe.take(waiting).read_to_end(&mut rest);
+        lines.push(&rest, on_line);
+        lines.flush(on_line);
+    }
+}
+
+struct Splitter {
+    stream: Stream,
+    pending: Vec<u8>,
+    secrets: Arc<Secrets>,
+}
+
+impl Splitter {
+    fn push(&mut self, bytes: &[u8], on_line: &mut dyn FnMut(Line<'_>)) {
+        for part in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.pending.extend_from_slice(part);
+            if part.ends_with(b"\n") {
+                self.flush(on_line);
+            } else if self.pending.len() > LONGEST_LINE {
+                self.cut(on_line);
+            }
+        }
+    }
+
+    fn flush(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+        if !self.pending.is_empty() {
+            let text = String::from_utf8_lossy(&self.pending);
+            on_line(Line { stream: self.stream, text: text.trim_end_matches(['\n', '\r']) });
+            self.pending.clear();
+        }
+    }
+
+    /// Delivers most of an overlong line, cutting through neither a secret nor a character.
+    fn cut(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+        self.pending = self.secrets.mask_bytes(&self.pending).into_owned();
+        let latest = self.pending.len().saturating_sub(Secrets::PIECE);
+        let starts_character = |at: &usize| self.pending[*at] & 0xC0 != 0x80;
+        let rest = self.pending.split_off((0..=latest).rev().take(4).find(starts_character).unwrap_or(latest));
+        self.flush(on_line);
+        self.pending = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(secret: &str, writes: &[&[u8]]) -> Vec<String> {
+        let mut splitter = Splitter { stream: Stream::Stdout, pending: Vec::new(), secrets: Arc::default() };
+        splitter.secrets.learn_text(secret);
+        let mut lines = Vec::new();
+        let mut on_line = |line: Line<'_>| lines.push(line.text.to_owned());
+        writes.iter().for_each(|bytes| splitter.push(bytes, &mut on_line));
+        splitter.flush(&mut on_line);
+        lines
+    }
+
+    #[test]
+    fn lines_are_whole_however_they_were_written() {
+        assert_eq!(split("", &[b"a\r\n\nb", b"c\nlast"]), ["a", "", "bc", "last"]);
+        assert_eq!(split("", &[b"caf\xC3", b"\xA9\n\xFF\n"]), ["café", "\u{FFFD}"]);
+    }
+
+    #[test]
+    fn an_overlong_line_is_cut_between_characters() {
+        let line = "€".repeat(LONGEST_LINE / 2);
+        let parts = split("", &line.as_bytes().chunks(65_537).collect::<Vec<_>>());
+        assert_eq!(parts.len(), 2);
+        assert!(parts.concat() == line);
+    }
+
+    #[test]
+    fn an_overlong_line_is_never_cut_through_a_secret() {
+        for after in [0, Secrets::PIECE - 3] {
+            let whole = [".".repeat(LONGEST_LINE), "hunter2".into(), ".".repeat(after)].concat();
+            let (first, second) = whole.as_bytes().split_at(whole.len() - 3);
+            let parts = split("hunter2", &[first, second]);
+            let secrets = Secrets::default();
+            secrets.learn_text("hunter2");
+            let shown: String = parts.iter().map(|part| secrets.mask(part)).collect();
+            assert_eq!(shown.trim_matches('.'), "[secret]");
+        }
+    }
+}

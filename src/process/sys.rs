@@ -1,0 +1,49 @@
+//! What takes the operating system's own calls: the time between `fork` and `exec`, and randomness.
+#![allow(unsafe_code)]
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+/// What a plugin or a terminal might send to the whole group, short of SIGKILL.
+const GROUP_SIGNALS: [libc::c_int; 7] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
+
+/// The guard. It inherits its deafness to signals: a `trap` would leave a gap before the shell has run it.
+pub(super) fn guard_command() -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", "read _; kill -KILL 0", "provhost-guard"]).env_clear().current_dir("/").process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    prepare(&mut command, libc::SIG_IGN);
+    command
+}
+
+/// Gives a child default signal handling, which it would lack if we were started with `&` or `nohup`.
+pub(super) fn start_clean(command: &mut Command) {
+    prepare(command, libc::SIG_DFL);
+}
+
+fn prepare(command: &mut Command, disposition: libc::sighandler_t) {
+    let in_child = move || {
+        for signal in GROUP_SIGNALS {
+            // SAFETY: the disposition is SIG_IGN or SIG_DFL, never a function.
+            unsafe { libc::signal(signal, disposition) };
+        }
+        // gRPC marks a new socket close-on-exec a moment after opening it, so a child could inherit one.
+        // Kernels before 5.11 refuse this call, which only leaves that moment as it was.
+        #[cfg(target_os = "linux")]
+        // SAFETY: the call takes no pointers and closes nothing before `exec`.
+        unsafe {
+            libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC)
+        };
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+    unsafe { command.pre_exec(in_child) };
+}
+
+pub(crate) fn random<const N: usize>() -> crate::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| crate::Error::io("get random bytes", &std::io::Error::other(error.to_string())))?;
+    Ok(bytes)
+}

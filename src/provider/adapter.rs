@@ -1,0 +1,222 @@
+//! The rules that hold for every provider, wherever it runs.
+//!
+//! Hosts and servers reach a provider only through an [`Adapter`]. It sends the provider nothing that it
+//! cannot take, falls back where it is unimplemented, and lets no secret come back unmarked.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use semver::Version;
+
+use super::exchange::Exchange;
+use super::requests::*;
+use super::{Capabilities, Diff, Provider, Sink};
+use crate::error::{Error, Result};
+use crate::event::Severity;
+use crate::resource::Resource;
+use crate::run::Context;
+use crate::value::{Map, Secrets};
+
+pub(crate) struct Adapter {
+    provider: Box<dyn Provider>,
+    /// The provider has said what it understands.
+    negotiated: AtomicBool,
+    /// Its configuration holds an unknown, so it was never sent.
+    unconfigured: AtomicBool,
+    config_secrets: Secrets,
+}
+
+impl Adapter {
+    pub(crate) fn new(provider: Box<dyn Provider>) -> Adapter {
+        Adapter { provider, negotiated: false.into(), unconfigured: false.into(), config_secrets: Secrets::default() }
+    }
+
+    /// For Rust code, which knows what it understands even if no host shakes hands with it.
+    pub(crate) fn local(provider: Box<dyn Provider>) -> Adapter {
+        Adapter { negotiated: true.into(), ..Adapter::new(provider) }
+    }
+
+    /// `None` until an older provider has been configured.
+    pub(crate) fn negotiated(&self) -> Option<Capabilities> {
+        self.negotiated.load(SeqCst).then(|| self.capabilities())
+    }
+
+    fn exchange<'a, R: Request>(&'a self, cx: &Context<'a>, request: &'a R) -> Result<Exchange<'a, R>> {
+        Exchange::new(cx, request, &self.config_secrets, Capabilities { outputs: false, ..self.capabilities() })
+    }
+
+    fn is_unconfigured(&self) -> bool {
+        self.unconfigured.load(SeqCst)
+    }
+
+    fn require_config(&self) -> Result<()> {
+        if self.is_unconfigured() {
+            return Err(Error::Invalid("the provider's configuration holds an unknown, so it can only preview".into()));
+        }
+        Ok(())
+    }
+
+    /// Whether a create or update has to be answered here. Sent on, a preview might really be carried out.
+    fn stands_in<R: Request>(&self, exchange: &Exchange<'_, R>, preview: bool) -> Result<bool> {
+        if preview {
+            return Ok(self.is_unconfigured() || !self.capabilities().preview);
+        }
+        self.require_config().and_then(|()| exchange.require_known()).map(|()| false)
+    }
+}
+
+fn or_else<T>(answer: Result<T>, fallback: impl FnOnce() -> T) -> Result<T> {
+    if let Err(Error::Unimplemented { .. }) = answer { Ok(fallback()) } else { answer }
+}
+
+impl Provider for Adapter {
+    fn handshake(&self, cx: &Context, request: &Handshake) -> Result<()> {
+        or_else(self.provider.handshake(cx, request).map(|()| self.negotiated.store(true, SeqCst)), || ())
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.provider.capabilities()
+    }
+
+    fn version(&self, cx: &Context) -> Result<Option<Version>> {
+        self.provider.version(cx)
+    }
+
+    fn parameterize(&self, cx: &Context, parameters: &Parameters) -> Result<Package> {
+        self.provider.parameterize(cx, parameters)
+    }
+
+    fn schema(&self, cx: &Context, package: Option<&Package>) -> Result<String> {
+        self.provider.schema(cx, package)
+    }
+
+    fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
+        let exchange = self.exchange(cx, request)?;
+        or_else(self.provider.check_config(cx, &exchange.request), || request.news.clone())
+            .map(|config| exchange.marked(config))
+    }
+
+    fn diff_config(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
+        or_else(self.provider.diff_config(cx, &self.exchange(cx, request)?.request), Diff::default)
+    }
+
+    fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
+        // A provider that says what it accepts only in its answer to this call expects the marks to be there.
+        let accepted = self.negotiated().unwrap_or(Capabilities { secrets: true, ..Capabilities::default() });
+        let exchange = Exchange::new(cx, request, &self.config_secrets, Capabilities { outputs: false, ..accepted })?;
+        self.config_secrets.learn(&request.config);
+        self.unconfigured.store(exchange.require_known().is_err(), SeqCst);
+        if self.is_unconfigured() {
+            return Ok(());
+        }
+        match self.provider.configure(cx, &exchange.request) {
+            Err(Error::Unimplemented { .. }) if request.config.is_empty() => {}
+            answer => answer?,
+        }
+        self.negotiated.store(true, SeqCst);
+        Ok(())
+    }
+
+    fn check(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
+        let exchange = self.exchange(cx, request)?;
+        if self.is_unconfigured() {
+            return Ok(request.news.clone());
+        }
+        let answer = self.provider.check(&cx.about(&request.urn), &exchange.request);
+        or_else(answer, || request.news.clone()).map(|inputs| exchange.marked(inputs))
+    }
+
+    fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
+        let (exchange, cx) = (self.exchange(cx, request)?, cx.about(&request.resource.urn));
+        if self.is_unconfigured() {
+            cx.log(Severity::Warning, "the provider cannot compare this resource while its configuration is unknown");
+            return Ok(Diff::default());
+        }
+        or_else(self.provider.diff(&cx, &exchange.request), Diff::default)
+    }
+
+    fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
+        let exchange = self.exchange(cx, request)?;
+        let answer = if self.stands_in(&exchange, request.preview)? {
+            Ok(Resource::new(&request.urn, "", request.inputs.clone()))
+        } else {
+            self.provider.create(&cx.about(&request.urn), &exchange.request)
+        };
+        exchange.resource(answer, request.preview, &request.inputs, &request.inputs)
+    }
+
+    fn read(&self, cx: &Context, resource: &Resource) -> Result<Option<Resource>> {
+        let exchange = self.exchange(cx, resource)?;
+        if self.is_unconfigured() {
+            return Ok(Some(resource.clone()));
+        }
+        exchange.require_known()?;
+        let answer = self.provider.read(&cx.about(&resource.urn), &exchange.request).transpose();
+        answer.map(|found| exchange.resource(found, false, &resource.inputs, &resource.inputs)).transpose()
+    }
+
+    fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
+        let exchange = self.exchange(cx, request)?;
+        if self.is_unconfigured() { Ok(ListEnd::Unknown) } else { self.provider.list(cx, &exchange.request, sink) }
+    }
+
+    fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
+        let (exchange, old) = (self.exchange(cx, request)?, &request.resource);
+        let answer = if self.stands_in(&exchange, request.preview)? {
+            Ok(Resource { inputs: Map::new(), outputs: request.news.clone(), ..old.clone() })
+        } else {
+            self.provider.update(&cx.about(&old.urn), &exchange.request)
+        };
+        exchange.resource(answer, request.preview, &request.news, &old.inputs)
+    }
+
+    fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
+        let (exchange, old) = (self.exchange(cx, request)?, &request.resource);
+        self.require_config().and_then(|()| exchange.require_known())?;
+        let answer = self.provider.delete(&cx.about(&old.urn), &exchange.request);
+        answer.map_err(|error| exchange.complete_partial(error, &old.inputs))
+    }
+
+    fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
+        let exchange = self.exchange(cx, request)?;
+        if self.is_unconfigured() {
+            return Ok(Map::new());
+        }
+        exchange.require_known()?;
+        exchange.known_function_result(self.provider.invoke(cx, &exchange.request)?)
+    }
+
+    fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
+        let exchange = self.exchange(cx, request)?;
+        if self.is_unconfigured() {
+            return Ok(());
+        }
+        exchange.require_known()?;
+        self.provider.stream_invoke(cx, &exchange.request, &mut |item| sink(exchange.known_function_result(item)?))
+    }
+
+    fn call(&self, cx: &Context, request: &CallRequest) -> Result<CallResult> {
+        let exchange = Exchange::new(cx, request, &self.config_secrets, self.capabilities())?;
+        exchange.learn_deployment(&request.deployment)?;
+        if self.is_unconfigured() {
+            return Ok(CallResult::default());
+        }
+        let result = self.provider.call(cx, &exchange.request)?;
+        Ok(CallResult { values: exchange.function_result(result.values), ..result })
+    }
+
+    fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
+        let exchange = Exchange::new(cx, request, &self.config_secrets, self.capabilities())?;
+        exchange.learn_deployment(&request.deployment)?;
+        self.require_config()?;
+        if !self.capabilities().secrets {
+            // It would hand the unmarked secrets on to the component's children.
+            return Err(Error::Invalid("a provider that does not accept secrets cannot construct a component".into()));
+        }
+        let component = self.provider.construct(cx, &exchange.request)?;
+        Ok(Constructed { state: exchange.marked(component.state), ..component })
+    }
+
+    fn cancel(&self, cx: &Context) -> Result<()> {
+        or_else(self.provider.cancel(cx), || ())
+    }
+}

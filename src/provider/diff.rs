@@ -1,0 +1,111 @@
+//! What new inputs would do to a resource.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Capabilities, lower};
+use crate::value::{Map, Value};
+
+/// A provider's comparison of a resource with new inputs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diff {
+    /// Whether anything would change.
+    pub changes: Changes,
+    /// The properties that would.
+    pub changed: Vec<String>,
+    /// The properties whose change needs a new resource.
+    pub replaces: Vec<String>,
+    /// The properties that will never change.
+    pub stables: Vec<String>,
+    /// Whether the old resource has to go before its replacement is made.
+    pub delete_before_replace: bool,
+    /// The change at each property path, if the provider goes into detail.
+    pub detailed: Option<BTreeMap<String, PropertyDiff>>,
+}
+
+/// Whether anything would change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Changes {
+    /// The provider does not say.
+    #[default]
+    Unknown,
+    /// Nothing would.
+    None,
+    /// Something would.
+    Some,
+}
+
+/// The change at one property path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PropertyDiff {
+    /// What happens there.
+    pub change: Change,
+    /// Whether it needs a new resource.
+    pub replace: bool,
+    /// Whether the new input was compared with the old input, rather than with the old state.
+    pub against_inputs: bool,
+}
+
+/// What happens to a property.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It is new.
+    Add,
+    /// It goes away.
+    Delete,
+    /// It has another value.
+    Update,
+}
+
+impl Diff {
+    /// Compares two sets of inputs. An unknown counts as a change, a secret mark alone does not, and null
+    /// is the same as absent.
+    pub fn of_inputs(olds: &Map, news: &Map) -> Diff {
+        let plain = |map: &Map| {
+            let mut map = map.clone();
+            lower(&mut map, Capabilities { references: true, ..Capabilities::default() });
+            map
+        };
+        let (olds, news) = (plain(olds), plain(news));
+        let differs = |key: &&String| {
+            let [old, new] = [&olds, &news].map(|map| map.get(*key).unwrap_or(&Value::Null));
+            old != new || new.contains_unknown()
+        };
+        let changed: BTreeSet<&String> = olds.keys().chain(news.keys()).filter(differs).collect();
+        let changes = if changed.is_empty() { Changes::None } else { Changes::Some };
+        Diff { changes, changed: changed.into_iter().cloned().collect(), ..Diff::default() }
+    }
+
+    /// Whether the change needs a new resource.
+    pub fn needs_replacement(&self) -> bool {
+        self.changes == Changes::Some && (!self.replaces.is_empty() || self.detail().any(|(_, diff)| diff.replace))
+    }
+
+    fn detail(&self) -> impl Iterator<Item = (&String, &PropertyDiff)> {
+        self.detailed.iter().flatten()
+    }
+
+    /// Leaves nothing unknown, and nothing that only the detail says.
+    pub(crate) fn settle(self, olds: &Map, news: &Map) -> Diff {
+        match self.changes {
+            Changes::Unknown => Diff {
+                stables: self.stables,
+                delete_before_replace: self.delete_before_replace,
+                ..Diff::of_inputs(olds, news)
+            },
+            // Some providers name properties to replace while saying that nothing changed.
+            Changes::None => Diff { changes: Changes::None, stables: self.stables, ..Diff::default() },
+            Changes::Some => {
+                let or_detail = |given: &[String], wanted: fn(&PropertyDiff) -> bool| match given {
+                    [] => self.detail().filter(|(_, diff)| wanted(diff)).map(|(path, _)| path.clone()).collect(),
+                    given => given.to_vec(),
+                };
+                let replaces = or_detail(&self.replaces, |diff| diff.replace);
+                let mut changed = or_detail(&self.changed, |_| true);
+                if changed.is_empty() {
+                    changed = Diff::of_inputs(olds, news).changed;
+                }
+                Diff { changed, replaces, ..self }
+            }
+        }
+    }
+}

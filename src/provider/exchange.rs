@@ -1,0 +1,128 @@
+//! One request on its way to a provider, and what it takes to check and mark the answer.
+
+use std::borrow::Cow;
+
+use super::Capabilities;
+use super::marks::{lower, mark_by_key, needs_lowering};
+use super::requests::{Deployment, Request};
+use crate::error::{Error, Result};
+use crate::resource::Resource;
+use crate::run::Context;
+use crate::value::{Map, Secrets, Value, check_depth};
+
+pub(super) struct Exchange<'a, R: Request> {
+    original: &'a R,
+    /// The request as the provider gets it.
+    pub(super) request: Cow<'a, R>,
+    /// Secrets were taken out of the request.
+    unwrapped: bool,
+    sent_secrets: Secrets,
+    config_secrets: &'a Secrets,
+    seen_secrets: &'a Secrets,
+}
+
+impl<'a, R: Request> Exchange<'a, R> {
+    pub(super) fn new(
+        cx: &Context<'a>,
+        original: &'a R,
+        config_secrets: &'a Secrets,
+        accepted: Capabilities,
+    ) -> Result<Self> {
+        original.maps().try_for_each(check_depth)?;
+        let values = || original.maps().flat_map(Map::values);
+        let (mut request, sent_secrets) = (Cow::Borrowed(original), Secrets::default());
+        let secret = values().any(Value::contains_secret);
+        for map in original.maps().filter(|_| secret) {
+            sent_secrets.learn(map);
+            cx.secrets.learn(map);
+        }
+        if values().any(|value| value.any(&|inner| needs_lowering(inner, accepted))) {
+            request.to_mut().maps_mut().for_each(|map| lower(map, accepted));
+        }
+        let unwrapped = secret && !accepted.secrets;
+        Ok(Exchange { original, request, unwrapped, sent_secrets, config_secrets, seen_secrets: cx.secrets })
+    }
+
+    pub(super) fn require_known(&self) -> Result<()> {
+        match self.request.maps().find_map(first_unknown) {
+            Some(key) => Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Copies are looked for even if the provider accepts secrets, because real ones then drop the mark.
+    fn mark(&self, result: &mut Map) {
+        if self.unwrapped {
+            self.original.maps().for_each(|sent| mark_by_key(sent, result));
+        }
+        self.sent_secrets.mark_copies(result);
+        self.config_secrets.mark_copies(result);
+        self.seen_secrets.learn(result);
+    }
+
+    /// A function's results share no keys with its arguments, so any of them may come from a secret.
+    pub(super) fn function_result(&self, mut result: Map) -> Map {
+        if self.unwrapped {
+            result.values_mut().for_each(Value::conceal);
+        }
+        self.marked(result)
+    }
+
+    pub(super) fn known_function_result(&self, result: Map) -> Result<Map> {
+        match first_unknown(&result) {
+            Some(key) => Err(Error::failed(format_args!("it answered with an unknown in \"{key}\""))),
+            None => Ok(self.function_result(result)),
+        }
+    }
+
+    /// Marks a resource that came back, and gives it these inputs if it has none.
+    fn complete(&self, resource: &mut Resource, inputs: &Map) {
+        self.mark(&mut resource.outputs);
+        if resource.inputs.is_empty() { resource.inputs = inputs.clone() } else { self.mark(&mut resource.inputs) }
+    }
+
+    pub(super) fn complete_partial(&self, mut error: Error, inputs: &Map) -> Error {
+        if let Error::Failed(failure) = &mut error
+            && let Some(partial) = &mut failure.partial
+        {
+            partial.outputs.retain(|_, value| !value.contains_unknown());
+            self.complete(partial, inputs);
+        }
+        error
+    }
+
+    /// Finishes a create, update or read. A resource with unusable outputs still exists, so the error carries it.
+    pub(super) fn resource(
+        &self,
+        answer: Result<Resource>,
+        preview: bool,
+        news: &Map,
+        on_failure: &Map,
+    ) -> Result<Resource> {
+        let checked = answer.and_then(|resource| match first_unknown(&resource.outputs) {
+            _ if preview => Ok(resource),
+            _ if resource.id.is_empty() => Err(Error::uncertain("it answered with no id")),
+            Some(key) => Err(Error::with_partial(format!("it answered with an unknown in \"{key}\""), resource)),
+            None => Ok(resource),
+        });
+        let mut resource = checked.map_err(|error| self.complete_partial(error, on_failure))?;
+        self.complete(&mut resource, news);
+        Ok(resource)
+    }
+
+    pub(super) fn marked(&self, mut result: Map) -> Map {
+        self.mark(&mut result);
+        result
+    }
+
+    pub(super) fn learn_deployment(&self, deployment: &Deployment) -> Result<()> {
+        check_depth(&deployment.config)?;
+        self.sent_secrets.learn(&deployment.config);
+        self.seen_secrets.learn(&deployment.config);
+        Ok(())
+    }
+}
+
+fn first_unknown(map: &Map) -> Option<String> {
+    map.iter().find(|(_, value)| value.contains_unknown()).map(|(key, _)| key.clone())
+}

@@ -1,0 +1,152 @@
+//! The `fs:index:File` resource.
+//!
+//! Its id is its absolute path. Its private bytes say which file that was, so that another file which has
+//! since taken the path is left alone. Contents appear whole or not at all.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use tempfile::NamedTempFile;
+
+use super::{Fs, metadata, refused, text};
+use crate::error::{Error, Result};
+use crate::props;
+use crate::provider::{CreateRequest, Diff, DiffRequest, UpdateRequest};
+use crate::resource::{Resource, Urn};
+use crate::value::{Map, Value, sha256_of};
+
+impl Fs {
+    pub(super) fn create_file(&self, request: &CreateRequest) -> Result<Resource> {
+        if request.preview {
+            return Ok(Resource::new(&request.urn, "", outputs(&request.inputs)));
+        }
+        let path = self.resolve(text(&request.inputs, "path")?)?;
+        let id = path.to_str().ok_or_else(|| Error::property("path", "lies in a folder whose name is not UTF-8"))?;
+        let written =
+            write_beside(&path, &request.inputs, None)?.persist_noclobber(&path).map_err(|failed| failed.error);
+        match written.and_then(|file| file.metadata()) {
+            Ok(metadata) => Ok(describe(&request.urn, id, &request.inputs, &metadata)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(Error::failed(format_args!("{id} already exists; import it, or choose another path")))
+            }
+            Err(error) => Err(refused("create", &path, &error)),
+        }
+    }
+
+    pub(super) fn diff_file(&self, request: &DiffRequest) -> Diff {
+        let DiffRequest { resource, news, ignore_changes } = request;
+        let compared = |map: &Map| {
+            let keys =
+                ["path", "content"].into_iter().filter(|key| !ignore_changes.iter().any(|ignored| ignored == key));
+            keys.filter_map(|key| Some((key.to_owned(), map.get(key)?.clone()))).collect()
+        };
+        let mut diff = Diff::of_inputs(&compared(&resource.outputs), &compared(news));
+        // Another spelling of the same path is no reason to make the file again.
+        let stays =
+            text(news, "path").and_then(|path| self.resolve(path)).is_ok_and(|path| path == Path::new(&resource.id));
+        diff.replaces.extend(diff.changed.iter().filter(|key| *key == "path" && !stays).cloned());
+        // Content that has become secret is written again, for the owner alone.
+        if is_secret(news) && !is_secret(&resource.outputs) && diff.changed.is_empty() {
+            return Diff::of_inputs(&Map::new(), &props! { "content": true });
+        }
+        diff
+    }
+
+    pub(super) fn read_file(&self, old: &Resource) -> Result<Option<Resource>> {
+        let path = self.resolve(&old.id)?;
+        let Some(metadata) = metadata(&path)? else { return Ok(None) };
+        if !metadata.is_file() {
+            return Err(Error::failed(format_args!("{} is not a regular file", path.display())));
+        }
+        let mut content = Value::from(fs::read_to_string(&path).map_err(|error| refused("read", &path, &error))?);
+        if is_secret(&old.outputs) {
+            content.conceal();
+        }
+        let spelling = old.outputs.get("path").cloned().unwrap_or_else(|| Value::from(&old.id));
+        let inputs = props! { "path": spelling, "content": content };
+        Ok(Some(describe(&old.urn, &path.to_string_lossy(), &inputs, &metadata)))
+    }
+}
+
+pub(super) fn update(request: &UpdateRequest) -> Result<Resource> {
+    let (old, path) = (&request.resource, Path::new(&request.resource.id));
+    if request.preview {
+        return Ok(Resource::new(&old.urn, &old.id, outputs(&request.news)));
+    }
+    let found = ours(old)?;
+    let temporary = write_beside(path, &request.news, found.as_ref())?;
+    let written = if found.is_some() { temporary.persist(path) } else { temporary.persist_noclobber(path) };
+    let metadata = written.map_err(io::Error::from).and_then(|file| file.metadata());
+    Ok(describe(&old.urn, &old.id, &request.news, &metadata.map_err(|error| refused("write", path, &error))?))
+}
+
+pub(super) fn delete(resource: &Resource) -> Result<()> {
+    let path = Path::new(&resource.id);
+    ours(resource)?.map_or(Ok(()), |_| fs::remove_file(path).map_err(|error| refused("delete", path, &error)))
+}
+
+/// The file at the resource's path, if there is one. It has to be the one that we last wrote or read, or
+/// have the same content, as it does after a checkout or a restore.
+fn ours(resource: &Resource) -> Result<Option<Metadata>> {
+    let path = Path::new(&resource.id);
+    let Some(metadata) = metadata(path)? else { return Ok(None) };
+    let same_content = || {
+        let known = text(&resource.outputs, "content").map(str::as_bytes);
+        known.is_ok_and(|known| known.len() as u64 == metadata.len() && fs::read(path).is_ok_and(|read| read == known))
+    };
+    if metadata.is_file() && (identity(&metadata) == resource.private || same_content()) {
+        return Ok(Some(metadata));
+    }
+    Err(Error::failed(format_args!(
+        "{} is no longer the file that this resource made; read (refresh) the resource to adopt it, or move the file away",
+        path.display()
+    )))
+}
+
+/// File systems reuse inode numbers at once, so the time of birth counts too.
+fn identity(metadata: &Metadata) -> Vec<u8> {
+    let born =
+        metadata.created().or_else(|_| metadata.modified()).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    format!("{}:{}", metadata.ino(), born.unwrap_or_default().as_nanos()).into_bytes()
+}
+
+fn is_secret(properties: &Map) -> bool {
+    properties.get("content").is_some_and(Value::is_secret)
+}
+
+/// A secret is for the owner alone. Otherwise a file keeps its mode, and a new one follows the umask.
+fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<NamedTempFile> {
+    let (content, allowed) = (text(inputs, "content")?, if is_secret(inputs) { 0o700 } else { 0o777 });
+    let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed);
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        // Else the error for a missing folder would name the temporary file.
+        folder.metadata()?;
+        let mut file = tempfile::Builder::new().prefix(".provhost-").permissions(mode.clone()).tempfile_in(folder)?;
+        if old.is_some() {
+            file.as_file().set_permissions(mode)?;
+        }
+        file.write_all(content.as_bytes())?;
+        file.as_file().sync_all().map(|()| file)
+    };
+    write().map_err(|error| refused("write", path, &error))
+}
+
+fn describe(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource {
+    Resource { inputs: inputs.clone(), private: identity(metadata), ..Resource::new(urn, id, outputs(inputs)) }
+}
+
+fn outputs(inputs: &Map) -> Map {
+    let (size, mut sha256) = match text(inputs, "content") {
+        Ok(content) => (Value::from(content.len()), Value::from(sha256_of(content))),
+        Err(_) => (Value::Unknown, Value::Unknown),
+    };
+    if is_secret(inputs) {
+        // A short secret can be found from its hash.
+        sha256.conceal();
+    }
+    inputs.clone().into_iter().chain(props! { "size": size, "sha256": sha256 }).collect()
+}

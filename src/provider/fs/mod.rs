@@ -1,0 +1,200 @@
+//! The built-in provider: files on this machine.
+
+mod file;
+
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use semver::Version;
+
+use super::{
+    Capabilities, CheckRequest, CreateRequest, DeleteRequest, Diff, DiffRequest, InvokeRequest, ListEnd, ListRequest,
+    Listed, Package, Provider, Sink, UpdateRequest,
+};
+use crate::error::{Error, Failure, Problem, Result};
+use crate::props;
+use crate::resource::Resource;
+use crate::run::Context;
+use crate::value::{Map, Value};
+
+const FILE: &str = "fs:index:File";
+const STAT: &str = "fs:index:stat";
+const LIST: &str = "fs:index:list";
+
+/// The built-in `fs` provider.
+///
+/// | Token | Takes | Gives |
+/// |---|---|---|
+/// | `fs:index:File`, a resource | `path`, `content` | `path`, `content`, `size`, `sha256` |
+/// | `fs:index:stat`, a function | `path` | `path`, `name`, `exists`, and if so `kind`, `size`, `mode`, `modified` |
+/// | `fs:index:list`, a stream | `path` | what `stat` gives, for each entry of the folder |
+///
+/// It never overwrites or deletes a file that it neither made nor read.
+#[derive(Clone, Debug, Default)]
+pub struct Fs {
+    base: PathBuf,
+}
+
+impl Fs {
+    /// A provider whose relative paths start at `folder`, not at the process's working folder.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Fs {
+        Fs { base: folder.into() }
+    }
+
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        std::path::absolute(self.base.join(path)).map_err(|error| refused("resolve", Path::new(path), &error))
+    }
+
+    /// The one argument of a function or query.
+    fn path_argument(&self, args: &Map) -> Result<PathBuf> {
+        validate(args, &["path"])?;
+        self.resolve(text(args, "path")?)
+    }
+}
+
+impl Provider for Fs {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { secrets: true, preview: true, ..Capabilities::default() }
+    }
+
+    fn version(&self, _: &Context) -> Result<Option<Version>> {
+        Ok(env!("CARGO_PKG_VERSION").parse().ok())
+    }
+
+    fn schema(&self, _: &Context, _: Option<&Package>) -> Result<String> {
+        Ok(include_str!("schema.json").replace("$VERSION", env!("CARGO_PKG_VERSION")))
+    }
+
+    fn check(&self, _: &Context, request: &CheckRequest) -> Result<Map> {
+        expect(request.urn.type_token(), FILE)?;
+        validate(&request.news, &["path", "content"])?;
+        Ok(request.news.clone())
+    }
+
+    fn diff(&self, _: &Context, request: &DiffRequest) -> Result<Diff> {
+        expect(request.resource.urn.type_token(), FILE)?;
+        Ok(self.diff_file(request))
+    }
+
+    fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
+        expect(request.urn.type_token(), FILE).and_then(|()| cx.check())?;
+        self.create_file(request)
+    }
+
+    fn read(&self, _: &Context, resource: &Resource) -> Result<Option<Resource>> {
+        expect(resource.urn.type_token(), FILE)?;
+        self.read_file(resource)
+    }
+
+    fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
+        expect(request.resource.urn.type_token(), FILE).and_then(|()| cx.check())?;
+        file::update(request)
+    }
+
+    fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
+        expect(request.resource.urn.type_token(), FILE).and_then(|()| cx.check())?;
+        file::delete(&request.resource)
+    }
+
+    fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
+        expect(&request.token, FILE)?;
+        if request.query.values().any(Value::contains_unknown) {
+            return Ok(ListEnd::Unknown);
+        }
+        let mut files = entries(&self.path_argument(&request.query)?)?;
+        files.retain(|path| path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()));
+        let bound = |limit: u32| if limit == 0 { usize::MAX } else { limit as usize };
+        let after = request.continuation.as_deref().unwrap_or_default();
+        let mut rest = files.iter().take(bound(request.limit)).filter(|path| name_of(path).as_str() > after);
+        let mut last = String::new();
+        for path in rest.by_ref().take(bound(request.page_size)) {
+            last = name_of(path);
+            cx.check().and_then(|()| sink(Listed { id: path.display().to_string(), name: last.clone() }))?;
+        }
+        Ok(if rest.next().is_some() { ListEnd::More(last) } else { ListEnd::Complete })
+    }
+
+    fn invoke(&self, _: &Context, request: &InvokeRequest) -> Result<Map> {
+        expect(&request.token, STAT)?;
+        stat(&self.path_argument(&request.args)?)
+    }
+
+    fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
+        expect(&request.token, LIST)?;
+        let folder = self.path_argument(&request.args)?;
+        entries(&folder)?.iter().try_for_each(|path| cx.check().and_then(|()| sink(stat(path)?)))
+    }
+}
+
+fn expect(token: &str, wanted: &str) -> Result<()> {
+    if token == wanted {
+        return Ok(());
+    }
+    Err(Error::failed(format_args!(
+        "\"{token}\" cannot be used here; there are the resource {FILE}, the function {STAT} and the streaming function {LIST}"
+    )))
+}
+
+/// Every property of this provider is a required string.
+fn validate(given: &Map, names: &[&str]) -> Result<()> {
+    let problem = |path: &str, reason: &str| Problem { path: path.into(), reason: reason.into() };
+    let unexpected = given.keys().filter(|key| !names.contains(&key.as_str()));
+    let mut properties: Vec<_> =
+        unexpected.map(|key| problem(key, &format!("is not one of: {}", names.join(", ")))).collect();
+    for name in names {
+        match given.get(*name).map(Value::expose) {
+            Some(Value::String(text)) if text.is_empty() && *name == "path" => {
+                properties.push(problem(name, "is empty"))
+            }
+            Some(Value::String(_) | Value::Unknown) => {}
+            None | Some(Value::Null) => properties.push(problem(name, "is required")),
+            Some(_) => properties.push(problem(name, "must be a string")),
+        }
+    }
+    if properties.is_empty() { Ok(()) } else { Err(Failure { properties, ..Failure::default() }.into()) }
+}
+
+fn text<'a>(map: &'a Map, key: &str) -> Result<&'a str> {
+    map.get(key).and_then(|value| value.expose().as_str()).ok_or_else(|| Error::property(key, "must be a string"))
+}
+
+fn refused(action: &str, path: &Path, error: &io::Error) -> Error {
+    Error::failed(format_args!("cannot {action} {}: {error}", path.display()))
+}
+
+/// Of the path itself, never of what a link points to. `None` if there is nothing.
+fn metadata(path: &Path) -> Result<Option<Metadata>> {
+    match path.symlink_metadata() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        found => found.map(Some).map_err(|error| refused("look at", path, &error)),
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listed.map_err(|error| refused("list", folder, &error))?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn stat(path: &Path) -> Result<Map> {
+    let found = metadata(path)?;
+    let mut result = props! { "path": path.display().to_string(), "name": name_of(path), "exists": found.is_some() };
+    if let Some(metadata) = found {
+        let kinds =
+            [(metadata.is_file(), "file"), (metadata.is_dir(), "directory"), (metadata.is_symlink(), "symlink")];
+        result.extend(props! {
+            "kind": kinds.iter().find(|(is, _)| *is).map_or("other", |(_, kind)| kind),
+            "size": metadata.len(),
+            "mode": format!("{:04o}", metadata.mode() & 0o7777),
+            "modified": metadata.mtime(),
+        });
+    }
+    Ok(result)
+}

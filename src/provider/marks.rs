@@ -1,0 +1,55 @@
+//! Takes from values what a provider does not understand, and gives secret marks back to its results.
+
+use std::mem::take;
+
+use super::Capabilities;
+use crate::value::{Map, ReferenceId, Secrets, Value};
+
+pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
+    match value {
+        Value::Secret(_) => !accepted.secrets,
+        Value::Reference(_) => !accepted.references,
+        Value::Output(_) => !accepted.outputs,
+        _ => false,
+    }
+}
+
+/// Replaces each value of a kind that is not accepted with the nearest that is.
+pub(crate) fn lower(map: &mut Map, accepted: Capabilities) {
+    map.values_mut().for_each(|value| lower_value(value, accepted));
+}
+
+fn lower_value(value: &mut Value, accepted: Capabilities) {
+    while needs_lowering(value, accepted) {
+        *value = match take(value) {
+            Value::Secret(inner) => *inner,
+            Value::Output(output) => output.value,
+            Value::Reference(reference) => match reference.id {
+                ReferenceId::Known(id) => id.into(),
+                ReferenceId::Unknown => Value::Unknown,
+                ReferenceId::Component => reference.urn.as_str().into(),
+            },
+            other => other,
+        };
+    }
+    value.children_mut().for_each(|child| lower_value(child, accepted));
+}
+
+/// Marks what stands where `sent` had a secret, whatever the provider made of it.
+pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
+    for (key, sent) in sent {
+        match (sent, result.get_mut(key)) {
+            (Value::Map(sent), Some(Value::Map(result))) => mark_by_key(sent, result),
+            (sent, Some(result)) if sent.contains_secret() => result.conceal(),
+            _ => {}
+        }
+    }
+}
+
+/// Marks `result` wherever it has a key or a copy of a secret in `source`.
+pub(crate) fn restore_marks(source: &Map, result: &mut Map) {
+    let secrets = Secrets::default();
+    secrets.learn(source);
+    mark_by_key(source, result);
+    secrets.mark_copies(result);
+}

@@ -1,0 +1,277 @@
+//! What a provider is asked, and the smaller of its answers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::resource::{Resource, Urn};
+use crate::value::Map;
+
+/// For each property, the resources that it depends on.
+pub type Dependencies = BTreeMap<String, Vec<Urn>>;
+
+/// What a host says first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Handshake {
+    /// Where the host's engine server listens.
+    pub engine_address: String,
+    /// The plugin's own folder, unless the host did not start it.
+    pub plugin_dir: Option<PathBuf>,
+}
+
+/// What makes a generic provider into that of one package.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parameters {
+    /// Arguments, as a user would type them.
+    Args(Vec<String>),
+    /// A package, and the bytes that its schema or SDK carries.
+    Value(Package, Vec<u8>),
+}
+
+/// A package that a parameterized provider stands for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    /// The first part of its tokens.
+    pub name: String,
+    /// Its version.
+    pub version: Version,
+}
+
+/// A provider's configuration.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConfigureRequest {
+    /// The provider's own URN, whose type is `pulumi:providers:PACKAGE`.
+    pub urn: Urn,
+    /// The values, by bare key.
+    pub config: Map,
+}
+
+/// Inputs, or a configuration, to validate.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CheckRequest {
+    /// The resource.
+    pub urn: Urn,
+    /// What the last check returned. Empty for a new resource.
+    pub olds: Map,
+    /// What the user gave. May hold unknowns.
+    pub news: Map,
+    /// The source of any randomness in the answer, such as a generated name.
+    pub seed: Vec<u8>,
+}
+
+/// A resource, or a provider's configuration, to compare with new inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiffRequest {
+    /// The resource as it is.
+    pub resource: Resource,
+    /// The checked inputs. May hold unknowns.
+    pub news: Map,
+    /// Property paths to leave out of the comparison.
+    pub ignore_changes: Vec<String>,
+}
+
+/// A resource to make.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateRequest {
+    /// Its type and name.
+    pub urn: Urn,
+    /// The checked inputs. May hold unknowns in a preview only.
+    pub inputs: Map,
+    /// Only say what the outputs would be.
+    pub preview: bool,
+    /// How long the provider should keep trying.
+    pub timeout: Option<Duration>,
+}
+
+/// A resource to change in place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UpdateRequest {
+    /// The resource as it is.
+    pub resource: Resource,
+    /// The checked inputs. May hold unknowns in a preview only.
+    pub news: Map,
+    /// Property paths to leave as they are.
+    pub ignore_changes: Vec<String>,
+    /// Only say what the outputs would be.
+    pub preview: bool,
+    /// How long the provider should keep trying.
+    pub timeout: Option<Duration>,
+}
+
+/// A resource to remove.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeleteRequest {
+    /// The resource as it is.
+    pub resource: Resource,
+    /// How long the provider should keep trying.
+    pub timeout: Option<Duration>,
+}
+
+/// A function to run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InvokeRequest {
+    /// Its token, such as `fs:index:stat`.
+    pub token: String,
+    /// Its arguments.
+    pub args: Map,
+}
+
+/// One page of resources to name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListRequest {
+    /// Their type.
+    pub token: String,
+    /// A filter, whose meaning is the provider's.
+    pub query: Map,
+    /// The most to name over all pages. 0 is no limit.
+    pub limit: u32,
+    /// The most to name in this page. 0 leaves it to the provider.
+    pub page_size: u32,
+    /// What the page before ended with.
+    pub continuation: Option<String>,
+}
+
+/// One resource in a list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// The id to import it by.
+    pub id: String,
+    /// A name for people, if it has one.
+    pub name: String,
+}
+
+/// How a page of a list ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ListEnd {
+    /// It was the last.
+    Complete,
+    /// There are more, to be asked for with this continuation.
+    More(String),
+    /// The list depends on an unknown.
+    Unknown,
+}
+
+/// The program on whose behalf a method or component runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Deployment {
+    /// The organization's name.
+    pub organization: String,
+    /// The project's name.
+    pub project: String,
+    /// The stack's name.
+    pub stack: String,
+    /// The stack's configuration, by `namespace:key`. It travels as text, with a list of the secret keys.
+    pub config: Map,
+    /// Whether this is a preview.
+    pub dry_run: bool,
+    /// How many resources may be registered at once.
+    pub parallel: i32,
+    /// The address of the resource monitor to call back.
+    pub monitor: String,
+}
+
+/// A resource's method to run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CallRequest {
+    /// The method's token.
+    pub token: String,
+    /// Its arguments, with the resource under `__self__`.
+    pub args: Map,
+    /// What the arguments depend on.
+    pub dependencies: Dependencies,
+    /// Who is calling.
+    pub deployment: Deployment,
+}
+
+/// What a method returned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CallResult {
+    /// The results.
+    pub values: Map,
+    /// What they depend on.
+    pub dependencies: Dependencies,
+}
+
+/// A component to build.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConstructRequest {
+    /// Its type.
+    pub token: String,
+    /// Its name.
+    pub name: String,
+    /// Its inputs.
+    pub inputs: Map,
+    /// What they depend on.
+    pub dependencies: Dependencies,
+    /// Its resource options.
+    pub options: ComponentOptions,
+    /// Who is asking.
+    pub deployment: Deployment,
+}
+
+/// Pulumi's resource options, which mean here what they mean there.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[allow(missing_docs)]
+pub struct ComponentOptions {
+    pub parent: Option<Urn>,
+    pub depends_on: Vec<Urn>,
+    /// Provider references, by package.
+    pub providers: BTreeMap<String, String>,
+    pub protect: Option<bool>,
+    pub retain_on_delete: Option<bool>,
+    pub delete_before_replace: Option<bool>,
+    pub deleted_with: Option<Urn>,
+    pub ignore_changes: Vec<String>,
+    pub replace_on_changes: Vec<String>,
+    pub additional_secret_outputs: Vec<String>,
+    /// The create, update and delete timeouts, written like `5m`. An empty one is unset.
+    pub timeouts: Option<[String; 3]>,
+}
+
+/// A component that was built.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constructed {
+    /// The URN that the monitor gave it.
+    pub urn: Urn,
+    /// Its outputs.
+    pub state: Map,
+    /// What they depend on.
+    pub dependencies: Dependencies,
+}
+
+/// A request's property maps, for whoever treats all requests alike.
+pub(super) trait Request: Clone {
+    fn maps(&self) -> impl Iterator<Item = &Map>;
+    fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map>;
+}
+
+macro_rules! maps {
+    ($($request:ty: $($($field:ident).+),+;)*) => {$(
+        impl Request for $request {
+            fn maps(&self) -> impl Iterator<Item = &Map> {
+                [$(&self.$($field).+),+].into_iter()
+            }
+            fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
+                [$(&mut self.$($field).+),+].into_iter()
+            }
+        }
+    )*};
+}
+
+maps! {
+    ConfigureRequest: config;
+    CheckRequest: olds, news;
+    DiffRequest: resource.inputs, resource.outputs, news;
+    CreateRequest: inputs;
+    Resource: inputs, outputs;
+    ListRequest: query;
+    UpdateRequest: resource.inputs, resource.outputs, news;
+    DeleteRequest: resource.inputs, resource.outputs;
+    InvokeRequest: args;
+    CallRequest: args;
+    ConstructRequest: inputs;
+}

@@ -1,0 +1,171 @@
+//! The parts of provider messages that the client and the server both translate, each beside its inverse.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::codec;
+use crate::error::{Error, Problem, Result};
+use crate::provider::{Change, Changes, Dependencies, Diff, Package, PropertyDiff};
+use crate::resource::{Resource, Urn};
+use crate::rpc::pb::provider as pb;
+use crate::rpc::pb::provider::diff_response::DiffChanges;
+use crate::rpc::pb::provider::property_diff::Kind;
+use crate::value::{Map, Value};
+
+/// Pulumi has no place for a resource's private bytes, so they ride among its outputs.
+const PRIVATE: &str = "__private_bytes";
+
+/// Always present, because some providers never answer a request that lacks a Struct.
+pub(super) fn pack(map: &Map) -> Result<Option<Vec<u8>>> {
+    codec::encode(map).map(Some)
+}
+
+pub(super) fn unpack(bytes: &Option<Vec<u8>>) -> Result<Map> {
+    codec::decode(bytes.as_deref().unwrap_or_default())
+}
+
+pub(super) fn pack_state(resource: &Resource) -> Result<Option<Vec<u8>>> {
+    let mut bytes = codec::encode(&resource.outputs)?;
+    if !resource.private.is_empty() {
+        // Two encoded Structs, one after the other, are their union.
+        bytes.extend(codec::encode(&crate::props! { PRIVATE: BASE64_STANDARD.encode(&resource.private) })?);
+    }
+    Ok(Some(bytes))
+}
+
+pub(super) fn unpack_state(
+    urn: Urn,
+    id: String,
+    outputs: &Option<Vec<u8>>,
+    inputs: &Option<Vec<u8>>,
+) -> Result<Resource> {
+    let mut outputs = unpack(outputs)?;
+    let private = outputs.get(PRIVATE).and_then(|text| BASE64_STANDARD.decode(text.expose().as_str()?).ok());
+    if private.is_some() {
+        outputs.remove(PRIVATE);
+    }
+    Ok(Resource { urn, id, inputs: unpack(inputs)?, outputs, private: private.unwrap_or_default() })
+}
+
+/// Configuration as the text that older interfaces take: strings as they are, and the rest as JSON.
+pub(super) fn config_text(value: &Value) -> String {
+    value.expose().as_str().map_or_else(|| value.json().show_secrets(true).to_string(), String::from)
+}
+
+/// A stack's configuration, and the keys that are secret.
+pub(super) fn pack_config(config: &Map) -> (HashMap<String, String>, Vec<String>) {
+    let secret_keys = config.iter().filter(|(_, value)| value.contains_secret()).map(|(key, _)| key.clone());
+    (config.iter().map(|(key, value)| (key.clone(), config_text(value))).collect(), secret_keys.collect())
+}
+
+pub(super) fn unpack_config(config: HashMap<String, String>, secret_keys: &[String]) -> Map {
+    let mut config: Map = config.into_iter().map(|(key, text)| (key, text.into())).collect();
+    secret_keys.iter().for_each(|key| config.get_mut(key).into_iter().for_each(Value::conceal));
+    config
+}
+
+pub(super) fn seconds(timeout: Option<Duration>) -> f64 {
+    timeout.map_or(0.0, |timeout| timeout.as_secs_f64())
+}
+
+pub(super) fn timeout(seconds: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero())
+}
+
+pub(super) fn package(name: String, version: &str) -> Result<Package> {
+    let unreadable = || Error::Invalid(format!("the package {name:?} has the unreadable version {version:?}"));
+    Ok(Package { version: crate::plugin::parse_version(version).ok_or_else(unreadable)?, name })
+}
+
+pub(super) fn texts(urns: &[Urn]) -> Vec<String> {
+    urns.iter().map(Urn::to_string).collect()
+}
+
+pub(super) fn urns(texts: Vec<String>) -> Vec<Urn> {
+    texts.into_iter().map(Urn::verbatim).collect()
+}
+
+/// Four messages each have a type of their own for a list of URNs. `field` finds the list in one.
+pub(super) fn pack_dependencies<M: Default>(
+    all: &Dependencies,
+    field: fn(&mut M) -> &mut Vec<String>,
+) -> HashMap<String, M> {
+    let message = |urns| {
+        let mut message = M::default();
+        *field(&mut message) = texts(urns);
+        message
+    };
+    all.iter().map(|(key, urns)| (key.clone(), message(urns))).collect()
+}
+
+pub(super) fn unpack_dependencies<M>(all: HashMap<String, M>, field: fn(M) -> Vec<String>) -> Dependencies {
+    all.into_iter().map(|(key, message)| (key, urns(field(message)))).collect()
+}
+
+pub(super) fn pack_failures(problems: Vec<Problem>) -> Vec<pb::CheckFailure> {
+    let failure = |Problem { path, reason }| pb::CheckFailure { property: path, reason, ..Default::default() };
+    problems.into_iter().map(failure).collect()
+}
+
+/// A call can succeed on the wire and still refuse its inputs.
+pub(super) fn unpack_failures(failures: Vec<pb::CheckFailure>) -> Result<()> {
+    let properties: Vec<_> =
+        failures.into_iter().map(|each| Problem { path: each.property, reason: each.reason }).collect();
+    if properties.is_empty() { Ok(()) } else { Err(crate::Failure { properties, ..Default::default() }.into()) }
+}
+
+const KINDS: [(Kind, Change, bool); 6] = [
+    (Kind::ADD, Change::Add, false),
+    (Kind::ADD_REPLACE, Change::Add, true),
+    (Kind::DELETE, Change::Delete, false),
+    (Kind::DELETE_REPLACE, Change::Delete, true),
+    (Kind::UPDATE, Change::Update, false),
+    (Kind::UPDATE_REPLACE, Change::Update, true),
+];
+
+pub(super) fn pack_diff(diff: Diff) -> pb::DiffResponse {
+    let property = |diff: PropertyDiff| {
+        let kind = KINDS.iter().find(|(_, change, replace)| (*change, *replace) == (diff.change, diff.replace));
+        let kind = kind.map_or(Kind::UPDATE, |(kind, ..)| *kind).into();
+        pb::PropertyDiff { kind, input_diff: diff.against_inputs, ..Default::default() }
+    };
+    let changes = match diff.changes {
+        Changes::Unknown => DiffChanges::DIFF_UNKNOWN,
+        Changes::None => DiffChanges::DIFF_NONE,
+        Changes::Some => DiffChanges::DIFF_SOME,
+    };
+    pb::DiffResponse {
+        changes: changes.into(),
+        diffs: diff.changed,
+        replaces: diff.replaces,
+        stables: diff.stables,
+        delete_before_replace: diff.delete_before_replace,
+        has_detailed_diff: diff.detailed.is_some(),
+        detailed_diff: diff.detailed.into_iter().flatten().map(|(path, diff)| (path, property(diff))).collect(),
+        ..Default::default()
+    }
+}
+
+pub(super) fn unpack_diff(response: pb::DiffResponse) -> Diff {
+    let property = |diff: pb::PropertyDiff| {
+        let known = KINDS.iter().find(|(kind, ..)| diff.kind.enum_value() == Ok(*kind));
+        let (change, replace) = known.map_or((Change::Update, false), |(_, change, replace)| (*change, *replace));
+        PropertyDiff { change, replace, against_inputs: diff.input_diff }
+    };
+    let detailed = response.detailed_diff.into_iter().map(|(path, diff)| (path, property(diff)));
+    Diff {
+        changes: match response.changes.enum_value_or_default() {
+            DiffChanges::DIFF_UNKNOWN => Changes::Unknown,
+            DiffChanges::DIFF_NONE => Changes::None,
+            DiffChanges::DIFF_SOME => Changes::Some,
+        },
+        changed: response.diffs,
+        replaces: response.replaces,
+        stables: response.stables,
+        delete_before_replace: response.delete_before_replace,
+        detailed: response.has_detailed_diff.then(|| detailed.collect()),
+    }
+}

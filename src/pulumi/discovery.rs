@@ -1,0 +1,219 @@
+//! Finds Pulumi plugins on disk: in the given folders, on `PATH`, beside our executable, then in Pulumi's cache.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use semver::Version;
+
+use crate::error::{Error, Result};
+use crate::plugin::{Found, Kind, Location, PluginSpec, Via};
+use crate::process::Environment;
+
+pub(crate) struct Discovery {
+    /// Where relative paths start.
+    base: PathBuf,
+    plugin_dirs: Vec<PathBuf>,
+    /// `None` when ambient plugins are to be ignored.
+    search_path: Option<Vec<PathBuf>>,
+    beside_host: Option<PathBuf>,
+    cache: Option<PathBuf>,
+    /// A requested version is the least that will do, not the only one.
+    at_least: bool,
+}
+
+impl Discovery {
+    pub(crate) fn new(environment: &Environment, base: &Path, plugin_dirs: &[PathBuf]) -> Discovery {
+        // As in Go, a relative entry is skipped: it would run whatever the current folder happens to hold.
+        let search_path =
+            std::env::split_paths(environment.get("PATH").unwrap_or_default()).filter(|dir| dir.is_absolute());
+        let default_home = || Some(Path::new(environment.get("HOME")?).join(".pulumi"));
+        let home = environment.get("PULUMI_HOME").map(PathBuf::from).or_else(default_home);
+        let own_path = std::env::current_exe().and_then(fs::canonicalize).ok();
+        Discovery {
+            base: base.into(),
+            plugin_dirs: plugin_dirs.to_vec(),
+            search_path: (!environment.is_true("PULUMI_IGNORE_AMBIENT_PLUGINS")).then(|| search_path.collect()),
+            beside_host: own_path.and_then(|path| Some(path.parent()?.into())),
+            cache: home.map(|home| base.join(home).join("plugins")),
+            at_least: environment.get("PULUMI_ENABLE_LEGACY_PLUGIN_SEARCH").is_some(),
+        }
+    }
+
+    pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
+        self.base.join(path).components().collect()
+    }
+
+    /// The folders to look in, first to last.
+    fn places(&self, more_dirs: &[PathBuf]) -> Vec<(PathBuf, Via)> {
+        let given = self.plugin_dirs.iter().chain(more_dirs).map(|dir| self.absolute(dir));
+        let mut places: Vec<_> = given.map(|dir| (dir.clone(), Via::PluginDir(dir))).collect();
+        places.extend(self.search_path.iter().flatten().map(|dir| (dir.clone(), Via::SearchPath)));
+        places.extend(self.beside_host.clone().map(|dir| (dir, Via::BesideHost)));
+        places.extend(self.cache.clone().map(|dir| (dir, Via::Cache)));
+        places
+    }
+
+    /// Our executable may well be in a folder of ambient plugins, so ignoring those leaves only Pulumi's own there.
+    fn admits(&self, via: &Via, kind: Kind, name: &str) -> bool {
+        *via != Via::BesideHost || self.search_path.is_some() || is_bundled(kind, name)
+    }
+
+    pub(crate) fn find(&self, spec: &PluginSpec) -> Result<Found> {
+        if let Location::Path(path) = &spec.location {
+            return given(spec, &self.absolute(path));
+        }
+        let (file_name, mut searched) = (executable_name(spec.kind, &spec.name), Vec::new());
+        for (folder, via) in self.places(&spec.plugin_dirs) {
+            if !self.admits(&via, spec.kind, &spec.name) {
+                continue;
+            }
+            let path = Some(folder.join(&file_name)).filter(|path| via != Via::Cache && is_executable(path));
+            let loose = path.map(|path| found(spec.kind, &spec.name, None, path, &via));
+            let mut versioned = versioned(&folder, &via);
+            versioned.retain(|each| each.kind == spec.kind && each.name == spec.name);
+            let picked = self.pick(&versioned, spec.version.as_ref());
+            match if spec.version.is_some() { picked.or(loose) } else { loose.or(picked) } {
+                Some(found) => return Ok(found),
+                None => searched.push(describe_miss(&folder, &via, &file_name, &versioned)),
+            }
+        }
+        if self.search_path.is_none() {
+            searched.push("not PATH, because PULUMI_IGNORE_AMBIENT_PLUGINS is set".into());
+        }
+        Err(Error::NotFound { plugin: format!("the {} {spec} ({file_name})", spec.kind), searched })
+    }
+
+    /// An exact match, or else the highest, where any release beats any prerelease.
+    fn pick(&self, versioned: &[Found], wanted: Option<&Version>) -> Option<Found> {
+        let fits = |version: &Version| {
+            wanted
+                .map(|wanted| version.cmp_precedence(wanted))
+                .is_none_or(|order| order.is_eq() || (self.at_least && order.is_gt()))
+        };
+        let fitting =
+            versioned.iter().filter_map(|found| Some((found.version.as_ref().filter(|version| fits(version))?, found)));
+        fitting.max_by_key(|(version, _)| (version.pre.is_empty(), *version)).map(|(_, found)| found.clone())
+    }
+
+    /// Everything that is installed, in the order of the search.
+    pub(crate) fn all(&self) -> Vec<Found> {
+        let mut all: Vec<Found> = Vec::new();
+        for (folder, via) in self.places(&[]) {
+            let loose = if via == Via::Cache { Vec::new() } else { loose(&folder, &via) };
+            for each in loose.into_iter().chain(versioned(&folder, &via)) {
+                if self.admits(&via, each.kind, &each.name) && !all.iter().any(|earlier| earlier.path == each.path) {
+                    all.push(each);
+                }
+            }
+        }
+        all
+    }
+
+    /// A plugin from `PATH` may be stale, unless it is simply the one that came with us.
+    pub(crate) fn warning(&self, found: &Found) -> Option<String> {
+        let path = found.path.as_ref().filter(|_| found.via == Via::SearchPath)?;
+        let twin = self.beside_host.as_ref().and_then(|folder| folder.join(path.file_name()?).canonicalize().ok());
+        let ours = is_bundled(found.kind, &found.name) && twin.is_some() && twin == path.canonicalize().ok();
+        (!ours).then(|| format!("using {} from PATH, whatever its version", path.display()))
+    }
+}
+
+/// The plugins that Pulumi ships beside its own executable.
+fn is_bundled(kind: Kind, name: &str) -> bool {
+    match kind {
+        Kind::Provider => matches!(name, "pulumi-nodejs" | "pulumi-python"),
+        Kind::Language => matches!(name, "nodejs" | "python" | "go" | "dotnet" | "yaml" | "java"),
+        Kind::Analyzer => matches!(name, "policy" | "policy-python"),
+    }
+}
+
+fn executable_name(kind: Kind, name: &str) -> String {
+    format!("pulumi-{}-{name}", kind.word())
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+fn found(kind: Kind, name: &str, version: Option<Version>, path: PathBuf, via: &Via) -> Found {
+    Found { kind, name: name.into(), version, path: Some(path), via: via.clone() }
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The executables directly in a folder.
+fn loose(folder: &Path, via: &Via) -> Vec<Found> {
+    let plugin = |path: &PathBuf| {
+        // `pulumi-language-python-exec` and its like are a language host's helpers.
+        let (kind, name) =
+            Kind::of_executable(path).filter(|(kind, name)| *kind != Kind::Language || !name.ends_with("-exec"))?;
+        is_executable(path).then(|| found(kind, name, None, path.clone(), via))
+    };
+    entries(folder).iter().filter_map(plugin).collect()
+}
+
+/// The plugins in subfolders named `KIND-NAME-vVERSION`, in the places that may have that layout.
+fn versioned(folder: &Path, via: &Via) -> Vec<Found> {
+    let plugin = |subfolder: &PathBuf| {
+        let folder_name = subfolder.file_name()?.to_str()?;
+        let (kind, name, version) = parse_folder_name(folder_name)?;
+        let path = subfolder.join(executable_name(kind, name));
+        let half_installed = folder.join(format!("{folder_name}.partial")).exists();
+        (is_executable(&path) && !half_installed).then(|| found(kind, name, Some(version), path, via))
+    };
+    let laid_out = matches!(via, Via::PluginDir(_) | Via::Cache);
+    if laid_out { entries(folder).iter().filter_map(plugin).collect() } else { Vec::new() }
+}
+
+fn parse_folder_name(folder_name: &str) -> Option<(Kind, &str, Version)> {
+    if folder_name.rsplit_once(".tmp").is_some_and(|(_, digits)| digits.parse::<u64>().is_ok()) {
+        return None;
+    }
+    let (kind, rest) = Kind::split(folder_name)?;
+    rest.rmatch_indices("-v").find_map(|(at, _)| Some((kind, &rest[..at], rest[at + 2..].parse().ok()?)))
+}
+
+fn describe_miss(folder: &Path, via: &Via, file_name: &str, versioned: &[Found]) -> String {
+    let role = match via {
+        Via::PluginDir(_) => "a plugin folder",
+        Via::SearchPath => "on PATH",
+        Via::BesideHost => "beside this executable",
+        _ => "Pulumi's plugin cache",
+    };
+    let versions: Vec<_> = versioned.iter().filter_map(|each| Some(each.version.as_ref()?.to_string())).collect();
+    let note = if !versions.is_empty() {
+        format!("; it has only {}", versions.join(", "))
+    } else if *via != Via::Cache && folder.join(file_name).exists() {
+        format!("; its {file_name} is not an executable file")
+    } else if !folder.is_dir() && *via != Via::SearchPath {
+        "; there is no such folder".into()
+    } else {
+        String::new()
+    };
+    format!("{} ({role}{note})", folder.display())
+}
+
+/// An executable, or a folder that holds exactly one plugin.
+fn given(spec: &PluginSpec, path: &Path) -> Result<Found> {
+    if is_executable(path) {
+        return Ok(found(spec.kind, &spec.name, None, path.into(), &Via::Given));
+    }
+    let mut inside = loose(path, &Via::Given);
+    inside.retain(|each| each.kind == spec.kind);
+    let note = match (inside.as_slice(), path.is_dir(), path.exists()) {
+        ([only], ..) => return Ok(only.clone()),
+        ([_, _, ..], ..) => "it has several; name the executable".into(),
+        (_, true, _) => format!("it has no executable {}", executable_name(spec.kind, "NAME")),
+        (.., true) => "it is not executable".into(),
+        _ => "there is no such file".into(),
+    };
+    Err(Error::NotFound {
+        plugin: format!("the {} {spec}", spec.kind),
+        searched: vec![format!("{} ({note})", path.display())],
+    })
+}

@@ -1,0 +1,128 @@
+//! A resource as the host knows it, and its name.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Map, Secrets, Value};
+
+/// What there is to know about one real resource. Whoever holds it can read, update and delete that resource.
+#[derive(Clone, PartialEq)]
+pub struct Resource {
+    /// Its type and name.
+    pub urn: Urn,
+    /// The provider's id for it. Empty after a preview that could not tell.
+    pub id: String,
+    /// The inputs, as the provider's check returned them.
+    pub inputs: Map,
+    /// The state that the provider reported.
+    pub outputs: Map,
+    /// Bytes that only the provider understands. They go back to it with each call.
+    pub private: Vec<u8>,
+}
+
+impl Resource {
+    /// A resource with no inputs or private bytes. A provider may answer with this: the host fills in the inputs.
+    pub fn new(urn: impl Into<Urn>, id: impl Into<String>, outputs: Map) -> Resource {
+        Resource { urn: urn.into(), id: id.into(), inputs: Map::new(), outputs, private: Vec::new() }
+    }
+
+    /// The id as a value, marked secret if the provider built it from one of the resource's secrets.
+    pub fn id_value(&self) -> Value {
+        self.id_under(&Map::new())
+    }
+
+    /// Like [`id_value`](Resource::id_value), where the provider's configuration is known too.
+    pub(crate) fn id_under(&self, config: &Map) -> Value {
+        let secrets = Secrets::default();
+        [config, &self.inputs, &self.outputs].into_iter().for_each(|map| secrets.learn(map));
+        if secrets.is_in(&self.id) { Value::secret(&self.id) } else { Value::from(&self.id) }
+    }
+}
+
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resource")
+            .field("urn", &self.urn)
+            .field("id", &self.id_value())
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .field("private", &format_args!("[{} bytes]", self.private.len()))
+            .finish()
+    }
+}
+
+/// A resource's type and name: `urn:pulumi:STACK::PROJECT::TYPE::NAME`.
+///
+/// A bare type token converts into the URN of a resource called `resource`, so most callers never build one.
+///
+/// ```
+/// let urn = provhost::Urn::from("fs:index:File").with_name("notes");
+/// assert_eq!(urn.as_str(), "urn:pulumi:default::provhost::fs:index:File::notes");
+/// assert_eq!((urn.type_token(), urn.name()), ("fs:index:File", "notes"));
+/// ```
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Urn(String);
+
+const PREFIX: &str = "urn:pulumi:";
+
+impl Urn {
+    /// Builds a URN. The type of a child is its parent's, then `$`, then its own.
+    pub fn new(stack: &str, project: &str, type_chain: &str, name: &str) -> Urn {
+        Urn(format!("{PREFIX}{stack}::{project}::{type_chain}::{name}"))
+    }
+
+    /// Takes a peer's URN as it is. The parts that a malformed one lacks read as empty.
+    pub(crate) fn verbatim(text: impl Into<String>) -> Urn {
+        Urn(text.into())
+    }
+
+    /// The same URN with another name.
+    pub fn with_name(&self, name: &str) -> Urn {
+        Urn::new(self.part(0), self.part(1), self.part(2), name)
+    }
+
+    /// The resource's own type, without its parents'.
+    pub fn type_token(&self) -> &str {
+        self.part(2).rsplit('$').next().unwrap_or_default()
+    }
+
+    /// The resource's name, which may itself contain `::`.
+    pub fn name(&self) -> &str {
+        self.part(3)
+    }
+
+    /// The whole URN.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn part(&self, index: usize) -> &str {
+        self.0.strip_prefix(PREFIX).and_then(|parts| parts.splitn(4, "::").nth(index)).unwrap_or_default()
+    }
+}
+
+impl From<&str> for Urn {
+    fn from(text: &str) -> Urn {
+        if text.starts_with(PREFIX) { Urn::verbatim(text) } else { Urn::new("default", "provhost", text, "resource") }
+    }
+}
+
+impl From<&Urn> for Urn {
+    fn from(urn: &Urn) -> Urn {
+        urn.clone()
+    }
+}
+
+impl fmt::Display for Urn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl fmt::Debug for Urn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,85 @@
+//! What the code that serves a call can learn about that call.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+
+use crate::error::{Error, Origin, Result};
+use crate::event::{Event, Severity, Source};
+use crate::resource::Urn;
+use crate::rpc::Limits;
+use crate::sync::Signal;
+use crate::value::Secrets;
+
+/// One call's stop signal, deadline and log.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub(crate) stop: &'a Signal,
+    pub(crate) limits: Limits<'a>,
+    pub(crate) secrets: &'a Secrets,
+    pub(crate) urn: Option<&'a Urn>,
+    pub(crate) log: &'a (dyn Fn(Event) + Sync),
+}
+
+impl<'a> Context<'a> {
+    /// Whether the call has been asked to wind down.
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_fired()
+    }
+
+    /// A channel for crossbeam's `select!`. It carries nothing, and closes when the call is asked to wind down.
+    pub fn stopped(&self) -> &'a Receiver<Infallible> {
+        self.stop.channel()
+    }
+
+    /// When the caller stops waiting, if ever.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.limits.deadline
+    }
+
+    /// Gives [`Error::Stopped`] or [`Error::Timeout`] if the call should end. Use it only where nothing has
+    /// been changed yet; after that, return the resource, or [`Error::with_partial`].
+    pub fn check(&self) -> Result<()> {
+        if self.is_stopped() {
+            Err(Error::Stopped)
+        } else if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            Err(Error::Timeout { origin: Origin::default() })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Blocks for this long, or until [`check`](Context::check) would fail, and then checks.
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        let left = self.deadline().map_or(duration, |deadline| deadline.saturating_duration_since(Instant::now()));
+        self.stop.wait_for(duration.min(left));
+        self.check()
+    }
+
+    /// Sends a message, or a warning, to whoever hosts this code.
+    pub fn log(&self, severity: Severity, message: impl Into<String>) {
+        self.emit(Event::new(severity, message));
+    }
+
+    /// Sends a status line, which the next one replaces.
+    pub fn status(&self, message: impl Into<String>) {
+        self.emit(Event { ephemeral: true, ..Event::new(Severity::Info, message) });
+    }
+
+    fn emit(&self, event: Event) {
+        (self.log)(Event { source: Source::Log, urn: self.urn.cloned(), ..event });
+    }
+
+    /// The same call, now known to be about one resource.
+    pub(crate) fn about(&self, urn: &'a Urn) -> Context<'a> {
+        Context { urn: Some(urn), ..*self }
+    }
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("stopped", &self.is_stopped()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,141 @@
+//! Runs, and how they stop.
+//!
+//! One mutex, in [`gate`], holds a run's phase and the plugins that it has used. Stopping, finishing and
+//! admitting a call all take it, so they have one order. Channels only wake threads; they decide nothing.
+
+mod context;
+mod gate;
+mod inside;
+mod slot;
+mod watcher;
+
+use std::fmt;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+pub use context::Context;
+pub(crate) use gate::{Gate, Member};
+pub(crate) use inside::{HostId, Inside};
+pub(crate) use slot::Slot;
+pub(crate) use watcher::Patience;
+
+use crate::error::{Error, Result};
+
+/// A stretch of work that can be stopped as a whole. Every load and call belongs to one.
+///
+/// A stop reaches a whole plugin process, so a host has one run at a time, and threads share it by
+/// reference. Dropping a run finishes it.
+pub struct Run {
+    gate: Arc<Gate>,
+    /// Absent from the run that a callback is lent.
+    owner: Option<(Arc<Slot>, JoinHandle<Vec<Error>>)>,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// Nobody stopped it. No plugin was told to stop, and all stay loaded.
+    Completed,
+    /// It was stopped. Every living plugin that it used was told, and takes no more calls.
+    Stopped {
+        /// An error for each plugin that failed to answer when it was told.
+        unanswered: Vec<Error>,
+    },
+}
+
+/// Stops a run from any thread.
+#[derive(Clone)]
+pub struct Stopper(Arc<Gate>);
+
+impl Run {
+    /// A handle that stops this run.
+    pub fn stopper(&self) -> Stopper {
+        Stopper(self.gate.clone())
+    }
+
+    /// Whether the run has been stopped.
+    pub fn is_stopped(&self) -> bool {
+        self.gate.stopped.is_fired()
+    }
+
+    /// Ends the run. If it was stopped, this blocks until its plugins have answered or the grace period is over.
+    pub fn finish(mut self) -> Outcome {
+        self.end()
+    }
+
+    fn end(&mut self) -> Outcome {
+        let Some((slot, watcher)) = self.owner.take() else { return Outcome::Completed };
+        let stopped = self.gate.finish();
+        let unanswered = watcher.join().unwrap_or_default();
+        slot.release();
+        if stopped { Outcome::Stopped { unanswered } } else { Outcome::Completed }
+    }
+
+    pub(crate) fn gate(&self) -> &Arc<Gate> {
+        &self.gate
+    }
+
+    /// The same run, to be lent to a callback on another thread. Dropping it does nothing.
+    pub(crate) fn lend(gate: &Arc<Gate>) -> Run {
+        Run { gate: gate.clone(), owner: None }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+impl Outcome {
+    /// Whether the run was stopped.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self, Outcome::Stopped { .. })
+    }
+}
+
+impl Stopper {
+    /// Stops the run: nothing new starts, and its plugins are told to wind down. Never blocks.
+    ///
+    /// Returns true exactly when [`Run::finish`] returns [`Outcome::Stopped`], however often it is called.
+    pub fn stop(&self) -> bool {
+        self.0.stop()
+    }
+
+    /// Stops the run, and blocks until its plugins have been told and its calls have returned.
+    ///
+    /// From inside a call or callback of the same host it still stops the run, but gives
+    /// [`Error::WouldDeadlock`] instead of waiting.
+    pub fn stop_and_wait(&self) -> Result<bool> {
+        let stopped = self.stop();
+        if stopped && !self.0.is_over() && Inside::find(self.0.host).is_some() {
+            return Err(Error::WouldDeadlock("stop_and_wait"));
+        }
+        self.0.wait_until_over();
+        Ok(stopped)
+    }
+
+    /// Stops the run, cuts off every call and kills the plugins that it used. Never blocks.
+    ///
+    /// A resource that was being created may be lost. An attached plugin is only disconnected, and code in
+    /// this process only signalled. Returns what [`stop`](Stopper::stop) does.
+    pub fn kill(&self) -> bool {
+        let stopped = self.stop();
+        if stopped {
+            self.0.killed.fire();
+        }
+        stopped
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("stopped", &self.is_stopped()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Stopper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stopper").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,70 @@
+//! The two things that every thread here is built from: a name, and signals to wait on.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+/// Something that happens once and stays happened. Its channel carries nothing and closes at that moment,
+/// which wakes every `select!` on it, now and later.
+pub(crate) struct Signal {
+    fired: AtomicBool,
+    sender: Mutex<Option<Sender<Infallible>>>,
+    receiver: Receiver<Infallible>,
+}
+
+impl Default for Signal {
+    fn default() -> Signal {
+        let (sender, receiver) = crossbeam_channel::bounded(0);
+        Signal { fired: AtomicBool::new(false), sender: Mutex::new(Some(sender)), receiver }
+    }
+}
+
+impl Signal {
+    pub(crate) fn fire(&self) {
+        self.fired.store(true, Ordering::SeqCst);
+        self.sender.lock().take();
+    }
+
+    pub(crate) fn is_fired(&self) -> bool {
+        self.fired.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn channel(&self) -> &Receiver<Infallible> {
+        &self.receiver
+    }
+
+    pub(crate) fn wait(&self) {
+        let _ = self.receiver.recv();
+    }
+
+    /// Whether it fired in time.
+    pub(crate) fn wait_for(&self, timeout: Duration) -> bool {
+        let _ = self.receiver.recv_timeout(timeout);
+        self.is_fired()
+    }
+}
+
+/// The moment that a timeout ends. One of more than a year is none, since clocks overflow on it.
+pub(crate) fn deadline_in(timeout: Duration) -> Option<Instant> {
+    (timeout.as_secs() < 365 * 24 * 60 * 60).then(|| Instant::now() + timeout)
+}
+
+/// A channel that is ready at the deadline, or never.
+pub(crate) fn timer(deadline: Option<Instant>) -> Receiver<Instant> {
+    deadline.map_or_else(crossbeam_channel::never, crossbeam_channel::at)
+}
+
+pub(crate) fn builder(role: &str) -> thread::Builder {
+    thread::Builder::new().name(format!("ph-{role}"))
+}
+
+/// Starts a named thread, which the caller has to join.
+pub(crate) fn spawn<T: Send + 'static>(role: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
+    builder(role).spawn(work).map_err(|error| Error::io(format!("start the {role} thread"), &error))
+}

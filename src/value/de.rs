@@ -1,0 +1,264 @@
+//! Values out of serde formats, and serde types out of values.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+
+use super::tagged::{self, View};
+use super::{MAX_DEPTH, Map, Value, too_deep};
+use crate::error::{Error, Result};
+
+impl Value {
+    /// Converts into a serde type.
+    ///
+    /// A field of a plain type such as `String` gets a secret's content. A field that is a [`Value`] keeps
+    /// the mark. An error never quotes a secret.
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize)]
+    /// struct Login { user: String, password: provhost::Value }
+    ///
+    /// let value = provhost::Value::from(provhost::props! { "user": "ada", "password": provhost::Value::secret("x") });
+    /// let login: Login = value.to_serde()?;
+    /// assert!(login.user == "ada" && login.password.is_secret());
+    /// # Ok::<(), provhost::Error>(())
+    /// ```
+    pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        T::deserialize(Source::Value(self))
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+        Builder { literals: None, depth: 0 }.deserialize(deserializer)
+    }
+}
+
+/// Builds a value from what a format finds.
+#[derive(Clone, Copy)]
+pub(super) struct Builder<'a, 'text> {
+    /// The text of each number still to come, where the format would round it.
+    literals: Option<&'a RefCell<dyn Iterator<Item = &'text str> + 'a>>,
+    depth: usize,
+}
+
+impl<'a, 'text> Builder<'a, 'text> {
+    pub(super) fn with_literals(literals: &'a RefCell<dyn Iterator<Item = &'text str> + 'a>) -> Self {
+        Builder { literals: Some(literals), depth: 0 }
+    }
+
+    fn number<E: de::Error>(self, parsed: impl Into<Value>) -> Result<Value, E> {
+        match self.literals.and_then(|literals| literals.borrow_mut().next()) {
+            Some(literal) => literal.parse().map(Value::Number).map_err(E::custom),
+            None => Ok(parsed.into()),
+        }
+    }
+
+    fn inner<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth > MAX_DEPTH { Err(E::custom(too_deep())) } else { Ok(Builder { depth: self.depth + 1, ..self }) }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Builder<'_, '_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! numbers {
+    ($($method:ident: $source:ty),*) => {$(
+        fn $method<E: de::Error>(self, number: $source) -> Result<Value, E> {
+            self.number(number)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Builder<'_, '_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a property value")
+    }
+
+    numbers!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.deserialize(deserializer)
+    }
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(flag.into())
+    }
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(tagged::string(text.into()))
+    }
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let (inner, mut items) = (self.inner()?, Vec::new());
+        while let Some(item) = access.next_element_seed(inner)? {
+            items.push(item);
+        }
+        Ok(Value::List(items))
+    }
+    fn visit_map<A: de::MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let (inner, mut map) = (self.inner()?, Map::new());
+        while let Some(key) = access.next_key::<String>()? {
+            if map.contains_key(&key) {
+                return Err(de::Error::custom(format_args!("the key {key:?} appears twice")));
+            }
+            map.insert(key, access.next_value_seed(inner)?);
+        }
+        tagged::map(map).map_err(de::Error::custom)
+    }
+}
+
+impl de::Error for Error {
+    fn custom<T: fmt::Display>(message: T) -> Error {
+        Error::Invalid(message.to_string())
+    }
+}
+
+/// What serde reads from.
+enum Source<'a> {
+    Value(&'a Value),
+    /// A value that lies inside a secret, and so is one.
+    Hidden(&'a Value),
+    /// A key, or a field of a special value.
+    Part(View<'a>),
+}
+
+/// Makes the source of each member of a list or map.
+type Members<'a> = fn(&'a Value) -> Source<'a>;
+
+impl<'a> Source<'a> {
+    /// Reads for a type that has said what it wants, and so has no place for a wrapper.
+    fn typed<T>(self, read: impl FnOnce(View<'a>, Members<'a>) -> Result<T>) -> Result<T> {
+        match self {
+            Source::Value(Value::Secret(inner)) | Source::Hidden(Value::Secret(inner)) => {
+                Source::Hidden(inner).typed(read)
+            }
+            Source::Value(Value::Output(output)) => Source::Value(&output.value).typed(read),
+            Source::Hidden(Value::Output(output)) => Source::Hidden(&output.value).typed(read),
+            Source::Value(Value::Unknown) | Source::Hidden(Value::Unknown) => {
+                Err(Error::Invalid("a value is unknown where it is needed".into()))
+            }
+            Source::Value(value) => read(View::of(value), Source::Value),
+            Source::Hidden(value) => read(View::of(value), Source::Hidden)
+                .map_err(|_| Error::Invalid("a secret is not of the type that is expected of it".into())),
+            Source::Part(view) => read(view, Source::Value),
+        }
+    }
+}
+
+fn entries<'a>(
+    map: &'a Map,
+    member: Members<'a>,
+) -> MapDeserializer<'a, impl Iterator<Item = (Source<'a>, Source<'a>)>, Error> {
+    MapDeserializer::new(map.iter().map(move |(key, value)| (Source::Part(View::String(key)), member(value))))
+}
+
+fn visit<'a, V: Visitor<'a>>(view: View<'a>, member: Members<'a>, visitor: V) -> Result<V::Value> {
+    match view {
+        View::Null => visitor.visit_unit(),
+        View::Bool(flag) => visitor.visit_bool(flag),
+        View::Number(number) => match (number.as_i64(), number.as_u64(), number.as_f64()) {
+            (Some(integer), ..) => visitor.visit_i64(integer),
+            (_, Some(integer), _) => visitor.visit_u64(integer),
+            (.., Some(float)) => visitor.visit_f64(float),
+            (.., None) => {
+                let fields = [(tagged::SIGNATURE, tagged::DECIMAL.to_owned()), ("value", number.to_string())];
+                MapDeserializer::new(fields.into_iter()).deserialize_any(visitor)
+            }
+        },
+        View::String(text) => visitor.visit_borrowed_str(text),
+        View::List(items) => SeqDeserializer::new(items.iter().map(member)).deserialize_any(visitor),
+        View::Urns(urns) => SeqDeserializer::new(urns.iter().map(|urn| urn.as_str())).deserialize_any(visitor),
+        View::Map(map) => entries(map, member).deserialize_any(visitor),
+        View::Special(fields) => {
+            let fields = fields.into_iter().map(|(key, field)| (key, Source::Part(field)));
+            MapDeserializer::new(fields).deserialize_any(visitor)
+        }
+    }
+}
+
+macro_rules! typed {
+    ($($method:ident($($unused:ty),*))*) => {$(
+        fn $method<V: Visitor<'a>>(self, $(_: $unused,)* visitor: V) -> Result<V::Value> {
+            self.typed(|view, member| visit(view, member, visitor))
+        }
+    )*};
+}
+
+macro_rules! wide {
+    ($($method:ident => $visit:ident),*) => {$(
+        fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+            self.typed(|view, member| match view {
+                View::Number(number) => visitor.$visit(number.to_string().parse().map_err(<Error as de::Error>::custom)?),
+                other => visit(other, member, visitor),
+            })
+        }
+    )*};
+}
+
+impl<'a> Deserializer<'a> for Source<'a> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        let view = match self {
+            Source::Value(value) => View::of(value),
+            Source::Hidden(value) => View::secret(value),
+            Source::Part(view) => view,
+        };
+        visit(view, Source::Value, visitor)
+    }
+
+    typed! {
+        deserialize_bool() deserialize_f32() deserialize_f64() deserialize_char() deserialize_str()
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_string()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_identifier()
+        deserialize_bytes() deserialize_byte_buf() deserialize_unit() deserialize_seq() deserialize_map()
+        deserialize_unit_struct(&'static str) deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize)
+        deserialize_struct(&'static str, &'static [&'static str])
+    }
+    wide!(deserialize_i128 => visit_i128, deserialize_u128 => visit_u128);
+
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        match self {
+            Source::Value(value) | Source::Hidden(value) if *value.expose() == Value::Null => visitor.visit_none(),
+            Source::Part(View::Null) => visitor.visit_none(),
+            some => visitor.visit_some(some),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &'static [&'static str], visitor: V) -> Result<V::Value> {
+        self.typed(|view, member| match view {
+            View::String(variant) => visitor.visit_enum(variant.into_deserializer()),
+            View::Map(map) if map.len() == 1 => visitor.visit_enum(MapAccessDeserializer::new(entries(map, member))),
+            other => visit(other, member, visitor),
+        })
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_unit()
+    }
+}
+
+impl<'a> IntoDeserializer<'a, Error> for Source<'a> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}

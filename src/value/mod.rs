@@ -1,0 +1,273 @@
+//! The one value type that crosses every plugin boundary.
+//!
+//! `Debug` and `Display` never show a secret. `Serialize` does, inside Pulumi's secret wrapper, because
+//! what is serialized has to come back whole.
+
+mod de;
+mod json;
+mod number;
+mod secrets;
+mod ser;
+mod special;
+pub(crate) mod tagged;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use json::Json;
+pub use number::Number;
+pub(crate) use secrets::Secrets;
+pub(crate) use special::sha256_of;
+pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
+
+use crate::error::{Error, Result};
+
+/// How many maps, lists and wrappers (a secret is one) may lie inside each other.
+pub const MAX_DEPTH: usize = 100;
+
+/// Named properties, in the order of their names. [`props!`](crate::props) writes one.
+pub type Map = BTreeMap<String, Value>;
+
+/// A property value.
+///
+/// ```
+/// use provhost::{Value, props};
+///
+/// let login = Value::from(props! { "user": "ada", "password": Value::secret("hunter2") });
+/// assert_eq!(login.to_string(), r#"{"password":"[secret]","user":"ada"}"#);
+/// assert_eq!(login["password"].expose().as_str(), Some("hunter2"));
+/// ```
+#[derive(Clone, Default, PartialEq)]
+pub enum Value {
+    /// No value.
+    #[default]
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// A number of any width.
+    Number(Number),
+    /// Text.
+    String(String),
+    /// Values in order.
+    List(Vec<Value>),
+    /// Values by name.
+    Map(Map),
+    /// A value that must not be shown.
+    Secret(Box<Value>),
+    /// A value that a preview cannot know yet.
+    Unknown,
+    /// The contents of a file.
+    Asset(Box<Asset>),
+    /// The contents of many files.
+    Archive(Box<Archive>),
+    /// Another resource.
+    Reference(Box<Reference>),
+    /// A value together with the resources that it came from.
+    Output(Box<Output>),
+}
+
+/// Writes a [`Map`]. Each value is anything that converts into a [`Value`].
+///
+/// ```
+/// let inputs = provhost::props! { "length": 20, "tags": ["a", "b"], "keepers": provhost::props! {} };
+/// assert_eq!(inputs["length"].as_i64(), Some(20));
+/// ```
+#[macro_export]
+macro_rules! props {
+    ($($key:tt : $value:expr),* $(,)?) => {
+        $crate::Map::from([$((::std::string::String::from($key), $crate::Value::from($value))),*])
+    };
+}
+
+impl Value {
+    /// Marks a value as secret. One that is already marked stays as it is.
+    pub fn secret(value: impl Into<Value>) -> Value {
+        match value.into() {
+            secret @ Value::Secret(_) => secret,
+            plain => Value::Secret(Box::new(plain)),
+        }
+    }
+
+    /// Looks through the secret mark on this value, if any. Secrets deeper inside keep theirs.
+    pub fn expose(&self) -> &Value {
+        match self {
+            Value::Secret(inner) => inner.expose(),
+            other => other,
+        }
+    }
+
+    /// Whether this value itself is marked as secret.
+    pub fn is_secret(&self) -> bool {
+        matches!(self, Value::Secret(_))
+    }
+
+    /// Whether this value, or any inside it, is secret.
+    pub fn contains_secret(&self) -> bool {
+        self.any(&Value::is_secret)
+    }
+
+    /// Whether this value, or any inside it, is unknown.
+    pub fn contains_unknown(&self) -> bool {
+        self.any(&|value| matches!(value, Value::Unknown))
+    }
+
+    /// The text, if this is a string. A secret has to be [exposed](Value::expose) first.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Value::String(text) = self { Some(text) } else { None }
+    }
+
+    /// The boolean, if this is one.
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Value::Bool(flag) = self { Some(*flag) } else { None }
+    }
+
+    /// The number, if this is one and an `i64` holds it exactly.
+    pub fn as_i64(&self) -> Option<i64> {
+        if let Value::Number(number) = self { number.as_i64() } else { None }
+    }
+
+    /// The number, if this is one and an `f64` holds it exactly.
+    pub fn as_f64(&self) -> Option<f64> {
+        if let Value::Number(number) = self { number.as_f64() } else { None }
+    }
+
+    /// The items, if this is a list.
+    pub fn as_list(&self) -> Option<&[Value]> {
+        if let Value::List(items) = self { Some(items) } else { None }
+    }
+
+    /// The entries, if this is a map.
+    pub fn as_map(&self) -> Option<&Map> {
+        if let Value::Map(map) = self { Some(map) } else { None }
+    }
+
+    pub(crate) fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
+        test(self) || self.children().any(|child| child.any(test))
+    }
+
+    /// The values directly inside this one.
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Value> {
+        let (items, map): (&[Value], _) = match self {
+            Value::List(items) => (items, None),
+            Value::Map(map) => (&[], Some(map)),
+            Value::Secret(inner) => (std::slice::from_ref(inner), None),
+            Value::Output(output) => (std::slice::from_ref(&output.value), None),
+            Value::Archive(archive) => match &archive.source {
+                Some(ArchiveSource::Assets(map)) => (&[], Some(map)),
+                _ => (&[], None),
+            },
+            _ => (&[], None),
+        };
+        items.iter().chain(map.into_iter().flat_map(Map::values))
+    }
+
+    pub(crate) fn children_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let (items, map): (&mut [Value], _) = match self {
+            Value::List(items) => (items, None),
+            Value::Map(map) => (&mut [], Some(map)),
+            Value::Secret(inner) => (std::slice::from_mut(inner), None),
+            Value::Output(output) => (std::slice::from_mut(&mut output.value), None),
+            Value::Archive(archive) => match &mut archive.source {
+                Some(ArchiveSource::Assets(map)) => (&mut [], Some(map)),
+                _ => (&mut [], None),
+            },
+            _ => (&mut [], None),
+        };
+        items.iter_mut().chain(map.into_iter().flat_map(Map::values_mut))
+    }
+
+    /// Marks this value as secret where it stands.
+    pub(crate) fn conceal(&mut self) {
+        *self = Value::secret(std::mem::take(self));
+    }
+}
+
+/// Refuses a map that nests past [`MAX_DEPTH`], so that later walks over it cannot overflow the stack.
+pub(crate) fn check_depth(map: &Map) -> Result<()> {
+    fn fits(value: &Value, room: usize) -> bool {
+        // An archive is spelled as a map of members inside a wrapper.
+        let levels = if matches!(value, Value::Archive(_)) { 2 } else { 1 };
+        value.children().all(|child| room >= levels && fits(child, room - levels))
+    }
+    if map.values().all(|value| fits(value, MAX_DEPTH - 1)) { Ok(()) } else { Err(too_deep()) }
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep"))
+}
+
+/// A missing key, like a key of something that is no map, gives [`Value::Null`].
+impl std::ops::Index<&str> for Value {
+    type Output = Value;
+
+    fn index(&self, key: &str) -> &Value {
+        self.as_map().and_then(|map| map.get(key)).unwrap_or(&Value::Null)
+    }
+}
+
+/// A string shows as its text, a secret as `[secret]`, an unknown as `[unknown]`, and the rest as JSON.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::String(text) => f.pad(text),
+            Value::Secret(_) => f.pad(secrets::MASK),
+            Value::Unknown => f.pad(json::UNKNOWN),
+            other => other.json().fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::String(text) => text.fmt(f),
+            Value::List(items) => items.fmt(f),
+            Value::Map(map) => map.fmt(f),
+            Value::Asset(asset) => asset.fmt(f),
+            Value::Archive(archive) => archive.fmt(f),
+            Value::Reference(reference) => reference.fmt(f),
+            Value::Output(output) => output.fmt(f),
+            other => fmt::Display::fmt(other, f),
+        }
+    }
+}
+
+macro_rules! convert {
+    ($variant:ident: $($source:ty),*) => {$(
+        impl From<$source> for Value {
+            fn from(value: $source) -> Value {
+                Value::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+convert!(Bool: bool);
+convert!(Number: Number, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, usize);
+convert!(String: String, &str, &String);
+convert!(Map: Map);
+convert!(Asset: Asset);
+convert!(Archive: Archive);
+convert!(Reference: Reference);
+convert!(Output: Output);
+
+impl<T: Into<Value>> From<Vec<T>> for Value {
+    fn from(items: Vec<T>) -> Value {
+        Value::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+impl<T: Into<Value>, const N: usize> From<[T; N]> for Value {
+    fn from(items: [T; N]) -> Value {
+        Vec::from(items).into()
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Value {
+        value.map_or(Value::Null, Into::into)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,215 @@
+//! Values into serde formats, and serde types into values.
+
+use serde::ser::{self, Serialize, Serializer};
+
+use super::tagged::{self, View};
+use super::{Map, Number, Value};
+use crate::error::{Error, Result};
+
+impl Value {
+    /// Converts a serde type. Fields that are themselves [`Value`]s keep their secret marks.
+    pub fn from_serde<T: Serialize + ?Sized>(source: &T) -> Result<Value> {
+        source.serialize(ToValue)
+    }
+}
+
+/// Loses nothing, so **a secret is written as plain text** inside Pulumi's wrapper.
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        View::of(self).serialize(serializer)
+    }
+}
+
+impl Serialize for View<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            View::Null => serializer.serialize_unit(),
+            View::Bool(flag) => serializer.serialize_bool(*flag),
+            View::Number(number) => serialize_number(number, serializer),
+            View::String(text) => serializer.serialize_str(text),
+            View::List(items) => serializer.collect_seq(*items),
+            View::Urns(urns) => serializer.collect_seq(*urns),
+            View::Map(map) => serializer.collect_map(*map),
+            View::Special(fields) => serializer.collect_map(fields.iter().map(|(key, field)| (key, field))),
+        }
+    }
+}
+
+fn serialize_number<S: Serializer>(number: &Number, serializer: S) -> Result<S::Ok, S::Error> {
+    let (kind, text) = match (number.as_i64(), number.as_u64(), number.as_f64()) {
+        (Some(integer), ..) => return serializer.serialize_i64(integer),
+        (_, Some(integer), _) => return serializer.serialize_u64(integer),
+        (.., Some(float)) if float.is_finite() => return serializer.serialize_f64(float),
+        (.., Some(float)) => (tagged::FLOAT, format!("{:016x}", float.to_bits())),
+        (.., None) => (tagged::DECIMAL, number.to_string()),
+    };
+    View::special(kind, [Some(("value", View::String(&text)))]).serialize(serializer)
+}
+
+impl ser::Error for Error {
+    fn custom<T: std::fmt::Display>(message: T) -> Error {
+        Error::Invalid(message.to_string())
+    }
+}
+
+struct ToValue;
+
+/// A list or map under construction, and the enum variant that holds it, if any.
+struct Partial<T> {
+    members: T,
+    key: String,
+    variant: Option<&'static str>,
+}
+
+impl<T: Default> Partial<T> {
+    fn new(variant: Option<&'static str>) -> Result<Self> {
+        Ok(Partial { members: T::default(), key: String::new(), variant })
+    }
+}
+
+fn in_variant(variant: Option<&'static str>, value: Value) -> Result<Value> {
+    Ok(match variant {
+        Some(variant) => Value::Map(crate::props! { variant: value }),
+        None => value,
+    })
+}
+
+macro_rules! scalars {
+    ($($method:ident: $source:ty),*) => {$(
+        fn $method(self, value: $source) -> Result<Value> {
+            Ok(value.into())
+        }
+    )*};
+}
+
+impl Serializer for ToValue {
+    type Ok = Value;
+    type Error = Error;
+    type SerializeSeq = Partial<Vec<Value>>;
+    type SerializeTuple = Partial<Vec<Value>>;
+    type SerializeTupleStruct = Partial<Vec<Value>>;
+    type SerializeTupleVariant = Partial<Vec<Value>>;
+    type SerializeMap = Partial<Map>;
+    type SerializeStruct = Partial<Map>;
+    type SerializeStructVariant = Partial<Map>;
+
+    scalars!(serialize_bool: bool, serialize_f64: f64);
+    scalars!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64, serialize_i128: i128);
+    scalars!(serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64, serialize_u128: u128);
+
+    fn serialize_f32(self, value: f32) -> Result<Value> {
+        Ok(f64::from(value).into())
+    }
+    fn serialize_char(self, value: char) -> Result<Value> {
+        Ok(value.to_string().into())
+    }
+    fn serialize_str(self, value: &str) -> Result<Value> {
+        Ok(tagged::string(value.into()))
+    }
+    fn serialize_bytes(self, value: &[u8]) -> Result<Value> {
+        Ok(value.to_vec().into())
+    }
+    fn serialize_none(self) -> Result<Value> {
+        Ok(Value::Null)
+    }
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<Value> {
+        value.serialize(self)
+    }
+    fn serialize_unit(self) -> Result<Value> {
+        Ok(Value::Null)
+    }
+    fn serialize_unit_struct(self, _: &'static str) -> Result<Value> {
+        Ok(Value::Null)
+    }
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Result<Value> {
+        Ok(variant.into())
+    }
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Result<Value> {
+        value.serialize(self)
+    }
+    fn serialize_newtype_variant<T>(self, _: &'static str, _: u32, variant: &'static str, value: &T) -> Result<Value>
+    where
+        T: Serialize + ?Sized,
+    {
+        in_variant(Some(variant), value.serialize(self)?)
+    }
+    fn serialize_seq(self, _: Option<usize>) -> Result<Self::SerializeSeq> {
+        Partial::new(None)
+    }
+    fn serialize_tuple(self, _: usize) -> Result<Self::SerializeSeq> {
+        Partial::new(None)
+    }
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self::SerializeSeq> {
+        Partial::new(None)
+    }
+    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Self::SerializeSeq> {
+        Partial::new(Some(variant))
+    }
+    fn serialize_map(self, _: Option<usize>) -> Result<Partial<Map>> {
+        Partial::new(None)
+    }
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Partial<Map>> {
+        Partial::new(None)
+    }
+    fn serialize_struct_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Partial<Map>> {
+        Partial::new(Some(variant))
+    }
+}
+
+macro_rules! lists {
+    ($($kind:ident: $method:ident),*) => {$(
+        impl ser::$kind for Partial<Vec<Value>> {
+            type Ok = Value;
+            type Error = Error;
+
+            fn $method<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<()> {
+                self.members.push(item.serialize(ToValue)?);
+                Ok(())
+            }
+            fn end(self) -> Result<Value> {
+                in_variant(self.variant, Value::List(self.members))
+            }
+        }
+    )*};
+}
+
+lists!(SerializeSeq: serialize_element, SerializeTuple: serialize_element);
+lists!(SerializeTupleStruct: serialize_field, SerializeTupleVariant: serialize_field);
+
+impl ser::SerializeMap for Partial<Map> {
+    type Ok = Value;
+    type Error = Error;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
+        let Value::String(key) = key.serialize(ToValue)? else {
+            return Err(Error::Invalid("a map's keys must be strings".into()));
+        };
+        self.key = key;
+        Ok(())
+    }
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        self.members.insert(std::mem::take(&mut self.key), value.serialize(ToValue)?);
+        Ok(())
+    }
+    fn end(self) -> Result<Value> {
+        in_variant(self.variant, tagged::map(self.members)?)
+    }
+}
+
+macro_rules! structs {
+    ($($kind:ident),*) => {$(
+        impl ser::$kind for Partial<Map> {
+            type Ok = Value;
+            type Error = Error;
+
+            fn serialize_field<T: Serialize + ?Sized>(&mut self, key: &'static str, value: &T) -> Result<()> {
+                ser::SerializeMap::serialize_entry(self, key, value)
+            }
+            fn end(self) -> Result<Value> {
+                ser::SerializeMap::end(self)
+            }
+        }
+    )*};
+}
+
+structs!(SerializeStruct, SerializeStructVariant);

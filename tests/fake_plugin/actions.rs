@@ -1,0 +1,146 @@
+//! What a script can make the plugin do. In an argument, `%XX` stands for a byte, and `$NAME` at the start
+//! for the call's property of that name.
+
+use std::io::Write;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, io, process, thread};
+
+use grpcio::{CallOption, ChannelBuilder, Client, MethodType, RpcStatus};
+use parking_lot::{Condvar, Mutex};
+use protobuf::{EnumOrUnknown, Message};
+use serde_json::Value;
+
+use crate::pb::engine;
+
+/// How many Cancel calls have come.
+pub static CANCELS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+/// From Attach. Otherwise the address is the last argument.
+pub static ATTACHED_ENGINE: Mutex<Option<String>> = Mutex::new(None);
+
+/// The part of the script that applies to one call.
+pub struct Call {
+    stage: &'static str,
+    words: Vec<(String, Vec<u8>)>,
+}
+
+impl Call {
+    pub fn new(stage: &'static str, properties: &Value) -> Call {
+        let plain = |value: &Value| value["value"].as_str().or(value.as_str()).unwrap_or_default().to_owned();
+        let script = format!("{} {}", env::var("FAKE_SCRIPT").unwrap_or_default(), plain(&properties["do"]));
+        let words =
+            script.split_whitespace().filter_map(|word| word.strip_prefix(stage)?.strip_prefix(':')).map(|word| {
+                let (action, argument) = word.split_once('=').unwrap_or((word, ""));
+                let argument =
+                    argument.strip_prefix('$').map_or_else(|| unescape(argument), |key| plain(&properties[key]).into());
+                (action.to_owned(), argument)
+            });
+        Call { stage, words: words.collect() }
+    }
+
+    /// A word that shapes the answer. The last one counts.
+    pub fn option(&self, name: &str) -> Option<String> {
+        self.bytes(name).map(|bytes| String::from_utf8_lossy(&bytes).into())
+    }
+
+    pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
+        self.words.iter().rfind(|(action, _)| action == name).map(|(_, argument)| argument.clone())
+    }
+
+    /// Carries out the words that are deeds, in order.
+    pub fn perform(&mut self) -> io::Result<()> {
+        for (action, bytes) in &self.words {
+            let text = String::from_utf8_lossy(bytes);
+            let number = || text.parse::<usize>().expect("a number");
+            match action.as_str() {
+                "say" => writeln!(io::stderr(), "in {}", self.stage)?,
+                "out" => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())?,
+                "err" => io::stderr().write_all(bytes)?,
+                "err-json" => writeln!(io::stderr(), "{}", Value::from(&*text))?,
+                "long-line" => writeln!(io::stdout(), "{}", "x".repeat(number()))?,
+                "show-env" => writeln!(io::stderr(), "{text}={}", env::var(&*text).unwrap_or_default())?,
+                "sleep" => thread::sleep(Duration::from_millis(number() as u64)),
+                "hang" => forever(),
+                "exit" => process::exit(number() as i32),
+                "await-cancels" => CANCELS.1.wait_while(&mut CANCELS.0.lock(), |cancels| *cancels < number()),
+                "await-file" => {
+                    while !std::fs::exists(&*text)? {
+                        thread::sleep(Duration::from_millis(2));
+                    }
+                }
+                "ignore-sigint" => ignore_sigint(),
+                "child" => writeln!(io::stderr(), "child {}", Command::new("sleep").arg("600").spawn()?.id())?,
+                // It holds our output open from outside our process group.
+                "detach" => Command::new("setsid")
+                    .args(["sh", "-c", "echo detached $$ >&2; exec sleep 60"])
+                    .spawn()
+                    .map(drop)?,
+                "log" | "status" => log(bytes, action == "status"),
+                "set-root" => {
+                    let request = engine::SetRootResourceRequest { urn: text.into(), ..Default::default() };
+                    call_engine("/pulumirpc.Engine/SetRootResource", &request).expect("the engine answers");
+                }
+                "get-root" => {
+                    let reply =
+                        call_engine("/pulumirpc.Engine/GetRootResource", &engine::GetRootResourceRequest::new());
+                    let reply = engine::GetRootResourceResponse::parse_from_bytes(&reply.expect("the engine answers"))?;
+                    writeln!(io::stderr(), "root {}", reply.urn)?;
+                }
+                "health" => {
+                    let reply = call_engine("/grpc.health.v1.Health/Check", &engine::GetRootResourceRequest::new());
+                    writeln!(io::stderr(), "health {}", reply.map_or_else(|status| status.code().into(), |_| 0))?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn forever() -> ! {
+    loop {
+        thread::park();
+    }
+}
+
+fn ignore_sigint() {
+    // SAFETY: SIG_IGN is no function.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+}
+
+fn unescape(text: &str) -> Vec<u8> {
+    let mut parts = text.split('%');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        bytes.push(u8::from_str_radix(&part[..2], 16).expect("two hex digits"));
+        bytes.extend(part[2..].bytes());
+    }
+    bytes
+}
+
+fn log(message: &[u8], ephemeral: bool) {
+    let request = engine::LogRequest {
+        severity: EnumOrUnknown::new(if ephemeral { engine::LogSeverity::INFO } else { engine::LogSeverity::WARNING }),
+        message: message.into(),
+        urn: "urn:pulumi:s::p::fake:index:Thing::logged".into(),
+        stream_id: 7,
+        ephemeral,
+        ..Default::default()
+    };
+    call_engine("/pulumirpc.Engine/Log", &request).expect("the engine answers");
+}
+
+fn call_engine(name: &'static str, request: &impl Message) -> Result<Vec<u8>, RpcStatus> {
+    let address = ATTACHED_ENGINE.lock().clone().or_else(|| env::args().next_back()).expect("an engine address");
+    // With the default settings, so that it would use a proxy as real plugins do.
+    let client = Client::new(ChannelBuilder::new(crate::ENVIRONMENT.clone()).connect(&address));
+    let reply = client.unary_call(
+        &crate::method(MethodType::Unary, name),
+        &request.write_to_bytes().expect("bytes"),
+        CallOption::default(),
+    );
+    reply.map_err(|error| match error {
+        grpcio::Error::RpcFailure(status) => status,
+        other => panic!("{other}"),
+    })
+}

@@ -1,0 +1,81 @@
+//! Items and input files, as people really write them.
+
+use serde_json::json;
+
+use crate::protocol::{SECRET, SIGNATURE};
+use crate::support::*;
+
+fn echo(lab: &Lab, name: &str, text: impl AsRef<[u8]>) -> Ran {
+    lab.write(name, text);
+    lab.cli(&format!("invoke fake:index:echo --input {name}"))
+}
+
+#[test]
+fn items_are_text_unless_they_say_json_and_override_the_file() {
+    let lab = Lab::with("Configure:accept=secrets");
+    let mut command =
+        lab.command(r#"invoke fake:index:echo a=1 b:=1.0 c=x=y:=z d:={"e":[null]} f= --secret g:=2 --input -"#);
+    let ran = Running::start(&mut command, "a: file\nkept: true").finish();
+    assert_eq!(
+        ran.json(),
+        json!({"a": "1", "b": 1, "c": "x=y:=z", "d": {"e": [null]}, "f": "", "g": "[secret]", "kept": true})
+    );
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let lab = Lab::with("Configure:accept=secrets");
+    let yaml = "# a comment\n\ncountry: NO\nsize: 10 # another\ntext: |\n  one\n  two\nkey:\n  fn::secret: hunter2\n";
+    let wrapped = format!(
+        "\n{{\"country\": \"NO\",\n\"size\": 1e1, \"text\": \"one\\ntwo\\n\", \"key\": {{\"{SIGNATURE}\": \"{SECRET}\", \"value\": 1}}}}\n"
+    );
+    for (name, text) in [("in.yaml", yaml), ("in", yaml), ("in.json", &wrapped), ("in.txt", &wrapped)] {
+        for saved in [text.to_owned(), text.replace('\n', "\r\n"), format!("\u{FEFF}{text}"), format!("{text}\n\n")] {
+            assert_eq!(
+                echo(&lab, name, &saved).json(),
+                json!({"country": "NO", "size": 10, "text": "one\ntwo\n", "key": "[secret]"}),
+                "{saved:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values() {
+    let lab = Lab::with("");
+    let (deep_json, deep_yaml) = (format!("{{\"a\": {}", "[".repeat(100_000)), format!("a: {}", "[".repeat(100_000)));
+    let cases: [(&str, &[u8], &str); 11] = [
+        ("in.yaml", b"a: hunter2\nmode: 0644", "line 2 has a number that starts with 0"),
+        ("in.yaml", b"a: 123456789012345678901234567890", "would be rounded"),
+        ("in.yaml", b"a: hunter2\na: 2", "not YAML"),
+        ("in.yaml", b"a: [hunter2\nb: 2", "line"),
+        ("in.yaml", b"a: 1\n---\nb: 2", "not YAML"),
+        ("in.yaml", b"- hunter2", "no map"),
+        ("in.yaml", b"# nothing\n", "empty"),
+        ("in.yaml", b"\xFF\xFEa\0:\0", "UTF-8"),
+        ("in", b"{ // note\n\"a\": \"hunter2\"}", "not JSON"),
+        ("in.json", deep_json.as_bytes(), "100 levels"),
+        ("in.yaml", deep_yaml.as_bytes(), "not YAML"),
+    ];
+    for (name, text, reason) in cases {
+        assert_lacks(&echo(&lab, name, text).fails(2, &[name, reason]).stderr, "hunter2");
+    }
+    echo(&lab, "in.json", r#"{"a": 1, "a": 2}"#).fails(2, &["\"a\" appears twice"]);
+    echo(&lab, "in.json", r#"{"a": 123456789012345678901234567890}"#).fails(1, &["would round"]);
+}
+
+#[test]
+fn a_file_takes_the_place_of_the_stored_inputs_and_unset_removes_one() {
+    let lab = Lab::with("");
+    lab.cli(r#"create fake:index:Thing a=1 b=2 db:={"password":{"fn::secret":"old"}} --state r.json"#).succeeds();
+    assert_eq!(
+        lab.cli("update --unset a --state r.json").json()["outputs"],
+        json!({"b": "2", "db": {"password": "[secret]"}})
+    );
+    lab.cli("update --unset a --state r.json").fails(2, &["no input \"a\""]);
+    lab.write("in.yaml", "db: {password: new, user: ada}");
+    assert_eq!(
+        lab.cli("update --input in.yaml --state r.json").json()["outputs"],
+        json!({"db": {"password": "[secret]", "user": "ada"}})
+    );
+}

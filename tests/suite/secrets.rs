@@ -1,0 +1,105 @@
+//! A secret keeps its mark, and shows nowhere.
+
+use provhost::{Value, props};
+use serde_json::json;
+
+use crate::protocol::{SECRET, SIGNATURE};
+use crate::support::*;
+
+#[test]
+fn a_provider_that_accepts_no_secrets_gets_them_plain_and_its_copies_are_marked() {
+    let lab = Lab::with("");
+    let (_host, run, provider) = lab.start();
+    let inputs = props! {
+        "do": "Create:copy=password Create:id=id-hunter2", "password": Value::secret("hunter2"), "open": "plain",
+        "nested": props! { "flag": Value::secret(true), "open": 1 },
+    };
+    let resource = provider.create(&run, THING, inputs.clone()).unwrap();
+    let sent = &lab.calls("Create")[0]["properties"];
+    assert_eq!((&sent["password"], &sent["nested"]["flag"]), (&json!("hunter2"), &json!(true)));
+
+    assert_eq!(resource.outputs["copy"], props! { "inside": [Value::secret("<hunter2>")] }.into());
+    for key in ["password", "open", "nested"] {
+        assert_eq!((&resource.outputs[key], &resource.inputs[key]), (&inputs[key], &inputs[key]));
+    }
+    assert!(resource.id_value().is_secret());
+    assert_lacks(format!("{resource:#?}"), "hunter2");
+    assert_eq!(provider.read(&run, &resource).unwrap().as_ref(), Some(&resource));
+
+    let partial = provider
+        .create(&run, THING, props! { "do": "Create:fail=2 Create:partial", "key": Value::secret("other-one") })
+        .unwrap_err();
+    assert!(partial.partial().unwrap().outputs["key"].is_secret());
+    assert_lacks(format!("{partial:?}"), "other-one");
+
+    let result = provider.invoke(&run, ECHO, props! { "key": Value::secret("k"), "derived": 1 }).unwrap();
+    assert!(result.values().all(Value::is_secret), "any result may come from the secret");
+}
+
+#[test]
+fn a_provider_that_accepts_secrets_and_drops_the_mark_is_caught_too() {
+    let lab = Lab::with("Configure:accept=secrets");
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    let provider = host.provider(&run, "fake", props! { "token": Value::secret("from-config") }).unwrap();
+    let script = r#"Invoke:with={"a":"is%20hunter2","b":"from-config","c":{"hunter2":1},"d":"fine"}"#;
+    let result = provider
+        .invoke(&run, ECHO, props! { "do": Value::secret(script), "password": Value::secret("hunter2") })
+        .unwrap();
+    assert_eq!(lab.calls("Invoke")[0]["properties"]["password"], json!({SIGNATURE: SECRET, "value": "hunter2"}));
+    assert_eq!(["a", "b", "c", "d"].map(|key| result[key].is_secret()), [true, true, true, false]);
+}
+
+#[test]
+fn a_secret_that_a_plugin_prints_is_masked_everywhere() {
+    let lab = Lab::with("");
+    let (host, run, provider) = lab.start();
+    let args = |script: &str| props! { "do": script, "key": Value::secret("s3cr\"et\nsecond-line"), "on": Value::secret(true), "pin": Value::secret("ab") };
+    let script = "Invoke:err=$key Invoke:err=%0atrue%20ab%0a Invoke:err-json=$key Invoke:log=$key Invoke:fail=2 Invoke:message=$key";
+    let failed = provider.invoke(&run, ECHO, args(script)).unwrap_err();
+    let crashed = provider.invoke(&run, ECHO, args("Invoke:err=sec%1b[1mond-line Invoke:exit=1")).unwrap_err();
+    host.close().unwrap();
+
+    assert_eq!(failed.to_string(), "Invoke on fake failed: [secret]\n[secret]");
+    let mut messages = lab.messages();
+    messages.sort();
+    assert_eq!(messages, ["\"[secret]\"", "[secret]", "[secret]", "[secret]", "[secret]\n[secret]", "true ab"]);
+    let everything = format!("{failed:?} {crashed} {crashed:?} {}", host.mask("s3cr\"et"));
+    ["s3cr", "second-line"].into_iter().for_each(|part| assert_lacks(&everything, part));
+}
+
+#[test]
+fn a_secret_that_a_plugin_made_is_masked_from_then_on() {
+    let lab = Lab::with(&format!(
+        r#"Create:with={{"made":{{"{SIGNATURE}":"{SECRET}","value":"generated"}}}} Invoke:err=it%20is%20generated%0a"#
+    ));
+    let (_host, run, provider) = lab.start();
+    assert_eq!(provider.create(&run, THING, props! {}).unwrap().outputs["made"], Value::secret("generated"));
+    provider.invoke(&run, ECHO, props! {}).unwrap();
+    assert_eq!(lab.heard("it is "), "[secret]");
+}
+
+#[test]
+fn the_command_shows_a_secret_only_when_asked_and_never_in_its_log() {
+    let lab = Lab::with("boot:show-env=PULUMI_CONFIG Create:err=$key Create:log=$key Create:id=$key");
+    let ran = lab.cli_with(
+        ("RUST_LOG", "trace"),
+        "-v create fake:index:Thing --secret key=hunter2 --secret-config token=sesame --state r.json",
+    );
+    assert_eq!(ran.json(), json!({"id": "[secret]", "outputs": {"key": "[secret]"}}));
+    assert_has(&ran.stderr, &["WARN", "provhost", "[secret]"]);
+    ["hunter2", "sesame"].into_iter().for_each(|secret| assert_lacks(format!("{ran:?}"), secret));
+    assert_eq!(
+        lab.cli("read --state r.json --show-secrets").json(),
+        json!({"id": "hunter2", "outputs": {"key": "hunter2"}})
+    );
+    assert_eq!(
+        lab.cli("update key=changed --state r.json").json()["outputs"]["key"],
+        "[secret]",
+        "what was secret stays so"
+    );
+
+    for words in ["--secret hunter2", "--secret key:=hunter2", "--secret-config =hunter2"] {
+        assert_lacks(&lab.cli(&format!("invoke fake:index:echo {words}")).fails(2, &[]).stderr, "hunter2");
+    }
+}
