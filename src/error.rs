@@ -202,6 +202,11 @@ pub(crate) fn contain<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+/// Runs code that we did not write, where there is nobody to tell of its panic but the panic hook.
+pub(crate) fn survive(code: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(code));
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Error {
         Error::Failed(Box::new(failure))

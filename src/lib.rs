@@ -60,3 +60,7 @@ pub use resource::{Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;
 pub use value::{Map, Value};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

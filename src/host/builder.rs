@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::launch::{Catalog, Factory, Vet};
 use super::{Core, Host};
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, survive};
 use crate::event::{Event, Events};
 use crate::plugin::{Loader, PluginInfo, Timeouts};
 use crate::process::Environment;
@@ -165,7 +165,7 @@ impl HostBuilder {
             if let Some(listener) = &listener {
                 let _inside = Inside::call(slot.host);
                 // A panic here must not end the thread that drains a plugin's output.
-                let _ = contain(|| Ok::<_, Error>(slot.lend()).map(|run| listener(event, run.as_ref())));
+                survive(|| listener(event, slot.lend().as_ref()));
             }
         }));
         let engine = Engine::start(events.clone())?;

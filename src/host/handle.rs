@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use semver::Version;
 
 use super::claims::{Claims, Setting};
 use super::{Config, Protocol};
@@ -29,6 +30,8 @@ pub struct ProviderHandle {
 struct Shared {
     plugin: Arc<Plugin>,
     working_dir: PathBuf,
+    /// The version that was asked for, which Pulumi counts as configuration. A package's takes its place.
+    wanted: Option<Version>,
     claims: Arc<Claims>,
     package: Mutex<Option<Package>>,
 }
@@ -40,8 +43,13 @@ pub(crate) struct Plan {
 }
 
 impl ProviderHandle {
-    pub(super) fn new(plugin: Arc<Plugin>, working_dir: PathBuf, claims: Arc<Claims>) -> ProviderHandle {
-        let shared = Arc::new(Shared { plugin, working_dir, claims, package: Mutex::new(None) });
+    pub(super) fn new(
+        plugin: Arc<Plugin>,
+        working_dir: PathBuf,
+        wanted: Option<Version>,
+        claims: Arc<Claims>,
+    ) -> ProviderHandle {
+        let shared = Arc::new(Shared { plugin, working_dir, wanted, claims, package: Mutex::new(None) });
         ProviderHandle { shared, timeout: Duration::MAX }
     }
 
@@ -184,12 +192,12 @@ impl ProviderHandle {
     }
 
     fn check_config(&self, run: &Run, config: &Map) -> Result<Map> {
-        self.protocol(run).check_config(&CheckRequest {
-            urn: self.own_urn(),
-            olds: Map::new(),
-            news: config.clone(),
-            seed: seed()?,
-        })
+        let mut news = config.clone();
+        let package = self.shared.package.lock().clone();
+        if let Some(version) = package.map(|package| package.version).or_else(|| self.shared.wanted.clone()) {
+            news.entry("version".into()).or_insert_with(|| version.to_string().into());
+        }
+        self.protocol(run).check_config(&CheckRequest { urn: self.own_urn(), olds: Map::new(), news, seed: seed()? })
     }
 
     /// The keys whose change would leave the provider's resources behind, as that of a region does.

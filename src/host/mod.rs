@@ -104,7 +104,7 @@ impl Host {
         self.core.events.secrets.learn(config);
         let launch = launch::prepare(&self.core, run, spec.clone(), config.clone());
         let plugin = self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0)?;
-        Ok(ProviderHandle::new(plugin, self.core.catalog.working_dir(&spec), self.core.claims.clone()))
+        Ok(ProviderHandle::new(plugin, self.core.catalog.working_dir(&spec), spec.version, self.core.claims.clone()))
     }
 
     /// Starts those of the plugins that are of one of these kinds, all at once, and reports every failure.

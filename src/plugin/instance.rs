@@ -12,7 +12,7 @@ use super::loader::Mail;
 use super::spec::PluginInfo;
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
-use crate::error::{Error, Origin, Result, contain};
+use crate::error::{Error, Origin, Result, contain, survive};
 use crate::event::{Event, Events};
 use crate::rpc::Limits;
 use crate::run::{Context, HostId, Inside, Member, Run};
@@ -218,7 +218,7 @@ impl Plugin {
         let (service, busy) = (state.service.take(), state.calls > 0);
         drop(state);
         // This may run an embedder's `Drop`.
-        let _ = contain(|| Ok::<_, Error>(service).map(drop));
+        survive(|| drop(service));
         self.gone.fire();
         busy
     }

@@ -109,7 +109,7 @@ impl Provider for Adapter {
             return Ok(());
         }
         match self.provider.configure(cx, &exchange.request) {
-            Err(Error::Unimplemented { .. }) if request.config.is_empty() => {}
+            Err(Error::Unimplemented { .. }) if request.config.keys().all(|key| key == "version") => {}
             answer => answer?,
         }
         self.negotiated.store(true, SeqCst);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Capabilities, lower};
+use super::marks::unmarked;
 use crate::value::{Map, Value};
 
 /// A provider's comparison of a resource with new inputs.
@@ -60,14 +60,8 @@ impl Diff {
     /// Compares two sets of inputs. An unknown counts as a change, a secret mark alone does not, and null
     /// is the same as absent.
     pub fn of_inputs(olds: &Map, news: &Map) -> Diff {
-        let plain = |map: &Map| {
-            let mut map = map.clone();
-            lower(&mut map, Capabilities { references: true, ..Capabilities::default() });
-            map
-        };
-        let (olds, news) = (plain(olds), plain(news));
         let differs = |key: &&String| {
-            let [old, new] = [&olds, &news].map(|map| map.get(*key).unwrap_or(&Value::Null));
+            let [old, new] = [olds, news].map(|map| map.get(*key).map_or(Value::Null, unmarked));
             old != new || new.contains_unknown()
         };
         let changed: BTreeSet<&String> = olds.keys().chain(news.keys()).filter(differs).collect();

@@ -35,11 +35,19 @@ fn lower_value(value: &mut Value, accepted: Capabilities) {
     value.children_mut().for_each(|child| lower_value(child, accepted));
 }
 
+pub(super) fn unmarked(value: &Value) -> Value {
+    let mut plain = value.clone();
+    lower_value(&mut plain, Capabilities { references: true, ..Capabilities::default() });
+    plain
+}
+
 /// Marks what stands where `sent` had a secret, whatever the provider made of it.
 pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
     for (key, sent) in sent {
         match (sent, result.get_mut(key)) {
             (Value::Map(sent), Some(Value::Map(result))) => mark_by_key(sent, result),
+            // An exact echo gets the very marks that it had, or they would spread with every read.
+            (sent, Some(result)) if sent.contains_secret() && unmarked(sent) == *result => result.clone_from(sent),
             (sent, Some(result)) if sent.contains_secret() => result.conceal(),
             _ => {}
         }

@@ -22,8 +22,6 @@ use crate::value::Map;
 
 pub(super) struct RemoteProvider {
     client: Client,
-    /// The version that was asked for, which Pulumi passes on as configuration.
-    wanted: Option<Version>,
     /// From Handshake if the provider has it, and else from Configure.
     capabilities: RwLock<Option<Capabilities>>,
 }
@@ -47,8 +45,8 @@ pub(super) fn attach(client: &Client, cx: &Context, engine_address: &str) -> Res
 }
 
 impl RemoteProvider {
-    pub(super) fn new(client: Client, wanted: Option<Version>) -> RemoteProvider {
-        RemoteProvider { client, wanted, capabilities: RwLock::new(None) }
+    pub(super) fn new(client: Client) -> RemoteProvider {
+        RemoteProvider { client, capabilities: RwLock::new(None) }
     }
 
     fn call<Q: Message, R: Unpin>(&self, cx: &Context, method: &Method<Q, R>, request: Q) -> Result<R> {
@@ -184,15 +182,11 @@ impl Provider for RemoteProvider {
         let (urn, type_, name) = names(&request.urn);
         let package = type_.rsplit(':').next().unwrap_or_default();
         let variables = request.config.iter().filter(|(key, _)| *key != "version");
-        let mut args = request.config.clone();
-        if let Some(version) = &self.wanted {
-            args.entry("version".into()).or_insert_with(|| version.to_string().into());
-        }
         let request = pb::ConfigureRequest {
             variables: variables
                 .map(|(key, value)| (format!("{package}:config:{key}"), convert::config_text(value)))
                 .collect(),
-            args: pack(&args)?,
+            args: pack(&request.config)?,
             accept_secrets: true,
             accept_resources: true,
             sends_old_inputs: true,

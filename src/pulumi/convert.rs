@@ -155,6 +155,8 @@ pub(super) fn unpack_diff(response: pb::DiffResponse) -> Diff {
         let (change, replace) = known.map_or((Change::Update, false), |(_, change, replace)| (*change, *replace));
         PropertyDiff { change, replace, against_inputs: diff.input_diff }
     };
+    // The Go SDK sends the detail without setting the flag.
+    let has_detail = response.has_detailed_diff || !response.detailed_diff.is_empty();
     let detailed = response.detailed_diff.into_iter().map(|(path, diff)| (path, property(diff)));
     Diff {
         changes: match response.changes.enum_value_or_default() {
@@ -166,6 +168,6 @@ pub(super) fn unpack_diff(response: pb::DiffResponse) -> Diff {
         replaces: response.replaces,
         stables: response.stables,
         delete_before_replace: response.delete_before_replace,
-        detailed: response.has_detailed_diff.then(|| detailed.collect()),
+        detailed: has_detail.then(|| detailed.collect()),
     }
 }

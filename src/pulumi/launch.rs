@@ -80,7 +80,7 @@ impl Launcher<'_> {
         plugin_dir: Option<&Path>,
         after_handshake: impl FnOnce(&Client) -> Result<()>,
     ) -> Result<Greeted> {
-        let provider = Adapter::new(Box::new(RemoteProvider::new(client.clone(), self.spec.version.clone())));
+        let provider = Adapter::new(Box::new(RemoteProvider::new(client.clone())));
         let handshake =
             Handshake { engine_address: self.engine_address.into(), plugin_dir: plugin_dir.map(Into::into) };
         greet(startup, provider, &handshake, || after_handshake(&client))

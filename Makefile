@@ -1,0 +1,62 @@
+# grpcio's C++ core takes about ten minutes to build. With a conda tool on PATH, these targets link
+# conda-forge's build of it instead. `make GRPC=source ...` builds it regardless, as plain `cargo` does.
+
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/provhost
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+GRPC ?= $(if $(CONDA),prebuilt,source)
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+conda_create = "$(CONDA)" create --yes --quiet --override-channels --channel conda-forge --prefix
+
+ifeq ($(GRPC),prebuilt)
+  # grpcio 0.13 is written against exactly this version.
+  CORE := $(CACHE)/libgrpc-1.56.2
+  TARGET := $(TARGET)/prebuilt
+  export GRPCIO_SYS_USE_PKG_CONFIG := 1
+  export PKG_CONFIG := $(CORE)/bin/pkg-config
+  export PKG_CONFIG_PATH := $(CORE)/lib/pkgconfig
+  export PROVHOST_RPATH := $(CORE)/lib
+  check_core = test -f "$(CORE)/.complete"
+  get_core = rm -rf "$(CORE)" && $(conda_create) "$(CORE)" libgrpc=1.56.2 pkg-config zlib && touch "$(CORE)/.complete"
+else ifeq ($(GRPC),source)
+  export PATH := $(PATH):$(CACHE)/cmake/bin
+  check_core = command -v cmake >/dev/null
+  get_core = $(if $(CONDA),$(conda_create) "$(CACHE)/cmake" cmake,python3 -m venv "$(CACHE)/cmake" && "$(CACHE)/cmake/bin/pip" install --quiet cmake)
+else
+  $(error GRPC must be prebuilt or source)
+endif
+
+export CARGO_TARGET_DIR := $(TARGET)
+export PROVHOST_INTEROP := $(CACHE)/interop
+LINTERS := $(PROVHOST_INTEROP)/lint/bin
+
+.PHONY: build demo test interop bench lint core programs
+
+build: core
+	cargo build --locked
+
+demo: build
+	@PATH="$(TARGET)/debug:$$PATH" examples/demo.sh
+
+test: core
+	cargo test --locked
+
+interop: core programs
+	cargo test --locked --features interop --test interop
+
+bench: core
+	cargo bench --locked --bench '*'
+
+lint: core programs
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- --deny warnings
+	cargo clippy --locked --no-default-features -- --deny warnings
+	RUSTDOCFLAGS='--deny warnings' cargo doc --locked --no-deps
+	cd tests/interop/go && gofmt -d . && test -z "$$(gofmt -l .)" && go vet ./...
+	cd tests/interop/python && "$(LINTERS)/ruff" check && "$(LINTERS)/ruff" format --check && "$(LINTERS)/mypy" .
+	"$(LINTERS)/shellcheck" .ci/run examples/demo.sh tests/interop/install
+
+core:
+	@$(check_core) || { $(get_core); }
+
+programs:
+	tests/interop/install "$(PROVHOST_INTEROP)"
