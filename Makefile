@@ -41,10 +41,11 @@ test: core
 	cargo test --locked
 
 interop: core programs
+	cargo build --locked --examples
 	cargo test --locked --features interop --test interop
 
-bench: core
-	cargo bench --locked --bench '*'
+bench: core programs
+	cargo bench --locked --features interop --no-fail-fast --bench '*'
 
 lint: core programs
 	cargo fmt --check

@@ -80,8 +80,9 @@ fn rust_type(files: &[FileDescriptorProto], full_name: &str) -> Result<String> {
 
 fn snake_case(name: &str) -> String {
     let mut snake = String::new();
-    for letter in name.chars() {
-        if letter.is_uppercase() && !snake.is_empty() {
+    for (at, letter) in name.char_indices() {
+        let is_lower = |at: usize| name.as_bytes().get(at).is_some_and(u8::is_ascii_lowercase);
+        if letter.is_uppercase() && at > 0 && (is_lower(at - 1) || is_lower(at + 1)) {
             snake.push('_');
         }
         snake.push(letter.to_ascii_lowercase());

@@ -17,7 +17,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Error {
-    /// The run was stopped before this began, so it changed nothing.
+    /// The run was stopped. A provider's call changed nothing; a provisioner's step may have been part-way.
     #[error("the run was stopped")]
     Stopped,
 
@@ -157,6 +157,11 @@ impl Error {
     /// The plugin did something, and what it said of it cannot be used.
     pub(crate) fn uncertain(message: impl fmt::Display) -> Error {
         Failure { message: message.to_string(), uncertain: true, ..Failure::default() }.into()
+    }
+
+    /// Nothing, the one error, or all of them.
+    pub(crate) fn from_all(mut errors: Vec<Error>) -> Result<()> {
+        if errors.len() > 1 { Err(Error::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
     }
 
     pub(crate) fn io(action: impl Into<String>, error: &io::Error) -> Error {

@@ -1,4 +1,4 @@
-//! Hosts real, unmodified Pulumi plugins from plain blocking code.
+//! Hosts real, unmodified Pulumi plugins and Terraform provisioners from plain blocking code.
 //!
 //! A [`Host`] starts plugins or attaches to them. Every call belongs to a [`Run`], which any thread can
 //! stop. When the host is dropped, or its process killed, no plugin is left.
@@ -27,9 +27,11 @@
 //! | stop work | [`Stopper`] |
 //! | keep a resource in a file | [`record`] |
 //! | write a provider | [`provider::Provider`], [`serve`] |
+//! | run commands, here or over SSH | [`Host::provisioner`], [`steps`] |
+//! | write a provisioner | [`provisioner::define`], [`serve_provisioner`] |
 //!
 //! The library installs no signal handler or logger, and never changes the process's environment or
-//! working folder. Nothing but [`serve`] prints.
+//! working folder. Nothing prints but the two functions that are a plugin's `main`.
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
@@ -43,22 +45,25 @@ mod host;
 mod plugin;
 mod process;
 pub mod provider;
+pub mod provisioner;
 mod pulumi;
 mod resource;
 mod rpc;
 mod run;
 mod sync;
+mod terraform;
 pub mod value;
 
-pub use driver::record;
+pub use driver::{record, steps};
 pub use error::{Error, Failure, Origin, Problem, Result};
 pub use event::{Event, Severity, Source};
-pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle};
+pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
 pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use pulumi::{Server, serve};
 pub use resource::{Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;
+pub use terraform::serve_provisioner;
 pub use value::{Map, Value};
 
 #[cfg(doctest)]

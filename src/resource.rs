@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Map, Secrets, Value};
+use crate::value::{Map, Value};
 
 /// What there is to know about one real resource. Whoever holds it can read, update and delete that resource.
 #[derive(Clone, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Resource {
     pub urn: Urn,
     /// The provider's id for it. Empty after a preview that could not tell.
     pub id: String,
+    /// Whether the id was built from a secret. The host sets this, and it stays set when that secret changes.
+    pub secret_id: bool,
     /// The inputs, as the provider's check returned them.
     pub inputs: Map,
     /// The state that the provider reported.
@@ -24,19 +26,12 @@ pub struct Resource {
 impl Resource {
     /// A resource with no inputs or private bytes. A provider may answer with this: the host fills in the inputs.
     pub fn new(urn: impl Into<Urn>, id: impl Into<String>, outputs: Map) -> Resource {
-        Resource { urn: urn.into(), id: id.into(), inputs: Map::new(), outputs, private: Vec::new() }
+        Resource { urn: urn.into(), id: id.into(), secret_id: false, inputs: Map::new(), outputs, private: Vec::new() }
     }
 
-    /// The id as a value, marked secret if the provider built it from one of the resource's secrets.
+    /// The id as a value, which is what to show.
     pub fn id_value(&self) -> Value {
-        self.id_under(&Map::new())
-    }
-
-    /// Like [`id_value`](Resource::id_value), where the provider's configuration is known too.
-    pub(crate) fn id_under(&self, config: &Map) -> Value {
-        let secrets = Secrets::default();
-        [config, &self.inputs, &self.outputs].into_iter().for_each(|map| secrets.learn(map));
-        if secrets.is_in(&self.id) { Value::secret(&self.id) } else { Value::from(&self.id) }
+        if self.secret_id { Value::secret(&self.id) } else { Value::from(&self.id) }
     }
 }
 

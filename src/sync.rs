@@ -50,6 +50,15 @@ impl Signal {
     }
 }
 
+/// Fires a signal however a scope is left.
+pub(crate) struct FireOnDrop<'a>(pub(crate) &'a Signal);
+
+impl Drop for FireOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.fire();
+    }
+}
+
 /// The moment that a timeout ends. One of more than a year is none, since clocks overflow on it.
 pub(crate) fn deadline_in(timeout: Duration) -> Option<Instant> {
     (timeout.as_secs() < 365 * 24 * 60 * 60).then(|| Instant::now() + timeout)

@@ -33,6 +33,11 @@ fn five_hundred_loads_and_closes_leave_no_process_thread_or_descriptor() {
     lab.install("broken", "boot:exit=1");
     // The gRPC core starts with the first host, and stays.
     drop(lab.host());
+    let mut last = census();
+    eventually("what the first host had is gone", || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        std::mem::replace(&mut last, census()) == last && last.0.len() == 1
+    });
     let (before, all_threads) = (census(), fs::read_dir("/proc/self/task").unwrap().count());
     assert_eq!((before.0.len(), before.2.len()), (1, 0), "{before:?}");
 
@@ -50,6 +55,11 @@ fn five_hundred_loads_and_closes_leave_no_process_thread_or_descriptor() {
             0 => assert!(run.stopper().stop()),
             1 => assert!(provider.invoke(&run, ECHO, doing("Invoke:exit=1")).is_err()),
             2 => assert!(host.load(&run, "broken").is_err()),
+            3 => host
+                .provisioner(&run, "local-exec")
+                .unwrap()
+                .apply(&run, props! { "command": "true" }, |_| Ok(()))
+                .unwrap(),
             _ => {}
         }
         provider.close();

@@ -1,3 +1,4 @@
 //! Work that takes more than one call.
 
 pub mod record;
+pub mod steps;

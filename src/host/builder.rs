@@ -7,14 +7,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::launch::{Catalog, Factory, Vet};
+use super::catalog::{Catalog, Registered, Vet};
+use super::discovery::Discovery;
 use super::{Core, Host};
 use crate::error::{Error, Result, survive};
 use crate::event::{Event, Events};
-use crate::plugin::{Loader, PluginInfo, Timeouts};
+use crate::plugin::{Kind, Loader, PluginInfo, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
-use crate::pulumi::{Attachments, Discovery, Engine};
+use crate::provisioner::Provisioner;
+use crate::pulumi::{Attachments, Engine};
 use crate::run::{Inside, Patience, Run, Slot};
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
@@ -28,7 +30,7 @@ pub struct HostBuilder {
     timeouts: Timeouts,
     patience: Patience,
     max_parallel_starts: usize,
-    registered: BTreeMap<String, Factory>,
+    registered: BTreeMap<(Kind, String), Registered>,
     builtin_server: Option<PathBuf>,
     vet: Option<Vet>,
     listener: Option<Listener>,
@@ -118,7 +120,14 @@ impl HostBuilder {
         name: impl Into<String>,
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> Self {
-        self.registered.insert(name.into(), Box::new(move || Box::new(make())));
+        self.registered.insert((Kind::Provider, name.into()), Registered::Provider(Box::new(move || Box::new(make()))));
+        self
+    }
+
+    /// Registers a provisioner that runs in this process. Every request for `name` shares it, so its `stop`
+    /// should not be for life: each request has a stop signal of its own.
+    pub fn provisioner(mut self, name: impl Into<String>, provisioner: impl Provisioner) -> Self {
+        self.registered.insert((Kind::Provisioner, name.into()), Registered::Provisioner(Arc::new(provisioner)));
         self
     }
 

@@ -32,21 +32,17 @@ impl Claims {
         let Via::Attached(port) = plugin.info().via else { return Ok(()) };
         let (mut claims, setting) = (self.0.lock(), setting());
         let same_kind = |claim: &Claim| std::mem::discriminant(&claim.setting) == std::mem::discriminant(&setting);
-        // A claim ends with its holder, or when the holder itself changes its mind.
-        claims.retain(|claim| {
-            claim
-                .holder
-                .upgrade()
-                .is_some_and(|holder| holder.is_open() && !(Arc::ptr_eq(&holder, plugin) && same_kind(claim)))
-        });
-        let shares_process =
-            |claim: &Claim| claim.holder.upgrade().is_some_and(|holder| holder.info().via == plugin.info().via);
-        if claims.iter().any(|claim| shares_process(claim) && same_kind(claim) && claim.setting != setting) {
+        let holder = |claim: &Claim| claim.holder.upgrade().filter(|holder| holder.is_open());
+        let own = |claim: &Claim| std::ptr::eq(claim.holder.as_ptr(), &**plugin);
+        let rival =
+            |claim: &Claim| !own(claim) && holder(claim).is_some_and(|holder| holder.info().via == plugin.info().via);
+        if claims.iter().any(|claim| rival(claim) && same_kind(claim) && claim.setting != setting) {
             let reason = format!(
                 "the provider on port {port} is in use with another configuration, which this one would replace"
             );
             return Err(Error::Refused { plugin: plugin.info().name.clone(), reason });
         }
+        claims.retain(|claim| holder(claim).is_some() && !(own(claim) && same_kind(claim)));
         claims.push(Claim { holder: Arc::downgrade(plugin), setting });
         Ok(())
     }

@@ -12,10 +12,10 @@ use semver::Version;
 use super::claims::{Claims, Setting};
 use super::{Config, Protocol};
 use crate::error::{Error, Result};
-use crate::plugin::{Plugin, PluginInfo};
+use crate::plugin::{Lease, Plugin, PluginInfo};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
-use crate::run::{Member, Run};
+use crate::run::Run;
 use crate::value::{Map, check_depth};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
@@ -28,12 +28,13 @@ pub struct ProviderHandle {
 }
 
 struct Shared {
-    plugin: Arc<Plugin>,
+    plugin: Lease,
     working_dir: PathBuf,
     /// The version that was asked for, which Pulumi counts as configuration. A package's takes its place.
     wanted: Option<Version>,
     claims: Arc<Claims>,
     package: Mutex<Option<Package>>,
+    config: Mutex<Map>,
 }
 
 /// Checked inputs for a resource, and what they would do to it.
@@ -44,12 +45,19 @@ pub(crate) struct Plan {
 
 impl ProviderHandle {
     pub(super) fn new(
-        plugin: Arc<Plugin>,
+        plugin: Lease,
         working_dir: PathBuf,
         wanted: Option<Version>,
         claims: Arc<Claims>,
     ) -> ProviderHandle {
-        let shared = Arc::new(Shared { plugin, working_dir, wanted, claims, package: Mutex::new(None) });
+        let shared = Arc::new(Shared {
+            plugin,
+            working_dir,
+            wanted,
+            claims,
+            package: Mutex::new(None),
+            config: Mutex::default(),
+        });
         ProviderHandle { shared, timeout: Duration::MAX }
     }
 
@@ -65,7 +73,8 @@ impl ProviderHandle {
 
     /// The same provider, with a deadline on each call made through the result. There is none by default.
     ///
-    /// A create that runs out of time may have made a resource whose id is now lost.
+    /// A create, update or delete is told to give up a tenth earlier. One that does not may make a resource
+    /// whose id is then lost.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> ProviderHandle {
         ProviderHandle { timeout, ..self.clone() }
@@ -83,6 +92,7 @@ impl ProviderHandle {
             self.parameterize(run, parameters)?;
         }
         let config = self.check_config(run, &config.values)?;
+        self.shared.config.lock().clone_from(&config);
         self.protocol(run).configure(&ConfigureRequest { urn: self.own_urn(), config })
     }
 
@@ -215,8 +225,17 @@ impl ProviderHandle {
 
     pub(crate) fn check(&self, run: &Run, urn: &Urn, olds: &Map, mut news: Map) -> Result<Map> {
         check_depth(&news)?;
-        news.values_mut().try_for_each(|value| value.hash_contents(self.working_dir()))?;
-        self.protocol(run).check(&CheckRequest { urn: urn.clone(), olds: olds.clone(), news, seed: seed()? })
+        let seed = seed()?;
+        self.protocol(run).send("Check", false, |provider, cx| {
+            cx.secrets.learn(&news);
+            news.values_mut().try_for_each(|value| value.hash_contents(self.working_dir(), &|| cx.check()))?;
+            provider.check(cx, &CheckRequest { urn: urn.clone(), olds: olds.clone(), news, seed })
+        })
+    }
+
+    /// The configuration as the provider's check returned it.
+    pub(crate) fn checked_config(&self) -> Map {
+        self.shared.config.lock().clone()
     }
 
     pub(crate) fn create_checked(&self, run: &Run, urn: &Urn, inputs: Map, preview: bool) -> Result<Resource> {
@@ -258,8 +277,9 @@ impl ProviderHandle {
         self.timeout
     }
 
+    /// A little short of the deadline, so that a provider which gives up can still say what it made.
     fn timeout_hint(&self) -> Option<Duration> {
-        crate::sync::deadline_in(self.timeout).map(|_| self.timeout)
+        crate::sync::deadline_in(self.timeout).map(|_| self.timeout - (self.timeout / 10).min(Duration::from_secs(5)))
     }
 
     pub(super) fn claim(&self, setting: impl FnOnce() -> Setting) -> Result<()> {
@@ -269,12 +289,6 @@ impl ProviderHandle {
 
 fn seed() -> Result<Vec<u8>> {
     crate::process::random::<32>().map(Vec::from)
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.plugin.retire();
-    }
 }
 
 impl fmt::Debug for ProviderHandle {

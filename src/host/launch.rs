@@ -1,94 +1,22 @@
-//! From a spec to a running plugin: which one is meant, how it is started, and whether it is accepted.
+//! From a spec to a running plugin: how it is started, and whether it is accepted.
 
-use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use semver::Version;
+
+use super::catalog::Registered;
 use super::{Core, Host};
 use crate::error::{Error, Result, contain};
-use crate::plugin::{Found, Kind, Launch, Launched, Location, PluginInfo, PluginSpec, Startup, Via};
-use crate::process::Environment;
-use crate::provider::{Adapter, Fs, Handshake, Provider};
-use crate::pulumi::{self, Attachments, Discovery, Launcher};
+use crate::plugin::{Found, Kind, Launch, Launched, Location, PluginInfo, PluginSpec, Service, Startup, Via};
+use crate::provider::{self, Fs, Handshake, Provider};
+use crate::provisioner::{self, Provisioner, Surroundings};
+use crate::pulumi::{self, Launcher};
 use crate::run::Run;
-use crate::value::{Map, Secrets};
+use crate::terraform::{self, Hosted};
+use crate::value::Map;
 
-pub(super) type Factory = Box<dyn Fn() -> Box<dyn Provider> + Send + Sync>;
-pub(super) type Vet = Box<dyn Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync>;
-
-const BUILT_IN: &str = "fs";
-
-/// The settings that decide which plugin a spec means, and how it runs.
-pub(super) struct Catalog {
-    pub(super) environment: Environment,
-    pub(super) discovery: Discovery,
-    pub(super) attachments: Attachments,
-    pub(super) registered: BTreeMap<String, Factory>,
-    pub(super) builtin_server: Option<PathBuf>,
-    pub(super) working_dir: PathBuf,
-    pub(super) vet: Option<Vet>,
-}
-
-impl Catalog {
-    pub(super) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
-        let named_provider = spec.kind == Kind::Provider && spec.location == Location::Search;
-        if let Some((port, _)) = self.attachment(spec)? {
-            return Ok(pathless(&spec.name, Via::Attached(port)));
-        }
-        if named_provider && self.registered.contains_key(&spec.name) {
-            return Ok(pathless(&spec.name, Via::Registered));
-        }
-        self.discovery
-            .find(spec)
-            .or_else(|error| if named_provider && spec.name == BUILT_IN { Ok(self.built_in()) } else { Err(error) })
-    }
-
-    pub(super) fn installed(&self) -> Vec<Found> {
-        let registered = self.registered.keys().map(|name| pathless(name, Via::Registered));
-        registered.chain(self.discovery.all()).chain([self.built_in()]).collect()
-    }
-
-    /// The port of a provider that is already running, and the setting that says so.
-    fn attachment(&self, spec: &PluginSpec) -> Result<Option<(u16, String)>> {
-        match (spec.kind, &spec.location) {
-            (Kind::Provider, Location::Port(port)) => Ok(Some((*port, "the request".into()))),
-            (Kind::Provider, Location::Search) => self.attachments.find(&spec.name),
-            (kind, Location::Port(_)) => {
-                Err(Error::Invalid(format!("only a provider can be attached to, not a {kind} plugin")))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn built_in(&self) -> Found {
-        let version = env!("CARGO_PKG_VERSION").parse().ok();
-        Found { version, path: self.builtin_server.clone(), ..pathless(BUILT_IN, Via::BuiltIn) }
-    }
-
-    pub(super) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {
-        spec.working_dir.as_ref().map_or_else(|| self.working_dir.clone(), |folder| self.discovery.absolute(folder))
-    }
-
-    /// Pulumi's two ways to give one. An empty passphrase counts as given.
-    pub(super) fn passphrase(&self, secrets: &Secrets) -> Result<Option<Vec<u8>>> {
-        let read = |file| {
-            let path = self.discovery.absolute(Path::new(file));
-            let action = || format!("read {}, which PULUMI_CONFIG_PASSPHRASE_FILE names", path.display());
-            std::fs::read(&path).map(|bytes| bytes.trim_ascii().to_vec()).map_err(|error| Error::io(action(), &error))
-        };
-        let passphrase = match self.environment.raw("PULUMI_CONFIG_PASSPHRASE") {
-            Some(given) => Some(given.as_bytes().to_vec()),
-            None => self.environment.get("PULUMI_CONFIG_PASSPHRASE_FILE").map(read).transpose()?,
-        };
-        // Plugins inherit it, and may print their environment.
-        Ok(passphrase.inspect(|passphrase| secrets.learn_text(&String::from_utf8_lossy(passphrase))))
-    }
-}
-
-fn pathless(name: &str, via: Via) -> Found {
-    Found { kind: Kind::Provider, name: name.into(), version: None, path: None, via }
-}
+type Greeted = (Arc<dyn Service>, Option<Version>);
 
 /// What the supervisor will run, should the loader decide on a new plugin.
 pub(super) fn prepare(core: &Arc<Core>, run: &Run, spec: PluginSpec, config: Map) -> Launch {
@@ -118,17 +46,17 @@ fn launch(core: &Core, startup: &mut Startup<'_>, spec: &PluginSpec, config: &Ma
         }
         let mut command = catalog.environment.command(path);
         command.current_dir(&working_dir).env("PWD", &working_dir);
-        if found.via == Via::BuiltIn {
-            command.args(["serve", &found.name]);
+        match (&found.via, &spec.location) {
+            (Via::BuiltIn, _) => command.args(["serve", &found.name]),
+            (_, Location::Command(_, args)) => command.args(args),
+            _ => &mut command,
+        };
+        match spec.kind {
+            Kind::Provisioner => (Arc::new(terraform::start(startup, command, &catalog.environment)?) as _, None),
+            _ => launcher.start(startup, command, config)?,
         }
-        launcher.start(startup, command, config)?
     } else {
-        let provider = catalog
-            .registered
-            .get(&found.name)
-            .map_or_else(|| Box::new(Fs::in_folder(working_dir)) as _, |make| make());
-        let handshake = Handshake { engine_address: engine_address.into(), plugin_dir: None };
-        pulumi::greet(startup, Adapter::local(provider), &handshake, || Ok(()))?
+        in_process(core, startup, &found, &working_dir)?
     };
 
     let Found { kind, name, version, path, via } = found;
@@ -140,4 +68,25 @@ fn launch(core: &Core, startup: &mut Startup<'_>, spec: &PluginSpec, config: &Ma
         startup.warn(format!("the plugin has version {has}, which is older than the {wanted} that was asked for"));
     }
     Ok(Launched { info, service })
+}
+
+fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &Path) -> Result<Greeted> {
+    let provider = |provider: Box<dyn Provider>| {
+        let handshake = Handshake { engine_address: core.engine.address().into(), plugin_dir: None };
+        pulumi::greet(startup, provider::Adapter::local(provider), &handshake, || Ok(()))
+    };
+    let provisioner = |provisioner: Arc<dyn Provisioner>| {
+        let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
+        Ok((Arc::new(Hosted::from(adapter)) as _, None))
+    };
+    match core.catalog.registered.get(&(found.kind, found.name.clone())) {
+        Some(Registered::Provider(make)) => provider(make()),
+        Some(Registered::Provisioner(registered)) => provisioner(registered.clone()),
+        None if found.kind == Kind::Provider => provider(Box::new(Fs::in_folder(working_dir))),
+        None => {
+            let surroundings =
+                Surroundings { environment: core.catalog.environment.clone(), working_dir: working_dir.into() };
+            provisioner(provisioner::built_in_with(&found.name, surroundings)?.into())
+        }
+    }
 }

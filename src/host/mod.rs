@@ -1,10 +1,13 @@
 //! The host: wires the parts together, and takes them apart in the right order.
 
 mod builder;
+mod catalog;
 mod claims;
+mod discovery;
 mod handle;
 mod launch;
 mod protocol;
+mod provisioner;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -16,10 +19,11 @@ pub use builder::HostBuilder;
 pub(crate) use handle::Plan;
 pub use handle::ProviderHandle;
 pub use protocol::Protocol;
+pub use provisioner::ProvisionerHandle;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
-use crate::plugin::{Found, Kind, Loader, PluginInfo, ToSpec, Usage};
+use crate::plugin::{Found, Kind, Lease, Loader, PluginInfo, PluginSpec, ToSpec, Usage};
 use crate::provider::Parameters;
 use crate::pulumi::Engine;
 use crate::resource::Urn;
@@ -40,7 +44,7 @@ struct Core {
     loader: Loader,
     engine: Engine,
     events: Arc<Events>,
-    catalog: launch::Catalog,
+    catalog: catalog::Catalog,
     claims: Arc<claims::Claims>,
     start_timeout: Duration,
 }
@@ -95,28 +99,48 @@ impl Host {
         self.load_with(run, spec, &Map::new())
     }
 
+    /// Loads a provisioner: a built-in or registered one in this process, or a plugin in a process of its own.
+    ///
+    /// Blocks as [`provider`](Host::provider) does.
+    pub fn provisioner(&self, run: &Run, spec: impl ToSpec) -> Result<ProvisionerHandle> {
+        Ok(ProvisionerHandle::new(self.lease(
+            run,
+            Kind::Provisioner,
+            &spec.to_spec(Kind::Provisioner)?,
+            &Map::new(),
+        )?))
+    }
+
     fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
-        let spec = spec.to_spec()?;
-        if spec.kind != Kind::Provider {
-            return Err(Error::Invalid(format!("{spec} is no provider, but a {} plugin", spec.kind)));
-        }
+        let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
         self.core.events.secrets.learn(config);
-        let launch = launch::prepare(&self.core, run, spec.clone(), config.clone());
-        let plugin = self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0)?;
+        let plugin = self.lease(run, Kind::Provider, &spec, config)?;
         Ok(ProviderHandle::new(plugin, self.core.catalog.working_dir(&spec), spec.version, self.core.claims.clone()))
+    }
+
+    fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, config: &Map) -> Result<Lease> {
+        if spec.kind != kind {
+            return Err(Error::Invalid(format!("{spec} is no {kind}, but a {} plugin", spec.kind)));
+        }
+        let launch = launch::prepare(&self.core, run, spec.clone(), config.clone());
+        self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0).map(Lease)
     }
 
     /// Starts those of the plugins that are of one of these kinds, all at once, and reports every failure.
     ///
-    /// A language runtime or analyzer is started once and shared. A provider waits as a spare, which the
+    /// A language runtime or analyzer is started once and shared. A provider or provisioner waits as a spare, which the
     /// next request with the same spec takes. What did start stays loaded even if others failed.
     pub fn ensure(&self, run: &Run, specs: impl IntoIterator<Item: ToSpec>, kinds: &[Kind]) -> Result<Vec<PluginInfo>> {
         let (mut wanted, mut seen, mut failures) = (Vec::new(), HashSet::new(), Vec::new());
         for spec in specs {
-            match spec.to_spec() {
+            match spec.to_spec(Kind::Provider) {
                 Ok(spec) if kinds.contains(&spec.kind) && seen.insert(spec.clone()) => {
-                    let usage = if spec.kind == Kind::Provider { Usage::Spare } else { Usage::Shared };
+                    let usage = if matches!(spec.kind, Kind::Provider | Kind::Provisioner) {
+                        Usage::Spare
+                    } else {
+                        Usage::Shared
+                    };
                     wanted.push((spec.clone(), usage, launch::prepare(&self.core, run, spec, Map::new())));
                 }
                 Ok(_) => {}
@@ -126,11 +150,7 @@ impl Host {
         let answers = self.core.loader.load(run, wanted)?.into_iter();
         let loaded = answers.filter_map(|answer| answer.map_err(|error| failures.push(error)).ok());
         let loaded = loaded.map(|plugin| plugin.info().clone()).collect();
-        match failures.len() {
-            0 => Ok(loaded),
-            1 => Err(failures.remove(0)),
-            _ => Err(Error::Several(failures)),
-        }
+        Error::from_all(failures).map(|()| loaded)
     }
 
     /// The plugins that are loaded, each kind, name and version once.
@@ -147,7 +167,7 @@ impl Host {
 
     /// What a request for this plugin would pick. Starts nothing.
     pub fn locate(&self, spec: impl ToSpec) -> Result<Found> {
-        self.core.catalog.locate(&spec.to_spec()?)
+        self.core.catalog.locate(&spec.to_spec(Kind::Provider)?)
     }
 
     /// Where the engine server listens, as `127.0.0.1:PORT`.

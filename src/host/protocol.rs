@@ -20,7 +20,7 @@ pub struct Protocol<'a> {
 }
 
 impl Protocol<'_> {
-    fn send<T>(
+    pub(super) fn send<T>(
         &self,
         name: &'static str,
         mutates: bool,

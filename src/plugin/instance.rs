@@ -9,7 +9,7 @@ use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::loader::Mail;
-use super::spec::PluginInfo;
+use super::spec::{Kind, PluginInfo};
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
 use crate::error::{Error, Origin, Result, contain, survive};
@@ -22,6 +22,11 @@ use crate::sync::{self, Signal};
 pub(crate) trait Service: Any + Send + Sync {
     /// Asks the plugin to wind down its calls.
     fn stop(&self, cx: &Context) -> Result<()>;
+
+    /// Asks its process to exit, where the protocol has a way. Returns whether it has.
+    fn shut_down(&self, _: &Context) -> bool {
+        false
+    }
 }
 
 /// What is being asked of a plugin.
@@ -49,6 +54,8 @@ pub(crate) struct Plugin {
     pub(super) settled: Signal,
     /// Its supervisor is to skip the polite steps.
     pub(super) killed: Signal,
+    /// We have begun to end its process. What it prints now is about that.
+    pub(super) dismissed: Signal,
     /// Its process is reaped, or its connection dropped.
     gone: Signal,
 }
@@ -60,6 +67,23 @@ struct State {
     calls: usize,
     mutations: usize,
     crash: Option<Crash>,
+}
+
+/// A plugin that one request has to itself. Dropping this retires it.
+pub(crate) struct Lease(pub(crate) Arc<Plugin>);
+
+impl std::ops::Deref for Lease {
+    type Target = Arc<Plugin>;
+
+    fn deref(&self) -> &Arc<Plugin> {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.retire();
+    }
 }
 
 /// How a process ended that we did not end.
@@ -74,9 +98,9 @@ const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
 
 impl Plugin {
     pub(super) fn new(id: Id, host: HostId, name: &str, events: Arc<Events>, loader: Sender<Mail>) -> Plugin {
-        let [told, retired, settled, killed, gone] = Default::default();
+        let [told, retired, settled, killed, dismissed, gone] = Default::default();
         let (name, info, state) = (name.into(), OnceLock::new(), Mutex::default());
-        Plugin { id, host, name, events, loader, info, state, told, retired, settled, killed, gone }
+        Plugin { id, host, name, events, loader, info, state, told, retired, settled, killed, dismissed, gone }
     }
 
     pub(crate) fn info(&self) -> &PluginInfo {
@@ -135,7 +159,12 @@ impl Plugin {
         self.told.fire();
         let Some(service) = self.state.lock().service.clone() else { return Ok(()) };
         let answer = self.with_context(limits, |cx| service.stop(cx));
-        answer.map_err(|error| self.blame("Cancel", error))
+        answer.map_err(|error| self.blame(if self.info().kind == Kind::Provisioner { "Stop" } else { "Cancel" }, error))
+    }
+
+    pub(super) fn ask_to_exit(&self, limits: Limits<'_>) -> bool {
+        let service = self.state.lock().service.clone();
+        self.with_context(limits, |cx| Ok(service.is_some_and(|service| service.shut_down(cx)))).unwrap_or(false)
     }
 
     pub(super) fn emit(&self, event: Event) {
@@ -237,6 +266,10 @@ impl Member for Plugin {
             Err(_) if self.gone.is_fired() => Ok(()),
             answer => answer,
         }
+    }
+
+    fn is_mutating(&self) -> bool {
+        self.state.lock().mutations > 0
     }
 
     fn retire(&self) {

@@ -11,9 +11,9 @@ mod startup;
 mod supervisor;
 mod table;
 
-pub(crate) use instance::{Operation, Plugin, Service};
+pub(crate) use instance::{Lease, Operation, Plugin, Service};
 pub(crate) use loader::{Loader, Timeouts};
 pub(crate) use spec::parse_version;
 pub use spec::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
-pub(crate) use startup::{Launch, Launched, Startup};
+pub(crate) use startup::{Dialect, Launch, Launched, Startup};
 pub(crate) use table::Usage;

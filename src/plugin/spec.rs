@@ -18,30 +18,27 @@ pub enum Kind {
     Language,
     /// A policy analyzer.
     Analyzer,
+    /// A provisioner, on Terraform's protocol.
+    Provisioner,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Kind] = &[Kind::Provider, Kind::Language, Kind::Analyzer];
+    pub const ALL: &[Kind] = &[Kind::Provider, Kind::Language, Kind::Analyzer, Kind::Provisioner];
 
-    /// The kind's word in the name of an executable, as in `pulumi-resource-aws`.
-    pub(crate) fn word(self) -> &'static str {
+    /// What the name of such a plugin's executable starts with.
+    pub(crate) fn prefix(self) -> &'static str {
         match self {
-            Kind::Provider => "resource",
-            Kind::Language => "language",
-            Kind::Analyzer => "analyzer",
+            Kind::Provider => "pulumi-resource-",
+            Kind::Language => "pulumi-language-",
+            Kind::Analyzer => "pulumi-analyzer-",
+            Kind::Provisioner => "terraform-provisioner-",
         }
     }
 
-    /// Takes the kind off the front of `resource-aws`.
-    pub(crate) fn split(text: &str) -> Option<(Kind, &str)> {
-        let (word, rest) = text.split_once('-')?;
-        Some((*Kind::ALL.iter().find(|kind| kind.word() == word)?, rest))
-    }
-
-    /// The kind and name that an executable's file name gives.
-    pub(crate) fn of_executable(path: &Path) -> Option<(Kind, &str)> {
-        Kind::split(path.file_name()?.to_str()?.strip_prefix("pulumi-")?)
+    /// The kind, and the rest of an executable's file name.
+    pub(crate) fn split(file_name: &str) -> Option<(Kind, &str)> {
+        Kind::ALL.iter().find_map(|kind| Some((*kind, file_name.strip_prefix(kind.prefix())?)))
     }
 }
 
@@ -77,6 +74,8 @@ pub enum Location {
     Path(PathBuf),
     /// Already running, on this port of 127.0.0.1.
     Port(u16),
+    /// Started by this program with these arguments. For provisioners only.
+    Command(PathBuf, Vec<String>),
 }
 
 impl PluginSpec {
@@ -99,12 +98,34 @@ impl PluginSpec {
         }
     }
 
-    /// The plugin in an executable or folder. Its kind and name come from the file's, where that has them.
-    pub fn at(path: impl Into<PathBuf>) -> PluginSpec {
+    /// The plugin in an executable or folder. Its kind and name come from the file's, where that has them,
+    /// and otherwise it is of this kind.
+    pub fn at(kind: Kind, path: impl Into<PathBuf>) -> PluginSpec {
         let path = path.into();
         let file_name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        let (kind, name) = Kind::of_executable(&path).unwrap_or((Kind::Provider, &file_name));
+        let (kind, name) = Kind::split(&file_name).unwrap_or((kind, &file_name));
         PluginSpec { location: Location::Path(path.clone()), ..PluginSpec::new(kind, name) }
+    }
+
+    /// The provisioner that a command line starts, such as `terraform internal-plugin provisioner file`.
+    /// A program with no `/` is looked for on `PATH`.
+    pub fn command(
+        name: impl Into<String>,
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item: Into<String>>,
+    ) -> PluginSpec {
+        let location = Location::Command(program.into(), args.into_iter().map(Into::into).collect());
+        PluginSpec { location, ..PluginSpec::new(Kind::Provisioner, name) }
+    }
+
+    fn parse(kind: Kind, text: &str) -> Result<PluginSpec> {
+        if text.contains('/') || matches!(text, "." | "..") {
+            return Ok(PluginSpec::at(kind, text));
+        }
+        let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        let parsed =
+            |text| parse_version(text).ok_or_else(|| Error::Invalid(format!("{text:?} is no version like 1.2.3")));
+        PluginSpec { version: version.map(parsed).transpose()?, ..PluginSpec::new(kind, name) }.checked()
     }
 
     /// A name becomes part of a file name, so it must not lead anywhere else.
@@ -124,15 +145,7 @@ impl FromStr for PluginSpec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<PluginSpec> {
-        if text.contains('/') || matches!(text, "." | "..") {
-            return Ok(PluginSpec::at(text));
-        }
-        let Some((name, version)) = text.split_once('@') else {
-            return PluginSpec::new(Kind::Provider, text).checked();
-        };
-        let version =
-            parse_version(version).ok_or_else(|| Error::Invalid(format!("{version:?} is no version like 1.2.3")))?;
-        PluginSpec { version: Some(version), ..PluginSpec::new(Kind::Provider, name) }.checked()
+        PluginSpec::parse(Kind::Provider, text)
     }
 }
 
@@ -149,7 +162,7 @@ impl fmt::Display for PluginSpec {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Kind::Provider { "provider" } else { self.word() })
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -163,43 +176,43 @@ pub(crate) fn parse_version(text: &str) -> Option<Version> {
 
 /// Anything that names a plugin: text, a path or a [`PluginSpec`].
 pub trait ToSpec {
-    /// The spec, or why this is none.
-    fn to_spec(&self) -> Result<PluginSpec>;
+    /// The spec, or why this is none. `kind` is what it is if it does not say.
+    fn to_spec(&self, kind: Kind) -> Result<PluginSpec>;
 }
 
 impl ToSpec for PluginSpec {
-    fn to_spec(&self) -> Result<PluginSpec> {
+    fn to_spec(&self, _: Kind) -> Result<PluginSpec> {
         self.clone().checked()
     }
 }
 
 impl ToSpec for str {
-    fn to_spec(&self) -> Result<PluginSpec> {
-        self.parse()
+    fn to_spec(&self, kind: Kind) -> Result<PluginSpec> {
+        PluginSpec::parse(kind, self)
     }
 }
 
 impl ToSpec for String {
-    fn to_spec(&self) -> Result<PluginSpec> {
-        self.parse()
+    fn to_spec(&self, kind: Kind) -> Result<PluginSpec> {
+        PluginSpec::parse(kind, self)
     }
 }
 
 impl ToSpec for Path {
-    fn to_spec(&self) -> Result<PluginSpec> {
-        Ok(PluginSpec::at(self))
+    fn to_spec(&self, kind: Kind) -> Result<PluginSpec> {
+        Ok(PluginSpec::at(kind, self))
     }
 }
 
 impl ToSpec for PathBuf {
-    fn to_spec(&self) -> Result<PluginSpec> {
-        Ok(PluginSpec::at(self))
+    fn to_spec(&self, kind: Kind) -> Result<PluginSpec> {
+        Ok(PluginSpec::at(kind, self))
     }
 }
 
 impl<T: ToSpec + ?Sized> ToSpec for &T {
-    fn to_spec(&self) -> Result<PluginSpec> {
-        T::to_spec(self)
+    fn to_spec(&self, kind: Kind) -> Result<PluginSpec> {
+        T::to_spec(self, kind)
     }
 }
 
@@ -237,6 +250,8 @@ pub enum Via {
     BesideHost,
     /// It is in Pulumi's plugin cache.
     Cache,
+    /// It is in the user's Terraform plugin folder.
+    TerraformDir,
     /// It is part of provhost.
     BuiltIn,
 }
@@ -251,6 +266,7 @@ impl fmt::Display for Via {
             Via::SearchPath => f.write_str("on PATH"),
             Via::BesideHost => f.write_str("beside this executable"),
             Via::Cache => f.write_str("in Pulumi's plugin cache"),
+            Via::TerraformDir => f.write_str("in Terraform's plugin folder"),
             Via::BuiltIn => f.write_str("built in"),
         }
     }

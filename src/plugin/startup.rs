@@ -1,8 +1,11 @@
 //! What a launcher may do on the supervisor's thread: start a process, wait for it to announce itself,
 //! and greet it, all within the start timeout and until the load is given up.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::process::{Command, Stdio};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,10 +16,13 @@ use super::instance::{Plugin, Service};
 use super::spec::PluginInfo;
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity, Source};
-use crate::process::{Line, Process, Stream};
+use crate::process::{Line, Process, Reader, Scratch, Stream};
 use crate::rpc::Limits;
 use crate::run::{Context, Inside};
-use crate::sync;
+use crate::sync::{self, Signal};
+use crate::value::Secrets;
+
+const NO_INTERPRETER: &str = ". The file is there, so its #! line names a missing program or ends in CRLF";
 
 /// Finds, starts and greets one plugin.
 pub(crate) type Launch = Box<dyn FnOnce(&mut Startup<'_>) -> Result<Launched> + Send>;
@@ -30,25 +36,49 @@ pub(crate) struct Startup<'a> {
     plugin: &'a Arc<Plugin>,
     timeout: Duration,
     deadline: Option<Instant>,
-    pub(super) process: Option<Process>,
+    pub(super) child: Option<Child>,
     pub(super) tail: Arc<Tail>,
+}
+
+/// A plugin's process, and what goes when it does, in this order.
+pub(super) struct Child {
+    pub(super) process: Process,
+    pub(super) output: Reader,
+    _scratch: Option<Scratch>,
+}
+
+impl Child {
+    /// Returns once the last of its output has been delivered.
+    pub(super) fn end(mut self) -> Option<ExitStatus> {
+        self.process.end()
+    }
+}
+
+/// How one family of plugins talks on its standard streams.
+pub(crate) struct Dialect<T> {
+    /// What the line that a plugin announces itself with is called.
+    pub(crate) announcement: &'static str,
+    /// Reads that line, and passes over any other.
+    pub(crate) recognize: fn(&str) -> Option<Result<T, String>>,
+    /// Finds the severity and the message in any other line.
+    pub(crate) classify: fn(&str) -> (Severity, Cow<'_, str>),
 }
 
 impl<'a> Startup<'a> {
     pub(super) fn new(plugin: &'a Arc<Plugin>, timeout: Duration) -> Startup<'a> {
-        Startup { plugin, timeout, deadline: sync::deadline_in(timeout), process: None, tail: Arc::default() }
+        Startup { plugin, timeout, deadline: sync::deadline_in(timeout), child: None, tail: Arc::default() }
     }
 
-    /// Starts the process, and waits for the first line of its stdout that `recognize` takes for `wanted`.
-    /// Every other line, then and later, is an event.
+    /// Starts the process, and waits until it announces itself on stdout. Every other line, then and later,
+    /// is an event. `scratch` lasts as long as the process.
     pub(crate) fn spawn<T: Send + 'static>(
         &mut self,
         mut command: Command,
-        wanted: &str,
-        recognize: fn(&str) -> Option<Result<T, String>>,
+        dialect: &Dialect<T>,
+        scratch: Option<Scratch>,
     ) -> Result<T> {
         let (announce, announced) = crossbeam_channel::bounded(1);
-        let (plugin, tail, mut announce) = (self.plugin.clone(), self.tail.clone(), Some(announce));
+        let (relay, recognize, mut announce) = (self.relay(dialect), dialect.recognize, Some(announce));
         let on_line = move |line: Line<'_>| {
             if line.stream == Stream::Stdout
                 && announce.is_some()
@@ -56,15 +86,49 @@ impl<'a> Startup<'a> {
             {
                 announce.take().map(|announce| announce.send(announcement));
             } else {
-                relay(&plugin, &tail, &line);
+                relay(line);
             }
         };
-        let program = command.get_program().to_string_lossy().into_owned();
-        command.stdin(Stdio::piped());
-        let spawned = Process::spawn(command, self.plugin.events.secrets.clone(), on_line);
-        self.process = Some(spawned.map_err(|error| self.failure(format!("cannot run {program}: {error}")))?);
-        let late = format!("it printed no {wanted} within {:?}", self.timeout);
+        let program = PathBuf::from(command.stdin(Stdio::piped()).get_program());
+        let spawned = Reader::start(&mut command, self.secrets(), on_line)
+            .and_then(|output| Ok(Child { process: Process::spawn(command)?, output, _scratch: scratch }));
+        self.child = Some(spawned.map_err(|error| {
+            let hint = if error.kind() == ErrorKind::NotFound && program.is_absolute() && program.exists() {
+                NO_INTERPRETER
+            } else {
+                ""
+            };
+            self.failure(format!("cannot run {}: {error}{hint}", program.display()))
+        })?);
+        let late = format!("it printed no {} within {:?}", dialect.announcement, self.timeout);
         self.wait(&announced, &late)?.map_err(|reason| self.failure(reason))
+    }
+
+    /// Turns a line of the plugin's output into an event, and keeps it to quote in errors.
+    pub(crate) fn relay<T>(&self, dialect: &Dialect<T>) -> impl Fn(Line<'_>) + Send + use<T> {
+        let (plugin, tail, classify) = (self.plugin.clone(), self.tail.clone(), dialect.classify);
+        move |line| {
+            let (severity, text) = classify(line.text);
+            let text = plugin.events.secrets.scrub(&text);
+            if text.trim().is_empty() {
+                return;
+            }
+            if severity > Severity::Debug {
+                tail.push(line.stream, &text);
+            }
+            let source = if line.stream == Stream::Stdout { Source::Stdout } else { Source::Stderr };
+            let severity = if plugin.dismissed.is_fired() { Severity::Debug } else { severity };
+            let _inside = Inside::start_up(plugin.host, plugin.id);
+            plugin.emit(Event { source, ..Event::new(severity, text) });
+        }
+    }
+
+    pub(crate) fn secrets(&self) -> &Arc<Secrets> {
+        &self.plugin.events.secrets
+    }
+
+    fn exited(&self) -> Option<&Signal> {
+        self.child.as_ref().map(|child| child.process.exited())
     }
 
     /// Waits a little before another try. `late` is the reason to give if the time is up.
@@ -74,7 +138,7 @@ impl<'a> Startup<'a> {
 
     fn wait<T>(&self, wanted: &Receiver<T>, late: &str) -> Result<T> {
         let (unset, closed) = (never(), never());
-        let exited = self.process.as_ref().map_or(&unset, |process| process.exited().channel());
+        let exited = self.exited().map_or(&unset, Signal::channel);
         let mut wanted = wanted;
         loop {
             select_biased! {
@@ -92,14 +156,14 @@ impl<'a> Startup<'a> {
 
     /// Makes a call before the plugin is ready.
     pub(crate) fn call<T>(&self, operation: &'static str, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        let gone = self.process.as_ref().map(Process::exited);
+        let gone = self.exited();
         let limits = Limits { deadline: self.deadline, cut: Some(&self.plugin.retired), gone };
         let answer = self.plugin.with_context(limits, call);
         answer.map_err(|error| self.plugin.blame(operation, error))
     }
 
     pub(crate) fn pid(&self) -> Option<u32> {
-        self.process.as_ref().map(Process::id)
+        self.child.as_ref().map(|child| child.process.id())
     }
 
     pub(crate) fn warn(&self, message: String) {
@@ -112,8 +176,8 @@ impl<'a> Startup<'a> {
 
     /// Ends the process of a load that failed, and adds what it left behind to the error.
     pub(super) fn abort(mut self, error: Error) -> Error {
-        let exited = self.process.as_ref().is_some_and(|process| process.exited().is_fired());
-        let status = self.process.take().and_then(|mut process| process.end());
+        let exited = self.exited().is_some_and(Signal::is_fired);
+        let status = self.child.take().and_then(Child::end);
         let reason = match error {
             Error::Stopped | Error::NotFound { .. } | Error::Refused { .. } => None,
             _ if exited => Some(format!("it {}", Exit(status))),
@@ -126,16 +190,6 @@ impl<'a> Startup<'a> {
         let plugin = self.plugin.name.clone();
         let error = reason.map_or(error, |reason| Error::Start { plugin, reason, output: self.tail.both() });
         self.plugin.blame("start", error)
-    }
-}
-
-fn relay(plugin: &Plugin, tail: &Tail, line: &Line<'_>) {
-    let text = plugin.events.secrets.scrub(line.text);
-    if !text.trim().is_empty() {
-        tail.push(line.stream, &text);
-        let source = if line.stream == Stream::Stdout { Source::Stdout } else { Source::Stderr };
-        let _inside = Inside::start_up(plugin.host, plugin.id);
-        plugin.emit(Event { source, ..Event::new(Severity::Info, text) });
     }
 }
 

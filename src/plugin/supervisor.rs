@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{never, select};
+use crossbeam_channel::select;
 
 use super::instance::{Crash, Plugin};
 use super::loader::Timeouts;
 use super::spec::Via;
-use super::startup::{Launch, Startup};
+use super::startup::{Child, Launch, Startup};
 use super::table::Message;
 use crate::error::{Exit, contain};
 use crate::event::{Event, Severity};
-use crate::process::Process;
+
 use crate::rpc::Limits;
 use crate::run::Inside;
 use crate::sync::{self, Signal};
 
 /// A launcher script dies of SIGINT at once. The real plugin behind it has this long to follow.
 const STRAGGLERS: Duration = Duration::from_millis(250);
+const REMINDERS: Duration = Duration::from_secs(1);
 
 pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts) {
     let _inside = Inside::start_up(plugin.host, plugin.id);
@@ -32,17 +33,17 @@ pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts
         }
     }
 
-    let Startup { process, tail, .. } = startup;
-    let crash = match process {
-        Some(mut process) => {
-            let crashed = run_to_end(plugin, &process, timeouts.close);
-            let status = process.end();
+    let Startup { child, tail, .. } = startup;
+    let crash = match child {
+        Some(child) => {
+            let crashed = run_to_end(plugin, &child, timeouts.close);
+            let status = child.end();
             crashed.then(|| Crash { status, stderr: tail.stderr() })
         }
         None => {
             plugin.retired.wait();
-            if !matches!(plugin.info().via, Via::Attached(_)) {
-                ask_to_stop(plugin, None, timeouts.close);
+            if !matches!(plugin.info().via, Via::Attached(_)) && !plugin.told.is_fired() {
+                ask_to_stop(plugin, Limits { deadline: sync::deadline_in(timeouts.close), ..Limits::default() });
             }
             plugin.settled.wait();
             None
@@ -58,43 +59,47 @@ pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts
 
 /// Waits until the plugin is retired, then ends it as politely as time allows. Returns whether the
 /// process ended by itself first.
-fn run_to_end(plugin: &Plugin, process: &Process, patience: Duration) -> bool {
-    let wait = |signal: &Signal, timeout: Duration, exited: bool| {
-        let unset = never();
+fn run_to_end(plugin: &Plugin, child: &Child, patience: Duration) -> bool {
+    let (exited, killed) = (child.process.exited(), &plugin.killed);
+    let over = || exited.is_fired() || killed.is_fired();
+    let wait = |first: &Signal, second: &Signal, timeout: Duration| {
         select! {
-            recv(signal.channel()) -> _ => {}
-            recv(plugin.killed.channel()) -> _ => {}
-            recv(if exited { &unset } else { process.exited().channel() }) -> _ => {}
+            recv(first.channel()) -> _ => {}
+            recv(second.channel()) -> _ => {}
+            recv(killed.channel()) -> _ => {}
             recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
         }
     };
-    wait(&plugin.retired, Duration::MAX, false);
+    let limits = |timeout| Limits { deadline: sync::deadline_in(timeout), cut: Some(killed), gone: Some(exited) };
+    wait(&plugin.retired, exited, Duration::MAX);
     plugin.refuse_calls();
-    if !process.exited().is_fired() && !plugin.killed.is_fired() {
-        ask_to_stop(plugin, Some(process), patience);
-        // Ending it in the middle of a create, update or delete could lose a resource.
-        wait(&plugin.settled, Duration::MAX, false);
+    if !over() && !plugin.told.is_fired() {
+        ask_to_stop(plugin, limits(patience));
     }
-    if process.exited().is_fired() || plugin.killed.is_fired() {
-        return process.exited().is_fired();
+    // Ending it in the middle of a create, update or delete could lose a resource. One that reached it
+    // just after the news needs telling again.
+    while !over() && !plugin.settled.is_fired() {
+        wait(&plugin.settled, exited, REMINDERS);
+        if !over() && !plugin.settled.is_fired() {
+            ask_to_stop(plugin, limits(REMINDERS));
+        }
     }
-    process.interrupt();
-    wait(process.exited(), patience, false);
-    if process.exited().is_fired() {
-        wait(process.silent(), STRAGGLERS.min(patience), true);
+    if over() {
+        return exited.is_fired();
+    }
+    plugin.dismissed.fire();
+    if !plugin.ask_to_exit(limits(patience)) {
+        child.process.interrupt();
+    }
+    wait(exited, exited, patience);
+    if exited.is_fired() {
+        wait(child.output.ended(), killed, STRAGGLERS.min(patience));
     }
     false
 }
 
-fn ask_to_stop(plugin: &Plugin, process: Option<&Process>, patience: Duration) {
-    if !plugin.told.is_fired() {
-        let limits = Limits {
-            deadline: sync::deadline_in(patience),
-            cut: Some(&plugin.killed),
-            gone: process.map(Process::exited),
-        };
-        if let Err(error) = plugin.ask_to_stop(limits) {
-            log::debug!("{error}");
-        }
+fn ask_to_stop(plugin: &Plugin, limits: Limits<'_>) {
+    if let Err(error) = plugin.ask_to_stop(limits) {
+        log::debug!("{error}");
     }
 }

@@ -5,60 +5,52 @@
 //! reaped last, which keeps the group's id from being reused while we may still signal it.
 
 mod environment;
+mod guard;
+mod job;
 mod output;
 mod sys;
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub(crate) use environment::Environment;
-pub(crate) use output::{Line, Stream};
+pub(crate) use guard::Scratch;
+pub(crate) use job::{Ending, Job};
+pub(crate) use output::{Line, Reader, Splitter, Stream, is_hung_up};
 use rustix::io::Errno;
 use rustix::process::{self as os, Pid, WaitId, WaitIdOptions};
 pub(crate) use sys::random;
 
 use crate::sync::{self, Signal};
-use crate::value::Secrets;
 
-/// A running child, its guard, and the threads that watch them. Dropping it kills and reaps them all.
+/// A running child and its guard. Dropping it kills and reaps them, and all that the child started.
 pub(crate) struct Process {
     guard: Child,
     child: Child,
     exited: Arc<Signal>,
     waiter: Option<JoinHandle<()>>,
-    reader: Option<output::Reader>,
     reaped: bool,
 }
 
 impl Process {
-    /// Starts the command. Its output goes to `on_line`, on a thread of its own. Its stdin stays as the
-    /// caller set it.
-    pub(crate) fn spawn(
-        mut command: Command,
-        secrets: Arc<Secrets>,
-        on_line: impl FnMut(Line<'_>) + Send + 'static,
-    ) -> io::Result<Process> {
-        let mut guard = sys::guard_command().spawn()?;
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(guard.id().cast_signed());
-        sys::start_clean(&mut command);
+    /// Takes the command, so that our copies of the pipes that it was given are closed.
+    pub(crate) fn spawn(mut command: Command) -> io::Result<Process> {
+        let mut guard = guard::for_group()?;
+        sys::start_clean(command.process_group(guard.id().cast_signed()));
         let child = command.spawn().inspect_err(|_| drop(guard.wait()))?;
-        let mut process = Process { guard, child, exited: Arc::default(), waiter: None, reader: None, reaped: false };
+        guard::introduce(&mut guard, &child);
+        let mut process = Process { guard, child, exited: Arc::default(), waiter: None, reaped: false };
 
         let (pid, exited) = (Pid::from_child(&process.child), process.exited.clone());
         process.waiter = Some(sync::builder("waiter").spawn(move || {
             // Without reaping, so that the id stays ours until `end`.
-            while matches!(
-                os::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT),
-                Err(Errno::INTR)
-            ) {}
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            while matches!(os::waitid(WaitId::Pid(pid), options), Err(Errno::INTR)) {}
             exited.fire();
         })?);
-        if let (Some(stdout), Some(stderr)) = (process.child.stdout.take(), process.child.stderr.take()) {
-            process.reader = Some(output::Reader::start([stdout.into(), stderr.into()], secrets, on_line)?);
-        }
         Ok(process)
     }
 
@@ -71,31 +63,33 @@ impl Process {
         &self.exited
     }
 
-    /// Fires when nobody holds the child's output open any more. That may never be.
-    pub(crate) fn silent(&self) -> &Signal {
-        self.reader.as_ref().map_or(&self.exited, output::Reader::ended)
-    }
-
     /// Sends SIGINT to the whole group, because launchers are often scripts that do not `exec`.
     pub(crate) fn interrupt(&self) {
         let _ = os::kill_process_group(Pid::from_child(&self.guard), os::Signal::INT);
     }
 
-    /// Kills the group, reaps it and delivers the last of its output. Gives the child's exit status,
-    /// unless the embedding program reaps children itself.
+    /// Kills and reaps everything. Gives the child's exit status, unless the embedding program reaps
+    /// children itself.
     pub(crate) fn end(&mut self) -> Option<ExitStatus> {
+        self.end_unless(|_| false)
+    }
+
+    /// Like `end`, but if the child has exited and `release` likes its status, what it left running lives on.
+    fn end_unless(&mut self, release: impl FnOnce(ExitStatus) -> bool) -> Option<ExitStatus> {
         if !std::mem::replace(&mut self.reaped, true) {
-            let _ = os::kill_process_group(Pid::from_child(&self.guard), os::Signal::KILL);
-            if !self.exited.is_fired() {
-                // It may have left the group.
-                let _ = self.child.kill();
+            let exited = self.exited.is_fired();
+            if !exited {
+                guard::kill_tree(Pid::from_child(&self.child));
+            }
+            if exited && self.child.wait().is_ok_and(release) {
+                let _ = self.guard.kill();
+            } else {
+                let _ = os::kill_process_group(Pid::from_child(&self.guard), os::Signal::KILL);
             }
             self.waiter.take().map(JoinHandle::join);
             let _ = self.guard.wait();
         }
-        let status = self.child.wait().ok();
-        self.reader = None;
-        status
+        self.child.wait().ok()
     }
 }
 

@@ -1,12 +1,12 @@
 //! Drains a child's output into lines, in bounded memory, without ever waiting for its end.
 
-use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::AsFd;
+use std::process::Command;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
 use crate::sync::{self, Signal};
@@ -27,53 +27,75 @@ pub(crate) struct Line<'a> {
     pub(crate) text: &'a str,
 }
 
-/// The thread that reads both streams. Dropping it delivers what has been written so far, and joins it.
-pub(super) struct Reader {
-    quit: PipeWriter,
-    /// Held so that writing to `quit` cannot raise SIGPIPE once the thread has ended.
-    _quit_end: Arc<PipeReader>,
+/// A thread that reads a child's stdout and stderr. Dropping it delivers what has been written so far, and joins it.
+pub(crate) struct Reader {
+    quit: Arc<Quit>,
     ended: Arc<Signal>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Reader {
-    pub(super) fn start(
-        [stdout, stderr]: [OwnedFd; 2],
-        secrets: Arc<Secrets>,
+    /// Connects the command's output to `on_line`.
+    pub(crate) fn start(
+        command: &mut Command,
+        secrets: &Arc<Secrets>,
         mut on_line: impl FnMut(Line<'_>) + Send + 'static,
     ) -> io::Result<Reader> {
-        let (quit_end, quit) = io::pipe()?;
-        let (quit_end, ended) = (Arc::new(quit_end), Arc::new(Signal::default()));
-        let pipe = |stream, fd| (File::from(fd), Splitter { stream, pending: Vec::new(), secrets: secrets.clone() });
-        let pipes = vec![pipe(Stream::Stdout, stdout), pipe(Stream::Stderr, stderr)];
+        let ((stdout, out_end), (stderr, err_end)) = (io::pipe()?, io::pipe()?);
+        command.stdout(out_end).stderr(err_end);
+        let lines = |stream| Splitter::new(stream, secrets.clone());
+        let pipes = vec![(stdout, lines(Stream::Stdout)), (stderr, lines(Stream::Stderr))];
+        let (quit, ended) = (Arc::new(Quit::new()?), Arc::new(Signal::default()));
         let thread = sync::builder("output").spawn({
-            let (quit_end, ended) = (quit_end.clone(), ended.clone());
+            let (quit, ended) = (quit.clone(), ended.clone());
             move || {
-                drain(pipes, &quit_end, &mut on_line);
+                drain(pipes, &quit, &mut on_line);
                 ended.fire();
             }
         })?;
-        Ok(Reader { quit, _quit_end: quit_end, ended, thread: Some(thread) })
+        Ok(Reader { quit, ended, thread: Some(thread) })
     }
 
-    pub(super) fn ended(&self) -> &Signal {
+    /// Fires when nobody holds the output open any more. That may never be.
+    pub(crate) fn ended(&self) -> &Signal {
         &self.ended
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        // A byte rather than a close, since a child between `fork` and `exec` may hold a copy of the pipe.
-        let _ = self.quit.write_all(b"q");
+        self.quit.send();
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-fn drain(mut pipes: Vec<(File, Splitter)>, quit: &PipeReader, on_line: &mut dyn FnMut(Line<'_>)) {
+/// Ends a [`drain`] from another thread. It holds both ends of its pipe, so that writing cannot raise SIGPIPE.
+pub(super) struct Quit(PipeReader, PipeWriter);
+
+impl Quit {
+    pub(super) fn new() -> io::Result<Quit> {
+        io::pipe().map(|(reader, writer)| Quit(reader, writer))
+    }
+
+    pub(super) fn send(&self) {
+        // A byte rather than a close, since a child between `fork` and `exec` may hold a copy of the pipe.
+        let _ = (&self.1).write_all(b"q");
+    }
+}
+
+/// Whether nobody has the other end of a pipe any more.
+pub(crate) fn is_hung_up(pipe: impl AsFd) -> bool {
+    let mut polled = [PollFd::new(&pipe, PollFlags::empty())];
+    rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled[0].revents().intersects(PollFlags::HUP | PollFlags::ERR)
+}
+
+/// Returns when every pipe has ended, or at `quit`.
+pub(super) fn drain(mut pipes: Vec<(PipeReader, Splitter)>, quit: &Quit, on_line: &mut dyn FnMut(Line<'_>)) {
     let mut buffer = vec![0; 64 << 10];
     while !pipes.is_empty() {
         let mut polled: Vec<_> = pipes.iter().map(|(pipe, _)| PollFd::new(pipe, PollFlags::IN)).collect();
-        polled.push(PollFd::new(quit, PollFlags::IN));
+        polled.push(PollFd::new(&quit.0, PollFlags::IN));
         let outcome = rustix::event::poll(&mut polled, None);
         let mut ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
         if ready.pop() == Some(true) || outcome.is_err_and(|error| error != Errno::INTR) {
@@ -104,14 +126,19 @@ fn drain(mut pipes: Vec<(File, Splitter)>, quit: &PipeReader, on_line: &mut dyn 
     }
 }
 
-struct Splitter {
+/// Turns one stream's bytes into lines.
+pub(crate) struct Splitter {
     stream: Stream,
     pending: Vec<u8>,
     secrets: Arc<Secrets>,
 }
 
 impl Splitter {
-    fn push(&mut self, bytes: &[u8], on_line: &mut dyn FnMut(Line<'_>)) {
+    pub(crate) fn new(stream: Stream, secrets: Arc<Secrets>) -> Splitter {
+        Splitter { stream, pending: Vec::new(), secrets }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8], on_line: &mut dyn FnMut(Line<'_>)) {
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.pending.extend_from_slice(part);
             if part.ends_with(b"\n") {
@@ -122,7 +149,7 @@ impl Splitter {
         }
     }
 
-    fn flush(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+    pub(crate) fn flush(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
         if !self.pending.is_empty() {
             let text = String::from_utf8_lossy(&self.pending);
             on_line(Line { stream: self.stream, text: text.trim_end_matches(['\n', '\r']) });
@@ -146,7 +173,7 @@ mod tests {
     use super::*;
 
     fn split(secret: &str, writes: &[&[u8]]) -> Vec<String> {
-        let mut splitter = Splitter { stream: Stream::Stdout, pending: Vec::new(), secrets: Arc::default() };
+        let mut splitter = Splitter::new(Stream::Stdout, Arc::default());
         splitter.secrets.learn_text(secret);
         let mut lines = Vec::new();
         let mut on_line = |line: Line<'_>| lines.push(line.text.to_owned());

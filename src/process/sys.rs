@@ -8,11 +8,12 @@ use std::process::{Command, Stdio};
 const GROUP_SIGNALS: [libc::c_int; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
-/// The guard. It inherits its deafness to signals: a `trap` would leave a gap before the shell has run it.
-pub(super) fn guard_command() -> Command {
+/// A shell of our own, in a process group of its own. It inherits its deafness to signals: a `trap` would
+/// leave a gap before the shell has run it.
+pub(super) fn helper(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", "read _; kill -KILL 0", "provhost-guard"]).env_clear().current_dir("/").process_group(0);
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.args(["-c", script, "provhost-guard"]).env_clear().current_dir("/").process_group(0);
+    command.stdout(Stdio::null()).stderr(Stdio::null());
     prepare(&mut command, libc::SIG_IGN);
     command
 }
@@ -27,6 +28,16 @@ fn prepare(command: &mut Command, disposition: libc::sighandler_t) {
         for signal in GROUP_SIGNALS {
             // SAFETY: the disposition is SIG_IGN or SIG_DFL, never a function.
             unsafe { libc::signal(signal, disposition) };
+        }
+        // In a background group, a program that asked for a password would be suspended for ever. With no
+        // terminal, it fails and says so.
+        // SAFETY: the path is a C string, and the descriptor is used only between its opening and closing.
+        unsafe {
+            let terminal = libc::open(c"/dev/tty".as_ptr(), libc::O_RDONLY | libc::O_NONBLOCK | libc::O_CLOEXEC);
+            if terminal >= 0 {
+                libc::ioctl(terminal, libc::TIOCNOTTY as _);
+                libc::close(terminal);
+            }
         }
         // gRPC marks a new socket close-on-exec a moment after opening it, so a child could inherit one.
         // Kernels before 5.11 refuse this call, which only leaves that moment as it was.

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use semver::Version;
 
 use super::exchange::Exchange;
+use super::marks::mark_by_key;
 use super::requests::*;
 use super::{Capabilities, Diff, Provider, Sink};
 use crate::error::{Error, Result};
@@ -131,7 +132,7 @@ impl Provider for Adapter {
             cx.log(Severity::Warning, "the provider cannot compare this resource while its configuration is unknown");
             return Ok(Diff::default());
         }
-        or_else(self.provider.diff(&cx, &exchange.request), Diff::default)
+        or_else(self.provider.diff(&cx, &exchange.request), Diff::default).map(|diff| exchange.diff(diff))
     }
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
@@ -150,7 +151,9 @@ impl Provider for Adapter {
             return Ok(Some(resource.clone()));
         }
         exchange.require_known()?;
-        let answer = self.provider.read(&cx.about(&resource.urn), &exchange.request).transpose();
+        let mut answer = self.provider.read(&cx.about(&resource.urn), &exchange.request).transpose();
+        // What was secret still is, even if it has changed and the provider has forgotten.
+        answer.iter_mut().flatten().for_each(|found| mark_by_key(&resource.outputs, &mut found.outputs));
         answer.map(|found| exchange.resource(found, false, &resource.inputs, &resource.inputs)).transpose()
     }
 

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::Capabilities;
 use super::marks::{lower, mark_by_key, needs_lowering};
 use super::requests::{Deployment, Request};
+use super::{Capabilities, Diff};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
@@ -29,6 +29,9 @@ impl<'a, R: Request> Exchange<'a, R> {
         accepted: Capabilities,
     ) -> Result<Self> {
         original.maps().try_for_each(check_depth)?;
+        if let Some(old) = original.resource().filter(|old| old.secret_id) {
+            cx.secrets.learn_text(&old.id);
+        }
         let values = || original.maps().flat_map(Map::values);
         let (mut request, sent_secrets) = (Cow::Borrowed(original), Secrets::default());
         let secret = values().any(Value::contains_secret);
@@ -78,7 +81,16 @@ impl<'a, R: Request> Exchange<'a, R> {
     /// Marks a resource that came back, and gives it these inputs if it has none.
     fn complete(&self, resource: &mut Resource, inputs: &Map) {
         self.mark(&mut resource.outputs);
-        if resource.inputs.is_empty() { resource.inputs = inputs.clone() } else { self.mark(&mut resource.inputs) }
+        if resource.inputs.is_empty() {
+            resource.inputs = inputs.clone()
+        } else {
+            self.mark(&mut resource.inputs)
+        }
+        let own = Secrets::default();
+        [&resource.inputs, &resource.outputs].into_iter().for_each(|map| own.learn(map));
+        resource.secret_id |=
+            [&own, &self.sent_secrets, self.config_secrets].iter().any(|secrets| secrets.is_in(&resource.id))
+                || self.original.resource().is_some_and(|old| old.secret_id);
     }
 
     pub(super) fn complete_partial(&self, mut error: Error, inputs: &Map) -> Error {
@@ -86,6 +98,10 @@ impl<'a, R: Request> Exchange<'a, R> {
             && let Some(partial) = &mut failure.partial
         {
             partial.outputs.retain(|_, value| !value.contains_unknown());
+            // Saying nothing of the state does not mean that there is none.
+            if let Some(old) = self.original.resource().filter(|_| partial.outputs.is_empty()) {
+                (partial.outputs, partial.private) = (old.outputs.clone(), old.private.clone());
+            }
             self.complete(partial, inputs);
         }
         error
@@ -108,6 +124,18 @@ impl<'a, R: Request> Exchange<'a, R> {
         let mut resource = checked.map_err(|error| self.complete_partial(error, on_failure))?;
         self.complete(&mut resource, news);
         Ok(resource)
+    }
+
+    /// A path may have a secret for one of its keys.
+    pub(super) fn diff(&self, mut diff: Diff) -> Diff {
+        let mask = |path: String| self.seen_secrets.scrub(&path);
+        for paths in [&mut diff.changed, &mut diff.replaces, &mut diff.stables] {
+            *paths = paths.drain(..).map(mask).collect();
+        }
+        Diff {
+            detailed: diff.detailed.map(|all| all.into_iter().map(|(path, each)| (mask(path), each)).collect()),
+            ..diff
+        }
     }
 
     pub(super) fn marked(&self, mut result: Map) -> Map {

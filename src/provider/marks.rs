@@ -35,7 +35,7 @@ fn lower_value(value: &mut Value, accepted: Capabilities) {
     value.children_mut().for_each(|child| lower_value(child, accepted));
 }
 
-pub(super) fn unmarked(value: &Value) -> Value {
+pub(crate) fn unmarked(value: &Value) -> Value {
     let mut plain = value.clone();
     lower_value(&mut plain, Capabilities { references: true, ..Capabilities::default() });
     plain
@@ -43,14 +43,20 @@ pub(super) fn unmarked(value: &Value) -> Value {
 
 /// Marks what stands where `sent` had a secret, whatever the provider made of it.
 pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
-    for (key, sent) in sent {
-        match (sent, result.get_mut(key)) {
-            (Value::Map(sent), Some(Value::Map(result))) => mark_by_key(sent, result),
-            // An exact echo gets the very marks that it had, or they would spread with every read.
-            (sent, Some(result)) if sent.contains_secret() && unmarked(sent) == *result => result.clone_from(sent),
-            (sent, Some(result)) if sent.contains_secret() => result.conceal(),
-            _ => {}
+    sent.iter().for_each(|(key, sent)| result.get_mut(key).into_iter().for_each(|result| mark_like(sent, result)));
+}
+
+fn mark_like(sent: &Value, result: &mut Value) {
+    match (sent, &*result) {
+        (Value::Map(sent), Value::Map(_)) => {
+            result.as_map_mut().into_iter().for_each(|result| mark_by_key(sent, result))
         }
+        _ if !sent.contains_secret() => {}
+        // An exact echo gets the very marks that it had, or they would spread with every read.
+        (Value::List(items), Value::List(_)) if unmarked(sent) == unmarked(result) => {
+            items.iter().zip(result.children_mut()).for_each(|(sent, result)| mark_like(sent, result));
+        }
+        _ => result.conceal(),
     }
 }
 

@@ -13,7 +13,7 @@ mod requests;
 pub(crate) use adapter::Adapter;
 pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
-pub(crate) use marks::{lower, restore_marks};
+pub(crate) use marks::{lower, restore_marks, unmarked};
 pub use requests::{
     CallRequest, CallResult, CheckRequest, ComponentOptions, ConfigureRequest, ConstructRequest, Constructed,
     CreateRequest, DeleteRequest, Dependencies, Deployment, DiffRequest, Handshake, InvokeRequest, ListEnd,

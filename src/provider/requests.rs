@@ -247,10 +247,15 @@ pub struct Constructed {
 pub(super) trait Request: Clone {
     fn maps(&self) -> impl Iterator<Item = &Map>;
     fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map>;
+
+    /// The resource that it is about, if that exists already.
+    fn resource(&self) -> Option<&Resource> {
+        None
+    }
 }
 
-macro_rules! maps {
-    ($($request:ty: $($($field:ident).+),+;)*) => {$(
+macro_rules! requests {
+    ($($request:ty: $($($field:ident).+),+ $(=> $resource:expr)?;)*) => {$(
         impl Request for $request {
             fn maps(&self) -> impl Iterator<Item = &Map> {
                 [$(&self.$($field).+),+].into_iter()
@@ -258,19 +263,23 @@ macro_rules! maps {
             fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
                 [$(&mut self.$($field).+),+].into_iter()
             }
+            $(fn resource(&self) -> Option<&Resource> {
+                let find: fn(&Self) -> &Resource = $resource;
+                Some(find(self))
+            })?
         }
     )*};
 }
 
-maps! {
+requests! {
     ConfigureRequest: config;
     CheckRequest: olds, news;
-    DiffRequest: resource.inputs, resource.outputs, news;
+    DiffRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
     CreateRequest: inputs;
-    Resource: inputs, outputs;
+    Resource: inputs, outputs => |resource| resource;
     ListRequest: query;
-    UpdateRequest: resource.inputs, resource.outputs, news;
-    DeleteRequest: resource.inputs, resource.outputs;
+    UpdateRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
+    DeleteRequest: resource.inputs, resource.outputs => |request| &request.resource;
     InvokeRequest: args;
     CallRequest: args;
     ConstructRequest: inputs;

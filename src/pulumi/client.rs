@@ -110,7 +110,7 @@ fn result(bytes: &Option<Vec<u8>>) -> Result<Map> {
 /// A resource whose state cannot be read exists all the same, so its id is kept.
 fn state(urn: &Urn, id: String, outputs: &Option<Vec<u8>>, old: Option<&Resource>) -> Result<Resource> {
     convert::unpack_state(urn.clone(), id.clone(), outputs, &None).map_err(|error| match old {
-        None if !id.is_empty() => Error::with_partial(unreadable(&error), Resource::new(urn, id, Map::new())),
+        None if !id.is_empty() => Error::with_partial(unreadable(&error), convert::salvage(urn, &id, outputs)),
         _ => Error::uncertain(unreadable(&error)),
     })
 }

@@ -47,7 +47,12 @@ pub(super) fn unpack_state(
     if private.is_some() {
         outputs.remove(PRIVATE);
     }
-    Ok(Resource { urn, id, inputs: unpack(inputs)?, outputs, private: private.unwrap_or_default() })
+    Ok(Resource { inputs: unpack(inputs)?, private: private.unwrap_or_default(), ..Resource::new(urn, id, outputs) })
+}
+
+/// A resource whose state cannot all be read. Its id, and what can be read, may be enough to delete it.
+pub(super) fn salvage(urn: &Urn, id: &str, outputs: &Option<Vec<u8>>) -> Resource {
+    Resource::new(urn, id, codec::salvage(outputs.as_deref().unwrap_or_default()))
 }
 
 /// Configuration as the text that older interfaces take: strings as they are, and the rest as JSON.

@@ -30,8 +30,8 @@ pub(super) struct Served {
     /// The stop of the calls now in flight. Cancel fires it and puts a new one here, because a provider
     /// under a debugger goes on to serve other hosts. `None` once the server is shutting down.
     stop: Mutex<Option<Arc<Signal>>>,
-    /// Read by each call for as long as it runs.
-    calls: RwLock<()>,
+    /// Read by each create, update and delete for as long as it runs.
+    mutations: RwLock<()>,
 }
 
 pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
@@ -51,10 +51,10 @@ pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
         CONFIGURE => configure,
         CHECK => check(Adapter::check),
         DIFF => diff(Adapter::diff),
-        CREATE => create,
+        CREATE => mutation(create),
         READ => read,
-        UPDATE => update,
-        DELETE => delete,
+        UPDATE => mutation(update),
+        DELETE => mutation(delete),
         INVOKE => invoke,
         CALL => call,
         CONSTRUCT => construct,
@@ -77,22 +77,20 @@ impl Served {
         });
         let accepted = Mutex::new(Capabilities { secrets: true, references: true, ..Capabilities::default() });
         let stop = Mutex::new(Some(Arc::default()));
-        Served { provider: Adapter::local(provider), events, engine, accepted, stop, calls: RwLock::new(()) }
+        Served { provider: Adapter::local(provider), events, engine, accepted, stop, mutations: RwLock::new(()) }
     }
 
     pub(super) fn log_to(&self, engine_address: &str) {
         *self.engine.lock() = Some(Client::new(engine_address));
     }
 
-    /// Refuses new calls, stops those in flight, and waits for them.
+    /// Refuses new calls, stops those in flight, and waits for the ones whose answer must not be lost.
     pub(super) fn close(&self) {
         self.stop.lock().take().inspect(|stop| stop.fire());
-        drop(self.calls.write());
+        drop(self.mutations.write());
     }
 
     fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
-        // Recursive, so that a call which another call is waiting for does not queue behind `close`.
-        let _in_flight = self.calls.read_recursive();
         let (stop, log) = (self.stop.lock().clone(), |event| self.events.emit(event));
         let open = stop.is_some();
         let cx = Context {
@@ -114,6 +112,14 @@ impl Served {
     fn pack_state(&self, mut resource: Resource) -> Result<Option<Vec<u8>>> {
         lower(&mut resource.outputs, *self.accepted.lock());
         pack_state(&resource).map_err(|error| Error::with_partial(error, Resource { outputs: Map::new(), ..resource }))
+    }
+}
+
+fn mutation<Q, R>(handler: fn(&Served, &Context, Q) -> Result<R>) -> impl Fn(&Served, &Context, Q) -> Result<R> {
+    move |served, cx, request| {
+        // Recursive, so that a call which another is waiting for does not queue behind `close`.
+        let _in_flight = served.mutations.read_recursive();
+        cx.check().and_then(|()| handler(served, cx, request))
     }
 }
 

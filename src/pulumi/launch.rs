@@ -13,7 +13,8 @@ use super::attach;
 use super::client::{self, RemoteProvider};
 use super::convert::config_text;
 use crate::error::{Error, Result};
-use crate::plugin::{Kind, PluginSpec, Service, Startup, parse_version};
+use crate::event::Severity;
+use crate::plugin::{Dialect, Kind, PluginSpec, Service, Startup, parse_version};
 use crate::provider::{Adapter, Handshake, Provider};
 use crate::rpc::methods::{analyzer, language_runtime};
 use crate::rpc::{Client, Method};
@@ -24,6 +25,9 @@ use crate::value::{Map, Value};
 const LISTENS_WITHIN: Duration = Duration::from_secs(10);
 /// Linux refuses to start a program with a variable of over 128 KiB.
 const LONGEST_VARIABLE: usize = 100_000;
+
+const DIALECT: Dialect<u16> =
+    Dialect { announcement: "port", recognize: port_line, classify: |line| (Severity::Info, line.into()) };
 
 /// One plugin's launch.
 pub(crate) struct Launcher<'a> {
@@ -41,7 +45,7 @@ impl Launcher<'_> {
         if self.spec.kind == Kind::Provider {
             command.env("PULUMI_CONFIG", config_variable(config));
         }
-        let port = startup.spawn(command, "port", port_line)?;
+        let port = startup.spawn(command, &DIALECT, None)?;
         let (give_up, deaf) =
             (Instant::now() + LISTENS_WITHIN, format!("nothing listens on port {port}, which it printed"));
         // Dialling too early would cost a second of gRPC's back-off.
@@ -55,7 +59,7 @@ impl Launcher<'_> {
         let (info, cancel) = match self.spec.kind {
             Kind::Provider => return self.greet_remote(startup, client, plugin_dir.as_deref(), |_| Ok(())),
             Kind::Language => (&language_runtime::GET_PLUGIN_INFO, &language_runtime::CANCEL),
-            Kind::Analyzer => (&analyzer::GET_PLUGIN_INFO, &analyzer::CANCEL),
+            _ => (&analyzer::GET_PLUGIN_INFO, &analyzer::CANCEL),
         };
         let version = startup.call("GetPluginInfo", |cx| client::call(&client, cx, info, &Empty::new()))?.version;
         Ok((Arc::new(Idle { client, cancel }), parse_version(&version)))

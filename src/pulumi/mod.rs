@@ -1,11 +1,11 @@
-//! Pulumi's side of things: where its plugins are, how they start, and their protocol in both directions.
+//! Pulumi's side of things: how its plugins start, and their protocol in both directions.
 
 mod attach;
 mod client;
 mod codec;
 mod component;
 mod convert;
-mod discovery;
+
 mod engine;
 mod handlers;
 mod launch;
@@ -14,7 +14,7 @@ mod serve;
 mod status;
 
 pub(crate) use attach::Attachments;
-pub(crate) use discovery::Discovery;
+
 pub(crate) use engine::Engine;
 pub(crate) use launch::{Launcher, greet};
 pub(crate) use passphrase::Cipher;

@@ -70,7 +70,7 @@ impl Server {
         while !self.ended.wait_for(PERIOD) && !self.host.is_some_and(refuses) {}
     }
 
-    /// Stops the calls in flight, and blocks until they have answered.
+    /// Stops the calls in flight, and blocks until they have returned. A create, update or delete still gets to answer.
     pub fn shut_down(&self) {
         self.served.close();
         self.server.shut_down(Duration::from_millis(100));

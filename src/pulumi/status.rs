@@ -3,17 +3,16 @@
 use protobuf::Message;
 use protobuf::well_known_types::any::Any;
 
-use super::convert::{pack, pack_state, unpack_state};
+use super::convert::{pack, pack_state, salvage, unpack_state};
 use crate::error::{Error, Failure, Problem};
 use crate::event::Severity;
-use crate::resource::{Resource, Urn};
+use crate::resource::Urn;
 use crate::rpc::pb::errors::{
     self as pb, configure_error_missing_keys::MissingKey, input_properties_error::PropertyError,
 };
 use crate::rpc::pb::status::Status as Envelope;
 use crate::rpc::{Code, Status};
 use crate::run::Context;
-use crate::value::Map;
 
 /// Codes after which the resource may or may not have changed: Pulumi's three, and those that mean that
 /// the work was interrupted.
@@ -40,7 +39,7 @@ pub(super) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
             failed.reasons.iter().for_each(|reason| add_line(&mut failure.message, reason));
             failure.partial = urn.filter(|_| !failed.id.is_empty()).map(|urn| {
                 let whole = unpack_state(urn.clone(), failed.id.clone(), &failed.properties, &failed.inputs);
-                whole.unwrap_or_else(|_| Resource::new(urn, &failed.id, Map::new()))
+                whole.unwrap_or_else(|_| salvage(urn, &failed.id, &failed.properties))
             });
             failure.uncertain = failure.partial.is_none();
         }

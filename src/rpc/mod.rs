@@ -23,6 +23,18 @@ pub(crate) fn check_size(bytes: u64) -> crate::Result<()> {
     Err(crate::Error::Invalid(format!("a message of {} MiB is past the limit of 400 MiB", bytes.div_ceil(1 << 20))))
 }
 
+/// The address of a Unix socket. gRPC reads it as a URI.
+pub(crate) fn socket_address(path: &str) -> String {
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    format!("unix:{}", path.bytes().map(escape).collect::<String>())
+}
+
 /// The messages of `protos/`, a module for each file.
 pub(crate) mod pb {
     include!(concat!(env!("OUT_DIR"), "/pb/mod.rs"));

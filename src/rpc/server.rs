@@ -1,4 +1,4 @@
-//! A loopback server whose handlers may block. A method with no handler answers UNIMPLEMENTED.
+//! A local server whose handlers may block. A method with no handler answers UNIMPLEMENTED.
 
 use std::io;
 use std::pin::{Pin, pin};
@@ -52,7 +52,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
     pub(crate) fn stream<Q: Message, R: Message + Unpin>(
         self,
         method: &Method<Q, R>,
-        handler: impl Fn(&S, Q, &mut dyn FnMut(R) -> Result<()>) -> Answer<()> + Copy + Send + 'static,
+        handler: impl Fn(&S, Q, &mut (dyn FnMut(R) -> Result<()> + Send)) -> Answer<()> + Copy + Send + 'static,
     ) -> Self {
         let (state, pool) = (self.state.clone(), self.pool.clone());
         let service = self.service.add_server_streaming_handler(method, move |_, request, sink| {
@@ -68,14 +68,18 @@ impl<S: Send + Sync + 'static> Routes<S> {
 
     /// Listens on a free port of 127.0.0.1.
     pub(crate) fn serve(self) -> Result<Server> {
-        let refused = |error| Error::io("listen on loopback", &io::Error::other(error));
+        self.serve_at("127.0.0.1:0")
+    }
+
+    pub(crate) fn serve_at(self, address: &str) -> Result<Server> {
+        let refused = |error| Error::io(format!("listen on {address}"), &io::Error::other(error));
         let mut server = ServerBuilder::new(runtime::environment())
             .channel_args(runtime::settings().build_args())
             .requests_slot_per_cq(16)
             .register_service(self.service.build())
             .build()
             .map_err(refused)?;
-        let port = server.add_listening_port("127.0.0.1:0", ServerCredentials::insecure()).map_err(refused)?;
+        let port = server.add_listening_port(address, ServerCredentials::insecure()).map_err(refused)?;
         server.start();
         Ok(Server { server: Mutex::new(Some(server)), pool: self.pool, port })
     }

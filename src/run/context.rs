@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -18,7 +19,7 @@ use crate::value::Secrets;
 pub struct Context<'a> {
     pub(crate) stop: &'a Signal,
     pub(crate) limits: Limits<'a>,
-    pub(crate) secrets: &'a Secrets,
+    pub(crate) secrets: &'a Arc<Secrets>,
     pub(crate) urn: Option<&'a Urn>,
     pub(crate) log: &'a (dyn Fn(Event) + Sync),
 }

@@ -22,6 +22,8 @@ pub(crate) trait Member: Send + Sync {
     fn id(&self) -> u64;
     /// Asks it to wind down its calls. A plugin that has ended counts as having answered.
     fn tell(&self, limits: Limits<'_>) -> Result<()>;
+    /// Whether it has a create, update or delete in flight.
+    fn is_mutating(&self) -> bool;
     /// Refuses further calls and begins to close it. Never blocks.
     fn retire(&self);
     /// Ends its process, if we started one. Never blocks.

@@ -71,7 +71,9 @@ pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Member>], patience: Pati
                 }
                 recv(mutations) -> _ => {
                     mutations = never();
-                    gate.killed.fire();
+                    if members.iter().any(|member| member.is_mutating()) {
+                        gate.killed.fire();
+                    }
                 }
                 recv(killed) -> _ => {
                     killed = never();

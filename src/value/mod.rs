@@ -10,6 +10,7 @@ mod secrets;
 mod ser;
 mod special;
 pub(crate) mod tagged;
+mod types;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,6 +20,9 @@ pub use number::Number;
 pub(crate) use secrets::Secrets;
 pub(crate) use special::sha256_of;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
+
+pub use types::Type;
+pub(crate) use types::{Path, Step};
 
 use crate::error::{Error, Result};
 
@@ -138,6 +142,10 @@ impl Value {
 
     /// The entries, if this is a map.
     pub fn as_map(&self) -> Option<&Map> {
+        if let Value::Map(map) = self { Some(map) } else { None }
+    }
+
+    pub(crate) fn as_map_mut(&mut self) -> Option<&mut Map> {
         if let Value::Map(map) = self { Some(map) } else { None }
     }
 

@@ -23,7 +23,8 @@ pub(crate) struct Secrets(RwLock<Pieces>);
 #[derive(Default)]
 struct Pieces {
     all: BTreeSet<Box<[u8]>>,
-    openings: HashSet<[u8; SHORTEST]>,
+    /// Whether any piece may start with given bytes, by their [`bucket`]. Most places in a text end here.
+    openings: Vec<bool>,
     /// Strings that are too short to search for. A value that equals one is still a copy of it.
     short: HashSet<String>,
 }
@@ -52,8 +53,8 @@ impl Secrets {
         for line in text.split(['\n', '\r']).map(str::trim) {
             pieces.insert(line);
         }
-        if !text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !br#""\<>&"#.contains(&byte)) {
-            json_spellings(text).iter().for_each(|spelling| pieces.insert(spelling));
+        if !text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !br#""'\<>&"#.contains(&byte)) {
+            escaped_spellings(text).iter().for_each(|spelling| pieces.insert(spelling));
         }
     }
 
@@ -142,7 +143,8 @@ impl Pieces {
         let edge = |index: usize| (index as u64 * bytes.len() as u64 / count as u64) as usize;
         for piece in (0..count).map(|index| &bytes[edge(index)..edge(index + 1)]) {
             if !self.all.contains(piece) {
-                self.openings.extend(piece.first_chunk());
+                self.openings.resize(BUCKETS, false);
+                self.openings[bucket(piece)] = true;
                 self.all.insert(piece.into());
             }
         }
@@ -155,7 +157,7 @@ impl Pieces {
     }
 
     fn longest_prefix(&self, mut text: &[u8]) -> Option<usize> {
-        while self.openings.contains(text.first_chunk()?) {
+        while text.len() >= SHORTEST && self.openings[bucket(text)] {
             // Any piece that the text starts with is also a prefix of the piece that sorts just before the text.
             let before = self.all.range::<[u8], _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
             if text.starts_with(before) {
@@ -165,6 +167,13 @@ impl Pieces {
         }
         None
     }
+}
+
+const BUCKETS: usize = 1 << 14;
+
+fn bucket(text: &[u8]) -> usize {
+    let opening = u32::from_le_bytes([text[0], text[1], text[2], 0]);
+    (opening.wrapping_mul(0x9E37_79B1) >> (32 - BUCKETS.ilog2())) as usize
 }
 
 fn text_of(value: &Value) -> Option<Cow<'_, str>> {
@@ -183,8 +192,9 @@ fn text_of(value: &Value) -> Option<Cow<'_, str>> {
     }
 }
 
-/// The inside of a JSON string, as most encoders, Go's and Python's write it.
-fn json_spellings(text: &str) -> [String; 3] {
+/// The inside of a JSON string, as most encoders, Go's and Python's write it, and of one in protobuf's text
+/// format or Python's `repr`.
+fn escaped_spellings(text: &str) -> [String; 5] {
     let quoted = serde_json::Value::from(text).to_string();
     let plain = &quoted[1..quoted.len() - 1];
     let escaping = |wanted: fn(char) -> bool| {
@@ -198,5 +208,12 @@ fn json_spellings(text: &str) -> [String; 3] {
         }
         escaped
     };
-    [plain.into(), escaping(|letter| matches!(letter, '<' | '>' | '&')), escaping(|letter| !letter.is_ascii())]
+    let apostrophes = plain.replace('\'', r"\'");
+    [
+        apostrophes.replace(r#"\""#, "\""),
+        apostrophes,
+        plain.into(),
+        escaping(|letter| matches!(letter, '<' | '>' | '&')),
+        escaping(|letter| !letter.is_ascii()),
+    ]
 }

@@ -96,10 +96,8 @@ impl From<ArchiveSource> for Archive {
 impl Value {
     /// Hashes the local assets and archive files inside this value. Providers compare hashes, so without
     /// this an edit to a file would never show in a diff.
-    pub(crate) fn hash_contents(&mut self, working_dir: &Path) -> Result<()> {
-        let hash_file = |path: &Path| {
-            File::open(path).and_then(sha256).map_err(|error| Error::io(format!("read {}", path.display()), &error))
-        };
+    pub(crate) fn hash_contents(&mut self, working_dir: &Path, go_on: &impl Fn() -> Result<()>) -> Result<()> {
+        let hash_file = |path: &Path| sha256(path, go_on);
         match self {
             Value::Asset(asset) => match &asset.source {
                 Some(AssetSource::Text(text)) => asset.hash = Some(sha256_of(text)),
@@ -116,7 +114,7 @@ impl Value {
             }
             _ => {}
         }
-        self.children_mut().try_for_each(|child| child.hash_contents(working_dir))
+        self.children_mut().try_for_each(|child| child.hash_contents(working_dir, go_on))
     }
 }
 
@@ -125,10 +123,15 @@ pub(crate) fn sha256_of(text: &str) -> String {
     hex(&Sha256::digest(text))
 }
 
-fn sha256(mut file: File) -> io::Result<String> {
-    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+fn sha256(path: &Path, go_on: &impl Fn() -> Result<()>) -> Result<String> {
+    let unreadable = |error| Error::io(format!("read {}", path.display()), &error);
+    if !path.metadata().map_err(unreadable)?.is_file() {
+        // A pipe would block, and then have nothing left for the provider.
+        return Err(unreadable(io::Error::other("it is not a regular file")));
+    }
+    let (mut file, mut digest, mut buffer) = (File::open(path).map_err(unreadable)?, Sha256::new(), vec![0; 64 << 10]);
     loop {
-        match file.read(&mut buffer)? {
+        match go_on().and_then(|()| file.read(&mut buffer).map_err(unreadable))? {
             0 => return Ok(hex(&digest.finalize())),
             count => digest.update(&buffer[..count]),
         }

@@ -184,5 +184,9 @@ fn secrets_are_masked_however_they_are_spelled() {
     for spelling in ["p<é\"w", r#"p<é\"w"#, r#"p\u003cé\"w"#, r#"p<\u00e9\"w"#, "4711", &long] {
         assert_eq!(secrets.scrub(&format!("visible {spelling} true")), "visible [secret] true");
     }
+    secrets.learn_text("it's \"x\"");
+    for spelling in [r#"it\'s "x""#, r#"it\'s \"x\""#] {
+        assert_eq!(secrets.scrub(spelling), "[secret]");
+    }
     assert_eq!(secrets.scrub("a\tb\x1b]unfinished\n47\x1b[0m11\x07"), "a\tb\n[secret]");
 }

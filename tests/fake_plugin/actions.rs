@@ -72,8 +72,8 @@ impl Call {
                 "child" => writeln!(io::stderr(), "child {}", Command::new("sleep").arg("600").spawn()?.id())?,
                 // It holds our output open from outside our process group.
                 "detach" => Command::new("setsid")
-                    .args(["sh", "-c", "echo detached $$ >&2; exec sleep 60"])
-                    .spawn()
+                    .args(["-f", "sh", "-c", "echo detached $$ >&2; exec sleep 60"])
+                    .status()
                     .map(drop)?,
                 "log" | "status" => log(bytes, action == "status"),
                 "set-root" => {

@@ -1,4 +1,4 @@
-//! Everything in `protos/` is as Pulumi's own descriptors have it.
+//! Everything of Pulumi's in `protos/` is as Pulumi's own descriptors have it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -17,7 +17,7 @@ struct Facts(BTreeMap<String, String>);
 impl Facts {
     fn of(files: &[FileDescriptorProto]) -> Facts {
         let mut facts = Facts::default();
-        for file in files.iter().filter(|file| file.package() != "google.protobuf") {
+        for file in files.iter().filter(|file| ["pulumirpc", "google.rpc"].contains(&file.package())) {
             file.message_type.iter().for_each(|message| facts.message(file.package(), message));
             file.enum_type.iter().for_each(|values| facts.values(file.package(), values));
             for (service, method) in

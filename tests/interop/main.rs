@@ -9,6 +9,9 @@ mod descriptors;
 mod go_sdk;
 mod pulumi_cli;
 mod python_sdk;
+mod ssh;
+mod sshd;
+mod terraform;
 
 use std::path::{Path, PathBuf};
 

@@ -66,6 +66,7 @@ fn a_second_configuration_of_one_process_is_refused() {
         |region: &str| host.provider(&run, PluginSpec::attached("fake", by_hand.port), props! { "region": region });
     let (first, same) = (load("north").unwrap(), load("north").unwrap());
     assert!(matches!(load("south"), Err(Error::Refused { .. })));
+    assert!(matches!(same.configure(&run, &props! { "region": "south" }.into()), Err(Error::Refused { .. })));
     first.close();
     assert!(matches!(load("south"), Err(Error::Refused { .. })));
     assert!(lab.calls("Configure").iter().all(|call| call["properties"]["region"] == "north"));

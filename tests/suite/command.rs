@@ -40,7 +40,7 @@ fn plugins_are_listed_and_described() {
     lab.install("picky", "Configure:fail=3 GetSchema:schema=oops");
     let names: Vec<_> =
         lab.cli("plugins list").json().as_array().unwrap().iter().map(|plugin| plugin["name"].clone()).collect();
-    assert_eq!(names, ["fake", "picky", "fs"]);
+    assert_eq!(names, ["fake", "picky", "fs", "local-exec", "remote-exec", "file"]);
     assert_eq!(lab.cli("plugins which fake").json()["path"], lab.text("plugins/pulumi-resource-fake"));
     lab.cli("plugins which absent").fails(1, &["was not found", "/usr/bin"]);
     assert_eq!(lab.journal().len(), 0, "none of that starts a plugin");
@@ -129,12 +129,29 @@ fn the_second_signal_kills() {
 }
 
 #[test]
-fn timeouts_end_the_command_with_status_1() {
+fn time_limits_end_the_command() {
     let lab = Lab::with("boot:hang");
     lab.cli("info fake --start-timeout 0.2").fails(1, &["no port within 200ms"]);
     lab.cli("create fake:index:Thing --state r.json --timeout 0.2").fails(1, &["timed out after 200ms"]);
     assert!(!lab.path("r.json").exists());
 
-    lab.install("fake", "Create:hang");
-    lab.cli("create fake:index:Thing --state r.json --timeout 3 --kill-after 0.1").fails(1, &["cut off", "timed out"]);
+    lab.install("fake", "Create:say Create:hang");
+    let command = lab.spawn("create fake:index:Thing --state r.json --kill-after 0.1");
+    command.heard("in Create");
+    command.signal(Signal::TERM);
+    command.finish().fails(143, &["cut off"]);
+}
+
+#[test]
+fn output_that_nobody_reads_does_not_keep_a_stopped_command_alive() {
+    let lab = Lab::with("");
+    for script in
+        ["StreamInvoke:items=100000", "StreamInvoke:long-line=1000000~StreamInvoke:long-line=1000000~StreamInvoke:hang"]
+    {
+        let (_unread, writer) = std::io::pipe().unwrap();
+        let mut command = lab.command(&format!("invoke fake:index:echo do={script} --stream --timeout 1"));
+        let mut child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        eventually("it exits", || child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
 }

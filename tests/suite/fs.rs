@@ -118,3 +118,20 @@ fn folders_are_streamed_and_listed() {
     assert_eq!(page(props! { "path": "d" }, Some("b".into())), ListEnd::Complete);
     assert_eq!(page(props! { "path": Value::Unknown }, None), ListEnd::Unknown);
 }
+
+#[test]
+fn a_file_is_followed_when_its_project_moves_and_has_one_id_however_it_is_spelled() {
+    let lab = Lab::new();
+    lab.write("one/sub/keep", "");
+    let run_in = |folder, words| Running::start(lab.command(words).current_dir(lab.path(folder)), "").finish();
+    assert_eq!(
+        run_in("one", "create fs:index:File path=sub/../a content=x --state r.json").json()["id"],
+        lab.text("one/a")
+    );
+    fs::rename(lab.path("one"), lab.path("two")).unwrap();
+    assert_has(
+        &run_in("two", "delete --state r.json").succeeds().stderr,
+        &["is gone, so the provider runs in the current folder"],
+    );
+    assert!(!lab.path("two/a").exists());
+}

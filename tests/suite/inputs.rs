@@ -44,7 +44,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values() {
     let lab = Lab::with("");
     let (deep_json, deep_yaml) = (format!("{{\"a\": {}", "[".repeat(100_000)), format!("a: {}", "[".repeat(100_000)));
-    let cases: [(&str, &[u8], &str); 11] = [
+    let cases: [(&str, &[u8], &str); 13] = [
+        ("in.yaml", b"a: !hunter2", "unsupported tag (line 1)"),
+        ("in.yaml", b"a: {hunter2, hunter2}", "duplicate"),
         ("in.yaml", b"a: hunter2\nmode: 0644", "line 2 has a number that starts with 0"),
         ("in.yaml", b"a: 123456789012345678901234567890", "would be rounded"),
         ("in.yaml", b"a: hunter2\na: 2", "not YAML"),

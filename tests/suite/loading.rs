@@ -44,8 +44,8 @@ fn the_port_may_follow_log_lines_and_be_dressed_up() {
 #[test]
 fn a_plugin_with_no_usable_port_is_an_error_that_quotes_its_output() {
     let cases = [
-        ("exec sleep 600", "printed no port within 1s"),
-        ("exec sleep 600 >&- 2>&-", "printed no port within 1s"),
+        ("exec sleep 600", "printed no port within 2s"),
+        ("exec sleep 600 >&- 2>&-", "printed no port within 2s"),
         ("echo 0; exec sleep 600", "\"0\", which is not a port"),
         ("echo 65536; exec sleep 600", "\"65536\", which is not a port"),
         ("echo PORT; exec sleep 600", "nothing listens on port"),
@@ -56,7 +56,7 @@ fn a_plugin_with_no_usable_port_is_an_error_that_quotes_its_output() {
         let lab = Lab::new();
         let rest = rest.replace("PORT", &unused.port.to_string());
         lab.script("plugins/pulumi-resource-fake", &format!("echo pid $$; echo trouble >&2; {rest}"));
-        let host = lab.builder().start_timeout(Duration::from_secs(1)).build().unwrap();
+        let host = lab.builder().start_timeout(Duration::from_secs(2)).build().unwrap();
         let error = host.load(&host.begin().unwrap(), "fake").unwrap_err();
         assert!(matches!(error, Error::Start { .. }), "{error:?}");
         assert_has(error, &["fake failed to start", reason, "trouble"]);

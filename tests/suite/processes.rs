@@ -46,7 +46,7 @@ fn nothing_survives_sigkill_even_while_the_host_is_closing_the_plugin() {
         "plugins/pulumi-resource-fake",
         &format!("trap 'echo interrupted >&2' INT; {fake} & while :; do wait; done"),
     );
-    let command = lab.spawn("info fake");
+    let command = lab.spawn("-v info fake");
     command.heard("interrupted");
     command.signal(Signal::KILL);
     command.finish();
@@ -137,8 +137,7 @@ fn closing_a_provider_waits_for_a_create_and_cuts_off_the_rest() {
     let lab = Lab::with("");
     let (_host, run, provider) = start(lab.builder().close_timeout(Duration::from_millis(50)));
     thread::scope(|scope| {
-        let create =
-            scope.spawn(|| provider.create(&run, THING, doing("Create:say Create:await-cancels=1 Create:sleep=400")));
+        let create = scope.spawn(|| provider.create(&run, THING, doing("Create:say Create:await-cancels=2")));
         let invoke = scope.spawn(|| provider.invoke(&run, ECHO, doing("Invoke:say Invoke:hang")));
         let _ = (lab.heard("in Create"), lab.heard("in Invoke"));
         provider.close();

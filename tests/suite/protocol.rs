@@ -222,6 +222,8 @@ fn a_resource_that_exists_is_never_dropped_with_its_error() {
         assert_has(&error, &[reason]);
         provider.delete(&run, partial).unwrap();
     }
+    let mixed = format!(r#"Create:with={{"keep":1,"x":{{"{SIGNATURE}":"what"}}}}"#);
+    assert_eq!(provider.create(&run, THING, doing(&mixed)).unwrap_err().partial().unwrap().outputs["keep"], 1.into());
     for (script, reason) in [("Create:id=", "no id"), ("Create:no-message", "no message")] {
         let error = provider.create(&run, THING, doing(script)).unwrap_err();
         assert!(error.is_uncertain());

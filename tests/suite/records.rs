@@ -15,6 +15,12 @@ fn ids(lab: &Lab, method: &str) -> Vec<serde_json::Value> {
     lab.calls(method).iter().map(|call| call["id"].clone()).collect()
 }
 
+/// The region that the provider had at each call of a method.
+fn regions(lab: &Lab, method: &str) -> Vec<serde_json::Value> {
+    let configured = |pid| lab.calls("Configure").into_iter().find(|call| call["pid"] == pid).unwrap();
+    lab.calls(method).iter().map(|call| configured(call["pid"].clone())["properties"]["region"].clone()).collect()
+}
+
 #[test]
 fn a_record_has_what_it_takes_to_reach_its_resource_from_anywhere() {
     let lab = Lab::with("boot:show-env=PWD Check:with={\"default\":1}");
@@ -83,7 +89,7 @@ fn a_create_of_unknown_effect_stays_pending() {
     for script in ["Create:fail=13", "Create:exit=1"] {
         let lab = Lab::with(script);
         lab.cli(CREATE).fails(1, &["its resource may exist"]);
-        assert_eq!(lab.stored("r.json")["pending"], json!({"create": {}}));
+        assert_eq!(lab.stored("r.json")["pending"], json!({"operation": "create", "inputs": {}, "config": {}}));
     }
 }
 
@@ -166,18 +172,81 @@ fn a_resource_that_a_change_of_configuration_replaces_is_deleted_under_the_old_o
     let lab = Lab::with("DiffConfig:replace=region");
     lab.cli(&format!("{CREATE} --config region=north --config token=one")).succeeds();
     lab.cli("update --config token=two --state r.json").succeeds();
-    lab.cli("read --config region=south --state r.json").succeeds();
+    lab.cli("read --config token=three --state r.json").succeeds();
+    for verb in ["read", "delete"] {
+        lab.cli(&format!("{verb} --config region=south --state r.json")).fails(1, &["with another region"]);
+    }
     assert_eq!(lab.stored("r.json")["config"], json!({"region": "north", "token": "two"}));
 
     lab.cli("update --config region=south --state r.json").fails(1, &["the provider's region changed"]);
     lab.cli("update --config region=south --replace --state r.json").succeeds();
-    let region_of = |method| {
-        let pid = lab.calls(method).last().unwrap()["pid"].clone();
-        lab.calls("Configure").into_iter().find(|call| call["pid"] == pid).unwrap()["properties"]["region"].clone()
-    };
+    let region_of = |method| regions(&lab, method).pop().unwrap();
     assert_eq!(
         [region_of("Create"), region_of("Delete"), lab.stored("r.json")["config"]["region"].clone()],
         ["south", "north", "south"]
+    );
+}
+
+#[test]
+fn a_leftover_is_deleted_where_it_was_made_whatever_the_configuration_has_become() {
+    let moves = "Diff:replace=zone DiffConfig:replace=region";
+    let lab = Lab::with(&format!("{moves} Delete:fail=9"));
+    lab.cli(&format!("{CREATE} zone=a --config region=north")).succeeds();
+    lab.cli("update zone=b --replace --state r.json").fails(1, &["tries again"]);
+    assert_has(&lab.cli("read --state r.json").succeeds().stderr, &["still holds a resource that was replaced"]);
+
+    lab.install("fake", &format!("{moves} Create:fail=13"));
+    lab.cli("update --config region=south --replace --state r.json").fails(1, &["a second resource may exist"]);
+    lab.cli("import fake:index:Thing southern --state r.json").succeeds();
+    assert_eq!(regions(&lab, "Read").pop().unwrap(), "south");
+    lab.cli("delete --state r.json").succeeds();
+    assert_eq!(regions(&lab, "Delete"), ["north", "north", "south", "north"]);
+}
+
+#[test]
+fn a_replacement_with_the_old_ones_id_is_not_deleted_in_its_stead() {
+    let lab = Lab::with("Diff:replace=zone DiffConfig:replace=region Create:id=same Read:gone");
+    lab.cli(&format!("{CREATE} zone=a --config region=north")).succeeds();
+    assert_has(&lab.cli("update zone=b --replace --state r.json").succeeds().stderr, &["has the old one's id"]);
+    assert_eq!((lab.calls("Delete").len(), lab.stored("r.json").get("replaced")), (0, None));
+
+    lab.cli("update --config region=North --replace --state r.json").fails(1, &["removed the new one too"]);
+    assert!(lab.stored("r.json")["id"].is_null());
+}
+
+#[test]
+fn a_failure_that_says_nothing_of_the_state_keeps_it_and_a_failed_override_is_not_stored() {
+    let lab = Lab::with("Update:fail=2 Update:partial Update:raw=");
+    lab.cli(&format!("{CREATE} a=1")).succeeds();
+    lab.cli("update a=2 --state r.json").fails(1, &[]);
+    assert_eq!(lab.stored("r.json")["outputs"], json!({"a": "1"}));
+
+    let before = lab.read("r.json");
+    lab.cli("delete --provider fs --state r.json").fails(1, &["cannot be used here"]);
+    assert_eq!(lab.read("r.json"), before);
+}
+
+#[test]
+fn a_pending_replacement_of_a_resource_that_has_vanished_can_be_got_rid_of() {
+    let lab = Lab::with("Diff:replace=zone Read:gone");
+    lab.cli(&format!("{CREATE} zone=a")).succeeds();
+    lab.cli("update zone=b do=Create:fail=13 --replace --state r.json").fails(1, &[]);
+    lab.cli("read --state r.json").fails(1, &["is gone"]);
+    lab.cli("delete --state r.json").succeeds();
+}
+
+#[test]
+fn what_the_provider_calls_secret_is_stored_as_one() {
+    use crate::protocol::{SECRET, SIGNATURE};
+    let secret = |key| format!(r#"with={{"{key}":{{"{SIGNATURE}":"{SECRET}","value":"from-{key}"}}}}"#);
+    let lab =
+        Lab::with(&format!("CheckConfig:{} Check:{} Create:{}", secret("token"), secret("checked"), secret("made")));
+    lab.cli(&format!("{CREATE} checked=from-checked made=from-made --config token=from-token")).succeeds();
+    let stored = lab.stored("r.json");
+    assert_eq!(
+        [&stored["config"]["token"], &stored["inputs"]["checked"], &stored["inputs"]["made"]]
+            .map(|value| &value[SIGNATURE]),
+        [SECRET; 3]
     );
 }
 
@@ -257,7 +326,7 @@ fn format_version_1_opens_whole() {
     );
     assert_eq!(
         (record.is_tainted(), record.pending()),
-        (true, Some(&provhost::record::Pending::Update(props! { "a": 1 })))
+        (true, Some(&provhost::record::Pending::Update { inputs: props! { "a": 1 } }))
     );
     assert_eq!(record.replaced().map(|old| old.id.as_str()).collect::<Vec<_>>(), ["old"]);
     assert_eq!(record.config().values, props! { "region": "south" });

@@ -93,13 +93,29 @@ fn the_command_shows_a_secret_only_when_asked_and_never_in_its_log() {
         lab.cli("read --state r.json --show-secrets").json(),
         json!({"id": "hunter2", "outputs": {"key": "hunter2"}})
     );
-    assert_eq!(
-        lab.cli("update key=changed --state r.json").json()["outputs"]["key"],
-        "[secret]",
-        "what was secret stays so"
-    );
+    let rotated = lab.cli("update key=changed --state r.json").json();
+    assert_eq!(rotated, json!({"id": "[secret]", "outputs": {"key": "[secret]"}}), "what was secret stays so");
+    assert_eq!(lab.stored("r.json")["id"][SIGNATURE], SECRET);
 
-    for words in ["--secret hunter2", "--secret key:=hunter2", "--secret-config =hunter2"] {
+    for words in ["--secret hunter2", "--secret key=my hunter2", "--secret key:=hunter2", "--secret-config =hunter2"] {
         assert_lacks(&lab.cli(&format!("invoke fake:index:echo {words}")).fails(2, &[]).stderr, "hunter2");
+    }
+}
+
+#[test]
+fn a_secret_shows_neither_in_a_path_nor_after_it_has_changed() {
+    let lab = Lab::with(r#"Handshake:accept=secrets Read:with={"key":"rotated"} Diff:replace=hunter2"#);
+    let (_host, run, provider) = lab.start();
+    let resource = provider.create(&run, THING, props! { "key": Value::secret("hunter2") }).unwrap();
+    assert_eq!(provider.read(&run, &resource).unwrap().unwrap().outputs["key"], Value::secret("rotated"));
+    assert_eq!(provider.diff(&run, &resource, props! { "hunter2": 1 }).unwrap().replaces, ["[secret]"]);
+
+    let asset = provhost::value::Asset::from(provhost::value::AssetSource::Path("sesame.pem".into()));
+    assert_has(provider.create(&run, THING, props! { "file": Value::secret(asset) }).unwrap_err(), &["/[secret]"]);
+    for words in ["--preview", "--state a.json", "--state b.json"] {
+        assert_lacks(
+            format!("{:?}", lab.cli(&format!("create fs:index:File --secret path=./sesame content=x {words}"))),
+            "sesame",
+        );
     }
 }

@@ -136,8 +136,10 @@ fn parameters_and_configuration_arrive() {
             let config =
                 Config { values: props! { "token": Value::secret("x") }, parameters: Some(parameters.clone()) };
             provider.configure(run, &config).unwrap();
-            let expected =
-                ConfigureRequest { urn: Urn::from("pulumi:providers:sub").with_name("default"), config: config.values };
+            let expected = ConfigureRequest {
+                urn: Urn::from("pulumi:providers:sub").with_name("default"),
+                config: props! { "token": Value::secret("x"), "version": "4.5.6" },
+            };
             assert!(witness.0.all().ends_with(&[format!("{parameters:?}"), format!("{expected:?}")]));
         }
         assert_eq!(provider.schema(run).unwrap(), format!("{:?}", Some(package())));
@@ -314,4 +316,22 @@ fn a_served_plugin_ends_when_the_host_that_started_it_is_gone() {
     ]));
     eventually("it notices", || !orphan.is_running());
     assert!(orphan.child.wait().unwrap().success());
+}
+
+#[test]
+fn a_stream_that_nobody_reads_does_not_hold_up_a_shutdown() {
+    struct Flood;
+    impl Provider for Flood {
+        fn stream_invoke(&self, _: &Context, _: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
+            std::iter::repeat(props! { "text": "x".repeat(1 << 20) }).try_for_each(sink)
+        }
+    }
+    let (server, host) = (Server::start(Flood, None).unwrap(), Lab::new().host());
+    let run = host.begin().unwrap();
+    let provider = host.load(&run, PluginSpec::attached("flood", server.port())).unwrap();
+    let each = |_| {
+        server.shut_down();
+        Ok(())
+    };
+    assert!(provider.stream_invoke(&run, "any", props! {}, each).is_err());
 }

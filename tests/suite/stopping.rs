@@ -49,7 +49,7 @@ fn stop_raced_against_finish_ten_thousand_times() {
     let (stoppers, waiting) = crossbeam_channel::bounded::<(provhost::Stopper, u32)>(0);
     let ((verdict, verdicts), line) = (crossbeam_channel::bounded(1), Barrier::new(2));
     let spin = |turns| (0..turns).for_each(|_| std::hint::spin_loop());
-    let (mut provider, mut stops) = (None, 0);
+    let (mut provider, mut bare_races) = (None, [0, 0]);
     thread::scope(|scope| {
         scope.spawn(|| {
             for (stopper, delay) in waiting {
@@ -68,10 +68,14 @@ fn stop_raced_against_finish_ten_thousand_times() {
 
             stoppers.send((run.stopper(), round * 7919 % 500)).unwrap();
             line.wait();
-            // Now and then the stop is let win, and now and then the finish, so that both are always seen.
+            // Now and then the stop is let win, so that a refused call is always seen.
             let early = (round % 100 == 0).then(|| verdicts.recv().unwrap());
             spin(round * 104_729 % 500);
-            let (was_stopped, call) = (run.is_stopped(), used.invoke(&run, "now", Map::new()));
+            if round % 3 == 0 {
+                thread::yield_now();
+            }
+            let (was_stopped, call) =
+                (run.is_stopped(), (round % 2 == 0).then(|| used.invoke(&run, "now", Map::new())));
             let outcome = run.finish();
             let told_by_finish = counter.cancels.load(SeqCst) - told;
             let (stopped, stopper) = early.unwrap_or_else(|| verdicts.recv().unwrap());
@@ -79,25 +83,27 @@ fn stop_raced_against_finish_ten_thousand_times() {
             assert_eq!(stopped, outcome.is_stopped(), "1: stop and finish agree");
             assert_eq!(stopper.stop(), stopped, "1: stop is idempotent");
             assert!(
-                matches!(call, Err(Error::Stopped)) || (call.is_ok() && !was_stopped),
+                matches!((&call, was_stopped), (None | Some(Err(Error::Stopped)), _) | (Some(Ok(_)), false)),
                 "2: nothing starts after a stop"
             );
-            assert!(call.is_ok() || stopped, "2: only a stop refuses a call");
+            assert!(!matches!(call, Some(Err(_))) || stopped, "2: only a stop refuses a call");
             assert_eq!(
                 counter.calls.load(SeqCst) - calls,
-                usize::from(call.is_ok()),
+                usize::from(matches!(call, Some(Ok(_)))),
                 "2: a refused call never arrives"
             );
             assert_eq!(told_by_finish > 0, stopped, "3: told exactly if stopped");
             if let Outcome::Stopped { unanswered } = outcome {
                 assert!(unanswered.is_empty());
                 provider.take().unwrap().close();
-                stops += 1;
+            }
+            if call.is_none() {
+                bare_races[usize::from(stopped)] += 1;
             }
             assert_eq!(counter.cancels.load(SeqCst) - told, told_by_finish, "3: nobody is told after finish");
         }
     });
-    assert!((100..10_000).contains(&stops), "{stops} stops: the race was not one");
+    assert!(bare_races.iter().all(|wins| *wins > 0), "finish and stop won {bare_races:?} times: that was no race");
 }
 
 #[test]
@@ -247,7 +253,7 @@ fn a_deadline_ends_one_call_and_leaves_the_plugin_usable() {
     assert!(matches!(error, Error::Timeout { .. }) && error.is_uncertain(), "{error:?}");
     provider.with_timeout(Duration::MAX).invoke(&run, ECHO, props! {}).unwrap();
     provider.with_timeout(PATIENCE).create(&run, THING, props! {}).unwrap();
-    assert_eq!(lab.calls("Create")[0]["timeout"], PATIENCE.as_secs_f64());
+    assert_eq!(lab.calls("Create")[0]["timeout"], PATIENCE.as_secs_f64() - 5.0, "time is left to report partial state");
     assert!(!run.finish().is_stopped());
 }
 
@@ -285,6 +291,8 @@ fn a_second_run_waits_unless_it_could_only_wait_for_itself() {
             assert!(!second.finish().is_stopped(), "the first run's stop leaked");
         });
         order.wait(|_| Some(()));
+        // Nothing shows that it is waiting. If it did not wait, it would be through by now.
+        thread::sleep(SHORT);
         run.stopper().stop_and_wait().unwrap();
         order.push("finishing");
         run.finish();
@@ -311,5 +319,17 @@ fn closing_the_host_stops_its_run_and_keeps_a_create_in_flight() {
         host.close().unwrap();
         assert!(is_reaped(lab.pids()[0]));
         create.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn the_limit_on_mutations_leaves_other_calls_their_grace() {
+    let lab = Lab::with("");
+    let (_host, run, provider) = start(lab.builder().kill_after(Duration::ZERO).grace_period(Duration::MAX));
+    thread::scope(|scope| {
+        let call = scope.spawn(|| provider.invoke(&run, ECHO, doing("Invoke:say Invoke:await-cancels=3")));
+        lab.heard("in Invoke");
+        run.stopper().stop();
+        call.join().unwrap().unwrap();
     });
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use parking_lot::{Condvar, Mutex};
-use provhost::{Config, Event, Host, HostBuilder, Map, ProviderHandle, Run, props};
+use provhost::provisioner::ApplyRequest;
+use provhost::{Config, Event, Host, HostBuilder, Map, ProviderHandle, ProvisionerHandle, Run, props};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value as Json;
 use tempfile::TempDir;
@@ -342,4 +343,31 @@ impl UnusedPort {
         bind(&socket, &SocketAddrV4::new(std::net::Ipv4Addr::LOCALHOST, 0)).unwrap();
         UnusedPort { port: SocketAddrV4::try_from(getsockname(&socket).unwrap()).unwrap().port(), _socket: socket }
     }
+}
+
+/// Carries out a step, and gives its lines as well as its result.
+pub fn apply(
+    provisioner: &ProvisionerHandle,
+    run: &Run,
+    request: impl Into<ApplyRequest>,
+) -> (Vec<String>, provhost::Result<()>) {
+    let mut lines = Vec::new();
+    let result = provisioner.apply(run, request, |line| {
+        lines.push(line.to_owned());
+        Ok(())
+    });
+    (lines, result)
+}
+
+/// Carries out a step, and stops the run at the line `ready`. Gives the numbers that were printed before it.
+#[track_caller]
+pub fn apply_and_stop(provisioner: &ProvisionerHandle, run: &Run, request: impl Into<ApplyRequest>) -> Vec<u32> {
+    let mut pids = Vec::new();
+    let result = provisioner.apply(run, request, |line| {
+        pids.extend(line.parse::<u32>());
+        assert!(line != "ready" || (pids.iter().all(|pid| is_alive(*pid)) && run.stopper().stop()));
+        Ok(())
+    });
+    assert!(matches!(result, Err(provhost::Error::Stopped)), "{result:?}");
+    pids
 }

@@ -12,7 +12,7 @@ PROVIDER is NAME, NAME@VERSION, or the path of an executable or plugin folder.
 Results are JSON on stdout. Exit status: 0 success, 1 failure, 2 bad usage, 130 SIGINT, 143 SIGTERM.
 The first signal stops the run, and the second kills its plugins.";
 
-/// Runs real Pulumi providers, with no stack and no program
+/// Runs real Pulumi providers and Terraform provisioners, with no stack and no program
 #[derive(Parser)]
 #[command(name = "provhost", version, after_help = CONVENTIONS, max_term_width = 110)]
 pub struct Cli {
@@ -136,11 +136,14 @@ pub enum Command {
         #[command(flatten)]
         existing: Existing,
     },
-    /// Serve a built-in provider as a Pulumi plugin, as a link named pulumi-resource-NAME also does
+    /// Run a provisioner, and print its output lines
+    #[command(after_help = CONVENTIONS)]
+    Provision(Provision),
+    /// Serve a built-in as a plugin, as a link named pulumi-resource-NAME or terraform-provisioner-NAME also does
     Serve {
-        #[arg(value_parser = ["fs"])]
+        #[arg(value_parser = ["fs", "local-exec", "remote-exec", "file"])]
         name: String,
-        /// What a host passes to a plugin. With none, it waits for a host to attach
+        /// What a host passes to a provider. With none, it waits for a host to attach
         #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "ENGINE_ADDRESS")]
         host_arguments: Vec<String>,
     },
@@ -167,6 +170,23 @@ pub struct Inputs {
     /// All inputs, as JSON or YAML; - is stdin. Items override it
     #[arg(long, value_name = "FILE")]
     pub input: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Provision {
+    /// local-exec, remote-exec, file, the name of an installed provisioner, or the path of one
+    pub name: String,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// How to reach the machine, such as host=NAME (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub connection: Vec<String>,
+    /// The whole connection, as JSON or YAML; - is stdin. Items override it
+    #[arg(long, value_name = "FILE")]
+    pub connection_file: Option<PathBuf>,
+    /// Start the provisioner with this command, split as a shell would split it
+    #[arg(long, value_name = "'PROGRAM ARGS'")]
+    pub plugin: Option<String>,
 }
 
 #[derive(Args)]

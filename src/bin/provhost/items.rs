@@ -29,15 +29,19 @@ impl Given {
         Given::new(inputs.input.as_deref(), &inputs.items, &inputs.secret)
     }
 
-    fn new(file: Option<&Path>, plain: &[String], secret: &[String]) -> Result<Given> {
+    pub fn new(file: Option<&Path>, plain: &[String], secret: &[String]) -> Result<Given> {
         let mut items = Map::new();
         for (item, secret) in plain.iter().map(|item| (item, false)).chain(secret.iter().map(|item| (item, true))) {
-            let (key, value) = parse_item(item, secret).map_err(Fault::Usage)?;
+            let (key, value) = parse_item(item).map_err(Fault::Usage)?;
             items.insert(key.into(), if secret { Value::secret(value) } else { value });
         }
         let read =
             |path: &Path| read_file(path).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())));
         Ok(Given { whole: file.map(read).transpose()?, items })
+    }
+
+    pub fn sets(&self, key: &str) -> bool {
+        self.items.contains_key(key)
     }
 
     /// A file takes the place of the stored map, and items override either. What was secret stays so.
@@ -78,10 +82,9 @@ impl GivenConfig {
     }
 }
 
-fn parse_item(item: &str, secret: bool) -> Result<(&str, Value), String> {
+fn parse_item(item: &str) -> Result<(&str, Value), String> {
     let Some((key, text)) = item.split_once('=').filter(|(key, _)| !matches!(*key, "" | ":")) else {
-        let which = if secret { "a secret item".into() } else { format!("the item {item:?}") };
-        return Err(format!("{which} is neither key=text nor key:=json"));
+        return Err("an item is neither key=text nor key:=json; put quotes around one that has spaces".into());
     };
     match key.strip_suffix(':') {
         None => Ok((key, text.into())),
@@ -134,7 +137,12 @@ fn read_text(path: &Path) -> io::Result<String> {
 fn parse_yaml(text: &str) -> Result<Value, String> {
     let budget = serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 };
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, reject_unsupported_tags: true, budget: budget };
-    let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("not YAML: {error}"))?;
+    let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        // The parser quotes what it read, after a colon or inside backticks.
+        let (text, line) = (error.to_string(), error.location().map(|place| format!(" (line {})", place.line())));
+        let kind = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());
+        format!("not YAML: {}{}", kind.unwrap_or_default().trim(), line.unwrap_or_default())
+    })?;
     for (event, span) in Parser::new_from_str(text).map_while(std::result::Result::ok) {
         if let Event::Scalar { value: text, style: ScalarStyle::Plain { .. }, tag: None, .. } = event
             && let Some(doubt) = doubt_about_number(&text)

@@ -3,6 +3,8 @@
 mod args;
 mod items;
 mod plugins;
+mod provision;
+mod pump;
 mod resources;
 mod serve;
 mod session;
@@ -68,7 +70,8 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
         Command::Update { change, replace, preview } => resources::update(session, &change, replace, preview),
         Command::Read { existing } => resources::read(session, &existing),
         Command::Delete { existing } => resources::delete(session, &existing),
-        Command::Serve { name: _, host_arguments } => serve::serve(&host_arguments),
+        Command::Provision(arguments) => provision::provision(session, &arguments),
+        Command::Serve { name, host_arguments } => serve::serve(&name, &host_arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "provhost", &mut script);

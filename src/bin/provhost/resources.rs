@@ -62,7 +62,7 @@ pub fn read(session: &Session, existing: &Existing) -> Result<()> {
 
 pub fn delete(session: &Session, existing: &Existing) -> Result<()> {
     with_record(session, "delete", existing, |run, record| {
-        let id = record.id();
+        let id = record.resource().map(Resource::id_value);
         record.delete(run)?;
         Ok(session.terminal.result(props! { "id": id, "deleted": true })?)
     })
@@ -74,7 +74,7 @@ fn target(new: &New) -> Result<Target> {
     if urn.type_token() != new.token {
         return Err(Fault::Usage(format!("{:?} is not a type like PACKAGE:MODULE:NAME", new.token)));
     }
-    Ok(Target { urn, provider, config })
+    Ok(Target { urn, provider, config, steps: Vec::new() })
 }
 
 fn with_record(
@@ -101,6 +101,9 @@ fn with_change(
     work: impl FnOnce(&Run, Record<'_>, Map) -> Result<()>,
 ) -> Result<()> {
     let given = Given::inputs(&change.inputs)?;
+    if let Some(key) = change.unset.iter().find(|key| given.sets(key)) {
+        return Err(Fault::Usage(format!("{key:?} is both set and unset")));
+    }
     with_record(session, verb, &change.existing, |run, record| {
         let mut inputs = given.over(record.inputs());
         for key in &change.unset {
@@ -112,7 +115,7 @@ fn with_change(
 
 fn print_record(session: &Session, record: &Record<'_>) -> Result<()> {
     let outputs = record.resource().map(|resource| resource.outputs.clone());
-    Ok(session.terminal.result(props! { "id": record.id(), "outputs": outputs })?)
+    Ok(session.terminal.result(props! { "id": record.resource().map(Resource::id_value), "outputs": outputs })?)
 }
 
 fn print_preview(session: &Session, resource: Resource) -> Result<()> {

@@ -1,6 +1,6 @@
 //! One command's host and run, what stops that run, and the exit status that results.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, IsTerminal};
 use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::thread;
@@ -8,15 +8,12 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, after, never, select};
 use provhost::{Error, Host, Outcome, Run, Severity, Stopper};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::args::Global;
 use crate::terminal::Terminal;
 use crate::{Fault, Result};
-
-/// After a kill the plugins are gone at once, but we may still be stuck writing to a full pipe.
-const EXIT_AFTER_KILL: Duration = Duration::from_secs(3);
 
 pub struct Session {
     pub terminal: Terminal,
@@ -66,7 +63,9 @@ impl Session {
     /// so read stdin before calling this.
     pub fn run(&self, activity: &str, work: impl FnOnce(&Host, &Run) -> Result<()>) -> Result<()> {
         let unable = |error| Fault::failed(format!("cannot listen for signals: {error}"));
-        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(unable)?;
+        // `nohup` takes the terminal away, so this never undoes it.
+        let hangup = (io::stdin().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
+        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup)).map_err(unable)?;
         let host = self.host()?;
         let run = host.begin()?;
         let (stopper, listener, (forward, received)) =
@@ -80,7 +79,8 @@ impl Session {
             named("stopper").spawn_scoped(scope, move || self.stop_when_asked(&stopper, &received)).map_err(unable)?;
 
             self.terminal.begin(activity);
-            let result = work(&host, &run);
+            // Flushed here, where a signal can still end the wait.
+            let result = work(&host, &run).and(self.terminal.flush().map_err(Fault::from));
             if let Outcome::Stopped { unanswered } = run.finish() {
                 unanswered.iter().for_each(|error| self.terminal.say(Severity::Warning, error));
             }
@@ -90,27 +90,24 @@ impl Session {
     }
 
     fn stop_when_asked(&self, stopper: &Stopper, signals: &Receiver<i32>) {
-        let (mut timeout, mut exit, mut signalled) = (self.global.timeout.map_or_else(never, after), never(), false);
+        let (mut timeout, mut signalled) = (self.global.timeout.map_or_else(never, after), false);
         loop {
-            select! {
-                recv(timeout) -> _ => {
-                    timeout = never();
-                    if stopper.stop() {
-                        self.cause.get_or_init(|| Cause::Timeout(self.global.timeout.unwrap_or_default()));
-                        self.terminal.say(Severity::Info, "Out of time; stopping. A create, update or delete is waited for.");
-                    }
-                }
-                recv(signals) -> signal => {
-                    let Ok(signal) = signal else { return };
-                    self.cause.get_or_init(|| Cause::Signal(signal));
-                    if std::mem::replace(&mut signalled, true) {
-                        stopper.kill();
-                        exit = after(EXIT_AFTER_KILL);
-                    } else if stopper.stop() {
-                        self.terminal.say(Severity::Info, "Stopping. A second signal kills the plugin, which can lose a resource.");
-                    }
-                }
-                recv(exit) -> _ => std::process::exit(self.cause.get().map_or(1, |cause| cause.status()).into()),
+            let cause = select! {
+                recv(timeout) -> _ => Cause::Timeout(self.global.timeout.unwrap_or_default()),
+                recv(signals) -> signal => match signal {
+                    Ok(signal) => Cause::Signal(signal),
+                    Err(_) => return,
+                },
+            };
+            timeout = never();
+            self.terminal.hurry();
+            let is_signal = matches!(cause, Cause::Signal(_));
+            let stopped =
+                if is_signal && std::mem::replace(&mut signalled, true) { stopper.kill() } else { stopper.stop() };
+            // A timeout that comes after the run has finished has stopped nothing.
+            let first = (stopped || is_signal) && self.cause.set(cause).is_ok();
+            if first && is_signal {
+                self.terminal.say(Severity::Info, "Stopping. A second signal kills, which can lose a resource.");
             }
         }
     }
@@ -118,8 +115,8 @@ impl Session {
     /// Reports how the command ended.
     pub fn conclude(&self, outcome: Result<()>) -> ExitCode {
         self.terminal.end();
-        let cause = self.cause.get().copied();
-        let status = match outcome {
+        let (cause, flushed) = (self.cause.get().copied(), self.terminal.flush());
+        let status = match outcome.and(flushed.map_err(Fault::from)) {
             // Whoever reads our output has all that they want.
             Ok(()) | Err(Fault::Failed(Error::Io { kind: ErrorKind::BrokenPipe, .. })) => 0,
             Err(Fault::Failed(Error::Stopped)) if matches!(cause, Some(Cause::Timeout(_))) => 1,
@@ -129,6 +126,7 @@ impl Session {
         if let Some(Cause::Timeout(limit)) = cause {
             self.terminal.say(Severity::Error, format_args!("the run timed out after {limit:?}, and was stopped"));
         }
+        let _ = self.terminal.flush();
         cause.map_or(status, Cause::status).into()
     }
 

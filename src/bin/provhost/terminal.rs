@@ -1,7 +1,8 @@
 //! Results on stdout; everything else, and the spinner, on stderr.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -9,9 +10,13 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use provhost::{Error, Event, Severity, Value};
 
 use crate::args::Global;
+use crate::pump::Pump;
 
 #[derive(Clone)]
 pub struct Terminal {
+    stdout: Arc<Pump>,
+    stderr: Arc<Pump>,
+    colour: bool,
     spinner: ProgressBar,
     spins: bool,
     least: Severity,
@@ -20,11 +25,10 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(global: &Global) -> Terminal {
-        match global.color {
-            clap::ColorChoice::Auto => {}
-            clap::ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
-            clap::ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
-        }
+        let colour = match global.color {
+            clap::ColorChoice::Auto => anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never,
+            chosen => chosen == clap::ColorChoice::Always,
+        };
         let least = match (global.verbose, global.quiet) {
             (true, _) => Severity::Debug,
             (_, true) => Severity::Warning,
@@ -33,7 +37,21 @@ impl Terminal {
         let style =
             ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}").expect("the template is valid");
         let spins = !global.quiet && !ProgressDrawTarget::stderr().is_hidden();
-        Terminal { spinner: ProgressBar::hidden().with_style(style), spins, least, show_secrets: global.show_secrets }
+        let spinner = ProgressBar::hidden().with_style(style);
+        let stdout = Pump::new(io::stdout(), Some(spinner.clone()).filter(|_| spins && io::stdout().is_terminal()));
+        let stderr = Pump::new(io::stderr(), Some(spinner.clone()).filter(|_| spins));
+        Terminal { stdout, stderr, colour, spinner, spins, least, show_secrets: global.show_secrets }
+    }
+
+    /// From now on, output that nobody is reading is dropped rather than waited for.
+    pub fn hurry(&self) {
+        [&self.stdout, &self.stderr].into_iter().for_each(|pump| pump.hurry());
+    }
+
+    /// Blocks until all that was said has been written. The error is stdout's.
+    pub fn flush(&self) -> provhost::Result<()> {
+        let _ = self.stderr.drain();
+        self.stdout.drain().map_err(unwritable)
     }
 
     pub fn begin(&self, activity: &str) {
@@ -66,33 +84,29 @@ impl Terminal {
             Severity::Warning => (AnsiColor::Yellow.on_default().bold(), "warning: "),
             Severity::Error => (AnsiColor::Red.on_default().bold(), "error: "),
         };
-        let line = format!("{style}{label}{style:#}{}\n", harmless(&message.to_string()));
-        self.spinner.suspend(|| drop(anstream::stderr().write_all(line.as_bytes())));
+        let style = if self.colour { style } else { Style::new() };
+        let _ = self.stderr.push(format!("{style}{label}{style:#}{}\n", harmless(&message.to_string())).as_bytes());
     }
 
     /// Prints the command's one result.
     pub fn result(&self, value: impl Into<Value>) -> provhost::Result<()> {
         self.end();
+        self.flush()?;
         self.write_result(format_args!("{:#}\n", value.into().json().show_secrets(self.show_secrets)))
     }
 
     /// Prints one of a stream of results.
     pub fn result_line(&self, value: impl Into<Value>) -> provhost::Result<()> {
-        if io::stdout().is_terminal() {
-            self.end();
-        }
         self.write_result(format_args!("{}\n", value.into().json().show_secrets(self.show_secrets)))
     }
 
     pub fn write_result(&self, text: impl Display) -> provhost::Result<()> {
-        let mut stdout = BufWriter::new(io::stdout().lock());
-        let written = write!(stdout, "{text}").and_then(|()| stdout.flush());
-        written.map_err(|error| Error::Io {
-            action: "write the result".into(),
-            kind: error.kind(),
-            message: error.to_string(),
-        })
+        self.stdout.push(text.to_string().as_bytes()).map_err(unwritable)
     }
+}
+
+fn unwritable(kind: io::ErrorKind) -> Error {
+    Error::Io { action: "write the result".into(), kind, message: kind.to_string() }
 }
 
 /// The library has done this to what plugins say, but not to file names and arguments.

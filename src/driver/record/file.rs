@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 pub(super) struct LockedFile {
@@ -48,6 +48,8 @@ impl LockedFile {
         let new_path = sibling(&self.path, "new");
         let write = || {
             let mut file = owner_only().create_new(true).open(&new_path)?;
+            // So that a run as root does not lock the owner out.
+            let _ = self.path.metadata().and_then(|old| fchown(&file, Some(old.uid()), Some(old.gid())));
             file.write_all(text.as_bytes())?;
             file.sync_all()?;
             fs::rename(&new_path, &self.path)

@@ -40,8 +40,8 @@ pub(super) struct State {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Replaced {
     pub(super) resource: Resource,
-    /// The configuration that reaches it, if a change of configuration is what replaced it.
-    pub(super) config: Option<Map>,
+    /// The configuration that it last had.
+    pub(super) config: Map,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,15 +87,14 @@ struct StoredReplaced {
     inputs: Map,
     outputs: Map,
     private: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    config: Option<Map>,
+    config: Map,
 }
 
 impl State {
     pub(super) fn to_text(&self, vault: &mut Vault) -> Result<String> {
         let (State { provider, config, .. }, resource) = (self, self.resource.as_ref());
         let replaced = self.replaced.iter().map(|Replaced { resource, config: own }| StoredReplaced {
-            id: resource.id_under(own.as_ref().unwrap_or(&config.values)),
+            id: resource.id_value(),
             inputs: resource.inputs.clone(),
             outputs: resource.outputs.clone(),
             private: BASE64.encode(&resource.private),
@@ -114,7 +113,7 @@ impl State {
             config: config.values.clone(),
             type_token: self.urn.type_token().into(),
             urn: self.urn.clone(),
-            id: resource.map(|resource| resource.id_under(&config.values)),
+            id: resource.map(Resource::id_value),
             inputs: self.inputs.clone(),
             checked_inputs: resource
                 .map(|resource| &resource.inputs)
@@ -152,10 +151,12 @@ impl Stored {
             return Err(damaged("its type is not the one in its URN"));
         }
         let resource = |id: Value, inputs, outputs, private: String| {
+            let secret_id = id.is_secret();
             let id = id.expose().as_str().ok_or_else(|| damaged("an id is not a string"))?.into();
             Ok::<_, Error>(Resource {
                 urn: urn.clone(),
                 id,
+                secret_id,
                 inputs,
                 outputs,
                 private: BASE64.decode(private).map_err(damaged)?,

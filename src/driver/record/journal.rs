@@ -10,50 +10,62 @@
 use std::io::{self, Write};
 
 use super::{Pending, Record};
+use crate::driver::steps::{self, When};
 use crate::error::{Error, Failure, Origin, Result};
-use crate::host::{Config, Plan, ProviderHandle};
+use crate::host::Plan;
+use crate::provider::restore_marks;
 use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
 impl Record<'_> {
-    /// `old_config` is what reaches the resource that this one replaces, if the present configuration does not.
-    pub(super) fn create_resource(
-        &mut self,
-        run: &Run,
-        inputs: Map,
-        checked: Map,
-        old_config: Option<Map>,
-    ) -> Result<()> {
-        let (provider, urn) = (self.provider(run)?, self.state.urn.clone());
+    pub(super) fn create_resource(&mut self, run: &Run, mut inputs: Map, checked: Map) -> Result<()> {
+        let (provider, urn) = (self.reach.provider(run)?, self.state.urn.clone());
+        restore_marks(&checked, &mut inputs);
         let first = self.file.read().is_ok_and(|text| text.is_none());
-        let answer =
-            self.attempt(Pending::Create(inputs.clone()), || provider.create_checked(run, &urn, checked, false))?;
+        if first {
+            self.keep_setup(inputs.clone());
+        }
+        let pending = Pending::Create { inputs: inputs.clone(), config: self.reach.config.values.clone() };
+        let answer = self.attempt(pending, || provider.create_checked(run, &urn, checked, false))?;
+        let provisioned = self.steps.iter().any(|step| step.when == When::Create);
         if let Some(resource) = outcome(&answer) {
-            self.adopt(inputs, resource.clone(), old_config);
-            self.state.tainted = answer.is_err();
+            self.adopt(inputs, resource.clone());
+            // Tainted from the start, so that a crash during its steps leaves it so.
+            self.state.tainted = answer.is_err() || provisioned;
         } else if first && self.state.pending.is_none() {
             return self.remove().and(answer.map(drop));
         }
-        self.conclude(answer.map(drop))
+        let resource = self.conclude(answer)?;
+        if !provisioned {
+            return Ok(());
+        }
+        let answer = steps::run(self.host, run, &self.steps, When::Create, &resource);
+        self.state.tainted = answer.is_err();
+        self.conclude(answer)
     }
 
-    pub(super) fn update_resource(&mut self, run: &Run, old: &Resource, inputs: Map, plan: Plan) -> Result<()> {
-        let provider = self.provider(run)?;
-        let answer = self.attempt(Pending::Update(inputs.clone()), || provider.apply(run, old, plan, false))?;
+    pub(super) fn update_resource(&mut self, run: &Run, old: &Resource, mut inputs: Map, plan: Plan) -> Result<()> {
+        let provider = self.reach.provider(run)?;
+        restore_marks(&plan.inputs, &mut inputs);
+        let answer =
+            self.attempt(Pending::Update { inputs: inputs.clone() }, || provider.apply(run, old, plan, false))?;
         self.state.resource = Some(outcome(&answer).unwrap_or(old).clone());
         if answer.is_ok() {
-            (self.state.inputs, self.state.config, self.state.pending) = (inputs, self.config.clone(), None);
+            self.keep_setup(inputs);
+            self.state.pending = None;
         }
-        self.conclude(answer.map(drop))
+        self.conclude(answer).map(drop)
     }
 
-    /// `config` is what reaches the resource, if the present configuration does not.
-    pub(super) fn delete_resource(&mut self, run: &Run, config: Option<Map>) -> Result<()> {
+    pub(super) fn delete_resource(&mut self, run: &Run) -> Result<()> {
         let Some(old) = self.state.resource.clone() else { return Ok(()) };
-        let answer = self.with_provider(run, config, |record, provider| {
-            record.attempt(Pending::Delete, || provider.delete(run, &old))
-        })?;
+        let provider = self.reach.provider_for(run, &self.state.config.values)?;
+        // As in Terraform: what was never set up is not torn down.
+        if !self.state.tainted {
+            steps::run(self.host, run, &self.steps, When::Destroy, &old)?;
+        }
+        let answer = self.attempt(Pending::Delete, || provider.delete(run, &old))?;
         match &answer {
             Ok(()) => (self.state.resource, self.state.tainted, self.state.pending) = (None, false, None),
             Err(error) => self.state.resource = Some(error.partial().unwrap_or(&old).clone()),
@@ -64,29 +76,33 @@ impl Record<'_> {
     /// Being listed as replaced is what marks these deletes as pending.
     pub(super) fn delete_replaced(&mut self, run: &Run) -> Result<()> {
         while let Some(old) = self.state.replaced.last().cloned() {
-            let answer = self.with_provider(run, old.config, |_, provider| provider.delete(run, &old.resource));
-            answer.inspect_err(|_| {
-                self.warn("it still holds a resource that was replaced; the next update or delete tries again")
-            })?;
+            let namesake = self.state.resource.clone().filter(|new| new.id == old.resource.id);
+            if namesake.is_some() && self.reach.moved_from(run, &old.config)?.is_empty() {
+                self.warn("the new resource has the old one's id, so it has taken its place and nothing is deleted");
+                self.state.replaced.pop();
+                self.save()?;
+                continue;
+            }
+            let deleted = self.reach.provider_for(run, &old.config).and_then(|provider| {
+                steps::run(self.host, run, &self.steps, When::Destroy, &old.resource)?;
+                provider.delete(run, &old.resource)
+            });
+            deleted.inspect_err(|_| self.explain())?;
             self.state.replaced.pop();
             self.save()?;
+            namesake.map_or(Ok(()), |new| self.require_survival(run, &new))?;
         }
         Ok(())
     }
 
-    fn with_provider<T>(
-        &mut self,
-        run: &Run,
-        other_config: Option<Map>,
-        work: impl FnOnce(&mut Self, &ProviderHandle) -> Result<T>,
-    ) -> Result<T> {
-        let Some(values) = other_config else { return self.provider(run).and_then(|provider| work(self, &provider)) };
-        // An attached provider can have only one configuration at a time.
-        self.provider.take().inspect(ProviderHandle::close);
-        let provider = self.start_provider(run, Config { values, ..self.config.clone() })?;
-        let result = work(self, &provider);
-        provider.close();
-        result
+    /// Two configurations that the provider calls different may still lead to one place.
+    fn require_survival(&mut self, run: &Run, new: &Resource) -> Result<()> {
+        if !matches!(self.reach.provider(run)?.read(run, new), Ok(None)) {
+            return Ok(());
+        }
+        self.state.resource = None;
+        self.save()?;
+        Err(self.refusal("deleting the old resource removed the new one too, as they were the same; update with --replace to make it again"))
     }
 
     /// The outer error means that the call was not made.
@@ -101,29 +117,21 @@ impl Record<'_> {
     }
 
     /// Writes what came of a call. If that fails, the news is too precious to drop.
-    fn conclude(&mut self, answer: Result<()>) -> Result<()> {
-        if let Err(unsaved) = self.save() {
-            let fate = match self.rescue() {
-                Ok(path) => format!("what it should hold is in {path}"),
-                Err(_) => format!("the resource's id is {}", self.id().unwrap_or_default()),
-            };
-            let origin = Origin { plugin: self.path.display().to_string(), operation: "Saving" };
-            let failure = Failure {
-                origin,
-                message: format!("{unsaved}; {fate}"),
-                partial: self.state.resource.clone(),
-                ..Failure::default()
-            };
-            answer.inspect_err(|error| self.warn(error)).ok();
-            return Err(failure.into());
+    fn conclude<T>(&mut self, answer: Result<T>) -> Result<T> {
+        let Err(unsaved) = self.save() else { return answer.inspect_err(|_| self.explain()) };
+        let fate = match self.rescue() {
+            Ok(path) => format!("what it should hold is in {path}"),
+            Err(_) => format!("the resource's id is {}", self.resource().map(Resource::id_value).unwrap_or_default()),
+        };
+        answer.err().into_iter().for_each(|error| self.warn(error));
+        let origin = Origin { plugin: self.path.display().to_string(), operation: "Saving" };
+        Err(Failure {
+            origin,
+            message: format!("{unsaved}; {fate}"),
+            partial: self.state.resource.clone(),
+            ..Failure::default()
         }
-        if answer.is_err() {
-            self.explain_pending();
-            if self.state.tainted && self.state.pending.is_none() {
-                self.warn("it holds a resource that was only partly created; replace or delete it");
-            }
-        }
-        answer
+        .into())
     }
 
     fn rescue(&mut self) -> io::Result<String> {
@@ -134,38 +142,17 @@ impl Record<'_> {
     }
 
     pub(super) fn save(&mut self) -> Result<()> {
+        if let Some(resource) = &mut self.state.resource {
+            // An input that the provider calls secret is one, in every copy of it that we keep.
+            restore_marks(&resource.outputs, &mut resource.inputs);
+            restore_marks(&resource.inputs, &mut self.state.inputs);
+        }
         let text = self.state.to_text(&mut self.vault).map_err(|error| self.refusal(error))?;
         self.file.write(&text).map_err(|error| Error::io(format!("write the record {}", self.path.display()), &error))
     }
 
     pub(super) fn remove(&self) -> Result<()> {
         self.file.remove().map_err(|error| Error::io(format!("remove the record {}", self.path.display()), &error))
-    }
-
-    fn pending_text(&self) -> Option<&'static str> {
-        Some(match (self.state.pending.as_ref()?, &self.state.resource) {
-            (Pending::Create(_), None) => {
-                "a create did not finish, so its resource may exist. If it does, import it into this record; if not, remove this file"
-            }
-            (Pending::Create(_), Some(_)) => {
-                "a replacement did not finish, so a second resource may exist. If it does, import it into this record; \
-                 reading the record forgets it"
-            }
-            (Pending::Update(_), _) => {
-                "an update did not finish, so the resource may differ from this record; read it, or update it again"
-            }
-            (Pending::Delete, _) => "a delete did not finish, so the resource may be gone; read it, or delete it again",
-        })
-    }
-
-    pub(super) fn explain_pending(&self) {
-        self.pending_text().into_iter().for_each(|text| self.warn(text));
-    }
-
-    /// Going on would overwrite the only evidence of a resource.
-    pub(super) fn require_no_pending_create(&self) -> Result<()> {
-        let text = self.pending_text().filter(|_| matches!(self.state.pending, Some(Pending::Create(_))));
-        text.map_or(Ok(()), |text| Err(self.refusal(text)))
     }
 }
 

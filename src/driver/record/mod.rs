@@ -22,27 +22,33 @@
 //! # Ok::<(), provhost::Error>(())
 //! ```
 
+mod advice;
 mod file;
 mod format;
 mod journal;
+mod reach;
 mod update;
 mod vault;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use advice::refusal;
 use file::LockedFile;
 use format::{Replaced, State};
+use parking_lot::Mutex;
+use reach::Reach;
 use serde::{Deserialize, Serialize};
 use vault::Vault;
 
+use super::steps::{self, Step};
 use crate::error::{Error, Result};
-use crate::event::{Event, Severity};
-use crate::host::{Config, Host, ProviderHandle};
-use crate::plugin::{Location, PluginSpec, ToSpec, Via};
+use crate::host::{Config, Host};
+use crate::plugin::{Kind, PluginSpec, ToSpec};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
-use crate::value::{Map, Value};
+use crate::value::Map;
 
 /// An open record. It holds the file's lock until it is dropped, and starts its provider when it first needs it.
 pub struct Record<'a> {
@@ -52,9 +58,9 @@ pub struct Record<'a> {
     file: LockedFile,
     vault: Vault,
     state: State,
-    /// What the provider runs with, which is stored only by an update.
-    config: Config,
-    provider: Option<ProviderHandle>,
+    reach: Reach<'a>,
+    steps: Vec<Step>,
+    explained: Mutex<HashSet<&'static str>>,
 }
 
 /// Which resource a new record is for.
@@ -66,16 +72,19 @@ pub struct Target {
     pub provider: PluginSpec,
     /// How to set that provider up.
     pub config: Config,
+    /// Its provisioners. They are not stored: give them again with [`Record::set_steps`].
+    pub steps: Vec<Step>,
 }
 
 /// A change that began and is not known to have finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[serde(tag = "operation", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Pending {
-    /// A resource with these inputs may exist, and its id is not known.
-    Create(Map),
+    /// A resource with these inputs may exist, where this configuration leads, and its id is not known.
+    Create { inputs: Map, config: Map },
     /// The resource may have some of these inputs.
-    Update(Map),
+    Update { inputs: Map },
     /// The resource may be gone.
     Delete,
 }
@@ -93,7 +102,12 @@ impl Target {
     /// A resource of this type or URN, from the provider that its token names, with no configuration.
     pub fn of(urn: impl Into<Urn>) -> Result<Target> {
         let urn = urn.into();
-        Ok(Target { provider: PluginSpec::for_token(urn.type_token())?, urn, config: Config::default() })
+        Ok(Target {
+            provider: PluginSpec::for_token(urn.type_token())?,
+            urn,
+            config: Config::default(),
+            steps: Vec::new(),
+        })
     }
 }
 
@@ -114,9 +128,9 @@ impl<'a> Record<'a> {
             record.require_no_pending_create()?;
             return Err(record.refusal("it already exists; update or delete its resource, or name another file"));
         }
-        let checked = record.provider(run)?.check(run, &record.state.urn, &Map::new(), inputs.clone())?;
-        record.state.inputs = inputs.clone();
-        record.create_resource(run, inputs, checked, None).map(|()| record)
+        steps::validate(host, run, &record.steps)?;
+        let checked = record.reach.provider(run)?.check(run, &record.state.urn, &Map::new(), inputs.clone())?;
+        record.create_resource(run, inputs, checked).map(|()| record)
     }
 
     /// Makes a record for a resource that exists.
@@ -125,25 +139,14 @@ impl<'a> Record<'a> {
     /// was interrupted.
     pub fn import(host: &'a Host, run: &Run, path: impl AsRef<Path>, target: Target, id: &str) -> Result<Record<'a>> {
         let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
-        let mut meant = None;
-        if let Some(existing) = existing {
-            let earlier = record.parse(&existing)?;
-            match &earlier.pending {
-                Some(Pending::Create(inputs)) if earlier.urn.type_token() == record.state.urn.type_token() => {
-                    meant = Some(inputs.clone());
-                }
-                _ => return Err(record.refusal("it already exists; name another file")),
-            }
-            record.resume(earlier);
-        }
-        let provider = record.provider(run)?;
+        let meant = existing.map(|text| record.resume(&text)).transpose()?;
+        let provider = record.reach.provider(run)?;
         let wanted =
             Resource { inputs: meant.clone().unwrap_or_default(), ..Resource::new(&record.state.urn, id, Map::new()) };
         let absent =
             || Error::Invalid(host.mask(&format!("there is no {} with the id {id:?}", wanted.urn.type_token())));
         let found = provider.read(run, &wanted)?.ok_or_else(absent)?;
-        record.state.resource.take_if(|old| old.id == found.id);
-        record.adopt(meant.unwrap_or_else(|| found.inputs.clone()), found, None);
+        record.adopt(meant.unwrap_or_else(|| found.inputs.clone()), found);
         record.save().map(|()| record)
     }
 
@@ -153,18 +156,13 @@ impl<'a> Record<'a> {
         let (file, text) = lock_and_read(host, path)?;
         let text = text.ok_or_else(|| refusal(path, "there is no such record"))?;
         let state = State::from_text(&text, &mut vault).map_err(|error| refusal(path, error))?;
-        Ok(Record { host, path: path.into(), file, vault, config: state.config.clone(), state, provider: None })
+        Ok(Record::assemble(host, path, file, vault, state))
     }
 
     /// The resource. There is none while a first create is pending, or after a replacement deleted the old
     /// one and failed to make the new.
     pub fn resource(&self) -> Option<&Resource> {
         self.state.resource.as_ref()
-    }
-
-    /// The resource's id, marked secret if the provider built it from a secret.
-    pub fn id(&self) -> Option<Value> {
-        Some(self.resource()?.id_under(&self.config.values))
     }
 
     /// The inputs as they were last given, without the defaults that the provider adds.
@@ -189,141 +187,132 @@ impl<'a> Record<'a> {
 
     /// The provider's configuration.
     pub fn config(&self) -> &Config {
-        &self.config
+        &self.reach.config
     }
 
     /// Uses another configuration from now on. Only an update stores it, since it may need a new resource.
+    /// One that does is refused by `read` and `delete`.
     pub fn set_config(&mut self, config: Config) {
-        self.provider.take().inspect(ProviderHandle::close);
-        self.config = config;
+        self.reach.close();
+        self.reach.config = config;
     }
 
-    /// Uses another provider from now on, in the same working folder unless the spec has its own.
+    /// Uses another provider from now on, in the same working folder unless the spec has its own. It is
+    /// stored once an update or a read has succeeded with it.
     pub fn set_provider(&mut self, provider: impl ToSpec) -> Result<()> {
-        let mut spec = provider.to_spec()?;
-        spec.working_dir = spec.working_dir.or(self.state.provider.working_dir.take());
-        self.provider.take().inspect(ProviderHandle::close);
-        self.state.provider = spec;
+        let mut spec = provider.to_spec(Kind::Provider)?;
+        spec.working_dir = spec.working_dir.or(self.reach.spec.working_dir.take());
+        self.reach.close();
+        self.reach.spec = spec;
         Ok(())
+    }
+
+    /// The provisioners for a replacement or a delete to run.
+    pub fn set_steps(&mut self, steps: Vec<Step>) {
+        self.steps = steps;
     }
 
     /// Refreshes the record from the real resource, which settles any pending change.
     ///
-    /// `None` means that the resource is gone. The record is then kept as it was.
+    /// `None` means that the resource is gone. The record then keeps what it had of it.
     pub fn read(&mut self, run: &Run) -> Result<Option<&Resource>> {
         let Some(old) = self.state.resource.clone() else {
-            self.require_no_pending_create()?;
-            return Ok(None);
+            return self.require_no_pending_create().map(|()| None);
         };
-        self.explain_pending();
-        let Some(found) = self.provider(run)?.read(run, &old)? else { return Ok(None) };
-        (self.state.resource, self.state.pending) = (Some(found), None);
-        self.save().map(|()| self.resource())
+        self.explain();
+        self.require_same_place(run)?;
+        let found = self.reach.provider(run)?.read(run, &old)?;
+        let (exists, was_pending) = (found.is_some(), self.state.pending.take().is_some());
+        if exists {
+            self.state.resource = found;
+            self.keep_provider();
+        }
+        if exists || was_pending {
+            self.save()?;
+        }
+        Ok(self.resource().filter(|_| exists))
     }
 
     /// Deletes the resource, and any that it replaced, and then the file.
     pub fn delete(mut self, run: &Run) -> Result<()> {
         self.require_no_pending_create()?;
-        self.explain_pending();
-        self.delete_resource(run, None)?;
+        self.explain();
+        self.require_same_place(run)?;
+        self.delete_resource(run)?;
         self.delete_replaced(run)?;
         self.remove()
     }
 
     /// A blank record for the target, and the text of the file if there is one.
     fn lock(host: &'a Host, path: &Path, target: Target) -> Result<(Record<'a>, Option<String>)> {
-        let (Target { urn, provider, config }, (file, text)) = (target, lock_and_read(host, path)?);
+        let (Target { urn, provider, config, steps }, (file, text)) = (target, lock_and_read(host, path)?);
+        let (inputs, resource, pending, replaced) = Default::default();
         let state = State {
             provider,
             provider_version: None,
-            config: config.clone(),
+            config,
             urn,
-            inputs: Map::new(),
-            resource: None,
+            inputs,
+            resource,
             tainted: false,
-            pending: None,
-            replaced: Vec::new(),
+            pending,
+            replaced,
         };
-        Ok((
-            Record {
-                host,
-                path: path.into(),
-                file,
-                vault: Vault::new(host.passphrase()?),
-                state,
-                config,
-                provider: None,
-            },
-            text,
-        ))
+        Ok((Record { steps, ..Record::assemble(host, path, file, Vault::new(host.passphrase()?), state) }, text))
+    }
+
+    fn assemble(host: &'a Host, path: &Path, file: LockedFile, vault: Vault, state: State) -> Record<'a> {
+        let reach = Reach::new(host, state.provider.clone(), state.config.clone());
+        Record { host, path: path.into(), file, vault, state, reach, steps: Vec::new(), explained: Mutex::default() }
     }
 
     fn parse(&mut self, text: &str) -> Result<State> {
         State::from_text(text, &mut self.vault).map_err(|error| self.refusal(error))
     }
 
-    /// Takes up an earlier record's state, keeping what the caller has given anew.
-    fn resume(&mut self, earlier: State) {
-        let given = std::mem::replace(&mut self.state, earlier);
-        if PluginSpec::for_token(given.urn.type_token()).ok().as_ref() != Some(&given.provider) {
-            self.state.provider = given.provider;
+    /// Takes up an earlier record's pending create, keeping what the caller has given anew. Returns its inputs.
+    fn resume(&mut self, text: &str) -> Result<Map> {
+        let earlier = self.parse(text)?;
+        let pending = earlier.pending.clone().filter(|_| earlier.urn.type_token() == self.state.urn.type_token());
+        let Some(Pending::Create { inputs, mut config }) = pending else {
+            return Err(self.refusal("it already exists; name another file"));
+        };
+        if PluginSpec::for_token(earlier.urn.type_token()).is_ok_and(|implied| implied == self.reach.spec) {
+            self.reach.spec = earlier.provider.clone();
         }
-        self.state.config.values.extend(given.config.values);
-        self.config = self.state.config.clone();
-    }
-
-    fn provider(&mut self, run: &Run) -> Result<ProviderHandle> {
-        if let Some(provider) = self.provider.clone().filter(ProviderHandle::is_open) {
-            return Ok(provider);
-        }
-        let provider = self.start_provider(run, self.config.clone())?;
-        Ok(self.provider.insert(provider).clone())
-    }
-
-    /// Starts the provider, and notes what it will take to start it again from anywhere.
-    fn start_provider(&mut self, run: &Run, config: Config) -> Result<ProviderHandle> {
-        let spec = &mut self.state.provider;
-        // The project may have been moved, with the record in it.
-        spec.working_dir.take_if(|folder| !self.host.absolute(folder).is_dir());
-        let provider = self.host.provider(run, &*spec, config)?;
-        spec.working_dir = Some(provider.working_dir().into());
-        if let Via::PluginDir(folder) = &provider.info().via {
-            spec.plugin_dirs = vec![folder.clone()];
-        }
-        if let Location::Path(path) = &mut spec.location {
-            *path = self.host.absolute(path);
-        }
-        self.state.provider_version.clone_from(&provider.info().version);
-        Ok(provider)
+        config.append(&mut self.reach.config.values);
+        self.reach.config = Config { values: config, ..earlier.config.clone() };
+        self.state = earlier;
+        Ok(inputs)
     }
 
     /// Makes this the record's resource. The one before it, if any, is left to be deleted.
-    fn adopt(&mut self, inputs: Map, resource: Resource, old_config: Option<Map>) {
-        let old = self.state.resource.replace(resource);
-        self.state.replaced.extend(old.map(|resource| Replaced { resource, config: old_config }));
-        (self.state.inputs, self.state.config) = (inputs, self.config.clone());
+    fn adopt(&mut self, inputs: Map, resource: Resource) {
+        let (old, config) = (self.state.resource.replace(resource), self.state.config.values.clone());
+        self.state.replaced.extend(old.map(|resource| Replaced { resource, config }));
+        self.keep_setup(inputs);
         (self.state.tainted, self.state.pending) = (false, None);
     }
 
-    fn refusal(&self, reason: impl fmt::Display) -> Error {
-        refusal(&self.path, self.host.mask(&reason.to_string()))
+    fn keep_setup(&mut self, inputs: Map) {
+        (self.state.inputs, self.state.config) = (inputs, self.reach.config.clone());
+        self.keep_provider();
     }
 
-    fn warn(&self, message: impl fmt::Display) {
-        self.host.log(Event::new(Severity::Warning, format!("{}: {message}", self.path.display())));
+    fn keep_provider(&mut self) {
+        (self.state.provider, self.state.provider_version) = (self.reach.spec.clone(), self.reach.version.clone());
     }
 }
 
 fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {
     let unusable = |error| Error::io(format!("use the record {}", path.display()), &error);
+    if path.as_os_str() == "-" || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(refusal(path, "a record has to be a file"));
+    }
     let file = LockedFile::lock(&host.absolute(path)).map_err(unusable)?;
     let file = file.ok_or_else(|| refusal(path, "another command is using it"))?;
     let text = file.read().map_err(unusable)?;
     Ok((file, text))
-}
-
-fn refusal(path: &Path, reason: impl fmt::Display) -> Error {
-    Error::Record { path: path.into(), reason: reason.to_string() }
 }
 
 impl fmt::Debug for Record<'_> {

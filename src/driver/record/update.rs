@@ -1,6 +1,7 @@
 //! Decides whether new inputs change a recorded resource in place or replace it, and carries that out.
 
 use super::{Record, Replace};
+use crate::driver::steps;
 use crate::error::Result;
 use crate::host::Plan;
 use crate::provider::{Changes, Diff};
@@ -8,14 +9,12 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
-enum Step {
+enum Course {
     InPlace(Resource, Plan),
     Replace {
         diff: Diff,
         /// Why, to be read after "because".
         reason: String,
-        /// What reaches the old resource, if the new configuration does not.
-        old_config: Option<Map>,
     },
 }
 
@@ -25,16 +24,16 @@ impl Record<'_> {
     ///
     /// A tainted or absent resource always needs replacing, which shows as a change of `id`.
     pub fn diff(&mut self, run: &Run, inputs: Map) -> Result<Diff> {
-        let (Step::InPlace(_, Plan { diff, .. }) | Step::Replace { diff, .. }) =
-            self.step(run, &inputs, Replace::Allow)?;
+        let (Course::InPlace(_, Plan { diff, .. }) | Course::Replace { diff, .. }) =
+            self.course(run, &inputs, Replace::Allow)?;
         Ok(diff)
     }
 
     /// What [`update`](Record::update) would give, as far as can be known. Changes nothing.
     pub fn preview_update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<Resource> {
-        match self.step(run, &inputs, replace)? {
-            Step::InPlace(old, plan) => self.provider(run)?.apply(run, &old, plan, true),
-            Step::Replace { .. } => self.provider(run)?.preview_create(run, &self.state.urn, inputs),
+        match self.course(run, &inputs, replace)? {
+            Course::InPlace(old, plan) => self.reach.provider(run)?.apply(run, &old, plan, true),
+            Course::Replace { .. } => self.reach.provider(run)?.preview_create(run, &self.state.urn, inputs),
         }
     }
 
@@ -43,17 +42,21 @@ impl Record<'_> {
     /// A replacement makes the new resource first, unless the provider asks otherwise or the old one is
     /// tainted. The record holds both until the old one is deleted.
     pub fn update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<()> {
-        let step = self.step(run, &inputs, replace)?;
-        self.delete_replaced(run)?;
-        match step {
-            Step::InPlace(old, plan) => self.update_resource(run, &old, inputs, plan),
-            Step::Replace { diff, old_config, .. } => {
+        let course = self.course(run, &inputs, replace)?;
+        // While the new resource is unsound, the one that it replaced may be all that works.
+        if self.state.resource.is_some() && !self.state.tainted {
+            self.delete_replaced(run)?;
+        }
+        match course {
+            Course::InPlace(old, plan) => self.update_resource(run, &old, inputs, plan),
+            Course::Replace { diff, .. } => {
+                steps::validate(self.host, run, &self.steps)?;
                 // With no old inputs, so that the provider does not give it the old one's generated name.
-                let checked = self.provider(run)?.check(run, &self.state.urn, &Map::new(), inputs.clone())?;
+                let checked = self.reach.provider(run)?.check(run, &self.state.urn, &Map::new(), inputs.clone())?;
                 if diff.delete_before_replace {
-                    self.delete_resource(run, old_config.clone())?;
+                    self.delete_resource(run)?;
                 }
-                self.create_resource(run, inputs, checked, old_config).inspect_err(|_| {
+                self.create_resource(run, inputs, checked).inspect_err(|_| {
                     if self.state.resource.is_none() && self.state.pending.is_none() {
                         self.warn("the old resource is deleted and the new one was not made; update it again, or delete the record");
                     }
@@ -63,25 +66,19 @@ impl Record<'_> {
         }
     }
 
-    fn step(&mut self, run: &Run, inputs: &Map, replace: Replace) -> Result<Step> {
+    fn course(&mut self, run: &Run, inputs: &Map, replace: Replace) -> Result<Course> {
         self.require_no_pending_create()?;
-        self.explain_pending();
+        self.explain();
         match self.decide(run, inputs)? {
-            Step::Replace { reason, .. } if replace == Replace::Refuse => Err(self
+            Course::Replace { reason, .. } if replace == Replace::Refuse => Err(self
                 .refusal(format_args!("the resource has to be replaced, because {reason}; allow that with --replace"))),
-            step => Ok(step),
+            course => Ok(course),
         }
     }
 
-    fn decide(&mut self, run: &Run, inputs: &Map) -> Result<Step> {
-        let provider = self.provider(run)?;
-        let (old_values, new_values) = (&self.state.config.values, &self.config.values);
-        let moved = if old_values == new_values {
-            Vec::new()
-        } else {
-            provider.config_replaces(run, old_values, new_values)?
-        };
-        let old_config = (!moved.is_empty()).then(|| old_values.clone());
+    fn decide(&mut self, run: &Run, inputs: &Map) -> Result<Course> {
+        let provider = self.reach.provider(run)?;
+        let moved = self.reach.moved_from(run, &self.state.config.values)?;
         let forced = |reason: String, delete_before_replace| {
             let changed = Diff::of_inputs(&self.state.inputs, inputs).changed;
             let diff = Diff {
@@ -91,7 +88,7 @@ impl Record<'_> {
                 delete_before_replace,
                 ..Diff::default()
             };
-            Ok(Step::Replace { diff, reason, old_config })
+            Ok(Course::Replace { diff, reason })
         };
         let Some(old) = self.state.resource.clone() else { return forced("it no longer exists".into(), false) };
         if self.state.tainted {
@@ -103,16 +100,15 @@ impl Record<'_> {
         }
         let mut plan = provider.plan(run, &old, inputs.clone())?;
         if plan.diff.needs_replacement() {
-            return Ok(Step::Replace {
+            return Ok(Course::Replace {
                 reason: format!("{} changed", plan.diff.replaces.join(", ")),
                 diff: plan.diff,
-                old_config: None,
             });
         }
         if self.state.pending.is_some() {
             // The stored state is in doubt, so agreeing with it proves nothing.
             plan.diff.changes = Changes::Some;
         }
-        Ok(Step::InPlace(old, plan))
+        Ok(Course::InPlace(old, plan))
     }
 }

@@ -5,8 +5,8 @@
 
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use tempfile::NamedTempFile;
@@ -16,15 +16,35 @@ use crate::error::{Error, Result};
 use crate::props;
 use crate::provider::{CreateRequest, Diff, DiffRequest, UpdateRequest};
 use crate::resource::{Resource, Urn};
+use crate::run::Context;
 use crate::value::{Map, Value, sha256_of};
 
 impl Fs {
-    pub(super) fn create_file(&self, request: &CreateRequest) -> Result<Resource> {
+    /// One file has one id, however its folder is spelled.
+    fn id_of(&self, path: &str) -> Result<PathBuf> {
+        let path = self.resolve(path)?;
+        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        Ok(folder.zip(path.file_name()).map_or_else(|| path.clone(), |(folder, name)| folder.join(name)))
+    }
+
+    /// Where the resource's file is: at its id, unless the folder that its path is relative to has been moved.
+    fn locate(&self, resource: &Resource) -> Result<PathBuf> {
+        let spelled = text(&resource.outputs, "path").and_then(|path| self.id_of(path)).ok();
+        let same =
+            |path: &PathBuf| path.symlink_metadata().is_ok_and(|metadata| identity(&metadata) == resource.private);
+        let id = self.id_of(&resource.id)?;
+        Ok(spelled.filter(|path| !id.exists() && same(path)).unwrap_or(id))
+    }
+
+    pub(super) fn create_file(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         if request.preview {
             return Ok(Resource::new(&request.urn, "", outputs(&request.inputs)));
         }
-        let path = self.resolve(text(&request.inputs, "path")?)?;
+        let path = self.id_of(text(&request.inputs, "path")?)?;
         let id = path.to_str().ok_or_else(|| Error::property("path", "lies in a folder whose name is not UTF-8"))?;
+        if request.inputs["path"].is_secret() {
+            cx.secrets.learn_text(id);
+        }
         let written =
             write_beside(&path, &request.inputs, None)?.persist_noclobber(&path).map_err(|failed| failed.error);
         match written.and_then(|file| file.metadata()) {
@@ -46,7 +66,7 @@ impl Fs {
         let mut diff = Diff::of_inputs(&compared(&resource.outputs), &compared(news));
         // Another spelling of the same path is no reason to make the file again.
         let stays =
-            text(news, "path").and_then(|path| self.resolve(path)).is_ok_and(|path| path == Path::new(&resource.id));
+            text(news, "path").and_then(|path| self.id_of(path)).is_ok_and(|path| path == Path::new(&resource.id));
         diff.replaces.extend(diff.changed.iter().filter(|key| *key == "path" && !stays).cloned());
         // Content that has become secret is written again, for the owner alone.
         if is_secret(news) && !is_secret(&resource.outputs) && diff.changed.is_empty() {
@@ -56,7 +76,7 @@ impl Fs {
     }
 
     pub(super) fn read_file(&self, old: &Resource) -> Result<Option<Resource>> {
-        let path = self.resolve(&old.id)?;
+        let path = self.locate(old)?;
         let Some(metadata) = metadata(&path)? else { return Ok(None) };
         if !metadata.is_file() {
             return Err(Error::failed(format_args!("{} is not a regular file", path.display())));
@@ -69,29 +89,28 @@ impl Fs {
         let inputs = props! { "path": spelling, "content": content };
         Ok(Some(describe(&old.urn, &path.to_string_lossy(), &inputs, &metadata)))
     }
-}
 
-pub(super) fn update(request: &UpdateRequest) -> Result<Resource> {
-    let (old, path) = (&request.resource, Path::new(&request.resource.id));
-    if request.preview {
-        return Ok(Resource::new(&old.urn, &old.id, outputs(&request.news)));
+    pub(super) fn update_file(&self, request: &UpdateRequest) -> Result<Resource> {
+        let (old, path) = (&request.resource, &*self.locate(&request.resource)?);
+        if request.preview {
+            return Ok(Resource::new(&old.urn, &old.id, outputs(&request.news)));
+        }
+        let found = ours(old, path)?;
+        let temporary = write_beside(path, &request.news, found.as_ref())?;
+        let written = if found.is_some() { temporary.persist(path) } else { temporary.persist_noclobber(path) };
+        let metadata = written.map_err(io::Error::from).and_then(|file| file.metadata());
+        Ok(describe(&old.urn, &old.id, &request.news, &metadata.map_err(|error| refused("write", path, &error))?))
     }
-    let found = ours(old)?;
-    let temporary = write_beside(path, &request.news, found.as_ref())?;
-    let written = if found.is_some() { temporary.persist(path) } else { temporary.persist_noclobber(path) };
-    let metadata = written.map_err(io::Error::from).and_then(|file| file.metadata());
-    Ok(describe(&old.urn, &old.id, &request.news, &metadata.map_err(|error| refused("write", path, &error))?))
-}
 
-pub(super) fn delete(resource: &Resource) -> Result<()> {
-    let path = Path::new(&resource.id);
-    ours(resource)?.map_or(Ok(()), |_| fs::remove_file(path).map_err(|error| refused("delete", path, &error)))
+    pub(super) fn delete_file(&self, resource: &Resource) -> Result<()> {
+        let path = &*self.locate(resource)?;
+        ours(resource, path)?.map_or(Ok(()), |_| fs::remove_file(path).map_err(|error| refused("delete", path, &error)))
+    }
 }
 
 /// The file at the resource's path, if there is one. It has to be the one that we last wrote or read, or
 /// have the same content, as it does after a checkout or a restore.
-fn ours(resource: &Resource) -> Result<Option<Metadata>> {
-    let path = Path::new(&resource.id);
+fn ours(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
     let Some(metadata) = metadata(path)? else { return Ok(None) };
     let same_content = || {
         let known = text(&resource.outputs, "content").map(str::as_bytes);
@@ -126,7 +145,8 @@ fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<Nam
         // Else the error for a missing folder would name the temporary file.
         folder.metadata()?;
         let mut file = tempfile::Builder::new().prefix(".provhost-").permissions(mode.clone()).tempfile_in(folder)?;
-        if old.is_some() {
+        if let Some(old) = old {
+            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
             file.as_file().set_permissions(mode)?;
         }
         file.write_all(content.as_bytes())?;
@@ -136,7 +156,10 @@ fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<Nam
 }
 
 fn describe(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource {
-    Resource { inputs: inputs.clone(), private: identity(metadata), ..Resource::new(urn, id, outputs(inputs)) }
+    let mut outputs = outputs(inputs);
+    // The id need not contain a secret path as it was spelled, so this is how a host learns to hide it.
+    outputs.extend(inputs["path"].is_secret().then(|| ("absolutePath".into(), Value::secret(id))));
+    Resource { inputs: inputs.clone(), private: identity(metadata), ..Resource::new(urn, id, outputs) }
 }
 
 fn outputs(inputs: &Map) -> Map {

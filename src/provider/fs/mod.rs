@@ -80,7 +80,7 @@ impl Provider for Fs {
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         expect(request.urn.type_token(), FILE).and_then(|()| cx.check())?;
-        self.create_file(request)
+        self.create_file(cx, request)
     }
 
     fn read(&self, _: &Context, resource: &Resource) -> Result<Option<Resource>> {
@@ -90,12 +90,13 @@ impl Provider for Fs {
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
         expect(request.resource.urn.type_token(), FILE).and_then(|()| cx.check())?;
-        file::update(request)
+        validate(&request.news, &["path", "content"])?;
+        self.update_file(request)
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
         expect(request.resource.urn.type_token(), FILE).and_then(|()| cx.check())?;
-        file::delete(&request.resource)
+        self.delete_file(&request.resource)
     }
 
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
@@ -133,7 +134,7 @@ fn expect(token: &str, wanted: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::failed(format_args!(
-        "\"{token}\" cannot be used here; there are the resource {FILE}, the function {STAT} and the streaming function {LIST}"
+        "\"{token}\" cannot be used here; there are the resource {FILE}, the function {STAT} and {LIST}, which has to be streamed (--stream)"
     )))
 }
 

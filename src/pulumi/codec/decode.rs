@@ -24,24 +24,35 @@ fn damaged() -> Error {
     Error::Invalid("the properties are not a well-formed Struct".into())
 }
 
+/// The properties that can be read, out of bytes that [`decode`] refuses.
+pub(in crate::pulumi) fn salvage(bytes: &[u8]) -> Map {
+    let mut members = Fields(bytes);
+    let readable = std::iter::from_fn(|| members.next().ok().flatten()).filter(|(tag, _)| *tag == MEMBER);
+    let each = readable.filter_map(|(_, bytes)| entry(bytes, 1).ok()).map(|entry| Map::from([entry]));
+    each.filter(|one| check_depth(one).is_ok() && !one.contains_key(tagged::SIGNATURE)).flatten().collect()
+}
+
 /// `depth` counts the maps and lists around the values that are read.
 fn entries(bytes: &[u8], depth: usize) -> Result<Map> {
     let (mut members, mut map) = (Fields(bytes), Vec::new());
-    while let Some((tag, entry)) = members.next()? {
-        if tag != MEMBER {
-            continue;
+    while let Some((tag, bytes)) = members.next()? {
+        if tag == MEMBER {
+            map.push(entry(bytes, depth)?);
         }
-        let (mut fields, mut key, mut content): (_, &[u8], &[u8]) = (Fields(entry), &[], &[]);
-        while let Some((tag, bytes)) = fields.next()? {
-            match tag {
-                KEY => key = bytes,
-                VALUE => content = bytes,
-                _ => {}
-            }
-        }
-        map.push((text(key)?, value(content, depth)?));
     }
     Ok(map.into_iter().collect())
+}
+
+fn entry(bytes: &[u8], depth: usize) -> Result<(String, Value)> {
+    let (mut fields, mut key, mut content): (_, &[u8], &[u8]) = (Fields(bytes), &[], &[]);
+    while let Some((tag, bytes)) = fields.next()? {
+        match tag {
+            KEY => key = bytes,
+            VALUE => content = bytes,
+            _ => {}
+        }
+    }
+    Ok((text(key)?, value(content, depth)?))
 }
 
 fn items(bytes: &[u8], depth: usize) -> Result<Vec<Value>> {

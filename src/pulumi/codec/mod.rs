@@ -11,7 +11,7 @@
 mod decode;
 mod encode;
 
-pub(super) use decode::decode;
+pub(super) use decode::{decode, salvage};
 pub(super) use encode::encode;
 
 // Each tag is a field number times eight, plus 0 for a varint, 1 for eight bytes, or 2 for a length.

@@ -1,4 +1,5 @@
-//! Finds Pulumi plugins on disk: in the given folders, on `PATH`, beside our executable, then in Pulumi's cache.
+//! Finds plugins on disk: in the given folders, on `PATH`, beside our executable, then where Pulumi or
+//! Terraform keeps its own.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -14,10 +15,12 @@ pub(crate) struct Discovery {
     /// Where relative paths start.
     base: PathBuf,
     plugin_dirs: Vec<PathBuf>,
-    /// `None` when ambient plugins are to be ignored.
-    search_path: Option<Vec<PathBuf>>,
+    search_path: Vec<PathBuf>,
+    /// Pulumi's plugins are not to be taken from `PATH`.
+    ignore_ambient: bool,
     beside_host: Option<PathBuf>,
     cache: Option<PathBuf>,
+    terraform_dir: Option<PathBuf>,
     /// A requested version is the least that will do, not the only one.
     at_least: bool,
 }
@@ -33,7 +36,9 @@ impl Discovery {
         Discovery {
             base: base.into(),
             plugin_dirs: plugin_dirs.to_vec(),
-            search_path: (!environment.is_true("PULUMI_IGNORE_AMBIENT_PLUGINS")).then(|| search_path.collect()),
+            search_path: search_path.collect(),
+            ignore_ambient: environment.is_true("PULUMI_IGNORE_AMBIENT_PLUGINS"),
+            terraform_dir: environment.get("HOME").map(|home| base.join(home).join(".terraform.d/plugins")),
             beside_host: own_path.and_then(|path| Some(path.parent()?.into())),
             cache: home.map(|home| base.join(home).join("plugins")),
             at_least: environment.get("PULUMI_ENABLE_LEGACY_PLUGIN_SEARCH").is_some(),
@@ -48,20 +53,43 @@ impl Discovery {
     fn places(&self, more_dirs: &[PathBuf]) -> Vec<(PathBuf, Via)> {
         let given = self.plugin_dirs.iter().chain(more_dirs).map(|dir| self.absolute(dir));
         let mut places: Vec<_> = given.map(|dir| (dir.clone(), Via::PluginDir(dir))).collect();
-        places.extend(self.search_path.iter().flatten().map(|dir| (dir.clone(), Via::SearchPath)));
+        places.extend(self.search_path.iter().map(|dir| (dir.clone(), Via::SearchPath)));
         places.extend(self.beside_host.clone().map(|dir| (dir, Via::BesideHost)));
         places.extend(self.cache.clone().map(|dir| (dir, Via::Cache)));
+        let terraforms = self.terraform_dir.iter().flat_map(|dir| [dir.clone(), dir.join(go_platform())]);
+        places.extend(terraforms.map(|dir| (dir, Via::TerraformDir)));
         places
     }
 
     /// Our executable may well be in a folder of ambient plugins, so ignoring those leaves only Pulumi's own there.
     fn admits(&self, via: &Via, kind: Kind, name: &str) -> bool {
-        *via != Via::BesideHost || self.search_path.is_some() || is_bundled(kind, name)
+        match via {
+            _ if kind == Kind::Provisioner => *via != Via::Cache,
+            Via::SearchPath => !self.ignore_ambient,
+            Via::BesideHost => !self.ignore_ambient || is_bundled(kind, name),
+            other => *other != Via::TerraformDir,
+        }
     }
 
     pub(crate) fn find(&self, spec: &PluginSpec) -> Result<Found> {
-        if let Location::Path(path) = &spec.location {
-            return given(spec, &self.absolute(path));
+        match &spec.location {
+            Location::Command(program, _) if spec.kind != Kind::Provisioner => {
+                return Err(Error::Invalid(format!(
+                    "{} can be given as a command only for a provisioner",
+                    program.display()
+                )));
+            }
+            Location::Command(program, _) if program.components().count() == 1 => {
+                let mut on_path = self.search_path.iter().map(|folder| folder.join(program));
+                let path = on_path.find(|path| is_executable(path));
+                let absent = || Error::NotFound {
+                    plugin: format!("the program {}", program.display()),
+                    searched: vec!["PATH".into()],
+                };
+                return Ok(found(spec.kind, &spec.name, None, path.ok_or_else(absent)?, &Via::Given));
+            }
+            Location::Path(path) | Location::Command(path, _) => return given(spec, &self.absolute(path)),
+            _ => {}
         }
         let (file_name, mut searched) = (executable_name(spec.kind, &spec.name), Vec::new());
         for (folder, via) in self.places(&spec.plugin_dirs) {
@@ -70,7 +98,8 @@ impl Discovery {
             }
             let path = Some(folder.join(&file_name)).filter(|path| via != Via::Cache && is_executable(path));
             let loose = path.map(|path| found(spec.kind, &spec.name, None, path, &via));
-            let mut versioned = versioned(&folder, &via);
+            let mut versioned =
+                if spec.kind == Kind::Provisioner { self::loose(&folder, &via) } else { versioned(&folder, &via) };
             versioned.retain(|each| each.kind == spec.kind && each.name == spec.name);
             let picked = self.pick(&versioned, spec.version.as_ref());
             match if spec.version.is_some() { picked.or(loose) } else { loose.or(picked) } {
@@ -78,7 +107,7 @@ impl Discovery {
                 None => searched.push(describe_miss(&folder, &via, &file_name, &versioned)),
             }
         }
-        if self.search_path.is_none() {
+        if !self.admits(&Via::SearchPath, spec.kind, &spec.name) {
             searched.push("not PATH, because PULUMI_IGNORE_AMBIENT_PLUGINS is set".into());
         }
         Err(Error::NotFound { plugin: format!("the {} {spec} ({file_name})", spec.kind), searched })
@@ -112,7 +141,7 @@ impl Discovery {
 
     /// A plugin from `PATH` may be stale, unless it is simply the one that came with us.
     pub(crate) fn warning(&self, found: &Found) -> Option<String> {
-        let path = found.path.as_ref().filter(|_| found.via == Via::SearchPath)?;
+        let path = found.path.as_ref().filter(|_| found.via == Via::SearchPath && found.kind != Kind::Provisioner)?;
         let twin = self.beside_host.as_ref().and_then(|folder| folder.join(path.file_name()?).canonicalize().ok());
         let ours = is_bundled(found.kind, &found.name) && twin.is_some() && twin == path.canonicalize().ok();
         (!ours).then(|| format!("using {} from PATH, whatever its version", path.display()))
@@ -125,11 +154,18 @@ fn is_bundled(kind: Kind, name: &str) -> bool {
         Kind::Provider => matches!(name, "pulumi-nodejs" | "pulumi-python"),
         Kind::Language => matches!(name, "nodejs" | "python" | "go" | "dotnet" | "yaml" | "java"),
         Kind::Analyzer => matches!(name, "policy" | "policy-python"),
+        Kind::Provisioner => false,
     }
 }
 
 fn executable_name(kind: Kind, name: &str) -> String {
-    format!("pulumi-{}-{name}", kind.word())
+    format!("{}{name}", kind.prefix())
+}
+
+/// Such as `linux_amd64`.
+fn go_platform() -> String {
+    use std::env::consts::{ARCH, OS};
+    format!("{}_{}", OS.replace("macos", "darwin"), ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
 }
 
 fn is_executable(path: &Path) -> bool {
@@ -150,9 +186,13 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 fn loose(folder: &Path, via: &Via) -> Vec<Found> {
     let plugin = |path: &PathBuf| {
         // `pulumi-language-python-exec` and its like are a language host's helpers.
-        let (kind, name) =
-            Kind::of_executable(path).filter(|(kind, name)| *kind != Kind::Language || !name.ends_with("-exec"))?;
-        is_executable(path).then(|| found(kind, name, None, path.clone(), via))
+        let (kind, name) = Kind::split(path.file_name()?.to_str()?)
+            .filter(|(kind, name)| *kind != Kind::Language || !name.ends_with("-exec"))?;
+        // Terraform's plugins have their version in the file's name.
+        let suffix = name.rsplit_once("_v").filter(|_| kind == Kind::Provisioner);
+        let versioned = suffix.and_then(|(name, version)| Some((name, Some(version.split('_').next()?.parse().ok()?))));
+        let (name, version) = versioned.unwrap_or((name, None));
+        is_executable(path).then(|| found(kind, name, version, path.clone(), via))
     };
     entries(folder).iter().filter_map(plugin).collect()
 }
@@ -174,7 +214,9 @@ fn parse_folder_name(folder_name: &str) -> Option<(Kind, &str, Version)> {
     if folder_name.rsplit_once(".tmp").is_some_and(|(_, digits)| digits.parse::<u64>().is_ok()) {
         return None;
     }
-    let (kind, rest) = Kind::split(folder_name)?;
+    let (kind, rest) = Kind::ALL
+        .iter()
+        .find_map(|kind| Some((*kind, folder_name.strip_prefix(kind.prefix().strip_prefix("pulumi-")?)?)))?;
     rest.rmatch_indices("-v").find_map(|(at, _)| Some((kind, &rest[..at], rest[at + 2..].parse().ok()?)))
 }
 
@@ -183,6 +225,7 @@ fn describe_miss(folder: &Path, via: &Via, file_name: &str, versioned: &[Found])
         Via::PluginDir(_) => "a plugin folder",
         Via::SearchPath => "on PATH",
         Via::BesideHost => "beside this executable",
+        Via::TerraformDir => "Terraform's plugin folder",
         _ => "Pulumi's plugin cache",
     };
     let versions: Vec<_> = versioned.iter().filter_map(|each| Some(each.version.as_ref()?.to_string())).collect();

@@ -1,0 +1,104 @@
+//! The settings that decide which plugin a spec means, and how it runs.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Host;
+use super::discovery::Discovery;
+use crate::error::{Error, Result};
+use crate::plugin::{Found, Kind, Location, PluginInfo, PluginSpec, Via};
+use crate::process::Environment;
+use crate::provider::Provider;
+use crate::provisioner::{self, Provisioner};
+use crate::pulumi::Attachments;
+use crate::run::Run;
+use crate::value::Secrets;
+
+pub(super) type Vet = Box<dyn Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync>;
+
+/// What the embedder has given to run in this process.
+pub(super) enum Registered {
+    Provider(Box<dyn Fn() -> Box<dyn Provider> + Send + Sync>),
+    Provisioner(Arc<dyn Provisioner>),
+}
+
+pub(super) struct Catalog {
+    pub(super) environment: Environment,
+    pub(super) discovery: Discovery,
+    pub(super) attachments: Attachments,
+    pub(super) registered: BTreeMap<(Kind, String), Registered>,
+    pub(super) builtin_server: Option<PathBuf>,
+    pub(super) working_dir: PathBuf,
+    pub(super) vet: Option<Vet>,
+}
+
+impl Catalog {
+    pub(super) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
+        if let Some((port, _)) = self.attachment(spec)? {
+            return Ok(pathless(spec.kind, &spec.name, Via::Attached(port)));
+        }
+        let by_name =
+            |found: &Found| spec.location == Location::Search && (found.kind, &found.name) == (spec.kind, &spec.name);
+        if let Some(registered) = self.registered().find(by_name) {
+            return Ok(registered);
+        }
+        let (found, built_in) = (self.discovery.find(spec), self.built_in().find(by_name));
+        // Terraform's own `local-exec` leaves processes behind, so one that merely happens to be around
+        // must not take the place of ours.
+        let yields = |found: &Found| found.kind != Kind::Provisioner || matches!(found.via, Via::PluginDir(_));
+        built_in.filter(|_| !found.as_ref().is_ok_and(yields)).map_or(found, Ok)
+    }
+
+    pub(super) fn installed(&self) -> Vec<Found> {
+        self.registered().chain(self.discovery.all()).chain(self.built_in()).collect()
+    }
+
+    fn registered(&self) -> impl Iterator<Item = Found> {
+        self.registered.keys().map(|(kind, name)| pathless(*kind, name, Via::Registered))
+    }
+
+    fn built_in(&self) -> impl Iterator<Item = Found> {
+        let fs = Found { path: self.builtin_server.clone(), ..pathless(Kind::Provider, "fs", Via::BuiltIn) };
+        let provisioners = provisioner::BUILT_IN.map(|name| pathless(Kind::Provisioner, name, Via::BuiltIn));
+        [fs].into_iter()
+            .chain(provisioners)
+            .map(|found| Found { version: env!("CARGO_PKG_VERSION").parse().ok(), ..found })
+    }
+
+    /// The port of a provider that is already running, and the setting that says so.
+    pub(super) fn attachment(&self, spec: &PluginSpec) -> Result<Option<(u16, String)>> {
+        match (spec.kind, &spec.location) {
+            (Kind::Provider, Location::Port(port)) => Ok(Some((*port, "the request".into()))),
+            (Kind::Provider, Location::Search) => self.attachments.find(&spec.name),
+            (kind, Location::Port(_)) => {
+                Err(Error::Invalid(format!("only a provider can be attached to, not a {kind} plugin")))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {
+        spec.working_dir.as_ref().map_or_else(|| self.working_dir.clone(), |folder| self.discovery.absolute(folder))
+    }
+
+    /// Pulumi's two ways to give one. An empty passphrase counts as given.
+    pub(super) fn passphrase(&self, secrets: &Secrets) -> Result<Option<Vec<u8>>> {
+        let read = |file| {
+            let path = self.discovery.absolute(Path::new(file));
+            let action = || format!("read {}, which PULUMI_CONFIG_PASSPHRASE_FILE names", path.display());
+            std::fs::read(&path).map(|bytes| bytes.trim_ascii().to_vec()).map_err(|error| Error::io(action(), &error))
+        };
+        let passphrase = match self.environment.raw("PULUMI_CONFIG_PASSPHRASE") {
+            Some(given) => Some(given.as_bytes().to_vec()),
+            None => self.environment.get("PULUMI_CONFIG_PASSPHRASE_FILE").map(read).transpose()?,
+        };
+        // Plugins inherit it, and may print their environment.
+        Ok(passphrase.inspect(|passphrase| secrets.learn_text(&String::from_utf8_lossy(passphrase))))
+    }
+}
+
+fn pathless(kind: Kind, name: &str, via: Via) -> Found {
+    Found { kind, name: name.into(), version: None, path: None, via }
+}

@@ -1,0 +1,78 @@
+//! Runs one command to its end, or until it is stopped.
+//!
+//! The caller's thread reads the output, so a slow reader slows the command instead of filling memory.
+//! Another thread decides, alone and once, how the command ended, so a stop never waits for the reader.
+
+use std::io::{self, PipeReader};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
+
+use crossbeam_channel::select_biased;
+
+use super::output::{Line, Quit, Splitter, Stream, drain};
+use super::{Process, sys};
+use crate::sync::{self, Signal};
+use crate::value::Secrets;
+
+pub(crate) struct Job<'a> {
+    /// Its stdout and stderr become one stream. Its stdin stays as it was set.
+    pub(crate) command: Command,
+    pub(crate) stop: &'a Signal,
+    /// The caller has seen enough.
+    pub(crate) enough: &'a Signal,
+    pub(crate) deadline: Option<Instant>,
+    /// If it succeeds, what it started in the background lives on, past us too.
+    pub(crate) release: bool,
+    pub(crate) secrets: Arc<Secrets>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Ending {
+    Exited(Option<ExitStatus>),
+    Stopped,
+    Enough,
+    TimedOut,
+}
+
+impl Job<'_> {
+    pub(crate) fn run(self, mut on_line: impl FnMut(&str)) -> io::Result<Ending> {
+        let Job { mut command, stop, enough, deadline, release, secrets } = self;
+        let ((output, writer), quit) = (io::pipe()?, Quit::new()?);
+        command.stderr(writer.try_clone()?).stdout(writer);
+        let (mut process, leftover) = (Process::spawn(command)?, output.try_clone()?);
+        let released = |status: ExitStatus| release && status.success();
+        let decide = || {
+            let early = select_biased! {
+                recv(process.exited().channel()) -> _ => None,
+                recv(stop.channel()) -> _ => Some(Ending::Stopped),
+                recv(enough.channel()) -> _ => Some(Ending::Enough),
+                recv(sync::timer(deadline)) -> _ => Some(Ending::TimedOut),
+            };
+            let status = process.end_unless(|status| early.is_none() && released(status));
+            quit.send();
+            early.unwrap_or(Ending::Exited(status))
+        };
+        let ending = thread::scope(|scope| {
+            let decider = sync::builder("job").spawn_scoped(scope, decide)?;
+            // Also if `on_line` panics, or the scope would wait for the command to end by itself.
+            let _done = sync::FireOnDrop(enough);
+            let pipes = vec![(output, Splitter::new(Stream::Stdout, secrets))];
+            drain(pipes, &quit, &mut |line: Line<'_>| on_line(line.text));
+            decider.join().map_err(|_| io::Error::other("the thread that watches the command panicked"))
+        })?;
+        if matches!(ending, Ending::Exited(Some(status)) if released(status)) {
+            keep_open(leftover);
+        }
+        Ok(ending)
+    }
+}
+
+/// A background child that still has our pipe would die of SIGPIPE at its next line. So the pipe goes to a
+/// `cat` that is nobody's child, and ends when the last of them does.
+fn keep_open(pipe: PipeReader) {
+    if !super::output::is_hung_up(&pipe) {
+        let _ = sys::helper("exec 3<&0; cat <&3 &").stdin(Stdio::from(pipe)).status();
+    }
+}

@@ -1,0 +1,80 @@
+//! `remote-exec`: scripts on another machine.
+
+use serde::Deserialize;
+
+use super::connection::Connection;
+use super::session::{Input, Order, Remote, quote_path, receive};
+use super::{Surroundings, usable_text};
+use crate::error::{Error, Result};
+use crate::process::random;
+use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
+use crate::value::Type;
+
+/// Runs the file `$f` and prints the mark itself, because it does not end until the script's background
+/// children do.
+///
+/// Meanwhile a watcher waits for stdin to close, which means a stop or a lost connection, and then removes
+/// the file and ends the process group. The second `cat` takes over the output when the connection has gone,
+/// or a background child would die of SIGPIPE.
+const RUN: &str = r#"exec 3<&0; { read _ <&3; rm -f "$f"; trap '' TERM; kill -TERM 0; sleep 1; kill -KILL 0; } >/dev/null 2>&1 & w=$!; { "$f" </dev/null 3<&-; s=$?; kill $w; rm -f "$f"; echo "$0 $s"; } 2>&1 | { cat; cat >/dev/null; } 2>/dev/null; exit"#;
+
+#[derive(Deserialize)]
+struct Config {
+    inline: Option<Vec<Option<String>>>,
+    script: Option<String>,
+    #[serde(default)]
+    scripts: Vec<String>,
+}
+
+pub(super) fn new(surroundings: Surroundings) -> Result<Box<dyn Provisioner>> {
+    let list = || Attribute::new(Type::String.list());
+    let schema = Schema::new()
+        .attribute("inline", list().promote().describe("Commands, which become the lines of one script."))
+        .attribute("script", Attribute::string().validate(usable_text).describe("A local script to upload and run."))
+        .attribute("scripts", list().validate(usable_text).describe("Local scripts to upload and run, in order."))
+        .exactly_one_of(&["inline", "script", "scripts"]);
+    define(schema, Connection::schema(), move |job| apply(&surroundings, job))
+}
+
+fn apply(surroundings: &Surroundings, job: &Job<Config, Connection>) -> Result<()> {
+    // All are read first, so that a missing one is found before any has run.
+    let mut scripts =
+        Vec::from_iter(job.config.inline.as_deref().map(|lines| ("the script".to_owned(), inline(lines))));
+    for path in job.config.script.iter().chain(&job.config.scripts) {
+        let bytes = std::fs::read(surroundings.working_dir.join(path));
+        scripts.push((
+            format!("the script {path}"),
+            bytes.map_err(|error| Error::failed(format_args!("cannot read {path}: {error}")))?,
+        ));
+    }
+    let remote = Remote::new(job.cx, surroundings, &job.connection)?;
+    for (name, script) in scripts {
+        let path = job.connection.script_path.replace("%RAND%", &u64::from_le_bytes(random()?).to_string());
+        let script = with_unix_line_ends(script);
+        // `set -C` refuses a link that someone else has put in a shared folder since the `rm`.
+        let upload = format!(
+            r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#,
+            receive(r#""$f""#, script.len() as u64)
+        );
+        let code = format!(r#"f={}; if {upload}; then {RUN}; else rm -f "$f"; false; fi"#, quote_path(&path));
+        remote.carry_out(&[Order { what: name, code, input: Input::Bytes(&script) }], &mut |line| job.say(line))?;
+    }
+    Ok(())
+}
+
+/// As in Terraform there is no `set -e`: the last command decides.
+fn inline(lines: &[Option<String>]) -> Vec<u8> {
+    let text: String = lines.iter().flatten().flat_map(|line| [line, "\n"]).collect();
+    if text.starts_with("#!") { text.into() } else { format!("#!/bin/sh\n{}", text.replace("\r\n", "\n")).into() }
+}
+
+/// A script that was saved on Windows would fail in baffling ways. One with a binary part is left alone.
+fn with_unix_line_ends(script: Vec<u8>) -> Vec<u8> {
+    match str::from_utf8(&script).map(|text| text.trim_start_matches('\u{FEFF}')) {
+        Ok(text) if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) => {
+            text.replace("\r\n", "\n").into()
+        }
+        Ok(text) => text.into(),
+        Err(_) => script,
+    }
+}

@@ -1,0 +1,139 @@
+//! The system's `ssh`, set up for one connection.
+//!
+//! It reads no configuration file, as Terraform reads none. Keys and passwords are files in a private folder
+//! that goes when we do. `ssh` runs in that folder and knows them by fixed names, so neither a secret nor a
+//! path of the user's is on its command line, where it would expand `%` and `~`.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
+use std::path::Path;
+use std::process::Command;
+
+use super::Surroundings;
+use super::connection::{Connection, Hop, key_lines};
+use crate::process::Scratch;
+
+const ALWAYS: [&str; 9] = [
+    "LogLevel=ERROR",
+    "GlobalKnownHostsFile=/dev/null",
+    "UpdateHostKeys=no",
+    "CheckHostIP=no",
+    "NumberOfPasswordPrompts=1",
+    "ConnectTimeout=30",
+    // A connection that has gone silent is given up after a minute.
+    "ServerAliveInterval=15",
+    "ServerAliveCountMax=4",
+    "EscapeChar=none",
+];
+
+pub(super) struct Ssh<'a> {
+    surroundings: &'a Surroundings,
+    folder: Scratch,
+    arguments: Vec<String>,
+}
+
+impl<'a> Ssh<'a> {
+    pub(super) fn prepare(surroundings: &'a Surroundings, connection: &Connection) -> io::Result<Ssh<'a>> {
+        let mut ssh = Ssh { surroundings, folder: Scratch::new(&surroundings.environment)?, arguments: Vec::new() };
+        ssh.write("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n")?;
+        if let Some(identity) = connection.agent_identity.as_ref().filter(|path| !path.is_empty()) {
+            symlink(surroundings.working_dir.join(identity), ssh.folder.path().join("identity"))?;
+        }
+        let target = connection.target();
+        if let Some(bastion) = connection.bastion() {
+            let mut arguments = vec!["-W".into(), format!("[{}]:{}", target.host, target.port)];
+            arguments.extend(ssh.login("bastion", &bastion, connection)?);
+            let words: Vec<_> = arguments.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+            ssh.write("bastion", &format!("PROVHOST_HOP=bastion exec ssh {}\n", words.join(" ")))?;
+            ssh.arguments.push("-oProxyCommand=/bin/sh bastion".into());
+        }
+        if connection.agent == Some(true) {
+            ssh.arguments.push("-A".into());
+        }
+        let login = ssh.login("target", &target, connection)?;
+        ssh.arguments.extend(login);
+        Ok(ssh)
+    }
+
+    /// The arguments that log in to one machine, ending with its name.
+    fn login(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<Vec<String>> {
+        let mut options = Vec::from(ALWAYS.map(String::from));
+        let file = |suffix: &str, text: &str| {
+            self.write(&format!("{name}.{suffix}"), text).map(|()| format!("{name}.{suffix}"))
+        };
+        let tidy = |text: &str| key_lines(text).flat_map(|line| [line, "\n"]).collect::<String>();
+
+        let key = hop.private_key.map(|key| file("key", &tidy(key))).transpose()?;
+        let identity = self.folder.path().join("identity").is_symlink().then(|| "identity".to_owned());
+        let mut identities: Vec<_> = key.into_iter().chain(identity).collect();
+        identities.extend(identities.is_empty().then(|| "none".into()));
+        options.extend(identities.iter().map(|file| format!("IdentityFile={file}")));
+        if let Some(certificate) = hop.certificate {
+            options.push(format!("CertificateFile={}", file("certificate", &tidy(certificate))?));
+        }
+        match hop.password {
+            Some(password) => drop(file("password", password)?),
+            None => options.push("BatchMode=yes".into()),
+        }
+        options.extend((connection.agent == Some(false)).then(|| "IdentityAgent=none".into()));
+
+        if let Some(keys) = hop.host_key {
+            // As in Terraform, the key may be the host's own or that of the authority that signed it.
+            let entries: String = key_lines(keys).map(|key| format!("* {key}\n@cert-authority * {key}\n")).collect();
+            options.extend([
+                format!("UserKnownHostsFile={}", file("known_hosts", &entries)?),
+                "StrictHostKeyChecking=yes".into(),
+            ]);
+        } else {
+            symlink(self.known_hosts(connection)?, self.folder.path().join(format!("{name}.known_hosts")))?;
+            options
+                .extend([format!("UserKnownHostsFile={name}.known_hosts"), "StrictHostKeyChecking=accept-new".into()]);
+        }
+
+        let port = hop.port.to_string();
+        let last = ["-F", "/dev/null", "-T", "-p", &port, "-l", hop.user, "--", hop.host];
+        Ok(options.iter().map(|option| format!("-o{option}")).chain(last.map(String::from)).collect())
+    }
+
+    /// Where a host's key is remembered from the first time. If it cannot be, a changed key would go
+    /// unnoticed, so that is an error.
+    fn known_hosts(&self, connection: &Connection) -> io::Result<std::path::PathBuf> {
+        let default = || Some(Path::new(self.surroundings.environment.get("HOME")?).join(".ssh/known_hosts"));
+        let path = connection.known_hosts.as_ref().map(Into::into).or_else(default);
+        let path = self
+            .surroundings
+            .working_dir
+            .join(path.ok_or_else(|| io::Error::other("HOME is not set; give host_key or known_hosts"))?);
+        if !path.exists() {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""));
+            let made = made.and_then(|()| OpenOptions::new().append(true).create(true).open(&path));
+            made.map_err(|error| {
+                io::Error::other(format!("{}: {error}; give host_key or known_hosts", path.display()))
+            })?;
+        }
+        Ok(path)
+    }
+
+    fn write(&self, name: &str, text: &str) -> io::Result<()> {
+        let mode = if name == "askpass" { 0o700 } else { 0o600 };
+        OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(self.folder.path().join(name))?
+            .write_all(text.as_bytes())
+    }
+
+    pub(super) fn command(&self, remote_command: &str) -> Command {
+        let mut command = self.surroundings.environment.command(Path::new("ssh"));
+        command.args(&self.arguments).arg(remote_command).current_dir(self.folder.path());
+        command.envs([
+            ("SSH_ASKPASS", "./askpass"),
+            ("SSH_ASKPASS_REQUIRE", "force"),
+            ("PROVHOST_HOP", "target"),
+            ("SHELL", "/bin/sh"),
+        ]);
+        command
+    }
+}

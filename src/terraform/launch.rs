@@ -1,0 +1,186 @@
+//! Starts a plugin by go-plugin's handshake, and keeps its side channel drained.
+//!
+//! The plugin announces itself with `CORE|PROTOCOL|NETWORK|ADDRESS|KIND|CERTIFICATE`.
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use protobuf::well_known_types::empty::Empty;
+
+use super::client::RemoteProvisioner;
+use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
+use crate::error::{Error, Result};
+use crate::event::Severity;
+use crate::plugin::{Dialect, Service, Startup};
+use crate::process::{Environment, Line, Scratch, Splitter, Stream};
+use crate::provisioner::Adapter;
+use crate::rpc::methods::{grpc_controller, grpc_stdio};
+use crate::rpc::pb::go_plugin::stdio_data::Channel;
+use crate::rpc::{self, Client, Limits};
+use crate::run::Context;
+use crate::sync::{self, Signal};
+
+const DIALECT: Dialect<String> = Dialect { announcement: "handshake", recognize: handshake_line, classify };
+
+/// A provisioner that a host has loaded, from a plugin or in process.
+pub(crate) struct Hosted {
+    pub(crate) provisioner: Adapter,
+    plugin: Option<(Client, SideChannel)>,
+}
+
+pub(crate) fn start(startup: &mut Startup<'_>, mut command: Command, environment: &Environment) -> Result<Hosted> {
+    let scratch =
+        Scratch::for_socket(environment).map_err(|error| Error::io("make a folder for its socket", &error))?;
+    command
+        .envs([COOKIE, (VERSIONS_VARIABLE, PROTOCOL)])
+        .env_remove(CERTIFICATE_VARIABLE)
+        .env_remove("PLUGIN_MULTIPLEX_GRPC");
+    // Older plugins know only the second.
+    command.env("PLUGIN_UNIX_SOCKET_DIR", scratch.path()).env("TMPDIR", scratch.path());
+    let client = Client::new(&startup.spawn(command, &DIALECT, Some(scratch))?);
+    let side_channel = SideChannel::drain(startup, client.clone())?;
+    let provisioner =
+        startup.call("GetSchema", |cx| Adapter::new(cx, Arc::new(RemoteProvisioner::new(client.clone()))))?;
+    Ok(Hosted { provisioner, plugin: Some((client, side_channel)) })
+}
+
+impl From<Adapter> for Hosted {
+    fn from(provisioner: Adapter) -> Hosted {
+        Hosted { provisioner, plugin: None }
+    }
+}
+
+impl Service for Hosted {
+    fn stop(&self, cx: &Context) -> Result<()> {
+        self.provisioner.stop(cx)
+    }
+
+    /// These plugins ignore SIGINT. One that obeys this is usually gone before it has answered.
+    fn shut_down(&self, cx: &Context) -> bool {
+        let answer =
+            self.plugin.as_ref().map(|(client, _)| client.unary(&grpc_controller::SHUTDOWN, &Empty::new(), cx.limits));
+        matches!(answer, Some(Ok(Ok(_)) | Err(Error::Disconnected { .. })))
+    }
+}
+
+/// The address to dial.
+fn handshake_line(line: &str) -> Option<Result<String, String>> {
+    let line = strip_ansi_escapes::strip_str(line);
+    let fields: Vec<&str> = line.trim().split('|').collect();
+    let [core, protocol, network, address, rest @ ..] = &fields[..] else { return None };
+    core.parse::<u32>().and(protocol.parse::<u32>()).ok()?;
+    let (kind, certificate) = (rest.first().copied().unwrap_or("netrpc"), rest.get(1).copied().unwrap_or_default());
+    Some(if (*core, *protocol, kind) != ("1", PROTOCOL, "grpc") {
+        Err(format!(
+            "it speaks protocol {protocol} over {kind} (core {core}), and a provisioner has to speak {PROTOCOL} over grpc"
+        ))
+    } else if !certificate.is_empty() {
+        Err("it insists on TLS, which is not supported".into())
+    } else if *network == "unix" {
+        Ok(rpc::socket_address(address))
+    } else if *network == "tcp"
+        && address.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback() && address.port() != 0)
+    {
+        Ok(address.to_string())
+    } else {
+        Err(format!("it listens on {network} {address}, which is neither a socket nor a loopback port"))
+    })
+}
+
+/// Plugins log to stderr, as JSON or with a level in brackets. Terraform shows none of that, and we show
+/// only warnings and errors. Anything else, such as a Go panic, is ordinary output.
+fn classify(line: &str) -> (Severity, Cow<'_, str>) {
+    if let Ok(serde_json::Value::Object(entry)) = serde_json::from_str(line)
+        && let Some(message) = entry.get("@message").and_then(|message| message.as_str())
+    {
+        let severity = match entry.get("@level").and_then(|level| level.as_str()) {
+            Some("error") => Severity::Error,
+            Some("warn") => Severity::Warning,
+            _ => Severity::Debug,
+        };
+        return (severity, message.to_owned().into());
+    }
+    let start = &line[..line.floor_char_boundary(40)];
+    let logged = ["[TRACE]", "[DEBUG]", "[INFO]"].iter().any(|level| start.contains(level));
+    (if logged { Severity::Debug } else { Severity::Info }, line.into())
+}
+
+/// The thread that reads what a plugin prints after its handshake.
+struct SideChannel {
+    done: Arc<Signal>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl SideChannel {
+    fn drain(startup: &Startup<'_>, client: Client) -> Result<SideChannel> {
+        let (relay, done) = (startup.relay(&DIALECT), Arc::new(Signal::default()));
+        let (mut streams, cut) = (
+            [Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, startup.secrets().clone())),
+            done.clone(),
+        );
+        let thread = sync::spawn("stdio", move || {
+            let mut on_line = |line: Line<'_>| relay(line);
+            // It ends with the plugin, or at once if the plugin has no such service.
+            let _ = client.stream(
+                &grpc_stdio::STREAM_STDIO,
+                &Empty::new(),
+                Limits { cut: Some(&cut), ..Limits::default() },
+                |chunk| {
+                    streams[usize::from(chunk.channel.enum_value() == Ok(Channel::STDERR))]
+                        .push(&chunk.data, &mut on_line);
+                    Ok(())
+                },
+            );
+            streams.iter_mut().for_each(|lines| lines.flush(&mut on_line));
+        })?;
+        Ok(SideChannel { done, thread: Some(thread) })
+    }
+}
+
+impl Drop for SideChannel {
+    fn drop(&mut self) {
+        self.done.fire();
+        // An event callback on that very thread can be the last to use the plugin.
+        self.thread.take().filter(|thread| thread.thread().id() != thread::current().id()).map(JoinHandle::join);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handshake_is_checked_field_by_field() {
+        let read = |line| handshake_line(line).map(|answer| answer.unwrap_or_else(|reason| reason));
+        for line in ["", "starting", "a|b|c|d|e", "1|5|unix"] {
+            assert_eq!(read(line), None, "{line}");
+        }
+        let cases = [
+            ("1|5|unix|/tmp/a b%/plugin1|grpc|", "unix:/tmp/a%20b%25/plugin1"),
+            (" 1|5|tcp|127.0.0.1:9|grpc||true\r", "127.0.0.1:9"),
+            ("1|4|unix|/s|netrpc|", "protocol 4 over netrpc"),
+            ("1|5|unix|/s", "over netrpc"),
+            ("1|6|unix|/s|grpc|", "protocol 6"),
+            ("2|5|unix|/s|grpc|", "core 2"),
+            ("1|5|unix|/s|grpc|MIIC", "TLS"),
+            ("1|5|tcp|0.0.0.0:9|grpc|", "neither"),
+        ];
+        for (line, expected) in cases {
+            assert!(read(line).unwrap().contains(expected), "{line}: {:?}", read(line));
+        }
+    }
+
+    #[test]
+    fn log_lines_are_told_from_output() {
+        let cases = [
+            (r#"{"@level":"debug","@message":"address"}"#, Severity::Debug, "address"),
+            (r#"{"@level":"error","@message":"bad"}"#, Severity::Error, "bad"),
+            ("2020/01/01 10:00:00 [TRACE] x", Severity::Debug, "2020/01/01 10:00:00 [TRACE] x"),
+            ("panic: nil map", Severity::Info, "panic: nil map"),
+        ];
+        cases.into_iter().for_each(|(line, severity, text)| assert_eq!(classify(line), (severity, text.into())));
+    }
+}
