@@ -85,7 +85,7 @@ impl Step {
     }
 
     /// Fills in, just before it runs, what only the resource can tell, such as its address. Until then, give
-    /// a required attribute as [`Value::Unknown`](crate::Value::Unknown).
+    /// a required attribute or connection key as [`Value::Unknown`](crate::Value::Unknown).
     pub fn prepare(self, prepare: impl Fn(&Resource, &mut ApplyRequest) + Send + Sync + 'static) -> Step {
         Step { prepare: Some(Arc::new(prepare)), ..self }
     }
@@ -104,9 +104,9 @@ impl Step {
     }
 }
 
-/// Loads each step's provisioner and validates its configuration, reporting every failure. Runs nothing.
+/// Loads each step's provisioner and validates its configuration and connection, reporting every failure. Runs nothing.
 pub fn validate(host: &Host, run: &Run, steps: &[Step]) -> Result<()> {
-    let each = steps.iter().map(|step| host.provisioner(run, &step.provisioner)?.validate(run, &step.request.config));
+    let each = steps.iter().map(|step| host.provisioner(run, &step.provisioner)?.validate(run, step.request.clone()));
     let failures = each.filter_map(Result::err).collect();
     if run.is_stopped() { Err(Error::Stopped) } else { Error::from_all(failures) }
 }

@@ -44,7 +44,15 @@ impl Catalog {
         if let Some(registered) = self.registered().find(by_name) {
             return Ok(registered);
         }
-        let (found, built_in) = (self.discovery.find(spec), self.built_in().find(by_name));
+        let (mut found, built_in) = (self.discovery.find(spec), self.built_in().find(by_name));
+        let same_kind: Vec<_> =
+            self.built_in().filter(|found| found.kind == spec.kind).map(|found| found.name).collect();
+        if let Err(Error::NotFound { searched, .. }) = &mut found
+            && spec.location == Location::Search
+            && !same_kind.is_empty()
+        {
+            searched.push(format!("what is built in, which is {}", same_kind.join(", ")));
+        }
         // Terraform's own `local-exec` leaves processes behind, so one that merely happens to be around
         // must not take the place of ours.
         let yields = |found: &Found| found.kind != Kind::Provisioner || matches!(found.via, Via::PluginDir(_));

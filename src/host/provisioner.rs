@@ -9,7 +9,6 @@ use crate::plugin::{Lease, Operation, PluginInfo};
 use crate::provisioner::{Adapter, ApplyRequest, Schema};
 use crate::run::{Context, Run};
 use crate::terraform::Hosted;
-use crate::value::Map;
 
 /// A provisioner that a [`Host`](crate::Host) has loaded. Clones are the same one, and dropping the last closes it.
 ///
@@ -45,15 +44,16 @@ impl ProvisionerHandle {
         Ok(self.plugin.service::<Hosted>().ok_or_else(closed)?.provisioner.schema().clone())
     }
 
-    /// Reports every problem with a configuration, which may hold unknowns.
-    pub fn validate(&self, run: &Run, config: &Map) -> Result<()> {
-        self.call(run, "Validate", |provisioner, cx| provisioner.validate(cx, config).map(drop))
+    /// Reports every problem with a step, which may hold unknowns. A plugin checks the connection only when it applies.
+    pub fn validate(&self, run: &Run, request: impl Into<ApplyRequest>) -> Result<()> {
+        self.call(run, "Validate", |provisioner, cx| provisioner.validate(cx, request.into()).map(drop))
     }
 
     /// Validates a step and carries it out. `request` can be just its configuration.
     ///
     /// `output` gets each line as it comes, with secrets masked, on this thread. While it is busy the step
-    /// waits, and its error ends the step. A stop gives [`Error::Stopped`].
+    /// waits, and its error ends the call. A plugin's step may then go on until the plugin is closed.
+    /// A stop gives [`Error::Stopped`].
     pub fn apply(
         &self,
         run: &Run,

@@ -129,7 +129,9 @@ impl Plugin {
         let limits = Limits { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
         let answer = self.enter(operation.mutates).and_then(|service| {
             let answer = match (&*service as &dyn Any).downcast_ref() {
-                Some(service) => self.with_context(limits, |cx| call(service, cx)),
+                Some(service) => {
+                    self.with_context(limits, |cx| call(service, &Context { run_stopped: Some(&gate.stopped), ..*cx }))
+                }
                 None => Err(Error::unimplemented()),
             };
             // The supervisor may be waiting for this mutation, and `explain` waits for the supervisor.
@@ -151,7 +153,7 @@ impl Plugin {
 
     pub(super) fn with_context<T>(&self, limits: Limits<'_>, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         let log = |event| self.emit(event);
-        contain(|| call(&Context { stop: &self.told, limits, secrets: &self.events.secrets, urn: None, log: &log }))
+        contain(|| call(&Context::new(&self.told, limits, &self.events.secrets, &log)))
     }
 
     pub(super) fn ask_to_stop(&self, limits: Limits<'_>) -> Result<()> {

@@ -16,7 +16,7 @@ use super::instance::{Plugin, Service};
 use super::spec::PluginInfo;
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity, Source};
-use crate::process::{Line, Process, Reader, Scratch, Stream};
+use crate::process::{Line, Process, Reader, Scope, Scratch, Stream};
 use crate::rpc::Limits;
 use crate::run::{Context, Inside};
 use crate::sync::{self, Signal};
@@ -90,8 +90,9 @@ impl<'a> Startup<'a> {
             }
         };
         let program = PathBuf::from(command.stdin(Stdio::piped()).get_program());
-        let spawned = Reader::start(&mut command, self.secrets(), on_line)
-            .and_then(|output| Ok(Child { process: Process::spawn(command)?, output, _scratch: scratch }));
+        let spawned = Reader::start(&mut command, self.secrets(), on_line).and_then(|output| {
+            Ok(Child { process: Process::spawn(command, Scope::Group)?, output, _scratch: scratch })
+        });
         self.child = Some(spawned.map_err(|error| {
             let hint = if error.kind() == ErrorKind::NotFound && program.is_absolute() && program.exists() {
                 NO_INTERPRETER

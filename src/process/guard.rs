@@ -1,52 +1,47 @@
 //! Shells that clean up after us, even if we get SIGKILL. Each waits for its stdin to close, which only this
 //! process holds open.
 
-use std::fs;
-use std::io::{self, Write};
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
+use std::{fs, io};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Environment, sys};
+use super::{Environment, Scope, sys};
 
-/// What [`kill_tree`] does, and then the group.
-const GROUP_GUARD: &str = r#"
-tree() {
-    kill -STOP "$1"
-    for list in /proc/"$1"/task/*/children; do
-        children=; read children <"$list"
-        for child in $children; do tree "$child"; done
+const GROUP_GUARD: &str = "read _; kill -KILL 0";
+
+/// Its first line is the session's id. Then it does what [`sweep`] does.
+const SESSION_GUARD: &str = r#"
+read session || exit
+read _
+kill -KILL "-$session"
+for pass in 1 2 3; do
+    for file in /proc/[0-9]*/stat; do
+        read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$session" ] && kill -KILL "-$3"
     done
-    kill -KILL "-$1" "$1"
-}
-read first && { read _; tree "$first"; }
-kill -KILL 0"#;
+done"#;
 
-pub(super) fn for_group() -> io::Result<Child> {
-    sys::helper(GROUP_GUARD).stdin(Stdio::piped()).spawn()
+pub(super) fn start(scope: Scope) -> io::Result<Child> {
+    sys::helper(if scope == Scope::Group { GROUP_GUARD } else { SESSION_GUARD }).stdin(Stdio::piped()).spawn()
 }
 
-pub(super) fn introduce(guard: &mut Child, child: &Child) {
-    guard.stdin.as_ref().map(|mut pipe| pipe.write_all(format!("{}\n", child.id()).as_bytes()));
-}
-
-/// Kills a process, its descendants, and any group that one of them leads. The guard's group alone would
-/// miss those that have made their own, as `timeout` does. Only Linux lists a process's children.
-pub(super) fn kill_tree(root: Pid) {
-    let (mut tree, mut next) = (vec![root], 0);
-    while let Some(&pid) = tree.get(next) {
-        // Stopped, it can neither start another child nor reap one and free its id.
-        let _ = kill_process(pid, Signal::STOP);
-        for task in fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid())).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(task.path().join("children")).unwrap_or_default();
-            tree.extend(children.split_whitespace().filter_map(|child| Pid::from_raw(child.parse().ok()?)));
+/// Kills the groups in a session other than its leader's. One may make another meanwhile, so it looks until it
+/// finds no new one. Only Linux has the list to look in.
+pub(super) fn sweep(session: Pid) {
+    let mut killed = HashSet::from([session]);
+    loop {
+        let processes = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let groups = processes.filter_map(|pid| sys::group_in_session(pid, session));
+        let fresh = groups.filter(|group| killed.insert(*group));
+        if fresh.map(|group| kill_process_group(group, Signal::KILL)).filter(Result::is_ok).count() == 0 {
+            return;
         }
-        next += 1;
-    }
-    for pid in tree.into_iter().rev() {
-        let _ = (kill_process_group(pid, Signal::KILL), kill_process(pid, Signal::KILL));
     }
 }
 

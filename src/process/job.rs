@@ -12,7 +12,7 @@ use std::time::Instant;
 use crossbeam_channel::select_biased;
 
 use super::output::{Line, Quit, Splitter, Stream, drain};
-use super::{Process, sys};
+use super::{Process, Scope, sys};
 use crate::sync::{self, Signal};
 use crate::value::Secrets;
 
@@ -41,8 +41,8 @@ impl Job<'_> {
         let Job { mut command, stop, enough, deadline, release, secrets } = self;
         let ((output, writer), quit) = (io::pipe()?, Quit::new()?);
         command.stderr(writer.try_clone()?).stdout(writer);
-        let (mut process, leftover) = (Process::spawn(command)?, output.try_clone()?);
-        let released = |status: ExitStatus| release && status.success();
+        let (mut process, leftover) = (Process::spawn(command, Scope::Session)?, output.try_clone()?);
+
         let decide = || {
             let early = select_biased! {
                 recv(process.exited().channel()) -> _ => None,
@@ -50,7 +50,7 @@ impl Job<'_> {
                 recv(enough.channel()) -> _ => Some(Ending::Enough),
                 recv(sync::timer(deadline)) -> _ => Some(Ending::TimedOut),
             };
-            let status = process.end_unless(|status| early.is_none() && released(status));
+            let status = process.finish(release && early.is_none());
             quit.send();
             early.unwrap_or(Ending::Exited(status))
         };
@@ -62,7 +62,7 @@ impl Job<'_> {
             drain(pipes, &quit, &mut |line: Line<'_>| on_line(line.text));
             decider.join().map_err(|_| io::Error::other("the thread that watches the command panicked"))
         })?;
-        if matches!(ending, Ending::Exited(Some(status)) if released(status)) {
+        if matches!(ending, Ending::Exited(Some(status)) if release && status.success()) {
             keep_open(leftover);
         }
         Ok(ending)

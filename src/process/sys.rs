@@ -1,8 +1,11 @@
 //! What takes the operating system's own calls: the time between `fork` and `exec`, and randomness.
 #![allow(unsafe_code)]
 
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+
+use rustix::process::Pid;
 
 /// What a plugin or a terminal might send to the whole group, short of SIGKILL.
 const GROUP_SIGNALS: [libc::c_int; 7] =
@@ -21,6 +24,32 @@ pub(super) fn helper(script: &str) -> Command {
 /// Gives a child default signal handling, which it would lack if we were started with `&` or `nohup`.
 pub(super) fn start_clean(command: &mut Command) {
     prepare(command, libc::SIG_DFL);
+}
+
+/// Makes the child a session of its own, and has it write its id to the guard's pipe. If we wrote it, we could
+/// be killed first.
+pub(super) fn lead_session(command: &mut Command, guard: RawFd) {
+    let in_child = move || {
+        let (mut pid, mut line) = (rustix::process::setsid()?.as_raw_pid(), [b'\n'; 12]);
+        let mut start = line.len() - 1;
+        while pid > 0 {
+            start -= 1;
+            (line[start], pid) = (b'0' + (pid % 10) as u8, pid / 10);
+        }
+        // SAFETY: the caller keeps the guard's pipe open until the child has been started.
+        rustix::io::write(unsafe { BorrowedFd::borrow_raw(guard) }, &line[start..])?;
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+    unsafe { command.pre_exec(in_child) };
+}
+
+/// The process's group, if it is in this session. rustix's own calls cannot take a kernel thread's id of 0.
+pub(super) fn group_in_session(pid: libc::pid_t, session: Pid) -> Option<Pid> {
+    // SAFETY: neither call takes a pointer.
+    unsafe { (libc::getsid(pid) == session.as_raw_pid()).then(|| libc::getpgid(pid)) }
+        .filter(|group| *group > 1)
+        .and_then(Pid::from_raw)
 }
 
 fn prepare(command: &mut Command, disposition: libc::sighandler_t) {

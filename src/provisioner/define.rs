@@ -7,44 +7,11 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 
 use super::{ApplyRequest, Lines, Provisioner, Schema};
-use crate::error::{Error, Failure, Problem, Result};
-use crate::provider::unmarked;
+use crate::error::{Error, Result};
+
 use crate::resource::Resource;
 use crate::run::Context;
 use crate::value::{Map, Value};
-
-/// Terraform and OpenTofu send these to every provisioner, whichever it uses.
-const TERRAFORMS_KEYS: [&str; 29] = [
-    "type",
-    "host",
-    "port",
-    "user",
-    "password",
-    "timeout",
-    "script_path",
-    "private_key",
-    "certificate",
-    "host_key",
-    "agent",
-    "agent_identity",
-    "bastion_host",
-    "bastion_host_key",
-    "bastion_port",
-    "bastion_user",
-    "bastion_password",
-    "bastion_private_key",
-    "bastion_certificate",
-    "https",
-    "insecure",
-    "cacert",
-    "use_ntlm",
-    "target_platform",
-    "proxy_scheme",
-    "proxy_host",
-    "proxy_port",
-    "proxy_user_name",
-    "proxy_user_password",
-];
 
 /// One step, as the function given to [`define`] gets it.
 #[non_exhaustive]
@@ -109,12 +76,13 @@ where
     Apply: Fn(&Job<'_, Config, Connection>) -> Result<()> + Send + Sync + 'static,
 {
     config.self_check().and(connection.self_check())?;
-    Ok(Box::new(Defined { config, connection, apply, types: PhantomData }))
+    let mut schema = config;
+    schema.connection = (!connection.attributes.is_empty()).then(|| Box::new(connection));
+    Ok(Box::new(Defined { schema, apply, types: PhantomData }))
 }
 
 struct Defined<Config, Connection, Apply> {
-    config: Schema,
-    connection: Schema,
+    schema: Schema,
     apply: Apply,
     types: PhantomData<fn() -> (Config, Connection)>,
 }
@@ -126,36 +94,18 @@ where
     Apply: Fn(&Job<'_, Config, Connection>) -> Result<()> + Send + Sync + 'static,
 {
     fn schema(&self, _: &Context) -> Result<Schema> {
-        Ok(self.config.clone())
+        Ok(self.schema.clone())
     }
 
     fn apply(&self, cx: &Context, request: &ApplyRequest, output: Lines) -> Result<()> {
-        let connection = conform_connection(&self.connection, cx, &request.connection)?;
-        let (config, connection) = (typed(&request.config, "configuration")?, typed(&connection, "connection")?);
+        let (config, connection) =
+            (typed(&request.config, "configuration")?, typed(&request.connection, "connection")?);
         (self.apply)(&Job { config, connection, resource: request.resource.as_ref(), cx, output: RefCell::new(output) })
     }
 }
 
-/// A key that is neither the schema's nor Terraform's is an error: a misspelt `host_key` must not turn off its check.
-fn conform_connection(schema: &Schema, cx: &Context, given: &Map) -> Result<Map> {
-    let mut given = given.clone();
-    if schema.attributes.is_empty() {
-        return Ok(given);
-    }
-    given.retain(|key, value| {
-        *value != Value::Null && (schema.attributes.contains_key(key) || !TERRAFORMS_KEYS.contains(&key.as_str()))
-    });
-    let (connection, problems) = schema.examine(&given)?;
-    cx.secrets.learn(&connection);
-    let inside =
-        |Problem { path, reason }| Problem { path: format!("connection.{path}").trim_end_matches('.').into(), reason };
-    let properties: Vec<_> = problems.into_iter().map(inside).collect();
-    if properties.is_empty() { Ok(connection) } else { Err(Failure { properties, ..Failure::default() }.into()) }
-}
-
 fn typed<T: DeserializeOwned>(map: &Map, what: &str) -> Result<T> {
-    let set =
-        map.iter().map(|(name, value)| (name.clone(), unmarked(value))).filter(|(_, value)| *value != Value::Null);
+    let set = map.clone().into_iter().filter(|(_, value)| *value != Value::Null);
     Value::Map(set.collect())
         .to_serde()
         .map_err(|error| Error::failed(format_args!("the {what} is not usable: {error}")))

@@ -93,13 +93,8 @@ impl Served {
     fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
         let (stop, log) = (self.stop.lock().clone(), |event| self.events.emit(event));
         let open = stop.is_some();
-        let cx = Context {
-            stop: &stop.unwrap_or_default(),
-            limits: Limits::default(),
-            secrets: &self.events.secrets,
-            urn: None,
-            log: &log,
-        };
+        let stop = stop.unwrap_or_default();
+        let cx = Context::new(&stop, Limits::default(), &self.events.secrets, &log);
         contain(|| if open { handler(&cx) } else { Err(Error::Stopped) }).map_err(|error| status::to_status(error, &cx))
     }
 

@@ -18,6 +18,8 @@ use crate::value::Secrets;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub(crate) stop: &'a Signal,
+    /// The run's own stop, which comes a moment before the watcher has fired `stop`.
+    pub(crate) run_stopped: Option<&'a Signal>,
     pub(crate) limits: Limits<'a>,
     pub(crate) secrets: &'a Arc<Secrets>,
     pub(crate) urn: Option<&'a Urn>,
@@ -25,9 +27,18 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    pub(crate) fn new(
+        stop: &'a Signal,
+        limits: Limits<'a>,
+        secrets: &'a Arc<Secrets>,
+        log: &'a (dyn Fn(Event) + Sync),
+    ) -> Self {
+        Context { stop, run_stopped: None, limits, secrets, urn: None, log }
+    }
+
     /// Whether the call has been asked to wind down.
     pub fn is_stopped(&self) -> bool {
-        self.stop.is_fired()
+        self.stop.is_fired() || self.run_stopped.is_some_and(Signal::is_fired)
     }
 
     /// A channel for crossbeam's `select!`. It carries nothing, and closes when the call is asked to wind down.

@@ -32,7 +32,7 @@ pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
             Ok(pb::SchemaResponse { provisioner: Some(schema).into(), ..Default::default() })
         })
         .unary(&methods::VALIDATE_PROVISIONER_CONFIG, |served, request| {
-            let validate = |cx: &Context| served.provisioner.validate(cx, &served.config(&request.config)?).map(drop);
+            let validate = |cx: &Context| served.provisioner.validate_alone(cx, served.config(&request.config)?);
             Ok(pb::ValidateResponse { diagnostics: served.answer(&|_| {}, validate), ..Default::default() })
         })
         .stream(&methods::PROVISION_RESOURCE, |served, request, send| {
@@ -56,7 +56,7 @@ pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
 impl Served {
     pub(super) fn new(provisioner: Arc<dyn Provisioner>) -> Result<Served> {
         let (secrets, stopped) = (Arc::default(), Signal::default());
-        let cx = Context { stop: &stopped, limits: Limits::default(), secrets: &secrets, urn: None, log: &|_| {} };
+        let cx = Context::new(&stopped, Limits::default(), &secrets, &|_| {});
         Ok(Served { provisioner: Adapter::new(&cx, provisioner)?, secrets, stopped, shutdown: Signal::default() })
     }
 
@@ -65,7 +65,7 @@ impl Served {
         log: &(dyn Fn(Event) + Sync),
         handler: impl FnOnce(&Context) -> Result<()>,
     ) -> Vec<pb::Diagnostic> {
-        let cx = Context { stop: &self.stopped, limits: Limits::default(), secrets: &self.secrets, urn: None, log };
+        let cx = Context::new(&self.stopped, Limits::default(), &self.secrets, log);
         contain(|| handler(&cx)).err().map(|error| diagnostics::pack(&cx, error)).unwrap_or_default()
     }
 

@@ -91,7 +91,8 @@ impl Secrets {
         }
         // The stripper would drop tabs, and swallow the lines after an unfinished escape.
         let mut plain = String::new();
-        for part in masked.split_inclusive(['\n', '\t']) {
+        // A lone carriage return starts a line afresh, as in a progress bar.
+        for part in masked.replace("\r\n", "\n").replace('\r', "\n").split_inclusive(['\n', '\t']) {
             let body = part.trim_end_matches(['\n', '\t']);
             plain.extend(strip_ansi_escapes::strip_str(body).chars().filter(|&letter| !is_unsafe(letter)));
             plain.push_str(&part[body.len()..]);

@@ -114,7 +114,11 @@ impl Type {
             }
             (Type::String, Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
             (Type::Number, Value::String(text)) => text.parse().ok().map(Value::Number),
-            (Type::Bool, Value::String(text)) => text.parse().ok().map(Value::Bool),
+            (Type::Bool, Value::String(text)) => match text.as_str() {
+                "true" | "1" => Some(true.into()),
+                "false" | "0" => Some(false.into()),
+                _ => None,
+            },
             (Type::List(item), Value::List(items)) => {
                 Some(convert_items(std::iter::repeat(&**item), items, path, problems).into())
             }

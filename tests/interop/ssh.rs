@@ -82,12 +82,19 @@ fn inline_commands_and_scripts_run_and_their_files_are_removed() {
     assert_eq!(lines, ["one", "two"]);
     assert_has(result.unwrap_err(), &["the script two.sh failed with status 255", "two"]);
 
+    let (lines, result) = s.exec(
+        props! { "inline": ["trap 'trap : TERM; kill 0' EXIT", "tr '\\0' ' ' </proc/$PPID/cmdline; echo; echo fine"] },
+    );
+    assert_eq!((lines.last().unwrap().as_str(), result.unwrap()), ("fine", ()));
+    s.log_in(props! { "type": "", "timeout": "", "bastion_host": "", "host_key": "" }).unwrap();
+
     let before = s.sshd.connections();
+    assert_has(s.exec(props! { "script": "/dev/zero" }).1.unwrap_err(), &["not a regular file"]);
     assert_has(s.exec(props! { "scripts": ["one.sh", "absent.sh"] }).1.unwrap_err(), &["cannot read absent.sh"]);
     assert_eq!((s.sshd.connections(), s.remote_files()), (before, vec![]));
 
     s.log_in(props! { "script_path": "~/it's $(x)\n%RAND%" }).unwrap();
-    assert_has(s.log_in(props! { "script_path": "~/absent/s" }).unwrap_err(), &["the script failed", "absent/s"]);
+    assert_has(s.log_in(props! { "script_path": "~/absent/s" }).unwrap_err(), &["could not be uploaded", "absent/s"]);
 }
 
 #[test]
@@ -102,7 +109,7 @@ fn a_background_child_neither_holds_up_a_script_nor_dies_with_it() {
     assert!(s.lab.path("remote/alive").exists());
 }
 
-const STUBBORN: &str = "echo $$; sleep 600 & echo $!; trap '' TERM HUP; echo ready; sleep 600";
+const STUBBORN: &str = "echo $$; timeout 600 sleep 600 & echo $!; trap '' TERM HUP; echo ready; sleep 600";
 
 #[test]
 fn a_stop_ends_the_remote_script_and_removes_its_file() {
@@ -141,7 +148,7 @@ fn connecting_is_retried_until_the_timeout_or_a_stop() {
     );
     s.lab.keygen("stranger");
     assert_has(
-        s.log_in(props! { "private_key": s.lab.read("stranger"), "timeout": "3s" }).unwrap_err(),
+        s.log_in(props! { "private_key": s.lab.read("stranger"), "timeout": "8s" }).unwrap_err(),
         &["Permission denied"],
     );
     let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -174,8 +181,9 @@ fn a_changed_host_key_is_refused_at_once() {
         assert_has(s.log_in(connection).unwrap_err(), &["host key is not the expected one"]);
     }
     s.log_in(props! { "host_key": s.lab.read("server.pub").replace('\n', "\r\n") }).unwrap();
-    s.log_in(props! { "known_hosts": "100% ${new}/hosts" }).unwrap();
-    assert_has(s.lab.read("100% ${new}/hosts"), &["127.0.0.1"]);
+    s.log_in(props! { "known_hosts": "~/100% ${new}/hosts" }).unwrap();
+    assert_has(s.lab.read("me/100% ${new}/hosts"), &["127.0.0.1"]);
+    assert_has(s.log_in(props! { "known_hosts": "server/not-a-folder" }).unwrap_err(), &["cannot be written"]);
 }
 
 #[test]
@@ -187,6 +195,16 @@ fn keys_come_as_text_from_an_agent_or_with_a_certificate() {
         s.log_in(props! { "private_key": key.replace("b3Bl", "AAAA"), "timeout": "1h" }).unwrap_err(),
         &["private key cannot be used"],
     );
+
+    assert!(
+        Command::new("ssh-keygen")
+            .args(["-q", "-t", "ed25519", "-N", "a passphrase", "-f"])
+            .arg(s.lab.path("locked"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_has(s.log_in(props! { "private_key": s.lab.read("locked") }).unwrap_err(), &["has a passphrase"]);
 
     let socket = s.lab.path("agent");
     let agent = Running::start(Command::new("ssh-agent").args(["-D", "-a"]).arg(&socket), "");
@@ -215,8 +233,16 @@ fn keys_come_as_text_from_an_agent_or_with_a_certificate() {
         props! { "agent": "false", "timeout": "1s" },
     ]
     .map(by_agent);
+    Command::new("ssh-add").arg("-D").env("SSH_AUTH_SOCK", &socket).output().unwrap();
+    for name in "abcdefg".chars().map(String::from) {
+        s.lab.keygen(&name);
+        Command::new("ssh-add").arg(s.lab.path(&name)).env("SSH_AUTH_SOCK", &socket).output().unwrap();
+    }
+    let own_key =
+        apply(&host.provisioner(&run, "remote-exec").unwrap(), &run, s.request(props! { "inline": "true" }, props! {}));
     agent.signal(Signal::TERM);
     agent.finish();
+    own_key.1.expect("an agent's many keys do not crowd out the given one");
     assert_eq!(
         tries.map(|(lines, result)| (lines.concat(), result.is_ok())),
         [("".into(), true), ("forwarded".into(), true), ("".into(), false)]
@@ -257,7 +283,7 @@ fn a_bastion_with_a_password_leads_to_the_target_and_no_secret_is_on_a_command_l
     assert_has(&commands, &["guest", "ProxyCommand"]);
     assert!(!commands.contains("a \"pass\"") && !commands.contains(key.lines().nth(2).unwrap()));
 
-    let wrong = via("wrong").into_iter().chain(props! { "timeout": "2s" }).collect();
+    let wrong = via("wrong").into_iter().chain(props! { "timeout": "8s" }).collect();
     assert_has(s.log_in(wrong).unwrap_err(), &["Permission denied"]);
     let direct = props! { "port": bastion.port, "user": "guest", "password": password, "private_key": "" };
     assert_has(s.log_in(direct).unwrap_err(), &["no usable shell", "welcome guest"]);
@@ -333,6 +359,18 @@ fn files_and_folders_are_sent_with_their_modes() {
         fs::read(s.lab.path("remote/whole/d/sub/data")).unwrap() == binary && s.mode("remote/contents/.key") == 0o700
     );
 
+    s.send("source", "/proc/version", "~/version").unwrap();
+    assert_has(s.lab.read("remote/version"), &["Linux"]);
+    fs::set_permissions(s.lab.path("d/.key"), fs::Permissions::from_mode(0o640)).unwrap();
+    s.lab.write("remote/open", "");
+    let reader = fs::File::open(s.lab.path("remote/open")).unwrap();
+    s.send("source", "d/.key", "~/open").unwrap();
+    assert_eq!(reader.metadata().unwrap().len(), 0, "the old file is replaced, not written over");
+    symlink("open", s.lab.path("remote/link")).unwrap();
+    s.send("content", "through", "~/link").unwrap();
+    assert_eq!(s.lab.read("remote/open"), "through");
+    assert_eq!(s.mode("remote/open") & 0o007, 0);
+
     assert_has(s.send("source", "d/", "~/missing/d").unwrap_err(), &["making the folder ~/missing/d failed"]);
     assert_has(s.send("source", "absent", "~/x").unwrap_err(), &["cannot send", "absent"]);
     symlink("..", s.lab.path("d/sub/up")).unwrap();
@@ -343,9 +381,10 @@ fn files_and_folders_are_sent_with_their_modes() {
 fn a_stopped_upload_leaves_the_old_file_whole() {
     let s = setup();
     s.lab.write("remote/big", "old");
-    fs::File::create(s.lab.path("big")).unwrap().set_len(64 << 30).unwrap();
+    fs::File::create(s.lab.path("big")).unwrap().set_len(8 << 30).unwrap();
     thread::scope(|scope| {
-        scope.spawn(|| (eventually("it is under way", || s.remote_files().len() == 2), s.run.stopper().stop()));
+        let watcher = scope.spawn(|| eventually("it is under way", || s.remote_files().len() == 2));
+        scope.spawn(|| (watcher.join(), s.run.stopper().stop()).0.unwrap());
         assert!(matches!(s.send("source", "big", "~/big"), Err(Error::Stopped)));
     });
     eventually("the temporary file is removed", || s.remote_files() == ["big"]);

@@ -26,9 +26,9 @@ fn we_drive_terraforms_local_exec() {
     let run = host.begin().unwrap();
     let exec = host.provisioner(&run, terraforms("local-exec")).unwrap();
     assert!(exec.schema().unwrap().attributes()["command"].is_required());
-    exec.validate(&run, &props! { "command": Value::Unknown, "interpreter": [Value::Unknown] }).unwrap();
+    exec.validate(&run, props! { "command": Value::Unknown, "interpreter": [Value::Unknown] }).unwrap();
     assert_has(
-        exec.validate(&run, &props! { "comand": "x" }).unwrap_err(),
+        exec.validate(&run, props! { "comand": "x" }).unwrap_err(),
         &["did you mean \"command\"", "command: is required"],
     );
 
@@ -76,10 +76,7 @@ fn terraforms_remote_exec_and_file_take_our_connection() {
     let run = host.begin().unwrap();
     let request = |config| ApplyRequest { config, connection: lab.connection(sshd.port), resource: None };
     let [file, exec] = ["file", "remote-exec"].map(|name| host.provisioner(&run, terraforms(name)).unwrap());
-    assert_has(
-        file.validate(&run, &props! { "destination": "d" }).unwrap_err(),
-        &["Validate on file failed", "source"],
-    );
+    assert_has(file.validate(&run, props! { "destination": "d" }).unwrap_err(), &["Validate on file failed", "source"]);
 
     apply(&file, &run, request(props! { "content": "sent", "destination": lab.text("remote/f") })).1.unwrap();
     // Its last lines of output are not always sent, so the test looks at what it did.

@@ -9,8 +9,8 @@ use rustix::process::Signal;
 use crate::cli::PROVHOST;
 use crate::support::*;
 
-/// A shell, its background child, an orphan, and a child with a process group of its own.
-const TREE: &str = "echo $$; sleep 600 & echo $!; (sleep 600 & echo $!); timeout 600 sh -c 'echo $$; echo ready; exec sleep 600'; true";
+/// A shell, its background child, an orphan, and an orphan with a process group of its own.
+const TREE: &str = "echo $$; sleep 600 & echo $!; (sleep 600 & echo $!); (timeout 600 sh -c 'echo $$; echo ready; exec sleep 600' &); sleep 600";
 
 fn specs() -> [PluginSpec; 2] {
     [
@@ -35,19 +35,22 @@ fn quiet(command: &str) -> Map {
 #[test]
 fn a_command_runs_with_its_interpreter_folder_and_variables() {
     both_ways(|lab, _, run, exec| {
-        let (lines, result) =
-            apply(exec, run, props! { "command": "echo one; echo two >&2; echo; printf 'three\\r\\nfour'; cat" });
+        let (lines, result) = apply(
+            exec,
+            run,
+            props! { "command": "echo one; echo two >&2; echo; printf 'three\\r\\nfour\\rfive'; cat" },
+        );
         result.unwrap();
         assert_eq!(
             lines[0],
-            r#"Executing: ["/bin/sh" "-c" "echo one; echo two >&2; echo; printf 'three\\r\\nfour'; cat"]"#
+            r#"Executing: ["/bin/sh" "-c" "echo one; echo two >&2; echo; printf 'three\\r\\nfour\\rfive'; cat"]"#
         );
-        assert_eq!(lines[1..], ["one", "two", "", "three", "four"]);
+        assert_eq!(lines[1..], ["one", "two", "", "three", "four", "five"]);
 
         lab.write("sub/here", "");
         let config = props! {
             "command": "$(a b)", "interpreter": ["sh", "-c", r#"echo "$1" "$N" * "$TF_PLUGIN_MAGIC_COOKIE$PULUMI_HOME""#, "-"],
-            "working_dir": "sub", "environment": props! { "N": 5, "UNSET": Value::Null }, "quiet": "true",
+            "working_dir": "sub", "environment": props! { "N": 5, "UNSET": Value::Null }, "quiet": "1",
         };
         assert_eq!(apply(exec, run, config).0, [format!("$(a b) 5 here {}", lab.text("home"))]);
     });
@@ -58,10 +61,10 @@ fn what_cannot_run_says_why() {
     both_ways(|_, _, run, exec| {
         let wrong = props! { "comand": "x", "interpreter": Vec::<Value>::new(), "quiet": "perhaps" };
         assert_has(
-            exec.validate(run, &wrong).unwrap_err(),
+            exec.validate(run, wrong).unwrap_err(),
             &["did you mean \"command\"", "command: is required", "quiet: must be true or false"],
         );
-        exec.validate(run, &props! { "command": Value::Unknown }).unwrap();
+        exec.validate(run, props! { "command": Value::Unknown }).unwrap();
         let cases = [
             (props! { "command": Value::Unknown }, "\"command\" is still unknown"),
             (props! { "command": "" }, "command: must not be empty"),
@@ -76,7 +79,8 @@ fn what_cannot_run_says_why() {
 #[test]
 fn a_failure_has_the_status_and_the_last_output_and_ends_the_tree() {
     both_ways(|_, _, run, exec| {
-        let (lines, result) = apply(exec, run, quiet("sleep 600 & echo $!; seq 100000; printf boom; exit 3"));
+        let (lines, result) =
+            apply(exec, run, quiet("timeout 600 sleep 600 & echo $!; seq 100000; printf boom; exit 3"));
         let error = result.unwrap_err().to_string();
         assert_has(&error, &["Apply on local-exec failed", "status 3", "100000\n  boom"]);
         assert!(lines.len() == 100_002 && error.len() < 16 << 10);
@@ -105,7 +109,9 @@ fn a_stop_does_not_wait_for_a_reader_that_is_behind() {
             }
             Ok(())
         });
-        assert!(matches!(result, Err(Error::Stopped | Error::Aborted { .. })), "{result:?}");
+        // A plugin's last lines may still be on their way when the grace period ends.
+        let cut_off = exec.info().pid.is_some() && matches!(result, Err(Error::Aborted { .. }));
+        assert!(cut_off || matches!(result, Err(Error::Stopped)), "{result:?}");
     });
 }
 
@@ -218,7 +224,7 @@ fn stop_raced_against_a_commands_end_a_thousand_times() {
             quiet(&format!("sleep 600 >&- 2>&- & echo $!; i=0; while [ $i -lt {busy} ]; do i=$((i+1)); done"));
         let (result, (child, stopped)) = thread::scope(|scope| {
             let racer = scope.spawn(|| {
-                let child = pids.recv().unwrap();
+                let child = pids.recv_timeout(PATIENCE).unwrap();
                 thread::sleep(Duration::from_micros(round * 7919 % 2000));
                 (child, stopper.stop())
             });
@@ -230,6 +236,10 @@ fn stop_raced_against_a_commands_end_a_thousand_times() {
         assert!(stopped && run.finish().is_stopped());
         match result {
             Ok(()) => {
+                // One that had been sent SIGKILL would die rather than stop.
+                signal(child, Signal::STOP);
+                let state = || std::fs::read_to_string(format!("/proc/{child}/stat")).unwrap_or_default();
+                eventually("it stops or dies", || state().contains(") T ") || !is_alive(child));
                 assert!(is_alive(child), "round {round}: it succeeded, and yet its child was killed");
                 signal(child, Signal::KILL);
             }
@@ -251,7 +261,7 @@ fn the_command_prints_the_lines_and_exits_as_usual() {
     );
     lab.cli("provision local-exec command=exit~4").fails(1, &["status 4"]);
     lab.cli("provision local-exec command=sleep~600 --timeout 0.2").fails(1, &["timed out"]);
-    lab.cli("provision nope").fails(1, &["terraform-provisioner-nope", "was not found"]);
+    lab.cli("provision nope").fails(1, &["terraform-provisioner-nope", "was not found", "which is local-exec"]);
     lab.cli("provision nope --plugin no-such-program").fails(1, &["no-such-program was not found"]);
     lab.cli("provision nope --plugin 'open").fails(2, &["not closed"]);
 
@@ -259,4 +269,25 @@ fn the_command_prints_the_lines_and_exits_as_usual() {
     eventually("it starts", || lab.path("started").exists());
     command.signal(Signal::INT);
     command.finish().fails(130, &["stopped"]);
+}
+
+#[test]
+fn a_stop_while_the_command_is_being_announced_keeps_it_from_starting() {
+    let lab = Lab::new();
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    // Had it been tried, this would be another error.
+    let config = props! { "command": "x", "interpreter": ["/no/such/shell"] };
+    let stop = |_: &str| {
+        run.stopper().stop();
+        Ok(())
+    };
+    assert!(matches!(host.provisioner(&run, "local-exec").unwrap().apply(&run, config, stop), Err(Error::Stopped)));
+}
+
+#[test]
+fn an_inherited_deafness_to_sigchld_does_not_hide_the_status() {
+    let mut command = std::process::Command::new("bash");
+    command.args(["-c", r#"trap '' CHLD; exec "$0" provision local-exec command=true"#, PROVHOST]);
+    Running::start(&mut command, "").finish().succeeds();
 }

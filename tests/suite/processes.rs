@@ -166,10 +166,13 @@ fn what_is_used_after_close_gives_a_typed_error() {
 fn loads_stops_and_closes_may_race() {
     let lab = Lab::new();
     lab.script("plugins/pulumi-resource-fake", &format!("echo $$ >> started; exec {}", lab.fake_command("")));
+    // The pauses span an undisturbed load, however long that takes here.
+    let began = std::time::Instant::now();
+    let span = (lab.start(), began.elapsed()).1 * 3;
     for round in 0..60 {
         let host = lab.host();
         let run = host.begin().unwrap();
-        let pause = |factor: u64| thread::sleep(Duration::from_micros(round * factor % 30_000));
+        let pause = |factor: u32| thread::sleep(span * (round * factor % 100) / 100);
         thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| {
@@ -186,7 +189,7 @@ fn loads_stops_and_closes_may_race() {
         let started = std::fs::read_to_string(lab.path("started")).unwrap_or_default();
         assert!(started.lines().all(|pid| is_reaped(pid.parse().unwrap())), "round {round}");
     }
-    assert!(!lab.pids().is_empty());
+    assert!(lab.pids().len() > 1, "no round got as far as a plugin");
 }
 
 #[test]

@@ -155,9 +155,9 @@ fn a_served_provisioner_is_shut_down_by_its_protocol_whatever_its_folder_is_call
     let exec = host.provisioner(&run, "remote-exec").unwrap();
     assert!(exec.info().pid.is_some() && exec.info().pid == spare.pid);
 
-    exec.validate(&run, &props! { "inline": "a lone string" }).unwrap();
-    exec.validate(&run, &props! { "inline": [Value::Unknown], "script": Value::Unknown }).unwrap();
-    let error = exec.validate(&run, &props! { "inline": [props! {}], "script": "x" }).unwrap_err();
+    exec.validate(&run, props! { "inline": "a lone string" }).unwrap();
+    exec.validate(&run, props! { "inline": [Value::Unknown], "script": Value::Unknown }).unwrap();
+    let error = exec.validate(&run, props! { "inline": [props! {}], "script": "x" }).unwrap_err();
     assert_has(error, &["inline[0]: must be a string", "script: conflicts with inline"]);
     exec.close();
     assert_eq!(std::fs::read_dir(lab.path("a b%#?")).unwrap().count(), 1);

@@ -121,11 +121,38 @@ fn the_old_resource_outlasts_a_replacement_whose_steps_fail() {
 fn a_mistake_in_any_step_is_found_before_the_resource_is_made() {
     let lab = lab();
     let host = lab.host();
-    let steps =
-        vec![Step::new("local-exec", props! {}).unwrap().when(When::Destroy), Step::new("absent", props! {}).unwrap()];
+    let steps = vec![
+        Step::new("local-exec", props! {}).unwrap().when(When::Destroy),
+        Step::new("absent", props! {}).unwrap(),
+        Step::new("remote-exec", props! { "inline": "x" })
+            .unwrap()
+            .connection(props! { "host": provhost::Value::Unknown, "type": "winrm" }),
+    ];
     assert_has(
         create(&lab, &host, &host.begin().unwrap(), steps).unwrap_err(),
-        &["command: is required", "was not found"],
+        &["command: is required", "was not found", "WinRM"],
     );
     assert!(lab.calls("Create").is_empty() && !lab.path("r.json").exists());
+}
+
+#[test]
+fn a_failed_replacement_with_the_old_ones_id_is_deleted_once() {
+    let lab = Lab::with("Create:id=same Diff:replace=zone");
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    let mut record = create(&lab, &host, &run, vec![]).unwrap();
+    record.set_steps(vec![step("up", "exit 1"), step("down", "true").when(When::Destroy)]);
+    record.update(&run, props! { "zone": "b" }, Replace::Allow).unwrap_err();
+    record.delete(&run).unwrap();
+    assert_eq!((lab.read("log"), lab.calls("Delete").len()), ("up same\n".into(), 1));
+}
+
+#[test]
+fn a_resource_that_is_imported_after_an_interrupted_create_has_missed_its_steps() {
+    let lab = Lab::with("Create:fail=13");
+    let host = lab.host();
+    let (run, steps) = (host.begin().unwrap(), vec![step("up", "true")]);
+    create(&lab, &host, &run, steps.clone()).unwrap_err();
+    let target = Target { steps, ..Target::of(THING).unwrap() };
+    assert!(Record::import(&host, &run, lab.path("r.json"), target, "found").unwrap().is_tainted());
 }

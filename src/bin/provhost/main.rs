@@ -45,6 +45,8 @@ impl Fault {
 
 fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
+    // Had we inherited SIGCHLD as ignored, no child's exit status could be had.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, std::sync::Arc::default());
     let cli = serve::as_linked().unwrap_or_else(Cli::parse);
     let session = Session::new(&cli.global, Terminal::new(&cli.global));
     let outcome = dispatch(&session, cli.command);

@@ -2,13 +2,15 @@
 
 use std::io::{self, ErrorKind, IsTerminal};
 use std::process::ExitCode;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, after, never, select};
 use provhost::{Error, Host, Outcome, Run, Severity, Stopper};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
 use signal_hook::iterator::Signals;
 
 use crate::args::Global;
@@ -66,12 +68,20 @@ impl Session {
         // `nohup` takes the terminal away, so this never undoes it.
         let hangup = (io::stdin().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
         let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup)).map_err(unable)?;
+        // Handlers cannot be removed, so this gives the signals their usual effect back once the run is over.
+        let over = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+            flag::register_conditional_default(signal, over.clone()).map_err(unable)?;
+        }
         let host = self.host()?;
         let run = host.begin()?;
         let (stopper, listener, (forward, received)) =
             (run.stopper(), signals.handle(), crossbeam_channel::unbounded());
         thread::scope(|scope| {
-            let _stop_listening = OnDrop(|| listener.close());
+            let _stop_listening = OnDrop(|| {
+                over.store(true, Ordering::SeqCst);
+                listener.close();
+            });
             let named = |name: &str| thread::Builder::new().name(name.into());
             named("signals")
                 .spawn_scoped(scope, move || signals.forever().try_for_each(|signal| forward.send(signal)))
@@ -107,7 +117,7 @@ impl Session {
             // A timeout that comes after the run has finished has stopped nothing.
             let first = (stopped || is_signal) && self.cause.set(cause).is_ok();
             if first && is_signal {
-                self.terminal.say(Severity::Info, "Stopping. A second signal kills, which can lose a resource.");
+                self.terminal.say(Severity::Info, "Stopping. A second signal kills, even in the middle of a change.");
             }
         }
     }
@@ -115,6 +125,9 @@ impl Session {
     /// Reports how the command ended.
     pub fn conclude(&self, outcome: Result<()>) -> ExitCode {
         self.terminal.end();
+        if self.global.timeout.is_some() && outcome.is_err() {
+            self.terminal.hurry();
+        }
         let (cause, flushed) = (self.cause.get().copied(), self.terminal.flush());
         let status = match outcome.and(flushed.map_err(Fault::from)) {
             // Whoever reads our output has all that they want.

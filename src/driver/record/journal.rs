@@ -28,7 +28,7 @@ impl Record<'_> {
         }
         let pending = Pending::Create { inputs: inputs.clone(), config: self.reach.config.values.clone() };
         let answer = self.attempt(pending, || provider.create_checked(run, &urn, checked, false))?;
-        let provisioned = self.steps.iter().any(|step| step.when == When::Create);
+        let provisioned = self.has_creation_steps();
         if let Some(resource) = outcome(&answer) {
             self.adopt(inputs, resource.clone());
             // Tainted from the start, so that a crash during its steps leaves it so.
@@ -60,6 +60,7 @@ impl Record<'_> {
 
     pub(super) fn delete_resource(&mut self, run: &Run) -> Result<()> {
         let Some(old) = self.state.resource.clone() else { return Ok(()) };
+        self.forget_namesakes(run)?;
         let provider = self.reach.provider_for(run, &self.state.config.values)?;
         // As in Terraform: what was never set up is not torn down.
         if !self.state.tainted {
@@ -75,14 +76,9 @@ impl Record<'_> {
 
     /// Being listed as replaced is what marks these deletes as pending.
     pub(super) fn delete_replaced(&mut self, run: &Run) -> Result<()> {
+        self.forget_namesakes(run)?;
         while let Some(old) = self.state.replaced.last().cloned() {
             let namesake = self.state.resource.clone().filter(|new| new.id == old.resource.id);
-            if namesake.is_some() && self.reach.moved_from(run, &old.config)?.is_empty() {
-                self.warn("the new resource has the old one's id, so it has taken its place and nothing is deleted");
-                self.state.replaced.pop();
-                self.save()?;
-                continue;
-            }
             let deleted = self.reach.provider_for(run, &old.config).and_then(|provider| {
                 steps::run(self.host, run, &self.steps, When::Destroy, &old.resource)?;
                 provider.delete(run, &old.resource)
@@ -91,6 +87,24 @@ impl Record<'_> {
             self.state.replaced.pop();
             self.save()?;
             namesake.map_or(Ok(()), |new| self.require_survival(run, &new))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_creation_steps(&self) -> bool {
+        self.steps.iter().any(|step| step.when == When::Create)
+    }
+
+    /// A replaced resource with the present one's id, in the same place, is the present one.
+    fn forget_namesakes(&mut self, run: &Run) -> Result<()> {
+        for index in (0..self.state.replaced.len()).rev() {
+            let old = &self.state.replaced[index];
+            let namesake = self.state.resource.as_ref().is_some_and(|new| new.id == old.resource.id);
+            if namesake && self.reach.moved(run, &old.config, &self.state.config.values)?.is_empty() {
+                self.warn("the new resource has the old one's id, so it has taken its place and nothing is deleted");
+                self.state.replaced.remove(index);
+                self.save()?;
+            }
         }
         Ok(())
     }

@@ -136,7 +136,7 @@ impl<'a> Record<'a> {
     /// Makes a record for a resource that exists.
     ///
     /// An existing file is refused, unless it is waiting for just this: the id of a resource whose creation
-    /// was interrupted.
+    /// was interrupted. If the target has creation steps, which never ran, that resource is tainted.
     pub fn import(host: &'a Host, run: &Run, path: impl AsRef<Path>, target: Target, id: &str) -> Result<Record<'a>> {
         let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
         let meant = existing.map(|text| record.resume(&text)).transpose()?;
@@ -146,7 +146,9 @@ impl<'a> Record<'a> {
         let absent =
             || Error::Invalid(host.mask(&format!("there is no {} with the id {id:?}", wanted.urn.type_token())));
         let found = provider.read(run, &wanted)?.ok_or_else(absent)?;
+        let skipped_steps = meant.is_some() && record.has_creation_steps();
         record.adopt(meant.unwrap_or_else(|| found.inputs.clone()), found);
+        record.state.tainted = skipped_steps;
         record.save().map(|()| record)
     }
 

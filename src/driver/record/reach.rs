@@ -35,10 +35,11 @@ impl<'a> Reach<'a> {
 
     /// The keys in which the present configuration leads away from resources that were made under `earlier`.
     pub(super) fn moved_from(&mut self, run: &Run, earlier: &Map) -> Result<Vec<String>> {
-        if *earlier == self.config.values {
-            return Ok(Vec::new());
-        }
-        self.provider(run)?.config_replaces(run, earlier, &self.config.values)
+        self.moved(run, earlier, &self.config.values.clone())
+    }
+
+    pub(super) fn moved(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>> {
+        if from == to { Ok(Vec::new()) } else { self.provider(run)?.config_replaces(run, from, to) }
     }
 
     /// A provider that reaches a resource made under `earlier`. Where the present configuration does, that

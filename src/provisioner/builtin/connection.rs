@@ -51,12 +51,9 @@ impl Connection {
         let mut schema = Schema::new()
             .attribute("type", only("ssh", "must be ssh; WinRM is not supported"))
             .attribute("target_platform", only("unix", "must be unix"))
-            .attribute("proxy_host", only("", "is not supported; use a bastion"))
+            .attribute("proxy_host", Attribute::string().validate(|_| Err("is not supported; use a bastion".into())))
             .attribute("host", Attribute::string().required().validate(host))
-            .attribute(
-                "bastion_host",
-                Attribute::string().validate(|value| if value.as_str() == Some("") { Ok(()) } else { host(value) }),
-            )
+            .attribute("bastion_host", Attribute::string().validate(host))
             .attribute("port", Attribute::number().default(22).validate(port))
             .attribute("bastion_port", Attribute::number().validate(port))
             .attribute("user", Attribute::string().default("root").validate(usable_text).validate(user))
@@ -81,35 +78,30 @@ impl Connection {
             host: self.host.trim_matches(['[', ']']),
             port: self.port,
             user: &self.user,
-            password: filled(&self.password),
-            private_key: filled(&self.private_key),
-            certificate: filled(&self.certificate),
-            host_key: filled(&self.host_key),
+            password: self.password.as_deref(),
+            private_key: self.private_key.as_deref(),
+            certificate: self.certificate.as_deref(),
+            host_key: self.host_key.as_deref(),
         }
     }
 
     /// As in Terraform, it has the target's settings unless it has its own. A host key is never shared.
     pub(super) fn bastion(&self) -> Option<Hop<'_>> {
-        let (target, own_key) = (self.target(), filled(&self.bastion_private_key));
+        let (target, own_key) = (self.target(), self.bastion_private_key.as_deref());
         Some(Hop {
-            host: filled(&self.bastion_host)?.trim_matches(['[', ']']),
+            host: self.bastion_host.as_deref()?.trim_matches(['[', ']']),
             port: self.bastion_port.unwrap_or(target.port),
-            user: filled(&self.bastion_user).unwrap_or(target.user),
-            password: filled(&self.bastion_password).or(target.password),
+            user: self.bastion_user.as_deref().unwrap_or(target.user),
+            password: self.bastion_password.as_deref().or(target.password),
             private_key: own_key.or(target.private_key),
-            certificate: filled(&self.bastion_certificate).or(target.certificate.filter(|_| own_key.is_none())),
-            host_key: filled(&self.bastion_host_key),
+            certificate: self.bastion_certificate.as_deref().or(target.certificate.filter(|_| own_key.is_none())),
+            host_key: self.bastion_host_key.as_deref(),
         })
     }
 
     pub(super) fn timeout(&self) -> Duration {
         humantime::parse_duration(&self.timeout).unwrap_or_default()
     }
-}
-
-/// Terraform modules pass an empty string for what they do not set.
-fn filled(text: &Option<String>) -> Option<&str> {
-    text.as_deref().filter(|text| !text.is_empty())
 }
 
 fn require(fine: bool, reason: &str) -> Result<(), String> {
@@ -140,14 +132,20 @@ fn duration(value: &Value) -> Result<(), String> {
 
 fn private_key(value: &Value) -> Result<(), String> {
     let text = value.to_string();
-    require(text.is_empty() || text.contains("PRIVATE KEY-----"), "must be the contents of a private key, not its path")
+    require(
+        text.contains("PRIVATE KEY-----"),
+        "must be the contents of a private key, not its path or the public key",
+    )?;
+    // OpenSSH's own format starts with its name and then its cipher, which is "none" or needs a passphrase.
+    let locked = text.contains("b3BlbnNzaC1rZXktdjEA") && !text.contains("b3BlbnNzaC1rZXktdjEAAAAABG5vbmU");
+    require(!locked && !text.contains("ENCRYPTED"), "has a passphrase; load it into an agent instead")
 }
 
 fn host_key(value: &Value) -> Result<(), String> {
     let text = value.to_string();
     let is_key = |line: &str| matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, data, ..] if data.starts_with("AAAA"));
     require(
-        text.is_empty() || (key_lines(&text).count() > 0 && key_lines(&text).all(is_key)),
+        key_lines(&text).count() > 0 && key_lines(&text).all(is_key),
         "must be a public key such as \"ssh-ed25519 AAAA...\"",
     )
 }

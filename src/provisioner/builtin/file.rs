@@ -34,13 +34,12 @@ fn apply(surroundings: &Surroundings, job: &Job<Config, Connection>) -> Result<(
     let (Config { source, content, destination }, mut orders) = (&job.config, Vec::new());
     if let Some(content) = content {
         let secret = job.cx.secrets.is_in(content);
-        let code =
-            put(&format!("f={}", quote_path(destination)), content.len() as u64, if secret { 0o600 } else { 0o644 });
+        let code = put(&format!("f={}", quote_path(destination)), if secret { 0o600 } else { 0o644 });
         orders.push(Order { what: format!("writing {destination}"), code, input: Input::Bytes(content.as_bytes()) });
     }
     if let Some(source) = source {
         // The whole tree is looked at first, so that a problem in it is found before anything is sent.
-        plan(&surroundings.working_dir.join(source), source, destination, &mut orders).map_err(Error::failed)?;
+        plan(&surroundings.path(source), source, destination, &mut orders).map_err(Error::failed)?;
     }
     Remote::new(job.cx, surroundings, &job.connection)?.carry_out(&orders, &mut |_| Ok(()))
 }
@@ -93,7 +92,7 @@ fn send_file(path: &Path, destination: &str, place: &str, orders: &mut Vec<Order
         return Err(about(path, "it is neither a file nor a folder"));
     }
     File::open(path).map_err(|error| about(path, error))?;
-    let (code, input) = (put(place, metadata.len(), metadata.mode() & 0o777), Input::File(path.into(), metadata.len()));
+    let (code, input) = (put(place, metadata.mode() & 0o777), Input::File(path.into()));
     orders.push(Order { what: format!("writing {destination}"), code, input });
     Ok(())
 }
@@ -106,20 +105,25 @@ fn make_folder(destination: &str, mode: u32) -> Order<'static> {
 /// Shell code that writes an order's input to the file that `place` names `$f`.
 ///
 /// All of it is received into a temporary file first, so a stop or a lost connection leaves the old file
-/// whole. An existing file is then written in place, which keeps its owner, links and mode; it only loses
-/// the access for others that the new one does not give.
-fn put(place: &str, length: u64, mode: u32) -> String {
-    let refuse = |test: &str, reason: &str| format!(r#"if [ {test} ]; then printf '%s %s\n' {reason}; false; el"#);
-    let checks =
-        refuse(r#"-d "$f""#, r#""$f" 'is a folder'"#) + &refuse(r#"! -d "${f%/*}/""#, r#""${f%/*}" 'does not exist'"#);
-    let narrow = if mode & 0o077 == 0 { r#"chmod go-rwx "$f" && "# } else { "" };
-    let install =
-        format!(r#"if [ -e "$f" ]; then {narrow}cat "$t" >"$f"; else chmod {mode:o} "$t" && mv "$t" "$f"; fi"#);
-    let temporary = r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#;
-    format!(
-        r#"{place}; {checks}se ({temporary} && trap 'rm -f "$t"' EXIT && trap 'exit 1' PIPE HUP && {} && {install}); fi"#,
-        receive(r#""$t""#, length)
-    )
+/// whole. That is renamed into place, with the old file's owner and mode, except that whoever may not read the
+/// new file loses access. Where a rename cannot do that, as through a link, the old file is overwritten.
+fn put(place: &str, mode: u32) -> String {
+    let refuse = |test: &str, what: &str| format!(r#"if {test}; then printf '%s %s\n' {what}; exit 1; fi"#);
+    let shut_out: String =
+        [(0o040, 'g'), (0o004, 'o')].iter().filter(|(read, _)| mode & read == 0).map(|(_, who)| who).collect();
+    let narrow = if shut_out.is_empty() { ":".into() } else { format!(r#"chmod {shut_out}-rwx "$f""#) };
+    let rename = r#"[ ! -h "$f" ] && set -- $(stat -c '%u:%g %a' "$f") && chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f""#;
+    let replace = format!(r#"{narrow} && {{ {{ [ -w "${{f%/*}}/" ] && {rename}; }} 2>/dev/null || cat "$t" >"$f"; }}"#);
+    let steps = [
+        refuse(r#"[ -d "$f" ]"#, r#""$f" 'is a folder'"#),
+        refuse(r#"[ -e "$f" ] && [ ! -f "$f" ]"#, r#""$f" 'is not a regular file'"#),
+        refuse(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
+        r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#.into(),
+        r#"trap 'rm -f "$t"' EXIT && trap 'exit 1' PIPE HUP"#.into(),
+        receive(r#""$t""#),
+        format!(r#"if [ -e "$f" ]; then {replace}; else chmod {mode:o} "$t" && mv -f "$t" "$f"; fi"#),
+    ];
+    format!("{place}; ({})", steps.join(" && "))
 }
 
 fn name_of(path: &Path) -> io::Result<&str> {

@@ -49,7 +49,7 @@ fn variables(value: &Value) -> Result<(), String> {
 
 fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
     let (Job { config, cx, .. }, enough) = (job, &Signal::default());
-    let (program, folder) = (&config.interpreter[0], surroundings.working_dir.join(&config.working_dir));
+    let (program, folder) = (&config.interpreter[0], surroundings.path(&config.working_dir));
     if !folder.is_dir() {
         return Err(Error::property("working_dir", format!("{} is not a folder", folder.display())));
     }
@@ -67,6 +67,8 @@ fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
         job.say(format!("Executing: [{}]", quoted.join(" ")))?;
     }
 
+    // Saying that may have taken long.
+    cx.check()?;
     let (mut last, mut heard) = (LastOutput::default(), Ok(()));
     let running = process::Job {
         command,

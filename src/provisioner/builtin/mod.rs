@@ -36,6 +36,16 @@ pub(crate) struct Surroundings {
     pub(crate) working_dir: PathBuf,
 }
 
+impl Surroundings {
+    /// A local path as a user gives it. No shell has seen it, so `~/` is still there.
+    fn path(&self, text: &str) -> PathBuf {
+        match text.strip_prefix("~/").zip(self.environment.get("HOME")) {
+            Some((rest, home)) => self.working_dir.join(home).join(rest),
+            None => self.working_dir.join(text),
+        }
+    }
+}
+
 pub(crate) fn built_in_with(name: &str, surroundings: Surroundings) -> Result<Box<dyn Provisioner>> {
     match name {
         "local-exec" => local_exec::new(surroundings),

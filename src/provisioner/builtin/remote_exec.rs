@@ -1,5 +1,8 @@
 //! `remote-exec`: scripts on another machine.
 
+use std::fs::{self, Metadata};
+use std::io;
+
 use serde::Deserialize;
 
 use super::connection::Connection;
@@ -14,9 +17,15 @@ use crate::value::Type;
 /// children do.
 ///
 /// Meanwhile a watcher waits for stdin to close, which means a stop or a lost connection, and then removes
-/// the file and ends the process group. The second `cat` takes over the output when the connection has gone,
-/// or a background child would die of SIGPIPE.
-const RUN: &str = r#"exec 3<&0; { read _ <&3; rm -f "$f"; trap '' TERM; kill -TERM 0; sleep 1; kill -KILL 0; } >/dev/null 2>&1 & w=$!; { "$f" </dev/null 3<&-; s=$?; kill $w; rm -f "$f"; echo "$0 $s"; } 2>&1 | { cat; cat >/dev/null; } 2>/dev/null; exit"#;
+/// the file and ends the session. The second `cat` takes over the output when the connection has gone, or a
+/// background child would die of SIGPIPE. All of ours outlast SIGTERM, because scripts do use `kill 0`.
+const RUN: &str = concat!(
+    r#"exec 3<&0; trap : TERM; "#,
+    r#"{ trap '' TERM; read _ <&3; rm -f "$f"; pkill -TERM -s 0; kill -TERM 0; sleep 1; pkill -KILL -s 0; kill -KILL 0; } "#,
+    r#">/dev/null 2>&1 & w=$!; "#,
+    r#"{ trap : TERM; "$f" </dev/null 3<&-; s=$?; kill -KILL $w; rm -f "$f"; echo "$m $s"; } 2>&1 | "#,
+    r#"{ trap '' TERM; cat; cat >/dev/null; } 2>/dev/null; exit"#,
+);
 
 #[derive(Deserialize)]
 struct Config {
@@ -41,7 +50,12 @@ fn apply(surroundings: &Surroundings, job: &Job<Config, Connection>) -> Result<(
     let mut scripts =
         Vec::from_iter(job.config.inline.as_deref().map(|lines| ("the script".to_owned(), inline(lines))));
     for path in job.config.script.iter().chain(&job.config.scripts) {
-        let bytes = std::fs::read(surroundings.working_dir.join(path));
+        let file = surroundings.path(path);
+        // Reading a pipe could block where no stop reaches.
+        let regular = |metadata: Metadata| {
+            if metadata.is_file() { fs::read(&file) } else { Err(io::Error::other("it is not a regular file")) }
+        };
+        let bytes = file.metadata().and_then(regular);
         scripts.push((
             format!("the script {path}"),
             bytes.map_err(|error| Error::failed(format_args!("cannot read {path}: {error}")))?,
@@ -52,11 +66,11 @@ fn apply(surroundings: &Surroundings, job: &Job<Config, Connection>) -> Result<(
         let path = job.connection.script_path.replace("%RAND%", &u64::from_le_bytes(random()?).to_string());
         let script = with_unix_line_ends(script);
         // `set -C` refuses a link that someone else has put in a shared folder since the `rm`.
-        let upload = format!(
-            r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#,
-            receive(r#""$f""#, script.len() as u64)
+        let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive(r#""$f""#));
+        let code = format!(
+            r#"f={}; if {upload}; then {RUN}; else rm -f "$f" 2>/dev/null; echo 'it could not be uploaded to script_path'; false; fi"#,
+            quote_path(&path)
         );
-        let code = format!(r#"f={}; if {upload}; then {RUN}; else rm -f "$f"; false; fi"#, quote_path(&path));
         remote.carry_out(&[Order { what: name, code, input: Input::Bytes(&script) }], &mut |line| job.say(line))?;
     }
     Ok(())

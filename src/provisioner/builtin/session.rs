@@ -22,16 +22,18 @@ use crate::provisioner::Lines;
 use crate::run::Context;
 use crate::sync::{self, Signal};
 
-/// Has no quote, backslash or `!` inside, so that any login shell hands it to `sh` as it is. `$0` is the mark.
-const SHELL: &str = r#"sh -c 'exec 2>&1; nl=$(echo; echo x); nl=${nl%x}; echo "$0 0"; while IFS= read -r order; do eval "$order"; s=$?; echo "$0 $s"; [ $s = 0 ] || exit; done'"#;
+/// Has no quote, backslash or `!` inside, so that any login shell hands it to `sh` as it is. `$m` is the
+/// mark, which is not on its command line, where a script that lists processes would come across it.
+const SHELL: &str = r#"sh -c 'exec 2>&1; nl=$(echo; echo x); nl=${nl%x}; m=$1:$1; echo "$m 0"; while IFS= read -r order; do eval "$order"; s=$?; echo "$m $s"; [ $s = 0 ] || exit; done' sh"#;
 
 /// What `ssh` says when trying again cannot help.
 const HOPELESS: [(&str, &str); 3] = [
     (
         "Host key verification failed",
-        "its host key is not the expected one. If the machine was rebuilt, give its new host_key, or remove the old one from known_hosts",
+        "a host key is not the expected one, or is new and known_hosts cannot be written. \
+         If the machine was rebuilt, give its new host_key or bastion_host_key, or remove the old one from known_hosts",
     ),
-    ("Load key", "the private key cannot be used; it may be damaged or need a passphrase"),
+    ("Load key", "the private key cannot be used; it may be damaged"),
     ("invalid characters", "ssh refuses the name"),
 ];
 
@@ -39,33 +41,51 @@ const HOPELESS: [(&str, &str); 3] = [
 pub(super) struct Order<'a> {
     /// What it is, to be read before "failed".
     pub(super) what: String,
-    /// Shell code on one line. It has to read all of `input`, or fail.
+    /// Shell code on one line. It has to read all `$n` bytes of `input`, or fail.
     pub(super) code: String,
     pub(super) input: Input<'a>,
 }
 
 pub(super) enum Input<'a> {
     Bytes(&'a [u8]),
-    /// This many bytes of a file, which is opened only when its turn comes.
-    File(PathBuf, u64),
+    /// A file, as it is when its turn comes.
+    File(PathBuf),
 }
 
 impl Order<'_> {
-    /// Returns whether all of its input was there to send.
-    fn send(&self, stdin: &mut PipeWriter) -> io::Result<bool> {
-        stdin.write_all(format!("{}\n", self.code).as_bytes())?;
+    fn send(&self, stdin: &mut PipeWriter) -> io::Result<()> {
         match &self.input {
-            Input::Bytes(bytes) => stdin.write_all(bytes).map(|()| true),
-            Input::File(path, length) => Ok(io::copy(&mut File::open(path)?.take(*length), stdin)? == *length),
+            Input::Bytes(bytes) => self.announce(bytes.len() as u64, stdin).and_then(|()| stdin.write_all(bytes)),
+            Input::File(path) => self.send_file(File::open(path)?, stdin),
         }
+    }
+
+    fn announce(&self, length: u64, stdin: &mut PipeWriter) -> io::Result<()> {
+        stdin.write_all(format!("n={length}; {}\n", self.code).as_bytes())
+    }
+
+    fn send_file(&self, mut file: File, stdin: &mut PipeWriter) -> io::Result<()> {
+        // A small one is read first, since those in /proc give their size as 0.
+        const SMALL: u64 = 1 << 20;
+        let (mut start, mut end) = (Vec::new(), Vec::new());
+        if ((&mut file).take(SMALL).read_to_end(&mut start)? as u64) < SMALL {
+            return self.announce(start.len() as u64, stdin).and_then(|()| stdin.write_all(&start));
+        }
+        let (length, mut whole) = (file.metadata()?.len().max(SMALL), start.chain(file));
+        self.announce(length, stdin)?;
+        // The last byte completes the order, so it waits until it is known to be the last.
+        let sent = io::copy(&mut (&mut whole).take(length - 1), stdin)?;
+        if sent < length - 1 || whole.take(2).read_to_end(&mut end)? != 1 {
+            return Err(io::Error::other("the file changed while it was being sent"));
+        }
+        stdin.write_all(&end)
     }
 }
 
 /// Shell code that reads an order's input into a file, and fails unless all of it came.
-pub(super) fn receive(file: &str, length: u64) -> String {
+pub(super) fn receive(file: &str) -> String {
     // BSD's `head` refuses to read nothing.
-    let read = if length == 0 { ":".into() } else { format!("head -c {length}") };
-    format!("(umask 077; {read} >{file}) && [ $(wc -c <{file}) -eq {length} ]")
+    format!("(umask 077; {{ [ $n = 0 ] || head -c $n; }} >{file}) && [ $(wc -c <{file}) -eq $n ]")
 }
 
 /// Text as one word of an order.
@@ -140,7 +160,11 @@ impl<'a> Remote<'a> {
                 _ => said = Some(progress.last.text()).filter(|text| !text.is_empty()).unwrap_or(said),
             }
             if let Some((_, reason)) = HOPELESS.iter().find(|(sign, _)| said.contains(sign)) {
-                return Err(self.unreachable(reason, said.lines().last().unwrap_or_default()));
+                // Out of ssh's page of warnings, the line that says which machine or key it is.
+                let telling = said
+                    .lines()
+                    .find(|line| ["ost key for", "is known for", "Load key"].iter().any(|part| line.contains(part)));
+                return Err(self.unreachable(reason, telling.unwrap_or(&said)));
             }
             let left = give_up.map_or(pause, |moment| moment.saturating_duration_since(Instant::now()));
             if !left.is_zero() {
@@ -168,7 +192,7 @@ impl<'a> Remote<'a> {
         let (mut command, (stdin, feed)) = (self.ssh.command(&format!("{SHELL} {mark}")), io::pipe().map_err(unable)?);
         command.stdin(stdin);
         let (cx, enough, (go_ahead, ready)) = (self.cx, &Signal::default(), crossbeam_channel::unbounded());
-        let (mut progress, mut heard, mark) = (Progress::default(), Ok(()), format!("{mark} "));
+        let (mut progress, mut heard, mark) = (Progress::default(), Ok(()), format!("{mark}:{mark} "));
         let (progress_ref, heard_ref) = (&mut progress, &mut heard);
         let on_line = move |line: &str| {
             let (progress, heard) = (&mut *progress_ref, &mut *heard_ref);
@@ -226,15 +250,9 @@ fn send(
             return Ok(());
         }
         match order.send(&mut stdin) {
-            Ok(true) => {}
+            Ok(()) => {}
             // `ssh` has ended, and its output says why.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
-            Ok(false) => {
-                return Err(Error::uncertain(format_args!(
-                    "{} failed: the file shrank while it was being sent",
-                    order.what
-                )));
-            }
             Err(error) => return Err(Error::uncertain(format_args!("{} failed: {error}", order.what))),
         }
     }

@@ -7,7 +7,7 @@
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::Surroundings;
@@ -37,8 +37,8 @@ impl<'a> Ssh<'a> {
     pub(super) fn prepare(surroundings: &'a Surroundings, connection: &Connection) -> io::Result<Ssh<'a>> {
         let mut ssh = Ssh { surroundings, folder: Scratch::new(&surroundings.environment)?, arguments: Vec::new() };
         ssh.write("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n")?;
-        if let Some(identity) = connection.agent_identity.as_ref().filter(|path| !path.is_empty()) {
-            symlink(surroundings.working_dir.join(identity), ssh.folder.path().join("identity"))?;
+        if let Some(identity) = connection.agent_identity.as_ref() {
+            symlink(surroundings.path(identity), ssh.folder.path().join("identity"))?;
         }
         let target = connection.target();
         if let Some(bastion) = connection.bastion() {
@@ -78,6 +78,10 @@ impl<'a> Ssh<'a> {
         }
         options.extend((connection.agent == Some(false)).then(|| "IdentityAgent=none".into()));
 
+        // Else an agent's keys come first, and a few of them use up the tries that the server allows.
+        let has_own = hop.private_key.or(hop.password).is_some();
+        options.extend((has_own && connection.agent.is_none()).then(|| "IdentitiesOnly=yes".into()));
+
         if let Some(keys) = hop.host_key {
             // As in Terraform, the key may be the host's own or that of the authority that signed it.
             let entries: String = key_lines(keys).map(|key| format!("* {key}\n@cert-authority * {key}\n")).collect();
@@ -86,9 +90,12 @@ impl<'a> Ssh<'a> {
                 "StrictHostKeyChecking=yes".into(),
             ]);
         } else {
-            symlink(self.known_hosts(connection)?, self.folder.path().join(format!("{name}.known_hosts")))?;
+            let (path, writable) = self.known_hosts(connection)?;
+            symlink(path, self.folder.path().join(format!("{name}.known_hosts")))?;
+            // A key that is accepted and not remembered could change unnoticed.
+            let policy = if writable { "accept-new" } else { "yes" };
             options
-                .extend([format!("UserKnownHostsFile={name}.known_hosts"), "StrictHostKeyChecking=accept-new".into()]);
+                .extend([format!("UserKnownHostsFile={name}.known_hosts"), format!("StrictHostKeyChecking={policy}")]);
         }
 
         let port = hop.port.to_string();
@@ -96,23 +103,16 @@ impl<'a> Ssh<'a> {
         Ok(options.iter().map(|option| format!("-o{option}")).chain(last.map(String::from)).collect())
     }
 
-    /// Where a host's key is remembered from the first time. If it cannot be, a changed key would go
-    /// unnoticed, so that is an error.
-    fn known_hosts(&self, connection: &Connection) -> io::Result<std::path::PathBuf> {
-        let default = || Some(Path::new(self.surroundings.environment.get("HOME")?).join(".ssh/known_hosts"));
-        let path = connection.known_hosts.as_ref().map(Into::into).or_else(default);
-        let path = self
-            .surroundings
-            .working_dir
-            .join(path.ok_or_else(|| io::Error::other("HOME is not set; give host_key or known_hosts"))?);
-        if !path.exists() {
-            let made = DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""));
-            let made = made.and_then(|()| OpenOptions::new().append(true).create(true).open(&path));
-            made.map_err(|error| {
-                io::Error::other(format!("{}: {error}; give host_key or known_hosts", path.display()))
-            })?;
+    /// Where a host's key is remembered from the first time, and whether a new one can be.
+    fn known_hosts(&self, connection: &Connection) -> io::Result<(PathBuf, bool)> {
+        let path = connection.known_hosts.as_deref().unwrap_or("~/.ssh/known_hosts");
+        if path.starts_with("~/") && self.surroundings.environment.get("HOME").is_none() {
+            return Err(io::Error::other("HOME is not set; give host_key or known_hosts"));
         }
-        Ok(path)
+        let path = self.surroundings.path(path);
+        let _ = DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""));
+        let writable = OpenOptions::new().append(true).create(true).open(&path).is_ok();
+        Ok((path, writable))
     }
 
     fn write(&self, name: &str, text: &str) -> io::Result<()> {

@@ -30,6 +30,8 @@ pub struct Schema {
     pub(crate) attributes: BTreeMap<String, Attribute>,
     /// Only a plugin's schema has these.
     pub(crate) blocks: BTreeMap<String, Block>,
+    /// That of the connection, if the provisioner has one. A plugin's is known only to the plugin.
+    pub(crate) connection: Option<Box<Schema>>,
     repeated: Vec<String>,
     alternatives: Vec<Vec<String>>,
     checks: Vec<Check<Map, Vec<Problem>>>,
