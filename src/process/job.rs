@@ -34,6 +34,8 @@ pub(crate) enum Ending {
     Stopped,
     Enough,
     TimedOut,
+    /// It had to end early, and this process is still running: it is not ours to kill.
+    Unkillable(u32),
 }
 
 impl Job<'_> {
@@ -52,7 +54,11 @@ impl Job<'_> {
             };
             let status = process.finish(release && early.is_none());
             quit.send();
-            early.unwrap_or(Ending::Exited(status))
+            if process.exited().is_fired() {
+                early.unwrap_or(Ending::Exited(status))
+            } else {
+                Ending::Unkillable(process.id())
+            }
         };
         let ending = thread::scope(|scope| {
             let decider = sync::builder("job").spawn_scoped(scope, decide)?;

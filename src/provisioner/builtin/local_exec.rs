@@ -88,6 +88,9 @@ fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
         Ending::Stopped => Err(Error::Stopped),
         Ending::TimedOut => Err(Error::Timeout { origin: Origin::default() }),
         Ending::Enough => heard,
+        Ending::Unkillable(pid) => {
+            Err(Error::uncertain(format_args!("process {pid} could not be killed, and is still running")))
+        }
         Ending::Exited(Some(status)) if status.success() => heard,
         Ending::Exited(status) => Err(last.explain(format_args!("the command {}", Exit(status)))),
     }
