@@ -3,10 +3,10 @@
 use std::fmt;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use crate::resource::Resource;
+use crate::resource::{Resource, Urn};
 use crate::value::Secrets;
 
 /// A result whose error is [`Error`].
@@ -73,9 +73,14 @@ pub enum Error {
     #[error("cannot {action}: {message}")]
     Io { action: String, kind: io::ErrorKind, message: String },
 
-    /// The resource record at `path` is unusable, or does not allow what was asked.
+    /// The record, project file or checkpoint at `path` is unusable, or does not allow what was asked.
     #[error("{}: {reason}", path.display())]
-    Record { path: PathBuf, reason: String },
+    File { path: PathBuf, reason: String },
+
+    /// A program failed. There is no `reason` if it has reported that itself, as events. `refused` has the
+    /// resources that it declared and a query would not have.
+    #[error("the program failed{}", reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())]
+    Program { reason: Option<String>, refused: Vec<Urn> },
 
     /// More than one thing failed.
     #[error("{} failures:{}", .0.len(), Lines(.0))]
@@ -164,6 +169,10 @@ impl Error {
         if errors.len() > 1 { Err(Error::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
     }
 
+    pub(crate) fn file(path: &Path, reason: impl fmt::Display) -> Error {
+        Error::File { path: path.into(), reason: reason.to_string() }
+    }
+
     pub(crate) fn io(action: impl Into<String>, error: &io::Error) -> Error {
         Error::Io { action: action.into(), kind: error.kind(), message: error.to_string() }
     }
@@ -182,9 +191,8 @@ impl Error {
                 (Some(origin), problems.flat_map(|Problem { path, reason }| [path, reason]).chain([message]).collect())
             }
             Error::Start { reason, output, .. } => (None, output.iter_mut().chain([reason]).collect()),
-            Error::Refused { reason, .. } | Error::Invalid(reason) | Error::Record { reason, .. } => {
-                (None, vec![reason])
-            }
+            Error::Refused { reason, .. } | Error::Invalid(reason) | Error::File { reason, .. } => (None, vec![reason]),
+            Error::Program { reason, .. } => (None, reason.iter_mut().collect()),
             Error::Io { action, message, .. } => (None, vec![action, message]),
             Error::Several(errors) => {
                 return Error::Several(errors.drain(..).map(|each| each.leaving(plugin, operation, secrets)).collect());

@@ -26,6 +26,8 @@
 //! | call a provider | [`ProviderHandle`], and [`Protocol`] for every call one for one |
 //! | stop work | [`Stopper`] |
 //! | keep a resource in a file | [`record`] |
+//! | run a Pulumi program read-only, or read a stack | [`query`] |
+//! | run a policy pack | [`policy`] |
 //! | write a provider | [`provider::Provider`], [`serve`] |
 //! | run commands, here or over SSH | [`Host::provisioner`], [`steps`] |
 //! | write a provisioner | [`provisioner::define`], [`serve_provisioner`] |
@@ -47,6 +49,7 @@ mod process;
 pub mod provider;
 pub mod provisioner;
 mod pulumi;
+pub mod query;
 mod resource;
 mod rpc;
 mod run;
@@ -59,12 +62,33 @@ pub use error::{Error, Failure, Origin, Problem, Result};
 pub use event::{Event, Severity, Source};
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
 pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
-pub use pulumi::{Server, serve};
+pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;
 pub use terraform::serve_provisioner;
 pub use value::{Map, Value};
+
+/// Checks resources against a Pulumi policy pack.
+///
+/// ```no_run
+/// use provhost::Host;
+/// use provhost::policy::Setup;
+/// use provhost::query::Backend;
+///
+/// let host = Host::from_env()?;
+/// let run = host.begin()?;
+/// let pack = host.policy_pack(&run, "./policy", &Setup::default())?;
+/// let resources = host.backend(None)?.resources("organization/shop/dev")?;
+/// for violation in pack.check(&run, &resources)?.violations {
+///     println!("{}: {}", violation.policy, violation.message);
+/// }
+/// # Ok::<(), provhost::Error>(())
+/// ```
+pub mod policy {
+    pub use crate::host::{PolicyPack, Report, Setup};
+    pub use crate::pulumi::{Level, PackInfo, Policy, Remediation, Violation};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

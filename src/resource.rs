@@ -88,6 +88,16 @@ impl Urn {
         self.part(3)
     }
 
+    /// The name of its stack's project.
+    pub fn project(&self) -> &str {
+        self.part(1)
+    }
+
+    /// Its parents' types and its own, with `$` between them.
+    pub(crate) fn type_chain(&self) -> &str {
+        self.part(2)
+    }
+
     /// The whole URN.
     pub fn as_str(&self) -> &str {
         &self.0

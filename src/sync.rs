@@ -1,7 +1,10 @@
-//! The two things that every thread here is built from: a name, and signals to wait on.
+//! What every thread here is built from: a name, signals to wait on, and values that are made once.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
+use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -76,4 +79,20 @@ pub(crate) fn builder(role: &str) -> thread::Builder {
 /// Starts a named thread, which the caller has to join.
 pub(crate) fn spawn<T: Send + 'static>(role: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
     builder(role).spawn(work).map_err(|error| Error::io(format!("start the {role} thread"), &error))
+}
+
+/// Values that are each made once. Whoever wants one that is being made waits for it, and holds up no other.
+pub(crate) struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Memo(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    pub(crate) fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
+        let cell = self.0.lock().entry(key).or_default().clone();
+        cell.get_or_init(make).clone()
+    }
 }

@@ -1,5 +1,8 @@
 //! Alone in its binary, because it counts everything that the process has.
 
+#[path = "support/program.rs"]
+#[allow(dead_code, reason = "the other tests use the rest")]
+mod program;
 mod support;
 
 use std::fs;
@@ -28,8 +31,8 @@ fn settles_to(expected: &(Vec<String>, usize, Vec<String>)) {
 }
 
 #[test]
-fn five_hundred_loads_and_closes_leave_no_process_thread_or_descriptor() {
-    let lab = Lab::with("");
+fn five_hundred_loads_and_thirty_queries_leave_no_process_thread_or_descriptor() {
+    let lab = Lab::with("").with_project("");
     lab.install("broken", "boot:exit=1");
     // The gRPC core starts with the first host, and stays.
     drop(lab.host());
@@ -67,6 +70,19 @@ fn five_hundred_loads_and_closes_leave_no_process_thread_or_descriptor() {
         kept.push(provider);
     }
     assert!(lab.pids().len() == 500 && lab.pids().into_iter().all(is_reaped));
+    settles_to(&idle);
+
+    for cycle in 0..30 {
+        let run = host.begin().unwrap();
+        let (query, program) = lab.play(lab.query(&host), &host, &run);
+        program.invoke(ECHO, serde_json::json!({})).unwrap();
+        match cycle % 3 {
+            0 => query.stop(),
+            1 => assert!(run.stopper().stop()),
+            _ => assert!(program.invoke("broken:index:f", serde_json::json!({})).is_err()),
+        }
+        assert!(query.wait().is_err());
+    }
     settles_to(&idle);
 
     let run = host.begin().unwrap();

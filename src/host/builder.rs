@@ -16,7 +16,7 @@ use crate::plugin::{Kind, Loader, PluginInfo, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
 use crate::provisioner::Provisioner;
-use crate::pulumi::{Attachments, Engine};
+use crate::pulumi::{Attachments, Engine, Keyring};
 use crate::run::{Inside, Patience, Run, Slot};
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
@@ -179,8 +179,17 @@ impl HostBuilder {
         }));
         let engine = Engine::start(events.clone())?;
         let loader = Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts)?;
-        let core =
-            Core { runs, loader, engine, events, catalog, claims: Arc::default(), start_timeout: self.timeouts.start };
+        let keyring = Arc::new(Keyring::new(&catalog.environment, &base, events.secrets.clone()));
+        let core = Core {
+            runs,
+            loader,
+            engine,
+            events,
+            catalog,
+            keyring,
+            claims: Arc::default(),
+            start_timeout: self.timeouts.start,
+        };
         Ok(Host { core: Arc::new(core), owner: true })
     }
 }

@@ -1,8 +1,7 @@
 //! The settings that decide which plugin a spec means, and how it runs.
 
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Host;
@@ -14,7 +13,6 @@ use crate::provider::Provider;
 use crate::provisioner::{self, Provisioner};
 use crate::pulumi::Attachments;
 use crate::run::Run;
-use crate::value::Secrets;
 
 pub(super) type Vet = Box<dyn Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync>;
 
@@ -44,14 +42,14 @@ impl Catalog {
         if let Some(registered) = self.registered().find(by_name) {
             return Ok(registered);
         }
+        if let Some(listed) = self.discovery.listed(spec) {
+            return listed;
+        }
         let (mut found, built_in) = (self.discovery.find(spec), self.built_in().find(by_name));
-        let same_kind: Vec<_> =
-            self.built_in().filter(|found| found.kind == spec.kind).map(|found| found.name).collect();
-        if let Err(Error::NotFound { searched, .. }) = &mut found
-            && spec.location == Location::Search
-            && !same_kind.is_empty()
-        {
-            searched.push(format!("what is built in, which is {}", same_kind.join(", ")));
+        if let (Err(Error::NotFound { searched, .. }), Location::Search) = (&mut found, &spec.location) {
+            let names: Vec<_> =
+                self.built_in().filter(|found| found.kind == spec.kind).map(|found| found.name).collect();
+            searched.extend((!names.is_empty()).then(|| format!("what is built in, which is {}", names.join(", "))));
         }
         // Terraform's own `local-exec` leaves processes behind, so one that merely happens to be around
         // must not take the place of ours.
@@ -89,21 +87,6 @@ impl Catalog {
 
     pub(super) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {
         spec.working_dir.as_ref().map_or_else(|| self.working_dir.clone(), |folder| self.discovery.absolute(folder))
-    }
-
-    /// Pulumi's two ways to give one. An empty passphrase counts as given.
-    pub(super) fn passphrase(&self, secrets: &Secrets) -> Result<Option<Vec<u8>>> {
-        let read = |file| {
-            let path = self.discovery.absolute(Path::new(file));
-            let action = || format!("read {}, which PULUMI_CONFIG_PASSPHRASE_FILE names", path.display());
-            std::fs::read(&path).map(|bytes| bytes.trim_ascii().to_vec()).map_err(|error| Error::io(action(), &error))
-        };
-        let passphrase = match self.environment.raw("PULUMI_CONFIG_PASSPHRASE") {
-            Some(given) => Some(given.as_bytes().to_vec()),
-            None => self.environment.get("PULUMI_CONFIG_PASSPHRASE_FILE").map(read).transpose()?,
-        };
-        // Plugins inherit it, and may print their environment.
-        Ok(passphrase.inspect(|passphrase| secrets.learn_text(&String::from_utf8_lossy(passphrase))))
     }
 }
 

@@ -1,5 +1,5 @@
-//! Finds plugins on disk: in the given folders, on `PATH`, beside our executable, then where Pulumi or
-//! Terraform keeps its own.
+//! Finds plugins on disk: where their project says, in the given folders, on `PATH`, beside our executable, then
+//! where Pulumi or Terraform keeps its own.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +10,7 @@ use semver::Version;
 use crate::error::{Error, Result};
 use crate::plugin::{Found, Kind, Location, PluginSpec, Via};
 use crate::process::Environment;
+use crate::pulumi::Program;
 
 pub(crate) struct Discovery {
     /// Where relative paths start.
@@ -30,8 +31,6 @@ impl Discovery {
         // As in Go, a relative entry is skipped: it would run whatever the current folder happens to hold.
         let search_path =
             std::env::split_paths(environment.get("PATH").unwrap_or_default()).filter(|dir| dir.is_absolute());
-        let default_home = || Some(Path::new(environment.get("HOME")?).join(".pulumi"));
-        let home = environment.get("PULUMI_HOME").map(PathBuf::from).or_else(default_home);
         let own_path = std::env::current_exe().and_then(fs::canonicalize).ok();
         Discovery {
             base: base.into(),
@@ -40,7 +39,7 @@ impl Discovery {
             ignore_ambient: environment.is_true("PULUMI_IGNORE_AMBIENT_PLUGINS"),
             terraform_dir: environment.get("HOME").map(|home| base.join(home).join(".terraform.d/plugins")),
             beside_host: own_path.and_then(|path| Some(path.parent()?.into())),
-            cache: home.map(|home| base.join(home).join("plugins")),
+            cache: environment.pulumi_home().map(|home| base.join(home).join("plugins")),
             at_least: environment.get("PULUMI_ENABLE_LEGACY_PLUGIN_SEARCH").is_some(),
         }
     }
@@ -69,6 +68,17 @@ impl Discovery {
             Via::BesideHost => !self.ignore_ambient || is_bundled(kind, name),
             other => *other != Via::TerraformDir,
         }
+    }
+
+    /// The plugin that the spec's project has a folder for. If it is not there, no other will do.
+    pub(crate) fn listed(&self, spec: &PluginSpec) -> Option<Result<Found>> {
+        let listed = spec.local.iter().filter(|_| spec.location == Location::Search).find(|each| {
+            let differs = each.version.as_ref().zip(spec.version.as_ref()).is_some_and(|(has, wanted)| has != wanted);
+            (each.kind, &each.name) == (spec.kind, &spec.name) && !differs
+        })?;
+        let path = startable(&listed.folder, spec.kind, &spec.name).unwrap_or_else(|| listed.folder.clone());
+        let (name, version) = (spec.name.clone(), listed.version.clone());
+        Some(given(spec, &path).map(|found| Found { name, version, via: Via::Project, ..found }))
     }
 
     pub(crate) fn find(&self, spec: &PluginSpec) -> Result<Found> {
@@ -172,6 +182,13 @@ fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
+/// A plugin's executable in its own folder, or else the file that describes its source.
+fn startable(folder: &Path, kind: Kind, name: &str) -> Option<PathBuf> {
+    Some(folder.join(executable_name(kind, name)))
+        .filter(|path| is_executable(path))
+        .or_else(|| Program::manifest_in(folder, kind))
+}
+
 fn found(kind: Kind, name: &str, version: Option<Version>, path: PathBuf, via: &Via) -> Found {
     Found { kind, name: name.into(), version, path: Some(path), via: via.clone() }
 }
@@ -202,9 +219,9 @@ fn versioned(folder: &Path, via: &Via) -> Vec<Found> {
     let plugin = |subfolder: &PathBuf| {
         let folder_name = subfolder.file_name()?.to_str()?;
         let (kind, name, version) = parse_folder_name(folder_name)?;
-        let path = subfolder.join(executable_name(kind, name));
+        let path = startable(subfolder, kind, name)?;
         let half_installed = folder.join(format!("{folder_name}.partial")).exists();
-        (is_executable(&path) && !half_installed).then(|| found(kind, name, Some(version), path, via))
+        (!half_installed).then(|| found(kind, name, Some(version), path, via))
     };
     let laid_out = matches!(via, Via::PluginDir(_) | Via::Cache);
     if laid_out { entries(folder).iter().filter_map(plugin).collect() } else { Vec::new() }
@@ -241,17 +258,33 @@ fn describe_miss(folder: &Path, via: &Via, file_name: &str, versioned: &[Found])
     format!("{} ({role}{note})", folder.display())
 }
 
-/// An executable, or a folder that holds exactly one plugin.
+/// An executable, or a folder that holds exactly one plugin or the source of one.
 fn given(spec: &PluginSpec, path: &Path) -> Result<Found> {
-    if is_executable(path) {
-        return Ok(found(spec.kind, &spec.name, None, path.into(), &Via::Given));
+    let itself = |path: PathBuf| found(spec.kind, &spec.name, None, path, &Via::Given);
+    if is_executable(path)
+        || path
+            .parent()
+            .and_then(|folder| Program::manifest_in(folder, spec.kind))
+            .is_some_and(|manifest| manifest == path)
+    {
+        return Ok(itself(path.into()));
     }
     let mut inside = loose(path, &Via::Given);
     inside.retain(|each| each.kind == spec.kind);
+    if inside.is_empty() {
+        inside.extend(Program::manifest_in(path, spec.kind).map(itself));
+    }
     let note = match (inside.as_slice(), path.is_dir(), path.exists()) {
         ([only], ..) => return Ok(only.clone()),
         ([_, _, ..], ..) => "it has several; name the executable".into(),
-        (_, true, _) => format!("it has no executable {}", executable_name(spec.kind, "NAME")),
+        (_, true, _) => {
+            let source = match spec.kind {
+                Kind::Provider => ", and no PulumiPlugin.yaml",
+                Kind::Analyzer => ", and no PulumiPolicy.yaml",
+                _ => "",
+            };
+            format!("it has no executable {}{source}", executable_name(spec.kind, "NAME"))
+        }
         (.., true) => "it is not executable".into(),
         _ => "there is no such file".into(),
     };

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::plugin::{Lease, Plugin, PluginInfo};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
-use crate::run::Run;
+use crate::run::{Member, Run};
 use crate::value::{Map, check_depth};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
@@ -35,6 +35,8 @@ struct Shared {
     claims: Arc<Claims>,
     package: Mutex<Option<Package>>,
     config: Mutex<Map>,
+    /// Set for a provider that is a resource of a program.
+    urn: OnceLock<Urn>,
 }
 
 /// Checked inputs for a resource, and what they would do to it.
@@ -57,6 +59,7 @@ impl ProviderHandle {
             claims,
             package: Mutex::new(None),
             config: Mutex::default(),
+            urn: OnceLock::new(),
         });
         ProviderHandle { shared, timeout: Duration::MAX }
     }
@@ -191,7 +194,19 @@ impl ProviderHandle {
         self.plugin().close();
     }
 
+    /// Begins to close it, and does not wait.
+    pub(crate) fn retire(&self) {
+        self.plugin().retire();
+    }
+
+    pub(crate) fn set_urn(&self, urn: &Urn) {
+        self.shared.urn.get_or_init(|| urn.clone());
+    }
+
     fn own_urn(&self) -> Urn {
+        if let Some(urn) = self.shared.urn.get() {
+            return urn.clone();
+        }
         let package = self
             .shared
             .package

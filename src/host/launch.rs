@@ -1,28 +1,23 @@
 //! From a spec to a running plugin: how it is started, and whether it is accepted.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use semver::Version;
 
 use super::catalog::Registered;
 use super::{Core, Host};
 use crate::error::{Error, Result, contain};
-use crate::plugin::{Found, Kind, Launch, Launched, Location, PluginInfo, PluginSpec, Service, Startup, Via};
+use crate::plugin::{Found, Greeted, Kind, Launch, Launched, Location, Plugin, PluginInfo, PluginSpec, Startup, Via};
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, Provisioner, Surroundings};
-use crate::pulumi::{self, Launcher};
+use crate::pulumi::{self, Briefing, Launcher, Means, Program, Source};
 use crate::run::Run;
 use crate::terraform::{self, Hosted};
-use crate::value::Map;
-
-type Greeted = (Arc<dyn Service>, Option<Version>);
 
 /// What the supervisor will run, should the loader decide on a new plugin.
-pub(super) fn prepare(core: &Arc<Core>, run: &Run, spec: PluginSpec, config: Map) -> Launch {
-    let (host, run) = (Host { core: core.clone(), owner: false }, Run::lend(run.gate()));
+pub(super) fn prepare(host: &Host, run: &Run, spec: PluginSpec, briefing: Briefing) -> Launch {
+    let (host, run) = (host.lend(), run.lend());
     Box::new(move |startup| {
-        let launched = launch(&host.core, startup, &spec, &config)?;
+        let launched = launch(&host, &run, startup, &spec, &briefing)?;
         if let Some(vet) = &host.core.catalog.vet {
             let verdict = contain(|| Ok(vet(&launched.info, &host, &run)))
                 .unwrap_or_else(|_| Err("the load callback panicked".into()));
@@ -32,20 +27,29 @@ pub(super) fn prepare(core: &Arc<Core>, run: &Run, spec: PluginSpec, config: Map
     })
 }
 
-fn launch(core: &Core, startup: &mut Startup<'_>, spec: &PluginSpec, config: &Map) -> Result<Launched> {
-    let (catalog, engine_address) = (&core.catalog, core.engine.address());
+fn launch(
+    host: &Host,
+    run: &Run,
+    startup: &mut Startup<'_>,
+    spec: &PluginSpec,
+    briefing: &Briefing,
+) -> Result<Launched> {
+    let (core, catalog) = (&*host.core, &host.core.catalog);
     let (found, working_dir) = (catalog.locate(spec)?, catalog.working_dir(spec));
     catalog.discovery.warning(&found).into_iter().for_each(|warning| startup.warn(warning));
 
-    let launcher = Launcher { spec, engine_address };
+    let launcher = Launcher { spec, engine_address: core.engine.address() };
     let (service, reported) = if let Some((port, setting)) = catalog.attachment(spec)? {
         launcher.attach(startup, port, &setting)?
     } else if let Some(path) = &found.path {
         if !working_dir.is_dir() {
             return Err(startup.failure(format!("its working folder {} does not exist", working_dir.display())));
         }
-        let mut command = catalog.environment.command(path);
-        command.current_dir(&working_dir).env("PWD", &working_dir);
+        let (program, means) = means(host, run, spec, path)?;
+        let mut command = catalog.environment.command(&program);
+        let pack = Program::is_pack(path).then(|| path.parent()).flatten();
+        let folder = pack.unwrap_or(&working_dir);
+        command.current_dir(folder).env("PWD", folder).envs(&spec.env);
         match (&found.via, &spec.location) {
             (Via::BuiltIn, _) => command.args(["serve", &found.name]),
             (_, Location::Command(_, args)) => command.args(args),
@@ -53,7 +57,7 @@ fn launch(core: &Core, startup: &mut Startup<'_>, spec: &PluginSpec, config: &Ma
         };
         match spec.kind {
             Kind::Provisioner => (Arc::new(terraform::start(startup, command, &catalog.environment)?) as _, None),
-            _ => launcher.start(startup, command, config)?,
+            _ => launcher.start(startup, command, means, briefing)?,
         }
     } else {
         in_process(core, startup, &found, &working_dir)?
@@ -68,6 +72,22 @@ fn launch(core: &Core, startup: &mut Startup<'_>, spec: &PluginSpec, config: &Ma
         startup.warn(format!("the plugin has version {has}, which is older than the {wanted} that was asked for"));
     }
     Ok(Launched { info, service })
+}
+
+/// The program to start for what discovery found. Source needs another plugin: a launcher, or its language runtime.
+fn means(host: &Host, run: &Run, spec: &PluginSpec, path: &Path) -> Result<(PathBuf, Means)> {
+    let Some(program) = Program::of_manifest(path)? else { return Ok((path.into(), Means::Executable)) };
+    if Program::is_pack(path) {
+        let name = if program.runtime == "nodejs" { "policy".into() } else { format!("policy-{}", program.runtime) };
+        if let Ok(Found { path: Some(launcher), .. }) =
+            host.core.catalog.locate(&spec.neighbour(Kind::Analyzer, &name)?)
+        {
+            return Ok((launcher, Means::PackLauncher(program)));
+        }
+    }
+    let runtime = spec.neighbour(Kind::Language, &program.runtime)?;
+    let (_lodging, language) = host.with_shared(run, &runtime, &Briefing::default(), Plugin::lodge)?.1?;
+    Ok((path.into(), Means::Runtime(Source { program, language, _lodging })))
 }
 
 fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &Path) -> Result<Greeted> {

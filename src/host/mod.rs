@@ -6,6 +6,8 @@ mod claims;
 mod discovery;
 mod handle;
 mod launch;
+mod policy;
+mod projects;
 mod protocol;
 mod provisioner;
 
@@ -18,14 +20,15 @@ use std::time::Duration;
 pub use builder::HostBuilder;
 pub(crate) use handle::Plan;
 pub use handle::ProviderHandle;
+pub use policy::{PolicyPack, Report, Setup};
 pub use protocol::Protocol;
 pub use provisioner::ProvisionerHandle;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
-use crate::plugin::{Found, Kind, Lease, Loader, PluginInfo, PluginSpec, ToSpec, Usage};
+use crate::plugin::{Found, Kind, Lease, Loader, Plugin, PluginInfo, PluginSpec, ToSpec, Usage};
 use crate::provider::Parameters;
-use crate::pulumi::Engine;
+use crate::pulumi::{Briefing, Engine, Keyring};
 use crate::resource::Urn;
 use crate::run::{Inside, Member, Run, Slot};
 use crate::value::{Map, check_depth};
@@ -35,7 +38,7 @@ use crate::value::{Map, check_depth};
 /// Every method takes `&self`, so threads can share a host. Dropping it [closes](Host::close) it.
 pub struct Host {
     core: Arc<Core>,
-    /// False for the host that a callback is lent.
+    /// False for a host that is lent.
     owner: bool,
 }
 
@@ -46,6 +49,7 @@ struct Core {
     events: Arc<Events>,
     catalog: catalog::Catalog,
     claims: Arc<claims::Claims>,
+    keyring: Arc<Keyring>,
     start_timeout: Duration,
 }
 
@@ -111,7 +115,7 @@ impl Host {
         )?))
     }
 
-    fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
+    pub(crate) fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
         let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
         self.core.events.secrets.learn(config);
@@ -123,8 +127,28 @@ impl Host {
         if spec.kind != kind {
             return Err(Error::Invalid(format!("{spec} is no {kind}, but a {} plugin", spec.kind)));
         }
-        let launch = launch::prepare(&self.core, run, spec.clone(), config.clone());
+        let launch =
+            launch::prepare(self, run, spec.clone(), Briefing { config: config.clone(), ..Briefing::default() });
         self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0).map(Lease)
+    }
+
+    /// Uses the one process that a spec has, starting it if need be. Gives that too.
+    fn with_shared<T>(
+        &self,
+        run: &Run,
+        spec: &PluginSpec,
+        briefing: &Briefing,
+        use_it: impl Fn(&Arc<Plugin>) -> Result<T>,
+    ) -> Result<(Arc<Plugin>, Result<T>)> {
+        loop {
+            let launch = launch::prepare(self, run, spec.clone(), briefing.clone());
+            let plugin = self.core.loader.load(run, vec![(spec.clone(), Usage::Shared, launch)])?.remove(0)?;
+            match use_it(&plugin) {
+                // Someone else closed it just after the loader had handed it over.
+                Err(Error::Closed(_)) => {}
+                result => return Ok((plugin, result)),
+            }
+        }
     }
 
     /// Starts those of the plugins that are of one of these kinds, all at once, and reports every failure.
@@ -141,7 +165,7 @@ impl Host {
                     } else {
                         Usage::Shared
                     };
-                    wanted.push((spec.clone(), usage, launch::prepare(&self.core, run, spec, Map::new())));
+                    wanted.push((spec.clone(), usage, launch::prepare(self, run, spec, Briefing::default())));
                 }
                 Ok(_) => {}
                 Err(error) => failures.push(error),
@@ -215,7 +239,25 @@ impl Host {
     }
 
     pub(crate) fn passphrase(&self) -> Result<Option<Vec<u8>>> {
-        self.core.catalog.passphrase(&self.core.events.secrets)
+        self.core.keyring.passphrase()
+    }
+
+    /// The same host, for another thread. Dropping it does nothing.
+    pub(crate) fn lend(&self) -> Host {
+        Host { core: self.core.clone(), owner: false }
+    }
+
+    pub(crate) fn events(&self) -> &Arc<Events> {
+        &self.core.events
+    }
+
+    pub(crate) fn start_timeout(&self) -> Duration {
+        self.core.start_timeout
+    }
+
+    /// Whether a plugin's start-up is waiting for this thread.
+    pub(crate) fn is_starting_a_plugin(&self) -> bool {
+        Inside::find(self.core.runs.host).is_some_and(|place| place.starting.is_some())
     }
 
     pub(crate) fn absolute(&self, path: &Path) -> PathBuf {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plugin::{Lease, Operation, PluginInfo};
 use crate::provisioner::{Adapter, ApplyRequest, Schema};
 use crate::run::{Context, Run};
@@ -40,8 +40,7 @@ impl ProvisionerHandle {
 
     /// The configuration that it takes.
     pub fn schema(&self) -> Result<Schema> {
-        let closed = || Error::Closed(format!("the plugin {}", self.info().name));
-        Ok(self.plugin.service::<Hosted>().ok_or_else(closed)?.provisioner.schema().clone())
+        Ok(self.plugin.service::<Hosted>().ok_or_else(|| self.plugin.closed())?.provisioner.schema().clone())
     }
 
     /// Reports every problem with a step, which may hold unknowns. A plugin checks the connection only when it applies.
@@ -53,7 +52,7 @@ impl ProvisionerHandle {
     ///
     /// `output` gets each line as it comes, with secrets masked, on this thread. While it is busy the step
     /// waits, and its error ends the call. A plugin's step may then go on until the plugin is closed.
-    /// A stop gives [`Error::Stopped`].
+    /// A stop gives [`Error::Stopped`](crate::Error::Stopped).
     pub fn apply(
         &self,
         run: &Run,

@@ -50,7 +50,7 @@ pub(crate) struct Plugin {
     pub(super) told: Signal,
     /// Its supervisor is to close it.
     pub(super) retired: Signal,
-    /// It takes no more calls, and has no create, update or delete in flight.
+    /// It takes no more calls, and has neither a guest nor a create, update or delete in flight.
     pub(super) settled: Signal,
     /// Its supervisor is to skip the polite steps.
     pub(super) killed: Signal,
@@ -66,6 +66,8 @@ struct State {
     refusing: bool,
     calls: usize,
     mutations: usize,
+    /// The plugins that are running inside this one.
+    guests: usize,
     crash: Option<Crash>,
 }
 
@@ -83,6 +85,15 @@ impl std::ops::Deref for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.0.retire();
+    }
+}
+
+/// A guest's stay in another plugin.
+pub(crate) struct Lodging(Arc<Plugin>);
+
+impl Drop for Lodging {
+    fn drop(&mut self) {
+        self.0.leave(|state| state.guests -= 1);
     }
 }
 
@@ -111,6 +122,27 @@ impl Plugin {
         !self.state.lock().refusing
     }
 
+    /// Whether we started a process for it, ourselves or through a language runtime.
+    fn has_process(&self) -> bool {
+        self.info().path.is_some()
+    }
+
+    pub(crate) fn closed(&self) -> Error {
+        Error::Closed(format!("the plugin {}", self.name))
+    }
+
+    /// Lets another plugin run inside this one. Until that has left, this one is neither told to stop nor
+    /// closed, short of a kill: its guest may be in the middle of a create.
+    pub(crate) fn lodge<S: Service>(self: &Arc<Self>) -> Result<(Lodging, Arc<S>)> {
+        let service = self.service().ok_or_else(|| self.closed())?;
+        let mut state = self.state.lock();
+        if state.refusing {
+            return Err(self.closed());
+        }
+        state.guests += 1;
+        Ok((Lodging(self.clone()), service))
+    }
+
     /// The service, for what takes no call. `None` once the plugin is gone.
     pub(crate) fn service<S: Service>(&self) -> Option<Arc<S>> {
         (self.state.lock().service.clone()? as Arc<dyn Any + Send + Sync>).downcast().ok()
@@ -123,14 +155,13 @@ impl Plugin {
         operation: Operation,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
-        let gate = run.gate();
-        let _admission = gate.admit(self.host, Some(&(self.clone() as Arc<dyn Member>)))?;
-        let cut = if operation.mutates { &gate.killed } else { &gate.grace_over };
+        let _admission = run.admit(self.host, Some(&(self.clone() as Arc<dyn Member>)))?;
+        let cut = if operation.mutates { &run.gate().killed } else { run.cut() };
         let limits = Limits { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
         let answer = self.enter(operation.mutates).and_then(|service| {
             let answer = match (&*service as &dyn Any).downcast_ref() {
                 Some(service) => {
-                    self.with_context(limits, |cx| call(service, &Context { run_stopped: Some(&gate.stopped), ..*cx }))
+                    self.with_context(limits, |cx| call(service, &Context { run_stopped: Some(run.stopped()), ..*cx }))
                 }
                 None => Err(Error::unimplemented()),
             };
@@ -159,7 +190,8 @@ impl Plugin {
     pub(super) fn ask_to_stop(&self, limits: Limits<'_>) -> Result<()> {
         let _inside = Inside::call(self.host);
         self.told.fire();
-        let Some(service) = self.state.lock().service.clone() else { return Ok(()) };
+        let service = Some(self.state.lock()).filter(|state| state.guests == 0).and_then(|state| state.service.clone());
+        let Some(service) = service else { return Ok(()) };
         let answer = self.with_context(limits, |cx| service.stop(cx));
         answer.map_err(|error| self.blame(if self.info().kind == Kind::Provisioner { "Stop" } else { "Cancel" }, error))
     }
@@ -181,8 +213,7 @@ impl Plugin {
                 // It is crashing, and its supervisor is about to say how.
                 self.gone.wait_for(EXIT_FOLLOWS_WITHIN);
             }
-            let closed = || Error::Closed(format!("the plugin {}", self.name));
-            return Err(self.crash(false).filter(|_| !self.told.is_fired()).unwrap_or_else(closed));
+            return Err(self.crash(false).filter(|_| !self.told.is_fired()).unwrap_or_else(|| self.closed()));
         };
         state.calls += 1;
         state.mutations += usize::from(mutates);
@@ -192,7 +223,7 @@ impl Plugin {
     fn leave(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        if state.refusing && state.mutations == 0 {
+        if state.refusing && state.mutations == 0 && state.guests == 0 {
             self.settled.fire();
         }
     }
@@ -202,7 +233,7 @@ impl Plugin {
         if !matches!(error, Error::Disconnected { .. } | Error::Aborted { .. }) {
             return error;
         }
-        if matches!(error, Error::Disconnected { .. }) && self.info().pid.is_some() {
+        if matches!(error, Error::Disconnected { .. }) && self.has_process() {
             self.gone.wait_for(EXIT_FOLLOWS_WITHIN);
         }
         let ours = || if self.retired.is_fired() { Error::Aborted { origin: Origin::default() } } else { error };
@@ -216,11 +247,13 @@ impl Plugin {
 
     /// Takes no more calls, and has the loader hand it to nobody else.
     pub(crate) fn refuse_calls(&self) {
-        self.leave(|state| {
-            if !std::mem::replace(&mut state.refusing, true) {
-                self.report(Message::Closing(self.id));
-            }
-        });
+        self.leave(|state| self.refuse(state));
+    }
+
+    fn refuse(&self, state: &mut State) {
+        if !std::mem::replace(&mut state.refusing, true) {
+            self.report(Message::Closing(self.id));
+        }
     }
 
     /// Retires the plugin, and blocks until it is gone, unless that could be waiting for this very thread.
@@ -228,6 +261,17 @@ impl Plugin {
         self.retire();
         if Inside::find(self.host).is_none() {
             self.gone.wait();
+        }
+    }
+
+    /// Closes a shared plugin, unless someone else is using it.
+    pub(crate) fn close_if_idle(&self) {
+        let mut state = self.state.lock();
+        if state.calls == 0 && state.guests == 0 {
+            self.retired.fire();
+            self.refuse(&mut state);
+            drop(state);
+            self.close();
         }
     }
 
@@ -262,9 +306,7 @@ impl Member for Plugin {
 
     fn tell(&self, limits: Limits<'_>) -> Result<()> {
         match self.ask_to_stop(Limits { gone: Some(&self.gone), ..limits }) {
-            Err(Error::Disconnected { .. }) if self.info().pid.is_some() && self.gone.wait_for(EXIT_FOLLOWS_WITHIN) => {
-                Ok(())
-            }
+            Err(Error::Disconnected { .. }) if self.has_process() && self.gone.wait_for(EXIT_FOLLOWS_WITHIN) => Ok(()),
             Err(_) if self.gone.is_fired() => Ok(()),
             answer => answer,
         }
@@ -281,7 +323,7 @@ impl Member for Plugin {
     }
 
     fn kill(&self) {
-        if self.info().pid.is_some() {
+        if self.has_process() {
             self.killed.fire();
             self.retire();
         }

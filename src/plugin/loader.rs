@@ -74,7 +74,7 @@ impl Loader {
     pub(crate) fn load(&self, run: &Run, wanted: Vec<(PluginSpec, Usage, Launch)>) -> Result<Vec<Result<Arc<Plugin>>>> {
         let place = Inside::find(self.host);
         let (nested, parent) = (place.is_some(), place.and_then(|place| place.starting));
-        let _admission = run.gate().admit(self.host, None)?;
+        let _admission = run.admit(self.host, None)?;
         let ask = |(spec, usage, launch)| {
             let (ticket, (reply, answer)) =
                 (self.next_ticket.fetch_add(1, Ordering::Relaxed), crossbeam_channel::bounded(1));
@@ -86,7 +86,7 @@ impl Loader {
         let mut answers = Vec::new();
         for (_, answer) in &asked {
             select_biased! {
-                recv(run.gate().stopped.channel()) -> _ => {
+                recv(run.stopped().channel()) -> _ => {
                     asked.iter().for_each(|(ticket, _)| drop(self.inbox.send(Mail::Table(Message::Abandon(*ticket)))));
                     return Err(Error::Stopped);
                 }

@@ -4,6 +4,7 @@
 //! a pure state machine. Each plugin has a [`supervisor`] thread that does all the waiting. Calls go
 //! straight to the [`Plugin`] and involve neither.
 
+mod child;
 mod instance;
 mod loader;
 mod spec;
@@ -11,9 +12,10 @@ mod startup;
 mod supervisor;
 mod table;
 
-pub(crate) use instance::{Lease, Operation, Plugin, Service};
+pub(crate) use child::{Child, OnLine};
+pub(crate) use instance::{Lease, Lodging, Operation, Plugin, Service};
 pub(crate) use loader::{Loader, Timeouts};
-pub(crate) use spec::parse_version;
 pub use spec::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
-pub(crate) use startup::{Dialect, Launch, Launched, Startup};
+pub(crate) use spec::{LocalPlugin, parse_version};
+pub(crate) use startup::{Dialect, Greeted, Launch, Launched, Startup};
 pub(crate) use table::Usage;

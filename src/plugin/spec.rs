@@ -1,5 +1,6 @@
 //! Which plugin is wanted, where it was found, and what it turned out to be.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -36,6 +37,15 @@ impl Kind {
         }
     }
 
+    /// What Pulumi's messages call it.
+    pub(crate) fn in_pulumi(self) -> &'static str {
+        self.prefix().trim_start_matches("pulumi-").trim_end_matches('-')
+    }
+
+    pub(crate) fn from_pulumi(name: &str) -> Option<Kind> {
+        Kind::ALL.iter().copied().find(|kind| kind.in_pulumi() == name)
+    }
+
     /// The kind, and the rest of an executable's file name.
     pub(crate) fn split(file_name: &str) -> Option<(Kind, &str)> {
         Kind::ALL.iter().find_map(|kind| Some((*kind, file_name.strip_prefix(kind.prefix())?)))
@@ -62,6 +72,21 @@ pub struct PluginSpec {
     pub plugin_dirs: Vec<PathBuf>,
     /// Where it runs, if not where the host's other plugins do.
     pub working_dir: Option<PathBuf>,
+    /// Variables that it gets beside the host's. A record stores them as they are, so put no secret here.
+    pub env: BTreeMap<String, String>,
+    /// The plugins that its project lists, which come before the search.
+    pub(crate) local: Vec<LocalPlugin>,
+    /// Keeps apart shared plugins that are set up differently.
+    pub(crate) setup: Option<String>,
+}
+
+/// A plugin that a project has in a folder of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LocalPlugin {
+    pub(crate) kind: Kind,
+    pub(crate) name: String,
+    pub(crate) version: Option<Version>,
+    pub(crate) folder: PathBuf,
 }
 
 /// Where a [`PluginSpec`] says that its plugin is.
@@ -81,8 +106,23 @@ pub enum Location {
 impl PluginSpec {
     /// Any version of a plugin, wherever it is found.
     pub fn new(kind: Kind, name: impl Into<String>) -> PluginSpec {
-        let (name, location) = (name.into(), Location::Search);
-        PluginSpec { kind, name, version: None, location, plugin_dirs: Vec::new(), working_dir: None }
+        PluginSpec {
+            kind,
+            name: name.into(),
+            version: None,
+            location: Location::Search,
+            plugin_dirs: Vec::new(),
+            working_dir: None,
+            env: BTreeMap::new(),
+            local: Vec::new(),
+            setup: None,
+        }
+    }
+
+    /// Another plugin, which is looked for and run where this one is.
+    pub(crate) fn neighbour(&self, kind: Kind, name: &str) -> Result<PluginSpec> {
+        let (plugin_dirs, working_dir) = (self.plugin_dirs.clone(), self.working_dir.clone());
+        PluginSpec { plugin_dirs, working_dir, local: self.local.clone(), ..PluginSpec::new(kind, name) }.checked()
     }
 
     /// A provider that is already running, say under a debugger. The host never ends its process.
@@ -226,7 +266,7 @@ pub struct Found {
     pub name: String,
     /// Its version, if that is known without starting it.
     pub version: Option<Version>,
-    /// Its executable, if the host would start one.
+    /// Its executable, or for a plugin that is given as source its `PulumiPlugin.yaml` or `PulumiPolicy.yaml`.
     pub path: Option<PathBuf>,
     /// Why it was picked.
     pub via: Via,
@@ -242,6 +282,8 @@ pub enum Via {
     Attached(u16),
     /// The embedder registered it, to run in this process.
     Registered,
+    /// Its project lists its folder, under `plugins` or `packages`.
+    Project,
     /// It is in this plugin folder.
     PluginDir(PathBuf),
     /// It is on `PATH`.
@@ -262,6 +304,7 @@ impl fmt::Display for Via {
             Via::Given => f.write_str("given by its path"),
             Via::Attached(port) => write!(f, "already running on port {port}"),
             Via::Registered => f.write_str("registered in this process"),
+            Via::Project => f.write_str("listed by the project"),
             Via::PluginDir(folder) => write!(f, "in the plugin folder {}", folder.display()),
             Via::SearchPath => f.write_str("on PATH"),
             Via::BesideHost => f.write_str("beside this executable"),
@@ -282,10 +325,10 @@ pub struct PluginInfo {
     pub name: String,
     /// The version that it reports, or else that of its folder.
     pub version: Option<Version>,
-    /// Its executable, if the host started one.
+    /// What the host started, if anything: see [`Found::path`].
     pub path: Option<PathBuf>,
     /// How it was found.
     pub via: Via,
-    /// Its process, if the host started one.
+    /// Its process, if that is the host's own child.
     pub pid: Option<u32>,
 }

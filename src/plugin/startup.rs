@@ -5,18 +5,20 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, never, select_biased};
 use parking_lot::Mutex;
+use semver::Version;
 
+use super::child::{Child, OnLine, Spawned};
 use super::instance::{Plugin, Service};
 use super::spec::PluginInfo;
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity, Source};
-use crate::process::{Line, Process, Reader, Scope, Scratch, Stream};
+use crate::process::{Backlog, Line, Scope, Scratch, Stream};
 use crate::rpc::Limits;
 use crate::run::{Context, Inside};
 use crate::sync::{self, Signal};
@@ -27,6 +29,9 @@ const NO_INTERPRETER: &str = ". The file is there, so its #! line names a missin
 /// Finds, starts and greets one plugin.
 pub(crate) type Launch = Box<dyn FnOnce(&mut Startup<'_>) -> Result<Launched> + Send>;
 
+/// A plugin that is ready for calls, and the version that it reports.
+pub(crate) type Greeted = (Arc<dyn Service>, Option<Version>);
+
 pub(crate) struct Launched {
     pub(crate) info: PluginInfo,
     pub(crate) service: Arc<dyn Service>,
@@ -36,22 +41,8 @@ pub(crate) struct Startup<'a> {
     plugin: &'a Arc<Plugin>,
     timeout: Duration,
     deadline: Option<Instant>,
-    pub(super) child: Option<Child>,
+    pub(super) child: Option<Box<dyn Child>>,
     pub(super) tail: Arc<Tail>,
-}
-
-/// A plugin's process, and what goes when it does, in this order.
-pub(super) struct Child {
-    pub(super) process: Process,
-    pub(super) output: Reader,
-    _scratch: Option<Scratch>,
-}
-
-impl Child {
-    /// Returns once the last of its output has been delivered.
-    pub(super) fn end(mut self) -> Option<ExitStatus> {
-        self.process.end()
-    }
 }
 
 /// How one family of plugins talks on its standard streams.
@@ -69,13 +60,33 @@ impl<'a> Startup<'a> {
         Startup { plugin, timeout, deadline: sync::deadline_in(timeout), child: None, tail: Arc::default() }
     }
 
-    /// Starts the process, and waits until it announces itself on stdout. Every other line, then and later,
-    /// is an event. `scratch` lasts as long as the process.
+    /// Starts the process, and waits as [`adopt`](Startup::adopt) does. `scratch` lasts as long as the process.
     pub(crate) fn spawn<T: Send + 'static>(
         &mut self,
-        mut command: Command,
+        command: Command,
+        scope: Scope,
         dialect: &Dialect<T>,
         scratch: Option<Scratch>,
+    ) -> Result<T> {
+        let (program, secrets) = (PathBuf::from(command.get_program()), self.secrets().clone());
+        self.adopt(dialect, |on_line| {
+            Spawned::start(command, scope, scratch, &secrets, on_line).map_err(|error| {
+                let hint = if error.kind() == ErrorKind::NotFound && program.is_absolute() && program.exists() {
+                    NO_INTERPRETER
+                } else {
+                    ""
+                };
+                format!("cannot run {}: {error}{hint}", program.display())
+            })
+        })
+    }
+
+    /// Takes charge of what `start` starts, and waits until that announces itself on stdout. Every other line,
+    /// then and later, is an event.
+    pub(crate) fn adopt<T: Send + 'static, C: Child + 'static>(
+        &mut self,
+        dialect: &Dialect<T>,
+        start: impl FnOnce(OnLine) -> Result<C, String>,
     ) -> Result<T> {
         let (announce, announced) = crossbeam_channel::bounded(1);
         let (relay, recognize, mut announce) = (self.relay(dialect), dialect.recognize, Some(announce));
@@ -89,18 +100,7 @@ impl<'a> Startup<'a> {
                 relay(line);
             }
         };
-        let program = PathBuf::from(command.stdin(Stdio::piped()).get_program());
-        let spawned = Reader::start(&mut command, self.secrets(), on_line).and_then(|output| {
-            Ok(Child { process: Process::spawn(command, Scope::Group)?, output, _scratch: scratch })
-        });
-        self.child = Some(spawned.map_err(|error| {
-            let hint = if error.kind() == ErrorKind::NotFound && program.is_absolute() && program.exists() {
-                NO_INTERPRETER
-            } else {
-                ""
-            };
-            self.failure(format!("cannot run {}: {error}{hint}", program.display()))
-        })?);
+        self.child = Some(Box::new(start(Box::new(on_line)).map_err(|reason| self.failure(reason))?));
         let late = format!("it printed no {} within {:?}", dialect.announcement, self.timeout);
         self.wait(&announced, &late)?.map_err(|reason| self.failure(reason))
     }
@@ -129,7 +129,7 @@ impl<'a> Startup<'a> {
     }
 
     fn exited(&self) -> Option<&Signal> {
-        self.child.as_ref().map(|child| child.process.exited())
+        self.child.as_ref().map(|child| child.exited())
     }
 
     /// Waits a little before another try. `late` is the reason to give if the time is up.
@@ -164,7 +164,12 @@ impl<'a> Startup<'a> {
     }
 
     pub(crate) fn pid(&self) -> Option<u32> {
-        self.child.as_ref().map(|child| child.process.id())
+        self.child.as_ref()?.pid()
+    }
+
+    /// A way to wait for what its process has printed, if the process is our own child.
+    pub(crate) fn backlog(&self) -> Option<Backlog> {
+        self.child.as_ref()?.backlog()
     }
 
     pub(crate) fn warn(&self, message: String) {
@@ -178,7 +183,7 @@ impl<'a> Startup<'a> {
     /// Ends the process of a load that failed, and adds what it left behind to the error.
     pub(super) fn abort(mut self, error: Error) -> Error {
         let exited = self.exited().is_some_and(Signal::is_fired);
-        let status = self.child.take().and_then(Child::end);
+        let status = self.child.take().and_then(|child| child.end());
         let reason = match error {
             Error::Stopped | Error::NotFound { .. } | Error::Refused { .. } => None,
             _ if exited => Some(format!("it {}", Exit(status))),

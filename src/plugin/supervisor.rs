@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use crossbeam_channel::select;
 
+use super::child::Child;
 use super::instance::{Crash, Plugin};
 use super::loader::Timeouts;
 use super::spec::Via;
-use super::startup::{Child, Launch, Startup};
+use super::startup::{Launch, Startup};
 use super::table::Message;
 use crate::error::{Exit, contain};
 use crate::event::{Event, Severity};
-
 use crate::rpc::Limits;
 use crate::run::Inside;
 use crate::sync::{self, Signal};
@@ -36,7 +36,7 @@ pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts
     let Startup { child, tail, .. } = startup;
     let crash = match child {
         Some(child) => {
-            let crashed = run_to_end(plugin, &child, timeouts.close);
+            let crashed = run_to_end(plugin, &*child, timeouts.close);
             let status = child.end();
             crashed.then(|| Crash { status, stderr: tail.stderr() })
         }
@@ -59,8 +59,8 @@ pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts
 
 /// Waits until the plugin is retired, then ends it as politely as time allows. Returns whether the
 /// process ended by itself first.
-fn run_to_end(plugin: &Plugin, child: &Child, patience: Duration) -> bool {
-    let (exited, killed) = (child.process.exited(), &plugin.killed);
+fn run_to_end(plugin: &Plugin, child: &dyn Child, patience: Duration) -> bool {
+    let (exited, killed) = (child.exited(), &plugin.killed);
     let over = || exited.is_fired() || killed.is_fired();
     let wait = |first: &Signal, second: &Signal, timeout: Duration| {
         select! {
@@ -89,11 +89,11 @@ fn run_to_end(plugin: &Plugin, child: &Child, patience: Duration) -> bool {
     }
     plugin.dismissed.fire();
     if !plugin.ask_to_exit(limits(patience)) {
-        child.process.interrupt();
+        child.interrupt();
     }
     wait(exited, exited, patience);
     if exited.is_fired() {
-        wait(child.output.ended(), killed, STRAGGLERS.min(patience));
+        wait(child.output_ended(), killed, STRAGGLERS.min(patience));
     }
     false
 }

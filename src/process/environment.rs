@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 #[derive(Clone, Default)]
@@ -33,6 +33,10 @@ impl Environment {
 
     pub(crate) fn is_true(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
+    }
+
+    pub(crate) fn pulumi_home(&self) -> Option<PathBuf> {
+        self.get("PULUMI_HOME").map(PathBuf::from).or_else(|| Some(Path::new(self.get("HOME")?).join(".pulumi")))
     }
 
     /// A command that inherits this environment, and reaches loopback directly whatever proxy it names.

@@ -33,11 +33,7 @@ pub(super) fn start(scope: Scope) -> io::Result<Child> {
 pub(super) fn sweep(session: Pid) {
     let mut killed = HashSet::from([session]);
     loop {
-        let processes = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let groups = processes.filter_map(|pid| sys::group_in_session(pid, session));
+        let groups = sys::processes().filter_map(|pid| sys::group_in_session(pid, session));
         let fresh = groups.filter(|group| killed.insert(*group));
         if fresh.map(|group| kill_process_group(group, Signal::KILL)).filter(Result::is_ok).count() == 0 {
             return;

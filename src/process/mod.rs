@@ -6,6 +6,7 @@
 
 mod environment;
 mod guard;
+mod hunt;
 mod job;
 mod output;
 mod sys;
@@ -20,8 +21,9 @@ use std::time::Duration;
 
 pub(crate) use environment::Environment;
 pub(crate) use guard::Scratch;
+pub(crate) use hunt::kill_marked;
 pub(crate) use job::{Ending, Job};
-pub(crate) use output::{Line, Reader, Splitter, Stream, is_hung_up};
+pub(crate) use output::{Backlog, Line, Reader, Splitter, Stream, is_hung_up};
 use rustix::io::retry_on_intr;
 use rustix::process::{self as os, Pid, WaitId, WaitIdOptions};
 pub(crate) use sys::random;
@@ -36,7 +38,7 @@ const DIES_WITHIN: Duration = Duration::from_secs(2);
 pub(crate) enum Scope {
     /// A process group that the guard leads. Plugins expect no more than that.
     Group,
-    /// A session that the child leads. It also holds the groups that commands make, as `timeout` does.
+    /// A session that the child leads. It also holds the groups that commands and programs make, as `timeout` does.
     Session,
 }
 

@@ -6,6 +6,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use crossbeam_channel::Sender;
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
@@ -56,6 +58,10 @@ impl Reader {
         Ok(Reader { quit, ended, thread: Some(thread) })
     }
 
+    pub(crate) fn backlog(&self) -> Backlog {
+        Backlog { quit: self.quit.clone(), ended: self.ended.clone() }
+    }
+
     /// Fires when nobody holds the output open any more. That may never be.
     pub(crate) fn ended(&self) -> &Signal {
         &self.ended
@@ -69,12 +75,37 @@ impl Drop for Reader {
     }
 }
 
-/// Ends a [`drain`] from another thread. It holds both ends of its pipe, so that writing cannot raise SIGPIPE.
-pub(super) struct Quit(PipeReader, PipeWriter);
+/// What a child has written and a [`Reader`] has yet to deliver.
+pub(crate) struct Backlog {
+    quit: Arc<Quit>,
+    ended: Arc<Signal>,
+}
+
+impl Backlog {
+    /// Blocks until all that was written before now has been delivered, an unfinished line included, or until `cut`.
+    pub(crate) fn wait(&self, cut: &Signal) {
+        let (waiter, delivered) = crossbeam_channel::bounded::<()>(0);
+        if !self.ended.is_fired() {
+            self.quit.2.lock().push(waiter);
+            let _ = (&self.quit.1).write_all(&[CATCH_UP]);
+        }
+        crossbeam_channel::select! {
+            recv(delivered) -> _ => {}
+            recv(self.ended.channel()) -> _ => {}
+            recv(cut.channel()) -> _ => {}
+        }
+    }
+}
+
+const CATCH_UP: u8 = b'c';
+
+/// Ends a [`drain`] from another thread, or has it catch up for those that wait. It holds both ends of its pipe,
+/// so that writing cannot raise SIGPIPE.
+pub(super) struct Quit(PipeReader, PipeWriter, Mutex<Vec<Sender<()>>>);
 
 impl Quit {
     pub(super) fn new() -> io::Result<Quit> {
-        io::pipe().map(|(reader, writer)| Quit(reader, writer))
+        io::pipe().map(|(reader, writer)| Quit(reader, writer, Mutex::default()))
     }
 
     pub(super) fn send(&self) {
@@ -98,7 +129,16 @@ pub(super) fn drain(mut pipes: Vec<(PipeReader, Splitter)>, quit: &Quit, on_line
         polled.push(PollFd::new(&quit.0, PollFlags::IN));
         let outcome = rustix::event::poll(&mut polled, None);
         let mut ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
-        if ready.pop() == Some(true) || outcome.is_err_and(|error| error != Errno::INTR) {
+        if ready.pop() == Some(true) {
+            let mut order = [0];
+            if (&quit.0).read_exact(&mut order).is_err() || order != [CATCH_UP] {
+                break;
+            }
+            let _waiting = std::mem::take(&mut *quit.2.lock());
+            catch_up(&mut pipes, on_line);
+            continue;
+        }
+        if outcome.is_err_and(|error| error != Errno::INTR) {
             break;
         }
         let mut ready = ready.into_iter();
@@ -117,8 +157,12 @@ pub(super) fn drain(mut pipes: Vec<(PipeReader, Splitter)>, quit: &Quit, on_line
             true
         });
     }
-    // Only what is there already: a process that left the group may go on writing for ever.
-    for (pipe, mut lines) in pipes {
+    catch_up(&mut pipes, on_line);
+}
+
+/// Only what is there already: a process that left the group may go on writing for ever.
+fn catch_up(pipes: &mut [(PipeReader, Splitter)], on_line: &mut dyn FnMut(Line<'_>)) {
+    for (pipe, lines) in pipes {
         let (waiting, mut rest) = (rustix::io::ioctl_fionread(&pipe).unwrap_or(0), Vec::new());
         let _ = pipe.take(waiting).read_to_end(&mut rest);
         lines.push(&rest, on_line);

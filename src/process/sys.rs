@@ -45,11 +45,18 @@ pub(super) fn lead_session(command: &mut Command, guard: RawFd) {
 }
 
 /// The process's group, if it is in this session. rustix's own calls cannot take a kernel thread's id of 0.
-pub(super) fn group_in_session(pid: libc::pid_t, session: Pid) -> Option<Pid> {
+pub(super) fn group_in_session(pid: Pid, session: Pid) -> Option<Pid> {
+    let pid = pid.as_raw_pid();
     // SAFETY: neither call takes a pointer.
     unsafe { (libc::getsid(pid) == session.as_raw_pid()).then(|| libc::getpgid(pid)) }
         .filter(|group| *group > 1)
         .and_then(Pid::from_raw)
+}
+
+/// Every process, where the system has a list.
+pub(super) fn processes() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?))
 }
 
 fn prepare(command: &mut Command, disposition: libc::sighandler_t) {

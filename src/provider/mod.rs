@@ -15,9 +15,9 @@ pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
 pub(crate) use marks::{lower, restore_marks, unmarked};
 pub use requests::{
-    CallRequest, CallResult, CheckRequest, ComponentOptions, ConfigureRequest, ConstructRequest, Constructed,
-    CreateRequest, DeleteRequest, Dependencies, Deployment, DiffRequest, Handshake, InvokeRequest, ListEnd,
-    ListRequest, Listed, Package, Parameters, UpdateRequest,
+    CallRequest, CallResult, CheckRequest, ConfigureRequest, ConstructRequest, Constructed, CreateRequest,
+    DeleteRequest, Dependencies, Deployment, DiffRequest, Handshake, InvokeRequest, ListEnd, ListRequest, Listed,
+    Package, Parameters, ResourceOptions, UpdateRequest,
 };
 use semver::Version;
 

@@ -23,7 +23,7 @@ pub struct Handshake {
 }
 
 /// What makes a generic provider into that of one package.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Parameters {
     /// Arguments, as a user would type them.
@@ -33,7 +33,7 @@ pub enum Parameters {
 }
 
 /// A package that a parameterized provider stands for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Package {
     /// The first part of its tokens.
     pub name: String,
@@ -208,7 +208,7 @@ pub struct ConstructRequest {
     /// What they depend on.
     pub dependencies: Dependencies,
     /// Its resource options.
-    pub options: ComponentOptions,
+    pub options: ResourceOptions,
     /// Who is asking.
     pub deployment: Deployment,
 }
@@ -216,7 +216,7 @@ pub struct ConstructRequest {
 /// Pulumi's resource options, which mean here what they mean there.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs)]
-pub struct ComponentOptions {
+pub struct ResourceOptions {
     pub parent: Option<Urn>,
     pub depends_on: Vec<Urn>,
     /// Provider references, by package.

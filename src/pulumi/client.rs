@@ -36,12 +36,15 @@ pub(super) fn call<Q: Message, R: Unpin>(
     client.unary(method, request, cx.limits)?.map_err(|status| to_error(&status, cx.urn))
 }
 
+/// The answer to a call that a plugin need not have.
+pub(super) fn optional<T>(answer: Result<T>) -> Result<Option<T>> {
+    if let Err(Error::Unimplemented { .. }) = answer { Ok(None) } else { answer.map(Some) }
+}
+
 /// Tells a provider that we did not start where the engine is. Many have no use for that.
 pub(super) fn attach(client: &Client, cx: &Context, engine_address: &str) -> Result<()> {
-    match call(client, cx, &methods::ATTACH, &PluginAttach { address: engine_address.into(), ..Default::default() }) {
-        Ok(_) | Err(Error::Unimplemented { .. }) => Ok(()),
-        Err(error) => Err(error),
-    }
+    let request = PluginAttach { address: engine_address.into(), ..Default::default() };
+    optional(call(client, cx, &methods::ATTACH, &request)).map(drop)
 }
 
 impl RemoteProvider {

@@ -1,8 +1,10 @@
 //! Call and Construct requests to and from the wire.
 
-use super::convert::{pack, pack_config, pack_dependencies, texts, unpack, unpack_config, unpack_dependencies, urns};
+use super::convert::{
+    optional_urn, pack, pack_config, pack_dependencies, texts, unpack, unpack_config, unpack_dependencies, urns,
+};
 use crate::error::Result;
-use crate::provider::{CallRequest, ComponentOptions, ConstructRequest, Deployment};
+use crate::provider::{CallRequest, ConstructRequest, Deployment, ResourceOptions};
 use crate::resource::Urn;
 use crate::rpc::pb::provider::construct_request::{CustomTimeouts, PropertyDependencies};
 use crate::rpc::pb::provider::{self as pb, call_request::ArgumentDependencies};
@@ -82,15 +84,14 @@ pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::Construct
 }
 
 pub(super) fn unpack_construct(message: pb::ConstructRequest) -> Result<ConstructRequest> {
-    let urn = |text: String| (!text.is_empty()).then(|| Urn::verbatim(text));
-    let options = ComponentOptions {
-        parent: urn(message.parent),
+    let options = ResourceOptions {
+        parent: optional_urn(message.parent),
         depends_on: urns(message.dependencies),
         providers: message.providers.into_iter().collect(),
         protect: message.protect,
         retain_on_delete: message.retain_on_delete,
         delete_before_replace: message.delete_before_replace,
-        deleted_with: urn(message.deleted_with),
+        deleted_with: optional_urn(message.deleted_with),
         ignore_changes: message.ignore_changes,
         replace_on_changes: message.replace_on_changes,
         additional_secret_outputs: message.additional_secret_outputs,

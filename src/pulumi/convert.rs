@@ -7,8 +7,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::codec;
+use super::monitor::PackageSource;
 use crate::error::{Error, Problem, Result};
-use crate::provider::{Change, Changes, Dependencies, Diff, Package, PropertyDiff};
+use crate::provider::{Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
 use crate::rpc::pb::provider::diff_response::DiffChanges;
@@ -56,7 +57,7 @@ pub(super) fn salvage(urn: &Urn, id: &str, outputs: &Option<Vec<u8>>) -> Resourc
 }
 
 /// Configuration as the text that older interfaces take: strings as they are, and the rest as JSON.
-pub(super) fn config_text(value: &Value) -> String {
+pub(crate) fn config_text(value: &Value) -> String {
     value.expose().as_str().map_or_else(|| value.json().show_secrets(true).to_string(), String::from)
 }
 
@@ -83,6 +84,31 @@ pub(super) fn timeout(seconds: f64) -> Option<Duration> {
 pub(super) fn package(name: String, version: &str) -> Result<Package> {
     let unreadable = || Error::Invalid(format!("the package {name:?} has the unreadable version {version:?}"));
     Ok(Package { version: crate::plugin::parse_version(version).ok_or_else(unreadable)?, name })
+}
+
+pub(super) fn optional_version(text: &str) -> Result<Option<semver::Version>> {
+    let unreadable = || Error::Invalid(format!("{text:?} is no version like 1.2.3"));
+    (!text.is_empty()).then(|| crate::plugin::parse_version(text).ok_or_else(unreadable)).transpose()
+}
+
+/// Three messages each have a type of their own for a package's name, version and parameter.
+pub(super) fn package_source(
+    plugin: String,
+    version: &str,
+    parameterization: Option<(String, String, Vec<u8>)>,
+) -> Result<PackageSource> {
+    let parameters = parameterization
+        .map(|(name, version, value)| package(name, &version).map(|package| Parameters::Value(package, value)));
+    Ok(PackageSource { plugin, version: optional_version(version)?, parameters: parameters.transpose()? })
+}
+
+pub(super) fn optional_urn(text: String) -> Option<Urn> {
+    (!text.is_empty()).then(|| Urn::verbatim(text))
+}
+
+/// A reference to a provider is its URN, `::`, and its id.
+pub(crate) fn provider_urn(reference: &str) -> Option<Urn> {
+    reference.rsplit_once("::").map(|(urn, _)| Urn::verbatim(urn))
 }
 
 pub(super) fn texts(urns: &[Urn]) -> Vec<String> {

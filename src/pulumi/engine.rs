@@ -7,12 +7,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use protobuf::well_known_types::empty::Empty;
 
+use super::convert::optional_urn;
+use super::version;
 use crate::error::Result;
 use crate::event::{Event, Events, Severity, Source};
 use crate::resource::Urn;
 use crate::rpc::methods::engine as methods;
 use crate::rpc::pb::engine::{self as pb, LogSeverity};
-use crate::rpc::{Client, Limits, Routes, Server};
+use crate::rpc::{Client, Code, Limits, Routes, Server, Status};
 use crate::sync;
 
 const SEVERITIES: [(LogSeverity, Severity); 4] = [
@@ -48,6 +50,12 @@ impl Engine {
                 *state.root.lock() = request.urn;
                 Ok(pb::SetRootResourceResponse::new())
             })
+            .unary(&methods::REQUIRE_PULUMI_VERSION, |_, request| {
+                let refusal = |error: crate::Error| Status::with_message(Code::FAILED_PRECONDITION, error.to_string());
+                version::require(&request.pulumi_version_range)
+                    .map(|()| pb::RequirePulumiVersionResponse::new())
+                    .map_err(refusal)
+            })
             .serve()?;
         Ok(Engine { address: format!("127.0.0.1:{}", server.port()), server, state })
     }
@@ -57,7 +65,7 @@ impl Engine {
     }
 
     pub(crate) fn root_resource(&self) -> Option<Urn> {
-        urn(self.state.root.lock().clone())
+        optional_urn(self.state.root.lock().clone())
     }
 
     pub(crate) fn shut_down(&self) {
@@ -65,15 +73,11 @@ impl Engine {
     }
 }
 
-fn urn(text: String) -> Option<Urn> {
-    (!text.is_empty()).then(|| Urn::verbatim(text))
-}
-
 fn event(request: pb::LogRequest) -> Event {
     let severity = SEVERITIES.iter().find(|(wire, _)| request.severity.enum_value() == Ok(*wire));
     Event {
         source: Source::Log,
-        urn: urn(request.urn),
+        urn: optional_urn(request.urn),
         stream_id: request.stream_id,
         ephemeral: request.ephemeral,
         ..Event::new(severity.map_or(Severity::Info, |(_, ours)| *ours), String::from_utf8_lossy(&request.message))

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use protobuf::well_known_types::empty::Empty;
 
-use super::convert::{self, pack, pack_dependencies, pack_failures, pack_state, unpack, unpack_state};
-use super::{component, engine, status};
+use super::convert::{self, pack, pack_dependencies, pack_state, unpack, unpack_state};
+use super::status::{self, or_failures};
+use super::{component, engine};
 use crate::error::{Error, Result, contain};
 use crate::event::Events;
 use crate::provider::*;
@@ -115,16 +116,6 @@ fn mutation<Q, R>(handler: fn(&Served, &Context, Q) -> Result<R>) -> impl Fn(&Se
         // Recursive, so that a call which another is waiting for does not queue behind `close`.
         let _in_flight = served.mutations.read_recursive();
         cx.check().and_then(|()| handler(served, cx, request))
-    }
-}
-
-/// Refused inputs are an answer, not a failed call, where the response has a place for them.
-fn or_failures<T: Default>(cx: &Context, answer: Result<T>) -> Result<(T, Vec<pb::CheckFailure>)> {
-    match answer.map_err(|error| error.leaving("", "", cx.secrets)) {
-        Err(Error::Failed(failure)) if failure.message.is_empty() && !failure.properties.is_empty() => {
-            Ok((T::default(), pack_failures(failure.properties)))
-        }
-        answer => answer.map(|value| (value, Vec::new())),
     }
 }
 

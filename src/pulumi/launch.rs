@@ -7,17 +7,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use protobuf::well_known_types::empty::Empty;
-use semver::Version;
 
 use super::attach;
 use super::client::{self, RemoteProvider};
 use super::convert::config_text;
-use crate::error::{Error, Result};
+use super::guest::{Guest, Source};
+use super::language::Language;
+use super::policy::Analyzer;
+use super::project::{Program, Stack};
+use crate::error::Result;
 use crate::event::Severity;
-use crate::plugin::{Dialect, Kind, PluginSpec, Service, Startup, parse_version};
+use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Service, Startup, parse_version};
+use crate::process::Scope;
 use crate::provider::{Adapter, Handshake, Provider};
-use crate::rpc::methods::{analyzer, language_runtime};
-use crate::rpc::{Client, Method};
+use crate::rpc::Client;
+use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
 use crate::run::Context;
 use crate::value::{Map, Value};
 
@@ -35,34 +39,94 @@ pub(crate) struct Launcher<'a> {
     pub(crate) engine_address: &'a str,
 }
 
-/// A plugin that is ready for calls, and the version that it reports.
-type Greeted = (Arc<dyn Service>, Option<Version>);
+/// What a plugin is told as it starts: a provider its configuration, and an analyzer its stack.
+#[derive(Clone, Default)]
+pub(crate) struct Briefing {
+    pub(crate) config: Map,
+    pub(crate) stack: Stack,
+}
+
+/// What a plugin's command is.
+pub(crate) enum Means {
+    /// The plugin itself.
+    Executable,
+    /// The launcher that older Pulumis have for a policy pack in this language.
+    PackLauncher(Program),
+    /// Only its environment and folder, for a language runtime to use.
+    Runtime(Source),
+}
 
 impl Launcher<'_> {
-    pub(crate) fn start(&self, startup: &mut Startup<'_>, mut command: Command, config: &Map) -> Result<Greeted> {
-        let plugin_dir = Path::new(command.get_program()).parent().map(Path::to_path_buf);
+    pub(crate) fn start(
+        &self,
+        startup: &mut Startup<'_>,
+        mut command: Command,
+        means: Means,
+        briefing: &Briefing,
+    ) -> Result<Greeted> {
+        let plugin_dir = match &means {
+            Means::PackLauncher(pack) => Some(pack.root.clone()),
+            _ => Path::new(command.get_program()).parent().map(Path::to_path_buf),
+        };
+        self.brief(&mut command, &means, briefing);
+        let port = match means {
+            Means::Runtime(source) => {
+                let secrets = startup.secrets().clone();
+                let start = |on_line| Guest::start(source, self.spec, &command, secrets, on_line);
+                startup.adopt(&DIALECT, |on_line| start(on_line).map_err(|error| error.to_string()))?
+            }
+            // What a runtime runs may make process groups of its own.
+            _ if self.spec.kind == Kind::Language => startup.spawn(command, Scope::Session, &DIALECT, None)?,
+            _ => startup.spawn(command, Scope::Group, &DIALECT, None)?,
+        };
+        let client = dial(startup, port)?;
+        match self.spec.kind {
+            Kind::Provider => self.greet_remote(startup, client, plugin_dir.as_deref(), |_| Ok(())),
+            Kind::Language => {
+                let info =
+                    startup.call("GetPluginInfo", |cx| client::call(&client, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
+                Ok((
+                    Arc::new(Language { client, pid: startup.pid(), output: startup.backlog() }),
+                    parse_version(&info.version),
+                ))
+            }
+            _ => {
+                let analyzer = Analyzer(client);
+                let version = analyzer.greet(startup, self.engine_address, plugin_dir.as_deref(), &briefing.stack)?;
+                Ok((Arc::new(analyzer), version))
+            }
+        }
+    }
+
+    /// Adds the arguments and variables that this kind of plugin expects.
+    fn brief(&self, command: &mut Command, means: &Means, Briefing { config, stack }: &Briefing) {
         command.arg(self.engine_address);
         if self.spec.kind == Kind::Provider {
-            command.env("PULUMI_CONFIG", config_variable(config));
+            // Only a courtesy to code that runs before Configure, which always has the whole configuration.
+            let json = Some(config_variable(config)).filter(|json| json.len() <= LONGEST_VARIABLE);
+            command.env("PULUMI_CONFIG", json.as_deref().unwrap_or("{}"));
         }
-        let port = startup.spawn(command, &DIALECT, None)?;
-        let (give_up, deaf) =
-            (Instant::now() + LISTENS_WITHIN, format!("nothing listens on port {port}, which it printed"));
-        // Dialling too early would cost a second of gRPC's back-off.
-        while !listens(port) {
-            if Instant::now() > give_up {
-                return Err(startup.failure(deaf));
+        if self.spec.kind != Kind::Analyzer {
+            return;
+        }
+        let names = [
+            ("ORGANIZATION", &*stack.organization),
+            ("PROJECT", &stack.project),
+            ("STACK", &stack.name),
+            ("DRY_RUN", "true"),
+        ];
+        for (name, value) in names {
+            command.env(format!("PULUMI_{name}"), value).env(format!("PULUMI_NODEJS_{name}"), value);
+        }
+        command.env("PULUMI_CONFIG", config_variable(&stack.config));
+        match means {
+            Means::Executable => drop(command.args(command.get_current_dir().map(Path::to_path_buf))),
+            Means::PackLauncher(pack) => {
+                let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", config_text(value)));
+                command.arg(pack.folder.join(&pack.entry).components().as_path()).args(options);
             }
-            startup.pause(Duration::from_millis(10), &deaf)?;
+            Means::Runtime(_) => {}
         }
-        let client = Client::new(&address(port).to_string());
-        let (info, cancel) = match self.spec.kind {
-            Kind::Provider => return self.greet_remote(startup, client, plugin_dir.as_deref(), |_| Ok(())),
-            Kind::Language => (&language_runtime::GET_PLUGIN_INFO, &language_runtime::CANCEL),
-            _ => (&analyzer::GET_PLUGIN_INFO, &analyzer::CANCEL),
-        };
-        let version = startup.call("GetPluginInfo", |cx| client::call(&client, cx, info, &Empty::new()))?.version;
-        Ok((Arc::new(Idle { client, cancel }), parse_version(&version)))
     }
 
     /// `setting` says where the port came from.
@@ -110,19 +174,17 @@ impl Service for Adapter {
     }
 }
 
-/// A language runtime or an analyzer. The host starts, shares and stops these, and makes no other call.
-struct Idle {
-    client: Client,
-    cancel: &'static Method<Empty, Empty>,
-}
-
-impl Service for Idle {
-    fn stop(&self, cx: &Context) -> Result<()> {
-        match client::call(&self.client, cx, self.cancel, &Empty::new()) {
-            Ok(_) | Err(Error::Unimplemented { .. }) => Ok(()),
-            Err(error) => Err(error),
+/// Dialling too early would cost a second of gRPC's back-off.
+fn dial(startup: &Startup<'_>, port: u16) -> Result<Client> {
+    let (give_up, deaf) =
+        (Instant::now() + LISTENS_WITHIN, format!("nothing listens on port {port}, which it printed"));
+    while !listens(port) {
+        if Instant::now() > give_up {
+            return Err(startup.failure(deaf));
         }
+        startup.pause(Duration::from_millis(10), &deaf)?;
     }
+    Ok(Client::new(&address(port).to_string()))
 }
 
 fn address(port: u16) -> SocketAddr {
@@ -143,11 +205,10 @@ fn port_line(line: &str) -> Option<Result<u16, String>> {
     })
 }
 
-/// Only a courtesy to code that runs before Configure, which always has the whole configuration.
 fn config_variable(config: &Map) -> String {
     let known = config.iter().filter(|(_, value)| !value.contains_unknown());
     let texts: Map = known.map(|(key, value)| (key.clone(), config_text(value).into())).collect();
-    Some(Value::Map(texts).to_string()).filter(|json| json.len() <= LONGEST_VARIABLE).unwrap_or_else(|| "{}".into())
+    Value::Map(texts).to_string()
 }
 
 #[cfg(test)]

@@ -1,21 +1,38 @@
-//! Pulumi's side of things: how its plugins start, and their protocol in both directions.
+//! Pulumi's side of things: its files, how its plugins start, and their protocols in both directions.
 
 mod attach;
 mod client;
 mod codec;
 mod component;
 mod convert;
-
 mod engine;
+mod guest;
 mod handlers;
+mod keyring;
+mod language;
 mod launch;
+mod monitor;
 mod passphrase;
+mod policy;
+mod project;
 mod serve;
+mod state;
 mod status;
+mod version;
 
 pub(crate) use attach::Attachments;
-
+pub(crate) use convert::{config_text, provider_urn};
 pub(crate) use engine::Engine;
-pub(crate) use launch::{Launcher, greet};
-pub(crate) use passphrase::Cipher;
+pub(crate) use guest::Source;
+pub(crate) use keyring::Keyring;
+pub(crate) use language::Language;
+pub(crate) use launch::{Briefing, Launcher, Means, greet};
+pub(crate) use monitor::{Declaration, Monitor, PackageSource, Registered, Route, serve as serve_monitor};
+pub(crate) use passphrase::{Cipher, each_secret};
+pub(crate) use policy::Analyzer;
+pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
+pub(crate) use project::Program;
+pub use project::{Project, Stack};
 pub use serve::{Server, serve};
+pub(crate) use state::ROOT_TYPE;
+pub use state::{Backend, FileBackend, StackResource};

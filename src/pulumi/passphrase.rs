@@ -7,10 +7,12 @@ use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
+use serde_json::{Map as Object, Value as Json};
 use sha2::Sha256;
 
 use crate::error::{Error, Result};
 use crate::process::random;
+use crate::value::tagged::{OUTPUT, SECRET, SIGNATURE};
 
 const ROUNDS: u32 = 1_000_000;
 const PROBE: &[u8] = b"pulumi";
@@ -61,6 +63,20 @@ impl Cipher {
             self.aes.decrypt(&<[u8; 12]>::try_from(nonce).ok()?.into(), &*BASE64.decode(data).ok()?).ok()
         });
         plain.ok_or_else(|| Error::Invalid("an encrypted secret is damaged".into()))
+    }
+}
+
+/// Visits the outermost secrets of a stored document. Those inside them are part of their text.
+pub(crate) fn each_secret(
+    json: &mut Json,
+    visit: &mut impl FnMut(&mut Object<String, Json>) -> Result<()>,
+) -> Result<()> {
+    let secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
+    match json {
+        Json::Object(fields) if secret => visit(fields),
+        Json::Object(fields) => fields.values_mut().try_for_each(|field| each_secret(field, visit)),
+        Json::Array(items) => items.iter_mut().try_for_each(|item| each_secret(item, visit)),
+        _ => Ok(()),
     }
 }
 

@@ -3,13 +3,14 @@
 use protobuf::Message;
 use protobuf::well_known_types::any::Any;
 
-use super::convert::{pack, pack_state, salvage, unpack_state};
-use crate::error::{Error, Failure, Problem};
+use super::convert::{pack, pack_failures, pack_state, salvage, unpack_state};
+use crate::error::{Error, Failure, Problem, Result};
 use crate::event::Severity;
 use crate::resource::Urn;
 use crate::rpc::pb::errors::{
     self as pb, configure_error_missing_keys::MissingKey, input_properties_error::PropertyError,
 };
+use crate::rpc::pb::provider::CheckFailure;
 use crate::rpc::pb::status::Status as Envelope;
 use crate::rpc::{Code, Status};
 use crate::run::Context;
@@ -82,6 +83,16 @@ pub(super) fn to_status(error: Error, cx: &Context) -> Status {
     }
     let envelope = Envelope { code: code.into(), message: message.clone(), details, ..Default::default() };
     Status::with_details(code, message, envelope.write_to_bytes().unwrap_or_default())
+}
+
+/// Refused inputs are an answer, not a failed call, where the response has a place for them.
+pub(super) fn or_failures<T: Default>(cx: &Context, answer: Result<T>) -> Result<(T, Vec<CheckFailure>)> {
+    match answer.map_err(|error| error.leaving("", "", cx.secrets)) {
+        Err(Error::Failed(failure)) if failure.message.is_empty() && !failure.properties.is_empty() => {
+            Ok((T::default(), pack_failures(failure.properties)))
+        }
+        answer => answer.map(|value| (value, Vec::new())),
+    }
 }
 
 /// Many gRPC clients drop a status of over 8 KB. The message is in it up to three times, and a byte

@@ -1,8 +1,9 @@
 //! The threads that run a server's handlers.
 //!
-//! The pool grows on demand, because a handler may wait for a call that has yet to arrive.
+//! The pool grows on demand, because a handler may wait for a call that has yet to arrive. Jobs that never
+//! wait for each other can share a lane, where only so many run at once and the rest queue without a thread.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -13,9 +14,13 @@ use crate::sync;
 
 /// Past this many busy workers, jobs wait their turn.
 const MOST_WORKERS: usize = 4096;
+const LANE_WIDTH: usize = 64;
 const IDLE_LIFE: Duration = Duration::from_secs(10);
 
-type Job = Box<dyn FnOnce() + Send>;
+struct Job {
+    lane: Option<String>,
+    work: Box<dyn FnOnce() + Send>,
+}
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -26,19 +31,44 @@ pub(super) struct Pool {
 #[derive(Default)]
 struct State {
     jobs: VecDeque<Job>,
+    lanes: HashMap<String, Lane>,
     idle: usize,
     workers: Vec<JoinHandle<()>>,
     closed: bool,
 }
 
+#[derive(Default)]
+struct Lane {
+    admitted: usize,
+    waiting: VecDeque<Job>,
+}
+
+impl State {
+    /// The job that takes the place of one that has left its lane.
+    fn next_in(&mut self, name: &str) -> Option<Job> {
+        let lane = self.lanes.get_mut(name)?;
+        let next = lane.waiting.pop_front();
+        lane.admitted -= usize::from(next.is_none());
+        if lane.admitted == 0 {
+            self.lanes.remove(name);
+        }
+        next
+    }
+}
+
 impl Pool {
     /// Never blocks. A job that cannot be run is dropped, which cancels its call.
-    pub(super) fn run(self: &Arc<Self>, job: impl FnOnce() + Send + 'static) {
-        let mut state = self.state.lock();
+    pub(super) fn run(self: &Arc<Self>, lane: Option<String>, work: impl FnOnce() + Send + 'static) {
+        let (mut state, job) = (self.state.lock(), Job { lane, work: Box::new(work) });
         if state.closed {
             return;
         }
-        state.jobs.push_back(Box::new(job));
+        match job.lane.clone().map(|name| state.lanes.entry(name).or_default()) {
+            Some(full) if full.admitted == LANE_WIDTH => return full.waiting.push_back(job),
+            Some(lane) => lane.admitted += 1,
+            None => {}
+        }
+        state.jobs.push_back(job);
         if state.jobs.len() <= state.idle {
             self.work.notify_one();
             return;
@@ -48,16 +78,17 @@ impl Pool {
             let pool = self.clone();
             match sync::spawn("handler", move || pool.serve()) {
                 Ok(worker) => state.workers.push(worker),
-                Err(_) => drop(state.jobs.pop_back()),
+                Err(_) => drop(state.jobs.pop_back().and_then(|job| state.next_in(&job.lane?))),
             }
         }
     }
 
     fn serve(&self) {
-        let mut state = self.state.lock();
+        let (mut state, mut next) = (self.state.lock(), None);
         loop {
-            if let Some(job) = state.jobs.pop_front() {
-                MutexGuard::unlocked(&mut state, job);
+            if let Some(Job { lane, work }) = next.take().or_else(|| state.jobs.pop_front()) {
+                MutexGuard::unlocked(&mut state, work);
+                next = lane.and_then(|name| state.next_in(&name));
                 continue;
             }
             if state.closed {

@@ -33,10 +33,20 @@ impl<S: Send + Sync + 'static> Routes<S> {
         method: &Method<Q, R>,
         handler: impl Fn(&S, Q) -> Answer<R> + Copy + Send + 'static,
     ) -> Self {
+        self.unary_in(|_| None, method, handler)
+    }
+
+    /// `lane` names the calls that this one may queue behind, if any. It runs on the poller.
+    pub(crate) fn unary_in<Q: Message, R: Message>(
+        self,
+        lane: fn(&Q) -> Option<String>,
+        method: &Method<Q, R>,
+        handler: impl Fn(&S, Q) -> Answer<R> + Copy + Send + 'static,
+    ) -> Self {
         let (state, pool) = (self.state.clone(), self.pool.clone());
         let service = self.service.add_unary_handler(method, move |_, request, sink| {
             let state = state.clone();
-            pool.run(move || {
+            pool.run(lane(&request), move || {
                 let reply = contained(|| handler(&state, request)).and_then(sendable);
                 // Dropping this before it is ready would cancel the reply.
                 block_on(match reply {
@@ -54,10 +64,19 @@ impl<S: Send + Sync + 'static> Routes<S> {
         method: &Method<Q, R>,
         handler: impl Fn(&S, Q, &mut (dyn FnMut(R) -> Result<()> + Send)) -> Answer<()> + Copy + Send + 'static,
     ) -> Self {
+        self.stream_in(|_| None, method, handler)
+    }
+
+    pub(crate) fn stream_in<Q: Message, R: Message + Unpin>(
+        self,
+        lane: fn(&Q) -> Option<String>,
+        method: &Method<Q, R>,
+        handler: impl Fn(&S, Q, &mut (dyn FnMut(R) -> Result<()> + Send)) -> Answer<()> + Copy + Send + 'static,
+    ) -> Self {
         let (state, pool) = (self.state.clone(), self.pool.clone());
         let service = self.service.add_server_streaming_handler(method, move |_, request, sink| {
             let state = state.clone();
-            pool.run(move || {
+            pool.run(lane(&request), move || {
                 let mut outlet = Outlet { sink: Some(sink), wakeups: Wakeups::new() };
                 let outcome = contained(|| handler(&state, request, &mut |message| outlet.send(message)));
                 outlet.finish(outcome);

@@ -57,6 +57,7 @@ struct State {
     phase: Phase,
     calls: usize,
     enrolled: HashMap<u64, Enrolled>,
+    parts: Vec<Weak<Signal>>,
 }
 
 struct Enrolled {
@@ -75,7 +76,7 @@ impl Gate {
     pub(super) fn new(host: HostId) -> Gate {
         Gate {
             host,
-            state: Mutex::new(State { phase: Phase::Running, calls: 0, enrolled: HashMap::new() }),
+            state: Mutex::new(State { phase: Phase::Running, calls: 0, enrolled: HashMap::new(), parts: Vec::new() }),
             changed: Condvar::new(),
             stopped: Signal::default(),
             done: Signal::default(),
@@ -86,7 +87,7 @@ impl Gate {
     }
 
     /// Admits a call to a plugin, or with `None` a load. Either it is enrolled before the stop, or refused.
-    pub(crate) fn admit(&self, host: HostId, member: Option<&Arc<dyn Member>>) -> Result<Admission<'_>> {
+    pub(super) fn admit(&self, host: HostId, member: Option<&Arc<dyn Member>>) -> Result<Admission<'_>> {
         if host != self.host {
             return Err(Error::Invalid("the run belongs to another host".into()));
         }
@@ -108,11 +109,23 @@ impl Gate {
         Ok(Admission { gate: self, member: member.map(|member| member.id()), _inside: Inside::call(self.host) })
     }
 
+    /// A signal that a stop fires, and that may also be fired by itself.
+    pub(super) fn new_part(&self) -> Arc<Signal> {
+        let (mut state, part) = (self.state.lock(), Arc::new(Signal::default()));
+        state.parts.retain(|part| part.strong_count() > 0);
+        state.parts.push(Arc::downgrade(&part));
+        if self.stopped.is_fired() {
+            part.fire();
+        }
+        part
+    }
+
     pub(super) fn stop(&self) -> bool {
         let mut state = self.state.lock();
         if state.phase == Phase::Running {
             state.phase = Phase::Stopping;
             self.stopped.fire();
+            state.parts.drain(..).filter_map(|part| part.upgrade()).for_each(|part| part.fire());
             if state.calls == 0 {
                 self.drained.fire();
             }

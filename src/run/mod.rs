@@ -14,12 +14,14 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub use context::Context;
-pub(crate) use gate::{Gate, Member};
+pub(crate) use gate::Member;
+use gate::{Admission, Gate};
 pub(crate) use inside::{HostId, Inside};
 pub(crate) use slot::Slot;
 pub(crate) use watcher::Patience;
 
 use crate::error::{Error, Result};
+use crate::sync::Signal;
 
 /// A stretch of work that can be stopped as a whole. Every load and call belongs to one.
 ///
@@ -29,6 +31,8 @@ pub struct Run {
     gate: Arc<Gate>,
     /// Absent from the run that a callback is lent.
     owner: Option<(Arc<Slot>, JoinHandle<Vec<Error>>)>,
+    /// Present in a [part](Run::part) of a run.
+    given_up: Option<Arc<Signal>>,
 }
 
 /// How a run ended.
@@ -75,9 +79,32 @@ impl Run {
         &self.gate
     }
 
-    /// The same run, to be lent to a callback on another thread. Dropping it does nothing.
-    pub(crate) fn lend(gate: &Arc<Gate>) -> Run {
-        Run { gate: gate.clone(), owner: None }
+    /// The same run, to be lent to another thread. Dropping it does nothing.
+    pub(crate) fn lend(&self) -> Run {
+        Run { gate: self.gate.clone(), owner: None, given_up: self.given_up.clone() }
+    }
+
+    /// The same run, for work that changes nothing and can be given up by itself. The signal ends that work's
+    /// loads and calls at once, and tells no plugin. A stop fires it too.
+    pub(crate) fn part(&self) -> (Run, Arc<Signal>) {
+        let given_up = self.gate.new_part();
+        (Run { gate: self.gate.clone(), owner: None, given_up: Some(given_up.clone()) }, given_up)
+    }
+
+    /// Fires when nothing new is to start.
+    pub(crate) fn stopped(&self) -> &Signal {
+        self.given_up.as_deref().unwrap_or(&self.gate.stopped)
+    }
+
+    /// Fires when the calls that change nothing are to be cut off.
+    pub(crate) fn cut(&self) -> &Signal {
+        self.given_up.as_deref().unwrap_or(&self.gate.grace_over)
+    }
+
+    /// Leave to make a call to this plugin, or with `None` a load.
+    pub(crate) fn admit(&self, host: HostId, member: Option<&Arc<dyn Member>>) -> Result<Admission<'_>> {
+        let admission = self.gate.admit(host, member)?;
+        if self.given_up.as_deref().is_some_and(Signal::is_fired) { Err(Error::Stopped) } else { Ok(admission) }
     }
 }
 

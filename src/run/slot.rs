@@ -48,7 +48,7 @@ impl Slot {
         let (watched, patience) = (gate.clone(), self.patience);
         let watcher = sync::spawn("watcher", move || watcher::watch(&watched, patience))?;
         state.current = Some((gate.clone(), me));
-        Ok(Run { gate, owner: Some((self.clone(), watcher)) })
+        Ok(Run { gate, owner: Some((self.clone(), watcher)), given_up: None })
     }
 
     pub(super) fn release(&self) {
@@ -58,7 +58,7 @@ impl Slot {
 
     /// The current run, to be lent to a callback.
     pub(crate) fn lend(&self) -> Option<Run> {
-        self.state.lock().current.as_ref().map(|(gate, _)| Run::lend(gate))
+        self.state.lock().current.as_ref().map(|(gate, _)| Run { gate: gate.clone(), owner: None, given_up: None })
     }
 
     /// Stops the current run, and tells the `loaded` plugins that it will not. Returns those of them that

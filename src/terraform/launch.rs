@@ -15,7 +15,7 @@ use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::plugin::{Dialect, Service, Startup};
-use crate::process::{Environment, Line, Scratch, Splitter, Stream};
+use crate::process::{Environment, Line, Scope, Scratch, Splitter, Stream};
 use crate::provisioner::Adapter;
 use crate::rpc::methods::{grpc_controller, grpc_stdio};
 use crate::rpc::pb::go_plugin::stdio_data::Channel;
@@ -40,7 +40,7 @@ pub(crate) fn start(startup: &mut Startup<'_>, mut command: Command, environment
         .env_remove("PLUGIN_MULTIPLEX_GRPC");
     // Older plugins know only the second.
     command.env("PLUGIN_UNIX_SOCKET_DIR", scratch.path()).env("TMPDIR", scratch.path());
-    let client = Client::new(&startup.spawn(command, &DIALECT, Some(scratch))?);
+    let client = Client::new(&startup.spawn(command, Scope::Group, &DIALECT, Some(scratch))?);
     let side_channel = SideChannel::drain(startup, client.clone())?;
     let provisioner =
         startup.call("GetSchema", |cx| Adapter::new(cx, Arc::new(RemoteProvisioner::new(client.clone()))))?;

@@ -11,6 +11,7 @@ mod ser;
 mod special;
 pub(crate) mod tagged;
 mod types;
+mod yaml;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,6 +24,7 @@ pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference,
 
 pub use types::Type;
 pub(crate) use types::{Path, Step};
+pub(crate) use yaml::from_yaml;
 
 use crate::error::{Error, Result};
 
@@ -143,6 +145,14 @@ impl Value {
     /// The entries, if this is a map.
     pub fn as_map(&self) -> Option<&Map> {
         if let Value::Map(map) = self { Some(map) } else { None }
+    }
+
+    /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
+    pub fn mark_copies(&mut self) {
+        let (secrets, mut whole) = (Secrets::default(), crate::props! { "": std::mem::take(self) });
+        secrets.learn(&whole);
+        secrets.mark_copies(&mut whole);
+        *self = whole.into_values().next().unwrap_or_default();
     }
 
     pub(crate) fn as_map_mut(&mut self) -> Option<&mut Map> {

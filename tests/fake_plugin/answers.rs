@@ -8,6 +8,7 @@
 //! | `accept=secrets,references,outputs,preview` | in Handshake, which is otherwise UNIMPLEMENTED, or Configure |
 //! | `version=`, `id=`, `items=COUNT`, `gone`, `replace=KEY`, `delete-first`, `changes=0..2` | what they say |
 //! | `with=JSON`, `copy=KEY` | adds to the outputs; `copy` puts a property inside a longer text |
+//! | `requires=NAME@VERSION`, `bail`, `error=TEXT` | as a language runtime |
 //! | `raw=BYTES`, `flood=BYTES`, `no-message` | these properties, that many bytes, or no answer at all |
 
 use std::fs::OpenOptions;
@@ -19,7 +20,7 @@ use protobuf::{EnumOrUnknown, Message};
 use serde_json::{Value, json};
 
 use crate::actions::{ATTACHED_ENGINE, CANCELS, Call};
-use crate::pb::{errors, plugin, provider::*, status};
+use crate::pb::{errors, language, plugin, provider::*, status};
 use crate::structs::{read, write};
 
 pub const METHODS: [&str; 17] = [
@@ -82,6 +83,15 @@ fn open(method: &str, bytes: &[u8]) -> (Option<Vec<u8>>, Value) {
         "Delete" => pick!(DeleteRequest, r => r.properties, {"id": r.id}),
         "List" => pick!(ListRequest, r => r.query, {}),
         "Invoke" | "StreamInvoke" => pick!(InvokeRequest, r => r.args, {"token": r.tok}),
+        "Run" => pick!(language::RunRequest, r => None, {"monitor": r.monitor_address, "told": {
+            "who": [r.organization, r.project, r.stack],
+            "args": r.args,
+            "config": r.config,
+            "secret": r.config_secret_keys,
+            "modes": [r.dry_run, r.query_mode],
+            "where": [r.info.root_directory, r.info.program_directory, r.info.entry_point],
+            "options": read(&r.info.options),
+        }}),
         _ => (None, json!({})),
     }
 }
@@ -169,6 +179,19 @@ fn success(call: &Call, method: &str, entry: &Value, outputs: Option<Vec<u8>>) -
             message!(ListResponse { response: Some(list_response::Response::Continuation(again)) })
         }
         "Invoke" | "StreamInvoke" => message!(InvokeResponse { return_: outputs, failures: failures }),
+        "GetRequiredPlugins" => {
+            let plugin = |text: String| {
+                let (name, version) = text.split_once('@').map(|(name, version)| (name.into(), version.into()))?;
+                Some(language::PluginDependency { name, version, kind: "resource".into(), ..Default::default() })
+            };
+            message!(language::GetRequiredPluginsResponse {
+                plugins: Vec::from_iter(call.option("requires").and_then(plugin))
+            })
+        }
+        "Run" => message!(language::RunResponse {
+            bail: call.option("bail").is_some(),
+            error: call.option("error").unwrap_or_default()
+        }),
         _ => Vec::new(),
     }
 }

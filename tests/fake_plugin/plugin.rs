@@ -44,9 +44,8 @@ fn main() {
     boot.perform().expect("nothing fails at boot");
 
     let provider = answers::METHODS.iter().map(|name| ("ResourceProvider", *name));
-    let others = ["LanguageRuntime", "Analyzer"]
-        .into_iter()
-        .flat_map(|service| [(service, "GetPluginInfo"), (service, "Cancel")]);
+    let language = ["GetPluginInfo", "GetRequiredPlugins", "Run", "Cancel"].map(|name| ("LanguageRuntime", name));
+    let others = language.into_iter().chain([("Analyzer", "GetPluginInfo"), ("Analyzer", "Cancel")]);
     let mut service = ServiceBuilder::new();
     for (owner, name) in provider.chain(others) {
         let method = method(MethodType::ServerStreaming, format!("/pulumirpc.{owner}/{name}").leak());

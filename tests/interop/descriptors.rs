@@ -17,7 +17,7 @@ struct Facts(BTreeMap<String, String>);
 impl Facts {
     fn of(files: &[FileDescriptorProto]) -> Facts {
         let mut facts = Facts::default();
-        for file in files.iter().filter(|file| ["pulumirpc", "google.rpc"].contains(&file.package())) {
+        for file in files.iter().filter(|file| ["pulumirpc", "codegen", "google.rpc"].contains(&file.package())) {
             file.message_type.iter().for_each(|message| facts.message(file.package(), message));
             file.enum_type.iter().for_each(|values| facts.values(file.package(), values));
             for (service, method) in
@@ -86,6 +86,9 @@ fn every_method_field_and_enum_value_matches_the_python_package() {
             current.0.get(place).or_else(|| older.0.get(place).inspect(|_| assert!(only_older.insert(place.as_str()))));
         assert_eq!(Some(fact), theirs, "{place}");
     }
-    assert_eq!(only_older, ["pulumirpc.ResourceProvider/StreamInvoke"].into());
-    assert!(ours.0.len() > 200, "only {} facts were compared", ours.0.len());
+    assert_eq!(
+        only_older,
+        ["pulumirpc.ResourceMonitor/StreamInvoke", "pulumirpc.ResourceProvider/StreamInvoke"].into()
+    );
+    assert!(ours.0.len() > 400, "only {} facts were compared", ours.0.len());
 }

@@ -7,8 +7,11 @@ mod support;
 
 mod descriptors;
 mod go_sdk;
+mod policy;
+mod project;
 mod pulumi_cli;
 mod python_sdk;
+mod query;
 mod ssh;
 mod sshd;
 mod terraform;

@@ -1,54 +1,24 @@
 //! The real `pulumi` command drives our `fs` provider.
 
-use std::process::Command;
-
 use serde_json::json;
 
+use crate::SDKS;
 use crate::support::*;
-use crate::{SDKS, cli, fixture, installed};
 
-/// A project with one stack, on a backend in the lab.
+/// A project with one stack.
 fn project(sdk: &str) -> Lab {
-    let lab = Lab::new();
-    lab.write(
-        "Pulumi.yaml",
-        format!("name: files\nruntime:\n  name: python\n  options:\n    virtualenv: {}\n", installed(sdk).display()),
-    );
-    lab.write("__main__.py", std::fs::read(fixture("program.py")).unwrap());
-    lab.write("backend/keep", "");
+    let lab = Lab::project(sdk, "program.py");
     for words in ["stack init dev", "config set path note.txt", "config set --secret content hunter2"] {
-        pulumi(&lab, words, None).succeeds();
+        lab.pulumi(words).succeeds();
     }
     lab
-}
-
-fn pulumi(lab: &Lab, words: &str, attach: Option<u16>) -> Ran {
-    let mut command = Command::new(installed("pulumi/bin/pulumi"));
-    command
-        .args(words.split(' '))
-        .arg("--non-interactive")
-        .current_dir(lab.path(""))
-        .env_clear()
-        .envs(lab.environment());
-    command.env("PATH", format!("{}:{}:/usr/bin:/bin", lab.text("plugins"), installed("pulumi/bin").display()));
-    command
-        .env("PULUMI_BACKEND_URL", format!("file://{}", lab.text("backend")))
-        .env("PULUMI_CONFIG_PASSPHRASE", "a passphrase");
-    command.envs([
-        ("PULUMI_SKIP_UPDATE_CHECK", "true"),
-        ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
-        ("USER", "tester"),
-    ]);
-    command.env("HOME", lab.path("")).envs(attach.map(|port| ("PULUMI_DEBUG_PROVIDERS", format!("fs:{port}"))));
-    Running::start(&mut command, "").finish()
 }
 
 #[test]
 fn up_refresh_and_destroy() {
     for sdk in SDKS {
         let lab = project(sdk);
-        lab.link("plugins/pulumi-resource-fs", cli::PROVHOST);
-        let run = |words| pulumi(&lab, words, None);
+        let run = |words| lab.pulumi(words);
         assert_has(&run("preview").succeeds().stdout, &["3 to create"]);
         assert!(!lab.path("note.txt").exists());
 
@@ -71,13 +41,19 @@ fn up_refresh_and_destroy() {
 #[test]
 fn pulumi_attaches_to_our_server_and_shows_its_errors() {
     let lab = project(SDKS[0]);
+    std::fs::remove_file(lab.path("plugins/pulumi-resource-fs")).unwrap();
     let mut fs = lab.serve_fs();
+    let attach = format!("fs:{}", fs.port);
+    let up = || {
+        Running::start(lab.pulumi_command("up --yes --skip-preview").env("PULUMI_DEBUG_PROVIDERS", &attach), "")
+            .finish()
+    };
     lab.write("note.txt", "someone else's");
-    let refused = pulumi(&lab, "up --yes --skip-preview", Some(fs.port));
+    let refused = up();
     assert_has(&refused.stdout, &["note.txt already exists"]);
     assert!(refused.status != Some(0) && lab.read("note.txt") == "someone else's");
 
     std::fs::remove_file(lab.path("note.txt")).unwrap();
-    pulumi(&lab, "up --yes --skip-preview", Some(fs.port)).succeeds();
+    up().succeeds();
     assert!(lab.read("note.txt") == "hunter2" && fs.is_running());
 }

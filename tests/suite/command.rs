@@ -155,3 +155,11 @@ fn output_that_nobody_reads_does_not_keep_a_stopped_command_alive() {
         assert_eq!(child.wait().unwrap().code(), Some(1));
     }
 }
+
+#[test]
+fn plugin_folders_count_on_both_sides_of_the_subcommand() {
+    let lab = Lab::with("");
+    lab.install_at("more/pulumi-resource-extra", "");
+    let names = lab.cli("plugins --plugin-dir absent list --plugin-dir more").json();
+    assert_eq!([&names[0]["name"], &names[1]["name"]], ["fake", "extra"]);
+}

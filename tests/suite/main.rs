@@ -2,6 +2,9 @@
 
 #[path = "../support/cli.rs"]
 mod cli;
+#[path = "../support/program.rs"]
+#[allow(dead_code, reason = "the benchmark uses the rest")]
+mod program;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -13,10 +16,13 @@ mod inputs;
 mod loading;
 mod local_exec;
 mod processes;
+mod projects;
 mod protocol;
 mod provisioners;
+mod queries;
 mod records;
 mod secrets;
 mod serving;
+mod stacks;
 mod steps;
 mod stopping;

@@ -185,7 +185,7 @@ fn methods_and_components_carry_everything() {
         config: props! { "p:open": "a", "p:key": Value::secret("b") },
         monitor: "127.0.0.1:1".into(),
     };
-    let options = ComponentOptions {
+    let options = ResourceOptions {
         parent: Some(urn.with_name("parent")),
         depends_on: vec![urn.with_name("other")],
         providers: [("p".into(), "ref".into())].into(),

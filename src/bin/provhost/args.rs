@@ -1,10 +1,13 @@
 //! The command line. Scripts depend on these names.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ColorChoice, Parser, Subcommand};
-use provhost::PluginSpec;
+use clap::{
+    Arg, ArgAction, ArgGroup, Args, ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser,
+};
+use provhost::{Kind, PluginSpec};
 
 const CONVENTIONS: &str = "\
 ITEM is key=text (always a string) or key:=json.
@@ -12,7 +15,7 @@ PROVIDER is NAME, NAME@VERSION, or the path of an executable or plugin folder.
 Results are JSON on stdout. Exit status: 0 success, 1 failure, 2 bad usage, 130 SIGINT, 143 SIGTERM.
 The first signal stops the run, and the second kills its plugins.";
 
-/// Runs real Pulumi providers and Terraform provisioners, with no stack and no program
+/// Runs real Pulumi plugins and programs, and Terraform provisioners
 #[derive(Parser)]
 #[command(name = "provhost", version, after_help = CONVENTIONS, max_term_width = 110)]
 pub struct Cli {
@@ -22,11 +25,34 @@ pub struct Cli {
     pub global: Global,
 }
 
+const EVERYWHERE: &str = "Options everywhere";
+
+impl Cli {
+    /// `--plugin-dir` is added to each level by hand: of a global option, clap keeps only one level's values.
+    pub fn grammar() -> clap::Command {
+        fn with_folders(command: clap::Command) -> clap::Command {
+            let option =
+                Arg::new("plugin_dir").long("plugin-dir").value_name("DIR").value_parser(value_parser!(PathBuf));
+            let option = option.help("Search this folder for plugins first (repeatable)").help_heading(EVERYWHERE);
+            command.arg(option.action(ArgAction::Append)).mut_subcommands(with_folders)
+        }
+        with_folders(Cli::command())
+    }
+
+    /// Exits on bad usage.
+    pub fn read(words: impl IntoIterator<Item = OsString>) -> Cli {
+        let matches = Cli::grammar().get_matches_from(words);
+        let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+        cli.global.plugin_dir = levels.filter_map(|level| level.get_many("plugin_dir")).flatten().cloned().collect();
+        cli
+    }
+}
+
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Options everywhere")]
+#[command(next_help_heading = EVERYWHERE)]
 pub struct Global {
-    /// Search this folder for plugins first (repeatable)
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(skip)]
     pub plugin_dir: Vec<PathBuf>,
     /// How long a plugin may take to start
     #[arg(long, global = true, value_name = "SECS", default_value = "60", value_parser = seconds)]
@@ -139,6 +165,21 @@ pub enum Command {
     /// Run a provisioner, and print its output lines
     #[command(after_help = CONVENTIONS)]
     Provision(Provision),
+    /// Run a Pulumi program read-only, and print its exports
+    #[command(after_help = CONVENTIONS)]
+    Query {
+        /// The project's folder, or one inside it
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Read the stacks in Pulumi's file backend
+    #[command(subcommand)]
+    Stack(StackCommand),
+    /// Run a policy pack, and print what it objects to
+    #[command(after_help = CONVENTIONS)]
+    Analyze(Analyze),
     /// Serve a built-in as a plugin, as a link named pulumi-resource-NAME or terraform-provisioner-NAME also does
     Serve {
         #[arg(value_parser = ["fs", "local-exec", "remote-exec", "file"])]
@@ -157,6 +198,66 @@ pub enum Plugins {
     List,
     /// Say which plugin would be picked, and why
     Which { provider: PluginSpec },
+    /// List what a project needs, and what of that is missing
+    Required {
+        /// The project's folder, or one inside it
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Only this kind: provider, language or analyzer (repeatable)
+        #[arg(long, value_parser = kind)]
+        kind: Vec<Kind>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum StackCommand {
+    /// Print the names of all stacks
+    List,
+    /// Print a stack's outputs
+    Outputs {
+        /// STACK, or organization/PROJECT/STACK
+        name: String,
+    },
+    /// Print a stack's resources
+    Resources {
+        /// STACK, or organization/PROJECT/STACK
+        name: String,
+    },
+}
+
+#[derive(Args)]
+pub struct Program {
+    /// The stack whose configuration it gets. Needed if the project has several
+    #[arg(long, value_name = "NAME")]
+    pub stack: Option<String>,
+    /// Override a key of that configuration (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub config: Vec<String>,
+    /// Override one with a secret (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub secret_config: Vec<String>,
+    /// The program's arguments
+    #[arg(last = true)]
+    pub args: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Analyze {
+    /// The pack's folder, or the name of an analyzer plugin
+    pub pack: String,
+    /// Judge this stack in the file backend
+    #[arg(long, value_name = "NAME", group = "subject")]
+    pub stack: Option<String>,
+    /// Judge this record's resource
+    #[arg(long, value_name = "FILE", group = "subject")]
+    pub state: Option<PathBuf>,
+    /// Configure a policy: NAME=LEVEL, all=LEVEL, or NAME:=JSON for its settings (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub config: Vec<String>,
+    /// The pack's whole configuration, as JSON or YAML; - is stdin. Items override it
+    #[arg(long, value_name = "FILE")]
+    pub config_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -244,6 +345,10 @@ pub struct Change {
     pub unset: Vec<String>,
     #[command(flatten)]
     pub existing: Existing,
+}
+
+fn kind(text: &str) -> Result<Kind, &'static str> {
+    Kind::ALL.iter().copied().find(|kind| kind.to_string() == text).ok_or("not provider, language or analyzer")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -8,9 +8,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use provhost::provider::Parameters;
-use provhost::value::{MAX_DEPTH, Number};
 use provhost::{Config, Map, Value};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::args::{Inputs, Setup};
 use crate::{Fault, Result};
@@ -38,6 +36,10 @@ impl Given {
         let read =
             |path: &Path| read_file(path).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())));
         Ok(Given { whole: file.map(read).transpose()?, items })
+    }
+
+    pub fn of(items: Map) -> Given {
+        Given { whole: None, items }
     }
 
     pub fn sets(&self, key: &str) -> bool {
@@ -104,8 +106,11 @@ fn read_file(path: &Path) -> Result<Map, String> {
         Some("yaml" | "yml") => false,
         _ => text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with(['"', '/'])),
     };
-    let value =
-        if is_json { Value::from_json(text).map_err(|error| format!("not JSON: {error}"))? } else { parse_yaml(text)? };
+    let value = if is_json {
+        Value::from_json(text).map_err(|error| format!("not JSON: {error}"))?
+    } else {
+        Value::from_yaml(text).map_err(|error| error.to_string())?
+    };
     match mark_secrets(value) {
         Value::Map(map) => Ok(map),
         Value::Secret(inner) => match *inner {
@@ -132,35 +137,6 @@ fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it is past the limit of 400 MiB"));
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
-}
-
-fn parse_yaml(text: &str) -> Result<Value, String> {
-    let budget = serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 };
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, reject_unsupported_tags: true, budget: budget };
-    let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        // The parser quotes what it read, after a colon or inside backticks.
-        let (text, line) = (error.to_string(), error.location().map(|place| format!(" (line {})", place.line())));
-        let kind = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());
-        format!("not YAML: {}{}", kind.unwrap_or_default().trim(), line.unwrap_or_default())
-    })?;
-    for (event, span) in Parser::new_from_str(text).map_while(std::result::Result::ok) {
-        if let Event::Scalar { value: text, style: ScalarStyle::Plain { .. }, tag: None, .. } = event
-            && let Some(doubt) = doubt_about_number(&text)
-        {
-            return Err(format!("line {} has a number that {doubt}", span.start.line()));
-        }
-    }
-    Ok(value)
-}
-
-/// A bare number that would not arrive as it was written.
-fn doubt_about_number(text: &str) -> Option<&'static str> {
-    let number: Number = text.parse().ok()?;
-    if matches!(text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..]) {
-        return Some("starts with 0, and so could be decimal, octal or text; quote it, or drop the 0");
-    }
-    let fits = number.as_f64().is_some() || number.as_i64().is_some() || number.as_u64().is_some();
-    (!fits).then_some("would be rounded; quote it")
 }
 
 /// Turns each `{"fn::secret": value}` into a secret.

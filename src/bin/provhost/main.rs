@@ -1,8 +1,10 @@
 //! The `provhost` command. It uses the library's public API only.
 
+mod analyze;
 mod args;
 mod items;
 mod plugins;
+mod projects;
 mod provision;
 mod pump;
 mod resources;
@@ -13,7 +15,6 @@ mod terminal;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Plugins};
-use clap::{CommandFactory, Parser};
 use session::Session;
 use terminal::Terminal;
 
@@ -47,7 +48,7 @@ fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
     // Had we inherited SIGCHLD as ignored, no child's exit status could be had.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, std::sync::Arc::default());
-    let cli = serve::as_linked().unwrap_or_else(Cli::parse);
+    let cli = serve::as_linked().unwrap_or_else(|| Cli::read(std::env::args_os()));
     let session = Session::new(&cli.global, Terminal::new(&cli.global));
     let outcome = dispatch(&session, cli.command);
     session.conclude(outcome)
@@ -57,6 +58,7 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
     match command {
         Command::Plugins(Plugins::List) => plugins::list(session),
         Command::Plugins(Plugins::Which { provider }) => plugins::which(session, &provider),
+        Command::Plugins(Plugins::Required { dir, kind }) => projects::required(session, &dir, &kind),
         Command::Info { provider, setup } => plugins::info(session, &provider, &setup),
         Command::Schema { provider, token, parameters } => {
             plugins::schema(session, &provider, token.as_deref(), parameters)
@@ -73,10 +75,13 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
         Command::Read { existing } => resources::read(session, &existing),
         Command::Delete { existing } => resources::delete(session, &existing),
         Command::Provision(arguments) => provision::provision(session, &arguments),
+        Command::Query { dir, program } => projects::query(session, &dir, &program),
+        Command::Stack(command) => projects::stack(session, &command),
+        Command::Analyze(arguments) => analyze::analyze(session, &arguments),
         Command::Serve { name, host_arguments } => serve::serve(&name, &host_arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "provhost", &mut script);
+            clap_complete::generate(shell, &mut Cli::grammar(), "provhost", &mut script);
             Ok(session.terminal.write_result(String::from_utf8_lossy(&script))?)
         }
     }

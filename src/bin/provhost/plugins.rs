@@ -18,7 +18,7 @@ pub fn which(session: &Session, spec: &PluginSpec) -> Result<()> {
     Ok(session.terminal.result(describe(&session.host()?.locate(spec)?))?)
 }
 
-fn describe(found: &Found) -> Map {
+pub fn describe(found: &Found) -> Map {
     let mut description = identity(&found.name, found.version.as_ref(), found.path.as_deref(), &found.via);
     description.extend(props! { "kind": found.kind.to_string() });
     description

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use clap::Parser;
 use provhost::Server;
 use provhost::provider::Fs;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -21,7 +20,7 @@ pub fn as_linked() -> Option<Cli> {
     let program = arguments.next()?;
     let file_name = Path::new(&program).file_name()?.to_str()?;
     let name = file_name.strip_prefix("pulumi-resource-").or(file_name.strip_prefix("terraform-provisioner-"))?;
-    Some(Cli::parse_from(["provhost", "serve", name, "--"].map(OsString::from).into_iter().chain(arguments)))
+    Some(Cli::read(["provhost", "serve", name, "--"].map(OsString::from).into_iter().chain(arguments)))
 }
 
 pub fn serve(name: &str, host_arguments: &[String]) -> Result<()> {

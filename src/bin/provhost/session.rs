@@ -67,10 +67,11 @@ impl Session {
         let unable = |error| Fault::failed(format!("cannot listen for signals: {error}"));
         // `nohup` takes the terminal away, so this never undoes it.
         let hangup = (io::stdin().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
-        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup)).map_err(unable)?;
+        let stopping = [SIGINT, SIGTERM].into_iter().chain(hangup);
+        let mut signals = Signals::new(stopping.clone()).map_err(unable)?;
         // Handlers cannot be removed, so this gives the signals their usual effect back once the run is over.
         let over = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+        for signal in stopping {
             flag::register_conditional_default(signal, over.clone()).map_err(unable)?;
         }
         let host = self.host()?;
@@ -133,6 +134,7 @@ impl Session {
             // Whoever reads our output has all that they want.
             Ok(()) | Err(Fault::Failed(Error::Io { kind: ErrorKind::BrokenPipe, .. })) => 0,
             Err(Fault::Failed(Error::Stopped)) if matches!(cause, Some(Cause::Timeout(_))) => 1,
+            Err(Fault::Failed(Error::Program { reason: None, .. })) if self.terminal.has_shown_an_error() => 1,
             Err(Fault::Failed(error)) => self.fail(error, 1),
             Err(Fault::Usage(reason)) => self.fail(reason, 2),
         };

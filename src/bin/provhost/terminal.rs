@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -21,6 +22,7 @@ pub struct Terminal {
     spins: bool,
     least: Severity,
     show_secrets: bool,
+    shown_an_error: Arc<AtomicBool>,
 }
 
 impl Terminal {
@@ -40,7 +42,16 @@ impl Terminal {
         let spinner = ProgressBar::hidden().with_style(style);
         let stdout = Pump::new(io::stdout(), Some(spinner.clone()).filter(|_| spins && io::stdout().is_terminal()));
         let stderr = Pump::new(io::stderr(), Some(spinner.clone()).filter(|_| spins));
-        Terminal { stdout, stderr, colour, spinner, spins, least, show_secrets: global.show_secrets }
+        Terminal {
+            stdout,
+            stderr,
+            colour,
+            spinner,
+            spins,
+            least,
+            show_secrets: global.show_secrets,
+            shown_an_error: Arc::default(),
+        }
     }
 
     /// From now on, output that nobody is reading is dropped rather than waited for.
@@ -84,8 +95,13 @@ impl Terminal {
             Severity::Warning => (AnsiColor::Yellow.on_default().bold(), "warning: "),
             Severity::Error => (AnsiColor::Red.on_default().bold(), "error: "),
         };
+        self.shown_an_error.fetch_or(severity == Severity::Error, Ordering::Relaxed);
         let style = if self.colour { style } else { Style::new() };
         let _ = self.stderr.push(format!("{style}{label}{style:#}{}\n", harmless(&message.to_string())).as_bytes());
+    }
+
+    pub fn has_shown_an_error(&self) -> bool {
+        self.shown_an_error.load(Ordering::Relaxed)
     }
 
     /// Prints the command's one result.

@@ -1,7 +1,6 @@
 //! What a record tells its user about unfinished business, and what it refuses because of it.
 
 use std::fmt;
-use std::path::Path;
 
 use super::{Pending, Record};
 use crate::error::{Error, Result};
@@ -53,14 +52,10 @@ impl Record<'_> {
     }
 
     pub(super) fn refusal(&self, reason: impl fmt::Display) -> Error {
-        refusal(&self.path, self.host.mask(&reason.to_string()))
+        Error::file(&self.path, self.host.mask(&reason.to_string()))
     }
 
     pub(super) fn warn(&self, message: impl fmt::Display) {
         self.host.log(Event::new(Severity::Warning, format!("{}: {message}", self.path.display())));
     }
-}
-
-pub(super) fn refusal(path: &Path, reason: impl fmt::Display) -> Error {
-    Error::Record { path: path.into(), reason: reason.to_string() }
 }

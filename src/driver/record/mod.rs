@@ -34,7 +34,6 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use advice::refusal;
 use file::LockedFile;
 use format::{Replaced, State};
 use parking_lot::Mutex;
@@ -156,8 +155,8 @@ impl<'a> Record<'a> {
     pub fn open(host: &'a Host, path: impl AsRef<Path>) -> Result<Record<'a>> {
         let (path, mut vault) = (path.as_ref(), Vault::new(host.passphrase()?));
         let (file, text) = lock_and_read(host, path)?;
-        let text = text.ok_or_else(|| refusal(path, "there is no such record"))?;
-        let state = State::from_text(&text, &mut vault).map_err(|error| refusal(path, error))?;
+        let text = text.ok_or_else(|| Error::file(path, "there is no such record"))?;
+        let state = State::from_text(&text, &mut vault).map_err(|error| Error::file(path, error))?;
         Ok(Record::assemble(host, path, file, vault, state))
     }
 
@@ -248,17 +247,16 @@ impl<'a> Record<'a> {
     /// A blank record for the target, and the text of the file if there is one.
     fn lock(host: &'a Host, path: &Path, target: Target) -> Result<(Record<'a>, Option<String>)> {
         let (Target { urn, provider, config, steps }, (file, text)) = (target, lock_and_read(host, path)?);
-        let (inputs, resource, pending, replaced) = Default::default();
         let state = State {
             provider,
             provider_version: None,
             config,
             urn,
-            inputs,
-            resource,
+            inputs: Map::new(),
+            resource: None,
             tainted: false,
-            pending,
-            replaced,
+            pending: None,
+            replaced: Vec::new(),
         };
         Ok((Record { steps, ..Record::assemble(host, path, file, Vault::new(host.passphrase()?), state) }, text))
     }
@@ -309,10 +307,10 @@ impl<'a> Record<'a> {
 fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {
     let unusable = |error| Error::io(format!("use the record {}", path.display()), &error);
     if path.as_os_str() == "-" || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-        return Err(refusal(path, "a record has to be a file"));
+        return Err(Error::file(path, "a record has to be a file"));
     }
     let file = LockedFile::lock(&host.absolute(path)).map_err(unusable)?;
-    let file = file.ok_or_else(|| refusal(path, "another command is using it"))?;
+    let file = file.ok_or_else(|| Error::file(path, "another command is using it"))?;
     let text = file.read().map_err(unusable)?;
     Ok((file, text))
 }

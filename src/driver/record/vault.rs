@@ -3,11 +3,10 @@
 //! A secret's `value` becomes a `ciphertext` of its JSON text, and the document gains a `salt`. The key is
 //! derived at the first secret, and once.
 
-use serde_json::{Map as Object, Value as Json};
+use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
-use crate::pulumi::Cipher;
-use crate::value::tagged::{OUTPUT, SECRET, SIGNATURE};
+use crate::pulumi::{Cipher, each_secret};
 
 pub(super) struct Vault {
     passphrase: Option<Vec<u8>>,
@@ -53,16 +52,5 @@ impl Vault {
             }
             Ok(())
         })
-    }
-}
-
-/// Visits the outermost secrets. Those inside them are part of their text.
-fn each_secret(json: &mut Json, visit: &mut impl FnMut(&mut Object<String, Json>) -> Result<()>) -> Result<()> {
-    let secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
-    match json {
-        Json::Object(fields) if secret => visit(fields),
-        Json::Object(fields) => fields.values_mut().try_for_each(|field| each_secret(field, visit)),
-        Json::Array(items) => items.iter_mut().try_for_each(|item| each_secret(item, visit)),
-        _ => Ok(()),
     }
 }

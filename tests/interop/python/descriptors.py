@@ -8,7 +8,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from pulumi.runtime import proto
 
 files = FileDescriptorSet()
-for module in pkgutil.iter_modules(proto.__path__):
+for module in pkgutil.walk_packages(proto.__path__, f"{proto.__name__}."):
     if module.name.endswith("_pb2"):
-        importlib.import_module(f"{proto.__name__}.{module.name}").DESCRIPTOR.CopyToProto(files.file.add())
+        importlib.import_module(module.name).DESCRIPTOR.CopyToProto(files.file.add())
 sys.stdout.buffer.write(files.SerializeToString())

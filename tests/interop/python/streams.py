@@ -1,7 +1,7 @@
 """StreamInvoke, which only older SDKs have, in both directions.
 
 `streams.py serve` is a provider that counts to three and then fails. `streams.py PORT FOLDER` asks a served
-fs provider for the names in a folder.
+fs provider for the names in a folder, and `streams.py query FOLDER` is a program that asks its monitor for them.
 """
 
 import sys
@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
+import pulumi
 from google.protobuf.struct_pb2 import Struct
-from pulumi.runtime import proto
+from pulumi.runtime import proto, settings
 from pulumi.runtime.proto import provider_pb2_grpc
 
 # The type checker sees the current SDK, whose stubs lack StreamInvoke.
@@ -53,8 +54,16 @@ def list_names(port: str, folder: str) -> None:
         print(getattr(response, "return")["name"])
 
 
+def export_names(folder: str) -> None:
+    monitor: Any = settings.get_monitor()
+    responses = monitor.StreamInvoke(proto.ResourceInvokeRequest(tok="fs:index:list", args=struct(path=folder)))
+    pulumi.export("names", [getattr(response, "return")["name"] for response in responses])
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "serve":
         serve()
+    elif sys.argv[1] == "query":
+        export_names(sys.argv[2])
     else:
         list_names(sys.argv[1], sys.argv[2])

@@ -19,6 +19,8 @@ func main() {
 	all := map[string]plugin.Provider{
 		"simple":        &providers.SimpleProvider{},
 		"simple-invoke": &providers.SimpleInvokeProvider{},
+		"component":     &providers.ComponentProvider{},
+		"read":          &providers.ReadProvider{},
 		"secret":        &providers.SecretProvider{},
 		"asset-archive": &providers.AssetArchiveProvider{},
 		"parameterized": &providers.ParameterizedProvider{},

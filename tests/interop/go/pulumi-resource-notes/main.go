@@ -157,8 +157,12 @@ func (p *notes) List(_ context.Context, req plugin.ListRequest) (*plugin.ListStr
 	return stream, err
 }
 
-// `echo` sends its arguments through the SDK's own decoder and encoder, and `refuse` fails with details.
+// `echo` sends its arguments through the SDK's own decoder and encoder, `folder` gives the configuration, and
+// `refuse` fails with details.
 func (p *notes) Invoke(_ context.Context, req plugin.InvokeRequest) (plugin.InvokeResponse, error) {
+	if req.Tok == "notes:index:folder" {
+		return plugin.InvokeResponse{Properties: property.Map{}.Set("folder", property.New(p.folder))}, nil
+	}
 	if req.Tok == "notes:index:refuse" {
 		problem := &rpc.InputPropertiesError_PropertyError{PropertyPath: "tags[0]", Reason: "is too long"}
 		details := &rpc.InputPropertiesError{Errors: []*rpc.InputPropertiesError_PropertyError{problem}}

@@ -1,0 +1,72 @@
+//! `provhost analyze`.
+
+use std::path::Path;
+
+use provhost::policy::{Remediation, Report, Setup, Violation};
+use provhost::query::{Backend, StackResource};
+use provhost::record::Record;
+use provhost::{Host, Kind, Map, PluginSpec, Stack, ToSpec, Urn, props};
+
+use crate::args::Analyze;
+use crate::items::Given;
+use crate::session::Session;
+use crate::{Fault, Result, projects};
+
+pub fn analyze(session: &Session, arguments: &Analyze) -> Result<()> {
+    let spec = match Path::new(&arguments.pack) {
+        folder if folder.is_dir() => PluginSpec::at(Kind::Analyzer, folder),
+        _ => arguments.pack.to_spec(Kind::Analyzer).map_err(Fault::usage)?,
+    };
+    let config = Given::new(arguments.config_file.as_deref(), &arguments.config, &[])?.over(&Map::new());
+    session.run(&format!("analyze {}", arguments.pack), |host, run| {
+        let (stack, resources) = match (&arguments.stack, &arguments.state) {
+            (_, Some(path)) => recorded(host, path)?,
+            (name, None) => deployed(host, name.as_deref().unwrap_or_default())?,
+        };
+        let report = host.policy_pack(run, spec, &Setup { stack, config })?.check(run, &resources)?;
+        let failures = report.violations.iter().filter(|violation| violation.is_mandatory()).count();
+        session.terminal.result(describe(report))?;
+        match failures {
+            0 => Ok(()),
+            1 => Err(Fault::failed("there is a mandatory violation")),
+            _ => Err(Fault::failed(format!("there are {failures} mandatory violations"))),
+        }
+    })
+}
+
+/// With its configuration, if the current project has that.
+fn deployed(host: &Host, name: &str) -> Result<(Stack, Vec<StackResource>)> {
+    let (project, backend) = projects::backend(host)?;
+    let (resources, short) = (backend.resources(name)?, name.rsplit('/').next().unwrap_or(name));
+    let mut stack = Stack { name: short.into(), ..Stack::default() };
+    resources.first().inspect(|first| stack.project = first.urn.project().into());
+    let own = project.filter(|project| project.name() == stack.project && project.stacks().contains(&stack.name));
+    Ok((own.map_or(Ok(stack), |project| host.stack(&project, Some(short)))?, resources))
+}
+
+/// Its resource, and a provider resource for its configuration.
+fn recorded(host: &Host, path: &Path) -> Result<(Stack, Vec<StackResource>)> {
+    let record = Record::open(host, path)?;
+    let absent = || Fault::failed(format!("{}: it holds no resource yet", path.display()));
+    let (resource, config) = (record.resource().ok_or_else(absent)?, &record.config().values);
+    let package = resource.urn.type_token().split(':').next().unwrap_or_default();
+    let urn = Urn::from(format!("pulumi:providers:{package}").as_str()).with_name("default");
+    let provider =
+        StackResource { custom: true, inputs: config.clone(), outputs: config.clone(), ..StackResource::new(&urn) };
+    Ok((Stack::default(), vec![provider, StackResource { provider: Some(urn), ..resource.into() }]))
+}
+
+fn describe(Report { violations, remediations, .. }: Report) -> Map {
+    let violation = |Violation { pack, policy, level, message, urn, .. }| {
+        let urn = urn.as_ref().map(Urn::as_str);
+        props! { "pack": pack, "policy": policy, "level": level.to_string(), "message": message, "urn": urn }
+    };
+    let remediation = |Remediation { pack, policy, urn, inputs, .. }| {
+        let message = inputs.as_ref().err().cloned();
+        props! { "pack": pack, "policy": policy, "urn": urn.as_str(), "inputs": inputs.ok(), "message": message }
+    };
+    props! {
+        "violations": violations.into_iter().map(violation).collect::<Vec<_>>(),
+        "remediations": remediations.into_iter().map(remediation).collect::<Vec<_>>(),
+    }
+}

@@ -1,0 +1,151 @@
+//! A loaded policy pack.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Host;
+use crate::error::{Error, Result};
+use crate::plugin::{Kind, Operation, Plugin, PluginInfo, ToSpec};
+use crate::pulumi::{Analyzer, Briefing, Level, PackInfo, Remediation, Stack, StackResource, Violation};
+use crate::run::{Context, Run};
+use crate::value::{Map, Value, check_depth, sha256_of};
+
+/// How to set up a policy pack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Setup {
+    /// The stack whose resources it is to judge.
+    pub stack: Stack,
+    /// As in Pulumi's `--policy-pack-config`: for each policy a level, or settings with perhaps an `enforcementLevel`
+    /// among them. `all` gives every policy a level.
+    pub config: Map,
+}
+
+/// A policy pack that a [`Host`] has loaded and configured. It stays loaded when its handles are dropped, and
+/// the next request with the same spec and setup shares it.
+///
+/// Its methods block, and may be called from many threads at once.
+#[derive(Clone)]
+pub struct PolicyPack {
+    plugin: Arc<Plugin>,
+    pack: Arc<PackInfo>,
+    timeout: Duration,
+}
+
+/// What a pack makes of a stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Those of each resource in turn, then those of the whole.
+    pub violations: Vec<Violation>,
+    /// What the policies at [`Level::Remediate`] would change.
+    pub remediations: Vec<Remediation>,
+}
+
+impl Host {
+    /// Starts a policy pack, unless it is running, and configures it. `spec` is the folder that has its
+    /// `PulumiPolicy.yaml`, or names an analyzer plugin.
+    ///
+    /// Blocks as [`provider`](Host::provider) does.
+    pub fn policy_pack(&self, run: &Run, spec: impl ToSpec, setup: &Setup) -> Result<PolicyPack> {
+        let mut spec = spec.to_spec(Kind::Analyzer)?;
+        if spec.kind != Kind::Analyzer {
+            return Err(Error::Invalid(format!("{spec} is no policy pack, but a {} plugin", spec.kind)));
+        }
+        let Stack { organization, project, name, config } = &setup.stack;
+        for map in [config, &setup.config] {
+            check_depth(map)?;
+            self.core.events.secrets.learn(map);
+        }
+        let whole = Value::from([
+            organization.into(),
+            project.into(),
+            name.into(),
+            config.clone().into(),
+            Value::from(setup.config.clone()),
+        ]);
+        spec.setup = (*setup != Setup::default()).then(|| sha256_of(&whole.json().show_secrets(true).to_string()));
+        let operation = Operation { name: "Configure", mutates: false, timeout: self.core.start_timeout };
+        let (plugin, pack) =
+            self.with_shared(run, &spec, &Briefing { stack: setup.stack.clone(), ..Briefing::default() }, |plugin| {
+                plugin.call(run, operation, |analyzer: &Analyzer, cx| analyzer.configure(cx, &setup.config))
+            })?;
+        let pack = pack.inspect_err(|_| plugin.close_if_idle())?.into();
+        Ok(PolicyPack { plugin, pack, timeout: Duration::MAX })
+    }
+}
+
+impl PolicyPack {
+    /// Its process, and where that came from.
+    pub fn info(&self) -> &PluginInfo {
+        self.plugin.info()
+    }
+
+    /// Its name and policies, with the levels and settings that are in force.
+    pub fn pack(&self) -> &PackInfo {
+        &self.pack
+    }
+
+    /// The same pack, with a deadline on each call made through the result. There is none by default.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> PolicyPack {
+        PolicyPack { timeout, ..self.clone() }
+    }
+
+    /// Runs every policy on a stack's resources, as they are: no remediation is applied first.
+    pub fn check(&self, run: &Run, resources: &[StackResource]) -> Result<Report> {
+        let by_urn: HashMap<_, _> = resources.iter().map(|each| (&each.urn, each)).collect();
+        let (mut report, remediates) =
+            (Report::default(), self.pack.policies.iter().any(|each| each.level == Level::Remediate));
+        for resource in resources.iter().filter(|each| !each.external) {
+            let provider = resource.provider.as_ref().and_then(|urn| by_urn.get(urn).copied());
+            report.violations.extend(self.analyze(run, resource, provider)?);
+            if remediates {
+                report.remediations.extend(self.remediate(run, resource, provider)?);
+            }
+        }
+        report.violations.extend(self.analyze_stack(run, resources)?);
+        Ok(report)
+    }
+
+    /// Runs the resource policies on one resource's inputs.
+    pub fn analyze(
+        &self,
+        run: &Run,
+        resource: &StackResource,
+        provider: Option<&StackResource>,
+    ) -> Result<Vec<Violation>> {
+        self.call(run, "Analyze", |analyzer, cx| analyzer.analyze(cx, resource, provider))
+    }
+
+    /// Runs the stack policies on the outputs of all of a stack's resources.
+    pub fn analyze_stack(&self, run: &Run, resources: &[StackResource]) -> Result<Vec<Violation>> {
+        self.call(run, "AnalyzeStack", |analyzer, cx| analyzer.analyze_stack(cx, resources))
+    }
+
+    /// Asks what the remediating policies would make of one resource's inputs.
+    pub fn remediate(
+        &self,
+        run: &Run,
+        resource: &StackResource,
+        provider: Option<&StackResource>,
+    ) -> Result<Vec<Remediation>> {
+        self.call(run, "Remediate", |analyzer, cx| analyzer.remediate(cx, resource, provider))
+    }
+
+    /// Closes the pack for all that share it, and blocks until its process is gone.
+    pub fn close(&self) {
+        self.plugin.close();
+    }
+
+    fn call<T>(&self, run: &Run, name: &'static str, call: impl FnOnce(&Analyzer, &Context) -> Result<T>) -> Result<T> {
+        self.plugin.call(run, Operation { name, mutates: false, timeout: self.timeout }, call)
+    }
+}
+
+impl fmt::Debug for PolicyPack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PolicyPack").field(self.info()).finish()
+    }
+}

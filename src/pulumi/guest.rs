@@ -1,0 +1,128 @@
+//! A plugin that is given as source, and that a language runtime runs for as long as we keep a call open.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use super::language::{Language, info, text};
+use super::project::Program;
+use super::status::to_error;
+use crate::error::Result;
+use crate::plugin::{Child, Lodging, OnLine, PluginSpec};
+use crate::process::{Line, Splitter, Stream, random};
+use crate::rpc::methods::language_runtime::RUN_PLUGIN;
+use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
+use crate::rpc::{Client, Limits};
+use crate::sync::{self, FireOnDrop, Signal};
+use crate::value::Secrets;
+
+/// A plugin's source, and the runtime that has agreed to run it.
+pub(crate) struct Source {
+    pub(crate) program: Program,
+    pub(crate) language: Arc<Language>,
+    pub(crate) _lodging: Lodging,
+}
+
+pub(super) struct Guest {
+    signals: Arc<Signals>,
+    thread: JoinHandle<Option<ExitStatus>>,
+    /// In its environment, and so in that of all that it starts.
+    mark: String,
+    source: Source,
+}
+
+#[derive(Default)]
+struct Signals {
+    cancel: Signal,
+    ended: Signal,
+}
+
+impl Guest {
+    /// `command` has the arguments, environment and folder.
+    pub(super) fn start(
+        source: Source,
+        spec: &PluginSpec,
+        command: &Command,
+        secrets: Arc<Secrets>,
+        mut on_line: OnLine,
+    ) -> Result<Guest> {
+        let env =
+            command.get_envs().filter_map(|(name, value)| Some(format!("{}={}", name.to_str()?, value?.to_str()?)));
+        let mark = format!("{:032x}", u128::from_le_bytes(random()?));
+        // Python's policy packs do not flush their port.
+        let own = [format!("PROVHOST_PLUGIN={mark}"), "PYTHONUNBUFFERED=1".into()];
+        let request = RunPluginRequest {
+            pwd: text(command.get_current_dir().unwrap_or(&source.program.folder))?,
+            program: text(&source.program.folder)?,
+            args: command.get_args().map(|arg| arg.to_string_lossy().into()).collect(),
+            env: env.chain(own).collect(),
+            info: info(&source.program)?,
+            kind: spec.kind.in_pulumi().into(),
+            name: spec.name.clone(),
+            ..Default::default()
+        };
+        let (client, signals) = (source.language.client.clone(), Arc::new(Signals::default()));
+        let thread = sync::spawn("guest", {
+            let signals = signals.clone();
+            move || {
+                let _ended = FireOnDrop(&signals.ended);
+                attend(&client, &request, &signals.cancel, &secrets, &mut on_line)
+            }
+        })?;
+        Ok(Guest { signals, thread, mark, source })
+    }
+}
+
+fn attend(
+    client: &Client,
+    request: &RunPluginRequest,
+    cancel: &Signal,
+    secrets: &Arc<Secrets>,
+    on_line: &mut dyn FnMut(Line<'_>),
+) -> Option<ExitStatus> {
+    let [mut stdout, mut stderr] =
+        [Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, secrets.clone()));
+    let mut code = None;
+    let answer = client.stream(&RUN_PLUGIN, request, Limits { cut: Some(cancel), ..Limits::default() }, |response| {
+        match response.output {
+            Some(Output::Stdout(bytes)) => stdout.push(&bytes, on_line),
+            Some(Output::Stderr(bytes)) => stderr.push(&bytes, on_line),
+            Some(Output::Exitcode(given)) => code = Some(given),
+            _ => {}
+        }
+        Ok(())
+    });
+    [stdout, stderr].iter_mut().for_each(|lines| lines.flush(on_line));
+    match answer.and_then(|answer| answer.map_err(|status| to_error(&status, None))) {
+        Ok(()) => code = code.or(Some(0)),
+        Err(_) if cancel.is_fired() => {}
+        Err(error) => {
+            let error = error.leaving("its language runtime", "RunPlugin", secrets);
+            on_line(Line { stream: Stream::Stderr, text: &error.to_string() });
+        }
+    }
+    // Go gives -1 for a process that a signal ended.
+    code.and_then(|code| u8::try_from(code).ok()).map(|code| ExitStatus::from_raw(i32::from(code) << 8))
+}
+
+impl Child for Guest {
+    fn exited(&self) -> &Signal {
+        &self.signals.ended
+    }
+
+    fn output_ended(&self) -> &Signal {
+        &self.signals.ended
+    }
+
+    fn interrupt(&self) {
+        self.signals.cancel.fire();
+    }
+
+    fn end(self: Box<Self>) -> Option<ExitStatus> {
+        self.signals.cancel.fire();
+        let status = self.thread.join().ok().flatten();
+        self.source.language.kill(&self.mark);
+        status
+    }
+}

@@ -1,0 +1,325 @@
+//! The resource monitor's service and the schema loader's, answered by a [`Monitor`]. This only translates.
+//!
+//! Construct and Call come back to the monitor while they run, so they never queue. Every other call waits its
+//! turn behind those to the same provider, which bounds the threads and lets no provider hold up another.
+
+use std::sync::Arc;
+
+use protobuf::well_known_types::empty::Empty;
+use semver::Version;
+
+use super::convert::{self, optional_urn, pack, pack_dependencies, provider_urn, unpack, unpack_dependencies, urns};
+use super::project::Project;
+use super::status::{self, or_failures};
+use crate::error::{Error, Result};
+use crate::event::Events;
+use crate::plugin::{Kind, PluginSpec};
+use crate::provider::*;
+use crate::resource::Urn;
+use crate::rpc::methods::{loader, resource_monitor as methods};
+use crate::rpc::pb::provider::{CallResponse, InvokeResponse, call_response::ReturnDependencies};
+use crate::rpc::pb::{self as messages, monitor as pb};
+use crate::rpc::{Answer, Limits, Routes, Server};
+use crate::run::Context;
+use crate::sync::Signal;
+use crate::value::Map;
+
+/// Aliases and `deletedWith` only say what a deployment would do, so there is nothing to honouring them.
+/// Transforms and hooks would have to be called back.
+const FEATURES: [&str; 6] =
+    ["secrets", "resourceReferences", "outputValues", "aliasSpecs", "deletedWith", "parameterization"];
+
+/// Answers a running program.
+pub(crate) trait Monitor: Send + Sync + 'static {
+    /// Gives the reference that later requests name the package by.
+    fn register_package(&self, source: PackageSource) -> Result<String>;
+    fn schema(&self, source: PackageSource) -> Result<String>;
+    fn invoke(&self, route: &Route, request: InvokeRequest) -> Result<Map>;
+    fn stream_invoke(&self, route: &Route, request: InvokeRequest, sink: Sink<Map>) -> Result<()>;
+    fn call(&self, route: &Route, request: CallRequest) -> Result<CallResult>;
+    fn read(&self, id: String, resource: Declaration) -> Result<Registered>;
+    fn register(&self, resource: Declaration) -> Result<Registered>;
+    fn register_outputs(&self, urn: &Urn, outputs: Map) -> Result<()>;
+    /// Is called before any failure is sent, and may hold it back.
+    fn before_failure(&self);
+}
+
+/// The plugin behind a package.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PackageSource {
+    pub(crate) plugin: String,
+    pub(crate) version: Option<Version>,
+    pub(crate) parameters: Option<Parameters>,
+}
+
+impl PackageSource {
+    pub(crate) fn package(&self) -> &str {
+        if let Some(Parameters::Value(package, _)) = &self.parameters { &package.name } else { &self.plugin }
+    }
+
+    pub(crate) fn package_version(&self) -> Option<&Version> {
+        if let Some(Parameters::Value(package, _)) = &self.parameters {
+            Some(&package.version)
+        } else {
+            self.version.as_ref()
+        }
+    }
+
+    pub(crate) fn spec(&self, kind: Kind, project: &Project) -> Result<PluginSpec> {
+        project.plugin(PluginSpec { version: self.version.clone(), ..PluginSpec::new(kind, &self.plugin) })
+    }
+}
+
+/// Which provider a request is for. With none of these, it is the default one of the token's package.
+#[derive(Clone, Default)]
+pub(crate) struct Route {
+    pub(crate) provider: Option<Urn>,
+    pub(crate) version: Option<Version>,
+    pub(crate) package: Option<String>,
+}
+
+/// A resource, as a program declares it.
+#[derive(Default)]
+pub(crate) struct Declaration {
+    pub(crate) token: String,
+    pub(crate) name: String,
+    pub(crate) custom: bool,
+    pub(crate) remote: bool,
+    pub(crate) inputs: Map,
+    pub(crate) dependencies: Dependencies,
+    pub(crate) options: ResourceOptions,
+    pub(crate) route: Route,
+}
+
+pub(crate) struct Registered {
+    pub(crate) urn: Urn,
+    pub(crate) id: String,
+    pub(crate) state: Map,
+    pub(crate) dependencies: Dependencies,
+}
+
+struct Served {
+    monitor: Arc<dyn Monitor>,
+    events: Arc<Events>,
+}
+
+pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>) -> Result<Server> {
+    macro_rules! unary {
+        ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
+            $routes$(.unary_in($lane, &$method, |served, request| served.answer(|monitor, cx| $handler(monitor, cx, request))))*
+        };
+    }
+    let routes = unary! { Routes::new(Arc::new(Served { monitor, events })),
+        methods::SUPPORTS_FEATURE => supports_feature in prompt,
+        methods::REGISTER_PACKAGE => register_package in prompt,
+        methods::REGISTER_RESOURCE_OUTPUTS => register_outputs in prompt,
+        methods::SIGNAL_AND_WAIT_FOR_SHUTDOWN => shut_down in prompt,
+        methods::REGISTER_RESOURCE => register in registration_lane,
+        methods::READ_RESOURCE => read in |request| lane(&request.type_, [&request.provider, &request.version, &request.package_ref]),
+        methods::INVOKE => invoke in invoke_lane,
+        methods::CALL => call in |_| None,
+        loader::GET_SCHEMA => schema in |_| Some("schemas".into()),
+    };
+    routes
+        .stream_in(invoke_lane, &methods::STREAM_INVOKE, |served, request, send| {
+            served.answer(|monitor, cx| stream_invoke(monitor, cx, request, send))
+        })
+        .serve()
+}
+
+/// The lane of the calls that wait for nothing.
+fn prompt<Q>(_: &Q) -> Option<String> {
+    Some(String::new())
+}
+
+fn lane(token: &str, route: [&String; 3]) -> Option<String> {
+    Some(format!("{:?}", (token.split(':').next(), route)))
+}
+
+fn invoke_lane(request: &pb::ResourceInvokeRequest) -> Option<String> {
+    lane(&request.tok, [&request.provider, &request.version, &request.package_ref])
+}
+
+fn registration_lane(request: &pb::RegisterResourceRequest) -> Option<String> {
+    match request {
+        pb::RegisterResourceRequest { remote: true, .. } => None,
+        pb::RegisterResourceRequest { custom: true, .. } => Some("custom resources".into()),
+        _ => prompt(request),
+    }
+}
+
+impl Served {
+    fn answer<T>(&self, handler: impl FnOnce(&dyn Monitor, &Context) -> Result<T>) -> Answer<T> {
+        let (stop, log) = (Signal::default(), |event| self.events.emit(event));
+        let cx = Context::new(&stop, Limits::default(), &self.events.secrets, &log);
+        handler(&*self.monitor, &cx).map_err(|error| {
+            self.monitor.before_failure();
+            status::to_status(error, &cx)
+        })
+    }
+}
+
+/// No program is sent an output value: the dependencies travel beside the properties.
+fn pack_for(mut map: Map, secrets: bool, references: bool) -> Result<Option<Vec<u8>>> {
+    lower(&mut map, Capabilities { secrets, references, ..Capabilities::default() });
+    pack(&map)
+}
+
+fn route(provider: &str, version: &str, package_ref: String) -> Result<Route> {
+    let malformed = || Error::Invalid(format!("{provider:?} is no reference to a provider"));
+    let provider = (!provider.is_empty()).then(|| provider_urn(provider).ok_or_else(malformed)).transpose()?;
+    let package = Some(package_ref).filter(|reference| !reference.is_empty());
+    Ok(Route { provider, version: convert::optional_version(version)?, package })
+}
+
+fn supports_feature(
+    _: &dyn Monitor,
+    _: &Context,
+    request: pb::SupportsFeatureRequest,
+) -> Result<pb::SupportsFeatureResponse> {
+    Ok(pb::SupportsFeatureResponse { has_support: FEATURES.contains(&request.id.as_str()), ..Default::default() })
+}
+
+/// The program offers to stay for hooks, and there are none.
+fn shut_down(_: &dyn Monitor, _: &Context, _: Empty) -> Result<Empty> {
+    Ok(Empty::new())
+}
+
+fn register_package(
+    monitor: &dyn Monitor,
+    _: &Context,
+    request: pb::RegisterPackageRequest,
+) -> Result<pb::RegisterPackageResponse> {
+    if let Some(extension) = request.extension.as_ref() {
+        return Err(Error::Invalid(format!("{} is an extension package, which is not supported", extension.name)));
+    }
+    let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
+    let source = convert::package_source(request.name, &request.version, parameters)?;
+    Ok(pb::RegisterPackageResponse { ref_: monitor.register_package(source)?, ..Default::default() })
+}
+
+fn schema(
+    monitor: &dyn Monitor,
+    _: &Context,
+    request: messages::loader::GetSchemaRequest,
+) -> Result<messages::loader::GetSchemaResponse> {
+    let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
+    let schema = monitor.schema(convert::package_source(request.package, &request.version, parameters)?)?;
+    Ok(messages::loader::GetSchemaResponse { schema: schema.into_bytes(), ..Default::default() })
+}
+
+fn invoke_request(request: pb::ResourceInvokeRequest) -> Result<(Route, InvokeRequest)> {
+    let route = route(&request.provider, &request.version, request.package_ref)?;
+    Ok((route, InvokeRequest { token: request.tok, args: unpack(&request.args)? }))
+}
+
+fn invoke(
+    monitor: &dyn Monitor,
+    cx: &Context,
+    request: pb::ResourceInvokeRequest,
+) -> Result<pb::ResourceInvokeResponse> {
+    let (references, (route, request)) = (request.accept_resources, invoke_request(request)?);
+    let (result, failures) = refusal(monitor, cx, monitor.invoke(&route, request))?;
+    Ok(pb::ResourceInvokeResponse { return_: pack_for(result, true, references)?, failures, ..Default::default() })
+}
+
+fn stream_invoke(
+    monitor: &dyn Monitor,
+    cx: &Context,
+    request: pb::ResourceInvokeRequest,
+    send: Sink<InvokeResponse>,
+) -> Result<()> {
+    let (references, (route, request)) = (request.accept_resources, invoke_request(request)?);
+    let mut reply = |answer| {
+        let (result, failures) = refusal(monitor, cx, answer)?;
+        send(InvokeResponse { return_: pack_for(result, true, references)?, failures, ..Default::default() })
+    };
+    monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))).or_else(|error| reply(Err(error)))
+}
+
+fn call(monitor: &dyn Monitor, cx: &Context, request: pb::ResourceCallRequest) -> Result<CallResponse> {
+    let route = route(&request.provider, &request.version, request.package_ref)?;
+    let dependencies = unpack_dependencies(request.arg_dependencies, |each| each.urns);
+    let request = CallRequest { token: request.tok, args: unpack(&request.args)?, dependencies, ..Default::default() };
+    let (result, failures) = refusal(monitor, cx, monitor.call(&route, request))?;
+    let return_dependencies = pack_dependencies(&result.dependencies, |each: &mut ReturnDependencies| &mut each.urns);
+    Ok(CallResponse {
+        return_: pack_for(result.values, true, true)?,
+        return_dependencies,
+        failures,
+        ..Default::default()
+    })
+}
+
+/// Refused arguments are a failure too, though they travel as an answer.
+fn refusal<T: Default>(
+    monitor: &dyn Monitor,
+    cx: &Context,
+    answer: Result<T>,
+) -> Result<(T, Vec<messages::provider::CheckFailure>)> {
+    or_failures(cx, answer.inspect_err(|_| monitor.before_failure()))
+}
+
+fn read(monitor: &dyn Monitor, _: &Context, request: pb::ReadResourceRequest) -> Result<pb::ReadResourceResponse> {
+    let options = ResourceOptions {
+        parent: optional_urn(request.parent),
+        depends_on: urns(request.dependencies),
+        additional_secret_outputs: request.additional_secret_outputs,
+        ..ResourceOptions::default()
+    };
+    let resource = Declaration {
+        token: request.type_,
+        name: request.name,
+        custom: true,
+        inputs: unpack(&request.properties)?,
+        options,
+        route: route(&request.provider, &request.version, request.package_ref)?,
+        ..Declaration::default()
+    };
+    let found = monitor.read(request.id, resource)?;
+    let properties = pack_for(found.state, request.accept_secrets, request.accept_resources)?;
+    Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), properties, ..Default::default() })
+}
+
+fn register(
+    monitor: &dyn Monitor,
+    _: &Context,
+    request: pb::RegisterResourceRequest,
+) -> Result<pb::RegisterResourceResponse> {
+    use pb::register_resource_response::PropertyDependencies;
+    let delete_first = request.delete_before_replace;
+    let options = ResourceOptions {
+        parent: optional_urn(request.parent),
+        depends_on: urns(request.dependencies),
+        providers: request.providers.into_iter().collect(),
+        protect: request.protect,
+        retain_on_delete: request.retain_on_delete,
+        delete_before_replace: (request.delete_before_replace_defined || delete_first).then_some(delete_first),
+        deleted_with: optional_urn(request.deleted_with),
+        ignore_changes: request.ignore_changes,
+        replace_on_changes: request.replace_on_changes,
+        additional_secret_outputs: request.additional_secret_outputs,
+        timeouts: request.custom_timeouts.into_option().map(|each| [each.create, each.update, each.delete]),
+    };
+    let Registered { urn, id, state, dependencies } = monitor.register(Declaration {
+        token: request.type_,
+        name: request.name,
+        custom: request.custom,
+        remote: request.remote,
+        inputs: unpack(&request.object)?,
+        dependencies: unpack_dependencies(request.property_dependencies, |each| each.urns),
+        options,
+        route: route(&request.provider, &request.version, request.package_ref)?,
+    })?;
+    Ok(pb::RegisterResourceResponse {
+        urn: urn.to_string(),
+        id,
+        object: pack_for(state, request.accept_secrets, request.accept_resources)?,
+        property_dependencies: pack_dependencies(&dependencies, |each: &mut PropertyDependencies| &mut each.urns),
+        ..Default::default()
+    })
+}
+
+fn register_outputs(monitor: &dyn Monitor, _: &Context, request: pb::RegisterResourceOutputsRequest) -> Result<Empty> {
+    monitor.register_outputs(&Urn::verbatim(request.urn), unpack(&request.outputs)?).map(|()| Empty::new())
+}

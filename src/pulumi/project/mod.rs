@@ -1,0 +1,146 @@
+//! A Pulumi project, as its files describe it.
+
+pub(super) mod document;
+mod program;
+mod stack;
+
+use std::path::{Path, PathBuf};
+
+use document::{Document, Field};
+pub(crate) use program::Program;
+use semver::Version;
+pub use stack::Stack;
+pub(crate) use stack::StackName;
+
+use super::convert::config_text;
+use crate::error::{Error, Result};
+use crate::plugin::{Kind, LocalPlugin, PluginSpec, ToSpec, parse_version};
+
+/// What a `Pulumi.yaml` says.
+#[derive(Clone, Debug)]
+pub struct Project {
+    name: String,
+    file: PathBuf,
+    /// A project with no usable program still has stacks to read.
+    program: Result<Program>,
+    analyzers: Vec<String>,
+    local: Vec<LocalPlugin>,
+    backend_url: Option<String>,
+    stack_dir: PathBuf,
+    defaults: Vec<stack::Declared>,
+}
+
+const KEYS: [&str; 9] =
+    ["name", "runtime", "main", "config", "stackConfigDir", "plugins", "packages", "analyzers", "backend"];
+
+impl Project {
+    /// Reads the project that a folder is in, which may be that of a folder above it.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Project> {
+        let folder = folder.as_ref();
+        Project::find(folder)?.ok_or_else(|| Error::file(folder, "there is no Pulumi.yaml in this folder or above it"))
+    }
+
+    /// Like [`open`](Project::open), but a folder that is in no project is no error.
+    pub fn find(folder: impl AsRef<Path>) -> Result<Option<Project>> {
+        let folder = folder.as_ref();
+        let start = folder.canonicalize().map_err(|error| Error::io(format!("open {}", folder.display()), &error))?;
+        let file = start.ancestors().find_map(|folder| document::find(folder, "Pulumi"));
+        file.map(|file| Project::read(&Document::read(&file, &KEYS)?)).transpose()
+    }
+
+    fn read(document: &Document) -> Result<Project> {
+        let (name, config, stack_dir) = (document.get("name"), document.get("config"), document.get("stackConfigDir"));
+        if !stack::is_name(name.required_text()?) {
+            return Err(name.fault("may have only letters, digits, '-', '_' and '.'"));
+        }
+        let name = name.required_text()?;
+        // Older projects name the folder of their stack files under `config`.
+        let (stack_dir, defaults) = match config.value.as_str() {
+            Some(_) if !stack_dir.is_absent() => return Err(config.fault("names a folder, as `stackConfigDir` does")),
+            Some(folder) => (Some(folder), Vec::new()),
+            None => (stack_dir.text()?, stack::defaults(&config, name)?),
+        };
+        let analyzers = document.get("analyzers").items()?;
+        Ok(Project {
+            name: name.into(),
+            file: document.path.clone(),
+            program: Program::read(document),
+            analyzers: analyzers.iter().map(|each| each.required_text().map(String::from)).collect::<Result<_>>()?,
+            local: local_plugins(document)?,
+            backend_url: document.get("backend").get("url").text()?.map(String::from),
+            stack_dir: document.folder().join(stack_dir.unwrap_or(".")).components().collect(),
+            defaults,
+        })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The folder that holds its `Pulumi.yaml`.
+    pub fn root(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.file)
+    }
+
+    /// A plugin as this project would start it: from the project's own folder for it if there is one, in the
+    /// program's folder, and if it is a provider, with the runtime's options in its environment.
+    pub fn plugin(&self, spec: impl ToSpec) -> Result<PluginSpec> {
+        let (mut spec, program) = (spec.to_spec(Kind::Provider)?, self.program()?);
+        spec.working_dir.get_or_insert_with(|| program.folder.clone());
+        spec.local.clone_from(&self.local);
+        if spec.kind == Kind::Provider {
+            let options = program.options.iter().map(|(key, value)| (key.to_uppercase(), config_text(value)));
+            spec.env.extend(options.map(|(key, text)| (format!("PULUMI_RUNTIME_{key}"), text)));
+            spec.env.insert("PULUMI_PROJECT".into(), self.name.clone());
+        }
+        Ok(spec)
+    }
+
+    /// The language runtime of its program.
+    pub fn language(&self) -> Result<PluginSpec> {
+        self.plugin(PluginSpec::new(Kind::Language, &self.program()?.runtime))
+    }
+
+    pub(crate) fn analyzers(&self) -> impl Iterator<Item = Result<PluginSpec>> {
+        self.analyzers.iter().map(|name| self.plugin(PluginSpec::new(Kind::Analyzer, name)))
+    }
+
+    pub(crate) fn program(&self) -> Result<&Program> {
+        self.program.as_ref().map_err(Error::clone)
+    }
+
+    pub(super) fn backend_url(&self) -> Option<&str> {
+        self.backend_url.as_deref()
+    }
+}
+
+/// Those under `plugins`, then the `packages` whose source is a folder.
+fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
+    let plugin = |kind, name: &str, version, path: &str| LocalPlugin {
+        kind,
+        name: name.into(),
+        version,
+        folder: document.folder().join(path).components().collect(),
+    };
+    let (mut local, lists) = (Vec::new(), document.get("plugins"));
+    lists.map()?;
+    for (list, kind) in [("providers", Kind::Provider), ("languages", Kind::Language), ("analyzers", Kind::Analyzer)] {
+        for entry in lists.get(list).items()? {
+            let (name, path) = (entry.get("name").required_text()?, entry.get("path").required_text()?);
+            local.push(plugin(kind, name, version(&entry.get("version"))?, path));
+        }
+    }
+    for (name, package) in document.get("packages").entries()? {
+        let source = if package.value.as_map().is_some() { package.get("source") } else { package };
+        let source = source.required_text()?;
+        if matches!(source.split('/').next(), Some("" | "." | "..")) {
+            local.push(plugin(Kind::Provider, name, None, source));
+        }
+    }
+    Ok(local)
+}
+
+fn version(field: &Field<'_>) -> Result<Option<Version>> {
+    field.text()?.map(|text| parse_version(text).ok_or_else(|| field.fault("is no version like 1.2.3"))).transpose()
+}

@@ -1,0 +1,202 @@
+//! A stack's name and configuration: its own file, laid over the project's defaults.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use super::Project;
+use super::document::{self, Document, EXTENSIONS, Field};
+use crate::error::{Error, Result};
+use crate::provider::Deployment;
+use crate::pulumi::keyring::{Keyring, Lock};
+use crate::value::{Map, Value};
+
+/// What the file backend calls its only organization.
+const ORGANIZATION: &str = "organization";
+
+/// Who a program or a policy pack runs as, and with what configuration.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stack {
+    /// The organization's name.
+    pub organization: String,
+    /// The project's name.
+    pub project: String,
+    /// The stack's own name.
+    pub name: String,
+    /// By `namespace:key`. What was encrypted is a [`Value::Secret`].
+    pub config: Map,
+}
+
+/// The stack of resources that belong to none, with no configuration.
+impl Default for Stack {
+    fn default() -> Stack {
+        let [organization, project, name] = [ORGANIZATION, "provhost", "default"].map(String::from);
+        Stack { organization, project, name, config: Map::new() }
+    }
+}
+
+impl Stack {
+    /// As a program, and the providers that build its components, are told of it. Always a dry run.
+    pub(crate) fn deployment(&self, monitor: &str) -> Deployment {
+        let Stack { organization, project, name: stack, config } = self.clone();
+        Deployment { organization, project, stack, config, dry_run: true, parallel: i32::MAX, monitor: monitor.into() }
+    }
+}
+
+/// `STACK`, `ORGANIZATION/STACK` or `ORGANIZATION/PROJECT/STACK`.
+pub(crate) struct StackName<'a> {
+    organization: &'a str,
+    pub(crate) project: Option<&'a str>,
+    pub(crate) stack: &'a str,
+}
+
+impl<'a> StackName<'a> {
+    pub(crate) fn parse(text: &'a str) -> Result<StackName<'a>> {
+        match text.split('/').map(|part| is_name(part).then_some(part)).collect::<Option<Vec<_>>>().as_deref() {
+            Some(&[stack]) => Ok(StackName { organization: ORGANIZATION, project: None, stack }),
+            Some(&[organization, stack]) => Ok(StackName { organization, project: None, stack }),
+            Some(&[organization, project, stack]) => Ok(StackName { organization, project: Some(project), stack }),
+            _ => Err(Error::Invalid(format!("{text:?} is no stack name like dev or organization/PROJECT/dev"))),
+        }
+    }
+
+    pub(crate) fn is_in_file_backend(&self) -> bool {
+        self.organization == ORGANIZATION
+    }
+}
+
+/// Names become parts of paths, so they must not lead anywhere else.
+pub(super) fn is_name(text: &str) -> bool {
+    !matches!(text, "" | "." | "..")
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+}
+
+/// What a project says of one key.
+#[derive(Clone, Debug)]
+pub(super) struct Declared {
+    /// `namespace:key`, then the keys inside that value.
+    path: Vec<String>,
+    value: Value,
+    secret: bool,
+}
+
+pub(super) fn defaults(config: &Field<'_>, project: &str) -> Result<Vec<Declared>> {
+    const DECLARATION: [&str; 6] = ["type", "items", "description", "secret", "default", "value"];
+    let default = |(key, field): (&str, Field<'_>)| {
+        let (value, secret) = match field.value.as_map() {
+            Some(map) if map.keys().any(|key| !DECLARATION.contains(&key.as_str())) => {
+                return Err(field.fault("is a map, which in a project file has to go under `value`"));
+            }
+            Some(map) => (map.get("default").unwrap_or(&field.value["value"]), field.value["secret"] == true.into()),
+            None => (field.value, false),
+        };
+        let (namespace, name) = split_key(key, project, &field)?;
+        if name.contains('[') {
+            return Err(field.fault("has brackets in its key, which are not supported; give the whole value"));
+        }
+        let mut path: Vec<String> = name.split('.').map(String::from).collect();
+        path[0] = format!("{namespace}:{}", path[0]);
+        let value = if secret && *value != Value::Null { Value::secret(value.clone()) } else { value.clone() };
+        Ok(Declared { path, value, secret })
+    };
+    config.entries()?.into_iter().map(default).collect()
+}
+
+impl Declared {
+    fn apply(&self, path: &[String], config: &mut Map) {
+        let [key, inner @ ..] = path else { return };
+        if !config.contains_key(key) && self.value != Value::Null {
+            config.insert(key.clone(), if inner.is_empty() { self.value.clone() } else { Map::new().into() });
+        }
+        match config.get_mut(key) {
+            Some(value) if inner.is_empty() && self.secret => value.conceal(),
+            Some(Value::Map(map)) => self.apply(inner, map),
+            _ => {}
+        }
+    }
+}
+
+/// A bare key is the project's own, and `namespace:config:key` is an older spelling.
+fn split_key<'a>(key: &'a str, project: &'a str, field: &Field<'_>) -> Result<(&'a str, &'a str)> {
+    match key.split(':').collect::<Vec<_>>()[..] {
+        [name] => Ok((project, name)),
+        [namespace, name] | [namespace, "config", name] => Ok((namespace, name)),
+        _ => Err(field.fault("is no key like NAMESPACE:NAME")),
+    }
+}
+
+impl Project {
+    /// The stacks that have a settings file.
+    pub fn stacks(&self) -> Vec<String> {
+        let name = |file: String| {
+            let (name, extension) = file.strip_prefix("Pulumi.")?.rsplit_once('.')?;
+            (EXTENSIONS.contains(&extension) && is_name(name)).then(|| name.to_owned())
+        };
+        let files = fs::read_dir(&self.stack_dir).into_iter().flatten().flatten();
+        Vec::from_iter(files.filter_map(|file| name(file.file_name().into_string().ok()?)).collect::<BTreeSet<_>>())
+    }
+
+    /// With no name, the only stack that has a file.
+    pub(crate) fn stack(&self, name: Option<&str>, keyring: &Keyring) -> Result<Stack> {
+        let known = self.stacks();
+        let fault = |reason: &str| Error::file(&self.file, format_args!("{reason}; it has {}", known.join(", ")));
+        let name = StackName::parse(match (name, &known[..]) {
+            (Some(name), _) => name,
+            (None, [only]) => only,
+            (None, []) => "dev",
+            (None, _) => return Err(fault("say which stack of this project is meant")),
+        })?;
+        if let Some(other) = name.project.filter(|project| *project != self.name) {
+            return Err(Error::file(&self.file, format_args!("this project is {}, not {other}", self.name)));
+        }
+        let mut config = match self.stack_file(name.stack) {
+            Some(path) => self.own_config(&Document::read(&path, &["config"])?, keyring)?,
+            None if known.is_empty() => Map::new(),
+            // Most often a slip, which would run the program with no configuration.
+            None => return Err(fault(&format!("this project has no Pulumi.{}.yaml, which may be empty", name.stack))),
+        };
+        self.defaults.iter().for_each(|default| default.apply(&default.path, &mut config));
+        keyring.secrets.learn(&config);
+        Ok(Stack {
+            organization: name.organization.into(),
+            project: self.name.clone(),
+            name: name.stack.into(),
+            config,
+        })
+    }
+
+    fn stack_file(&self, name: &str) -> Option<PathBuf> {
+        let like_project = self.stack_dir.join(format!("Pulumi.{name}.{}", self.file.extension()?.display()));
+        like_project
+            .exists()
+            .then_some(like_project)
+            .or_else(|| document::find(&self.stack_dir, &format!("Pulumi.{name}")))
+    }
+
+    fn own_config(&self, document: &Document, keyring: &Keyring) -> Result<Map> {
+        let environment = document.get("environment");
+        if !environment.is_absent() && environment.value.children().next().is_some() {
+            return Err(environment.fault("takes configuration from Pulumi ESC, which is not supported"));
+        }
+        let (provider, salt) = (document.get("secretsprovider").text()?, document.get("encryptionsalt").text()?);
+        let (lock, mut config) = (Lock { keyring, provider, salt }, Map::new());
+        for (key, field) in document.get("config").entries()? {
+            let (namespace, name) = split_key(key, &self.name, &field)?;
+            let mut value = if field.is_absent() { "".into() } else { field.value.clone() };
+            decrypt(&mut value, &lock).map_err(|error| field.fault(format_args!("cannot be decrypted: {error}")))?;
+            if config.insert(format!("{namespace}:{name}"), value).is_some() {
+                return Err(field.fault("is also given under another spelling"));
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// Turns each `{secure: CIPHERTEXT}` into a secret.
+fn decrypt(value: &mut Value, lock: &Lock<'_>) -> Result<()> {
+    match value["secure"].as_str().filter(|_| value.as_map().is_some_and(|map| map.len() == 1)) {
+        Some(ciphertext) => *value = Value::secret(lock.decrypt(ciphertext)?),
+        None => value.children_mut().try_for_each(|child| decrypt(child, lock))?,
+    }
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! A checkpoint's JSON. Properties stay as text until they are wanted, so a stack's outputs cost neither the
+//! memory of its other resources nor the key to their secrets.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::{ROOT_TYPE, StackResource};
+use crate::error::{Error, Result};
+use crate::provider::ResourceOptions;
+use crate::pulumi::convert::provider_urn;
+use crate::pulumi::keyring::{Keyring, Lock};
+use crate::pulumi::passphrase::each_secret;
+use crate::resource::Urn;
+use crate::value::{MAX_DEPTH, Map, Value, too_deep};
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    version: Option<u64>,
+    #[serde(borrow)]
+    checkpoint: Option<&'a RawValue>,
+    /// What `pulumi stack export` writes in its place.
+    #[serde(borrow)]
+    deployment: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct History<'a> {
+    #[serde(borrow)]
+    latest: Option<Checkpoint<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Checkpoint<'a> {
+    secrets_providers: Option<SecretsProvider>,
+    #[serde(borrow)]
+    resources: Option<Vec<Stored<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct SecretsProvider {
+    #[serde(rename = "type")]
+    name: String,
+    #[serde(default)]
+    state: Json,
+}
+
+/// Go writes an empty list or map as null, or not at all.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored<'a> {
+    urn: Urn,
+    id: Option<String>,
+    #[serde(default)]
+    custom: bool,
+    #[serde(default)]
+    external: bool,
+    #[serde(default)]
+    delete: bool,
+    #[serde(borrow)]
+    inputs: Option<&'a RawValue>,
+    #[serde(borrow)]
+    outputs: Option<&'a RawValue>,
+    parent: Option<Urn>,
+    provider: Option<String>,
+    dependencies: Option<Vec<Urn>>,
+    property_dependencies: Option<BTreeMap<String, Option<Vec<Urn>>>>,
+    protect: Option<bool>,
+    retain_on_delete: Option<bool>,
+    deleted_with: Option<Urn>,
+    ignore_changes: Option<Vec<String>>,
+    replace_on_changes: Option<Vec<String>>,
+    additional_secret_outputs: Option<Vec<String>>,
+    /// In seconds.
+    custom_timeouts: Option<BTreeMap<String, f64>>,
+}
+
+impl<'a> Checkpoint<'a> {
+    pub(super) fn parse(text: &'a str) -> Result<Checkpoint<'a>> {
+        let damaged = |error| Error::Invalid(format!("it is damaged, or not a checkpoint: {error}"));
+        match serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)? {
+            Envelope { version: Some(3 | 4), checkpoint: Some(history), .. } => {
+                Ok(serde_json::from_str::<History>(history.get()).map_err(damaged)?.latest.unwrap_or_default())
+            }
+            Envelope { version: Some(3 | 4), deployment: Some(latest), .. } => {
+                serde_json::from_str(latest.get()).map_err(damaged)
+            }
+            Envelope { version: Some(other @ (..3 | 5..)), .. } => {
+                Err(Error::Invalid(format!("it has checkpoint version {other}, and only 3 and 4 are supported")))
+            }
+            _ => Err(Error::Invalid("it is not a checkpoint of version 3 or 4".into())),
+        }
+    }
+
+    /// That of any of its resources.
+    pub(super) fn project(&self) -> Option<&str> {
+        Some(self.resources.as_ref()?.first()?.urn.project())
+    }
+
+    pub(super) fn outputs(&self, keyring: &Keyring) -> Result<Map> {
+        let root = self.live().find(|each| each.parent.is_none() && each.urn.type_token() == ROOT_TYPE);
+        root.map_or(Ok(Map::new()), |root| self.properties(&root.urn, root.outputs, keyring))
+    }
+
+    pub(super) fn resources(&self, keyring: &Keyring) -> Result<Vec<StackResource>> {
+        let resource = |stored: &Stored<'_>| {
+            let dependencies = stored.property_dependencies.clone().into_iter().flatten();
+            Ok(StackResource {
+                urn: stored.urn.clone(),
+                id: stored.id.clone(),
+                custom: stored.custom,
+                external: stored.external,
+                inputs: self.properties(&stored.urn, stored.inputs, keyring)?,
+                outputs: self.properties(&stored.urn, stored.outputs, keyring)?,
+                provider: stored.provider.as_deref().and_then(provider_urn),
+                dependencies: dependencies.map(|(key, urns)| (key, urns.unwrap_or_default())).collect(),
+                options: stored.options(),
+            })
+        };
+        self.live().map(resource).collect()
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Stored<'a>> {
+        self.resources.iter().flatten().filter(|each| !each.delete)
+    }
+
+    fn properties(&self, urn: &Urn, text: Option<&RawValue>, keyring: &Keyring) -> Result<Map> {
+        let Some(text) = text else { return Ok(Map::new()) };
+        let provider = self.secrets_providers.as_ref();
+        let salt = provider.and_then(|provider| provider.state["salt"].as_str());
+        let lock = Lock { keyring, provider: provider.map(|provider| provider.name.as_str()), salt };
+        let read = || match Value::deserialize(unsealed(text.get(), Some(&lock), 0)?) {
+            Ok(Value::Map(map)) => Ok(map),
+            Ok(_) => Err(Error::Invalid("they are not a map".into())),
+            Err(error) => Err(Error::Invalid(error.to_string())),
+        };
+        let map = read().map_err(|error| Error::Invalid(format!("the properties of {urn} cannot be read: {error}")))?;
+        keyring.secrets.learn(&map);
+        Ok(map)
+    }
+}
+
+impl Stored<'_> {
+    fn options(&self) -> ResourceOptions {
+        let timeouts = |seconds: &BTreeMap<String, f64>| {
+            ["create", "update", "delete"]
+                .map(|key| seconds.get(key).map(|count| format!("{count}s")).unwrap_or_default())
+        };
+        ResourceOptions {
+            parent: self.parent.clone(),
+            depends_on: self.dependencies.clone().unwrap_or_default(),
+            protect: self.protect,
+            retain_on_delete: self.retain_on_delete,
+            deleted_with: self.deleted_with.clone(),
+            ignore_changes: self.ignore_changes.clone().unwrap_or_default(),
+            replace_on_changes: self.replace_on_changes.clone().unwrap_or_default(),
+            additional_secret_outputs: self.additional_secret_outputs.clone().unwrap_or_default(),
+            timeouts: self.custom_timeouts.as_ref().map(timeouts),
+            ..ResourceOptions::default()
+        }
+    }
+}
+
+/// Gives each stored secret its `value`. One inside another is not encrypted again, though its text is still
+/// called `ciphertext`, so there is no `lock` for it.
+fn unsealed(text: &str, lock: Option<&Lock<'_>>, depth: usize) -> Result<Json> {
+    if depth > MAX_DEPTH {
+        return Err(too_deep());
+    }
+    let mut json = serde_json::from_str(text).map_err(|error| Error::Invalid(error.to_string()))?;
+    each_secret(&mut json, &mut |secret| {
+        let plain = match (secret.remove("ciphertext"), secret.remove("plaintext"), lock) {
+            (Some(Json::String(ciphertext)), _, Some(lock)) => lock.decrypt(&ciphertext)?,
+            (Some(Json::String(plain)), ..) | (_, Some(Json::String(plain)), _) => plain,
+            _ => return Ok(()),
+        };
+        secret.insert("value".into(), unsealed(&plain, None, depth + 1)?);
+        Ok(())
+    })?;
+    Ok(json)
+}

@@ -1,0 +1,180 @@
+//! Pulumi's file backend: which folder it is, and which file holds a stack. Nothing here writes.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use super::checkpoint::Checkpoint;
+use super::{Backend, StackResource};
+use crate::error::{Error, Result};
+use crate::process::Environment;
+use crate::pulumi::keyring::Keyring;
+use crate::pulumi::project::document::{self, Document};
+use crate::pulumi::project::{Project, StackName};
+use crate::value::{Map, Value};
+
+const EXTENSIONS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
+/// Once unpacked.
+const LARGEST: u64 = 1 << 30;
+
+/// The stacks in a folder that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) gives one.
+#[derive(Clone)]
+pub struct FileBackend {
+    /// The backend's `.pulumi`.
+    folder: PathBuf,
+    /// Whose stacks a short name means.
+    project: Option<String>,
+    keyring: Arc<Keyring>,
+}
+
+impl FileBackend {
+    /// The one that the environment names, or else the project, or else the last `pulumi login`.
+    pub(crate) fn current(
+        environment: &Environment,
+        working_dir: &Path,
+        project: Option<&Project>,
+        keyring: Arc<Keyring>,
+    ) -> Result<FileBackend> {
+        let from_project = project.and_then(|project| Some((project.backend_url()?.to_owned(), project.root())));
+        let named = environment.get("PULUMI_BACKEND_URL").map(|url| (url.to_string_lossy().into(), working_dir));
+        let (url, base) = match named.or(from_project) {
+            Some(found) => found,
+            None => (last_login(environment)?, working_dir),
+        };
+        let url = url.split('?').next().unwrap_or_default();
+        let Some(path) = url.strip_prefix("file://") else {
+            let (scheme, rest) =
+                url.split_once("://").map_or(("", url), |(scheme, rest)| (&url[..scheme.len() + 3], rest));
+            // What comes before an `@` may be a password.
+            let name = rest.rsplit('@').next().unwrap_or_default();
+            return Err(Error::Invalid(format!("the backend is {scheme}{name}, and only file:// is supported")));
+        };
+        let home = Path::new(path).strip_prefix("~").ok().zip(environment.get("HOME"));
+        let root = home.map_or_else(|| base.join(path), |(rest, home)| Path::new(home).join(rest));
+        let project = project.map(|project| project.name().into());
+        Ok(FileBackend { folder: root.join(".pulumi").components().collect(), project, keyring })
+    }
+
+    /// The full names of its stacks.
+    pub fn stacks(&self) -> Result<Vec<String>> {
+        let stacks = self.folder.join("stacks");
+        if !self.has_projects()? {
+            return Ok(stacks_in(&stacks).into_iter().collect());
+        }
+        let of = |project: String| {
+            stacks_in(&stacks.join(&project)).into_iter().map(move |stack| format!("organization/{project}/{stack}"))
+        };
+        Ok(names_in(&stacks).collect::<BTreeSet<_>>().into_iter().flat_map(of).collect())
+    }
+
+    /// Whether it has the layout with a folder for each project.
+    fn has_projects(&self) -> Result<bool> {
+        let path = self.folder.join("meta.yaml");
+        if !path.exists() {
+            return Ok(false);
+        }
+        let meta = Document::read(&path, &["version"])?;
+        match meta.get("version").value {
+            Value::Number(version) if matches!(version.as_i64(), Some(0 | 1)) => Ok(version.as_i64() == Some(1)),
+            other => {
+                Err(Error::file(&path, format_args!("it has layout version {other}, and only 0 and 1 are supported")))
+            }
+        }
+    }
+
+    fn read<T>(&self, text: &str, take: impl FnOnce(&Checkpoint<'_>) -> Result<T>) -> Result<T> {
+        let name = StackName::parse(text)?;
+        let path = self.locate(&name)?.ok_or_else(|| self.unknown(text))?;
+        let json = unpack(&path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
+        let checkpoint = Checkpoint::parse(&json).map_err(|error| Error::file(&path, error))?;
+        // The older layout has the stacks of all projects in one folder.
+        if !self.has_projects()?
+            && name.project.zip(checkpoint.project()).is_some_and(|(wanted, found)| wanted != found)
+        {
+            return Err(self.unknown(text));
+        }
+        take(&checkpoint).map_err(|error| Error::file(&path, error))
+    }
+
+    fn locate(&self, name: &StackName<'_>) -> Result<Option<PathBuf>> {
+        let stacks = self.folder.join("stacks");
+        let folders = match name.project.or(self.project.as_deref()) {
+            _ if !name.is_in_file_backend() => Vec::new(),
+            _ if !self.has_projects()? => vec![stacks],
+            Some(project) => vec![stacks.join(project)],
+            None => names_in(&stacks).map(|project| stacks.join(project)).collect(),
+        };
+        let newest = |folder: &PathBuf| {
+            let spellings = EXTENSIONS.iter().rev().map(|extension| folder.join(format!("{}{extension}", name.stack)));
+            let dated = spellings.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
+            dated.max_by_key(|(time, _)| *time).map(|(_, path)| path)
+        };
+        let mut found: Vec<_> = folders.iter().filter_map(newest).collect();
+        // Outside a project, a short name that several have names none of them.
+        Ok(found.pop().filter(|_| found.is_empty()))
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        const MOST: usize = 20;
+        let all = self.stacks().unwrap_or_default();
+        let hint = match all.len() {
+            0 => "it has none".into(),
+            1..=MOST => format!("it has {}", all.join(", ")),
+            count => format!("it has {}, and {} more", all[..MOST].join(", "), count - MOST),
+        };
+        Error::file(&self.folder, format_args!("this backend has no one stack named {name}; {hint}"))
+    }
+}
+
+impl Backend for FileBackend {
+    fn resources(&self, stack: &str) -> Result<Vec<StackResource>> {
+        self.read(stack, |checkpoint| checkpoint.resources(&self.keyring))
+    }
+
+    fn outputs(&self, stack: &str) -> Result<Map> {
+        self.read(stack, |checkpoint| checkpoint.outputs(&self.keyring))
+    }
+}
+
+impl fmt::Debug for FileBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileBackend").field("folder", &self.folder).finish_non_exhaustive()
+    }
+}
+
+fn last_login(environment: &Environment) -> Result<String> {
+    let path = environment.pulumi_home().map(|home| home.join("credentials.json")).filter(|path| path.exists());
+    let credentials = path.map(|path| Document::read(&path, &[])).transpose()?;
+    let url = credentials.and_then(|credentials| credentials.get("current").text().ok()?.map(String::from));
+    url.ok_or_else(|| {
+        Error::Invalid("there is no backend to read stacks from; set PULUMI_BACKEND_URL=file://FOLDER".into())
+    })
+}
+
+fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+}
+
+fn stacks_in(folder: &Path) -> BTreeSet<String> {
+    let stack = |file: String| EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension)).map(String::from);
+    names_in(folder).filter_map(stack).collect()
+}
+
+fn unpack(path: &Path) -> io::Result<String> {
+    let (file, too_large) = (document::open(path)?, || io::Error::other("it is past the limit of 1 GiB"));
+    if file.metadata()?.len() > LARGEST {
+        return Err(too_large());
+    }
+    let unpacked: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
+        Some("zst") => Box::new(ruzstd::decoding::StreamingDecoder::new(file).map_err(io::Error::other)?),
+        _ => Box::new(file),
+    };
+    let mut bytes = Vec::new();
+    if unpacked.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
+        return Err(too_large());
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
+}

@@ -1,0 +1,105 @@
+//! Real policy packs, on the Python and Go SDKs.
+
+use provhost::policy::{Level, Setup};
+use provhost::query::StackResource;
+use provhost::{Stack, Value, props};
+use serde_json::{Value as Json, json};
+
+use crate::support::*;
+use crate::{SDKS, installed};
+
+/// Each violation's policy, level and last line.
+fn objections(ran: &Ran) -> Vec<String> {
+    let line = |each: &Json| {
+        let [policy, level, message] = ["policy", "level", "message"].map(|key| each[key].as_str().unwrap());
+        format!("{policy} {level}: {}", message.lines().last().unwrap())
+    };
+    let mut lines: Vec<_> =
+        ran.stdout.parse::<Json>().unwrap()["violations"].as_array().unwrap().iter().map(line).collect();
+    lines.sort();
+    lines
+}
+
+#[test]
+fn a_python_pack_judges_a_stack_that_pulumi_deployed() {
+    for sdk in SDKS {
+        let lab = Lab::published(sdk);
+        lab.source("pack/PulumiPolicy.yaml", sdk, "policies.py");
+        let ran = lab.ours("analyze pack --stack dev");
+        let expected = [
+            "few advisory: 2 files of 9 bytes",
+            "protected advisory: on pulumi:providers:fs with 90s in dev",
+            "short mandatory: [secret] is over 5 bytes",
+        ];
+        assert_eq!(objections(ran.fails(1, &["there is a mandatory violation"])), expected, "{sdk}");
+        let report: Json = ran.stdout.parse().unwrap();
+        assert_eq!(report["violations"][0]["urn"], "urn:pulumi:dev::files::fs:index:File::long");
+        let mut mended = report["remediations"].as_array().unwrap().iter().map(|each| &each["inputs"]);
+        assert!(mended.any(|inputs| *inputs == json!({"path": "long.md", "content": "[secret]"})), "{report}");
+
+        // Settings with no level leave the policy mandatory.
+        let stricter = lab.ours(r#"analyze pack --stack dev --config short:={"limit":1}"#);
+        stricter.fails(1, &["there are 2 mandatory violations"]);
+        let relaxed = lab.ours("analyze pack --stack dev --config all=disabled --config short=advisory");
+        assert_eq!(objections(relaxed.succeeds()), ["short advisory: [secret] is over 5 bytes"]);
+        lab.ours(r#"analyze pack --stack dev --config short:={"limit":"x"} --config shrot=loud"#).fails(
+            1,
+            &["short.limit: has to be of type integer", "shrot: there is no such policy", "its level is none of"],
+        );
+    }
+}
+
+#[test]
+fn without_a_launcher_the_runtime_starts_the_pack_and_it_judges_a_record() {
+    let lab = Lab::new();
+    lab.source("pack/PulumiPolicy.yaml", SDKS[0], "policies.py");
+    let runtime = format!("exec '{}' \"$@\"", installed("pulumi/bin/pulumi-language-python").display());
+    lab.script("plugins/pulumi-language-python", &runtime);
+    lab.cli("create fs:index:File path=a.txt content=lengthy --state a.json").succeeds();
+    let ran = lab.cli("analyze ./pack --state a.json");
+    assert_eq!(
+        objections(ran.fails(1, &[])),
+        ["protected advisory: on pulumi:providers:fs with 0s in default", "short mandatory: lengthy is over 5 bytes"]
+    );
+}
+
+#[test]
+fn a_pack_is_shared_only_under_one_setup_and_cannot_judge_an_unknown() {
+    let lab = Lab::new();
+    lab.source("pack/PulumiPolicy.yaml", SDKS[0], "policies.py");
+    let host = lab.real_builder().build().unwrap();
+    let run = host.begin().unwrap();
+    let load = |config| host.policy_pack(&run, lab.path("pack"), &Setup { config, ..Setup::default() }).unwrap();
+    let (first, again, other) = (load(props! {}), load(props! {}), load(props! { "short": props! { "limit": 9 } }));
+    assert!(first.info().pid == again.info().pid && first.info().pid != other.info().pid);
+    let [short, limits] = [&first, &other].map(|pack| pack.pack().policies[0].clone());
+    assert_eq!(
+        (short.level, short.config, limits.config),
+        (Level::Mandatory, props! { "limit": 5 }, props! { "limit": 9 })
+    );
+
+    let file = StackResource { inputs: props! { "content": Value::Unknown }, ..StackResource::new("fs:index:File") };
+    let violation = first.analyze(&run, &file, None).unwrap().remove(0);
+    assert!(!violation.is_mandatory() && violation.message.contains("can't run policy"));
+    let broken = StackResource::new("fs:index:File");
+    assert_has(first.analyze(&run, &broken, None).unwrap_err(), &["Analyze on pack failed", "content"]);
+    first.close();
+    assert!(is_reaped(again.info().pid.unwrap()));
+}
+
+#[test]
+fn a_go_pack_is_greeted_and_told_of_its_stack() {
+    let lab = Lab::new();
+    let host = lab.builder().plugin_dir(installed("bin")).build().unwrap();
+    let run = host.begin().unwrap();
+    let stack = Stack {
+        project: "shop".into(),
+        name: "prod".into(),
+        config: props! { "cloud:region": "north" },
+        ..Stack::default()
+    };
+    let pack = host.policy_pack(&run, "nosy", &Setup { stack, ..Setup::default() }).unwrap();
+    assert_eq!((pack.pack().name.as_str(), pack.pack().version.as_str()), ("nosy", "2.0.0"));
+    let report = pack.check(&run, &[StackResource::new("fs:index:File")]).unwrap();
+    assert_has(&report.violations[0].message, &["shop/prod in north, dry: true"]);
+}
