@@ -54,6 +54,7 @@ lint: core programs
 	RUSTDOCFLAGS='--deny warnings' cargo doc --locked --no-deps
 	cd tests/interop/go && gofmt -d . && test -z "$$(gofmt -l .)" && go vet ./...
 	cd tests/interop/python && "$(LINTERS)/ruff" check && "$(LINTERS)/ruff" format --check && "$(LINTERS)/mypy" .
+	PATH="$(PROVHOST_INTEROP)/node/bin:$$PATH" "$(PROVHOST_INTEROP)/npm/node_modules/.bin/biome" lint --error-on-warnings tests/interop/node
 	"$(LINTERS)/shellcheck" .ci/run examples/demo.sh tests/interop/install
 
 core:

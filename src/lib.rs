@@ -28,7 +28,7 @@
 //! | keep a resource in a file | [`record`] |
 //! | run a Pulumi program read-only, or read a stack | [`query`] |
 //! | run a policy pack | [`policy`] |
-//! | write a provider | [`provider::Provider`], [`serve`] |
+//! | write a provider | [`dynamic`] for one kind of resource, or [`provider::Provider`]; then [`serve`] |
 //! | run commands, here or over SSH | [`Host::provisioner`], [`steps`] |
 //! | write a provisioner | [`provisioner::define`], [`serve_provisioner`] |
 //!
@@ -62,6 +62,8 @@ pub use error::{Error, Failure, Origin, Problem, Result};
 pub use event::{Event, Severity, Source};
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
 pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
+#[doc(inline)]
+pub use provider::dynamic;
 pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};

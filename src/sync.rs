@@ -1,5 +1,6 @@
 //! What every thread here is built from: a name, signals to wait on, and values that are made once.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::Hash;
@@ -94,5 +95,13 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     pub(crate) fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
         let cell = self.0.lock().entry(key).or_default().clone();
         cell.get_or_init(make).clone()
+    }
+
+    /// Those that are waiting for it still get it.
+    pub(crate) fn forget<Q: Eq + Hash + ?Sized>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
+        self.0.lock().remove(key);
     }
 }

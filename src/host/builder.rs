@@ -15,6 +15,7 @@ use crate::event::{Event, Events};
 use crate::plugin::{Kind, Loader, PluginInfo, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
+use crate::provider::dynamic::Registry;
 use crate::provisioner::Provisioner;
 use crate::pulumi::{Attachments, Engine, Keyring};
 use crate::run::{Inside, Patience, Run, Slot};
@@ -124,6 +125,12 @@ impl HostBuilder {
         self
     }
 
+    /// Registers the generic provider for these [dynamic](crate::dynamic) ones, to run in this process.
+    pub fn dynamic(self, name: impl Into<String>, registry: &Registry) -> Self {
+        let registry = registry.clone();
+        self.provider(name, move || registry.provider())
+    }
+
     /// Registers a provisioner that runs in this process. Every request for `name` shares it, so its `stop`
     /// should not be for life: each request has a stop signal of its own.
     pub fn provisioner(mut self, name: impl Into<String>, provisioner: impl Provisioner) -> Self {
@@ -179,7 +186,9 @@ impl HostBuilder {
         }));
         let engine = Engine::start(events.clone())?;
         let loader = Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts)?;
-        let keyring = Arc::new(Keyring::new(&catalog.environment, &base, events.secrets.clone()));
+        let slot = runs.clone();
+        let stopped = move || slot.lend().is_some_and(|run| run.is_stopped());
+        let keyring = Arc::new(Keyring::new(&catalog.environment, &base, events.secrets.clone(), stopped));
         let core = Core {
             runs,
             loader,

@@ -51,6 +51,7 @@ impl Catalog {
                 self.built_in().filter(|found| found.kind == spec.kind).map(|found| found.name).collect();
             searched.extend((!names.is_empty()).then(|| format!("what is built in, which is {}", names.join(", "))));
         }
+        found = found.or_else(|error| self.discovery.in_node_modules(spec, &self.working_dir(spec)).ok_or(error));
         // Terraform's own `local-exec` leaves processes behind, so one that merely happens to be around
         // must not take the place of ours.
         let yields = |found: &Found| found.kind != Kind::Provisioner || matches!(found.via, Via::PluginDir(_));

@@ -123,6 +123,18 @@ impl Discovery {
         Err(Error::NotFound { plugin: format!("the {} {spec} ({file_name})", spec.kind), searched })
     }
 
+    /// The launcher of Node's dynamic provider also comes with the SDK.
+    pub(crate) fn in_node_modules(&self, spec: &PluginSpec, working_dir: &Path) -> Option<Found> {
+        let wanted =
+            (spec.kind, spec.name.as_str(), &spec.location) == (Kind::Provider, "pulumi-nodejs", &Location::Search);
+        working_dir.ancestors().filter(|_| wanted).map(|folder| folder.join("node_modules/@pulumi/pulumi")).find_map(
+            |sdk| {
+                let path = startable(&sdk, spec.kind, &spec.name)?;
+                Some(found(spec.kind, &spec.name, None, path, &Via::PluginDir(sdk)))
+            },
+        )
+    }
+
     /// An exact match, or else the highest, where any release beats any prerelease.
     fn pick(&self, versioned: &[Found], wanted: Option<&Version>) -> Option<Found> {
         let fits = |version: &Version| {

@@ -7,12 +7,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use semver::Version;
 
 use super::claims::{Claims, Setting};
 use super::{Config, Protocol};
 use crate::error::{Error, Result};
-use crate::plugin::{Lease, Plugin, PluginInfo};
+use crate::plugin::{Lease, Plugin, PluginInfo, PluginSpec};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::{Member, Run};
@@ -30,8 +29,7 @@ pub struct ProviderHandle {
 struct Shared {
     plugin: Lease,
     working_dir: PathBuf,
-    /// The version that was asked for, which Pulumi counts as configuration. A package's takes its place.
-    wanted: Option<Version>,
+    spec: PluginSpec,
     claims: Arc<Claims>,
     package: Mutex<Option<Package>>,
     config: Mutex<Map>,
@@ -46,22 +44,10 @@ pub(crate) struct Plan {
 }
 
 impl ProviderHandle {
-    pub(super) fn new(
-        plugin: Lease,
-        working_dir: PathBuf,
-        wanted: Option<Version>,
-        claims: Arc<Claims>,
-    ) -> ProviderHandle {
-        let shared = Arc::new(Shared {
-            plugin,
-            working_dir,
-            wanted,
-            claims,
-            package: Mutex::new(None),
-            config: Mutex::default(),
-            urn: OnceLock::new(),
-        });
-        ProviderHandle { shared, timeout: Duration::MAX }
+    pub(super) fn new(plugin: Lease, spec: PluginSpec, working_dir: PathBuf, claims: Arc<Claims>) -> ProviderHandle {
+        let (package, config, urn) = Default::default();
+        let shared = Shared { plugin, spec, working_dir, claims, package, config, urn };
+        ProviderHandle { shared: Arc::new(shared), timeout: Duration::MAX }
     }
 
     /// What it is, and where it came from.
@@ -213,13 +199,16 @@ impl ProviderHandle {
             .lock()
             .as_ref()
             .map_or_else(|| self.info().name.clone(), |package| package.name.clone());
-        Urn::from(format!("pulumi:providers:{package}").as_str()).with_name("default")
+        let urn = Urn::from(format!("pulumi:providers:{package}").as_str());
+        let project = self.shared.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
+        Urn::new("default", project, urn.type_token(), "default")
     }
 
     fn check_config(&self, run: &Run, config: &Map) -> Result<Map> {
         let mut news = config.clone();
         let package = self.shared.package.lock().clone();
-        if let Some(version) = package.map(|package| package.version).or_else(|| self.shared.wanted.clone()) {
+        // Pulumi counts the version that was asked for as configuration. A package's takes its place.
+        if let Some(version) = package.map(|package| package.version).or_else(|| self.shared.spec.version.clone()) {
             news.entry("version".into()).or_insert_with(|| version.to_string().into());
         }
         self.protocol(run).check_config(&CheckRequest { urn: self.own_urn(), olds: Map::new(), news, seed: seed()? })

@@ -120,7 +120,8 @@ impl Host {
         check_depth(config)?;
         self.core.events.secrets.learn(config);
         let plugin = self.lease(run, Kind::Provider, &spec, config)?;
-        Ok(ProviderHandle::new(plugin, self.core.catalog.working_dir(&spec), spec.version, self.core.claims.clone()))
+        let working_dir = self.core.catalog.working_dir(&spec);
+        Ok(ProviderHandle::new(plugin, spec, working_dir, self.core.claims.clone()))
     }
 
     fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, config: &Map) -> Result<Lease> {

@@ -95,6 +95,11 @@ impl PolicyPack {
 
     /// Runs every policy on a stack's resources, as they are: no remediation is applied first.
     pub fn check(&self, run: &Run, resources: &[StackResource]) -> Result<Report> {
+        // What is said of one resource may quote the secret of a later one.
+        for map in resources.iter().flat_map(|each| [&each.inputs, &each.outputs]) {
+            check_depth(map)?;
+            self.plugin.secrets().learn(map);
+        }
         let by_urn: HashMap<_, _> = resources.iter().map(|each| (&each.urn, each)).collect();
         let (mut report, remediates) =
             (Report::default(), self.pack.policies.iter().any(|each| each.level == Level::Remediate));

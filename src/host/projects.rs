@@ -7,8 +7,7 @@ use std::time::Duration;
 use super::Host;
 use crate::error::Result;
 use crate::plugin::{Kind, Operation, Plugin, PluginSpec};
-use crate::provider::Deployment;
-use crate::pulumi::{Briefing, FileBackend, Language, PackageSource, Project, Stack};
+use crate::pulumi::{Briefing, FileBackend, Language, PackageSource, Project, RunRequest, Stack};
 use crate::run::Run;
 
 impl Host {
@@ -19,7 +18,8 @@ impl Host {
     pub fn stack(&self, project: &Project, name: Option<&str>) -> Result<Stack> {
         let catalog = &self.core.catalog;
         let selected = catalog.environment.get("PULUMI_STACK").map(|name| name.to_string_lossy());
-        project.stack(name.or(selected.as_deref()), &self.core.keyring)
+        let deployed = |name: &str| self.backend(Some(project)).is_ok_and(|backend| backend.has(name));
+        project.stack(name.or(selected.as_deref()), &self.core.keyring, deployed)
     }
 
     /// The backend that `PULUMI_BACKEND_URL` names, or else the project, or else the last `pulumi login`. Any but a
@@ -63,14 +63,11 @@ impl Host {
         &self,
         run: &Run,
         project: &Project,
-        args: &[String],
-        deployment: &Deployment,
+        request: &RunRequest<'_>,
     ) -> Result<(Arc<Plugin>, Result<()>)> {
         let program = project.program()?;
         self.with_shared(run, &project.language()?, &Briefing::default(), |plugin| {
-            plugin.call(run, unhurried("Run"), |language: &Language, cx| {
-                language.run(cx, program, args, deployment.clone())
-            })
+            plugin.call(run, unhurried("Run"), |language: &Language, cx| language.run(cx, program, request))
         })
     }
 }

@@ -42,12 +42,14 @@ impl Protocol<'_> {
 
     /// [`Provider::check_config`].
     pub fn check_config(&self, request: &CheckRequest) -> Result<Map> {
-        self.send("CheckConfig", false, |provider, cx| provider.check_config(cx, request))
+        self.send("CheckConfig", false, |provider, cx| {
+            or_else(provider.check_config(cx, request), || request.news.clone())
+        })
     }
 
     /// [`Provider::diff_config`].
     pub fn diff_config(&self, request: &DiffRequest) -> Result<Diff> {
-        self.send("DiffConfig", false, |provider, cx| provider.diff_config(cx, request))
+        self.send("DiffConfig", false, |provider, cx| or_else(provider.diff_config(cx, request), Diff::default))
     }
 
     /// [`Provider::configure`]. A configuration that holds an unknown is not sent, and the provider can then only preview.

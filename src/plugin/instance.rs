@@ -17,6 +17,7 @@ use crate::event::{Event, Events};
 use crate::rpc::Limits;
 use crate::run::{Context, HostId, Inside, Member, Run};
 use crate::sync::{self, Signal};
+use crate::value::Secrets;
 
 /// What a plugin offers. Callers get it back as its own type.
 pub(crate) trait Service: Any + Send + Sync {
@@ -125,6 +126,10 @@ impl Plugin {
     /// Whether we started a process for it, ourselves or through a language runtime.
     fn has_process(&self) -> bool {
         self.info().path.is_some()
+    }
+
+    pub(crate) fn secrets(&self) -> &Arc<Secrets> {
+        &self.events.secrets
     }
 
     pub(crate) fn closed(&self) -> Error {

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use semver::Version;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
 /// What a plugin is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
     /// A provider of resources and functions.
@@ -81,7 +83,7 @@ pub struct PluginSpec {
 }
 
 /// A plugin that a project has in a folder of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct LocalPlugin {
     pub(crate) kind: Kind,
     pub(crate) name: String,
@@ -117,6 +119,13 @@ impl PluginSpec {
             local: Vec::new(),
             setup: None,
         }
+    }
+
+    /// This plugin, in the working folder and with the variables of another, except where it has its own.
+    #[must_use]
+    pub fn in_place_of(&self, other: &PluginSpec) -> PluginSpec {
+        let working_dir = self.working_dir.clone().or_else(|| other.working_dir.clone());
+        PluginSpec { working_dir, env: other.env.clone().into_iter().chain(self.env.clone()).collect(), ..self.clone() }
     }
 
     /// Another plugin, which is looked for and run where this one is.

@@ -125,7 +125,7 @@ impl<'a> Startup<'a> {
     }
 
     pub(crate) fn secrets(&self) -> &Arc<Secrets> {
-        &self.plugin.events.secrets
+        self.plugin.secrets()
     }
 
     fn exited(&self) -> Option<&Signal> {

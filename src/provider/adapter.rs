@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, Secrets};
+use crate::value::{Map, PROVIDER_KEY, Secrets, Value};
 
 pub(crate) struct Adapter {
     provider: Box<dyn Provider>,
@@ -65,7 +65,17 @@ impl Adapter {
     }
 }
 
-fn or_else<T>(answer: Result<T>, fallback: impl FnOnce() -> T) -> Result<T> {
+/// Whether a preview cannot tell which dynamic provider a resource will have. The old one then answers for it.
+fn provider_is_unknown(news: &Map) -> bool {
+    news.get(PROVIDER_KEY).is_some_and(Value::contains_unknown)
+}
+
+fn with_old_provider(news: &Map, olds: &[&Map]) -> Option<Map> {
+    let old = olds.iter().find_map(|map| map.get(PROVIDER_KEY)).filter(|old| !old.contains_unknown())?;
+    Some(news.clone().into_iter().chain([(PROVIDER_KEY.into(), old.clone())]).collect())
+}
+
+pub(crate) fn or_else<T>(answer: Result<T>, fallback: impl FnOnce() -> T) -> Result<T> {
     if let Err(Error::Unimplemented { .. }) = answer { Ok(fallback()) } else { answer }
 }
 
@@ -90,14 +100,15 @@ impl Provider for Adapter {
         self.provider.schema(cx, package)
     }
 
+    // These two stay unimplemented, since a served provider has to say so. `Protocol` falls back.
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
         let exchange = self.exchange(cx, request)?;
-        or_else(self.provider.check_config(cx, &exchange.request), || request.news.clone())
-            .map(|config| exchange.marked(config))
+        self.provider.check_config(cx, &exchange.request).map(|config| exchange.marked(config))
     }
 
     fn diff_config(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        or_else(self.provider.diff_config(cx, &self.exchange(cx, request)?.request), Diff::default)
+        let exchange = self.exchange(cx, request)?;
+        self.provider.diff_config(cx, &exchange.request).map(|diff| exchange.diff(diff))
     }
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
@@ -122,6 +133,13 @@ impl Provider for Adapter {
         if self.is_unconfigured() {
             return Ok(request.news.clone());
         }
+        if provider_is_unknown(&request.news) {
+            let stand_in = with_old_provider(&request.news, &[&request.olds]);
+            let checked = stand_in.map(|news| self.check(cx, &CheckRequest { news, ..request.clone() })).transpose()?;
+            let mut inputs = checked.unwrap_or_else(|| request.news.clone());
+            inputs.insert(PROVIDER_KEY.into(), request.news[PROVIDER_KEY].clone());
+            return Ok(inputs);
+        }
         let answer = self.provider.check(&cx.about(&request.urn), &exchange.request);
         or_else(answer, || request.news.clone()).map(|inputs| exchange.marked(inputs))
     }
@@ -131,6 +149,11 @@ impl Provider for Adapter {
         if self.is_unconfigured() {
             cx.log(Severity::Warning, "the provider cannot compare this resource while its configuration is unknown");
             return Ok(Diff::default());
+        }
+        if provider_is_unknown(&request.news) {
+            let stand_in = with_old_provider(&request.news, &[&request.resource.inputs, &request.resource.outputs]);
+            return stand_in
+                .map_or(Ok(Diff::default()), |news| self.diff(&cx, &DiffRequest { news, ..request.clone() }));
         }
         or_else(self.provider.diff(&cx, &exchange.request), Diff::default).map(|diff| exchange.diff(diff))
     }

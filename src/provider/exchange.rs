@@ -8,7 +8,7 @@ use super::{Capabilities, Diff};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, Secrets, Value, check_depth};
+use crate::value::{Map, PROVIDER_KEY, Secrets, Value, check_depth};
 
 pub(super) struct Exchange<'a, R: Request> {
     original: &'a R,
@@ -35,7 +35,7 @@ impl<'a, R: Request> Exchange<'a, R> {
         let values = || original.maps().flat_map(Map::values);
         let (mut request, sent_secrets) = (Cow::Borrowed(original), Secrets::default());
         let secret = values().any(Value::contains_secret);
-        for map in original.maps().filter(|_| secret) {
+        for map in original.maps().filter(|map| secret || map.contains_key(PROVIDER_KEY)) {
             sent_secrets.learn(map);
             cx.secrets.learn(map);
         }

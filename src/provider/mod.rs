@@ -5,12 +5,13 @@
 
 mod adapter;
 mod diff;
+pub mod dynamic;
 mod exchange;
 mod fs;
 mod marks;
 mod requests;
 
-pub(crate) use adapter::Adapter;
+pub(crate) use adapter::{Adapter, or_else};
 pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
 pub(crate) use marks::{lower, restore_marks, unmarked};

@@ -192,6 +192,7 @@ fn check(
         let (olds, news) = (unpack(&request.olds)?, unpack(&request.news)?);
         let request = CheckRequest { urn: Urn::verbatim(request.urn), olds, news, seed: request.random_seed };
         let (inputs, failures) = or_failures(cx, method(&served.provider, cx, &request))?;
+        let inputs = if failures.is_empty() { inputs } else { request.news };
         Ok(pb::CheckResponse { inputs: served.pack(inputs, false)?, failures, ..Default::default() })
     }
 }
@@ -216,7 +217,9 @@ fn create(served: &Served, cx: &Context, request: pb::CreateRequest) -> Result<p
 fn read(served: &Served, cx: &Context, request: pb::ReadRequest) -> Result<pb::ReadResponse> {
     let old = unpack_state(Urn::verbatim(request.urn), request.id, &request.properties, &request.inputs)?;
     let Some(mut found) = served.provider.read(cx, &old)? else { return Ok(pb::ReadResponse::new()) };
-    let (id, inputs) = (found.id.clone(), served.pack(std::mem::take(&mut found.inputs), false)?);
+    let (id, inputs) = (found.id.clone(), std::mem::take(&mut found.inputs));
+    // Absent inputs tell the host to keep those that it has.
+    let inputs = if inputs.is_empty() { None } else { served.pack(inputs, false)? };
     Ok(pb::ReadResponse { id, inputs, properties: served.pack_state(found)?, ..Default::default() })
 }
 

@@ -26,6 +26,14 @@ pub(crate) struct Language {
     pub(super) output: Option<Backlog>,
 }
 
+/// How to run a program.
+pub(crate) struct RunRequest<'a> {
+    pub(crate) args: &'a [String],
+    pub(crate) deployment: Deployment,
+    /// Old SDKs declare no resources under it.
+    pub(crate) query_mode: bool,
+}
+
 impl Language {
     pub(crate) fn required(&self, cx: &Context, program: &Program) -> Result<Vec<(Kind, PackageSource)>> {
         let request = pb::GetRequiredPackagesRequest { info: info(program)?, ..Default::default() };
@@ -54,7 +62,8 @@ impl Language {
     }
 
     /// Blocks until the program has ended, and what it printed has been delivered.
-    pub(crate) fn run(&self, cx: &Context, program: &Program, args: &[String], deployment: Deployment) -> Result<()> {
+    pub(crate) fn run(&self, cx: &Context, program: &Program, request: &RunRequest<'_>) -> Result<()> {
+        let deployment = request.deployment.clone();
         let (config, config_secret_keys) = pack_config(&deployment.config);
         let request = pb::RunRequest {
             organization: deployment.organization,
@@ -63,13 +72,13 @@ impl Language {
             config,
             config_secret_keys,
             dry_run: deployment.dry_run,
-            query_mode: true,
+            query_mode: request.query_mode,
             parallel: deployment.parallel,
             loader_target: deployment.monitor.clone(),
             monitor_address: deployment.monitor,
             pwd: text(&program.folder)?,
             program: program.entry.clone(),
-            args: args.into(),
+            args: request.args.into(),
             info: info(program)?,
             ..Default::default()
         };

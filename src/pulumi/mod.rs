@@ -25,7 +25,7 @@ pub(crate) use convert::{config_text, provider_urn};
 pub(crate) use engine::Engine;
 pub(crate) use guest::Source;
 pub(crate) use keyring::Keyring;
-pub(crate) use language::Language;
+pub(crate) use language::{Language, RunRequest};
 pub(crate) use launch::{Briefing, Launcher, Means, greet};
 pub(crate) use monitor::{Declaration, Monitor, PackageSource, Registered, Route, serve as serve_monitor};
 pub(crate) use passphrase::{Cipher, each_secret};

@@ -278,7 +278,7 @@ fn read(monitor: &dyn Monitor, _: &Context, request: pb::ReadResourceRequest) ->
     };
     let found = monitor.read(request.id, resource)?;
     let properties = pack_for(found.state, request.accept_secrets, request.accept_resources)?;
-    Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), properties, ..Default::default() })
+    Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), id: found.id, properties, ..Default::default() })
 }
 
 fn register(

@@ -18,6 +18,7 @@
 //! ```
 
 mod builtin;
+mod capture;
 mod monitor;
 mod providers;
 mod registry;
@@ -27,11 +28,12 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+pub use capture::{Capture, Captured};
 use monitor::ReadOnlyMonitor;
 
 use crate::error::{Error, Result, contain};
 use crate::host::Host;
-use crate::pulumi::{self, Project, Stack};
+use crate::pulumi::{self, Project, RunRequest, Stack};
 pub use crate::pulumi::{Backend, FileBackend, StackResource};
 use crate::run::Run;
 use crate::sync::{self, FireOnDrop, Signal};
@@ -45,20 +47,21 @@ pub struct Query {
     stack: Stack,
     args: Vec<String>,
     backend: Option<Arc<dyn Backend>>,
+    captures: bool,
 }
 
 /// A query that has started. Dropping it stops it, and waits until it is gone.
 #[must_use]
-pub struct Running<'a> {
+pub struct Running<'a, T = Map> {
     given_up: Arc<Signal>,
-    thread: Option<JoinHandle<Result<Map>>>,
+    thread: Option<JoinHandle<Result<T>>>,
     run: PhantomData<&'a Run>,
 }
 
 impl Query {
     /// The project's program, as this stack. [`Host::stack`] reads one from the project's files.
     pub fn new(project: Project, stack: Stack) -> Query {
-        Query { project, stack, args: Vec::new(), backend: None }
+        Query { project, stack, args: Vec::new(), backend: None, captures: false }
     }
 
     /// The program's arguments.
@@ -73,22 +76,39 @@ impl Query {
 
     /// Starts it on a thread of its own. Queries can run side by side, and beside the run's other work.
     pub fn start<'a>(self, host: &'a Host, run: &'a Run) -> Result<Running<'a>> {
+        self.spawn(host, run, |monitor| Ok(monitor.exports()))
+    }
+
+    /// Starts it as a capture, which notes each resource that a query would refuse, and tells the program that its
+    /// outputs are unknown. Nothing is created, and such a resource's provider need not be installed.
+    pub fn capture<'a>(self, host: &'a Host, run: &'a Run) -> Result<Running<'a, Capture>> {
+        Query { captures: true, ..self }.spawn(host, run, ReadOnlyMonitor::capture)
+    }
+
+    fn spawn<'a, T: Send + 'static>(
+        self,
+        host: &'a Host,
+        run: &'a Run,
+        result: fn(&ReadOnlyMonitor) -> Result<T>,
+    ) -> Result<Running<'a, T>> {
         if host.is_starting_a_plugin() {
             return Err(Error::WouldDeadlock("a query that holds up a plugin's start"));
         }
         let (host, (run, given_up)) = (host.lend(), run.part());
         let signal = given_up.clone();
-        let thread = sync::spawn("query", move || contain(|| self.execute(&host, &run, &signal)))?;
+        let thread = sync::spawn("query", move || contain(|| result(&*self.execute(&host, &run, &signal)?)))?;
         Ok(Running { given_up, thread: Some(thread), run: PhantomData })
     }
 
-    fn execute(self, host: &Host, run: &Run, given_up: &Arc<Signal>) -> Result<Map> {
+    fn execute(self, host: &Host, run: &Run, given_up: &Arc<Signal>) -> Result<Arc<ReadOnlyMonitor>> {
         let required = host.required_packages(run, &self.project)?;
         let monitor = Arc::new(ReadOnlyMonitor::new(host, run, given_up, &self, required)?);
         let server = pulumi::serve_monitor(monitor.clone(), host.events().clone())?;
         let _handlers_end = (FireOnDrop(given_up), FireOnDrop(&monitor.program_gone));
         let address = monitor.address.get_or_init(|| format!("127.0.0.1:{}", server.port()));
-        let (language, ended) = host.run_program(run, &self.project, &self.args, &self.stack.deployment(address))?;
+        let request =
+            RunRequest { args: &self.args, deployment: self.stack.deployment(address), query_mode: !self.captures };
+        let (language, ended) = host.run_program(run, &self.project, &request)?;
 
         let cut_short = given_up.is_fired();
         given_up.fire();
@@ -105,21 +125,21 @@ impl Query {
             (Some(failure), _) => Err(failure),
             _ if cut_short || run.is_stopped() => Err(Error::Stopped),
             (_, Err(Error::Program { reason, .. })) => Err(Error::Program { reason, refused: monitor.refused() }),
-            (_, ended) => ended.map(|()| monitor.exports()),
+            (_, ended) => ended.map(|()| monitor.clone()),
         }
     }
 }
 
-impl Running<'_> {
+impl<T> Running<'_, T> {
     /// Blocks until the query has ended, and its program, monitor, providers and threads are gone.
     ///
     /// | It ends because | And gives |
     /// |---|---|
-    /// | the program succeeds | its exports, marked wherever they hold a secret that the query saw |
+    /// | the program succeeds | its exports or its capture, marked wherever they hold a secret that the query saw |
     /// | the program fails | [`Error::Program`] |
     /// | a provider fails to load or to be configured | that provider's error |
     /// | the query or its run is stopped | [`Error::Stopped`] |
-    pub fn wait(mut self) -> Result<Map> {
+    pub fn wait(mut self) -> Result<T> {
         match self.thread.take().and_then(|thread| thread.join().ok()) {
             // Whatever was cut off on its way to the program.
             Some(Err(Error::Aborted { .. })) | None => Err(Error::Stopped),
@@ -138,7 +158,7 @@ impl Running<'_> {
     }
 }
 
-impl Drop for Running<'_> {
+impl<T> Drop for Running<'_, T> {
     fn drop(&mut self) {
         self.stop();
         self.thread.take().map(JoinHandle::join);
@@ -154,7 +174,7 @@ impl fmt::Debug for Query {
     }
 }
 
-impl fmt::Debug for Running<'_> {
+impl<T> fmt::Debug for Running<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Running").field("finished", &self.is_finished()).finish_non_exhaustive()
     }

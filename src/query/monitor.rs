@@ -1,16 +1,17 @@
-//! What a query answers its program. It accepts what has no effect, and refuses every other resource before
-//! any provider hears of it.
+//! What a query answers its program. It accepts what has no effect, and refuses every other resource, or in a
+//! capture notes it. No provider hears of such a one.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::Query;
 use super::builtin::{self, Builtin, STACK_REFERENCE};
 use super::providers::{Providers, ReadOnly, TYPE_PREFIX};
 use super::registry::{Registry, urn_of};
+use super::{Capture, Query};
 use crate::error::{Error, Result};
+use crate::event::{Event, Severity};
 use crate::host::Host;
 use crate::provider::*;
 use crate::pulumi::{Declaration, Monitor, PackageSource, ROOT_TYPE, Registered, Route, Stack, provider_urn};
@@ -21,11 +22,15 @@ use crate::value::{Map, Secrets, Value, check_depth, tagged};
 
 /// Each holds a thread while it waits for others, so past this many they are refused rather than queued.
 const MOST_NESTING_CALLS: usize = 2048;
+/// An output value means nothing once its program has ended.
+const KEPT: Capabilities = Capabilities { secrets: true, references: true, outputs: false, preview: false };
 
 pub(super) struct ReadOnlyMonitor {
     pub(super) address: OnceLock<String>,
     pub(super) providers: Providers,
     pub(super) program_gone: Signal,
+    /// It notes the resources that it would otherwise refuse.
+    captures: bool,
     run: Run,
     stack: Stack,
     builtin: Builtin,
@@ -49,6 +54,7 @@ impl ReadOnlyMonitor {
             address: OnceLock::new(),
             providers: Providers::new(host, run, given_up, query, required),
             program_gone: Signal::default(),
+            captures: query.captures,
             run: run.lend(),
             stack: query.stack.clone(),
             builtin: Builtin::new(host, &query.project, query.backend.clone()),
@@ -66,9 +72,23 @@ impl ReadOnlyMonitor {
     pub(super) fn exports(&self) -> Map {
         let root = self.registry.root().and_then(|root| self.registry.with(&root, |root| root.outputs.clone()).ok());
         let mut exports = root.unwrap_or_default();
-        lower(&mut exports, Capabilities { secrets: true, references: true, ..Capabilities::default() });
+        lower(&mut exports, KEPT);
         self.secrets.mark_copies(&mut exports);
+        // A name cannot be marked.
+        let name = |(place, (name, value)): (usize, (String, Value))| {
+            (if self.secrets.mask(&name) == "[secret]" { format!("[secret {place}]") } else { name }, value)
+        };
+        let exports: Map = exports.into_iter().enumerate().map(name).collect();
+        for (name, _) in exports.iter().filter(|(_, value)| value.contains_unknown()) {
+            self.host.log(Event::new(Severity::Warning, format!("the export {name} cannot be known in a dry run")));
+        }
         exports
+    }
+
+    pub(super) fn capture(&self) -> Result<Capture> {
+        let mut declared = self.registry.all();
+        declared.iter_mut().flat_map(|each| [&mut each.inputs, &mut each.outputs]).for_each(|map| lower(map, KEPT));
+        Capture::new(declared, &self.providers, &self.secrets)
     }
 
     pub(super) fn refused(&self) -> Vec<Urn> {
@@ -104,7 +124,8 @@ impl ReadOnlyMonitor {
             for key in &resource.options.additional_secret_outputs {
                 state.get_mut(key).into_iter().for_each(Value::conceal);
             }
-            (resource.id, resource.outputs, resource.provider) = (Some(id.into()), state.clone(), provider);
+            (resource.id, resource.outputs, resource.provider) =
+                ((!id.is_empty()).then(|| id.into()), state.clone(), provider);
         })?;
         Ok(Registered { urn, id: id.into(), state: self.noted(state), dependencies: Dependencies::new() })
     }
@@ -216,10 +237,18 @@ impl Monitor for ReadOnlyMonitor {
             }
             (true, Some(package)) => {
                 self.registry.add(&urn, &resource)?;
-                let provider = self.providers.declare(&urn, package, &resource.route, resource.inputs)?;
-                self.settle(urn, "query", provider.config(), None)
+                self.providers.declare(&urn, package, &resource.route, resource.inputs.clone())?;
+                // A capture starts only the providers that it has to call.
+                let state = if self.captures { resource.inputs } else { self.providers.running(&urn)?.config() };
+                self.settle(urn, "query", state, None)
             }
             (true, None) if resource.token == STACK_REFERENCE => self.read(resource.name.clone(), resource),
+            (true, None) if self.captures => {
+                let provider = self.providers.choose(&resource.token, &resource.route)?;
+                self.registry.add(&urn, &resource)?;
+                // In a dry run, an SDK takes what is missing for unknown.
+                self.settle(urn, "", Map::new(), Some(provider))
+            }
             (true, None) => {
                 self.refused.lock().push(urn);
                 Err(Error::Invalid(format!(

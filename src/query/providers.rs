@@ -2,7 +2,7 @@
 //!
 //! They leave this file only as [`ReadOnly`], so nothing else in a query can reach Create, Update or Delete.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use super::Query;
 use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
-use crate::plugin::{Kind, PluginSpec, parse_version};
+use crate::plugin::{Found, Kind, PluginSpec, Via, parse_version};
 use crate::provider::*;
-use crate::pulumi::{PackageSource, Project, Route, Stack, config_text};
+use crate::pulumi::{PackageSource, Project, Route, Stack, StackResource, config_text};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::sync::{Memo, Signal};
-use crate::value::{Map, Value};
+use crate::value::Map;
 
 pub(super) const TYPE_PREFIX: &str = "pulumi:providers:";
 const DISABLED: &str = "pulumi:disable-default-providers";
@@ -31,11 +31,24 @@ pub(super) struct Providers {
     required: HashMap<String, PackageSource>,
     /// A package's reference is its place here.
     packages: Mutex<Vec<PackageSource>>,
-    defaults: Memo<PackageSource, Result<ReadOnly>>,
-    by_urn: Mutex<HashMap<Urn, ReadOnly>>,
+    wanted: Mutex<BTreeMap<Urn, Arc<Wanted>>>,
+    running: Memo<Urn, Result<ReadOnly>>,
     /// `None` once they are closed.
     started: Mutex<Option<Vec<ProviderHandle>>>,
     failure: OnceLock<Error>,
+}
+
+/// A provider that has been declared, or chosen by default.
+struct Wanted {
+    source: PackageSource,
+    config: Map,
+    default: bool,
+}
+
+impl Wanted {
+    fn setup(&self) -> Config {
+        Config { values: self.config.clone(), parameters: self.source.parameters.clone() }
+    }
 }
 
 /// A provider, with only the calls that change no resource.
@@ -88,8 +101,8 @@ impl Providers {
             stack: query.stack.clone(),
             required: required.into_iter().map(|source| (source.package().into(), source)).collect(),
             packages: Mutex::default(),
-            defaults: Memo::default(),
-            by_urn: Mutex::default(),
+            wanted: Mutex::default(),
+            running: Memo::default(),
             started: Mutex::new(Some(Vec::new())),
             failure: OnceLock::new(),
         }
@@ -103,28 +116,76 @@ impl Providers {
         place.to_string()
     }
 
-    /// The provider that a request for this token names, or else the default one, which is started if it has to be.
-    pub(super) fn find(&self, token: &str, route: &Route) -> Result<ReadOnly> {
+    /// The provider that a request for this token names, or else the default one. It is not started.
+    pub(super) fn choose(&self, token: &str, route: &Route) -> Result<Urn> {
         if let Some(urn) = &route.provider {
-            let unknown = || Error::Invalid(format!("no provider has the URN {urn}"));
-            return self.by_urn.lock().get(urn).cloned().ok_or_else(unknown);
+            return self.wanted(urn).map(|_| urn.clone());
         }
         let source = self.source(&PluginSpec::for_token(token)?.name, route)?;
-        self.require_default(source.package())?;
-        self.defaults.get(source.clone(), || {
-            let (package, version) = (source.package(), source.package_version());
-            let name =
-                version.map_or("default".into(), |version| format!("default_{version}").replace(['.', '-', '+'], "_"));
-            let urn = Urn::new(&self.stack.name, &self.stack.project, &format!("{TYPE_PREFIX}{package}"), &name);
-            self.start(urn, &source, self.default_config(package))
-        })
+        let (package, version) = (source.package(), source.package_version());
+        self.require_default(package)?;
+        let name =
+            version.map_or("default".into(), |version| format!("default_{version}").replace(['.', '-', '+'], "_"));
+        let urn = Urn::new(&self.stack.name, &self.stack.project, &format!("{TYPE_PREFIX}{package}"), &name);
+        let mut all = self.wanted.lock();
+        let default =
+            || Wanted { config: self.stack.provider_config(package), source: source.clone(), default: true }.into();
+        let wanted = all.entry(urn.clone()).or_insert_with(default);
+        if !wanted.default || wanted.source != source {
+            return Err(Error::Invalid(format!("two different providers would have the URN {urn}")));
+        }
+        Ok(urn)
     }
 
-    /// Starts a provider that the program declares. It gets its inputs, and none of the stack's configuration.
-    pub(super) fn declare(&self, urn: &Urn, package: &str, route: &Route, mut inputs: Map) -> Result<ReadOnly> {
-        inputs.remove("__internal");
-        let version = route.version.clone().or_else(|| parse_version(inputs.get("version")?.as_str()?));
-        self.start(urn.clone(), &self.source(package, &Route { version, ..route.clone() })?, inputs)
+    /// Notes a provider that the program declares. It gets its inputs, and none of the stack's configuration.
+    pub(super) fn declare(&self, urn: &Urn, package: &str, route: &Route, mut config: Map) -> Result<()> {
+        config.remove("__internal");
+        let version = route.version.clone().or_else(|| parse_version(config.get("version")?.as_str()?));
+        let source = self.source(package, &Route { version, ..route.clone() })?;
+        let mut all = self.wanted.lock();
+        if all.contains_key(urn) {
+            return Err(Error::Invalid(format!("{urn} is the default provider; give this one another name")));
+        }
+        all.insert(urn.clone(), Wanted { source, config, default: false }.into());
+        Ok(())
+    }
+
+    pub(super) fn find(&self, token: &str, route: &Route) -> Result<ReadOnly> {
+        self.running(&self.choose(token, route)?)
+    }
+
+    /// Starts it, unless someone has.
+    pub(super) fn running(&self, urn: &Urn) -> Result<ReadOnly> {
+        let wanted = self.wanted(urn)?;
+        let start = || {
+            let handle = self.load(&wanted.source, &wanted.config)?;
+            handle.set_urn(urn);
+            handle.with_timeout(self.host.start_timeout()).configure(&self.run, &wanted.setup())?;
+            Ok(ReadOnly { urn: urn.clone(), handle })
+        };
+        self.running.get(urn.clone(), || self.or_end(start()))
+    }
+
+    /// What it takes to start it from anywhere, as far as is known.
+    pub(super) fn setup_of(&self, urn: &Urn) -> Result<(PluginSpec, Config)> {
+        let wanted = self.wanted(urn)?;
+        let mut spec = wanted.source.spec(Kind::Provider, &self.project)?;
+        if let Ok(Found { via: Via::PluginDir(folder), .. }) = self.host.locate(&spec) {
+            spec.plugin_dirs.push(folder);
+        }
+        Ok((spec, wanted.setup()))
+    }
+
+    pub(super) fn default_resources(&self) -> Vec<StackResource> {
+        let resource = |(urn, wanted): (&Urn, &Arc<Wanted>)| {
+            let (inputs, outputs) = (wanted.config.clone(), wanted.config.clone());
+            wanted.default.then(|| StackResource { custom: true, inputs, outputs, ..StackResource::new(urn) })
+        };
+        self.wanted.lock().iter().filter_map(resource).collect()
+    }
+
+    fn wanted(&self, urn: &Urn) -> Result<Arc<Wanted>> {
+        self.wanted.lock().get(urn).cloned().ok_or_else(|| Error::Invalid(format!("no provider has the URN {urn}")))
     }
 
     /// From a process of its own, since a package may be used without its default provider being configurable.
@@ -164,26 +225,6 @@ impl Providers {
             )));
         }
         Ok(())
-    }
-
-    /// As Pulumi gives it: every value as text.
-    fn default_config(&self, package: &str) -> Map {
-        let own = |(key, value): (&String, &Value)| {
-            let (name, text) = (key.strip_prefix(package)?.strip_prefix(':')?, Value::from(config_text(value)));
-            Some((name.into(), if value.contains_secret() { Value::secret(text) } else { text }))
-        };
-        self.stack.config.iter().filter_map(own).collect()
-    }
-
-    fn start(&self, urn: Urn, source: &PackageSource, values: Map) -> Result<ReadOnly> {
-        let config = Config { values, parameters: source.parameters.clone() };
-        let handle = self.or_end(self.load(source, &config.values).and_then(|handle| {
-            handle.set_urn(&urn);
-            handle.with_timeout(self.host.start_timeout()).configure(&self.run, &config).map(|()| handle)
-        }))?;
-        let provider = ReadOnly { urn, handle };
-        self.by_urn.lock().insert(provider.urn.clone(), provider.clone());
-        Ok(provider)
     }
 
     fn load(&self, source: &PackageSource, config: &Map) -> Result<ProviderHandle> {

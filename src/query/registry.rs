@@ -52,6 +52,10 @@ impl Registry {
         Ok(use_it(&mut in_order[*place]))
     }
 
+    pub(super) fn all(&self) -> Vec<StackResource> {
+        self.0.lock().in_order.clone()
+    }
+
     pub(super) fn root(&self) -> Option<Urn> {
         self.0.lock().root.clone()
     }

@@ -31,6 +31,9 @@ use crate::error::{Error, Result};
 /// How many maps, lists and wrappers (a secret is one) may lie inside each other.
 pub const MAX_DEPTH: usize = 100;
 
+/// The property that holds a dynamic provider. It counts as secret even where an SDK has not marked it.
+pub(crate) const PROVIDER_KEY: &str = "__provider";
+
 /// Named properties, in the order of their names. [`props!`](crate::props) writes one.
 pub type Map = BTreeMap<String, Value>;
 

@@ -9,12 +9,14 @@ use std::ops::{Bound, Range};
 
 use parking_lot::RwLock;
 
-use super::{ArchiveSource, AssetSource, Map, Value};
+use super::{ArchiveSource, AssetSource, Map, PROVIDER_KEY, Value};
 
 pub(super) const MASK: &str = "[secret]";
 
 /// Anything shorter turns up in ordinary text all the time, and masking it there would give it away.
 const SHORTEST: usize = 3;
+/// Node's `__provider` is source code, whose short lines, such as `id,`, are no more telling.
+const SHORTEST_CODE: usize = 20;
 
 /// The secrets seen so far.
 #[derive(Default)]
@@ -35,10 +37,22 @@ impl Secrets {
 
     /// Learns every secret in a map.
     pub(crate) fn learn(&self, map: &Map) {
-        map.values().for_each(|value| self.learn_value(value, false));
+        map.iter().for_each(|(key, value)| self.learn_entry(key, value, false));
+    }
+
+    fn learn_entry(&self, key: &str, value: &Value, secret: bool) {
+        match value.expose().as_str().filter(|_| key == PROVIDER_KEY) {
+            Some(code) => {
+                code.lines().filter(|line| line.trim().len() >= SHORTEST_CODE).for_each(|line| self.learn_text(line))
+            }
+            None => self.learn_value(value, secret),
+        }
     }
 
     fn learn_value(&self, value: &Value, secret: bool) {
+        if let Value::Map(map) = value {
+            return map.iter().for_each(|(key, value)| self.learn_entry(key, value, secret));
+        }
         if secret && let Some(text) = text_of(value) {
             self.learn_text(&text);
         }
@@ -111,8 +125,9 @@ impl Secrets {
         pieces.all.is_empty() && pieces.short.is_empty()
     }
 
-    /// Marks each value that holds a copy of a secret.
+    /// Marks each value that holds a copy of a secret, and `__provider`.
     pub(crate) fn mark_copies(&self, map: &mut Map) {
+        map.get_mut(PROVIDER_KEY).into_iter().filter(|code| code.as_str().is_some()).for_each(Value::conceal);
         if !self.is_empty() {
             map.values_mut().for_each(|value| self.mark(value));
         }

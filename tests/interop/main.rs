@@ -2,10 +2,14 @@
 
 #[path = "../support/cli.rs"]
 mod cli;
+#[path = "../support/program.rs"]
+#[allow(dead_code, reason = "the other tests use the rest")]
+mod program;
 #[path = "../support/mod.rs"]
 mod support;
 
 mod descriptors;
+mod dynamic;
 mod go_sdk;
 mod policy;
 mod project;

@@ -35,7 +35,11 @@ fn a_python_pack_judges_a_stack_that_pulumi_deployed() {
         let report: Json = ran.stdout.parse().unwrap();
         assert_eq!(report["violations"][0]["urn"], "urn:pulumi:dev::files::fs:index:File::long");
         let mut mended = report["remediations"].as_array().unwrap().iter().map(|each| &each["inputs"]);
-        assert!(mended.any(|inputs| *inputs == json!({"path": "long.md", "content": "[secret]"})), "{report}");
+        assert!(
+            mended.any(|inputs| *inputs == json!({"path": "long.md", "content": "[secret]", "signature": "[secret]"})),
+            "{report}"
+        );
+        assert_lacks(&ran.stdout, "hunter2");
 
         // Settings with no level leave the policy mandatory.
         let stricter = lab.ours(r#"analyze pack --stack dev --config short:={"limit":1}"#);

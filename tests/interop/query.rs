@@ -36,7 +36,7 @@ fn a_program_uses_functions_secure_config_providers_a_read_and_a_remote_componen
             "token": "[secret]",
             "careless": "[secret]",
             "folders": ["kept", "explicit", "kept"],
-            "note": "buy milk",
+            "note": ["plan", "buy milk"],
             "card": {"text": "Dear Grace, from Ada", "envelope": envelope, "dry": true},
             "signed": "Dear Grace, from Ada / A.",
         });
@@ -103,6 +103,7 @@ fn a_program_and_the_command_read_a_stack_that_pulumi_deployed() {
             (&hidden["plain"], &hidden["secretNames"]),
             (&json!({"port": 8080}), &json!(["nested", "password"]))
         );
+        assert_eq!(hidden["id"], "organization/files/dev");
         assert_eq!(lab.ours(&format!("{refer} --show-secrets")).json()["password"], "correct horse");
         lab.ours("query --config case=refer --config other=prod")
             .fails(1, &["named prod; it has organization/files/dev"]);

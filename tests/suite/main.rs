@@ -9,8 +9,10 @@ mod program;
 mod support;
 
 mod attach;
+mod capture;
 mod command;
 mod discovery;
+mod dynamic;
 mod fs;
 mod inputs;
 mod loading;

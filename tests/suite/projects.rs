@@ -73,6 +73,21 @@ fn a_passphrase_is_needed_only_for_a_secure_value() {
 }
 
 #[test]
+fn a_passphrase_in_a_pipe_is_read_once_and_waited_for_only_until_a_stop() {
+    let (lab, stack) = (Lab::new(), format!("encryptionsalt: {SALT}\nconfig: {{key: {{secure: '{HUNTER2}'}}}}"));
+    assert!(std::process::Command::new("mkfifo").arg(lab.path("pipe")).status().unwrap().success());
+    let host = lab.builder().env("PULUMI_CONFIG_PASSPHRASE_FILE", lab.path("pipe")).build().unwrap();
+    let run = host.begin().unwrap();
+    run.stopper().stop();
+    assert_has(config(&lab, &host, "name: shop", &stack).unwrap_err(), &["the run was stopped"]);
+    run.finish();
+    std::thread::scope(|scope| {
+        scope.spawn(|| lab.write("pipe", "test\n"));
+        (0..2).for_each(|_| assert!(config(&lab, &host, "name: shop", &stack).unwrap()["shop:key"].is_secret()));
+    });
+}
+
+#[test]
 fn what_could_be_misread_is_refused_with_its_place_and_without_its_value() {
     let (lab, shop) = (Lab::new(), "name: shop\n");
     let cases = [
@@ -90,6 +105,7 @@ fn what_could_be_misread_is_refused_with_its_place_and_without_its_value() {
         (shop, "config: {'a:b:c': hunter2}", "no key like"),
         (shop, "config: [hunter2]", "`config` has to be a map"),
         (shop, "environment: [cloud/dev]", "Pulumi ESC"),
+        (shop, "environment: cloud/dev", "Pulumi ESC"),
         (shop, "config: {a: 'hunter2", "not YAML"),
     ];
     let host = lab.host();
@@ -117,6 +133,9 @@ fn a_stack_is_picked_only_when_there_is_no_doubt() {
     lab.write("stacks/Pulumi.v1.2.yml", "");
     assert_has(pick(None).unwrap_err(), &["say which stack", "prod, v1.2"]);
     assert_has(pick(Some("prdo")).unwrap_err(), &["no Pulumi.prdo.yaml", "prod, v1.2"]);
+    lab.write(".pulumi/stacks/bare.json", "");
+    let with_backend = lab.builder().env("PULUMI_BACKEND_URL", "file://.").build().unwrap();
+    assert_eq!(with_backend.stack(&project, Some("bare")).unwrap().name, "bare");
     assert_has(pick(Some("organization/mall/prod")).unwrap_err(), &["is shop, not mall"]);
     assert_has(pick(Some("../prod")).unwrap_err(), &["is no stack name"]);
     assert_eq!(lab.builder().env("PULUMI_STACK", "v1.2").build().unwrap().stack(&project, None).unwrap().name, "v1.2");

@@ -9,6 +9,8 @@ use crate::program::{function, resource, structs};
 use crate::protocol::{SECRET, SIGNATURE};
 use crate::support::*;
 
+const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+
 fn lab(provider: &str, language: &str) -> Lab {
     Lab::with(provider).with_project(language)
 }
@@ -289,9 +291,11 @@ fn secrets_reach_the_program_marked_and_its_exports_are_marked_even_if_it_drops_
     );
     assert_has(program.invoke("pulumi:pulumi:readStackOutputs", json!({"name": "other"})).unwrap_err(), &["panicked"]);
 
-    program.export(json!({"all": ["<from config>", "<from-a-function>", "<from a stack>", "from nowhere"]}));
+    program.export(json!({"all": ["<from config>", "<from-a-function>", "<from a stack>", "from nowhere"], "from config": 1, "later": UNKNOWN}));
     lab.end_program();
-    assert_eq!(query.wait().unwrap()["all"].to_string(), r#"["[secret]","[secret]","[secret]","from nowhere"]"#);
+    let shown = r#"{"[secret 1]":1,"all":["[secret]","[secret]","[secret]","from nowhere"],"later":"[unknown]"}"#;
+    assert_eq!(Value::from(query.wait().unwrap()).to_string(), shown);
+    assert_eq!(lab.heard("the export "), "later cannot be known in a dry run");
 }
 
 #[test]

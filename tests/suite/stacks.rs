@@ -26,7 +26,7 @@ fn lab() -> Lab {
 }
 
 fn stack(lab: &Lab, words: &str) -> Ran {
-    lab.cli_with(("PULUMI_BACKEND_URL", "file://state?no_tmp_dir=true"), &format!("stack {words}"))
+    lab.cli_with(("PULUMI_BACKEND_URL", "file://st%61te?no_tmp_dir=true"), &format!("stack {words}"))
 }
 
 #[test]
@@ -74,9 +74,10 @@ fn names_mean_what_they_mean_to_pulumi() {
 fn the_backend_is_that_of_the_last_login_and_another_kind_is_named() {
     let lab = lab();
     lab.cli("stack list").fails(1, &["set PULUMI_BACKEND_URL"]);
+    lab.cli_with(("PULUMI_BACKEND_URL", "file://absent"), "stack list").fails(1, &["cannot open the backend"]);
     lab.write("home/credentials.json", r#"{"current": "file://~/state", "accessTokens": {}}"#);
     assert_eq!(lab.cli_with(("HOME", &lab.text("")), "stack outputs dev").json(), json!({"n": 1}));
-    let ran = lab.cli_with(("PULUMI_BACKEND_URL", "postgres://me:hunter2@db/x?password=hunter2"), "stack list");
+    let ran = lab.cli_with(("PULUMI_BACKEND_URL", "postgres://me:hunter2?@db/x?password=hunter2"), "stack list");
     assert_lacks(&ran.fails(1, &["the backend is postgres://db/x,"]).stderr, "hunter2");
 }
 

@@ -37,10 +37,16 @@ impl Lab {
     pub fn play<'a>(&self, query: Query, host: &'a Host, run: &'a Run) -> (Running<'a>, Program) {
         let earlier = self.calls("Run").len();
         let running = query.start(host, run).unwrap();
+        let program = self.join(earlier, &running);
+        (running, program)
+    }
+
+    /// Waits for the runtime to be asked for one more program than `earlier`.
+    pub fn join<T>(&self, earlier: usize, running: &Running<'_, T>) -> Program {
         eventually("the program starts", || self.calls("Run").len() > earlier || running.is_finished());
-        let Some(request) = self.calls("Run").into_iter().nth(earlier) else { panic!("{:?}", running.wait()) };
+        let request = self.calls("Run").into_iter().nth(earlier).expect("the query ended before its program began");
         let channel = ChannelBuilder::new(Environment::new(1).into()).enable_http_proxy(false);
-        (running, Program(Client::new(channel.connect(request["monitor"].as_str().unwrap()))))
+        Program(Client::new(channel.connect(request["monitor"].as_str().unwrap())))
     }
 
     pub fn end_program(&self) {

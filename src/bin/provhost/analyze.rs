@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use provhost::policy::{Remediation, Report, Setup, Violation};
-use provhost::query::{Backend, StackResource};
+use provhost::query::{Backend, Query, StackResource};
 use provhost::record::Record;
-use provhost::{Host, Kind, Map, PluginSpec, Stack, ToSpec, Urn, props};
+use provhost::{Host, Kind, Map, PluginSpec, Project, Run, Stack, ToSpec, Urn, props};
 
 use crate::args::Analyze;
 use crate::items::Given;
@@ -19,9 +19,10 @@ pub fn analyze(session: &Session, arguments: &Analyze) -> Result<()> {
     };
     let config = Given::new(arguments.config_file.as_deref(), &arguments.config, &[])?.over(&Map::new());
     session.run(&format!("analyze {}", arguments.pack), |host, run| {
-        let (stack, resources) = match (&arguments.stack, &arguments.state) {
-            (_, Some(path)) => recorded(host, path)?,
-            (name, None) => deployed(host, name.as_deref().unwrap_or_default())?,
+        let (stack, resources) = match (&arguments.state, &arguments.program, arguments.stack.as_deref()) {
+            (Some(path), ..) => recorded(host, path)?,
+            (_, Some(folder), name) => declared(host, run, folder, name)?,
+            (.., name) => deployed(host, name.unwrap_or_default())?,
         };
         let report = host.policy_pack(run, spec, &Setup { stack, config })?.check(run, &resources)?;
         let failures = report.violations.iter().filter(|violation| violation.is_mandatory()).count();
@@ -34,13 +35,19 @@ pub fn analyze(session: &Session, arguments: &Analyze) -> Result<()> {
     })
 }
 
-/// With its configuration, if the current project has that.
+fn declared(host: &Host, run: &Run, folder: &Path, name: Option<&str>) -> Result<(Stack, Vec<StackResource>)> {
+    let project = Project::open(folder)?;
+    let stack = host.stack(&project, name)?;
+    Ok((stack.clone(), Query::new(project, stack).capture(host, run)?.wait()?.resources))
+}
+
+/// With its configuration, if it is of the current project.
 fn deployed(host: &Host, name: &str) -> Result<(Stack, Vec<StackResource>)> {
     let (project, backend) = projects::backend(host)?;
     let (resources, short) = (backend.resources(name)?, name.rsplit('/').next().unwrap_or(name));
     let mut stack = Stack { name: short.into(), ..Stack::default() };
     resources.first().inspect(|first| stack.project = first.urn.project().into());
-    let own = project.filter(|project| project.name() == stack.project && project.stacks().contains(&stack.name));
+    let own = project.filter(|project| project.name() == stack.project);
     Ok((own.map_or(Ok(stack), |project| host.stack(&project, Some(short)))?, resources))
 }
 

@@ -117,6 +117,9 @@ pub enum Command {
         new: New,
         #[command(flatten)]
         inputs: Inputs,
+        /// Create a resource of this capture. Its name or URN then takes the place of TYPE
+        #[arg(long, value_name = "FILE", conflicts_with = "name")]
+        from: Option<PathBuf>,
         /// The record to write; it must not exist
         #[arg(long, value_name = "FILE", required_unless_present = "preview")]
         state: Option<PathBuf>,
@@ -171,6 +174,18 @@ pub enum Command {
         /// The project's folder, or one inside it
         #[arg(default_value = ".")]
         dir: PathBuf,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Run a Pulumi program as a dry run, and list the resources that it declares
+    #[command(after_help = CONVENTIONS)]
+    Capture {
+        /// The project's folder, or one inside it
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Also write them here, with what their providers need, for `create --from`
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
         #[command(flatten)]
         program: Program,
     },
@@ -242,15 +257,18 @@ pub struct Program {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("subject").required(true))]
+#[command(group = ArgGroup::new("subject").required(true).multiple(true))]
 pub struct Analyze {
     /// The pack's folder, or the name of an analyzer plugin
     pub pack: String,
-    /// Judge this stack in the file backend
+    /// Judge this stack in the file backend. With --program, the stack whose configuration that gets
     #[arg(long, value_name = "NAME", group = "subject")]
     pub stack: Option<String>,
+    /// Judge what the program in this folder declares, creating nothing
+    #[arg(long, value_name = "DIR", group = "subject")]
+    pub program: Option<PathBuf>,
     /// Judge this record's resource
-    #[arg(long, value_name = "FILE", group = "subject")]
+    #[arg(long, value_name = "FILE", group = "subject", conflicts_with_all = ["stack", "program"])]
     pub state: Option<PathBuf>,
     /// Configure a policy: NAME=LEVEL, all=LEVEL, or NAME:=JSON for its settings (repeatable)
     #[arg(long, value_name = "ITEM")]
@@ -340,6 +358,9 @@ pub struct Existing {
 pub struct Change {
     #[command(flatten)]
     pub inputs: Inputs,
+    /// Start from what this capture has for the resource, not from the stored inputs and configuration
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
     /// Remove a stored input (repeatable)
     #[arg(long, value_name = "KEY")]
     pub unset: Vec<String>,

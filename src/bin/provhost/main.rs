@@ -66,8 +66,8 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
         Command::Invoke { token, inputs, provider, stream } => {
             plugins::invoke(session, &token, &inputs, &provider, stream)
         }
-        Command::Create { new, inputs, state, preview } => {
-            resources::create(session, &new, &inputs, state.filter(|_| !preview))
+        Command::Create { new, inputs, from, state, preview } => {
+            resources::create(session, &new, &inputs, from.as_deref(), state.filter(|_| !preview))
         }
         Command::Import { new, id, state } => resources::import(session, &new, &id, &state),
         Command::Diff { change } => resources::diff(session, &change),
@@ -76,6 +76,7 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
         Command::Delete { existing } => resources::delete(session, &existing),
         Command::Provision(arguments) => provision::provision(session, &arguments),
         Command::Query { dir, program } => projects::query(session, &dir, &program),
+        Command::Capture { dir, out, program } => projects::capture(session, &dir, &program, out.as_deref()),
         Command::Stack(command) => projects::stack(session, &command),
         Command::Analyze(arguments) => analyze::analyze(session, &arguments),
         Command::Serve { name, host_arguments } => serve::serve(&name, &host_arguments),

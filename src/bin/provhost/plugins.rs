@@ -68,7 +68,8 @@ pub fn schema(session: &Session, spec: &PluginSpec, token: Option<&str>, paramet
 }
 
 pub fn invoke(session: &Session, token: &str, inputs: &Inputs, provider: &Provider, stream: bool) -> Result<()> {
-    let ((spec, config), args) = (for_token(token, provider)?, Given::inputs(inputs)?.over(&Map::new()));
+    let (spec, config) = (for_token(token, provider)?, GivenConfig::new(&provider.setup)?.over(&Config::default()));
+    let args = Given::inputs(inputs)?.over(&Map::new());
     session.run(&format!("invoke {token}"), |host, run| {
         let provider = host.provider(run, spec, config)?;
         if stream {
@@ -80,8 +81,7 @@ pub fn invoke(session: &Session, token: &str, inputs: &Inputs, provider: &Provid
     })
 }
 
-/// The provider of a type or function, unless the user named another, and its setup.
-pub fn for_token(token: &str, given: &Provider) -> Result<(PluginSpec, Config)> {
-    let spec = given.provider.clone().map_or_else(|| PluginSpec::for_token(token), Ok).map_err(Fault::usage)?;
-    Ok((spec, GivenConfig::new(&given.setup)?.over(&Config::default())))
+/// The provider of a type or function, unless the user named another.
+pub fn for_token(token: &str, given: &Provider) -> Result<PluginSpec> {
+    given.provider.clone().map_or_else(|| PluginSpec::for_token(token), Ok).map_err(Fault::usage)
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use provhost::query::{Backend, FileBackend, Query, StackResource};
-use provhost::{Error, Host, Kind, Map, PluginSpec, Project, Severity, Stack, Urn, Value, Version, props};
+use provhost::query::{Backend, Captured, FileBackend, Query, StackResource};
+use provhost::{Error, Host, Kind, Map, PluginSpec, Project, Run, Severity, Urn, Value, Version, props, record};
 
 use crate::Result;
 use crate::args::{Program, StackCommand};
@@ -11,36 +11,37 @@ use crate::items::Given;
 use crate::plugins::describe;
 use crate::session::Session;
 
-/// A program as the command line gives it.
-pub struct GivenProgram<'a> {
-    project: Project,
-    config: Map,
-    arguments: &'a Program,
-}
-
-impl<'a> GivenProgram<'a> {
-    pub fn new(folder: &Path, arguments: &'a Program) -> Result<GivenProgram<'a>> {
-        let config = Given::new(None, &arguments.config, &arguments.secret_config)?.over(&Map::new());
-        Ok(GivenProgram { project: Project::open(folder)?, config, arguments })
-    }
-
-    pub fn stack(&self, host: &Host) -> Result<Stack> {
-        let stack = host.stack(&self.project, self.arguments.stack.as_deref())?;
-        let full = |key: &String| if key.contains(':') { key.clone() } else { format!("{}:{key}", stack.project) };
-        let items = self.config.iter().map(|(key, value)| (full(key), value.clone()));
-        Ok(Stack { config: Given::of(items.collect()).over(&stack.config), ..stack })
-    }
-
-    pub fn query(&self, stack: Stack) -> Query {
-        Query::new(self.project.clone(), stack).args(&self.arguments.args)
-    }
+/// Does some work on a program, as the command line sets it up.
+fn with_query(
+    session: &Session,
+    verb: &str,
+    (folder, arguments): (&Path, &Program),
+    work: impl FnOnce(&Host, &Run, Query) -> Result<()>,
+) -> Result<()> {
+    let items = Given::new(None, &arguments.config, &arguments.secret_config)?.over(&Map::new());
+    let project = Project::open(folder)?;
+    session.run(&format!("{verb} {}", project.name()), |host, run| {
+        let mut stack = host.stack(&project, arguments.stack.as_deref())?;
+        let full = |key: String| if key.contains(':') { key } else { format!("{}:{key}", project.name()) };
+        stack.config =
+            Given::of(items.into_iter().map(|(key, value)| (full(key), value)).collect()).over(&stack.config);
+        work(host, run, Query::new(project.clone(), stack).args(&arguments.args))
+    })
 }
 
 pub fn query(session: &Session, folder: &Path, arguments: &Program) -> Result<()> {
-    let program = GivenProgram::new(folder, arguments)?;
-    session.run(&format!("query {}", program.project.name()), |host, run| {
-        let exports = program.query(program.stack(host)?).start(host, run)?.wait()?;
-        Ok(session.terminal.result(exports)?)
+    with_query(session, "query", (folder, arguments), |host, run, query| {
+        Ok(session.terminal.result(query.start(host, run)?.wait()?)?)
+    })
+}
+
+pub fn capture(session: &Session, folder: &Path, arguments: &Program, out: Option<&Path>) -> Result<()> {
+    with_query(session, "capture", (folder, arguments), |host, run, query| {
+        let captured = query.capture(host, run)?.wait()?.captured;
+        out.map(|path| record::write_capture(host, path, &captured)).transpose()?;
+        let entry =
+            |Captured { urn, inputs, .. }| props! { "type": urn.type_token(), "name": urn.name(), "inputs": inputs };
+        Ok(session.terminal.result(captured.into_iter().map(entry).collect::<Vec<_>>())?)
     })
 }
 

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use provhost::provider::{self, Changes, Diff};
-use provhost::record::{Record, Replace, Target};
-use provhost::{Map, Resource, Run, Urn, Value, props};
+use provhost::query::Captured;
+use provhost::record::{self, Record, Replace, Target};
+use provhost::{Config, Map, Resource, Run, Urn, Value, props};
 
 use crate::args::{Change, Existing, Inputs, New};
 use crate::items::{Given, GivenConfig};
@@ -13,8 +14,24 @@ use crate::session::Session;
 use crate::{Fault, Result};
 
 /// With no record to write, it is a preview.
-pub fn create(session: &Session, new: &New, inputs: &Inputs, state: Option<PathBuf>) -> Result<()> {
-    let (target, inputs) = (target(new)?, Given::inputs(inputs)?.over(&Map::new()));
+pub fn create(
+    session: &Session,
+    new: &New,
+    inputs: &Inputs,
+    from: Option<&Path>,
+    state: Option<PathBuf>,
+) -> Result<()> {
+    let (given, config) = (Given::inputs(inputs)?, GivenConfig::new(&new.provider.setup)?);
+    let (mut target, base) = match from {
+        Some(path) => {
+            let all = record::read_capture(&session.host()?, path)?;
+            Captured::find(&all, &new.token).map(|entry| (Target::from(entry), entry.inputs.clone()))?
+        }
+        None => (target(new)?, Map::new()),
+    };
+    target.config = config.over(&target.config);
+    new.provider.provider.iter().for_each(|other| target.provider = other.in_place_of(&target.provider));
+    let inputs = given.over(&base);
     session.run(&format!("create {}", new.token), |host, run| match state {
         Some(path) => print_record(session, &Record::create(host, run, path, target, inputs)?),
         None => print_preview(
@@ -25,7 +42,7 @@ pub fn create(session: &Session, new: &New, inputs: &Inputs, state: Option<PathB
 }
 
 pub fn import(session: &Session, new: &New, id: &str, state: &Path) -> Result<()> {
-    let target = target(new)?;
+    let target = Target { config: GivenConfig::new(&new.provider.setup)?.over(&Config::default()), ..target(new)? };
     session.run(&format!("import {}", new.token), |host, run| {
         print_record(session, &Record::import(host, run, state, target, id)?)
     })
@@ -49,7 +66,7 @@ pub fn update(session: &Session, change: &Change, replace: bool, preview: bool) 
 }
 
 pub fn read(session: &Session, existing: &Existing) -> Result<()> {
-    with_record(session, "read", existing, |run, mut record| {
+    with_record(session, "read", (existing, None), |run, mut record, _| {
         if record.read(run)?.is_some() {
             return print_record(session, &record);
         }
@@ -61,36 +78,45 @@ pub fn read(session: &Session, existing: &Existing) -> Result<()> {
 }
 
 pub fn delete(session: &Session, existing: &Existing) -> Result<()> {
-    with_record(session, "delete", existing, |run, record| {
+    with_record(session, "delete", (existing, None), |run, record, _| {
         let id = record.resource().map(Resource::id_value);
         record.delete(run)?;
         Ok(session.terminal.result(props! { "id": id, "deleted": true })?)
     })
 }
 
+/// With no configuration yet.
 fn target(new: &New) -> Result<Target> {
-    let (provider, config) = for_token(&new.token, &new.provider)?;
-    let urn = Urn::from(new.token.as_str()).with_name(&new.name);
+    let (provider, urn) = (for_token(&new.token, &new.provider)?, Urn::from(new.token.as_str()).with_name(&new.name));
     if urn.type_token() != new.token {
         return Err(Fault::Usage(format!("{:?} is not a type like PACKAGE:MODULE:NAME", new.token)));
     }
-    Ok(Target { urn, provider, config, steps: Vec::new() })
+    Ok(Target { urn, provider, config: Config::default(), steps: Vec::new() })
 }
 
+/// The work is also given the inputs to start from: the stored ones, or those in the capture `from`.
 fn with_record(
     session: &Session,
     verb: &str,
-    existing: &Existing,
-    work: impl FnOnce(&Run, Record<'_>) -> Result<()>,
+    (existing, from): (&Existing, Option<&Path>),
+    work: impl FnOnce(&Run, Record<'_>, Map) -> Result<()>,
 ) -> Result<()> {
     let config = GivenConfig::new(&existing.provider.setup)?;
     session.run(&format!("{verb} {}", existing.state.display()), |host, run| {
         let mut record = Record::open(host, &existing.state)?;
+        let mut inputs = record.inputs().clone();
+        if let Some(path) = from {
+            let all = record::read_capture(host, path)?;
+            let entry = Captured::find(&all, record.urn().as_str())?.clone();
+            record.set_provider(entry.provider)?;
+            record.set_config(entry.config);
+            inputs = entry.inputs;
+        }
         record.set_config(config.over(record.config()));
         if let Some(provider) = &existing.provider.provider {
             record.set_provider(provider)?;
         }
-        work(run, record)
+        work(run, record, inputs)
     })
 }
 
@@ -104,8 +130,8 @@ fn with_change(
     if let Some(key) = change.unset.iter().find(|key| given.sets(key)) {
         return Err(Fault::Usage(format!("{key:?} is both set and unset")));
     }
-    with_record(session, verb, &change.existing, |run, record| {
-        let mut inputs = given.over(record.inputs());
+    with_record(session, verb, (&change.existing, change.from.as_deref()), |run, record, base| {
+        let mut inputs = given.over(&base);
         for key in &change.unset {
             inputs.remove(key).ok_or_else(|| Fault::Usage(format!("there is no input {key:?} to unset")))?;
         }

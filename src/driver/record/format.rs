@@ -3,6 +3,7 @@
 //! Users keep these files for as long as their resources live, so every format that was ever written has
 //! to stay readable.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use base64::Engine;
@@ -14,7 +15,7 @@ use super::Pending;
 use super::vault::Vault;
 use crate::error::{Error, Result};
 use crate::host::Config;
-use crate::plugin::{Location, PluginSpec};
+use crate::plugin::{LocalPlugin, Location, PluginSpec};
 use crate::provider::Parameters;
 use crate::resource::{Resource, Urn};
 use crate::value::{Map, Value};
@@ -66,18 +67,49 @@ struct Stored {
     replaced: Vec<StoredReplaced>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct StoredProvider {
+pub(super) struct StoredProvider {
     spec: String,
     reported_version: Option<Version>,
     plugin_dirs: Vec<PathBuf>,
     working_dir: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    parameters: Option<Parameters>,
+    pub(super) parameters: Option<Parameters>,
     /// Set for a provider that was attached to through the API, and so cannot be started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     port: Option<u16>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    project_plugins: Vec<LocalPlugin>,
+}
+
+impl StoredProvider {
+    pub(super) fn new(spec: &PluginSpec, config: &Config, reported_version: Option<Version>) -> StoredProvider {
+        StoredProvider {
+            spec: spec.to_string(),
+            reported_version,
+            plugin_dirs: spec.plugin_dirs.clone(),
+            working_dir: spec.working_dir.clone(),
+            parameters: config.parameters.clone(),
+            port: if let Location::Port(port) = spec.location { Some(port) } else { None },
+            env: spec.env.clone(),
+            project_plugins: spec.local.clone(),
+        }
+    }
+
+    pub(super) fn spec(&self) -> Result<PluginSpec> {
+        let spec: PluginSpec = self.spec.parse()?;
+        Ok(PluginSpec {
+            location: self.port.map_or(spec.location, Location::Port),
+            plugin_dirs: self.plugin_dirs.clone(),
+            working_dir: self.working_dir.clone(),
+            env: self.env.clone(),
+            local: self.project_plugins.clone(),
+            ..spec
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,14 +134,7 @@ impl State {
         });
         let stored = Stored {
             version: VERSION,
-            provider: StoredProvider {
-                spec: provider.to_string(),
-                reported_version: self.provider_version.clone(),
-                plugin_dirs: provider.plugin_dirs.clone(),
-                working_dir: provider.working_dir.clone(),
-                parameters: config.parameters.clone(),
-                port: if let Location::Port(port) = provider.location { Some(port) } else { None },
-            },
+            provider: StoredProvider::new(provider, config, self.provider_version.clone()),
             config: config.values.clone(),
             type_token: self.urn.type_token().into(),
             urn: self.urn.clone(),
@@ -125,14 +150,12 @@ impl State {
             pending: self.pending.clone(),
             replaced: replaced.collect(),
         };
-        let mut json = serde_json::to_value(stored).map_err(|error| Error::Invalid(error.to_string()))?;
-        vault.seal(&mut json)?;
-        Ok(format!("{json:#}\n"))
+        vault.sealed_text(stored)
     }
 
     pub(super) fn from_text(text: &str, vault: &mut Vault) -> Result<State> {
         let mut json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)?;
-        match json["version"].as_u64() {
+        match json["version"].as_u64().filter(|_| json["captured"].is_null()) {
             Some(VERSION) => {}
             Some(newer) if newer > VERSION => {
                 return Err(Error::Invalid(format!("it has format version {newer}, which needs a newer provhost")));
@@ -168,15 +191,8 @@ impl Stored {
             Ok(Replaced { resource: resource(old.id, old.inputs, old.outputs, old.private)?, config: old.config })
         });
         let replaced = replaced.collect::<Result<_>>()?;
-        let spec: PluginSpec = provider.spec.parse()?;
-        let location = provider.port.map_or(spec.location, Location::Port);
         Ok(State {
-            provider: PluginSpec {
-                location,
-                plugin_dirs: provider.plugin_dirs,
-                working_dir: provider.working_dir,
-                ..spec
-            },
+            provider: provider.spec()?,
             provider_version: provider.reported_version,
             config: Config { values: self.config, parameters: provider.parameters },
             urn,

@@ -23,6 +23,7 @@
 //! ```
 
 mod advice;
+mod capture;
 mod file;
 mod format;
 mod journal;
@@ -34,6 +35,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use capture::{read_capture, write_capture};
 use file::LockedFile;
 use format::{Replaced, State};
 use parking_lot::Mutex;
@@ -166,6 +168,11 @@ impl<'a> Record<'a> {
         self.state.resource.as_ref()
     }
 
+    /// The resource's type and name.
+    pub fn urn(&self) -> &Urn {
+        &self.state.urn
+    }
+
     /// The inputs as they were last given, without the defaults that the provider adds.
     pub fn inputs(&self) -> &Map {
         &self.state.inputs
@@ -198,13 +205,11 @@ impl<'a> Record<'a> {
         self.reach.config = config;
     }
 
-    /// Uses another provider from now on, in the same working folder unless the spec has its own. It is
+    /// Uses another provider from now on, in the same working folder and environment unless the spec has its own. It is
     /// stored once an update or a read has succeeded with it.
     pub fn set_provider(&mut self, provider: impl ToSpec) -> Result<()> {
-        let mut spec = provider.to_spec(Kind::Provider)?;
-        spec.working_dir = spec.working_dir.or(self.reach.spec.working_dir.take());
+        self.reach.spec = provider.to_spec(Kind::Provider)?.in_place_of(&self.reach.spec);
         self.reach.close();
-        self.reach.spec = spec;
         Ok(())
     }
 

@@ -19,7 +19,12 @@ impl Vault {
         Vault { passphrase, cipher: None }
     }
 
-    pub(super) fn seal(&mut self, document: &mut Json) -> Result<()> {
+    pub(super) fn sealed_text(&mut self, document: impl serde::Serialize) -> Result<String> {
+        let mut json = serde_json::to_value(document).map_err(|error| Error::Invalid(error.to_string()))?;
+        self.seal(&mut json).map(|()| format!("{json:#}\n"))
+    }
+
+    fn seal(&mut self, document: &mut Json) -> Result<()> {
         let Some(passphrase) = &self.passphrase else { return Ok(()) };
         let mut salt = None;
         each_secret(document, &mut |secret| {

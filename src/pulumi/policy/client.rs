@@ -142,9 +142,9 @@ impl Analyzer {
         let response = optional(call(&self.0, cx, &methods::REMEDIATE, &request(cx, resource, provider)?))?;
         let remediation = |each: pb::Remediation| {
             let mut inputs = unpack(&each.properties)?;
-            // Packs hand secrets back unwrapped, and never saw the internal keys.
+            // Packs hand back unwrapped whatever secret they know of, and never saw the internal keys.
             restore_marks(&resource.inputs, &mut inputs);
-            provider.iter().for_each(|provider| restore_marks(&provider.inputs, &mut inputs));
+            cx.secrets.mark_copies(&mut inputs);
             inputs.extend(resource.inputs.clone().into_iter().filter(|(key, _)| is_internal(key)));
             let inputs = if each.diagnostic.is_empty() { Ok(inputs) } else { Err(cx.secrets.scrub(&each.diagnostic)) };
             Ok(Remediation { pack: each.policy_pack_name, policy: each.policy_name, urn: resource.urn.clone(), inputs })

@@ -92,7 +92,13 @@ impl Project {
         if spec.kind == Kind::Provider {
             let options = program.options.iter().map(|(key, value)| (key.to_uppercase(), config_text(value)));
             spec.env.extend(options.map(|(key, text)| (format!("PULUMI_RUNTIME_{key}"), text)));
-            spec.env.insert("PULUMI_PROJECT".into(), self.name.clone());
+            spec.env.extend(["PULUMI_PROJECT", "PULUMI_NODEJS_PROJECT"].map(|name| (name.into(), self.name.clone())));
+            // It is relative to the root, and a launcher would look for it in its own folder.
+            if let Some(folder) =
+                spec.env.get_mut("PULUMI_RUNTIME_VIRTUALENV").filter(|_| program.folder != program.root)
+            {
+                *folder = program.root.join(&*folder).display().to_string();
+            }
         }
         Ok(spec)
     }

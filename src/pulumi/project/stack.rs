@@ -8,6 +8,7 @@ use super::Project;
 use super::document::{self, Document, EXTENSIONS, Field};
 use crate::error::{Error, Result};
 use crate::provider::Deployment;
+use crate::pulumi::convert::config_text;
 use crate::pulumi::keyring::{Keyring, Lock};
 use crate::value::{Map, Value};
 
@@ -36,6 +37,20 @@ impl Default for Stack {
 }
 
 impl Stack {
+    /// The configuration of a package's default provider, with every value as text, as Pulumi gives it.
+    ///
+    /// That is the keys in the package's namespace. The generic dynamic providers `pulumi-python`, `pulumi-nodejs`
+    /// and `pulumi-rust` get all keys, under their full names.
+    pub fn provider_config(&self, package: &str) -> Map {
+        let gets_all = matches!(package, "pulumi-python" | "pulumi-nodejs" | "pulumi-rust");
+        let entry = |(key, value): (&String, &Value)| {
+            let name = if gets_all { key } else { key.strip_prefix(package)?.strip_prefix(':')? };
+            let text = Value::from(config_text(value));
+            Some((name.into(), if value.contains_secret() { Value::secret(text) } else { text }))
+        };
+        self.config.iter().filter_map(entry).collect()
+    }
+
     /// As a program, and the providers that build its components, are told of it. Always a dry run.
     pub(crate) fn deployment(&self, monitor: &str) -> Deployment {
         let Stack { organization, project, name: stack, config } = self.clone();
@@ -136,8 +151,13 @@ impl Project {
         Vec::from_iter(files.filter_map(|file| name(file.file_name().into_string().ok()?)).collect::<BTreeSet<_>>())
     }
 
-    /// With no name, the only stack that has a file.
-    pub(crate) fn stack(&self, name: Option<&str>, keyring: &Keyring) -> Result<Stack> {
+    /// With no name, the only stack that has a file. One with no file is taken on trust if it is `deployed`.
+    pub(crate) fn stack(
+        &self,
+        name: Option<&str>,
+        keyring: &Keyring,
+        deployed: impl Fn(&str) -> bool,
+    ) -> Result<Stack> {
         let known = self.stacks();
         let fault = |reason: &str| Error::file(&self.file, format_args!("{reason}; it has {}", known.join(", ")));
         let name = StackName::parse(match (name, &known[..]) {
@@ -151,7 +171,7 @@ impl Project {
         }
         let mut config = match self.stack_file(name.stack) {
             Some(path) => self.own_config(&Document::read(&path, &["config"])?, keyring)?,
-            None if known.is_empty() => Map::new(),
+            None if known.is_empty() || deployed(name.stack) => Map::new(),
             // Most often a slip, which would run the program with no configuration.
             None => return Err(fault(&format!("this project has no Pulumi.{}.yaml, which may be empty", name.stack))),
         };
@@ -175,7 +195,7 @@ impl Project {
 
     fn own_config(&self, document: &Document, keyring: &Keyring) -> Result<Map> {
         let environment = document.get("environment");
-        if !environment.is_absent() && environment.value.children().next().is_some() {
+        if environment.value.any(&|value| !matches!(value, Value::Null | Value::List(_) | Value::Map(_))) {
             return Err(environment.fault("takes configuration from Pulumi ESC, which is not supported"));
         }
         let (provider, salt) = (document.get("secretsprovider").text()?, document.get("encryptionsalt").text()?);

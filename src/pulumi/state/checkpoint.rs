@@ -169,7 +169,8 @@ fn unsealed(text: &str, lock: Option<&Lock<'_>>, depth: usize) -> Result<Json> {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
-    let mut json = serde_json::from_str(text).map_err(|error| Error::Invalid(error.to_string()))?;
+    let what = if depth == 0 { "they are" } else { "a secret's text is" };
+    let mut json = serde_json::from_str(text).map_err(|error| Error::Invalid(format!("{what} not JSON: {error}")))?;
     each_secret(&mut json, &mut |secret| {
         let plain = match (secret.remove("ciphertext"), secret.remove("plaintext"), lock) {
             (Some(Json::String(ciphertext)), _, Some(lock)) => lock.decrypt(&ciphertext)?,

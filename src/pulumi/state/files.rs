@@ -1,10 +1,14 @@
 //! Pulumi's file backend: which folder it is, and which file holds a stack. Nothing here writes.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs};
+
+use percent_encoding::percent_decode_str;
 
 use super::checkpoint::Checkpoint;
 use super::{Backend, StackResource};
@@ -43,16 +47,17 @@ impl FileBackend {
             Some(found) => found,
             None => (last_login(environment)?, working_dir),
         };
-        let url = url.split('?').next().unwrap_or_default();
         let Some(path) = url.strip_prefix("file://") else {
-            let (scheme, rest) =
-                url.split_once("://").map_or(("", url), |(scheme, rest)| (&url[..scheme.len() + 3], rest));
-            // What comes before an `@` may be a password.
-            let name = rest.rsplit('@').next().unwrap_or_default();
+            // What comes before an `@` or after a `?` may be a password.
+            let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+            let name = rest.rsplit('@').next().and_then(|name| name.split('?').next()).unwrap_or_default();
             return Err(Error::Invalid(format!("the backend is {scheme}{name}, and only file:// is supported")));
         };
-        let home = Path::new(path).strip_prefix("~").ok().zip(environment.get("HOME"));
+        let path: Vec<u8> = percent_decode_str(path.split('?').next().unwrap_or_default()).collect();
+        let path = Path::new(OsStr::from_bytes(&path));
+        let home = path.strip_prefix("~").ok().zip(environment.get("HOME"));
         let root = home.map_or_else(|| base.join(path), |(rest, home)| Path::new(home).join(rest));
+        fs::read_dir(&root).map_err(|error| Error::io(format!("open the backend {}", root.display()), &error))?;
         let project = project.map(|project| project.name().into());
         Ok(FileBackend { folder: root.join(".pulumi").components().collect(), project, keyring })
     }
@@ -67,6 +72,10 @@ impl FileBackend {
             stacks_in(&stacks.join(&project)).into_iter().map(move |stack| format!("organization/{project}/{stack}"))
         };
         Ok(names_in(&stacks).collect::<BTreeSet<_>>().into_iter().flat_map(of).collect())
+    }
+
+    pub(crate) fn has(&self, stack: &str) -> bool {
+        StackName::parse(stack).and_then(|name| self.locate(&name)).is_ok_and(|path| path.is_some())
     }
 
     /// Whether it has the layout with a folder for each project.

@@ -44,7 +44,8 @@ def tour() -> None:
     pulumi.export("careless", "Bearer " + config.require("token"))
     explicit = pulumi.ProviderResource("notes", "mine", {"folder": "explicit"})
     pulumi.export("folders", [invoke("notes:index:folder", {}, each)["folder"] for each in (None, explicit, None)])
-    pulumi.export("note", Note("plan").text)
+    note = Note("plan")
+    pulumi.export("note", [note.id, note.text])
     card = Card("birthday", "Grace")
     pulumi.export("card", {"text": card.text, "envelope": card.envelope, "dry": card.dry})
     pulumi.export("signed", card.sign(name="A.")["signed"])
@@ -74,6 +75,7 @@ def refer() -> None:
     other = pulumi.StackReference(name)
     for key in ("plain", "password", "nested"):
         pulumi.export(key, other.get_output(key))
+    pulumi.export("id", other.id)
     pulumi.export("secretNames", other.secret_output_names)
     pulumi.export("careless", pulumi.Output.unsecret(other.get_output("password")))
     pulumi.export("resources", invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": name})["name"])

@@ -32,7 +32,8 @@ def protected(args: ResourceValidationArgs, report: ReportViolation) -> None:
 async def markdown(args: ResourceValidationArgs) -> dict[str, Any]:
     if args.resource_type != FILE:
         return {}
-    return {"path": args.props["path"].replace(".txt", ".md"), "content": args.props["content"]}
+    path = args.props["path"].replace(".txt", ".md")
+    return {"path": path, "content": args.props["content"], "signature": pulumi.Config().get("token") or "none"}
 
 
 def few(args: StackValidationArgs, report: ReportViolation) -> None:

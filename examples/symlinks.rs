@@ -1,0 +1,79 @@
+//! A dynamic provider of symbolic links, as the plugin `pulumi-resource-pulumi-rust`.
+//!
+//! A resource of type `pulumi-rust:dynamic:Link` has a `name`, a `target`, and in `__provider` the folder:
+//! `{"version": 1, "name": "symlinks", "state": {"folder": "releases"}}`. A link is retargeted atomically, as a
+//! deployment's `current` has to be.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::{fs, process};
+
+use provhost::dynamic::{Dynamic, Existing, Registry, Result};
+use provhost::provider::{Changes, Diff};
+use provhost::{Context, Error};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+struct Symlinks {
+    folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Link {
+    name: String,
+    target: PathBuf,
+}
+
+impl Dynamic for Symlinks {
+    type Inputs = Link;
+    type Outputs = Link;
+
+    fn check(&self, _: &Context, _: Option<Link>, link: Link) -> Result<Link> {
+        if link.name.is_empty() || link.name.contains('/') {
+            return Err(Error::property("name", "has to be a file name").into());
+        }
+        Ok(link)
+    }
+
+    /// Against the state rather than the old inputs, so that a link which someone has moved is put back.
+    fn diff(&self, _: &Context, old: Existing<Self>, new: Link) -> Result<Diff> {
+        let moved = std::path::absolute(self.folder.join(&new.name))? != *old.id();
+        let changes = if moved || old.outputs()?.target != new.target { Changes::Some } else { Changes::None };
+        Ok(Diff { changes, replaces: Vec::from_iter(moved.then(|| "name".into())), ..Diff::default() })
+    }
+
+    fn create(&self, _: &Context, link: Link) -> Result<(String, Link)> {
+        let path = std::path::absolute(self.folder.join(&link.name))?;
+        symlink(&link.target, &path).map_err(|error| Error::failed(format!("{}: {error}", path.display())))?;
+        Ok((path.display().to_string(), link))
+    }
+
+    fn update(&self, _: &Context, old: Existing<Self>, link: Link) -> Result<Link> {
+        let beside = format!("{}.{}", old.id(), process::id());
+        symlink(&link.target, &beside)?;
+        fs::rename(beside, old.id())?;
+        Ok(link)
+    }
+
+    fn read(&self, _: &Context, old: Existing<Self>) -> Result<Option<Link>> {
+        let name = old.id().rsplit('/').next().unwrap_or_default().into();
+        match fs::read_link(old.id()) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => Ok(None),
+            target => Ok(Some(Link { name, target: target? })),
+        }
+    }
+
+    fn delete(&self, _: &Context, old: Existing<Self>) -> Result<()> {
+        // Whatever else has taken its place is not ours.
+        if fs::read_link(old.id()).is_ok() {
+            fs::remove_file(old.id())?;
+        }
+        Ok(())
+    }
+}
+
+fn main() -> provhost::Result<()> {
+    provhost::serve(Registry::new().register::<Symlinks>("symlinks").provider())
+}

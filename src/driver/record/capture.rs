@@ -1,0 +1,107 @@
+//! A file of captured resources. It is written as a record is: at once, for its owner alone, and with its
+//! secrets encrypted if there is a passphrase. `docs/dynamic-providers.md` describes each field.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::format::StoredProvider;
+use super::vault::Vault;
+use super::{Target, lock_and_read};
+use crate::error::{Error, Result};
+use crate::host::{Config, Host};
+use crate::query::Captured;
+use crate::resource::Urn;
+use crate::value::Map;
+
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    version: u64,
+    providers: Vec<Setup>,
+    captured: Vec<Entry>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Setup {
+    provider: StoredProvider,
+    config: Map,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    #[serde(rename = "type")]
+    type_token: String,
+    name: String,
+    urn: Urn,
+    inputs: Map,
+    /// A place in `providers`.
+    provider: usize,
+}
+
+/// Writes captured resources to a file. The only file that it replaces is an earlier capture.
+pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]) -> Result<()> {
+    let path = path.as_ref();
+    let (file, existing) = lock_and_read(host, path)?;
+    if existing.is_some_and(|text| !text.trim().is_empty() && parse(&text).is_err()) {
+        return Err(Error::file(path, "it exists and is no capture; name another file"));
+    }
+    let (mut providers, mut captured) = (Vec::new(), Vec::new());
+    for Captured { urn, inputs, provider, config } in resources {
+        let setup = Setup { provider: StoredProvider::new(provider, config, None), config: config.values.clone() };
+        let place = providers.iter().position(|each| *each == setup).unwrap_or(providers.len());
+        providers.extend((place == providers.len()).then_some(setup));
+        let (type_token, name) = (urn.type_token().into(), urn.name().into());
+        captured.push(Entry { type_token, name, urn: urn.clone(), inputs: inputs.clone(), provider: place });
+    }
+    let text = Vault::new(host.passphrase()?).sealed_text(Stored { version: VERSION, providers, captured })?;
+    file.write(&text).map_err(|error| Error::io(format!("write {}", path.display()), &error))
+}
+
+/// Reads what [`write_capture`] wrote.
+pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>> {
+    let path = path.as_ref();
+    // With no lock, so that many commands can create from it at once.
+    let text = std::fs::read_to_string(host.absolute(path));
+    let text = text.map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
+    let read = || {
+        let mut json = parse(&text)?;
+        Vault::new(host.passphrase()?).unseal(&mut json)?;
+        let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged)?;
+        let resource = |Entry { urn, inputs, provider, type_token, name }| {
+            let Setup { provider, config } = providers.get(provider).ok_or_else(|| damaged("a provider is missing"))?;
+            if (urn.type_token(), urn.name()) != (&type_token, &name) {
+                return Err(damaged("a type or name is not the one in its URN"));
+            }
+            let config = Config { values: config.clone(), parameters: provider.parameters.clone() };
+            Ok(Captured { urn, inputs, provider: provider.spec()?, config })
+        };
+        captured.into_iter().map(resource).collect::<Result<_>>()
+    };
+    read().map_err(|error| Error::file(path, error))
+}
+
+fn parse(text: &str) -> Result<serde_json::Value> {
+    let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)?;
+    match json["version"].as_u64().filter(|_| json["captured"].is_array()) {
+        Some(VERSION) => Ok(json),
+        Some(newer) if newer > VERSION => {
+            Err(Error::Invalid(format!("it has format version {newer}, which needs a newer provhost")))
+        }
+        _ => Err(Error::Invalid("it is not a capture; `provhost capture --out` writes one".into())),
+    }
+}
+
+fn damaged(reason: impl std::fmt::Display) -> Error {
+    Error::Invalid(format!("it is damaged, or not a capture: {reason}"))
+}
+
+impl From<&Captured> for Target {
+    fn from(Captured { urn, provider, config, .. }: &Captured) -> Target {
+        Target { urn: urn.clone(), provider: provider.clone(), config: config.clone(), steps: Vec::new() }
+    }
+}
