@@ -44,7 +44,9 @@ fn methods(files: &[FileDescriptorProto]) -> Result<String> {
     let mut code = String::new();
     for file in files {
         for service in &file.service {
-            writeln!(code, "pub mod {} {{\nuse super::*;", snake_case(service.name()))?;
+            // Terraform's two protocols each have a `Provider`.
+            let version = file.package().trim_start_matches(|letter: char| !letter.is_ascii_digit());
+            writeln!(code, "pub mod {}{version} {{\nuse super::*;", snake_case(service.name()))?;
             for method in &service.method {
                 writeln!(
                     code,

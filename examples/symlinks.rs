@@ -51,6 +51,7 @@ impl Dynamic for Symlinks {
     }
 
     fn update(&self, _: &Context, old: Existing<Self>, link: Link) -> Result<Link> {
+        fs::read_link(old.id()).map_err(|_| Error::failed("it is no longer a link; read it, and create it again"))?;
         let beside = format!("{}.{}", old.id(), process::id());
         symlink(&link.target, &beside)?;
         fs::rename(beside, old.id())?;

@@ -1,4 +1,4 @@
-//! Hosts real, unmodified Pulumi plugins and Terraform provisioners from plain blocking code.
+//! Hosts real, unmodified Pulumi and Terraform plugins from plain blocking code.
 //!
 //! A [`Host`] starts plugins or attaches to them. Every call belongs to a [`Run`], which any thread can
 //! stop. When the host is dropped, or its process killed, no plugin is left.

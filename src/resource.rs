@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Map, Value};
+use crate::value::{Map, Secrets, Value};
 
 /// What there is to know about one real resource. Whoever holds it can read, update and delete that resource.
 #[derive(Clone, PartialEq)]
@@ -44,6 +44,37 @@ impl fmt::Debug for Resource {
             .field("outputs", &self.outputs)
             .field("private", &format_args!("[{} bytes]", self.private.len()))
             .finish()
+    }
+}
+
+/// Those of Pulumi's resource options that a record honours.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Outputs that are secret whatever the provider says.
+    pub secret_outputs: Vec<String>,
+    /// It is neither deleted nor replaced.
+    pub protect: bool,
+    /// A delete only forgets it.
+    pub retain_on_delete: bool,
+    /// A replacement deletes the old one first.
+    pub delete_before_replace: bool,
+}
+
+impl Options {
+    /// Marks the secret outputs, and any copy of one.
+    pub fn mark(&self, resource: &mut Resource) {
+        let secrets = Secrets::default();
+        for key in &self.secret_outputs {
+            resource.outputs.get_mut(key).into_iter().for_each(Value::conceal);
+            secrets.learn(&crate::props! { "": resource.outputs.get(key).cloned() });
+        }
+        secrets.mark_copies(&mut resource.outputs);
+        resource.secret_id |= secrets.is_in(&resource.id);
+    }
+
+    pub(crate) fn are_none(&self) -> bool {
+        *self == Options::default()
     }
 }
 

@@ -13,6 +13,7 @@ use crate::provider::Provider;
 use crate::provisioner::{self, Provisioner};
 use crate::pulumi::Attachments;
 use crate::run::Run;
+use crate::terraform::Reattachment;
 
 pub(super) type Vet = Box<dyn Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync>;
 
@@ -37,6 +38,12 @@ impl Catalog {
         if let Some((port, _)) = self.attachment(spec)? {
             return Ok(pathless(spec.kind, &spec.name, Via::Attached(port)));
         }
+        if let Some(running) = self.reattachment(spec)? {
+            return Ok(pathless(spec.kind, &spec.name, Via::Reattached(running.address().into())));
+        }
+        if (spec.kind, &spec.location) == (Kind::TerraformProvider, &Location::Search) {
+            return self.discovery.find_terraform_provider(spec, &self.working_dir(spec));
+        }
         let by_name =
             |found: &Found| spec.location == Location::Search && (found.kind, &found.name) == (spec.kind, &spec.name);
         if let Some(registered) = self.registered().find(by_name) {
@@ -59,7 +66,7 @@ impl Catalog {
     }
 
     pub(super) fn installed(&self) -> Vec<Found> {
-        self.registered().chain(self.discovery.all()).chain(self.built_in()).collect()
+        self.registered().chain(self.discovery.all(&self.working_dir)).chain(self.built_in()).collect()
     }
 
     fn registered(&self) -> impl Iterator<Item = Found> {
@@ -84,6 +91,11 @@ impl Catalog {
             }
             _ => Ok(None),
         }
+    }
+
+    pub(super) fn reattachment(&self, spec: &PluginSpec) -> Result<Option<Reattachment>> {
+        let possible = (spec.kind, &spec.location) == (Kind::TerraformProvider, &Location::Search);
+        if possible { Reattachment::find(&self.environment, &spec.name) } else { Ok(None) }
     }
 
     pub(super) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::plugin::{Plugin, Via};
+use crate::plugin::Plugin;
 use crate::provider::Parameters;
 use crate::value::Map;
 
@@ -29,7 +29,9 @@ pub(super) enum Setting {
 
 impl Claims {
     pub(super) fn claim(&self, plugin: &Arc<Plugin>, setting: impl FnOnce() -> Setting) -> Result<()> {
-        let Via::Attached(port) = plugin.info().via else { return Ok(()) };
+        if !plugin.info().via.is_attached() {
+            return Ok(());
+        }
         let (mut claims, setting) = (self.0.lock(), setting());
         let same_kind = |claim: &Claim| std::mem::discriminant(&claim.setting) == std::mem::discriminant(&setting);
         let holder = |claim: &Claim| claim.holder.upgrade().filter(|holder| holder.is_open());
@@ -37,9 +39,8 @@ impl Claims {
         let rival =
             |claim: &Claim| !own(claim) && holder(claim).is_some_and(|holder| holder.info().via == plugin.info().via);
         if claims.iter().any(|claim| rival(claim) && same_kind(claim) && claim.setting != setting) {
-            let reason = format!(
-                "the provider on port {port} is in use with another configuration, which this one would replace"
-            );
+            let reason =
+                format!("it is {}, in use with another configuration, which this one would replace", plugin.info().via);
             return Err(Error::Refused { plugin: plugin.info().name.clone(), reason });
         }
         claims.retain(|claim| holder(claim).is_some() && !(own(claim) && same_kind(claim)));

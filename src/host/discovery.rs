@@ -1,16 +1,17 @@
 //! Finds plugins on disk: where their project says, in the given folders, on `PATH`, beside our executable, then
 //! where Pulumi or Terraform keeps its own.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use semver::Version;
 
 use crate::error::{Error, Result};
 use crate::plugin::{Found, Kind, Location, PluginSpec, Via};
-use crate::process::Environment;
+use crate::process::{Environment, entries, is_executable};
 use crate::pulumi::Program;
+use crate::terraform;
 
 pub(crate) struct Discovery {
     /// Where relative paths start.
@@ -22,6 +23,7 @@ pub(crate) struct Discovery {
     beside_host: Option<PathBuf>,
     cache: Option<PathBuf>,
     terraform_dir: Option<PathBuf>,
+    provider_folders: Vec<PathBuf>,
     /// A requested version is the least that will do, not the only one.
     at_least: bool,
 }
@@ -38,6 +40,7 @@ impl Discovery {
             search_path: search_path.collect(),
             ignore_ambient: environment.is_true("PULUMI_IGNORE_AMBIENT_PLUGINS"),
             terraform_dir: environment.get("HOME").map(|home| base.join(home).join(".terraform.d/plugins")),
+            provider_folders: terraform::provider_folders(environment),
             beside_host: own_path.and_then(|path| Some(path.parent()?.into())),
             cache: environment.pulumi_home().map(|home| base.join(home).join("plugins")),
             at_least: environment.get("PULUMI_ENABLE_LEGACY_PLUGIN_SEARCH").is_some(),
@@ -55,7 +58,7 @@ impl Discovery {
         places.extend(self.search_path.iter().map(|dir| (dir.clone(), Via::SearchPath)));
         places.extend(self.beside_host.clone().map(|dir| (dir, Via::BesideHost)));
         places.extend(self.cache.clone().map(|dir| (dir, Via::Cache)));
-        let terraforms = self.terraform_dir.iter().flat_map(|dir| [dir.clone(), dir.join(go_platform())]);
+        let terraforms = self.terraform_dir.iter().flat_map(|dir| [dir.clone(), dir.join(terraform::platform())]);
         places.extend(terraforms.map(|dir| (dir, Via::TerraformDir)));
         places
     }
@@ -63,6 +66,7 @@ impl Discovery {
     /// Our executable may well be in a folder of ambient plugins, so ignoring those leaves only Pulumi's own there.
     fn admits(&self, via: &Via, kind: Kind, name: &str) -> bool {
         match via {
+            _ if kind == Kind::TerraformProvider => false,
             _ if kind == Kind::Provisioner => *via != Via::Cache,
             Via::SearchPath => !self.ignore_ambient,
             Via::BesideHost => !self.ignore_ambient || is_bundled(kind, name),
@@ -111,7 +115,7 @@ impl Discovery {
             let mut versioned =
                 if spec.kind == Kind::Provisioner { self::loose(&folder, &via) } else { versioned(&folder, &via) };
             versioned.retain(|each| each.kind == spec.kind && each.name == spec.name);
-            let picked = self.pick(&versioned, spec.version.as_ref());
+            let picked = pick(&versioned, spec.version.as_ref(), self.at_least);
             match if spec.version.is_some() { picked.or(loose) } else { loose.or(picked) } {
                 Some(found) => return Ok(found),
                 None => searched.push(describe_miss(&folder, &via, &file_name, &versioned)),
@@ -135,20 +139,8 @@ impl Discovery {
         )
     }
 
-    /// An exact match, or else the highest, where any release beats any prerelease.
-    fn pick(&self, versioned: &[Found], wanted: Option<&Version>) -> Option<Found> {
-        let fits = |version: &Version| {
-            wanted
-                .map(|wanted| version.cmp_precedence(wanted))
-                .is_none_or(|order| order.is_eq() || (self.at_least && order.is_gt()))
-        };
-        let fitting =
-            versioned.iter().filter_map(|found| Some((found.version.as_ref().filter(|version| fits(version))?, found)));
-        fitting.max_by_key(|(version, _)| (version.pre.is_empty(), *version)).map(|(_, found)| found.clone())
-    }
-
     /// Everything that is installed, in the order of the search.
-    pub(crate) fn all(&self) -> Vec<Found> {
+    pub(crate) fn all(&self, working_dir: &Path) -> Vec<Found> {
         let mut all: Vec<Found> = Vec::new();
         for (folder, via) in self.places(&[]) {
             let loose = if via == Via::Cache { Vec::new() } else { loose(&folder, &via) };
@@ -158,16 +150,79 @@ impl Discovery {
                 }
             }
         }
+        for (folder, via) in self.terraform_places(&[], working_dir) {
+            for each in terraform_providers(&folder, None, &via) {
+                all.extend(all.iter().all(|earlier| earlier.path != each.path).then_some(each));
+            }
+        }
         all
+    }
+
+    fn terraform_places(&self, more_dirs: &[PathBuf], working_dir: &Path) -> Vec<(PathBuf, Via)> {
+        let (given, rest) =
+            self.places(more_dirs).into_iter().partition::<Vec<_>, _>(|(_, via)| matches!(via, Via::PluginDir(_)));
+        let own = self.provider_folders.iter().map(|folder| (working_dir.join(folder), Via::TerraformDir));
+        given.into_iter().chain(own).chain(rest.into_iter().filter(|(_, via)| *via == Via::SearchPath)).collect()
+    }
+
+    /// Every place is searched, because two namespaces that have the name are two different providers.
+    pub(crate) fn find_terraform_provider(&self, spec: &PluginSpec, working_dir: &Path) -> Result<Found> {
+        let places = self.terraform_places(&spec.plugin_dirs, working_dir);
+        let offers: Vec<_> =
+            places.iter().map(|(folder, via)| terraform_providers(folder, Some(&spec.name), via)).collect();
+        let addresses: BTreeSet<_> =
+            offers.iter().flatten().filter_map(|each| Some(format!("tf:{}", each.name.split_once('/')?.1))).collect();
+        if addresses.len() > 1 {
+            return Err(Error::Invalid(format!(
+                "{spec} could be {}; say which",
+                Vec::from_iter(addresses).join(" or ")
+            )));
+        }
+        let pick = |offered: &Vec<Found>| {
+            let (bare, picked) = (
+                offered.iter().find(|each| each.version.is_none()).cloned(),
+                pick(offered, spec.version.as_ref(), false),
+            );
+            if spec.version.is_some() { picked.or(bare) } else { bare.or(picked) }
+        };
+        let file_name = executable_name(spec.kind, spec.name.rsplit('/').next().unwrap_or_default());
+        offers.iter().find_map(pick).ok_or_else(|| {
+            let searched = places
+                .iter()
+                .zip(&offers)
+                .map(|((folder, via), offered)| describe_miss(folder, via, &file_name, offered));
+            Error::NotFound { plugin: format!("the provider {spec} ({file_name})"), searched: searched.collect() }
+        })
     }
 
     /// A plugin from `PATH` may be stale, unless it is simply the one that came with us.
     pub(crate) fn warning(&self, found: &Found) -> Option<String> {
-        let path = found.path.as_ref().filter(|_| found.via == Via::SearchPath && found.kind != Kind::Provisioner)?;
+        let path = found.path.as_ref().filter(|_| found.via == Via::SearchPath && !found.kind.is_terraforms())?;
         let twin = self.beside_host.as_ref().and_then(|folder| folder.join(path.file_name()?).canonicalize().ok());
         let ours = is_bundled(found.kind, &found.name) && twin.is_some() && twin == path.canonicalize().ok();
         (!ours).then(|| format!("using {} from PATH, whatever its version", path.display()))
     }
+}
+
+/// An exact match, or else the highest, where any release beats any prerelease.
+fn pick(versioned: &[Found], wanted: Option<&Version>, at_least: bool) -> Option<Found> {
+    let fits = |version: &Version| {
+        wanted
+            .map(|wanted| version.cmp_precedence(wanted))
+            .is_none_or(|order| order.is_eq() || (at_least && order.is_gt()))
+    };
+    let fitting =
+        versioned.iter().filter_map(|found| Some((found.version.as_ref().filter(|version| fits(version))?, found)));
+    fitting.max_by_key(|(version, _)| (version.pre.is_empty(), *version)).map(|(_, found)| found.clone())
+}
+
+fn terraform_providers(folder: &Path, name: Option<&str>, via: &Via) -> Vec<Found> {
+    let mut all = loose(folder, via);
+    all.retain(|each| {
+        each.kind == Kind::TerraformProvider && name.is_none_or(|name| terraform::is_named(&each.name, name))
+    });
+    all.extend((*via != Via::SearchPath).then(|| terraform::laid_out(folder, name, via)).into_iter().flatten());
+    all
 }
 
 /// The plugins that Pulumi ships beside its own executable.
@@ -176,22 +231,12 @@ fn is_bundled(kind: Kind, name: &str) -> bool {
         Kind::Provider => matches!(name, "pulumi-nodejs" | "pulumi-python"),
         Kind::Language => matches!(name, "nodejs" | "python" | "go" | "dotnet" | "yaml" | "java"),
         Kind::Analyzer => matches!(name, "policy" | "policy-python"),
-        Kind::Provisioner => false,
+        Kind::Provisioner | Kind::TerraformProvider => false,
     }
 }
 
 fn executable_name(kind: Kind, name: &str) -> String {
     format!("{}{name}", kind.prefix())
-}
-
-/// Such as `linux_amd64`.
-fn go_platform() -> String {
-    use std::env::consts::{ARCH, OS};
-    format!("{}_{}", OS.replace("macos", "darwin"), ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
 /// A plugin's executable in its own folder, or else the file that describes its source.
@@ -205,22 +250,12 @@ fn found(kind: Kind, name: &str, version: Option<Version>, path: PathBuf, via: &
     Found { kind, name: name.into(), version, path: Some(path), via: via.clone() }
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
 /// The executables directly in a folder.
 fn loose(folder: &Path, via: &Via) -> Vec<Found> {
     let plugin = |path: &PathBuf| {
         // `pulumi-language-python-exec` and its like are a language host's helpers.
-        let (kind, name) = Kind::split(path.file_name()?.to_str()?)
-            .filter(|(kind, name)| *kind != Kind::Language || !name.ends_with("-exec"))?;
-        // Terraform's plugins have their version in the file's name.
-        let suffix = name.rsplit_once("_v").filter(|_| kind == Kind::Provisioner);
-        let versioned = suffix.and_then(|(name, version)| Some((name, Some(version.split('_').next()?.parse().ok()?))));
-        let (name, version) = versioned.unwrap_or((name, None));
+        let (kind, name, version) = Kind::split(path.file_name()?.to_str()?)
+            .filter(|(kind, name, _)| *kind != Kind::Language || !name.ends_with("-exec"))?;
         is_executable(path).then(|| found(kind, name, version, path.clone(), via))
     };
     entries(folder).iter().filter_map(plugin).collect()
@@ -272,7 +307,8 @@ fn describe_miss(folder: &Path, via: &Via, file_name: &str, versioned: &[Found])
 
 /// An executable, or a folder that holds exactly one plugin or the source of one.
 fn given(spec: &PluginSpec, path: &Path) -> Result<Found> {
-    let itself = |path: PathBuf| found(spec.kind, &spec.name, None, path, &Via::Given);
+    let version = path.file_name().and_then(|name| Kind::split(name.to_str()?)?.2);
+    let itself = |path: PathBuf| found(spec.kind, &spec.name, version.clone(), path, &Via::Given);
     if is_executable(path)
         || path
             .parent()
@@ -282,7 +318,7 @@ fn given(spec: &PluginSpec, path: &Path) -> Result<Found> {
         return Ok(itself(path.into()));
     }
     let mut inside = loose(path, &Via::Given);
-    inside.retain(|each| each.kind == spec.kind);
+    inside.retain(|each| each.kind == spec.kind || (each.kind.is_provider() && spec.kind.is_provider()));
     if inside.is_empty() {
         inside.extend(Program::manifest_in(path, spec.kind).map(itself));
     }

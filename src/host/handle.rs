@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use super::claims::{Claims, Setting};
 use super::{Config, Protocol};
 use crate::error::{Error, Result};
-use crate::plugin::{Lease, Plugin, PluginInfo, PluginSpec};
+use crate::plugin::{Kind, Lease, Plugin, PluginInfo, PluginSpec};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::{Member, Run};
-use crate::value::{Map, check_depth};
+use crate::value::{Map, PROVIDER_KEY, check_depth};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///
@@ -208,7 +208,10 @@ impl ProviderHandle {
         let mut news = config.clone();
         let package = self.shared.package.lock().clone();
         // Pulumi counts the version that was asked for as configuration. A package's takes its place.
-        if let Some(version) = package.map(|package| package.version).or_else(|| self.shared.spec.version.clone()) {
+        if let Some(version) = package
+            .map(|package| package.version)
+            .or_else(|| self.shared.spec.version.clone().filter(|_| self.info().kind == Kind::Provider))
+        {
             news.entry("version".into()).or_insert_with(|| version.to_string().into());
         }
         self.protocol(run).check_config(&CheckRequest { urn: self.own_urn(), olds: Map::new(), news, seed: seed()? })
@@ -263,10 +266,20 @@ impl ProviderHandle {
         if plan.diff.changes == Changes::None {
             // An input may have become secret without changing.
             restore_marks(&plan.inputs, &mut resource.outputs);
-            return Ok(Resource { inputs: plan.inputs, ..resource });
+            // Python's and Node's dynamic providers take the code for a read or a delete from the state.
+            if let (Some(stored), Some(code)) = (resource.outputs.get_mut(PROVIDER_KEY), plan.inputs.get(PROVIDER_KEY))
+            {
+                stored.clone_from(code);
+            }
+            return Ok(Resource { inputs: self.storable(&resource.urn, &plan.inputs)?, ..resource });
         }
         let (news, timeout) = (plan.inputs, self.timeout_hint());
         self.protocol(run).update(&UpdateRequest { resource, news, ignore_changes: Vec::new(), preview, timeout })
+    }
+
+    /// The inputs without those that are write-only.
+    pub(crate) fn storable(&self, urn: &Urn, inputs: &Map) -> Result<Map> {
+        Ok(self.plugin().service::<Adapter>().ok_or_else(|| self.plugin().closed())?.storable(urn, inputs))
     }
 
     pub(crate) fn working_dir(&self) -> &Path {

@@ -41,6 +41,8 @@ fn launch(
     let launcher = Launcher { spec, engine_address: core.engine.address() };
     let (service, reported) = if let Some((port, setting)) = catalog.attachment(spec)? {
         launcher.attach(startup, port, &setting)?
+    } else if let Some(running) = catalog.reattachment(spec)? {
+        (Arc::new(terraform::attach_provider(startup, &running)?) as _, None)
     } else if let Some(path) = &found.path {
         if !working_dir.is_dir() {
             return Err(startup.failure(format!("its working folder {} does not exist", working_dir.display())));
@@ -55,8 +57,13 @@ fn launch(
             (_, Location::Command(_, args)) => command.args(args),
             _ => &mut command,
         };
-        match spec.kind {
-            Kind::Provisioner => (Arc::new(terraform::start(startup, command, &catalog.environment)?) as _, None),
+        match found.kind {
+            Kind::TerraformProvider => {
+                (Arc::new(terraform::start_provider(startup, command, &catalog.environment)?) as _, None)
+            }
+            Kind::Provisioner => {
+                (Arc::new(terraform::start_provisioner(startup, command, &catalog.environment)?) as _, None)
+            }
             _ => launcher.start(startup, command, means, briefing)?,
         }
     } else {

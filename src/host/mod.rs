@@ -125,7 +125,7 @@ impl Host {
     }
 
     fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, config: &Map) -> Result<Lease> {
-        if spec.kind != kind {
+        if spec.kind != kind && !(kind.is_provider() && spec.kind.is_provider()) {
             return Err(Error::Invalid(format!("{spec} is no {kind}, but a {} plugin", spec.kind)));
         }
         let launch =
@@ -153,6 +153,7 @@ impl Host {
     }
 
     /// Starts those of the plugins that are of one of these kinds, all at once, and reports every failure.
+    /// [`Kind::Provider`] covers Terraform's too.
     ///
     /// A language runtime or analyzer is started once and shared. A provider or provisioner waits as a spare, which the
     /// next request with the same spec takes. What did start stays loaded even if others failed.
@@ -160,8 +161,11 @@ impl Host {
         let (mut wanted, mut seen, mut failures) = (Vec::new(), HashSet::new(), Vec::new());
         for spec in specs {
             match spec.to_spec(Kind::Provider) {
-                Ok(spec) if kinds.contains(&spec.kind) && seen.insert(spec.clone()) => {
-                    let usage = if matches!(spec.kind, Kind::Provider | Kind::Provisioner) {
+                Ok(spec)
+                    if (kinds.contains(&spec.kind) || (spec.kind.is_provider() && kinds.contains(&Kind::Provider)))
+                        && seen.insert(spec.clone()) =>
+                {
+                    let usage = if spec.kind.is_provider() || spec.kind == Kind::Provisioner {
                         Usage::Spare
                     } else {
                         Usage::Shared

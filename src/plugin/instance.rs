@@ -9,11 +9,12 @@ use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::loader::Mail;
-use super::spec::{Kind, PluginInfo};
+use super::spec::PluginInfo;
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
 use crate::error::{Error, Origin, Result, contain, survive};
 use crate::event::{Event, Events};
+use crate::provider::{Adapter, Provider};
 use crate::rpc::Limits;
 use crate::run::{Context, HostId, Inside, Member, Run};
 use crate::sync::{self, Signal};
@@ -27,6 +28,16 @@ pub(crate) trait Service: Any + Send + Sync {
     /// Asks its process to exit, where the protocol has a way. Returns whether it has.
     fn shut_down(&self, _: &Context) -> bool {
         false
+    }
+}
+
+impl Service for Adapter {
+    fn stop(&self, cx: &Context) -> Result<()> {
+        self.cancel(cx)
+    }
+
+    fn shut_down(&self, cx: &Context) -> bool {
+        self.exit(cx)
     }
 }
 
@@ -198,7 +209,7 @@ impl Plugin {
         let service = Some(self.state.lock()).filter(|state| state.guests == 0).and_then(|state| state.service.clone());
         let Some(service) = service else { return Ok(()) };
         let answer = self.with_context(limits, |cx| service.stop(cx));
-        answer.map_err(|error| self.blame(if self.info().kind == Kind::Provisioner { "Stop" } else { "Cancel" }, error))
+        answer.map_err(|error| self.blame(if self.info().kind.is_terraforms() { "Stop" } else { "Cancel" }, error))
     }
 
     pub(super) fn ask_to_exit(&self, limits: Limits<'_>) -> bool {

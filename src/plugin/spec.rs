@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
-    /// A provider of resources and functions.
+    /// A provider of resources and functions: a Pulumi plugin, or Rust code.
     Provider,
     /// A language runtime.
     Language,
@@ -23,11 +23,24 @@ pub enum Kind {
     Analyzer,
     /// A provisioner, on Terraform's protocol.
     Provisioner,
+    /// A provider on Terraform's protocols. It is used as any other provider is.
+    #[serde(rename = "terraform-provider")]
+    TerraformProvider,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Kind] = &[Kind::Provider, Kind::Language, Kind::Analyzer, Kind::Provisioner];
+    pub const ALL: &[Kind] =
+        &[Kind::Provider, Kind::Language, Kind::Analyzer, Kind::Provisioner, Kind::TerraformProvider];
+
+    /// Whether it is a provider, of either ecosystem.
+    pub fn is_provider(self) -> bool {
+        matches!(self, Kind::Provider | Kind::TerraformProvider)
+    }
+
+    pub(crate) fn is_terraforms(self) -> bool {
+        matches!(self, Kind::Provisioner | Kind::TerraformProvider)
+    }
 
     /// What the name of such a plugin's executable starts with.
     pub(crate) fn prefix(self) -> &'static str {
@@ -36,6 +49,7 @@ impl Kind {
             Kind::Language => "pulumi-language-",
             Kind::Analyzer => "pulumi-analyzer-",
             Kind::Provisioner => "terraform-provisioner-",
+            Kind::TerraformProvider => "terraform-provider-",
         }
     }
 
@@ -48,16 +62,20 @@ impl Kind {
         Kind::ALL.iter().copied().find(|kind| kind.in_pulumi() == name)
     }
 
-    /// The kind, and the rest of an executable's file name.
-    pub(crate) fn split(file_name: &str) -> Option<(Kind, &str)> {
-        Kind::ALL.iter().find_map(|kind| Some((*kind, file_name.strip_prefix(kind.prefix())?)))
+    /// What an executable's file name says. Terraform's may end in a version, as in `_v1.2.3_x5`.
+    pub(crate) fn split(file_name: &str) -> Option<(Kind, &str, Option<Version>)> {
+        let (kind, rest) = Kind::ALL.iter().find_map(|kind| Some((*kind, file_name.strip_prefix(kind.prefix())?)))?;
+        let suffix = rest.rsplit_once("_v").filter(|_| kind.is_terraforms());
+        let versioned =
+            suffix.and_then(|(name, version)| Some((kind, name, Some(version.split('_').next()?.parse().ok()?))));
+        versioned.or(Some((kind, rest, None)))
     }
 }
 
 /// A plugin to load.
 ///
-/// Text parses as a provider: `NAME`, `NAME@VERSION`, or, if it has a `/`, the path of an executable or
-/// of the folder that holds one.
+/// Text parses as a provider. `NAME` is Pulumi's, and `tf:NAME` or `tf:NAMESPACE/NAME` Terraform's, each with
+/// perhaps `@VERSION`. Other text with a `/` is the path of an executable, or of the folder that holds one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct PluginSpec {
@@ -139,12 +157,22 @@ impl PluginSpec {
         PluginSpec { location: Location::Port(port), ..PluginSpec::new(Kind::Provider, name) }
     }
 
-    /// The provider of a type or function: `aws` for `aws:s3:Bucket`.
+    /// The provider of a type or function: `aws` for `aws:s3:Bucket`, and `tf:time` for `time_sleep` or
+    /// `provider::time::rfc3339_parse`.
     pub fn for_token(token: &str) -> Result<PluginSpec> {
-        match token.split_once(':') {
-            Some((package, _)) => PluginSpec::new(Kind::Provider, package).checked(),
-            None => Err(Error::Invalid(format!("{token:?} names no provider; a token looks like PACKAGE:MODULE:NAME"))),
-        }
+        let first = |text: &str, separator: &str| text.split(separator).next().unwrap_or_default().to_owned();
+        let spec = match (token.strip_prefix("provider::"), token.contains(':')) {
+            (Some(function), _) => PluginSpec::new(Kind::TerraformProvider, first(function, "::")),
+            (None, true) => PluginSpec::new(Kind::Provider, first(token, ":")),
+            (None, false) => {
+                PluginSpec::new(Kind::TerraformProvider, first(token.strip_prefix("data.").unwrap_or(token), "_"))
+            }
+        };
+        spec.checked().ok().filter(|spec| !spec.name.contains('/')).ok_or_else(|| {
+            Error::Invalid(format!(
+                "{token:?} names no provider; a token looks like PACKAGE:MODULE:NAME or PROVIDER_NAME"
+            ))
+        })
     }
 
     /// The plugin in an executable or folder. Its kind and name come from the file's, where that has them,
@@ -152,7 +180,7 @@ impl PluginSpec {
     pub fn at(kind: Kind, path: impl Into<PathBuf>) -> PluginSpec {
         let path = path.into();
         let file_name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        let (kind, name) = Kind::split(&file_name).unwrap_or((kind, &file_name));
+        let (kind, name, _) = Kind::split(&file_name).unwrap_or((kind, &file_name, None));
         PluginSpec { location: Location::Path(path.clone()), ..PluginSpec::new(kind, name) }
     }
 
@@ -168,7 +196,11 @@ impl PluginSpec {
     }
 
     fn parse(kind: Kind, text: &str) -> Result<PluginSpec> {
-        if text.contains('/') || matches!(text, "." | "..") {
+        let (kind, text, is_path) = match text.strip_prefix("tf:").filter(|_| kind.is_provider()) {
+            Some(address) => (Kind::TerraformProvider, address, false),
+            None => (kind, text, text.contains('/') || matches!(text, "." | "..")),
+        };
+        if is_path {
             return Ok(PluginSpec::at(kind, text));
         }
         let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
@@ -179,8 +211,11 @@ impl PluginSpec {
 
     /// A name becomes part of a file name, so it must not lead anywhere else.
     fn checked(self) -> Result<PluginSpec> {
-        let plain = self.name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
-        if (plain && !self.name.is_empty()) || matches!(self.location, Location::Path(_)) {
+        let is_plain = |part: &str| {
+            !part.is_empty() && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+        };
+        let mut parts = self.name.splitn(if self.kind == Kind::TerraformProvider { 3 } else { 1 }, '/');
+        if parts.all(is_plain) || matches!(self.location, Location::Path(_)) {
             return Ok(self);
         }
         Err(Error::Invalid(format!(
@@ -201,17 +236,18 @@ impl FromStr for PluginSpec {
 /// Shows what [`FromStr`] reads.
 impl fmt::Display for PluginSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = if self.kind == Kind::TerraformProvider { "tf:" } else { "" };
         match (&self.location, &self.version) {
             (Location::Path(path), _) => path.display().fmt(f),
-            (_, Some(version)) => write!(f, "{}@{version}", self.name),
-            (_, None) => f.write_str(&self.name),
+            (_, Some(version)) => write!(f, "{prefix}{}@{version}", self.name),
+            (_, None) => write!(f, "{prefix}{}", self.name),
         }
     }
 }
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(&format!("{self:?}").replace("Terraform", "Terraform-").to_lowercase())
     }
 }
 
@@ -271,7 +307,7 @@ impl<T: ToSpec + ?Sized> ToSpec for &T {
 pub struct Found {
     /// What it is for.
     pub kind: Kind,
-    /// Its name.
+    /// Its name. A Terraform provider's is its whole address, if that is known.
     pub name: String,
     /// Its version, if that is known without starting it.
     pub version: Option<Version>,
@@ -289,6 +325,8 @@ pub enum Via {
     Given,
     /// It is already running on this port, says the spec or the environment.
     Attached(u16),
+    /// It is already running at this socket or address, says `TF_REATTACH_PROVIDERS`.
+    Reattached(String),
     /// The embedder registered it, to run in this process.
     Registered,
     /// Its project lists its folder, under `plugins` or `packages`.
@@ -301,10 +339,17 @@ pub enum Via {
     BesideHost,
     /// It is in Pulumi's plugin cache.
     Cache,
-    /// It is in the user's Terraform plugin folder.
+    /// It is in a folder where Terraform keeps plugins.
     TerraformDir,
     /// It is part of provhost.
     BuiltIn,
+}
+
+impl Via {
+    /// Whether its process is someone else's, which we never end.
+    pub(crate) fn is_attached(&self) -> bool {
+        matches!(self, Via::Attached(_) | Via::Reattached(_))
+    }
 }
 
 impl fmt::Display for Via {
@@ -312,6 +357,7 @@ impl fmt::Display for Via {
         match self {
             Via::Given => f.write_str("given by its path"),
             Via::Attached(port) => write!(f, "already running on port {port}"),
+            Via::Reattached(address) => write!(f, "already running at {address}"),
             Via::Registered => f.write_str("registered in this process"),
             Via::Project => f.write_str("listed by the project"),
             Via::PluginDir(folder) => write!(f, "in the plugin folder {}", folder.display()),

@@ -8,7 +8,6 @@ use crossbeam_channel::select;
 use super::child::Child;
 use super::instance::{Crash, Plugin};
 use super::loader::Timeouts;
-use super::spec::Via;
 use super::startup::{Launch, Startup};
 use super::table::Message;
 use crate::error::{Exit, contain};
@@ -42,7 +41,7 @@ pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts
         }
         None => {
             plugin.retired.wait();
-            if !matches!(plugin.info().via, Via::Attached(_)) && !plugin.told.is_fired() {
+            if !plugin.info().via.is_attached() && !plugin.told.is_fired() {
                 ask_to_stop(plugin, Limits { deadline: sync::deadline_in(timeouts.close), ..Limits::default() });
             }
             plugin.settled.wait();

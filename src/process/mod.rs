@@ -5,6 +5,7 @@
 //! their group or session its id is reaped last, which keeps that id from being reused while we may signal it.
 
 mod environment;
+mod files;
 mod guard;
 mod hunt;
 mod job;
@@ -20,6 +21,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub(crate) use environment::Environment;
+pub(crate) use files::{entries, is_executable};
 pub(crate) use guard::Scratch;
 pub(crate) use hunt::kill_marked;
 pub(crate) use job::{Ending, Job};

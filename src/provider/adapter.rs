@@ -13,7 +13,7 @@ use super::requests::*;
 use super::{Capabilities, Diff, Provider, Sink};
 use crate::error::{Error, Result};
 use crate::event::Severity;
-use crate::resource::Resource;
+use crate::resource::{Resource, Urn};
 use crate::run::Context;
 use crate::value::{Map, PROVIDER_KEY, Secrets, Value};
 
@@ -24,16 +24,41 @@ pub(crate) struct Adapter {
     /// Its configuration holds an unknown, so it was never sent.
     unconfigured: AtomicBool,
     config_secrets: Secrets,
+    exit: Option<Exit>,
 }
+
+/// Asks a provider's process to exit, and says whether it has.
+type Exit = Box<dyn Fn(&Context) -> bool + Send + Sync>;
 
 impl Adapter {
     pub(crate) fn new(provider: Box<dyn Provider>) -> Adapter {
-        Adapter { provider, negotiated: false.into(), unconfigured: false.into(), config_secrets: Secrets::default() }
+        Adapter {
+            provider,
+            negotiated: false.into(),
+            unconfigured: false.into(),
+            config_secrets: Secrets::default(),
+            exit: None,
+        }
     }
 
     /// For Rust code, which knows what it understands even if no host shakes hands with it.
     pub(crate) fn local(provider: Box<dyn Provider>) -> Adapter {
         Adapter { negotiated: true.into(), ..Adapter::new(provider) }
+    }
+
+    pub(crate) fn with_exit(self, exit: impl Fn(&Context) -> bool + Send + Sync + 'static) -> Adapter {
+        Adapter { exit: Some(Box::new(exit)), ..self }
+    }
+
+    pub(crate) fn exit(&self, cx: &Context) -> bool {
+        self.exit.as_ref().is_some_and(|exit| exit(cx))
+    }
+
+    /// The inputs that a resource keeps.
+    pub(crate) fn storable(&self, urn: &Urn, inputs: &Map) -> Map {
+        let mut kept = inputs.clone();
+        self.provider.forget_write_only(urn, &mut kept);
+        kept
     }
 
     /// `None` until an older provider has been configured.
@@ -116,6 +141,13 @@ impl Provider for Adapter {
         let accepted = self.negotiated().unwrap_or(Capabilities { secrets: true, ..Capabilities::default() });
         let exchange = Exchange::new(cx, request, &self.config_secrets, Capabilities { outputs: false, ..accepted })?;
         self.config_secrets.learn(&request.config);
+        // A dynamic provider gets each of a stack's keys as text, and takes a structured one apart itself.
+        let texts = request.config.iter().filter(|(key, value)| key.contains(':') && value.is_secret());
+        let parse = |(key, text): (&String, &Value)| {
+            Some((key.clone(), Value::secret(Value::from_json(text.expose().as_str()?).ok()?)))
+        };
+        let parts: Map = texts.filter_map(parse).collect();
+        [&self.config_secrets, cx.secrets].into_iter().for_each(|secrets| secrets.learn(&parts));
         self.unconfigured.store(exchange.require_known().is_err(), SeqCst);
         if self.is_unconfigured() {
             return Ok(());
@@ -165,7 +197,8 @@ impl Provider for Adapter {
         } else {
             self.provider.create(&cx.about(&request.urn), &exchange.request)
         };
-        exchange.resource(answer, request.preview, &request.inputs, &request.inputs)
+        let inputs = self.storable(&request.urn, &request.inputs);
+        exchange.resource(answer, request.preview, &inputs, &inputs)
     }
 
     fn read(&self, cx: &Context, resource: &Resource) -> Result<Option<Resource>> {
@@ -192,7 +225,7 @@ impl Provider for Adapter {
         } else {
             self.provider.update(&cx.about(&old.urn), &exchange.request)
         };
-        exchange.resource(answer, request.preview, &request.news, &old.inputs)
+        exchange.resource(answer, request.preview, &self.storable(&old.urn, &request.news), &old.inputs)
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {

@@ -81,11 +81,10 @@ impl Diff {
     /// Leaves nothing unknown, and nothing that only the detail says.
     pub(crate) fn settle(self, olds: &Map, news: &Map) -> Diff {
         match self.changes {
-            Changes::Unknown => Diff {
-                stables: self.stables,
-                delete_before_replace: self.delete_before_replace,
-                ..Diff::of_inputs(olds, news)
-            },
+            Changes::Unknown => {
+                let Diff { changes, changed, .. } = Diff::of_inputs(olds, news);
+                Diff { changes, changed, detailed: None, ..self }.settle(olds, news)
+            }
             // Some providers name properties to replace while saying that nothing changed.
             Changes::None => Diff { changes: Changes::None, stables: self.stables, ..Diff::default() },
             Changes::Some => {

@@ -47,16 +47,45 @@ pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
 }
 
 fn mark_like(sent: &Value, result: &mut Value) {
-    match (sent, &*result) {
-        (Value::Map(sent), Value::Map(_)) => {
-            result.as_map_mut().into_iter().for_each(|result| mark_by_key(sent, result))
-        }
+    let is_map = |value: &Value| matches!(value, Value::Map(_));
+    match (sent, &mut *result) {
+        (Value::Map(sent), Value::Map(result)) => mark_by_key(sent, result),
         _ if !sent.contains_secret() => {}
-        // An exact echo gets the very marks that it had, or they would spread with every read.
-        (Value::List(items), Value::List(_)) if unmarked(sent) == unmarked(result) => {
-            items.iter().zip(result.children_mut()).for_each(|(sent, result)| mark_like(sent, result));
+        (Value::List(items), Value::List(results)) => {
+            if items.iter().map(unmarked).eq(results.iter().map(unmarked)) {
+                // An exact echo gets the very marks that it had, or they would spread with every read.
+                items.iter().zip(results).for_each(|(sent, result)| mark_like(sent, result));
+            } else if items.iter().all(is_map) && results.iter().all(|each| is_map(each.expose())) {
+                // Any may have moved, so a key that was secret in one is so in all.
+                let mut patterns: Vec<Value> = Vec::new();
+                for pattern in items.iter().map(pattern_of) {
+                    patterns.extend((!patterns.contains(&pattern)).then_some(pattern));
+                }
+                results
+                    .iter_mut()
+                    .filter(|each| is_map(each))
+                    .for_each(|result| patterns.iter().for_each(|pattern| mark_like(pattern, result)));
+            } else {
+                result.conceal();
+            }
         }
         _ => result.conceal(),
+    }
+}
+
+/// Where a value's secrets are, without them.
+fn pattern_of(value: &Value) -> Value {
+    match value {
+        Value::Map(map) => Value::Map(
+            map.iter()
+                .filter(|(_, each)| each.contains_secret())
+                .map(|(key, each)| (key.clone(), pattern_of(each)))
+                .collect(),
+        ),
+        Value::List(items) if items.iter().all(|each| each.as_map().is_some()) => {
+            Value::List(items.iter().map(pattern_of).collect())
+        }
+        _ => Value::secret(Value::Null),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The [`Provider`] trait, its requests and answers, and the built-in [`Fs`] provider.
 //!
-//! One trait stands for a plugin in another process and for Rust code in this one. Any implementation can
+//! One trait stands for a Pulumi or Terraform plugin in another process and for Rust code in this one. Any implementation can
 //! be [hosted in process](crate::HostBuilder::provider) or [served as a plugin](crate::serve).
 
 mod adapter;
@@ -23,7 +23,7 @@ pub use requests::{
 use semver::Version;
 
 use crate::error::{Error, Result};
-use crate::resource::Resource;
+use crate::resource::{Resource, Urn};
 use crate::run::Context;
 use crate::value::Map;
 
@@ -166,6 +166,9 @@ pub trait Provider: Send + Sync + 'static {
     fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
         Err(Error::unimplemented())
     }
+
+    /// Takes out of a resource's inputs those that must never be stored. Only a host in this process asks.
+    fn forget_write_only(&self, urn: &Urn, inputs: &mut Map) {}
 
     /// Hears of a stop, perhaps more than once, just after the calls in flight did. Must return promptly.
     fn cancel(&self, cx: &Context) -> Result<()> {

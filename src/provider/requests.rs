@@ -228,6 +228,8 @@ pub struct ResourceOptions {
     pub ignore_changes: Vec<String>,
     pub replace_on_changes: Vec<String>,
     pub additional_secret_outputs: Vec<String>,
+    /// The id of an existing resource to adopt. No component has one.
+    pub import: Option<String>,
     /// The create, update and delete timeouts, written like `5m`. An empty one is unset.
     pub timeouts: Option<[String; 3]>,
 }

@@ -95,6 +95,7 @@ pub(super) fn unpack_construct(message: pb::ConstructRequest) -> Result<Construc
         ignore_changes: message.ignore_changes,
         replace_on_changes: message.replace_on_changes,
         additional_secret_outputs: message.additional_secret_outputs,
+        import: None,
         timeouts: message.custom_timeouts.into_option().map(|each| [each.create, each.update, each.delete]),
     };
     Ok(ConstructRequest {

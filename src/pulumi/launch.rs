@@ -17,12 +17,11 @@ use super::policy::Analyzer;
 use super::project::{Program, Stack};
 use crate::error::Result;
 use crate::event::Severity;
-use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Service, Startup, parse_version};
+use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Startup, parse_version};
 use crate::process::Scope;
 use crate::provider::{Adapter, Handshake, Provider};
 use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
-use crate::run::Context;
 use crate::value::{Map, Value};
 
 /// A plugin may print its port a moment before it listens there.
@@ -166,12 +165,6 @@ pub(crate) fn greet(
     after_handshake()?;
     let version = startup.call("GetPluginInfo", |cx| provider.version(cx))?;
     Ok((Arc::new(provider), version))
-}
-
-impl Service for Adapter {
-    fn stop(&self, cx: &Context) -> Result<()> {
-        self.cancel(cx)
-    }
 }
 
 /// Dialling too early would cost a second of gRPC's back-off.

@@ -299,6 +299,7 @@ fn register(
         ignore_changes: request.ignore_changes,
         replace_on_changes: request.replace_on_changes,
         additional_secret_outputs: request.additional_secret_outputs,
+        import: Some(request.import_id).filter(|id| !id.is_empty()),
         timeouts: request.custom_timeouts.into_option().map(|each| [each.create, each.update, each.delete]),
     };
     let Registered { urn, id, state, dependencies } = monitor.register(Declaration {

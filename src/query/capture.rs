@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::plugin::PluginSpec;
 use crate::pulumi::StackResource;
-use crate::resource::Urn;
+use crate::resource::{Options, Urn};
 use crate::value::{Map, Secrets};
 
 /// What a program declared in a dry run.
@@ -30,9 +30,30 @@ pub struct Captured {
     pub provider: PluginSpec,
     /// That provider's configuration.
     pub config: Config,
+    /// Its resource options.
+    pub options: Options,
+    /// The names of those that it has and a record does not honour: `import`, `ignoreChanges`, `replaceOnChanges`.
+    pub unsupported: Vec<String>,
 }
 
 impl Captured {
+    fn new(resource: &StackResource, provider: PluginSpec, config: Config) -> Captured {
+        let given = &resource.options;
+        let options = Options {
+            secret_outputs: given.additional_secret_outputs.clone(),
+            protect: given.protect == Some(true),
+            retain_on_delete: given.retain_on_delete == Some(true),
+            delete_before_replace: given.delete_before_replace == Some(true),
+        };
+        let others = [
+            ("import", given.import.is_some()),
+            ("ignoreChanges", !given.ignore_changes.is_empty()),
+            ("replaceOnChanges", !given.replace_on_changes.is_empty()),
+        ];
+        let unsupported = others.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.into()).collect();
+        Captured { urn: resource.urn.clone(), inputs: resource.inputs.clone(), provider, config, options, unsupported }
+    }
+
     /// The one among `all` that has this name or URN.
     pub fn find<'a>(all: &'a [Captured], name: &str) -> Result<&'a Captured> {
         let found: Vec<_> = all.iter().filter(|each| each.urn.name() == name || each.urn.as_str() == name).collect();
@@ -40,7 +61,11 @@ impl Captured {
         match found[..] {
             [only] => Ok(only),
             [] => {
-                let names = list(all.iter().map(|each| each.urn.name()).collect());
+                let names = list(
+                    all.iter()
+                        .map(|each| if name.starts_with("urn:") { each.urn.as_str() } else { each.urn.name() })
+                        .collect(),
+                );
                 Err(Error::Invalid(format!("no captured resource is named {name}; there are: {names}")))
             }
             _ => {
@@ -61,12 +86,7 @@ impl Capture {
             if let Some(provider) = resource.provider.as_ref().filter(|_| is_made) {
                 let (provider, mut config) = providers.setup_of(provider)?;
                 secrets.mark_copies(&mut config.values);
-                captured.push(Captured {
-                    urn: resource.urn.clone(),
-                    inputs: resource.inputs.clone(),
-                    provider,
-                    config,
-                });
+                captured.push(Captured::new(&resource, provider, config));
                 resource.outputs.clone_from(&resource.inputs);
             }
             resources.push(resource);

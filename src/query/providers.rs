@@ -121,7 +121,7 @@ impl Providers {
         if let Some(urn) = &route.provider {
             return self.wanted(urn).map(|_| urn.clone());
         }
-        let source = self.source(&PluginSpec::for_token(token)?.name, route)?;
+        let source = self.source(token.split(':').next().unwrap_or_default(), route)?;
         let (package, version) = (source.package(), source.package_version());
         self.require_default(package)?;
         let name =

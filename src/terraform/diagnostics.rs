@@ -27,7 +27,7 @@ pub(super) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
     Err(Failure { message: messages.join("\n"), properties, ..Failure::default() }.into())
 }
 
-fn path_text(path: &AttributePath) -> String {
+pub(super) fn path_text(path: &AttributePath) -> String {
     let steps = path.steps.iter().filter_map(|step| {
         Some(match step.selector.as_ref()? {
             Selector::AttributeName(name) | Selector::ElementKeyString(name) => format!(".{name}"),

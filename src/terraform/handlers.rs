@@ -9,7 +9,7 @@ use super::{diagnostics, msgpack, schema};
 use crate::error::{Error, Result, contain};
 use crate::event::{Event, Severity};
 use crate::provisioner::{Adapter, ApplyRequest, Provisioner};
-use crate::rpc::methods::{grpc_controller, provisioner as methods};
+use crate::rpc::methods::{grpc_controller, provisioner5 as methods};
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::rpc::{Limits, Routes};
 use crate::run::Context;

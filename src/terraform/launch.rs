@@ -11,11 +11,14 @@ use std::thread::{self, JoinHandle};
 use protobuf::well_known_types::empty::Empty;
 
 use super::client::RemoteProvisioner;
+use super::provider::TerraformProvider;
+use super::reattach::{self, Reattachment};
 use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::plugin::{Dialect, Service, Startup};
 use crate::process::{Environment, Line, Scope, Scratch, Splitter, Stream};
+use crate::provider;
 use crate::provisioner::Adapter;
 use crate::rpc::methods::{grpc_controller, grpc_stdio};
 use crate::rpc::pb::go_plugin::stdio_data::Channel;
@@ -23,7 +26,23 @@ use crate::rpc::{self, Client, Limits};
 use crate::run::Context;
 use crate::sync::{self, Signal};
 
-const DIALECT: Dialect<String> = Dialect { announcement: "handshake", recognize: handshake_line, classify };
+const PROVISIONER: Dialect<Endpoint> =
+    Dialect { announcement: "handshake", recognize: |line| handshake_line(line, &[PROTOCOL]), classify };
+const PROVIDER: Dialect<Endpoint> = Dialect {
+    announcement: "handshake",
+    recognize: |line| handshake_line(line, &PROVIDER_PROTOCOLS),
+    // A provider's own failures come as diagnostics, which its log would only repeat.
+    classify: |line| match classify(line) {
+        (Severity::Info, text) if !["[WARN]", "[ERROR]"].iter().any(|level| text.contains(level)) => {
+            (Severity::Info, text)
+        }
+        (_, text) => (Severity::Debug, text),
+    },
+};
+const PROVIDER_PROTOCOLS: [&str; 2] = ["5", "6"];
+
+/// The address to dial, and the version of the protocol.
+type Endpoint = (String, u8);
 
 /// A provisioner that a host has loaded, from a plugin or in process.
 pub(crate) struct Hosted {
@@ -31,20 +50,69 @@ pub(crate) struct Hosted {
     plugin: Option<(Client, SideChannel)>,
 }
 
-pub(crate) fn start(startup: &mut Startup<'_>, mut command: Command, environment: &Environment) -> Result<Hosted> {
+fn start(
+    startup: &mut Startup<'_>,
+    mut command: Command,
+    environment: &Environment,
+    (dialect, protocols): (&Dialect<Endpoint>, &[&str]),
+) -> Result<(Client, u8, SideChannel)> {
     let scratch =
         Scratch::for_socket(environment).map_err(|error| Error::io("make a folder for its socket", &error))?;
     command
-        .envs([COOKIE, (VERSIONS_VARIABLE, PROTOCOL)])
+        .envs([COOKIE, (VERSIONS_VARIABLE, &protocols.join(","))])
         .env_remove(CERTIFICATE_VARIABLE)
         .env_remove("PLUGIN_MULTIPLEX_GRPC");
     // Older plugins know only the second.
     command.env("PLUGIN_UNIX_SOCKET_DIR", scratch.path()).env("TMPDIR", scratch.path());
-    let client = Client::new(&startup.spawn(command, Scope::Group, &DIALECT, Some(scratch))?);
-    let side_channel = SideChannel::drain(startup, client.clone())?;
+    let (address, protocol) = startup.spawn(command, Scope::Group, dialect, Some(scratch))?;
+    let client = Client::new(&address);
+    Ok((client.clone(), protocol, SideChannel::drain(startup, client, dialect)?))
+}
+
+pub(crate) fn start_provisioner(
+    startup: &mut Startup<'_>,
+    command: Command,
+    environment: &Environment,
+) -> Result<Hosted> {
+    let (client, _, side_channel) = start(startup, command, environment, (&PROVISIONER, &[PROTOCOL]))?;
     let provisioner =
         startup.call("GetSchema", |cx| Adapter::new(cx, Arc::new(RemoteProvisioner::new(client.clone()))))?;
     Ok(Hosted { provisioner, plugin: Some((client, side_channel)) })
+}
+
+pub(crate) fn start_provider(
+    startup: &mut Startup<'_>,
+    mut command: Command,
+    environment: &Environment,
+) -> Result<provider::Adapter> {
+    // Left alone, the SDKs log more than half of each call's time away.
+    command.env("TF_LOG_SDK", environment.get("TF_LOG_SDK").unwrap_or("warn".as_ref()));
+    let (client, protocol, output) = start(startup, command, environment, (&PROVIDER, &PROVIDER_PROTOCOLS))?;
+    let provider =
+        startup.call("GetSchema", |cx| TerraformProvider::new(cx, client.clone(), protocol, Some(output)))?;
+    Ok(provider::Adapter::local(Box::new(provider)).with_exit(move |cx| shut_down(&client, cx)))
+}
+
+/// What it prints is left to its own terminal.
+pub(crate) fn attach_provider(startup: &Startup<'_>, running: &Reattachment) -> Result<provider::Adapter> {
+    let (version, network, address) =
+        (running.protocol_version.max(5).to_string(), &running.addr.network, running.address());
+    let refusal = |reason| startup.failure(format!("{} has it running, but {reason}", reattach::VARIABLE));
+    let (address, protocol) =
+        endpoint([&version, network, address, &running.protocol], &PROVIDER_PROTOCOLS).map_err(refusal)?;
+    let provider = startup.call("GetSchema", |cx| TerraformProvider::new(cx, Client::new(&address), protocol, None));
+    match provider {
+        Err(Error::Disconnected { .. }) => Err(refusal(format!("nothing listens on {}", running.address()))),
+        provider => Ok(provider::Adapter::local(Box::new(provider?))),
+    }
+}
+
+/// These plugins ignore SIGINT. One that obeys this is usually gone before it has answered.
+fn shut_down(client: &Client, cx: &Context) -> bool {
+    matches!(
+        client.unary(&grpc_controller::SHUTDOWN, &Empty::new(), cx.limits),
+        Ok(Ok(_)) | Err(Error::Disconnected { .. })
+    )
 }
 
 impl From<Adapter> for Hosted {
@@ -58,36 +126,42 @@ impl Service for Hosted {
         self.provisioner.stop(cx)
     }
 
-    /// These plugins ignore SIGINT. One that obeys this is usually gone before it has answered.
     fn shut_down(&self, cx: &Context) -> bool {
-        let answer =
-            self.plugin.as_ref().map(|(client, _)| client.unary(&grpc_controller::SHUTDOWN, &Empty::new(), cx.limits));
-        matches!(answer, Some(Ok(Ok(_)) | Err(Error::Disconnected { .. })))
+        self.plugin.as_ref().is_some_and(|(client, _)| shut_down(client, cx))
     }
 }
 
-/// The address to dial.
-fn handshake_line(line: &str) -> Option<Result<String, String>> {
+fn handshake_line(line: &str, protocols: &[&str]) -> Option<Result<Endpoint, String>> {
     let line = strip_ansi_escapes::strip_str(line);
     let fields: Vec<&str> = line.trim().split('|').collect();
     let [core, protocol, network, address, rest @ ..] = &fields[..] else { return None };
     core.parse::<u32>().and(protocol.parse::<u32>()).ok()?;
     let (kind, certificate) = (rest.first().copied().unwrap_or("netrpc"), rest.get(1).copied().unwrap_or_default());
-    Some(if (*core, *protocol, kind) != ("1", PROTOCOL, "grpc") {
-        Err(format!(
-            "it speaks protocol {protocol} over {kind} (core {core}), and a provisioner has to speak {PROTOCOL} over grpc"
-        ))
+    Some(if *core != "1" {
+        Err(format!("its handshake is of core {core}, and only 1 is known"))
     } else if !certificate.is_empty() {
         Err("it insists on TLS, which is not supported".into())
-    } else if *network == "unix" {
-        Ok(rpc::socket_address(address))
-    } else if *network == "tcp"
+    } else {
+        endpoint([protocol, network, address, kind], protocols)
+    })
+}
+
+fn endpoint([protocol, network, address, kind]: [&str; 4], protocols: &[&str]) -> Result<Endpoint, String> {
+    let Some(version) = protocol.parse().ok().filter(|_| protocols.contains(&protocol) && kind == "grpc") else {
+        return Err(format!(
+            "it speaks protocol {protocol} over {kind}, and has to speak {} over grpc",
+            protocols.join(" or ")
+        ));
+    };
+    if network == "unix" {
+        Ok((rpc::socket_address(address), version))
+    } else if network == "tcp"
         && address.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback() && address.port() != 0)
     {
-        Ok(address.to_string())
+        Ok((address.into(), version))
     } else {
         Err(format!("it listens on {network} {address}, which is neither a socket nor a loopback port"))
-    })
+    }
 }
 
 /// Plugins log to stderr, as JSON or with a level in brackets. Terraform shows none of that, and we show
@@ -109,14 +183,14 @@ fn classify(line: &str) -> (Severity, Cow<'_, str>) {
 }
 
 /// The thread that reads what a plugin prints after its handshake.
-struct SideChannel {
+pub(super) struct SideChannel {
     done: Arc<Signal>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl SideChannel {
-    fn drain(startup: &Startup<'_>, client: Client) -> Result<SideChannel> {
-        let (relay, done) = (startup.relay(&DIALECT), Arc::new(Signal::default()));
+    fn drain(startup: &Startup<'_>, client: Client, dialect: &Dialect<Endpoint>) -> Result<SideChannel> {
+        let (relay, done) = (startup.relay(dialect), Arc::new(Signal::default()));
         let (mut streams, cut) = (
             [Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, startup.secrets().clone())),
             done.clone(),
@@ -154,7 +228,9 @@ mod tests {
 
     #[test]
     fn a_handshake_is_checked_field_by_field() {
-        let read = |line| handshake_line(line).map(|answer| answer.unwrap_or_else(|reason| reason));
+        let read = |line| {
+            handshake_line(line, &["5"]).map(|answer| answer.map_or_else(|reason| reason, |(address, _)| address))
+        };
         for line in ["", "starting", "a|b|c|d|e", "1|5|unix"] {
             assert_eq!(read(line), None, "{line}");
         }

@@ -1,16 +1,21 @@
-//! Terraform's side of things: how its plugins start, its types and values, and the provisioner protocol in
-//! both directions.
+//! Terraform's side of things: how its plugins start, where its providers are kept, its types and values, the
+//! provider protocols, and the provisioner protocol in both directions.
 
 mod client;
 mod diagnostics;
+mod discovery;
 mod handlers;
 mod launch;
 mod msgpack;
+mod provider;
+mod reattach;
 mod schema;
 mod serve;
 mod types;
 
-pub(crate) use launch::{Hosted, start};
+pub(crate) use discovery::{is_named, laid_out, platform, provider_folders};
+pub(crate) use launch::{Hosted, attach_provider, start_provider, start_provisioner};
+pub(crate) use reattach::Reattachment;
 pub use serve::serve_provisioner;
 
 /// A plugin refuses to run unless its host has set this.

@@ -3,60 +3,84 @@
 //! Null is nil and an unknown is any extension, whatever the type. A dynamic value is a pair of its type,
 //! as JSON in a binary, and the value. No error quotes a value.
 
+use std::collections::BTreeMap;
+use std::iter::repeat;
+
 use rmpv::Value as Packed;
 
 use super::types;
 use crate::error::{Error, Result};
-use crate::value::{MAX_DEPTH, Map, Number, Type, Value};
+use crate::value::{MAX_DEPTH, Map, Number, Path, Step, Type, Value};
+
+/// By path, the type that each dynamic value had. A `Value` cannot tell a list from a set or a tuple.
+pub(super) type Hints = BTreeMap<String, Type>;
 
 /// The value has been converted to the type, and has no secret marks.
 pub(super) fn encode(value: &Value, kind: &Type) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    rmpv::encode::write_value(&mut bytes, &pack(value, kind)?).map_err(|error| Error::Invalid(error.to_string()))?;
+    encode_like(value, kind, &Hints::new())
+}
+
+/// A dynamic value gets the type that is hinted for it, if it fits.
+pub(super) fn encode_like(value: &Value, kind: &Type, hints: &Hints) -> Result<Vec<u8>> {
+    let (mut bytes, packed) = (Vec::new(), pack(value, kind, &Path::ROOT, hints)?);
+    rmpv::encode::write_value(&mut bytes, &packed).map_err(|error| Error::Invalid(error.to_string()))?;
     Ok(bytes)
 }
 
-pub(super) fn decode(mut bytes: &[u8], kind: &Type) -> Result<Value> {
+pub(super) fn decode(bytes: &[u8], kind: &Type) -> Result<Value> {
+    decode_with_hints(bytes, kind).map(|(value, _)| value)
+}
+
+pub(super) fn decode_with_hints(mut bytes: &[u8], kind: &Type) -> Result<(Value, Hints)> {
     // rmpv counts two for each level, and a few more for what lies innermost.
     let packed =
         rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 6).map_err(|error| match error {
             rmpv::decode::Error::DepthLimitExceeded => crate::value::too_deep(),
             _ => Error::Invalid("a value is cut short, or is not MessagePack".into()),
         })?;
-    if bytes.is_empty() { unpack(packed, kind) } else { Err(Error::Invalid("a value has bytes after its end".into())) }
+    if !bytes.is_empty() {
+        return Err(Error::Invalid("a value has bytes after its end".into()));
+    }
+    let mut hints = Hints::new();
+    Ok((unpack(packed, kind, &Path::ROOT, &mut hints)?, hints))
 }
 
 fn mismatch(kind: &Type) -> Error {
     Error::Invalid(format!("a value does not have its type: it should be {kind}"))
 }
 
-fn pack(value: &Value, kind: &Type) -> Result<Packed> {
-    let entry = |name: &String, value, kind| Ok((name.as_str().into(), pack(value, kind)?));
+fn pack(value: &Value, kind: &Type, path: &Path<'_>, hints: &Hints) -> Result<Packed> {
+    let items = |items: &[Value], kinds: &mut dyn Iterator<Item = &Type>| {
+        let item = |(index, (each, kind))| pack(each, kind, &path.join(Step::Index(index)), hints);
+        items.iter().zip(kinds).enumerate().map(item).collect::<Result<_>>().map(Packed::Array)
+    };
+    let entries = |map: &Map, kinds: &mut dyn Iterator<Item = &Type>| {
+        let entry = |((key, each), kind): ((&String, _), _)| {
+            Ok((key.as_str().into(), pack(each, kind, &path.join(Step::Name(key)), hints)?))
+        };
+        map.iter().zip(kinds).map(entry).collect::<Result<_>>().map(Packed::Map)
+    };
     Ok(match (kind, value) {
+        (Type::Dynamic, _) => {
+            let typed = |own: &Type| {
+                Some(own).filter(|own| **own != Type::Dynamic).map(|own| {
+                    pack(value, own, path, hints)
+                        .map(|packed| Packed::Array(vec![Packed::Binary(types::write(own)), packed]))
+                })
+            };
+            let hinted = hints.get(&path.to_string()).and_then(typed).filter(Result::is_ok);
+            // Null and unknown have no type of their own, and any will do for them.
+            hinted.or_else(|| typed(&types::of(value))).unwrap_or_else(|| pack(value, &Type::Bool, path, hints))?
+        }
         (_, Value::Null) => Packed::Nil,
         (_, Value::Unknown) => Packed::Ext(0, vec![0]),
-        (Type::Dynamic, _) => match types::of(value) {
-            Type::Dynamic => return Err(mismatch(kind)),
-            own => Packed::Array(vec![Packed::Binary(types::write(&own)), pack(value, &own)?]),
-        },
         (Type::String, Value::String(text)) => text.as_str().into(),
         (Type::Bool, Value::Bool(flag)) => (*flag).into(),
         (Type::Number, Value::Number(number)) => pack_number(number)?,
-        (Type::List(item) | Type::Set(item), Value::List(items)) => {
-            Packed::Array(items.iter().map(|each| pack(each, item)).collect::<Result<_>>()?)
-        }
-        (Type::Tuple(kinds), Value::List(items)) if kinds.len() == items.len() => {
-            Packed::Array(items.iter().zip(kinds).map(|(each, kind)| pack(each, kind)).collect::<Result<_>>()?)
-        }
-        (Type::Map(item), Value::Map(map)) => {
-            Packed::Map(map.iter().map(|(key, each)| entry(key, each, item)).collect::<Result<_>>()?)
-        }
-        (Type::Object(kinds), Value::Map(map)) if map.keys().eq(kinds.keys()) => Packed::Map(
-            map.iter()
-                .zip(kinds.values())
-                .map(|((name, each), kind)| entry(name, each, kind))
-                .collect::<Result<_>>()?,
-        ),
+        (Type::List(item) | Type::Set(item), Value::List(list)) => items(list, &mut repeat(&**item))?,
+        (Type::Tuple(kinds), Value::List(list)) if kinds.len() == list.len() => items(list, &mut kinds.iter())?,
+        (Type::Map(item), Value::Map(map)) => entries(map, &mut repeat(&**item))?,
+        (Type::Object(kinds), Value::Map(map)) if map.keys().eq(kinds.keys()) => entries(map, &mut kinds.values())?,
         _ => return Err(mismatch(kind)),
     })
 }
@@ -71,7 +95,7 @@ fn pack_number(number: &Number) -> Result<Packed> {
     }
 }
 
-fn unpack(packed: Packed, kind: &Type) -> Result<Value> {
+fn unpack(packed: Packed, kind: &Type, path: &Path<'_>, hints: &mut Hints) -> Result<Value> {
     let wrong = || mismatch(kind);
     let text = |text: rmpv::Utf8String| text.into_str().ok_or_else(|| Error::Invalid("a string is not UTF-8".into()));
     Ok(match (kind, packed) {
@@ -79,7 +103,12 @@ fn unpack(packed: Packed, kind: &Type) -> Result<Value> {
         // What an extension holds are hints about the unknown, which may be dropped.
         (_, Packed::Ext(..)) => Value::Unknown,
         (Type::Dynamic, Packed::Array(pair)) => match <[Packed; 2]>::try_from(pair) {
-            Ok([Packed::Binary(own), value]) => unpack(value, &types::read(&own)?)?,
+            Ok([Packed::Binary(own), value]) => {
+                let own = types::read(&own)?;
+                let value = unpack(value, &own, path, hints)?;
+                hints.extend((own != Type::Dynamic).then(|| (path.to_string(), own)));
+                value
+            }
             _ => return Err(wrong()),
         },
         (Type::String, Packed::String(string)) => text(string)?.into(),
@@ -91,28 +120,42 @@ fn unpack(packed: Packed, kind: &Type) -> Result<Value> {
         (Type::Number, Packed::F64(float)) => float.into(),
         (Type::Number, Packed::String(digits)) => Value::Number(text(digits)?.parse()?),
         (Type::List(item) | Type::Set(item), Packed::Array(items)) => {
-            Value::List(items.into_iter().map(|each| unpack(each, item)).collect::<Result<_>>()?)
+            unpack_items(items, repeat(&**item), path, hints)?
         }
         (Type::Tuple(kinds), Packed::Array(items)) if kinds.len() == items.len() => {
-            Value::List(items.into_iter().zip(kinds).map(|(each, kind)| unpack(each, kind)).collect::<Result<_>>()?)
+            unpack_items(items, kinds.iter(), path, hints)?
         }
-        (Type::Map(item), Packed::Map(entries)) => unpack_entries(entries, |_| Some(item)).ok_or_else(wrong)??.into(),
+        (Type::Map(item), Packed::Map(entries)) => {
+            unpack_entries(entries, |_| Some(item), path, hints).ok_or_else(wrong)??.into()
+        }
         (Type::Object(kinds), Packed::Map(entries)) => {
-            let map = unpack_entries(entries, |name| kinds.get(name)).ok_or_else(wrong)??;
+            let map = unpack_entries(entries, |name| kinds.get(name), path, hints).ok_or_else(wrong)??;
             if map.len() == kinds.len() { map.into() } else { return Err(wrong()) }
         }
         _ => return Err(wrong()),
     })
 }
 
+fn unpack_items<'t>(
+    items: Vec<Packed>,
+    kinds: impl Iterator<Item = &'t Type>,
+    path: &Path<'_>,
+    hints: &mut Hints,
+) -> Result<Value> {
+    let item = |(index, (each, kind))| unpack(each, kind, &path.join(Step::Index(index)), hints);
+    items.into_iter().zip(kinds).enumerate().map(item).collect::<Result<_>>().map(Value::List)
+}
+
 /// `None` if a key is no string, or is not expected.
 fn unpack_entries<'t>(
     entries: Vec<(Packed, Packed)>,
     kind_of: impl Fn(&str) -> Option<&'t Type>,
+    path: &Path<'_>,
+    hints: &mut Hints,
 ) -> Option<Result<Map>> {
     let entry = |(key, each): (Packed, Packed)| {
         let key = key.as_str()?;
-        Some(unpack(each, kind_of(key)?).map(|value| (key.to_owned(), value)))
+        Some(unpack(each, kind_of(key)?, &path.join(Step::Name(key)), hints).map(|value| (key.to_owned(), value)))
     };
     entries.into_iter().map(entry).collect()
 }
@@ -181,7 +224,7 @@ mod tests {
             bytes[at] = byte;
             if let Ok(read) = decode(&bytes, &kind) {
                 let mut problems = Vec::new();
-                kind.convert(&read, &crate::value::Path::ROOT, &mut problems);
+                kind.convert(&read, &Path::ROOT, &mut problems);
                 prop_assert_eq!(problems, []);
             }
         }
@@ -201,6 +244,17 @@ mod tests {
             assert_eq!(encode(&value, &kind).unwrap(), bytes);
         }
         assert_eq!(decode(b"\xc7\x03\x0c\x81\x01\xc2", &Type::String).unwrap(), Value::Unknown);
+    }
+
+    #[test]
+    fn a_dynamic_value_goes_back_with_the_type_that_it_came_with_while_that_fits() {
+        let bytes = b"\x91\x92\xc4\x10[\"set\",\"string\"]\x91\xa1a";
+        let (value, hints) = decode_with_hints(bytes, &Type::Dynamic.list()).unwrap();
+        assert_eq!(encode_like(&value, &Type::Dynamic.list(), &hints).unwrap(), bytes);
+        assert_eq!(
+            encode_like(&[true].into(), &Type::Dynamic.list(), &hints).unwrap(),
+            b"\x91\x92\xc4\x06\"bool\"\xc3"
+        );
     }
 
     #[test]

@@ -1,9 +1,13 @@
-//! Schemas to and from the wire.
+//! A provisioner's schema to and from the wire.
+
+use std::ops::RangeInclusive;
+
+use protobuf::EnumOrUnknown;
 
 use super::types;
 use crate::error::{Error, Result};
 use crate::provisioner::{Attribute, Block, Nesting, Schema};
-use crate::rpc::pb::tfplugin5::{self as pb, nested_block::Nesting as Wire};
+use crate::rpc::pb::tfplugin5::{self as pb, Nesting as Wire};
 
 const NESTINGS: [(Wire, Nesting); 5] = [
     (Wire::SINGLE, Nesting::Single),
@@ -21,14 +25,20 @@ pub(super) fn unpack(block: &pb::Block) -> Result<Schema> {
         schema = schema.attribute(&wire.name, attribute);
     }
     for wire in &block.block_types {
-        let nesting = NESTINGS.iter().find(|(known, _)| wire.nesting.enum_value() == Ok(*known));
-        let (_, nesting) =
-            *nesting.ok_or_else(|| Error::Invalid(format!("the block {} has no known nesting", wire.type_name)))?;
-        let most = usize::try_from(wire.max_items).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
-        let count = wire.min_items.try_into().unwrap_or(0)..=most;
+        let (nesting, count) = (nesting(wire.nesting, &wire.type_name)?, count(wire));
         schema.blocks.insert(wire.type_name.clone(), Block { nesting, schema: unpack(&wire.block)?, count });
     }
     Ok(schema)
+}
+
+pub(super) fn nesting(wire: EnumOrUnknown<Wire>, name: &str) -> Result<Nesting> {
+    let known = NESTINGS.iter().find(|(known, _)| wire.enum_value() == Ok(*known));
+    known.map(|(_, ours)| *ours).ok_or_else(|| Error::Invalid(format!("the schema of {name} has no known nesting")))
+}
+
+pub(super) fn count(wire: &pb::NestedBlock) -> RangeInclusive<usize> {
+    let most = usize::try_from(wire.max_items).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
+    wire.min_items.try_into().unwrap_or(0)..=most
 }
 
 /// Defaults, conflicts and custom rules have no form on the wire. They are applied when the configuration comes back.
@@ -45,11 +55,7 @@ pub(super) fn pack(schema: &Schema) -> pb::Block {
     let blocks = schema.blocks.iter().map(|(name, block)| pb::NestedBlock {
         type_name: name.clone(),
         block: Some(pack(&block.schema)).into(),
-        nesting: NESTINGS
-            .iter()
-            .find(|(_, ours)| *ours == block.nesting)
-            .map_or(Wire::INVALID, |(wire, _)| *wire)
-            .into(),
+        nesting: NESTINGS.iter().find(|(_, ours)| *ours == block.nesting).map_or(Wire::UNSET, |(wire, _)| *wire).into(),
         min_items: (*block.count.start()).try_into().unwrap_or(0),
         max_items: (*block.count.end()).try_into().unwrap_or(0),
         ..Default::default()

@@ -36,7 +36,7 @@ pub(super) fn write(kind: &Type) -> Vec<u8> {
     to_json(kind).to_string().into()
 }
 
-fn to_json(kind: &Type) -> Json {
+pub(super) fn to_json(kind: &Type) -> Json {
     match kind {
         Type::String => "string".into(),
         Type::Number => "number".into(),

@@ -22,8 +22,8 @@ pub(crate) use secrets::Secrets;
 pub(crate) use special::sha256_of;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
-pub use types::Type;
 pub(crate) use types::{Path, Step};
+pub use types::{Type, suggestion};
 pub(crate) use yaml::from_yaml;
 
 use crate::error::{Error, Result};
@@ -156,10 +156,6 @@ impl Value {
         secrets.learn(&whole);
         secrets.mark_copies(&mut whole);
         *self = whole.into_values().next().unwrap_or_default();
-    }
-
-    pub(crate) fn as_map_mut(&mut self) -> Option<&mut Map> {
-        if let Value::Map(map) = self { Some(map) } else { None }
     }
 
     pub(crate) fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use super::{Map, Value};
 use crate::error::Problem;
@@ -50,15 +51,31 @@ impl<'a> Path<'a> {
         Problem { path: self.to_string(), reason: reason.into() }
     }
 
+    pub(crate) fn last(&self) -> Option<Step<'a>> {
+        self.0.map(|(_, step)| step)
+    }
+
     /// The problem with a key that is none of the known ones.
     pub(crate) fn stranger<'k>(&self, key: &str, known: impl Iterator<Item = &'k String>) -> Problem {
-        let near =
-            known.map(|name| (strsim::damerau_levenshtein(&key[..key.floor_char_boundary(100)], name), name)).min();
-        let hint = near
-            .filter(|(distance, name)| *distance <= name.len().div_ceil(3))
-            .map(|(_, name)| format!("; did you mean \"{name}\"?"));
-        self.join(Step::Name(key)).problem(format!("is not expected here{}", hint.unwrap_or_default()))
+        self.join(Step::Name(key)).problem(format!("is not expected here{}", suggestion(key, known)))
     }
+
+    /// The problem with a block that is given too seldom or too often.
+    pub(crate) fn miscount(&self, count: usize, allowed: &RangeInclusive<usize>) -> Option<Problem> {
+        match (allowed.start(), allowed.end()) {
+            (least, _) if count < *least => Some(self.problem(format!("must be given at least {least} times"))),
+            (_, most) if count > *most => Some(self.problem(format!("may be given at most {most} times"))),
+            _ => None,
+        }
+    }
+}
+
+/// What to add to a message about a misspelt name: `; did you mean "NAME"?`, or nothing if no known one is near.
+pub fn suggestion<'k>(name: &str, known: impl IntoIterator<Item = &'k String>) -> String {
+    let start = &name[..name.floor_char_boundary(100)];
+    let near = known.into_iter().map(|each| (strsim::damerau_levenshtein(start, each), each)).min();
+    let near = near.filter(|(distance, each)| *distance <= each.len().div_ceil(3));
+    near.map(|(_, each)| format!("; did you mean \"{each}\"?")).unwrap_or_default()
 }
 
 impl fmt::Display for Path<'_> {

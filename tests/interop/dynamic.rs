@@ -67,7 +67,8 @@ fn the_host_makes_up_for_pythons_failure_with_an_unknown_provider() {
     let host = lab.real_builder().env_remove("PULUMI_CONFIG_PASSPHRASE").build().unwrap();
     let run = host.begin().unwrap();
     let first = lab.query(&host).capture(&host, &run).unwrap().wait().unwrap().captured.remove(0);
-    let mut record = Record::create(&host, &run, lab.path("r.json"), (&first).into(), first.inputs).unwrap();
+    let mut record =
+        Record::create(&host, &run, lab.path("r.json"), (&first).try_into().unwrap(), first.inputs).unwrap();
     let news = props! { "__provider": Value::Unknown, "path": "moved.txt", "text": "hello" };
     assert_eq!(record.diff(&run, news).unwrap().replaces, ["path"]);
 }

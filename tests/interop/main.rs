@@ -11,6 +11,7 @@ mod support;
 mod descriptors;
 mod dynamic;
 mod go_sdk;
+mod oracle;
 mod policy;
 mod project;
 mod pulumi_cli;
@@ -19,6 +20,7 @@ mod query;
 mod ssh;
 mod sshd;
 mod terraform;
+mod terraform_providers;
 
 use std::path::{Path, PathBuf};
 

@@ -81,7 +81,7 @@ fn bad_usage_is_status_2_and_starts_nothing() {
         ("invoke fake:index:echo a:={", "not JSON"),
         ("invoke fake:index:echo --input absent.json", "absent.json"),
         ("invoke fake:index:echo --timeout soon", "seconds"),
-        ("invoke no_colon", "names no provider"),
+        ("invoke no/such", "names no provider"),
         ("info fake@one", "no version"),
         ("serve nope", "fs"),
     ];

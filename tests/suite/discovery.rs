@@ -133,7 +133,7 @@ fn a_path_may_be_an_executable_or_a_folder_with_one_plugin() {
 #[test]
 fn a_name_cannot_lead_out_of_the_search() {
     let host = Lab::new().host();
-    for name in ["", "a b", "tf:random", "x@one", "$(x)"] {
+    for name in ["", "a b", "a:b", "x@one", "$(x)"] {
         assert!(matches!(host.locate(name), Err(Error::Invalid(_))), "{name}");
     }
     assert!(provhost::PluginSpec::for_token("../../x:index:y").is_err());

@@ -328,3 +328,23 @@ fn any_providers_code_is_marked_and_masked_though_not_by_its_short_lines() {
     lab.heard_times("[secret]", 2);
     assert_lacks(lab.messages().concat(), "captured");
 }
+
+#[test]
+fn a_record_follows_its_provider_and_deletes_a_namesake_that_another_one_made() {
+    let lab = Lab::with("Create:id=same Diff:replace=place Diff:changes=0");
+    lab.cli("create fake:index:Thing __provider=first place=1 --state r.json").succeeds();
+    lab.write("in.yaml", "place: 2");
+    lab.cli("update --input in.yaml --state r.json").fails(1, &["place changed"]);
+    assert_eq!(lab.calls("Diff")[0]["properties"]["__provider"], "first");
+    lab.cli("update __provider=second place=2 --replace --state r.json").succeeds();
+    assert_eq!(lab.calls("Delete")[0]["properties"]["__provider"], "first");
+    lab.cli("update __provider=third do=Diff:changes=1 --state r.json").succeeds();
+    assert_eq!(lab.stored("r.json")["outputs"]["__provider"]["value"], "third");
+}
+
+#[test]
+fn the_parts_of_a_structured_secret_in_the_stacks_config_are_secrets() {
+    let lab = Lab::with(r#"Create:with={"url":"db://hunter2"}"#);
+    let ran = lab.cli(r#"create fake:index:Thing --secret-config shop:db={"key":"hunter2"} --state r.json"#);
+    assert_eq!(ran.json()["outputs"]["url"], "[secret]");
+}

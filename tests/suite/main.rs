@@ -28,3 +28,4 @@ mod serving;
 mod stacks;
 mod steps;
 mod stopping;
+mod terraform_discovery;

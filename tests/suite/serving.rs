@@ -186,6 +186,7 @@ fn methods_and_components_carry_everything() {
         monitor: "127.0.0.1:1".into(),
     };
     let options = ResourceOptions {
+        import: None,
         parent: Some(urn.with_name("parent")),
         depends_on: vec![urn.with_name("other")],
         providers: [("p".into(), "ref".into())].into(),

@@ -56,7 +56,7 @@ fn recorded(host: &Host, path: &Path) -> Result<(Stack, Vec<StackResource>)> {
     let record = Record::open(host, path)?;
     let absent = || Fault::failed(format!("{}: it holds no resource yet", path.display()));
     let (resource, config) = (record.resource().ok_or_else(absent)?, &record.config().values);
-    let package = resource.urn.type_token().split(':').next().unwrap_or_default();
+    let package = PluginSpec::for_token(resource.urn.type_token())?.name;
     let urn = Urn::from(format!("pulumi:providers:{package}").as_str()).with_name("default");
     let provider =
         StackResource { custom: true, inputs: config.clone(), outputs: config.clone(), ..StackResource::new(&urn) };

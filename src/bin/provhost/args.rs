@@ -11,11 +11,11 @@ use provhost::{Kind, PluginSpec};
 
 const CONVENTIONS: &str = "\
 ITEM is key=text (always a string) or key:=json.
-PROVIDER is NAME, NAME@VERSION, or the path of an executable or plugin folder.
+PROVIDER is NAME (Pulumi's) or tf:NAME (Terraform's), with perhaps @VERSION, or the path of one.
 Results are JSON on stdout. Exit status: 0 success, 1 failure, 2 bad usage, 130 SIGINT, 143 SIGTERM.
 The first signal stops the run, and the second kills its plugins.";
 
-/// Runs real Pulumi plugins and programs, and Terraform provisioners
+/// Runs real Pulumi and Terraform plugins, and Pulumi programs read-only
 #[derive(Parser)]
 #[command(name = "provhost", version, after_help = CONVENTIONS, max_term_width = 110)]
 pub struct Cli {
@@ -100,7 +100,7 @@ pub enum Command {
     /// Call a function, and print its result
     #[command(after_help = CONVENTIONS)]
     Invoke {
-        /// The function, such as fs:index:stat
+        /// The function or data source, such as fs:index:stat or local_file
         token: String,
         #[command(flatten)]
         inputs: Inputs,
@@ -335,7 +335,7 @@ pub struct Provider {
 
 #[derive(Args)]
 pub struct New {
-    /// The resource's type, such as fs:index:File
+    /// The resource's type, such as fs:index:File or random_pet
     #[arg(value_name = "TYPE")]
     pub token: String,
     /// Its name, which providers use in the names that they generate
@@ -358,7 +358,7 @@ pub struct Existing {
 pub struct Change {
     #[command(flatten)]
     pub inputs: Inputs,
-    /// Start from what this capture has for the resource, not from the stored inputs and configuration
+    /// Start from what this capture has for the resource, not from the stored inputs
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// Remove a stored input (repeatable)

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use provhost::provider::Parameters;
+use provhost::value::suggestion;
 use provhost::{Config, Found, Map, PluginSpec, Severity, Value, Version, Via, props};
 
 use crate::args::{Inputs, Provider, Setup};
@@ -58,11 +59,16 @@ pub fn schema(session: &Session, spec: &PluginSpec, token: Option<&str>, paramet
         let schema = Value::from_json(&provider.schema(run)?);
         let schema = schema.map_err(|error| Fault::failed(format!("the schema of {spec} is not JSON: {error}")))?;
         let Some(token) = token else { return Ok(session.terminal.result(schema)?) };
-        let entry = ["resources", "functions", "types"]
-            .into_iter()
-            .map(|section| &schema[section][token])
-            .find(|entry| **entry != Value::Null);
-        let absent = || Fault::failed(format!("the schema of {spec} has no resource, function or type {token}"));
+        let (sections, name): (&[&str], _) = match token.strip_prefix("data.") {
+            Some(name) => (&["data_source_schemas"], name),
+            None if token.starts_with("provider::") => (&["functions"], token.rsplit("::").next().unwrap_or(token)),
+            None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
+        };
+        let sections = || sections.iter().filter_map(|section| schema[section].as_map());
+        let (entry, hint) =
+            (sections().find_map(|section| section.get(name)), || suggestion(name, sections().flat_map(Map::keys)));
+        let absent =
+            || Fault::failed(format!("the schema of {spec} has no resource, function or type {token}{}", hint()));
         Ok(session.terminal.result(entry.ok_or_else(absent)?.clone())?)
     })
 }
@@ -71,7 +77,9 @@ pub fn invoke(session: &Session, token: &str, inputs: &Inputs, provider: &Provid
     let (spec, config) = (for_token(token, provider)?, GivenConfig::new(&provider.setup)?.over(&Config::default()));
     let args = Given::inputs(inputs)?.over(&Map::new());
     session.run(&format!("invoke {token}"), |host, run| {
-        let provider = host.provider(run, spec, config)?;
+        // Terraform's functions need no configuration, and so no credentials.
+        let is_pure = token.starts_with("provider::") && config == Config::default();
+        let provider = if is_pure { host.load(run, spec)? } else { host.provider(run, spec, config)? };
         if stream {
             provider.stream_invoke(run, token, args, |item| session.terminal.result_line(item))?;
         } else {

@@ -39,8 +39,7 @@ pub fn capture(session: &Session, folder: &Path, arguments: &Program, out: Optio
     with_query(session, "capture", (folder, arguments), |host, run, query| {
         let captured = query.capture(host, run)?.wait()?.captured;
         out.map(|path| record::write_capture(host, path, &captured)).transpose()?;
-        let entry =
-            |Captured { urn, inputs, .. }| props! { "type": urn.type_token(), "name": urn.name(), "inputs": inputs };
+        let entry = |Captured { urn, inputs, .. }| props! { "type": urn.type_token(), "name": host.mask(urn.name()), "inputs": inputs };
         Ok(session.terminal.result(captured.into_iter().map(entry).collect::<Vec<_>>())?)
     })
 }

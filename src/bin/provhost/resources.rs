@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use provhost::provider::{self, Changes, Diff};
 use provhost::query::Captured;
-use provhost::record::{self, Record, Replace, Target};
-use provhost::{Config, Map, Resource, Run, Urn, Value, props};
+use provhost::record::{self, Options, Record, Replace, Target};
+use provhost::{Config, Host, Map, Resource, Run, Severity, Urn, Value, props};
 
 use crate::args::{Change, Existing, Inputs, New};
 use crate::items::{Given, GivenConfig};
@@ -24,8 +24,8 @@ pub fn create(
     let (given, config) = (Given::inputs(inputs)?, GivenConfig::new(&new.provider.setup)?);
     let (mut target, base) = match from {
         Some(path) => {
-            let all = record::read_capture(&session.host()?, path)?;
-            Captured::find(&all, &new.token).map(|entry| (Target::from(entry), entry.inputs.clone()))?
+            let entry = captured(session, &session.host()?, path, &new.token)?;
+            (Target::try_from(&entry)?, entry.inputs)
         }
         None => (target(new)?, Map::new()),
     };
@@ -34,10 +34,12 @@ pub fn create(
     let inputs = given.over(&base);
     session.run(&format!("create {}", new.token), |host, run| match state {
         Some(path) => print_record(session, &Record::create(host, run, path, target, inputs)?),
-        None => print_preview(
-            session,
-            host.provider(run, target.provider, target.config)?.preview_create(run, target.urn, inputs)?,
-        ),
+        None => {
+            let mut preview =
+                host.provider(run, target.provider, target.config)?.preview_create(run, target.urn, inputs)?;
+            target.options.mark(&mut preview);
+            print_preview(session, preview)
+        }
     })
 }
 
@@ -85,13 +87,21 @@ pub fn delete(session: &Session, existing: &Existing) -> Result<()> {
     })
 }
 
+fn captured(session: &Session, host: &Host, path: &Path, name: &str) -> Result<Captured> {
+    let entry = Captured::find(&record::read_capture(host, path)?, name)?.clone();
+    for option in entry.unsupported.iter().filter(|option| *option != "import") {
+        session.terminal.say(Severity::Warning, format_args!("its option {option} has no effect here"));
+    }
+    Ok(entry)
+}
+
 /// With no configuration yet.
 fn target(new: &New) -> Result<Target> {
     let (provider, urn) = (for_token(&new.token, &new.provider)?, Urn::from(new.token.as_str()).with_name(&new.name));
     if urn.type_token() != new.token {
         return Err(Fault::Usage(format!("{:?} is not a type like PACKAGE:MODULE:NAME", new.token)));
     }
-    Ok(Target { urn, provider, config: Config::default(), steps: Vec::new() })
+    Ok(Target { urn, provider, config: Config::default(), steps: Vec::new(), options: Options::default() })
 }
 
 /// The work is also given the inputs to start from: the stored ones, or those in the capture `from`.
@@ -106,11 +116,19 @@ fn with_record(
         let mut record = Record::open(host, &existing.state)?;
         let mut inputs = record.inputs().clone();
         if let Some(path) = from {
-            let all = record::read_capture(host, path)?;
-            let entry = Captured::find(&all, record.urn().as_str())?.clone();
+            let entry = captured(session, host, path, record.urn().as_str())?;
             record.set_provider(entry.provider)?;
-            record.set_config(entry.config);
-            inputs = entry.inputs;
+            record.set_options(entry.options);
+            record.set_config(Config {
+                values: Given::of(entry.config.values).over(&record.config().values),
+                ..entry.config
+            });
+            // What the capture could not know was given at the create.
+            let known = |(key, value): (String, Value)| {
+                let stored = inputs.get(&key).filter(|_| value.contains_unknown()).cloned();
+                (key, stored.unwrap_or(value))
+            };
+            inputs = entry.inputs.into_iter().map(known).collect();
         }
         record.set_config(config.over(record.config()));
         if let Some(provider) = &existing.provider.provider {

@@ -11,7 +11,7 @@ use super::{Target, lock_and_read};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host};
 use crate::query::Captured;
-use crate::resource::Urn;
+use crate::resource::{Options, Urn};
 use crate::value::Map;
 
 const VERSION: u64 = 1;
@@ -41,6 +41,10 @@ struct Entry {
     inputs: Map,
     /// A place in `providers`.
     provider: usize,
+    #[serde(default, skip_serializing_if = "Options::are_none")]
+    options: Options,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unsupported: Vec<String>,
 }
 
 /// Writes captured resources to a file. The only file that it replaces is an earlier capture.
@@ -51,12 +55,12 @@ pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]
         return Err(Error::file(path, "it exists and is no capture; name another file"));
     }
     let (mut providers, mut captured) = (Vec::new(), Vec::new());
-    for Captured { urn, inputs, provider, config } in resources {
-        let setup = Setup { provider: StoredProvider::new(provider, config, None), config: config.values.clone() };
+    for Captured { urn, inputs, provider, config, options, unsupported } in resources.iter().cloned() {
+        let setup = Setup { provider: StoredProvider::new(&provider, &config, None), config: config.values };
         let place = providers.iter().position(|each| *each == setup).unwrap_or(providers.len());
         providers.extend((place == providers.len()).then_some(setup));
         let (type_token, name) = (urn.type_token().into(), urn.name().into());
-        captured.push(Entry { type_token, name, urn: urn.clone(), inputs: inputs.clone(), provider: place });
+        captured.push(Entry { type_token, name, urn, inputs, provider: place, options, unsupported });
     }
     let text = Vault::new(host.passphrase()?).sealed_text(Stored { version: VERSION, providers, captured })?;
     file.write(&text).map_err(|error| Error::io(format!("write {}", path.display()), &error))
@@ -72,13 +76,13 @@ pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>
         let mut json = parse(&text)?;
         Vault::new(host.passphrase()?).unseal(&mut json)?;
         let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged)?;
-        let resource = |Entry { urn, inputs, provider, type_token, name }| {
+        let resource = |Entry { urn, inputs, provider, type_token, name, options, unsupported }| {
             let Setup { provider, config } = providers.get(provider).ok_or_else(|| damaged("a provider is missing"))?;
             if (urn.type_token(), urn.name()) != (&type_token, &name) {
                 return Err(damaged("a type or name is not the one in its URN"));
             }
             let config = Config { values: config.clone(), parameters: provider.parameters.clone() };
-            Ok(Captured { urn, inputs, provider: provider.spec()?, config })
+            Ok(Captured { urn, inputs, provider: provider.spec()?, config, options, unsupported })
         };
         captured.into_iter().map(resource).collect::<Result<_>>()
     };
@@ -100,8 +104,15 @@ fn damaged(reason: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("it is damaged, or not a capture: {reason}"))
 }
 
-impl From<&Captured> for Target {
-    fn from(Captured { urn, provider, config, .. }: &Captured) -> Target {
-        Target { urn: urn.clone(), provider: provider.clone(), config: config.clone(), steps: Vec::new() }
+/// Refuses a resource that its program imports: creating it could overwrite what is there.
+impl TryFrom<&Captured> for Target {
+    type Error = Error;
+
+    fn try_from(captured: &Captured) -> Result<Target> {
+        let Captured { urn, provider, config, options, unsupported, .. } = captured.clone();
+        if unsupported.iter().any(|option| option == "import") {
+            return Err(Error::Invalid(format!("the program imports {}, so it exists already", urn.name())));
+        }
+        Ok(Target { urn, provider, config, options, steps: Vec::new() })
     }
 }

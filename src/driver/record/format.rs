@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::plugin::{LocalPlugin, Location, PluginSpec};
 use crate::provider::Parameters;
-use crate::resource::{Resource, Urn};
+use crate::resource::{Options, Resource, Urn};
 use crate::value::{Map, Value};
 
 const VERSION: u64 = 1;
@@ -35,6 +35,7 @@ pub(super) struct State {
     pub(super) tainted: bool,
     pub(super) pending: Option<Pending>,
     pub(super) replaced: Vec<Replaced>,
+    pub(super) options: Options,
 }
 
 /// A resource that has been replaced and has yet to be deleted.
@@ -65,6 +66,8 @@ struct Stored {
     pending: Option<Pending>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     replaced: Vec<StoredReplaced>,
+    #[serde(default, skip_serializing_if = "Options::are_none")]
+    options: Options,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -149,6 +152,7 @@ impl State {
             tainted: self.tainted,
             pending: self.pending.clone(),
             replaced: replaced.collect(),
+            options: self.options.clone(),
         };
         vault.sealed_text(stored)
     }
@@ -201,6 +205,7 @@ impl Stored {
             tainted: self.tainted,
             pending: self.pending,
             replaced,
+            options: self.options,
         })
     }
 }

@@ -16,12 +16,13 @@ use crate::host::Plan;
 use crate::provider::restore_marks;
 use crate::resource::Resource;
 use crate::run::Run;
-use crate::value::Map;
+use crate::value::{Map, PROVIDER_KEY};
 
 impl Record<'_> {
     pub(super) fn create_resource(&mut self, run: &Run, mut inputs: Map, checked: Map) -> Result<()> {
         let (provider, urn) = (self.reach.provider(run)?, self.state.urn.clone());
         restore_marks(&checked, &mut inputs);
+        let inputs = provider.storable(&urn, &inputs)?;
         let first = self.file.read().is_ok_and(|text| text.is_none());
         if first {
             self.keep_setup(inputs.clone());
@@ -48,6 +49,7 @@ impl Record<'_> {
     pub(super) fn update_resource(&mut self, run: &Run, old: &Resource, mut inputs: Map, plan: Plan) -> Result<()> {
         let provider = self.reach.provider(run)?;
         restore_marks(&plan.inputs, &mut inputs);
+        let inputs = provider.storable(&old.urn, &inputs)?;
         let answer =
             self.attempt(Pending::Update { inputs: inputs.clone() }, || provider.apply(run, old, plan, false))?;
         self.state.resource = Some(outcome(&answer).unwrap_or(old).clone());
@@ -66,7 +68,8 @@ impl Record<'_> {
         if !self.state.tainted {
             steps::run(self.host, run, &self.steps, When::Destroy, &old)?;
         }
-        let answer = self.attempt(Pending::Delete, || provider.delete(run, &old))?;
+        let retain = self.state.options.retain_on_delete;
+        let answer = self.attempt(Pending::Delete, || if retain { Ok(()) } else { provider.delete(run, &old) })?;
         match &answer {
             Ok(()) => (self.state.resource, self.state.tainted, self.state.pending) = (None, false, None),
             Err(error) => self.state.resource = Some(error.partial().unwrap_or(&old).clone()),
@@ -81,7 +84,7 @@ impl Record<'_> {
             let namesake = self.state.resource.clone().filter(|new| new.id == old.resource.id);
             let deleted = self.reach.provider_for(run, &old.config).and_then(|provider| {
                 steps::run(self.host, run, &self.steps, When::Destroy, &old.resource)?;
-                provider.delete(run, &old.resource)
+                if self.state.options.retain_on_delete { Ok(()) } else { provider.delete(run, &old.resource) }
             });
             deleted.inspect_err(|_| self.explain())?;
             self.state.replaced.pop();
@@ -99,7 +102,10 @@ impl Record<'_> {
     fn forget_namesakes(&mut self, run: &Run) -> Result<()> {
         for index in (0..self.state.replaced.len()).rev() {
             let old = &self.state.replaced[index];
-            let namesake = self.state.resource.as_ref().is_some_and(|new| new.id == old.resource.id);
+            let namesake = self.state.resource.as_ref().is_some_and(|new| {
+                // A dynamic provider's own fields may be what says where.
+                new.id == old.resource.id && new.inputs.get(PROVIDER_KEY) == old.resource.inputs.get(PROVIDER_KEY)
+            });
             if namesake && self.reach.moved(run, &old.config, &self.state.config.values)?.is_empty() {
                 self.warn("the new resource has the old one's id, so it has taken its place and nothing is deleted");
                 self.state.replaced.remove(index);
@@ -157,6 +163,7 @@ impl Record<'_> {
 
     pub(super) fn save(&mut self) -> Result<()> {
         if let Some(resource) = &mut self.state.resource {
+            self.state.options.mark(resource);
             // An input that the provider calls secret is one, in every copy of it that we keep.
             restore_marks(&resource.outputs, &mut resource.inputs);
             restore_marks(&resource.inputs, &mut self.state.inputs);

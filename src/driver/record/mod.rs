@@ -47,6 +47,7 @@ use super::steps::{self, Step};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host};
 use crate::plugin::{Kind, PluginSpec, ToSpec};
+pub use crate::resource::Options;
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::value::Map;
@@ -75,6 +76,8 @@ pub struct Target {
     pub config: Config,
     /// Its provisioners. They are not stored: give them again with [`Record::set_steps`].
     pub steps: Vec<Step>,
+    /// How it is to be treated.
+    pub options: Options,
 }
 
 /// A change that began and is not known to have finished.
@@ -108,6 +111,7 @@ impl Target {
             urn,
             config: Config::default(),
             steps: Vec::new(),
+            options: Options::default(),
         })
     }
 }
@@ -213,6 +217,11 @@ impl<'a> Record<'a> {
         Ok(())
     }
 
+    /// Uses other options from now on. They are stored with the next change.
+    pub fn set_options(&mut self, options: Options) {
+        self.state.options = options;
+    }
+
     /// The provisioners for a replacement or a delete to run.
     pub fn set_steps(&mut self, steps: Vec<Step>) {
         self.steps = steps;
@@ -242,6 +251,7 @@ impl<'a> Record<'a> {
     /// Deletes the resource, and any that it replaced, and then the file.
     pub fn delete(mut self, run: &Run) -> Result<()> {
         self.require_no_pending_create()?;
+        self.require_unprotected()?;
         self.explain();
         self.require_same_place(run)?;
         self.delete_resource(run)?;
@@ -249,9 +259,18 @@ impl<'a> Record<'a> {
         self.remove()
     }
 
+    fn require_unprotected(&self) -> Result<()> {
+        if self.state.options.protect && self.state.resource.is_some() {
+            return Err(
+                self.refusal("its resource is protected; first update it from a program that does not protect it")
+            );
+        }
+        Ok(())
+    }
+
     /// A blank record for the target, and the text of the file if there is one.
     fn lock(host: &'a Host, path: &Path, target: Target) -> Result<(Record<'a>, Option<String>)> {
-        let (Target { urn, provider, config, steps }, (file, text)) = (target, lock_and_read(host, path)?);
+        let (Target { urn, provider, config, steps, options }, (file, text)) = (target, lock_and_read(host, path)?);
         let state = State {
             provider,
             provider_version: None,
@@ -262,6 +281,7 @@ impl<'a> Record<'a> {
             tainted: false,
             pending: None,
             replaced: Vec::new(),
+            options,
         };
         Ok((Record { steps, ..Record::assemble(host, path, file, Vault::new(host.passphrase()?), state) }, text))
     }
@@ -310,7 +330,7 @@ impl<'a> Record<'a> {
 }
 
 fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {
-    let unusable = |error| Error::io(format!("use the record {}", path.display()), &error);
+    let unusable = |error| Error::io(format!("use {}", path.display()), &error);
     if path.as_os_str() == "-" || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         return Err(Error::file(path, "a record has to be a file"));
     }

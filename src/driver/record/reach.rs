@@ -69,6 +69,12 @@ impl<'a> Reach<'a> {
         if let Location::Path(path) = &mut self.spec.location {
             *path = self.host.absolute(path);
         }
+        // So that another namespace's provider of that name never gets the resource.
+        if let (Location::Search, Some((_, address))) = (&self.spec.location, provider.info().name.split_once('/'))
+            && !self.spec.name.contains('/')
+        {
+            self.spec.name = address.into();
+        }
         self.version.clone_from(&provider.info().version);
         self.running = Some((values.clone(), provider.clone()));
         Ok(provider)

@@ -31,10 +31,12 @@ impl Record<'_> {
 
     /// What [`update`](Record::update) would give, as far as can be known. Changes nothing.
     pub fn preview_update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<Resource> {
-        match self.course(run, &inputs, replace)? {
+        let mut preview = match self.course(run, &inputs, replace)? {
             Course::InPlace(old, plan) => self.reach.provider(run)?.apply(run, &old, plan, true),
             Course::Replace { .. } => self.reach.provider(run)?.preview_create(run, &self.state.urn, inputs),
-        }
+        }?;
+        self.state.options.mark(&mut preview);
+        Ok(preview)
     }
 
     /// Brings the resource to these inputs.
@@ -50,10 +52,11 @@ impl Record<'_> {
         match course {
             Course::InPlace(old, plan) => self.update_resource(run, &old, inputs, plan),
             Course::Replace { diff, .. } => {
+                self.require_unprotected()?;
                 steps::validate(self.host, run, &self.steps)?;
                 // With no old inputs, so that the provider does not give it the old one's generated name.
                 let checked = self.reach.provider(run)?.check(run, &self.state.urn, &Map::new(), inputs.clone())?;
-                if diff.delete_before_replace {
+                if diff.delete_before_replace || self.state.options.delete_before_replace {
                     self.delete_resource(run)?;
                 }
                 self.create_resource(run, inputs, checked).inspect_err(|_| {

@@ -20,12 +20,13 @@
 //!     const REPLACES: &[&str] = &["*"];
 //!
 //!     fn create(&self, _: &Context, folder: Folder) -> dynamic::Result<(String, Folder)> {
-//!         std::fs::create_dir(self.parent.join(&folder.name))?;
-//!         Ok((folder.name.clone(), folder))
+//!         let path = self.parent.join(&folder.name);
+//!         std::fs::create_dir(&path)?;
+//!         Ok((path.display().to_string(), folder))
 //!     }
 //!
 //!     fn delete(&self, _: &Context, old: Existing<Self>) -> dynamic::Result<()> {
-//!         Ok(std::fs::remove_dir(self.parent.join(old.id()))?)
+//!         Ok(std::fs::remove_dir(old.id())?)
 //!     }
 //! }
 //!

@@ -119,11 +119,7 @@ impl Block {
             }
             (_, Some(other)) => return Type::Dynamic.map().convert(other, path, problems),
         };
-        if count < *self.count.start() {
-            problems.push(path.problem(format!("must be given at least {} times", self.count.start())));
-        } else if count > *self.count.end() {
-            problems.push(path.problem(format!("may be given at most {} times", self.count.end())));
-        }
+        problems.extend(path.miscount(count, &self.count));
         keep_mark(value.unwrap_or(&Value::Null), conformed)
     }
 }

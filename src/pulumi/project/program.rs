@@ -28,7 +28,7 @@ impl Program {
         match kind {
             Kind::Provider => document::find(folder, PLUGIN),
             Kind::Analyzer => document::find(folder, POLICY).or_else(|| document::find(folder, PLUGIN)),
-            Kind::Language | Kind::Provisioner => None,
+            Kind::Language | Kind::Provisioner | Kind::TerraformProvider => None,
         }
     }
 
