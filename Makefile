@@ -35,7 +35,7 @@ build: core
 	cargo build --locked
 
 demo: build
-	@PATH="$(TARGET)/debug:$$PATH" examples/demo.sh
+	"$(TARGET)/debug/provhost" test examples/scenarios/demo.yaml
 
 test: core
 	cargo test --locked
@@ -55,7 +55,7 @@ lint: core programs
 	cd tests/interop/go && gofmt -d . && test -z "$$(gofmt -l .)" && go vet ./...
 	cd tests/interop/python && "$(LINTERS)/ruff" check && "$(LINTERS)/ruff" format --check && "$(LINTERS)/mypy" .
 	PATH="$(PROVHOST_INTEROP)/node/bin:$$PATH" "$(PROVHOST_INTEROP)/npm/node_modules/.bin/biome" lint --error-on-warnings tests/interop/node
-	"$(LINTERS)/shellcheck" .ci/run examples/demo.sh tests/interop/install
+	"$(LINTERS)/shellcheck" .ci/run tests/interop/install
 
 core:
 	@$(check_core) || { $(get_core); }

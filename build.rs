@@ -1,11 +1,12 @@
-//! Generates Rust from `protos/` without `protoc`: the messages, and one constant for each method.
+//! Generates Rust from `protos/` without `protoc`: the messages, a constant for each method, and descriptors.
 
 use std::error::Error;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use protobuf::descriptor::FileDescriptorProto;
+use protobuf::Message;
+use protobuf::descriptor::{FileDescriptorProto, FileDescriptorSet};
 use protobuf_codegen::{Codegen, Customize};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -29,7 +30,16 @@ fn main() -> Result<()> {
         .cargo_out_dir("pb")
         .run()?;
     let parsed = protobuf_parse::Parser::new().pure().include("protos").inputs(&protos).parse_and_typecheck()?;
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("methods.rs"), methods(&parsed.file_descriptors)?)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("methods.rs"), methods(&parsed.file_descriptors)?)?;
+
+    // Recording and replaying go by these, so the generated messages need no reflection.
+    let file =
+        parsed.file_descriptors.into_iter().filter(|file| ["pulumirpc", "google.protobuf"].contains(&file.package()));
+    fs::write(
+        out.join("pulumi.descriptors"),
+        FileDescriptorSet { file: file.collect(), ..Default::default() }.write_to_bytes()?,
+    )?;
 
     // A prebuilt gRPC core is a shared library outside the loader's search path.
     println!("cargo::rerun-if-env-changed=PROVHOST_RPATH");

@@ -30,6 +30,7 @@
 //! | run a policy pack | [`policy`] |
 //! | write a provider | [`dynamic`] for one kind of resource, or [`provider::Provider`]; then [`serve`] |
 //! | run commands, here or over SSH | [`Host::provisioner`], [`steps`] |
+//! | test, replay or measure a plugin | [`testing`] |
 //! | write a provisioner | [`provisioner::define`], [`serve_provisioner`] |
 //!
 //! The library installs no signal handler or logger, and never changes the process's environment or
@@ -57,7 +58,7 @@ mod sync;
 mod terraform;
 pub mod value;
 
-pub use driver::{record, steps};
+pub use driver::{record, steps, testing};
 pub use error::{Error, Failure, Origin, Problem, Result};
 pub use event::{Event, Severity, Source};
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};

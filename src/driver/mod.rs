@@ -2,3 +2,4 @@
 
 pub mod record;
 pub mod steps;
+pub mod testing;

@@ -31,7 +31,7 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
-type Prepare = Arc<dyn Fn(&Resource, &mut ApplyRequest) + Send + Sync>;
+type Prepare = Arc<dyn Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync>;
 
 /// One use of a provisioner.
 #[derive(Clone)]
@@ -87,12 +87,22 @@ impl Step {
     /// Fills in, just before it runs, what only the resource can tell, such as its address. Until then, give
     /// a required attribute or connection key as [`Value::Unknown`](crate::Value::Unknown).
     pub fn prepare(self, prepare: impl Fn(&Resource, &mut ApplyRequest) + Send + Sync + 'static) -> Step {
+        self.try_prepare(move |resource, request| {
+            prepare(resource, request);
+            Ok(())
+        })
+    }
+
+    pub(super) fn try_prepare(
+        self,
+        prepare: impl Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync + 'static,
+    ) -> Step {
         Step { prepare: Some(Arc::new(prepare)), ..self }
     }
 
     fn apply(&self, host: &Host, run: &Run, resource: &Resource) -> Result<()> {
         let mut request = ApplyRequest { resource: Some(resource.clone()), ..self.request.clone() };
-        self.prepare.iter().for_each(|prepare| prepare(resource, &mut request));
+        self.prepare.iter().try_for_each(|prepare| prepare(resource, &mut request))?;
         host.provisioner(run, &self.provisioner)?.apply(run, request, |line| {
             host.log(self.event(Source::Stdout, Severity::Info, line, resource));
             Ok(())

@@ -17,6 +17,7 @@ use crate::process::Environment;
 use crate::provider::Provider;
 use crate::provider::dynamic::Registry;
 use crate::provisioner::Provisioner;
+use crate::pulumi::traffic::Recorder;
 use crate::pulumi::{Attachments, Engine, Keyring};
 use crate::run::{Inside, Patience, Run, Slot};
 
@@ -35,6 +36,8 @@ pub struct HostBuilder {
     builtin_server: Option<PathBuf>,
     vet: Option<Vet>,
     listener: Option<Listener>,
+    recording: Option<PathBuf>,
+    records_secrets: bool,
 }
 
 impl HostBuilder {
@@ -50,6 +53,8 @@ impl HostBuilder {
             builtin_server: None,
             vet: None,
             listener: None,
+            recording: None,
+            records_secrets: false,
         }
     }
 
@@ -162,10 +167,25 @@ impl HostBuilder {
         self
     }
 
+    /// Appends every call to a Pulumi plugin's process to this file, in the format of Pulumi's `PULUMI_DEBUG_GRPC`.
+    /// By default, to the file that this variable names, if any.
+    pub fn record(mut self, file: impl Into<PathBuf>) -> Self {
+        self.recording = Some(file.into());
+        self
+    }
+
+    /// Whether a recording has secrets in the plain, which a replay needs in order to send them. By default they are redacted.
+    pub fn record_secrets(mut self, plain: bool) -> Self {
+        self.records_secrets = plain;
+        self
+    }
+
     /// Starts the host's loader thread and engine server.
     pub fn build(self) -> Result<Host> {
         let base = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
         let discovery = Discovery::new(&self.environment, &base, &self.plugin_dirs);
+        let recording = self.recording.or_else(|| self.environment.get("PULUMI_DEBUG_GRPC").map(Into::into));
+        let recorder = recording.map(|path| Recorder::open(&path, self.records_secrets)).transpose()?;
         let catalog = Catalog {
             attachments: Attachments::new(&self.environment)?,
             working_dir: discovery.absolute(&self.working_dir),
@@ -196,6 +216,7 @@ impl HostBuilder {
             events,
             catalog,
             keyring,
+            recorder,
             claims: Arc::default(),
             start_timeout: self.timeouts.start,
         };

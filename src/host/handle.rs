@@ -286,7 +286,7 @@ impl ProviderHandle {
         &self.shared.working_dir
     }
 
-    pub(super) fn plugin(&self) -> &Arc<Plugin> {
+    pub(crate) fn plugin(&self) -> &Arc<Plugin> {
         &self.shared.plugin
     }
 

@@ -38,7 +38,8 @@ fn launch(
     let (found, working_dir) = (catalog.locate(spec)?, catalog.working_dir(spec));
     catalog.discovery.warning(&found).into_iter().for_each(|warning| startup.warn(warning));
 
-    let launcher = Launcher { spec, engine_address: core.engine.address() };
+    let launcher =
+        Launcher { spec, engine_address: core.engine.address(), recorder: core.recorder.as_ref(), bare: briefing.bare };
     let (service, reported) = if let Some((port, setting)) = catalog.attachment(spec)? {
         launcher.attach(startup, port, &setting)?
     } else if let Some(running) = catalog.reattachment(spec)? {

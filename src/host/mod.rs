@@ -28,6 +28,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::plugin::{Found, Kind, Lease, Loader, Plugin, PluginInfo, PluginSpec, ToSpec, Usage};
 use crate::provider::Parameters;
+use crate::pulumi::traffic::Recorder;
 use crate::pulumi::{Briefing, Engine, Keyring};
 use crate::resource::Urn;
 use crate::run::{Inside, Member, Run, Slot};
@@ -50,6 +51,7 @@ struct Core {
     catalog: catalog::Catalog,
     claims: Arc<claims::Claims>,
     keyring: Arc<Keyring>,
+    recorder: Option<Arc<Recorder>>,
     start_timeout: Duration,
 }
 
@@ -111,7 +113,7 @@ impl Host {
             run,
             Kind::Provisioner,
             &spec.to_spec(Kind::Provisioner)?,
-            &Map::new(),
+            Briefing::default(),
         )?))
     }
 
@@ -119,17 +121,17 @@ impl Host {
         let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
         self.core.events.secrets.learn(config);
-        let plugin = self.lease(run, Kind::Provider, &spec, config)?;
+        let plugin =
+            self.lease(run, Kind::Provider, &spec, Briefing { config: config.clone(), ..Briefing::default() })?;
         let working_dir = self.core.catalog.working_dir(&spec);
         Ok(ProviderHandle::new(plugin, spec, working_dir, self.core.claims.clone()))
     }
 
-    fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, config: &Map) -> Result<Lease> {
+    pub(crate) fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, briefing: Briefing) -> Result<Lease> {
         if spec.kind != kind && !(kind.is_provider() && spec.kind.is_provider()) {
             return Err(Error::Invalid(format!("{spec} is no {kind}, but a {} plugin", spec.kind)));
         }
-        let launch =
-            launch::prepare(self, run, spec.clone(), Briefing { config: config.clone(), ..Briefing::default() });
+        let launch = launch::prepare(self, run, spec.clone(), briefing);
         self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0).map(Lease)
     }
 
@@ -254,6 +256,10 @@ impl Host {
 
     pub(crate) fn events(&self) -> &Arc<Events> {
         &self.core.events
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&std::ffi::OsStr> {
+        self.core.catalog.environment.raw(name)
     }
 
     pub(crate) fn start_timeout(&self) -> Duration {

@@ -3,6 +3,7 @@
 //! Hosts and servers reach a provider only through an [`Adapter`]. It sends the provider nothing that it
 //! cannot take, falls back where it is unimplemented, and lets no secret come back unmarked.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use semver::Version;
@@ -25,10 +26,14 @@ pub(crate) struct Adapter {
     unconfigured: AtomicBool,
     config_secrets: Secrets,
     exit: Option<Exit>,
+    pub(crate) witness: OnceLock<Witness>,
 }
 
 /// Asks a provider's process to exit, and says whether it has.
 type Exit = Box<dyn Fn(&Context) -> bool + Send + Sync>;
+
+/// Sees the properties that an operation answered with, before their marks are mended.
+type Witness = Box<dyn Fn(&'static str, &Map) + Send + Sync>;
 
 impl Adapter {
     pub(crate) fn new(provider: Box<dyn Provider>) -> Adapter {
@@ -38,6 +43,7 @@ impl Adapter {
             unconfigured: false.into(),
             config_secrets: Secrets::default(),
             exit: None,
+            witness: OnceLock::new(),
         }
     }
 
@@ -68,6 +74,10 @@ impl Adapter {
 
     fn exchange<'a, R: Request>(&'a self, cx: &Context<'a>, request: &'a R) -> Result<Exchange<'a, R>> {
         Exchange::new(cx, request, &self.config_secrets, Capabilities { outputs: false, ..self.capabilities() })
+    }
+
+    fn show_witness(&self, operation: &'static str, properties: &Map) {
+        self.witness.get().inspect(|witness| witness(operation, properties));
     }
 
     fn is_unconfigured(&self) -> bool {
@@ -172,7 +182,10 @@ impl Provider for Adapter {
             inputs.insert(PROVIDER_KEY.into(), request.news[PROVIDER_KEY].clone());
             return Ok(inputs);
         }
-        let answer = self.provider.check(&cx.about(&request.urn), &exchange.request);
+        let answer = self
+            .provider
+            .check(&cx.about(&request.urn), &exchange.request)
+            .inspect(|inputs| self.show_witness("Check", inputs));
         or_else(answer, || request.news.clone()).map(|inputs| exchange.marked(inputs))
     }
 
@@ -195,7 +208,9 @@ impl Provider for Adapter {
         let answer = if self.stands_in(&exchange, request.preview)? {
             Ok(Resource::new(&request.urn, "", request.inputs.clone()))
         } else {
-            self.provider.create(&cx.about(&request.urn), &exchange.request)
+            self.provider
+                .create(&cx.about(&request.urn), &exchange.request)
+                .inspect(|made| self.show_witness("Create", &made.outputs))
         };
         let inputs = self.storable(&request.urn, &request.inputs);
         exchange.resource(answer, request.preview, &inputs, &inputs)
@@ -208,6 +223,7 @@ impl Provider for Adapter {
         }
         exchange.require_known()?;
         let mut answer = self.provider.read(&cx.about(&resource.urn), &exchange.request).transpose();
+        answer.iter().flatten().for_each(|found| self.show_witness("Read", &found.outputs));
         // What was secret still is, even if it has changed and the provider has forgotten.
         answer.iter_mut().flatten().for_each(|found| mark_by_key(&resource.outputs, &mut found.outputs));
         answer.map(|found| exchange.resource(found, false, &resource.inputs, &resource.inputs)).transpose()
@@ -223,7 +239,9 @@ impl Provider for Adapter {
         let answer = if self.stands_in(&exchange, request.preview)? {
             Ok(Resource { inputs: Map::new(), outputs: request.news.clone(), ..old.clone() })
         } else {
-            self.provider.update(&cx.about(&old.urn), &exchange.request)
+            self.provider
+                .update(&cx.about(&old.urn), &exchange.request)
+                .inspect(|made| self.show_witness("Update", &made.outputs))
         };
         exchange.resource(answer, request.preview, &self.storable(&old.urn, &request.news), &old.inputs)
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::marks::unmarked;
+use crate::props;
 use crate::value::{Map, Value};
 
 /// A provider's comparison of a resource with new inputs.
@@ -72,6 +73,26 @@ impl Diff {
     /// Whether the change needs a new resource.
     pub fn needs_replacement(&self) -> bool {
         self.changes == Changes::Some && (!self.replaces.is_empty() || self.detail().any(|(_, diff)| diff.replace))
+    }
+
+    /// As `provhost diff` prints it.
+    pub fn summary(&self) -> Map {
+        let detail = self.detail().map(|(path, property)| {
+            let change = match property.change {
+                Change::Add => "add",
+                Change::Delete => "delete",
+                Change::Update => "update",
+            };
+            (path.clone(), props! { "change": change, "replace": property.replace }.into())
+        });
+        props! {
+            "changes": self.changes == Changes::Some,
+            "replace": self.needs_replacement(),
+            "delete_before_replace": self.needs_replacement() && self.delete_before_replace,
+            "detail": detail.collect::<Map>(),
+            "changed": self.changed.clone(),
+            "replaces": self.replaces.clone(),
+        }
     }
 
     fn detail(&self) -> impl Iterator<Item = (&String, &PropertyDiff)> {

@@ -50,6 +50,7 @@ fn mark_like(sent: &Value, result: &mut Value) {
     let is_map = |value: &Value| matches!(value, Value::Map(_));
     match (sent, &mut *result) {
         (Value::Map(sent), Value::Map(result)) => mark_by_key(sent, result),
+        (_, Value::Null) => {}
         _ if !sent.contains_secret() => {}
         (Value::List(items), Value::List(results)) => {
             if items.iter().map(unmarked).eq(results.iter().map(unmarked)) {

@@ -1,6 +1,8 @@
 //! A Pulumi provider in another process, as a [`Provider`]. This only translates: what to send, and what
 //! to do about UNIMPLEMENTED, is the adapter's business.
 
+use std::sync::Arc;
+
 use parking_lot::RwLock;
 use protobuf::Message;
 use protobuf::well_known_types::empty::Empty;
@@ -9,6 +11,7 @@ use semver::Version;
 use super::component;
 use super::convert::{self, pack, pack_state, unpack, unpack_dependencies, unpack_failures};
 use super::status::to_error;
+use super::traffic::Tap;
 use crate::error::{Error, Result};
 use crate::plugin::parse_version;
 use crate::provider::*;
@@ -20,20 +23,30 @@ use crate::rpc::{Client, Method};
 use crate::run::Context;
 use crate::value::Map;
 
+/// To any Pulumi plugin.
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub(super) client: Client,
+    pub(super) tap: Option<Arc<Tap>>,
+}
+
 pub(super) struct RemoteProvider {
-    client: Client,
+    client: Connection,
     /// From Handshake if the provider has it, and else from Configure.
     capabilities: RwLock<Option<Capabilities>>,
 }
 
 /// One call to any Pulumi service.
-pub(super) fn call<Q: Message, R: Unpin>(
-    client: &Client,
+pub(super) fn call<Q: Message, R: Message + Unpin>(
+    Connection { client, tap }: &Connection,
     cx: &Context,
     method: &Method<Q, R>,
     request: &Q,
 ) -> Result<R> {
-    client.unary(method, request, cx.limits)?.map_err(|status| to_error(&status, cx.urn))
+    let entry = tap.as_ref().and_then(|tap| tap.begin(cx, method.name, request, false));
+    let answer = client.unary(method, request, cx.limits);
+    entry.inspect(|entry| entry.end(&answer));
+    answer?.map_err(|status| to_error(&status, cx.urn))
 }
 
 /// The answer to a call that a plugin need not have.
@@ -42,28 +55,34 @@ pub(super) fn optional<T>(answer: Result<T>) -> Result<Option<T>> {
 }
 
 /// Tells a provider that we did not start where the engine is. Many have no use for that.
-pub(super) fn attach(client: &Client, cx: &Context, engine_address: &str) -> Result<()> {
+pub(super) fn attach(client: &Connection, cx: &Context, engine_address: &str) -> Result<()> {
     let request = PluginAttach { address: engine_address.into(), ..Default::default() };
     optional(call(client, cx, &methods::ATTACH, &request)).map(drop)
 }
 
 impl RemoteProvider {
-    pub(super) fn new(client: Client) -> RemoteProvider {
+    pub(super) fn new(client: Connection) -> RemoteProvider {
         RemoteProvider { client, capabilities: RwLock::new(None) }
     }
 
-    fn call<Q: Message, R: Unpin>(&self, cx: &Context, method: &Method<Q, R>, request: Q) -> Result<R> {
+    fn call<Q: Message, R: Message + Unpin>(&self, cx: &Context, method: &Method<Q, R>, request: Q) -> Result<R> {
         call(&self.client, cx, method, &request)
     }
 
-    fn stream<Q: Message, R>(
+    fn stream<Q: Message, R: Message>(
         &self,
         cx: &Context,
         method: &Method<Q, R>,
         request: Q,
-        each: impl FnMut(R) -> Result<()>,
+        mut each: impl FnMut(R) -> Result<()>,
     ) -> Result<()> {
-        self.client.stream(method, &request, cx.limits, each)?.map_err(|status| to_error(&status, None))
+        let entry = self.client.tap.as_ref().and_then(|tap| tap.begin(cx, method.name, &request, true));
+        let answer = self.client.client.stream(method, &request, cx.limits, |response| {
+            entry.iter().for_each(|entry| entry.item(&response));
+            each(response)
+        });
+        entry.inspect(|entry| entry.end_stream(&answer));
+        answer?.map_err(|status| to_error(&status, None))
     }
 
     fn check_with(

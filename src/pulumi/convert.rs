@@ -17,7 +17,7 @@ use crate::rpc::pb::provider::property_diff::Kind;
 use crate::value::{Map, Value};
 
 /// Pulumi has no place for a resource's private bytes, so they ride among its outputs.
-const PRIVATE: &str = "__private_bytes";
+pub(crate) const PRIVATE: &str = "__private_bytes";
 
 /// Always present, because some providers never answer a request that lacks a Struct.
 pub(super) fn pack(map: &Map) -> Result<Option<Vec<u8>>> {

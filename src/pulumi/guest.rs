@@ -62,7 +62,8 @@ impl Guest {
             name: spec.name.clone(),
             ..Default::default()
         };
-        let (client, signals) = (source.language.client.clone(), Arc::new(Signals::default()));
+        // Not recorded, since the request has the whole environment.
+        let (client, signals) = (source.language.client.client.clone(), Arc::new(Signals::default()));
         let thread = sync::spawn("guest", {
             let signals = signals.clone();
             move || {

@@ -13,13 +13,12 @@ use crate::error::{Error, Result};
 use crate::plugin::{Kind, Service};
 use crate::process::{Backlog, kill_marked};
 use crate::provider::Deployment;
-use crate::rpc::Client;
 use crate::rpc::methods::language_runtime as methods;
 use crate::rpc::pb::language as pb;
 use crate::run::Context;
 
 pub(crate) struct Language {
-    pub(super) client: Client,
+    pub(super) client: super::client::Connection,
     /// It leads a session, which has all that it runs.
     pub(super) pid: Option<u32>,
     /// Programs print through their runtime.

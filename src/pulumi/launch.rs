@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use protobuf::well_known_types::empty::Empty;
 
 use super::attach;
-use super::client::{self, RemoteProvider};
+use super::client::{self, Connection, RemoteProvider};
 use super::convert::config_text;
 use super::guest::{Guest, Source};
 use super::language::Language;
 use super::policy::Analyzer;
 use super::project::{Program, Stack};
+use super::traffic::{Recorder, Wire};
 use crate::error::Result;
 use crate::event::Severity;
 use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Startup, parse_version};
@@ -36,6 +37,9 @@ const DIALECT: Dialect<u16> =
 pub(crate) struct Launcher<'a> {
     pub(crate) spec: &'a PluginSpec,
     pub(crate) engine_address: &'a str,
+    pub(crate) recorder: Option<&'a Arc<Recorder>>,
+    /// It is wanted as a [`Wire`].
+    pub(crate) bare: bool,
 }
 
 /// What a plugin is told as it starts: a provider its configuration, and an analyzer its stack.
@@ -43,6 +47,8 @@ pub(crate) struct Launcher<'a> {
 pub(crate) struct Briefing {
     pub(crate) config: Map,
     pub(crate) stack: Stack,
+    /// A provider is not to be greeted.
+    pub(crate) bare: bool,
 }
 
 /// What a plugin's command is.
@@ -78,7 +84,8 @@ impl Launcher<'_> {
             _ if self.spec.kind == Kind::Language => startup.spawn(command, Scope::Session, &DIALECT, None)?,
             _ => startup.spawn(command, Scope::Group, &DIALECT, None)?,
         };
-        let client = dial(startup, port)?;
+        await_listener(startup, port)?;
+        let client = self.connect(port);
         match self.spec.kind {
             Kind::Provider => self.greet_remote(startup, client, plugin_dir.as_deref(), |_| Ok(())),
             Kind::Language => {
@@ -98,7 +105,7 @@ impl Launcher<'_> {
     }
 
     /// Adds the arguments and variables that this kind of plugin expects.
-    fn brief(&self, command: &mut Command, means: &Means, Briefing { config, stack }: &Briefing) {
+    fn brief(&self, command: &mut Command, means: &Means, Briefing { config, stack, .. }: &Briefing) {
         command.arg(self.engine_address);
         if self.spec.kind == Kind::Provider {
             // Only a courtesy to code that runs before Configure, which always has the whole configuration.
@@ -135,18 +142,26 @@ impl Launcher<'_> {
                 startup.failure(format!("nothing listens on {}, where {setting} says that it runs", address(port)))
             );
         }
-        let client = Client::new(&address(port).to_string());
-        let attach = |client: &Client| startup.call("Attach", |cx| client::attach(client, cx, self.engine_address));
+        let client = self.connect(port);
+        let attach = |client: &Connection| startup.call("Attach", |cx| client::attach(client, cx, self.engine_address));
         self.greet_remote(startup, client, None, attach)
+    }
+
+    fn connect(&self, port: u16) -> Connection {
+        let tap = self.recorder.filter(|_| !self.bare).map(|recorder| recorder.tap(self.spec));
+        Connection { client: Client::new(&address(port).to_string()), tap }
     }
 
     fn greet_remote(
         &self,
         startup: &Startup<'_>,
-        client: Client,
+        client: Connection,
         plugin_dir: Option<&Path>,
-        after_handshake: impl FnOnce(&Client) -> Result<()>,
+        after_handshake: impl FnOnce(&Connection) -> Result<()>,
     ) -> Result<Greeted> {
+        if self.bare {
+            return after_handshake(&client).map(|()| (Arc::new(Wire(client)) as _, None));
+        }
         let provider = Adapter::new(Box::new(RemoteProvider::new(client.clone())));
         let handshake =
             Handshake { engine_address: self.engine_address.into(), plugin_dir: plugin_dir.map(Into::into) };
@@ -168,7 +183,7 @@ pub(crate) fn greet(
 }
 
 /// Dialling too early would cost a second of gRPC's back-off.
-fn dial(startup: &Startup<'_>, port: u16) -> Result<Client> {
+fn await_listener(startup: &Startup<'_>, port: u16) -> Result<()> {
     let (give_up, deaf) =
         (Instant::now() + LISTENS_WITHIN, format!("nothing listens on port {port}, which it printed"));
     while !listens(port) {
@@ -177,7 +192,7 @@ fn dial(startup: &Startup<'_>, port: u16) -> Result<Client> {
         }
         startup.pause(Duration::from_millis(10), &deaf)?;
     }
-    Ok(Client::new(&address(port).to_string()))
+    Ok(())
 }
 
 fn address(port: u16) -> SocketAddr {

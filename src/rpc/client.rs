@@ -45,6 +45,15 @@ impl Client {
         limits: Limits<'_>,
     ) -> Result<Answer<R>> {
         check_size(request.compute_size())?;
+        self.unary_of_any(method, request, limits)
+    }
+
+    pub(crate) fn unary_of_any<Q, R: Unpin>(
+        &self,
+        method: &Method<Q, R>,
+        request: &Q,
+        limits: Limits<'_>,
+    ) -> Result<Answer<R>> {
         let mut waiter = Waiter::new(limits);
         let mut call = self.0.unary_call_async(method, request, waiter.options()).map_err(unsent)?;
         // grpcio panics on a reply that says OK and has no message.

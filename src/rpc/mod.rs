@@ -41,6 +41,7 @@ pub(crate) mod pb {
 }
 
 /// The methods of `protos/`, a module for each service.
+#[allow(dead_code, reason = "a replay calls some by name alone")]
 pub(crate) mod methods {
     use grpcio::{Marshaller, Method, MethodType, pb_de, pb_ser};
     use protobuf::Message;

@@ -111,7 +111,8 @@ fn unpack(packed: Packed, kind: &Type, path: &Path<'_>, hints: &mut Hints) -> Re
             }
             _ => return Err(wrong()),
         },
-        (Type::String, Packed::String(string)) => text(string)?.into(),
+        // Go lets any bytes into a string, as `local_file` does with a binary file. Terraform mends them so too.
+        (Type::String, Packed::String(string)) => String::from_utf8_lossy(string.as_bytes()).as_ref().into(),
         (Type::Bool, Packed::Boolean(flag)) => flag.into(),
         (Type::Number, Packed::Integer(integer)) => {
             integer.as_i64().map_or_else(|| integer.as_u64().into(), Value::from)

@@ -158,6 +158,24 @@ impl Value {
         *self = whole.into_values().next().unwrap_or_default();
     }
 
+    /// Turns each `{"fn::secret": value}` into a secret, which is how people mark one in a file.
+    #[must_use]
+    pub fn with_secret_marks(self) -> Value {
+        match self {
+            Value::Map(mut map) => match map.remove("fn::secret") {
+                Some(inner) if map.is_empty() => Value::secret(inner.with_secret_marks()),
+                inner => {
+                    // With other keys beside it, it is an ordinary key. Its value was still meant to be secret.
+                    map.extend(inner.map(|inner| ("fn::secret".into(), Value::secret(inner))));
+                    Value::Map(map.into_iter().map(|(key, value)| (key, value.with_secret_marks())).collect())
+                }
+            },
+            Value::List(items) => Value::List(items.into_iter().map(Value::with_secret_marks).collect()),
+            Value::Secret(inner) => Value::secret(inner.with_secret_marks()),
+            other => other,
+        }
+    }
+
     pub(crate) fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
         test(self) || self.children().any(|child| child.any(test))
     }

@@ -29,6 +29,8 @@ struct Pieces {
     openings: Vec<bool>,
     /// Strings that are too short to search for. A value that equals one is still a copy of it.
     short: HashSet<String>,
+    /// The names of the properties that held them.
+    names: HashSet<String>,
 }
 
 impl Secrets {
@@ -41,6 +43,9 @@ impl Secrets {
     }
 
     fn learn_entry(&self, key: &str, value: &Value, secret: bool) {
+        if value.is_secret() || value.as_list().is_some_and(|items| items.iter().any(Value::is_secret)) {
+            self.0.write().names.insert(key.into());
+        }
         match value.expose().as_str().filter(|_| key == PROVIDER_KEY) {
             Some(code) => {
                 code.lines().filter(|line| line.trim().len() >= SHORTEST_CODE).for_each(|line| self.learn_text(line))
@@ -118,6 +123,10 @@ impl Secrets {
     pub(crate) fn is_in(&self, text: &str) -> bool {
         let pieces = self.0.read();
         pieces.short.contains(text) || pieces.find(text.as_bytes()).next().is_some()
+    }
+
+    pub(crate) fn names(&self) -> HashSet<String> {
+        self.0.read().names.clone()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -9,6 +9,7 @@ mod program;
 mod support;
 
 mod descriptors;
+mod driver;
 mod dynamic;
 mod go_sdk;
 mod oracle;

@@ -282,3 +282,33 @@ fn the_example_makes_a_key_and_shows_only_its_public_half() {
         &["public: ssh-ed25519 ", "private: [secret]\n", "would replace: [\"algorithm\"]"],
     );
 }
+
+#[test]
+fn a_resource_that_is_found_gone_is_made_again() {
+    let lab = Lab::with_terraform_providers();
+    lab.cli("create local_file filename=a.txt content=one --state s").succeeds();
+    std::fs::remove_file(lab.path("a.txt")).unwrap();
+    lab.cli("read --state s").fails(1, &["is gone"]);
+    lab.cli("update --state s").fails(1, &["it no longer exists"]);
+    lab.cli("update content=two --replace --state s").succeeds();
+    assert_eq!((lab.read("a.txt"), &lab.cli("diff --state s").json()["changes"]), ("two".into(), &json!(false)));
+}
+
+#[test]
+fn a_binary_file_is_read_and_an_import_says_when_it_has_no_inputs() {
+    let lab = Lab::with_terraform_providers();
+    lab.write("binary", b"a\xff\xfeb");
+    assert_eq!(lab.cli("invoke local_file filename=binary").json()["content_base64"], "Yf/+Yg==");
+    // Its state has zeros that its validation refuses.
+    let ran = lab.cli("import time_rotating 2099-02-12T06:36:13Z,0,0,7,0,0 --state s");
+    assert_has(&ran.succeeds().stderr, &["its inputs cannot be told from its state"]);
+    lab.cli("diff rotation_days=7 --state s").succeeds();
+}
+
+#[test]
+fn the_private_bytes_of_a_resource_with_a_secret_are_encrypted() {
+    let (lab, passphrase) = (Lab::with_terraform_providers(), ("PULUMI_CONFIG_PASSPHRASE", "open sesame"));
+    lab.cli_with(passphrase, r#"create shop_order name=a --secret extra:={"telling":1} --state s"#).succeeds();
+    assert!(lab.stored("s")["private"]["ciphertext"].is_string());
+    lab.cli_with(passphrase, "delete --state s").succeeds();
+}

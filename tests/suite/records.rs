@@ -254,9 +254,10 @@ fn what_the_provider_calls_secret_is_stored_as_one() {
 fn a_vanished_resource_or_a_failed_delete_keeps_the_record() {
     let lab = Lab::with("Read:gone Delete:fail=13");
     lab.cli(CREATE).succeeds();
-    let before = lab.read("r.json");
+    let mut expected = lab.stored("r.json");
     lab.cli("read --state r.json").fails(1, &["is gone"]);
-    assert_eq!(lab.read("r.json"), before);
+    expected["gone"] = true.into();
+    assert_eq!(lab.stored("r.json"), expected);
     lab.cli("import fake:index:Thing nope --state other.json").fails(1, &["there is no fake:index:Thing"]);
     lab.cli("delete --state r.json").fails(1, &["a delete did not finish"]);
 

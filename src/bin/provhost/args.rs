@@ -9,6 +9,8 @@ use clap::{
 };
 use provhost::{Kind, PluginSpec};
 
+use crate::testing::{BenchArgs, ReplayArgs, Reporting, VerifyArgs};
+
 const CONVENTIONS: &str = "\
 ITEM is key=text (always a string) or key:=json.
 PROVIDER is NAME (Pulumi's) or tf:NAME (Terraform's), with perhaps @VERSION, or the path of one.
@@ -63,7 +65,10 @@ pub struct Global {
     /// After a stop, kill a create, update or delete that takes this much longer (may lose the resource)
     #[arg(long, global = true, value_name = "SECS", value_parser = seconds)]
     pub kill_after: Option<Duration>,
-    /// Print the plain value of secrets in results
+    /// Append the calls to Pulumi plugins to this file, as PULUMI_DEBUG_GRPC does
+    #[arg(long, global = true, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Print the plain value of secrets in results, and write them to --record
     #[arg(long, global = true)]
     pub show_secrets: bool,
     /// Also show debug messages
@@ -195,6 +200,22 @@ pub enum Command {
     /// Run a policy pack, and print what it objects to
     #[command(after_help = CONVENTIONS)]
     Analyze(Analyze),
+    /// Run YAML scenarios, and delete what they create
+    Test {
+        /// A file, or a folder of them
+        #[arg(value_name = "SCENARIO", required = true)]
+        scenarios: Vec<PathBuf>,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// Take a real resource through its life, and check that it keeps its contract
+    #[command(after_help = CONVENTIONS)]
+    Verify(VerifyArgs),
+    /// Send the calls in a gRPC log to a provider, and compare the answers
+    Replay(ReplayArgs),
+    /// Measure a provider's start-up, one function's latency and throughput, and its memory
+    #[command(after_help = CONVENTIONS)]
+    Bench(BenchArgs),
     /// Serve a built-in as a plugin, as a link named pulumi-resource-NAME or terraform-provisioner-NAME also does
     Serve {
         #[arg(value_parser = ["fs", "local-exec", "remote-exec", "file"])]
@@ -372,6 +393,6 @@ fn kind(text: &str) -> Result<Kind, &'static str> {
     Kind::ALL.iter().copied().find(|kind| kind.to_string() == text).ok_or("not provider, language or analyzer")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("not a number of seconds")
 }

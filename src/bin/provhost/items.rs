@@ -95,7 +95,7 @@ fn parse_item(item: &str) -> Result<(&str, Value), String> {
     match key.strip_suffix(':') {
         None => Ok((key, text.into())),
         Some(key) => match Value::from_json(text) {
-            Ok(value) => Ok((key, mark_secrets(value))),
+            Ok(value) => Ok((key, value.with_secret_marks())),
             Err(error) => Err(format!("what follows {key}:= is not JSON ({error}); for text, write {key}=")),
         },
     }
@@ -115,7 +115,7 @@ fn read_file(path: &Path) -> Result<Map, String> {
     } else {
         Value::from_yaml(text).map_err(|error| error.to_string())?
     };
-    match mark_secrets(value) {
+    match value.with_secret_marks() {
         Value::Map(map) => Ok(map),
         Value::Secret(inner) => match *inner {
             Value::Map(map) => Ok(map.into_iter().map(|(key, value)| (key, Value::secret(value))).collect()),
@@ -141,21 +141,4 @@ fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it is past the limit of 400 MiB"));
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
-}
-
-/// Turns each `{"fn::secret": value}` into a secret.
-fn mark_secrets(value: Value) -> Value {
-    match value {
-        Value::Map(mut map) => match map.remove("fn::secret") {
-            Some(inner) if map.is_empty() => Value::secret(mark_secrets(inner)),
-            inner => {
-                // With other keys beside it, it is an ordinary key. Its value was still meant to be secret.
-                map.extend(inner.map(|inner| ("fn::secret".into(), Value::secret(inner))));
-                Value::Map(map.into_iter().map(|(key, value)| (key, mark_secrets(value))).collect())
-            }
-        },
-        Value::List(items) => Value::List(items.into_iter().map(mark_secrets).collect()),
-        Value::Secret(inner) => Value::secret(mark_secrets(*inner)),
-        other => other,
-    }
 }

@@ -11,6 +11,7 @@ mod resources;
 mod serve;
 mod session;
 mod terminal;
+mod testing;
 
 use std::process::ExitCode;
 
@@ -79,6 +80,10 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
         Command::Capture { dir, out, program } => projects::capture(session, &dir, &program, out.as_deref()),
         Command::Stack(command) => projects::stack(session, &command),
         Command::Analyze(arguments) => analyze::analyze(session, &arguments),
+        Command::Test { scenarios, reporting } => testing::test(session, &scenarios, &reporting),
+        Command::Verify(arguments) => testing::verify(session, &arguments),
+        Command::Replay(arguments) => testing::replay(session, &arguments),
+        Command::Bench(arguments) => testing::bench(session, &arguments),
         Command::Serve { name, host_arguments } => serve::serve(&name, &host_arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();

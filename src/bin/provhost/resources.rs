@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use provhost::provider::{self, Changes, Diff};
 use provhost::query::Captured;
 use provhost::record::{self, Options, Record, Replace, Target};
 use provhost::{Config, Host, Map, Resource, Run, Severity, Urn, Value, props};
@@ -52,7 +51,7 @@ pub fn import(session: &Session, new: &New, id: &str, state: &Path) -> Result<()
 
 pub fn diff(session: &Session, change: &Change) -> Result<()> {
     with_change(session, "diff", change, |run, mut record, inputs| {
-        Ok(session.terminal.result(describe(record.diff(run, inputs)?))?)
+        Ok(session.terminal.result(record.diff(run, inputs)?.summary())?)
     })
 }
 
@@ -74,7 +73,7 @@ pub fn read(session: &Session, existing: &Existing) -> Result<()> {
         }
         let path = existing.state.display();
         Err(Fault::failed(format!(
-            "{path}: its resource is gone and no longer exists. The record is kept; `provhost delete` removes it"
+            "{path}: its resource is gone and no longer exists. The record is kept; `provhost update --replace` makes it again, and `provhost delete` removes the record"
         )))
     })
 }
@@ -96,7 +95,7 @@ fn captured(session: &Session, host: &Host, path: &Path, name: &str) -> Result<C
 }
 
 /// With no configuration yet.
-fn target(new: &New) -> Result<Target> {
+pub fn target(new: &New) -> Result<Target> {
     let (provider, urn) = (for_token(&new.token, &new.provider)?, Urn::from(new.token.as_str()).with_name(&new.name));
     if urn.type_token() != new.token {
         return Err(Fault::Usage(format!("{:?} is not a type like PACKAGE:MODULE:NAME", new.token)));
@@ -165,23 +164,4 @@ fn print_record(session: &Session, record: &Record<'_>) -> Result<()> {
 fn print_preview(session: &Session, resource: Resource) -> Result<()> {
     let id = if resource.id.is_empty() { Value::Unknown } else { resource.id_value() };
     Ok(session.terminal.result(props! { "id": id, "outputs": resource.outputs })?)
-}
-
-fn describe(diff: Diff) -> Map {
-    let detail = diff.detailed.iter().flatten().map(|(path, property)| {
-        let change = match property.change {
-            provider::Change::Add => "add",
-            provider::Change::Delete => "delete",
-            provider::Change::Update => "update",
-        };
-        (path.clone(), props! { "change": change, "replace": property.replace }.into())
-    });
-    props! {
-        "changes": diff.changes == Changes::Some,
-        "replace": diff.needs_replacement(),
-        "delete_before_replace": diff.needs_replacement() && diff.delete_before_replace,
-        "detail": detail.collect::<Map>(),
-        "changed": diff.changed,
-        "replaces": diff.replaces,
-    }
 }

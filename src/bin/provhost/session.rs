@@ -8,7 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, after, never, select};
-use provhost::{Error, Host, Outcome, Run, Severity, Stopper};
+use provhost::testing::Driver;
+use provhost::{Error, Host, Outcome, Run, Severity};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
@@ -22,6 +23,8 @@ pub struct Session {
     global: Global,
     cause: OnceLock<Cause>,
 }
+
+type Stop<'a> = dyn Fn(bool) -> bool + Sync + 'a;
 
 /// What stopped the run first.
 #[derive(Clone, Copy)]
@@ -57,39 +60,19 @@ impl Session {
                 std::env::current_exe()
                     .map_err(|error| Fault::failed(format!("cannot find this executable: {error}")))?,
             )
+            .record_secrets(self.global.show_secrets && self.global.record.is_some())
             .on_event(move |event, _| terminal.event(event));
+        let builder = self.global.record.iter().fold(builder, |builder, file| builder.record(file));
         Ok(self.global.plugin_dir.iter().fold(builder, |builder, folder| builder.plugin_dir(folder)).build()?)
     }
 
     /// Does the work in a run that signals and `--timeout` stop. Until now a signal simply ends the process,
     /// so read stdin before calling this.
     pub fn run(&self, activity: &str, work: impl FnOnce(&Host, &Run) -> Result<()>) -> Result<()> {
-        let unable = |error| Fault::failed(format!("cannot listen for signals: {error}"));
-        // `nohup` takes the terminal away, so this never undoes it.
-        let hangup = (io::stdin().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
-        let stopping = [SIGINT, SIGTERM].into_iter().chain(hangup);
-        let mut signals = Signals::new(stopping.clone()).map_err(unable)?;
-        // Handlers cannot be removed, so this gives the signals their usual effect back once the run is over.
-        let over = Arc::new(AtomicBool::new(false));
-        for signal in stopping {
-            flag::register_conditional_default(signal, over.clone()).map_err(unable)?;
-        }
         let host = self.host()?;
         let run = host.begin()?;
-        let (stopper, listener, (forward, received)) =
-            (run.stopper(), signals.handle(), crossbeam_channel::unbounded());
-        thread::scope(|scope| {
-            let _stop_listening = OnDrop(|| {
-                over.store(true, Ordering::SeqCst);
-                listener.close();
-            });
-            let named = |name: &str| thread::Builder::new().name(name.into());
-            named("signals")
-                .spawn_scoped(scope, move || signals.forever().try_for_each(|signal| forward.send(signal)))
-                .map_err(unable)?;
-            named("stopper").spawn_scoped(scope, move || self.stop_when_asked(&stopper, &received)).map_err(unable)?;
-
-            self.terminal.begin(activity);
+        let stopper = run.stopper();
+        self.stoppable(activity, &|kill| if kill { stopper.kill() } else { stopper.stop() }, move || {
             // Flushed here, where a signal can still end the wait.
             let result = work(&host, &run).and(self.terminal.flush().map_err(Fault::from));
             if let Outcome::Stopped { unanswered } = run.finish() {
@@ -100,7 +83,54 @@ impl Session {
         })
     }
 
-    fn stop_when_asked(&self, stopper: &Stopper, signals: &Receiver<i32>) {
+    /// The same for the test driver, which has runs of its own, and prints each case as it comes.
+    pub fn drive(&self, activity: &str, work: impl FnOnce(&Driver<'_>) -> Result<()>) -> Result<()> {
+        let host = self.host()?;
+        let driver = Driver::new(&host).on_case(|case| drop(self.terminal.write_result(format_args!("{case}\n"))));
+        let interrupt = driver.interrupt();
+        let stop = |kill| {
+            if kill {
+                interrupt.kill()
+            } else {
+                interrupt.stop()
+            }
+            true
+        };
+        self.stoppable(activity, &stop, || {
+            work(&driver).and(host.close().and(self.terminal.flush()).map_err(Fault::from))
+        })
+    }
+
+    /// `stop` is told whether to kill, and says whether there was anything left to stop.
+    fn stoppable(&self, activity: &str, stop: &Stop<'_>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let unable = |error| Fault::failed(format!("cannot listen for signals: {error}"));
+        // `nohup` takes the terminal away, so this never undoes it.
+        let hangup = (io::stdin().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
+        let stopping = [SIGINT, SIGTERM].into_iter().chain(hangup);
+        let mut signals = Signals::new(stopping.clone()).map_err(unable)?;
+        // Handlers cannot be removed, so this gives the signals their usual effect back once the run is over.
+        let over = Arc::new(AtomicBool::new(false));
+        for signal in stopping {
+            flag::register_conditional_default(signal, over.clone()).map_err(unable)?;
+        }
+        let (listener, (forward, received)) = (signals.handle(), crossbeam_channel::unbounded());
+        thread::scope(|scope| {
+            let _stop_listening = OnDrop(|| {
+                over.store(true, Ordering::SeqCst);
+                listener.close();
+            });
+            let named = |name: &str| thread::Builder::new().name(name.into());
+            named("signals")
+                .spawn_scoped(scope, move || signals.forever().try_for_each(|signal| forward.send(signal)))
+                .map_err(unable)?;
+            named("stopper").spawn_scoped(scope, move || self.stop_when_asked(stop, &received)).map_err(unable)?;
+
+            self.terminal.begin(activity);
+            work()
+        })
+    }
+
+    fn stop_when_asked(&self, stop: &Stop<'_>, signals: &Receiver<i32>) {
         let (mut timeout, mut signalled) = (self.global.timeout.map_or_else(never, after), false);
         loop {
             let cause = select! {
@@ -113,8 +143,7 @@ impl Session {
             timeout = never();
             self.terminal.hurry();
             let is_signal = matches!(cause, Cause::Signal(_));
-            let stopped =
-                if is_signal && std::mem::replace(&mut signalled, true) { stopper.kill() } else { stopper.stop() };
+            let stopped = stop(is_signal && std::mem::replace(&mut signalled, true));
             // A timeout that comes after the run has finished has stopped nothing.
             let first = (stopped || is_signal) && self.cause.set(cause).is_ok();
             if first && is_signal {

@@ -33,6 +33,8 @@ pub(super) struct State {
     pub(super) inputs: Map,
     pub(super) resource: Option<Resource>,
     pub(super) tainted: bool,
+    /// The last read did not find the resource.
+    pub(super) gone: bool,
     pub(super) pending: Option<Pending>,
     pub(super) replaced: Vec<Replaced>,
     pub(super) options: Options,
@@ -60,8 +62,10 @@ struct Stored {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checked_inputs: Option<Map>,
     outputs: Map,
-    private: String,
+    private: Value,
     tainted: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    gone: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pending: Option<Pending>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -121,7 +125,7 @@ struct StoredReplaced {
     id: Value,
     inputs: Map,
     outputs: Map,
-    private: String,
+    private: Value,
     config: Map,
 }
 
@@ -132,7 +136,7 @@ impl State {
             id: resource.id_value(),
             inputs: resource.inputs.clone(),
             outputs: resource.outputs.clone(),
-            private: BASE64.encode(&resource.private),
+            private: private(resource),
             config: own.clone(),
         });
         let stored = Stored {
@@ -148,8 +152,9 @@ impl State {
                 .filter(|checked| **checked != self.inputs)
                 .cloned(),
             outputs: resource.map(|resource| resource.outputs.clone()).unwrap_or_default(),
-            private: resource.map(|resource| BASE64.encode(&resource.private)).unwrap_or_default(),
+            private: resource.map_or("".into(), private),
             tainted: self.tainted,
+            gone: self.gone,
             pending: self.pending.clone(),
             replaced: replaced.collect(),
             options: self.options.clone(),
@@ -177,7 +182,7 @@ impl Stored {
         if self.type_token != urn.type_token() {
             return Err(damaged("its type is not the one in its URN"));
         }
-        let resource = |id: Value, inputs, outputs, private: String| {
+        let resource = |id: Value, inputs, outputs, private: Value| {
             let secret_id = id.is_secret();
             let id = id.expose().as_str().ok_or_else(|| damaged("an id is not a string"))?.into();
             Ok::<_, Error>(Resource {
@@ -186,7 +191,11 @@ impl Stored {
                 secret_id,
                 inputs,
                 outputs,
-                private: BASE64.decode(private).map_err(damaged)?,
+                private: private
+                    .expose()
+                    .as_str()
+                    .and_then(|text| BASE64.decode(text).ok())
+                    .ok_or_else(|| damaged("its private bytes are not base64"))?,
             })
         };
         let checked = self.checked_inputs.unwrap_or_else(|| inputs.clone());
@@ -203,10 +212,21 @@ impl Stored {
             inputs,
             resource: current,
             tainted: self.tainted,
+            gone: self.gone,
             pending: self.pending,
             replaced,
             options: self.options,
         })
+    }
+}
+
+/// They may tell something of the resource's secrets.
+fn private(resource: &Resource) -> Value {
+    let text = BASE64.encode(&resource.private);
+    if !text.is_empty() && resource.outputs.values().any(Value::contains_secret) {
+        Value::secret(text)
+    } else {
+        text.into()
     }
 }
 

@@ -45,7 +45,7 @@ use vault::Vault;
 
 use super::steps::{self, Step};
 use crate::error::{Error, Result};
-use crate::host::{Config, Host};
+use crate::host::{Config, Host, ProviderHandle};
 use crate::plugin::{Kind, PluginSpec, ToSpec};
 pub use crate::resource::Options;
 use crate::resource::{Resource, Urn};
@@ -127,14 +127,29 @@ impl<'a> Record<'a> {
         target: Target,
         inputs: Map,
     ) -> Result<Record<'a>> {
-        let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
+        Record::create_through(None, host, run, path.as_ref(), target, inputs, None)
+    }
+
+    /// Perhaps through a provider that is already set up as the target says, and with what that made of the inputs.
+    pub(super) fn create_through(
+        provider: Option<ProviderHandle>,
+        host: &'a Host,
+        run: &Run,
+        path: &Path,
+        target: Target,
+        inputs: Map,
+        checked: Option<Map>,
+    ) -> Result<Record<'a>> {
+        let (mut record, existing) = Record::lock(host, path, target)?;
+        record.reach.lent = provider;
         if let Some(existing) = existing {
             record.state = record.parse(&existing).unwrap_or_else(|_| record.state.clone());
             record.require_no_pending_create()?;
             return Err(record.refusal("it already exists; update or delete its resource, or name another file"));
         }
         steps::validate(host, run, &record.steps)?;
-        let checked = record.reach.provider(run)?.check(run, &record.state.urn, &Map::new(), inputs.clone())?;
+        let check = || record.reach.provider(run)?.check(run, &record.state.urn, &Map::new(), inputs.clone());
+        let checked = checked.map_or_else(check, Ok)?;
         record.create_resource(run, inputs, checked).map(|()| record)
     }
 
@@ -164,6 +179,12 @@ impl<'a> Record<'a> {
         let text = text.ok_or_else(|| Error::file(path, "there is no such record"))?;
         let state = State::from_text(&text, &mut vault).map_err(|error| Error::file(path, error))?;
         Ok(Record::assemble(host, path, file, vault, state))
+    }
+
+    /// Goes through a provider that is already set up as the record says.
+    pub(super) fn through(mut self, provider: ProviderHandle) -> Record<'a> {
+        self.reach.lent = Some(provider);
+        self
     }
 
     /// The resource. There is none while a first create is pending, or after a replacement deleted the old
@@ -229,7 +250,7 @@ impl<'a> Record<'a> {
 
     /// Refreshes the record from the real resource, which settles any pending change.
     ///
-    /// `None` means that the resource is gone. The record then keeps what it had of it.
+    /// `None` means that the resource is gone. The record then keeps what it had of it, until a replacement makes another.
     pub fn read(&mut self, run: &Run) -> Result<Option<&Resource>> {
         let Some(old) = self.state.resource.clone() else {
             return self.require_no_pending_create().map(|()| None);
@@ -237,14 +258,13 @@ impl<'a> Record<'a> {
         self.explain();
         self.require_same_place(run)?;
         let found = self.reach.provider(run)?.read(run, &old)?;
-        let (exists, was_pending) = (found.is_some(), self.state.pending.take().is_some());
+        let exists = found.is_some();
+        (self.state.pending, self.state.gone) = (None, !exists);
         if exists {
             self.state.resource = found;
             self.keep_provider();
         }
-        if exists || was_pending {
-            self.save()?;
-        }
+        self.save()?;
         Ok(self.resource().filter(|_| exists))
     }
 
@@ -279,6 +299,7 @@ impl<'a> Record<'a> {
             inputs: Map::new(),
             resource: None,
             tainted: false,
+            gone: false,
             pending: None,
             replaced: Vec::new(),
             options,
@@ -316,7 +337,7 @@ impl<'a> Record<'a> {
         let (old, config) = (self.state.resource.replace(resource), self.state.config.values.clone());
         self.state.replaced.extend(old.map(|resource| Replaced { resource, config }));
         self.keep_setup(inputs);
-        (self.state.tainted, self.state.pending) = (false, None);
+        (self.state.tainted, self.state.gone, self.state.pending) = (false, false, None);
     }
 
     fn keep_setup(&mut self, inputs: Map) {

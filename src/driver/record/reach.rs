@@ -18,11 +18,13 @@ pub(super) struct Reach<'a> {
     pub(super) version: Option<semver::Version>,
     /// With the values that it was configured with.
     running: Option<(Map, ProviderHandle)>,
+    /// Someone else's, which has this spec and configuration, and is not ours to close.
+    pub(super) lent: Option<ProviderHandle>,
 }
 
 impl<'a> Reach<'a> {
     pub(super) fn new(host: &'a Host, spec: PluginSpec, config: Config) -> Reach<'a> {
-        Reach { host, spec, config, version: None, running: None }
+        Reach { host, spec, config, version: None, running: None, lent: None }
     }
 
     pub(super) fn provider(&mut self, run: &Run) -> Result<ProviderHandle> {
@@ -61,7 +63,8 @@ impl<'a> Reach<'a> {
             let message = format!("{} is gone, so the provider runs in the current folder instead", gone.display());
             self.host.log(Event::new(Severity::Warning, message));
         }
-        let provider = self.host.provider(run, &self.spec, Config { values: values.clone(), ..self.config.clone() })?;
+        let start = || self.host.provider(run, &self.spec, Config { values: values.clone(), ..self.config.clone() });
+        let provider = self.lent.clone().map_or_else(start, Ok)?;
         self.spec.working_dir = Some(provider.working_dir().into());
         if let Via::PluginDir(folder) = &provider.info().via {
             self.spec.plugin_dirs = vec![folder.clone()];
@@ -70,10 +73,13 @@ impl<'a> Reach<'a> {
             *path = self.host.absolute(path);
         }
         // So that another namespace's provider of that name never gets the resource.
-        if let (Location::Search, Some((_, address))) = (&self.spec.location, provider.info().name.split_once('/'))
+        if let (Location::Search, Some((registry, address))) =
+            (&self.spec.location, provider.info().name.split_once('/'))
             && !self.spec.name.contains('/')
         {
-            self.spec.name = address.into();
+            // The two public registries have the same providers.
+            let is_public = ["registry.terraform.io", "registry.opentofu.org"].contains(&registry);
+            self.spec.name = if is_public { address.into() } else { provider.info().name.clone() };
         }
         self.version.clone_from(&provider.info().version);
         self.running = Some((values.clone(), provider.clone()));
@@ -81,6 +87,6 @@ impl<'a> Reach<'a> {
     }
 
     pub(super) fn close(&mut self) {
-        self.running.take().inspect(|(_, provider)| provider.close());
+        self.running.take().filter(|_| self.lent.is_none()).inspect(|(_, provider)| provider.close());
     }
 }

@@ -56,6 +56,10 @@ impl Record<'_> {
                 steps::validate(self.host, run, &self.steps)?;
                 // With no old inputs, so that the provider does not give it the old one's generated name.
                 let checked = self.reach.provider(run)?.check(run, &self.state.urn, &Map::new(), inputs.clone())?;
+                if self.state.gone {
+                    // A delete could only hit something else that has taken its place.
+                    self.state.resource = None;
+                }
                 if diff.delete_before_replace || self.state.options.delete_before_replace {
                     self.delete_resource(run)?;
                 }
@@ -93,7 +97,9 @@ impl Record<'_> {
             };
             Ok(Course::Replace { diff, reason })
         };
-        let Some(old) = self.state.resource.clone() else { return forced("it no longer exists".into(), false) };
+        let Some(old) = self.state.resource.clone().filter(|_| !self.state.gone) else {
+            return forced("it no longer exists".into(), false);
+        };
         if self.state.tainted {
             // Its replacement is likely to want the same name.
             return forced("it was only partly created".into(), true);

@@ -58,16 +58,19 @@ impl Fs {
 
     pub(super) fn diff_file(&self, request: &DiffRequest) -> Diff {
         let DiffRequest { resource, news, ignore_changes } = request;
-        let compared = |map: &Map| {
-            let keys =
-                ["path", "content"].into_iter().filter(|key| !ignore_changes.iter().any(|ignored| ignored == key));
-            keys.filter_map(|key| Some((key.to_owned(), map.get(key)?.clone()))).collect()
-        };
-        let mut diff = Diff::of_inputs(&compared(&resource.outputs), &compared(news));
-        // Another spelling of the same path is no reason to make the file again.
+        // Another spelling of the same path is no change.
         let stays =
             text(news, "path").and_then(|path| self.id_of(path)).is_ok_and(|path| path == Path::new(&resource.id));
-        diff.replaces.extend(diff.changed.iter().filter(|key| *key == "path" && !stays).cloned());
+        let counts = |key: &&str| !(ignore_changes.iter().any(|ignored| ignored == key) || (stays && *key == "path"));
+        let compared = |map: &Map| {
+            ["path", "content"]
+                .into_iter()
+                .filter(counts)
+                .filter_map(|key| Some((key.into(), map.get(key)?.clone())))
+                .collect()
+        };
+        let mut diff = Diff::of_inputs(&compared(&resource.outputs), &compared(news));
+        diff.replaces.extend(diff.changed.iter().filter(|key| *key == "path").cloned());
         // Content that has become secret is written again, for the owner alone.
         if is_secret(news) && !is_secret(&resource.outputs) && diff.changed.is_empty() {
             return Diff::of_inputs(&Map::new(), &props! { "content": true });

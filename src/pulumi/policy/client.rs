@@ -12,12 +12,12 @@ use super::{Level, PackInfo, Policy, Remediation, Violation};
 use crate::error::{Error, Result};
 use crate::plugin::{Service, Startup, parse_version};
 use crate::provider::{Capabilities, lower, restore_marks};
+use crate::pulumi::client::Connection;
 use crate::pulumi::client::{call, optional};
 use crate::pulumi::convert::{optional_urn, pack, pack_config, pack_dependencies, texts, unpack};
 use crate::pulumi::project::Stack;
 use crate::pulumi::state::StackResource;
 use crate::resource::Urn;
-use crate::rpc::Client;
 use crate::rpc::methods::analyzer as methods;
 use crate::rpc::pb::analyzer::{self as pb, EnforcementLevel, analyzer_resource_options::CustomTimeouts};
 use crate::run::Context;
@@ -30,7 +30,7 @@ const LEVELS: [(EnforcementLevel, Level); 4] = [
     (EnforcementLevel::DISABLED, Level::Disabled),
 ];
 
-pub(crate) struct Analyzer(pub(in crate::pulumi) Client);
+pub(crate) struct Analyzer(pub(in crate::pulumi) Connection);
 
 impl Analyzer {
     /// Newer runtimes do not start a pack until they are told of its stack, so that comes before the version.

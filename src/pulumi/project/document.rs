@@ -21,6 +21,18 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
+/// A file's text, without its byte-order mark.
+pub(crate) fn read_text(path: &Path, largest: u64) -> Result<String> {
+    let (mut bytes, unreadable) = (Vec::new(), |error| Error::io(format!("read {}", path.display()), &error));
+    let file = open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > largest {
+        return Err(Error::file(path, format_args!("it is past the limit of {} MiB", largest >> 20)));
+    }
+    file.take(largest).read_to_end(&mut bytes).map_err(unreadable)?;
+    let text = str::from_utf8(&bytes).map_err(|_| Error::file(path, "it is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{FEFF}').into())
+}
+
 pub(crate) struct Document {
     pub(crate) path: PathBuf,
     root: Value,
@@ -37,13 +49,7 @@ pub(crate) struct Field<'a> {
 impl Document {
     /// `keys` are the top-level ones that will be read. An empty file is an empty map.
     pub(crate) fn read(path: &Path, keys: &[&str]) -> Result<Document> {
-        let (mut bytes, fault) = (Vec::new(), |reason: &str| Error::file(path, reason));
-        let read = open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| Error::io(format!("read {}", path.display()), &error))? as u64 > LARGEST {
-            return Err(fault("it is past the limit of 64 MiB"));
-        }
-        let text = str::from_utf8(&bytes).map_err(|_| fault("it is not UTF-8 text; save it as UTF-8"))?;
-        let text = text.trim_start_matches('\u{FEFF}');
+        let (text, fault) = (&read_text(path, LARGEST)?, |reason: &str| Error::file(path, reason));
         let root = if path.extension().is_some_and(|extension| extension == "json") {
             Value::from_json(text).map_err(|error| fault(&format!("not JSON: {error}")))?
         } else {

@@ -124,7 +124,13 @@ impl TerraformProvider {
         let is_valid = |inputs: &Map| {
             subject.fields.conform(inputs).and_then(|config| self.validate(&quiet, subject, &config)).is_ok()
         };
-        [most, fewer].into_iter().find(is_valid).unwrap_or(least)
+        [most, fewer, least.clone()].into_iter().find(is_valid).unwrap_or_else(|| {
+            cx.log(
+                crate::event::Severity::Warning,
+                "its inputs cannot be told from its state; give them to diff and update",
+            );
+            least
+        })
     }
 }
 

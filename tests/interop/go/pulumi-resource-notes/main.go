@@ -103,7 +103,9 @@ func (p *notes) write(inputs property.Map, preview bool) (property.Map, error) {
 	}
 	text := inputs.Get("text").AsString()
 	err := os.WriteFile(filepath.Join(p.folder, inputs.Get("title").AsString()), []byte(text), 0o600)
-	return inputs.Set("length", property.New(float64(len(text)))), err
+	// A test sets this to get a provider whose behaviour has changed.
+	first, _ := strconv.Atoi(os.Getenv("NOTES_COUNT_FROM"))
+	return inputs.Set("length", property.New(float64(first+len(text)))), err
 }
 
 // A note that is `slow` is written, and then fails when the provider is cancelled.

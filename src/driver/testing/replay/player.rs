@@ -1,0 +1,111 @@
+//! Sends a log's calls one by one, and keeps track of what that has started and made.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
+
+use super::log::{Call, Expected};
+use super::{MUTATIONS, Replay, answers, has_redaction};
+use crate::driver::testing::Verdict;
+use crate::driver::testing::report::INTERRUPTED;
+use crate::driver::testing::rig::TIMEOUT;
+use crate::error::Result;
+use crate::host::Host;
+use crate::plugin::{Kind, Lease, Operation};
+use crate::pulumi::Briefing;
+use crate::pulumi::traffic::Wire;
+use crate::resource::Urn;
+use crate::run::Run;
+use crate::value::{Map, Value};
+
+pub(super) struct Player<'a> {
+    host: &'a Host,
+    run: &'a Run,
+    replay: &'a Replay,
+    processes: HashMap<String, Lease>,
+    /// The processes that were not set up as the log has it.
+    unsound: HashSet<String>,
+    /// The URNs whose create did not happen. What the log knows under them is not ours to touch.
+    unmade: HashSet<String>,
+    /// For a URN and the id that its create gave in the log, the id that it gave now.
+    ids: HashMap<(String, String), String>,
+    /// What was created and not deleted, with its id.
+    pub(super) alive: BTreeSet<(Urn, String)>,
+}
+
+impl<'a> Player<'a> {
+    pub(super) fn new(host: &'a Host, run: &'a Run, replay: &'a Replay) -> Player<'a> {
+        let (processes, unsound, unmade, ids, alive) = Default::default();
+        Player { host, run, replay, processes, unsound, unmade, ids, alive }
+    }
+
+    pub(super) fn close(&mut self, process: &str) {
+        self.processes.remove(process).inspect(|process| process.close());
+    }
+
+    pub(super) fn play(&mut self, call: &Call) -> Verdict {
+        let (urn, is_real) = (call.text("urn"), call.request.get("preview") != Some(&true.into()));
+        let answer = self.sendable(call).map(|method| self.send(call, method));
+        let response = answer.as_ref().ok().and_then(|answer| answer.as_ref().ok()?.as_ref().ok());
+        match (call.name.as_str(), response, &call.expected) {
+            ("Configure" | "Parameterize", None, Expected::Response(_)) => self.unsound.extend([call.process.clone()]),
+            ("Create", None, Expected::Response(_)) if is_real => drop(self.unmade.insert(urn.into())),
+            ("Create", Some(response), expected) if is_real => {
+                let id = response.get("id").map(Value::to_string).unwrap_or_default();
+                let logged = if let Expected::Response(logged) = expected { logged["id"].as_str() } else { None };
+                self.ids.insert((urn.into(), logged.unwrap_or("*").into()), id.clone());
+                self.alive.insert((Urn::verbatim(urn), id));
+            }
+            ("Delete", Some(_), _) => drop(self.alive.remove(&(Urn::verbatim(urn), self.id(call)))),
+            _ => {}
+        }
+        match answer {
+            Err(why) => Verdict::Skipped(why.into()),
+            Ok(Err(error)) => Verdict::Failed(error.to_string()),
+            Ok(Ok(answer)) => Verdict::of(answers::faults(&call.expected, &answer, &|text| self.host.mask(text))),
+        }
+    }
+
+    fn sendable(&self, call: &Call) -> Result<&'static str, &'static str> {
+        match call.method {
+            _ if self.run.is_stopped() => Err(INTERRUPTED),
+            None => Err("streams, and calls that need a resource monitor, are not replayed"),
+            _ if has_redaction(&call.request) => Err("its request has a redacted secret"),
+            _ if self.unsound.contains(&call.process) => Err("its provider could not be set up as in the log"),
+            _ if call.request.contains_key("id") && self.unmade.contains(call.text("urn")) => {
+                Err("its resource was not created")
+            }
+            Some(method) => Ok(method),
+        }
+    }
+
+    /// The log's id may be that of a resource which someone still has.
+    fn id(&self, call: &Call) -> String {
+        let now = [call.text("id"), "*"].into_iter().find_map(|id| self.ids.get(&(call.text("urn").into(), id.into())));
+        now.map_or(call.text("id"), String::as_str).into()
+    }
+
+    fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, String>> {
+        if !self.processes.contains_key(&call.process) {
+            let (spec, bare) = (self.replay.spec(&call.provider)?, Briefing { bare: true, ..Briefing::default() });
+            let started = self.host.lease(self.run, Kind::Provider, &spec, bare);
+            let process = started.inspect_err(|_| self.unsound.extend([call.process.clone()]))?;
+            self.processes.insert(call.process.clone(), process);
+        }
+        let (process, mut request) = (&self.processes[&call.process], call.request.clone());
+        let folder = process.info().path.as_deref().and_then(Path::parent).map(|folder| folder.display().to_string());
+        for (field, value) in &mut request {
+            match field.as_str() {
+                "id" => *value = self.id(call).into(),
+                "engineAddress" => *value = self.host.engine_address().into(),
+                "rootDirectory" | "programDirectory" => *value = folder.clone().into(),
+                _ => {}
+            }
+        }
+        if let Expected::Response(Value::Map(logged)) = &call.expected {
+            process.secrets().learn(logged);
+        }
+        let name = method.rsplit('/').next().unwrap_or(method);
+        let operation = Operation { name, mutates: call.is(&MUTATIONS), timeout: TIMEOUT };
+        process.call(self.run, operation, |wire: &Wire, cx| wire.send(cx, method, &request))
+    }
+}

@@ -1,0 +1,106 @@
+//! Scenarios: steps and expectations in a YAML file.
+
+mod expectations;
+mod parse;
+mod play;
+mod source;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::pattern::Pattern;
+use crate::driver::record::Replace;
+use crate::driver::steps::{OnFailure, When};
+use crate::error::{Error, Result};
+use crate::plugin::PluginSpec;
+use crate::pulumi::read_text;
+use crate::value::Map;
+
+const LARGEST: u64 = 16 << 20;
+
+/// A scenario that has been read and found sound. [`Driver::test`](super::Driver::test) runs it.
+#[derive(Clone)]
+pub struct Scenario {
+    path: PathBuf,
+    /// Absolute.
+    folder: PathBuf,
+    name: String,
+    timeout: Duration,
+    steps: Vec<Step>,
+    /// The environment variables that it names, each with a line that does.
+    variables: BTreeMap<String, usize>,
+}
+
+/// Its maps still have their references in them.
+#[derive(Clone)]
+struct Step {
+    line: usize,
+    title: String,
+    /// What its result is kept as.
+    name: Option<String>,
+    action: Action,
+    inputs: Map,
+    expect: Option<Pattern>,
+    error: Option<Pattern>,
+    /// When to stop it, and how long it then has.
+    stop: Option<(Duration, Duration)>,
+}
+
+#[derive(Clone)]
+enum Action {
+    Create { token: String, provider: Provider, provisioners: Vec<Provisioner> },
+    Diff { resource: String, unset: Vec<String> },
+    Update { resource: String, unset: Vec<String>, replace: Replace },
+    Read { resource: String },
+    Delete { resource: String },
+    Invoke { token: String, provider: Provider },
+    Provision(Provisioner),
+    Query { folder: PathBuf, stack: Option<String>, config: Map, args: Vec<String> },
+}
+
+#[derive(Clone)]
+struct Provider {
+    line: usize,
+    spec: PluginSpec,
+    config: Map,
+    parameters: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Provisioner {
+    line: usize,
+    spec: PluginSpec,
+    inputs: Map,
+    connection: Map,
+    when: When,
+    on_failure: OnFailure,
+}
+
+impl Scenario {
+    /// Reads a file of at most 16 MiB. A mistake in it is an [`Error::File`] that names the line.
+    pub fn open(path: impl AsRef<Path>) -> Result<Scenario> {
+        Scenario::from_yaml(&path, &read_text(path.as_ref(), LARGEST)?)
+    }
+
+    /// Reads text as if it were in a file at this path, which paths in it are relative to.
+    pub fn from_yaml(path: impl AsRef<Path>, text: &str) -> Result<Scenario> {
+        let path = path.as_ref();
+        let absolute =
+            std::path::absolute(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
+        let source = source::Source::read(path, text.trim_start_matches('\u{FEFF}'))?;
+        parse::scenario(path, absolute.parent().unwrap_or(&absolute), &source.root())
+    }
+
+    /// How many steps it has.
+    pub fn steps(&self) -> usize {
+        self.steps.len()
+    }
+}
+
+impl fmt::Debug for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scenario").field("path", &self.path).field("steps", &self.steps()).finish_non_exhaustive()
+    }
+}
