@@ -29,7 +29,7 @@ export CARGO_TARGET_DIR := $(TARGET)
 export PROVHOST_INTEROP := $(CACHE)/interop
 LINTERS := $(PROVHOST_INTEROP)/lint/bin
 
-.PHONY: build demo test interop bench lint core programs
+.PHONY: build demo test interop bench soak lint core programs
 
 build: core
 	cargo build --locked
@@ -47,12 +47,17 @@ interop: core programs
 bench: core programs
 	cargo bench --locked --features interop --no-fail-fast --bench '*'
 
+soak: core
+	CHAOS_OPERATIONS=100000 cargo test --locked --test chaos -- --nocapture
+	PROPTEST_CASES=50000 cargo test --locked --lib damaged
+
 lint: core programs
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cargo clippy --locked --no-default-features -- --deny warnings
 	RUSTDOCFLAGS='--deny warnings' cargo doc --locked --no-deps
-	cd tests/interop/go && gofmt -d . && test -z "$$(gofmt -l .)" && go vet ./...
+	cd tests/interop/go && gofmt -d . ../../../benches && test -z "$$(gofmt -l . ../../../benches)"
+	cd tests/interop/go && go vet ./... && go vet ../../../benches/go/main.go
 	cd tests/interop/python && "$(LINTERS)/ruff" check && "$(LINTERS)/ruff" format --check && "$(LINTERS)/mypy" .
 	PATH="$(PROVHOST_INTEROP)/node/bin:$$PATH" "$(PROVHOST_INTEROP)/npm/node_modules/.bin/biome" lint --error-on-warnings tests/interop/node
 	"$(LINTERS)/shellcheck" .ci/run tests/interop/install

@@ -24,8 +24,7 @@ steps:
     inputs:
       command: cat "$FILE"
       environment: {FILE: "${note.id}"}
-    expect:
-      lines: {$contains: "[secret]"}
+    expect: {output: "[secret]"}
 
   - name: a stop ends a command and its children
     provision: local-exec

@@ -8,7 +8,7 @@ use super::{Capabilities, Diff};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY, Secrets, Value, check_depth};
+use crate::value::{Map, PROVIDER_KEY, Secrets, Survey, Value, check_depth};
 
 pub(super) struct Exchange<'a, R: Request> {
     original: &'a R,
@@ -16,6 +16,8 @@ pub(super) struct Exchange<'a, R: Request> {
     pub(super) request: Cow<'a, R>,
     /// Secrets were taken out of the request.
     unwrapped: bool,
+    /// Lowering may turn a reference into one.
+    may_have_unknown: bool,
     sent_secrets: Secrets,
     config_secrets: &'a Secrets,
     seen_secrets: &'a Secrets,
@@ -28,26 +30,34 @@ impl<'a, R: Request> Exchange<'a, R> {
         config_secrets: &'a Secrets,
         accepted: Capabilities,
     ) -> Result<Self> {
-        original.maps().try_for_each(check_depth)?;
+        let survey = Survey::of(original.maps())?;
         if let Some(old) = original.resource().filter(|old| old.secret_id) {
             cx.secrets.learn_text(&old.id);
         }
         let values = || original.maps().flat_map(Map::values);
         let (mut request, sent_secrets) = (Cow::Borrowed(original), Secrets::default());
-        let secret = values().any(Value::contains_secret);
+        let secret = survey.secret;
         for map in original.maps().filter(|map| secret || map.contains_key(PROVIDER_KEY)) {
             sent_secrets.learn(map);
             cx.secrets.learn(map);
         }
-        if values().any(|value| value.any(&|inner| needs_lowering(inner, accepted))) {
+        if (secret || survey.link) && values().any(|value| value.any(&|inner| needs_lowering(inner, accepted))) {
             request.to_mut().maps_mut().for_each(|map| lower(map, accepted));
         }
         let unwrapped = secret && !accepted.secrets;
-        Ok(Exchange { original, request, unwrapped, sent_secrets, config_secrets, seen_secrets: cx.secrets })
+        Ok(Exchange {
+            original,
+            request,
+            unwrapped,
+            may_have_unknown: survey.unknown || survey.link,
+            sent_secrets,
+            config_secrets,
+            seen_secrets: cx.secrets,
+        })
     }
 
     pub(super) fn require_known(&self) -> Result<()> {
-        match self.request.maps().find_map(first_unknown) {
+        match self.request.maps().filter(|_| self.may_have_unknown).find_map(first_unknown) {
             Some(key) => Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take"))),
             None => Ok(()),
         }
@@ -72,6 +82,13 @@ impl<'a, R: Request> Exchange<'a, R> {
     }
 
     pub(super) fn known_function_result(&self, result: Map) -> Result<Map> {
+        let Survey { secret, code, unknown, .. } = Survey::of([&result])?;
+        if !(secret || code || unknown || self.unwrapped)
+            && self.sent_secrets.is_empty()
+            && self.config_secrets.is_empty()
+        {
+            return Ok(result);
+        }
         match first_unknown(&result) {
             Some(key) => Err(Error::failed(format_args!("it answered with an unknown in \"{key}\""))),
             None => Ok(self.function_result(result)),

@@ -223,6 +223,19 @@ fn config_variable(config: &Map) -> String {
 mod tests {
     use super::port_line;
 
+    proptest::proptest! {
+        #![proptest_config(crate::value::tests::seeded())]
+
+        #[test]
+        fn a_damaged_line_gives_no_port_that_it_does_not_show(damage in crate::value::tests::damage()) {
+            let line = String::from_utf8_lossy(&damage.to(b"50%\r\x1b[32m4242\x1b[0m".into())).into_owned();
+            if let Some(Ok(port)) = port_line(&line) {
+                let shows = |part| strip_ansi_escapes::strip_str(part).contains(&port.to_string());
+                assert!(port > 0 && line.split('\r').any(shows), "{line:?}");
+            }
+        }
+    }
+
     #[test]
     fn the_port_is_found_however_it_is_dressed() {
         let dressed = [

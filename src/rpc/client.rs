@@ -2,6 +2,7 @@
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{never, select_biased};
@@ -28,6 +29,8 @@ pub(crate) struct Limits<'a> {
 }
 
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// Most answers come within this, and are spared the locks of a `select!` on signals that every call shares.
+const QUICK_ANSWER: Duration = Duration::from_millis(5);
 
 /// A connection, made on first use. Dropping its last clone disconnects.
 #[derive(Clone)]
@@ -150,7 +153,7 @@ impl<'a> Waiter<'a> {
         poll: impl Fn(&mut C, &mut Context<'_>) -> Poll<T>,
         cancel: impl Fn(&mut C),
     ) -> T {
-        let unset = never();
+        let (unset, mut is_first) = (never(), true);
         loop {
             let overdue = self.give_up.is_some_and(|moment| moment <= Instant::now());
             if !self.cancelled && (overdue || self.limits.cut.is_some_and(Signal::is_fired)) {
@@ -159,6 +162,10 @@ impl<'a> Waiter<'a> {
             }
             if let Poll::Ready(value) = poll(call, &mut self.wakeups.context()) {
                 return value;
+            }
+            if std::mem::take(&mut is_first) {
+                thread::park_timeout(QUICK_ANSWER);
+                continue;
             }
             let cut = self.limits.cut.filter(|_| !self.cancelled).map_or(&unset, Signal::channel);
             let gone = self.limits.gone.filter(|_| self.give_up.is_none()).map_or(&unset, Signal::channel);

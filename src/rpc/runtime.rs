@@ -4,6 +4,7 @@
 use std::ffi::CStr;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -44,24 +45,26 @@ pub(super) fn settings() -> ChannelBuilder {
         .raw_cfg_int(c"grpc.max_metadata_size".into(), 16 << 20)
 }
 
-/// Turns a wake-up from the poller into a message, so that a blocked thread can `select!` on it.
+/// Turns a wake-up from the poller into a message, so that a blocked thread can `select!` on it. It also unparks
+/// the thread that made it.
 pub(super) struct Wakeups {
     waker: Waker,
     pub(super) woken: Receiver<()>,
 }
 
-struct Bell(Sender<()>);
+struct Bell(Sender<()>, Thread);
 
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         let _ = self.0.try_send(());
+        self.1.unpark();
     }
 }
 
 impl Wakeups {
     pub(super) fn new() -> Wakeups {
         let (bell, woken) = crossbeam_channel::bounded(1);
-        Wakeups { waker: Arc::new(Bell(bell)).into(), woken }
+        Wakeups { waker: Arc::new(Bell(bell, thread::current())).into(), woken }
     }
 
     pub(super) fn context(&self) -> Context<'_> {

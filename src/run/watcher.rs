@@ -26,6 +26,9 @@ pub(crate) struct Patience {
 /// Even with no grace at all, and even after a kill, a plugin that survives us has this long to hear the news.
 const LEAST_TO_ANSWER: Duration = Duration::from_millis(250);
 
+/// Ending a process takes the processor from the plugins that have yet to hear of the stop, so they get this long first.
+const HEAD_START: Duration = Duration::from_millis(50);
+
 /// Returns an error for each plugin that failed to answer.
 pub(super) fn watch(gate: &Gate, patience: Patience) -> Vec<Error> {
     select! {
@@ -103,6 +106,7 @@ fn tell_until_idle(gate: &Gate, member: &dyn Member, patience: Patience, hang_up
         }
         pause = (pause * 2).min(Duration::from_secs(1));
     }
+    gate.drained.wait_for(HEAD_START);
     member.retire();
     unanswered
 }

@@ -153,14 +153,15 @@ fn endpoint([protocol, network, address, kind]: [&str; 4], protocols: &[&str]) -
             protocols.join(" or ")
         ));
     };
-    if network == "unix" {
-        Ok((rpc::socket_address(address), version))
+    if network == "unix" && address.starts_with('/') {
+        // In a URI, two slashes would begin a host's name.
+        Ok((rpc::socket_address(&format!("/{}", address.trim_start_matches('/'))), version))
     } else if network == "tcp"
         && address.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback() && address.port() != 0)
     {
         Ok((address.into(), version))
     } else {
-        Err(format!("it listens on {network} {address}, which is neither a socket nor a loopback port"))
+        Err(format!("it listens on {network} {address}, which is neither a socket's whole path nor a loopback port"))
     }
 }
 
@@ -243,9 +244,24 @@ mod tests {
             ("2|5|unix|/s|grpc|", "core 2"),
             ("1|5|unix|/s|grpc|MIIC", "TLS"),
             ("1|5|tcp|0.0.0.0:9|grpc|", "neither"),
+            ("1|5|unix|tmp/s|grpc|", "neither"),
+            ("1|5|unix|//tmp/s|grpc|", "unix:/tmp/s"),
         ];
         for (line, expected) in cases {
             assert!(read(line).unwrap().contains(expected), "{line}: {:?}", read(line));
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::value::tests::seeded())]
+
+        #[test]
+        fn a_damaged_handshake_never_leads_off_this_machine(tcp: bool, damage in crate::value::tests::damage()) {
+            let line = if tcp { "1|5|tcp|127.0.0.1:4242|grpc|" } else { "1|5|unix|/tmp/plugin1|grpc|" };
+            if let Some(Ok((address, 5))) = handshake_line(&String::from_utf8_lossy(&damage.to(line.into())), &["5"]) {
+                let is_socket = address.starts_with("unix:/") && !address.starts_with("unix://");
+                assert!(is_socket || address.parse::<SocketAddr>().unwrap().ip().is_loopback(), "{address}");
+            }
         }
     }
 

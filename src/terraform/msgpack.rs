@@ -218,12 +218,11 @@ mod tests {
         }
 
         #[test]
-        fn damaged_bytes_are_an_error_or_a_value_of_the_type((value, kind) in typed_values(), at: prop::sample::Index, byte: u8) {
-            let mut bytes = encode(&value, &kind).unwrap();
+        fn damaged_bytes_are_an_error_or_a_value_of_the_type((value, kind) in typed_values(), at in any::<prop::sample::Index>(), damage in crate::value::tests::damage()) {
+            let bytes = encode(&value, &kind).unwrap();
             let at = at.index(bytes.len());
             prop_assert!(decode(&bytes[..at], &kind).is_err());
-            bytes[at] = byte;
-            if let Ok(read) = decode(&bytes, &kind) {
+            if let Ok(read) = decode(&damage.to(bytes), &kind) {
                 let mut problems = Vec::new();
                 kind.convert(&read, &Path::ROOT, &mut problems);
                 prop_assert_eq!(problems, []);

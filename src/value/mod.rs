@@ -9,6 +9,7 @@ mod number;
 mod secrets;
 mod ser;
 mod special;
+mod survey;
 pub(crate) mod tagged;
 mod types;
 mod yaml;
@@ -22,6 +23,7 @@ pub(crate) use secrets::Secrets;
 pub(crate) use special::sha256_of;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
+pub(crate) use survey::Survey;
 pub(crate) use types::{Path, Step};
 pub use types::{Type, suggestion};
 pub(crate) use yaml::from_yaml;
@@ -217,14 +219,8 @@ impl Value {
     }
 }
 
-/// Refuses a map that nests past [`MAX_DEPTH`], so that later walks over it cannot overflow the stack.
 pub(crate) fn check_depth(map: &Map) -> Result<()> {
-    fn fits(value: &Value, room: usize) -> bool {
-        // An archive is spelled as a map of members inside a wrapper.
-        let levels = if matches!(value, Value::Archive(_)) { 2 } else { 1 };
-        value.children().all(|child| room >= levels && fits(child, room - levels))
-    }
-    if map.values().all(|value| fits(value, MAX_DEPTH - 1)) { Ok(()) } else { Err(too_deep()) }
+    Survey::of([map]).map(drop)
 }
 
 pub(crate) fn too_deep() -> Error {

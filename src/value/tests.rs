@@ -8,6 +8,33 @@ pub(crate) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
+/// A few of: a byte changed, put in or taken out, a stretch repeated, the end cut off.
+pub(crate) fn damage() -> impl Strategy<Value = Damage> {
+    let telling = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\x01\x7f\x80\xc6\xdd\xdf\xff|:\r\x1b["[..])];
+    prop::collection::vec((0..9u8, any::<prop::sample::Index>(), telling), 1..5).prop_map(Damage)
+}
+
+#[derive(Debug)]
+pub(crate) struct Damage(Vec<(u8, prop::sample::Index, u8)>);
+
+impl Damage {
+    pub(crate) fn to(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        for (kind, at, byte) in &self.0 {
+            let at = at.index(bytes.len() + 1);
+            let rest = bytes.split_off(at);
+            let kept = rest.get(1..).unwrap_or_default();
+            bytes.extend(match kind {
+                0..4 => [&[*byte], kept].concat(),
+                4 | 5 => [&[*byte], &rest[..]].concat(),
+                6 => kept.into(),
+                7 => [&rest[..rest.len().min(usize::from(*byte))], &rest].concat(),
+                _ => Vec::new(),
+            });
+        }
+        bytes
+    }
+}
+
 /// Values of every kind, with numbers from `numbers`.
 pub(crate) fn values(numbers: BoxedStrategy<Number>) -> impl Strategy<Value = Value> {
     let (text, filled) = (|| "(?s).{0,8}", || ".{1,8}");

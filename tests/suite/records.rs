@@ -333,3 +333,36 @@ fn format_version_1_opens_whole() {
     assert_eq!(record.config().values, props! { "region": "south" });
     assert_eq!(record.config().parameters, Some(provhost::provider::Parameters::Args(vec!["spec.yaml".into()])));
 }
+
+#[test]
+fn a_command_that_is_killed_at_any_moment_leaves_a_truthful_record() {
+    let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(1));
+    let create = "create fs:index:File path=note content=one --state";
+    let began = std::time::Instant::now();
+    lab.cli(&format!("{create} timed")).succeeds();
+    let whole = began.elapsed();
+    for round in 0..60 {
+        let (state, updates) = (format!("r{round}"), round % 2 == 1);
+        let _ = std::fs::remove_file(lab.path("note"));
+        let words = if updates { "update content=two --state" } else { create };
+        updates.then(|| lab.cli(&format!("{create} {state}")).succeeds().status);
+        let running = lab.spawn(&format!("{words} {state}"));
+        std::thread::sleep(whole.mul_f64(random.f64()));
+        running.signal(rustix::process::Signal::KILL);
+        running.finish();
+
+        let content = std::fs::read_to_string(lab.path("note")).ok();
+        if !lab.path(&state).exists() {
+            assert!(!updates && content.is_none(), "round {round} lost a resource");
+            continue;
+        }
+        // The lock may outlive the command by a moment, in a child that had yet to start its program.
+        let host = lab.host();
+        eventually("the record opens", || provhost::record::Record::open(&host, lab.path(&state)).is_ok());
+        let record = lab.stored(&state);
+        assert!(
+            record["pending"].is_object() || record["outputs"]["content"].as_str() == content.as_deref(),
+            "{record}"
+        );
+    }
+}

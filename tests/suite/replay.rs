@@ -55,7 +55,10 @@ fn our_recording_replays_and_a_redacted_value_is_never_sent() {
     }
     lab.cli("replay plain").fails(1, &["is a Create", "--allow-mutations"]);
     let ran = lab.cli("replay redacted --allow-mutations");
-    assert_has(&ran.succeeds().stdout, &["Create resource ... ignored, its request has a redacted secret"]);
+    assert_has(
+        &ran.fails(1, &[]).stdout,
+        &["Create resource ... ignored, its request has a redacted secret", "nothing was replayed"],
+    );
     assert!(!lab.path("note").exists());
     let ran = lab.cli("replay plain --allow-mutations");
     assert_has(&ran.succeeds().stdout, &["Create resource ... ok", "Delete resource ... ok"]);
@@ -120,10 +123,16 @@ fn each_run_gets_a_process_and_a_new_id_takes_the_place_of_the_logged_one() {
     assert_ne!(lab.calls("Delete")[0]["pid"], lab.calls("Create")[0]["pid"]);
     assert!(lab.calls("Handshake").is_empty());
 
+    let failing =
+        |script: &str| json!({"method": create("")["method"], "request": create(script)["request"], "errors": ["*"]});
+    replay(&lab, &[failing("Create:fail=2 Create:partial"), delete.clone()], "--allow-mutations").succeeds();
+    assert_ne!(lab.calls("Delete")[1]["id"], "logged");
+    replay(&lab, &[failing("Create:fail=3"), delete.clone()], "--allow-mutations").succeeds();
     let ran = replay(&lab, &[configure, create("Create:fail=3"), delete], "--allow-mutations");
+    assert_eq!(lab.calls("Delete").len(), 2);
     assert_has(ran.stdout, &["Delete it ... ignored, its resource was not created"]);
     replay(&lab, &[create("Create:id=fresh")], "--allow-mutations")
-        .fails(1, &["with the id fresh, and the log does not delete it"]);
+        .fails(1, &["with the id fresh, and has not deleted it"]);
 }
 
 #[test]

@@ -169,3 +169,20 @@ fn junit_has_no_markup_or_control_character_from_a_name_or_message() {
     assert_eq!(xml.matches("&lt;a href=&quot;x&quot;&gt; &amp; ]]&gt; \u{FFFD}\u{FFFD}\u{FFFD}").count(), 10);
     assert_has(xml, &[r#"tests="3" failures="1" errors="0" skipped="1""#]);
 }
+
+#[test]
+fn only_a_plugins_own_failure_is_an_expected_error() {
+    let lab = Lab::with("");
+    play(&lab, &format!("steps: [{{create: '{THING}', inputs: {{do: 'Create:fail=2'}}, expect_error: went wrong}}]"))
+        .assert_passed();
+    let late = "provisioners: [{provision: local-exec, inputs: {command: '${self.outputs.nope}'}}]";
+    for (step, message) in [
+        ("diff: a, unset: [nope]".into(), "no input \"nope\""),
+        (format!("create: '{THING}', {late}"), "names nothing"),
+    ] {
+        let report = play(&lab, &format!("steps: [{{create: '{THING}', as: a}}, {{{step}, expect_error: '*'}}]"));
+        assert_has(report, &[message, "1 passed; 1 failed"]);
+    }
+    lab.write("s.yaml", "steps: [{provision: local-exec, inputs: {command: sleep 600}, expect_error: '*'}]");
+    assert_has(&lab.cli("test s.yaml --timeout 0.3").fails(1, &[]).stdout, &["result: FAILED"]);
+}

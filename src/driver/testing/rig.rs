@@ -113,6 +113,13 @@ impl<'a> Rig<'a> {
         Record::open(self.driver.host, self.path(number)).ok()?.resource().cloned()
     }
 
+    /// Drops the record of a create that gave no resource.
+    pub(super) fn forget_if_unmade(&self, number: usize) {
+        if Record::open(self.driver.host, self.path(number)).is_ok_and(|record| record.resource().is_none()) {
+            let _ = fs::remove_file(self.path(number));
+        }
+    }
+
     pub(super) fn exists(&self, number: usize) -> bool {
         self.path(number).exists()
     }

@@ -28,13 +28,10 @@ proptest! {
     }
 
     #[test]
-    fn damaged_bytes_are_an_error_or_a_sound_map(map in maps(), at: prop::sample::Index, byte: u8, cut: bool) {
-        let mut bytes = encode(&map).unwrap();
-        bytes.push(0);
-        let at = at.index(bytes.len());
-        bytes[at] = byte;
-        bytes.truncate(if cut { at } else { bytes.len() - 1 });
-        if let Ok(read) = decode(&bytes) {
+        fn damaged_bytes_are_an_error_or_a_sound_map(map in maps(), damage in crate::value::tests::damage()) {
+        let bytes = damage.to(encode(&map).unwrap());
+        super::salvage(&bytes);
+if let Ok(read) = decode(&bytes) {
             prop_assert_eq!(decode(&encode(&read).unwrap()).unwrap(), read);
         }
     }

@@ -8,4 +8,4 @@ mod wire;
 pub(crate) use recorder::{Recorder, Tap};
 pub(crate) use redact::{is_redacted, is_redaction};
 pub(crate) use transcode::Shape;
-pub(crate) use wire::Wire;
+pub(crate) use wire::{Refusal, Wire};

@@ -7,6 +7,8 @@ use super::Shape;
 use crate::error::{Error, Result};
 use crate::plugin::Service;
 use crate::pulumi::client::{self, Connection};
+use crate::pulumi::status::to_error;
+use crate::resource::Urn;
 use crate::rpc::methods::resource_provider::CANCEL;
 use crate::rpc::{Method, Status};
 use crate::run::Context;
@@ -14,16 +16,26 @@ use crate::value::Map;
 
 pub(crate) struct Wire(pub(in crate::pulumi) Connection);
 
+/// A provider's own error.
+pub(crate) struct Refusal {
+    /// Worded as in Pulumi's log.
+    pub(crate) text: String,
+    /// Of a resource that exists in spite of it.
+    pub(crate) partial_id: Option<String>,
+}
+
 impl Wire {
-    /// The inner error is the provider's, worded as in Pulumi's log.
-    pub(crate) fn send(&self, cx: &Context, method: &'static str, request: &Map) -> Result<Result<Map, String>> {
+    pub(crate) fn send(&self, cx: &Context, method: &'static str, request: &Map) -> Result<Result<Map, Refusal>> {
         let shape = Shape::of(method).ok_or_else(Error::unimplemented)?;
         let bytes = || Marshaller::<Vec<u8>> { ser: write, de: read };
         let method = Method { ty: MethodType::Unary, name: method, req_mar: bytes(), resp_mar: bytes() };
         cx.secrets.learn(request);
         match self.0.client.unary_of_any(&method, &shape.write_request(request)?, cx.limits)? {
             Ok(response) => shape.read_response(&response).inspect(|response| cx.secrets.learn(response)).map(Ok),
-            Err(status) => Ok(Err(status_text(&status))),
+            Err(status) => {
+                let error = to_error(&status, Some(&Urn::verbatim("")));
+                Ok(Err(Refusal { text: status_text(&status), partial_id: error.partial().map(|made| made.id.clone()) }))
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use player::Player;
 
 use super::interrupt::Purpose;
 use super::report::Tally;
-use super::{Driver, Report, Verdict};
+use super::{Case, Driver, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
 use crate::plugin::{Kind, PluginSpec, ToSpec};
@@ -23,6 +23,7 @@ use crate::resource::Urn;
 use crate::value::Map;
 
 const LARGEST: u64 = 1 << 30;
+const SETUP: [&str; 5] = ["Handshake", "Parameterize", "CheckConfig", "DiffConfig", "Configure"];
 const MUTATIONS: [&str; 3] = ["Create", "Update", "Delete"];
 
 /// A log of gRPC calls, ours or Pulumi's, as JSON lines or an array.
@@ -123,17 +124,18 @@ impl Driver<'_> {
             }
         }
         for (urn, id) in &player.alive {
-            let what =
-                format!("the replay created {} with the id {id}, and the log does not delete it", urn.type_token());
+            let what = format!("the replay created {} with the id {id}, and has not deleted it", urn.type_token());
             self.host.log(Event::new(Severity::Warning, what));
         }
-        let sent = replay
-            .calls
-            .iter()
-            .zip(&tally.report.cases)
-            .any(|(call, case)| !call.is(&["Handshake"]) && !matches!(case.verdict, Verdict::Skipped(_)));
-        if !sent && !run.is_stopped() {
-            tally.add("anything", Verdict::Failed("nothing was replayed".into()));
+        let was_sent = |(_, case): (&Call, &Case)| !matches!(case.verdict, Verdict::Skipped(_));
+        let only_sets_up = replay.calls.iter().all(|call| call.is(&SETUP));
+        let mut telling =
+            replay.calls.iter().zip(&tally.report.cases).filter(|(call, _)| only_sets_up || !call.is(&SETUP));
+        if !telling.any(was_sent) && !run.is_stopped() {
+            tally.add(
+                "anything",
+                Verdict::Failed("nothing was replayed, other than calls that set a provider up".into()),
+            );
         }
         Ok(tally.finish())
     }

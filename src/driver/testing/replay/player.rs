@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::host::Host;
 use crate::plugin::{Kind, Lease, Operation};
 use crate::pulumi::Briefing;
-use crate::pulumi::traffic::Wire;
+use crate::pulumi::traffic::{Refusal, Wire};
 use crate::resource::Urn;
 use crate::run::Run;
 use crate::value::{Map, Value};
@@ -24,18 +24,16 @@ pub(super) struct Player<'a> {
     processes: HashMap<String, Lease>,
     /// The processes that were not set up as the log has it.
     unsound: HashSet<String>,
-    /// The URNs whose create did not happen. What the log knows under them is not ours to touch.
-    unmade: HashSet<String>,
-    /// For a URN and the id that its create gave in the log, the id that it gave now.
-    ids: HashMap<(String, String), String>,
+    /// For a URN and the id that its create gave in the log, the id that it gave now, if it made anything.
+    ids: HashMap<(String, String), Option<String>>,
     /// What was created and not deleted, with its id.
     pub(super) alive: BTreeSet<(Urn, String)>,
 }
 
 impl<'a> Player<'a> {
     pub(super) fn new(host: &'a Host, run: &'a Run, replay: &'a Replay) -> Player<'a> {
-        let (processes, unsound, unmade, ids, alive) = Default::default();
-        Player { host, run, replay, processes, unsound, unmade, ids, alive }
+        let (processes, unsound, ids, alive) = Default::default();
+        Player { host, run, replay, processes, unsound, ids, alive }
     }
 
     pub(super) fn close(&mut self, process: &str) {
@@ -45,23 +43,34 @@ impl<'a> Player<'a> {
     pub(super) fn play(&mut self, call: &Call) -> Verdict {
         let (urn, is_real) = (call.text("urn"), call.request.get("preview") != Some(&true.into()));
         let answer = self.sendable(call).map(|method| self.send(call, method));
-        let response = answer.as_ref().ok().and_then(|answer| answer.as_ref().ok()?.as_ref().ok());
-        match (call.name.as_str(), response, &call.expected) {
-            ("Configure" | "Parameterize", None, Expected::Response(_)) => self.unsound.extend([call.process.clone()]),
-            ("Create", None, Expected::Response(_)) if is_real => drop(self.unmade.insert(urn.into())),
-            ("Create", Some(response), expected) if is_real => {
-                let id = response.get("id").map(Value::to_string).unwrap_or_default();
-                let logged = if let Expected::Response(logged) = expected { logged["id"].as_str() } else { None };
-                self.ids.insert((urn.into(), logged.unwrap_or("*").into()), id.clone());
-                self.alive.insert((Urn::verbatim(urn), id));
+        let answered = answer.as_ref().ok().and_then(|answer| answer.as_ref().ok());
+        let logged = if let Expected::Response(logged) = &call.expected { Some(logged) } else { None };
+        match (call.name.as_str(), answered) {
+            ("Configure" | "Parameterize", None | Some(Err(_))) if logged.is_some() => {
+                self.unsound.extend([call.process.clone()])
             }
-            ("Delete", Some(_), _) => drop(self.alive.remove(&(Urn::verbatim(urn), self.id(call)))),
+            ("Create", _) if is_real => {
+                let made = answered.and_then(|answer| match answer {
+                    Ok(response) => response.get("id").map(Value::to_string),
+                    Err(refusal) => refusal.partial_id.clone(),
+                });
+                // The log does not have the id of a create that failed.
+                let logged = logged.and_then(|logged| logged["id"].as_str()).unwrap_or("*");
+                self.alive.extend(made.clone().map(|id| (Urn::verbatim(urn), id)));
+                self.ids.insert((urn.into(), logged.into()), made);
+            }
+            ("Delete", Some(Ok(_))) => {
+                self.id(call).map(|id| self.alive.remove(&(Urn::verbatim(urn), id)));
+            }
             _ => {}
         }
         match answer {
             Err(why) => Verdict::Skipped(why.into()),
             Ok(Err(error)) => Verdict::Failed(error.to_string()),
-            Ok(Ok(answer)) => Verdict::of(answers::faults(&call.expected, &answer, &|text| self.host.mask(text))),
+            Ok(Ok(answer)) => {
+                let answer = answer.map_err(|refusal| refusal.text);
+                Verdict::of(answers::faults(&call.expected, &answer, &|text| self.host.mask(text)))
+            }
         }
     }
 
@@ -71,20 +80,18 @@ impl<'a> Player<'a> {
             None => Err("streams, and calls that need a resource monitor, are not replayed"),
             _ if has_redaction(&call.request) => Err("its request has a redacted secret"),
             _ if self.unsound.contains(&call.process) => Err("its provider could not be set up as in the log"),
-            _ if call.request.contains_key("id") && self.unmade.contains(call.text("urn")) => {
-                Err("its resource was not created")
-            }
+            _ if call.request.contains_key("id") && self.id(call).is_none() => Err("its resource was not created"),
             Some(method) => Ok(method),
         }
     }
 
-    /// The log's id may be that of a resource which someone still has.
-    fn id(&self, call: &Call) -> String {
+    /// The log's id may be that of a resource which someone still has, so one that the log creates goes by its new id.
+    fn id(&self, call: &Call) -> Option<String> {
         let now = [call.text("id"), "*"].into_iter().find_map(|id| self.ids.get(&(call.text("urn").into(), id.into())));
-        now.map_or(call.text("id"), String::as_str).into()
+        now.cloned().unwrap_or_else(|| Some(call.text("id").into()))
     }
 
-    fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, String>> {
+    fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, Refusal>> {
         if !self.processes.contains_key(&call.process) {
             let (spec, bare) = (self.replay.spec(&call.provider)?, Briefing { bare: true, ..Briefing::default() });
             let started = self.host.lease(self.run, Kind::Provider, &spec, bare);

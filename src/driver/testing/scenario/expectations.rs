@@ -40,7 +40,7 @@ pub(super) fn read(node: &Node<'_>, exact: bool) -> Result<Pattern> {
 /// Plain text only has to be part of the error.
 pub(super) fn read_error(node: &Node<'_>) -> Result<Pattern> {
     match read(node, false)? {
-        text @ Pattern::Equal(Value::String(_)) => Ok(Pattern::Contains(text.into())),
+        text @ Pattern::Equal(Value::String(_)) if node.text().is_ok() => Ok(Pattern::Contains(text.into())),
         pattern @ (Pattern::Any | Pattern::All(_)) => Ok(pattern),
         _ => Err(node.is_not(r#"part of the error's text, {$regex: …}, or "*" for any"#)),
     }

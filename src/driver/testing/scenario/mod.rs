@@ -1,5 +1,6 @@
 //! Scenarios: steps and expectations in a YAML file.
 
+mod actions;
 mod expectations;
 mod parse;
 mod play;
