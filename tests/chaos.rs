@@ -119,6 +119,13 @@ fn resident_kilobytes() -> u64 {
 #[test]
 fn nothing_hangs_panics_leaks_or_is_lost() {
     let (wanted, mut random) = (setting("CHAOS_OPERATIONS", 4000), Rng::with_seed(setting("CHAOS_SEED", 1)));
+    // The host contains a panic on one of its own threads, which would otherwise go unnoticed.
+    static PANICKED: AtomicBool = AtomicBool::new(false);
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANICKED.store(true, SeqCst);
+        report(panic);
+    }));
     let lab = Lab::with("");
     let before = at_rest(&lab);
     // The lab's own host would keep every event.
@@ -150,4 +157,5 @@ fn nothing_hangs_panics_leaks_or_is_lost() {
     drop(host);
     assert_eq!(census().2, before.2);
     settles_to(&before);
+    assert!(!PANICKED.load(SeqCst));
 }

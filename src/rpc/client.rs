@@ -1,5 +1,6 @@
 //! Blocking calls that another thread can cut off.
 
+use std::cell::Cell;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::thread;
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{never, select_biased};
 use futures_core::Stream;
-use grpcio::{CallOption, ConnectivityState, Method};
+use grpcio::{CallOption, ClientUnaryReceiver, ConnectivityState, Method};
 use protobuf::Message;
 
 use super::runtime::{self, Wakeups};
@@ -59,8 +60,16 @@ impl Client {
     ) -> Result<Answer<R>> {
         let mut waiter = Waiter::new(limits);
         let mut call = self.0.unary_call_async(method, request, waiter.options()).map_err(unsent)?;
-        // grpcio panics on a reply that says OK and has no message.
-        let reply = contain(|| Ok(waiter.wait(&mut call, |call, cx| Pin::new(call).poll(cx), |call| call.cancel())))
+        // grpcio panics on a reply that says OK and has no message. Cancelling can make one, so it is the last thing done.
+        let given_up = Cell::new(false);
+        let poll = |call: &mut ClientUnaryReceiver<R>, cx: &mut Context<'_>| match Pin::new(&mut *call).poll(cx) {
+            Poll::Pending if given_up.get() => {
+                call.cancel();
+                Poll::Ready(Err(grpcio::Error::RpcFailure(Status::new(Code::CANCELLED))))
+            }
+            polled => polled,
+        };
+        let reply = contain(|| Ok(waiter.wait(&mut call, poll, |_| given_up.set(true))))
             .map_err(|_| Error::uncertain("its reply had no message"))?;
         reply.map_or_else(|error| self.explain(error, &waiter).map(Err), |message| Ok(Ok(message)))
     }
@@ -146,7 +155,7 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    /// A cancelled call is still polled to its end, so an answer that beat the cancellation is kept.
+    /// A call is still polled after `cancel`, so an answer that beat the cancellation is kept.
     fn wait<C, T>(
         &mut self,
         call: &mut C,
