@@ -22,9 +22,8 @@ fn with_query(
     let project = Project::open(folder)?;
     session.run(&format!("{verb} {}", project.name()), |host, run| {
         let mut stack = host.stack(&project, arguments.stack.as_deref())?;
-        let full = |key: String| if key.contains(':') { key } else { format!("{}:{key}", project.name()) };
-        stack.config =
-            Given::of(items.into_iter().map(|(key, value)| (full(key), value)).collect()).over(&stack.config);
+        stack.config = Given::of(items.into_iter().map(|(key, value)| (project.config_key(&key), value)).collect())
+            .over(&stack.config);
         work(host, run, Query::new(project.clone(), stack).args(&arguments.args))
     })
 }

@@ -78,6 +78,11 @@ impl Project {
         &self.name
     }
 
+    /// A key as a stack's configuration has it. One with no namespace is this project's.
+    pub fn config_key(&self, key: &str) -> String {
+        if key.contains(':') { key.into() } else { format!("{}:{key}", self.name()) }
+    }
+
     /// The folder that holds its `Pulumi.yaml`.
     pub fn root(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)

@@ -101,8 +101,7 @@ impl Stage<'_> {
             Action::Query { folder, stack, config, args } => {
                 let project = Project::open(folder)?;
                 let mut stack = host.stack(&project, stack.as_deref())?;
-                let full = |key: String| if key.contains(':') { key } else { format!("{}:{key}", project.name()) };
-                let config = self.filled(config)?.into_iter().map(|(key, value)| (full(key), value));
+                let config = self.filled(config)?.into_iter().map(|(key, value)| (project.config_key(&key), value));
                 stack.config = over(&stack.config, config.collect(), &[])?;
                 Box::new(move |run| {
                     Ok(props! { "outputs": Query::new(project, stack).args(args).start(host, run)?.wait()? })
