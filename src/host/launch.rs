@@ -49,15 +49,14 @@ fn launch(
             return Err(startup.failure(format!("its working folder {} does not exist", working_dir.display())));
         }
         let (program, means) = means(host, run, spec, path)?;
-        let mut command = catalog.environment.command(&program);
         let pack = Program::is_pack(path).then(|| path.parent()).flatten();
-        let folder = pack.unwrap_or(&working_dir);
-        command.current_dir(folder).env("PWD", folder).envs(&spec.env);
+        let mut command = catalog.environment.command(program, pack.unwrap_or(&working_dir));
+        command.envs(&spec.env);
         match (&found.via, &spec.location) {
             (Via::BuiltIn, _) => command.args(["serve", &found.name]),
             (_, Location::Command(_, args)) => command.args(args),
-            _ => &mut command,
-        };
+            _ => {}
+        }
         match found.kind {
             Kind::TerraformProvider => {
                 (Arc::new(terraform::start_provider(startup, command, &catalog.environment)?) as _, None)

@@ -1,10 +1,10 @@
 //! The running thing that a supervisor watches and ends.
 
-use std::io;
-use std::process::{Command, ExitStatus, Stdio};
+use std::io::{self, PipeWriter};
+use std::process::ExitStatus;
 use std::sync::Arc;
 
-use crate::process::{Backlog, Line, Process, Reader, Scope, Scratch};
+use crate::process::{Backlog, Command, Line, Process, Reader, Scope, Scratch};
 use crate::sync::Signal;
 use crate::value::Secrets;
 
@@ -33,19 +33,22 @@ pub(crate) trait Child {
 pub(super) struct Spawned {
     process: Process,
     output: Reader,
+    /// Some plugins take the end of their input for the end of their host.
+    _stdin: PipeWriter,
     _scratch: Option<Scratch>,
 }
 
 impl Spawned {
     pub(super) fn start(
-        mut command: Command,
+        command: &Command,
         scope: Scope,
         scratch: Option<Scratch>,
         secrets: &Arc<Secrets>,
         on_line: OnLine,
     ) -> io::Result<Spawned> {
-        let output = Reader::start(command.stdin(Stdio::piped()), secrets, on_line)?;
-        Ok(Spawned { process: Process::spawn(command, scope)?, output, _scratch: scratch })
+        let ((output, [stdout, stderr]), (stdin, _stdin)) = (Reader::start(secrets, on_line)?, io::pipe()?);
+        let process = Process::spawn(command, [stdin.into(), stdout.into(), stderr.into()], scope)?;
+        Ok(Spawned { process, output, _stdin, _scratch: scratch })
     }
 }
 

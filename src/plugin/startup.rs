@@ -3,9 +3,6 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::io::ErrorKind;
-use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,13 +15,14 @@ use super::instance::{Plugin, Service};
 use super::spec::PluginInfo;
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity, Source};
-use crate::process::{Backlog, Line, Scope, Scratch, Stream};
+use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};
 use crate::rpc::Limits;
 use crate::run::{Context, Inside};
 use crate::sync::{self, Signal};
 use crate::value::Secrets;
 
 const NO_INTERPRETER: &str = ". The file is there, so its #! line names a missing program or ends in CRLF";
+const NO_FORMAT: &str = ". It is built for another machine, or is a script whose very first bytes are not #!";
 
 /// Finds, starts and greets one plugin.
 pub(crate) type Launch = Box<dyn FnOnce(&mut Startup<'_>) -> Result<Launched> + Send>;
@@ -68,13 +66,13 @@ impl<'a> Startup<'a> {
         dialect: &Dialect<T>,
         scratch: Option<Scratch>,
     ) -> Result<T> {
-        let (program, secrets) = (PathBuf::from(command.get_program()), self.secrets().clone());
+        let (program, secrets) = (&command.program, self.secrets().clone());
         self.adopt(dialect, |on_line| {
-            Spawned::start(command, scope, scratch, &secrets, on_line).map_err(|error| {
-                let hint = if error.kind() == ErrorKind::NotFound && program.is_absolute() && program.exists() {
-                    NO_INTERPRETER
-                } else {
-                    ""
+            Spawned::start(&command, scope, scratch, &secrets, on_line).map_err(|error| {
+                let hint = match error.raw_os_error() {
+                    Some(libc::ENOENT) if program.exists() => NO_INTERPRETER,
+                    Some(libc::ENOEXEC) => NO_FORMAT,
+                    _ => "",
                 };
                 format!("cannot run {}: {error}{hint}", program.display())
             })

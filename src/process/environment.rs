@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
+use super::Command;
 
 #[derive(Clone, Default)]
 pub(crate) struct Environment(BTreeMap<OsString, OsString>);
@@ -39,10 +40,15 @@ impl Environment {
         self.get("PULUMI_HOME").map(PathBuf::from).or_else(|| Some(Path::new(self.get("HOME")?).join(".pulumi")))
     }
 
+    pub(crate) fn temp_dir(&self) -> &Path {
+        self.get("TMPDIR").map(Path::new).filter(|folder| folder.is_absolute()).unwrap_or(Path::new("/tmp"))
+    }
+
     /// A command that inherits this environment, and reaches loopback directly whatever proxy it names.
-    pub(crate) fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(&self.0);
+    pub(crate) fn command(&self, program: impl Into<PathBuf>, folder: &Path) -> Command {
+        let mut command =
+            Command { program: program.into(), args: Vec::new(), env: self.0.clone(), folder: folder.into() };
+        command.env("PWD", folder);
         let proxies = ["http_proxy", "https_proxy", "grpc_proxy", "all_proxy"];
         if self.0.keys().any(|name| proxies.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))) {
             // Programs disagree on which of these wins, so each starts from whichever the user set.

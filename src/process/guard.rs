@@ -1,31 +1,95 @@
-//! Shells that clean up after us, even if we get SIGKILL. Each waits for its stdin to close, which only this
-//! process holds open.
+//! What kills a child and all that it started, even if we get SIGKILL.
+//!
+//! A guard goes off when a pipe closes that only this process holds. The child itself tells its guard who it is, before
+//! `exec`: if we did, we could be killed first.
+#![allow(unsafe_code)]
 
 use std::collections::HashSet;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
-use std::{fs, io};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{self as os, Pid, Signal};
 
-use super::{Environment, Scope, sys};
+use super::helper::Helper;
+use super::spawn::{Streams, check, spawn};
+use super::{Command, Scope, sys};
 
-const GROUP_GUARD: &str = "read _; kill -KILL 0";
-
-/// Its first line is the session's id. Then it does what [`sweep`] does.
-const SESSION_GUARD: &str = r#"
-read session || exit
+/// Its first line is the child's id. Then it does what [`sweep`] does.
+const SHELL: &str = r#"
+read leader || exit
 read _
-kill -KILL "-$session"
+kill -KILL "-$leader"
 for pass in 1 2 3; do
     for file in /proc/[0-9]*/stat; do
-        read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$session" ] && kill -KILL "-$3"
+        read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$leader" ] && kill -KILL "-$3"
     done
 done"#;
 
-pub(super) fn start(scope: Scope) -> io::Result<Child> {
-    sys::helper(if scope == Scope::Group { GROUP_GUARD } else { SESSION_GUARD }).stdin(Stdio::piped()).spawn()
+/// Linux's command to choose the signal that `O_ASYNC` sends.
+const F_SETSIG: libc::c_int = 10;
+
+pub(super) enum Guard {
+    /// Both ends of a pipe. When either closes, Linux signals the group that owns the other. It costs no process, and
+    /// there is none that someone could kill along with us.
+    Tripwire([OwnedFd; 2]),
+    /// For a session, which the kernel cannot signal as a whole, and for other systems.
+    Shell(Helper),
+}
+
+impl Guard {
+    pub(super) fn new(scope: Scope) -> io::Result<Guard> {
+        if scope == Scope::Session || !cfg!(target_os = "linux") {
+            return Helper::start(SHELL, None).map(Guard::Shell);
+        }
+        let (reader, writer) = io::pipe()?;
+        let ends: [OwnedFd; 2] = [reader.into(), writer.into()];
+        for end in &ends {
+            // SAFETY: neither command takes a pointer.
+            unsafe {
+                check(libc::fcntl(end.as_raw_fd(), F_SETSIG, libc::SIGKILL))?;
+                check(libc::fcntl(end.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
+            }
+        }
+        Ok(Guard::Tripwire(ends))
+    }
+
+    /// Starts the child, as the leader of its group or session.
+    pub(super) fn spawn(&self, command: &Command, streams: Streams, scope: Scope) -> io::Result<Pid> {
+        let in_child = || {
+            match scope {
+                Scope::Group => os::setpgid(None, None)?,
+                Scope::Session => drop(os::setsid()?),
+            }
+            self.enlist(os::getpid().as_raw_pid())
+        };
+        // SAFETY: the closure makes only system calls.
+        unsafe { spawn(command, streams, &[], &in_child) }
+    }
+
+    fn enlist(&self, mut leader: libc::pid_t) -> io::Result<()> {
+        match self {
+            Guard::Tripwire(ends) => ends.iter().try_for_each(|end| {
+                // SAFETY: the command takes no pointer.
+                check(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, -leader) }).map(drop)
+            }),
+            Guard::Shell(shell) => {
+                let mut line = [b'\n'; 12];
+                let mut start = line.len() - 1;
+                while leader > 0 {
+                    start -= 1;
+                    (line[start], leader) = (b'0' + (leader % 10) as u8, leader / 10);
+                }
+                shell.say(&line[start..])
+            }
+        }
+    }
+
+    /// Once the child is dead, or a session is to live on. A guard that is merely dropped goes off.
+    pub(super) fn dismiss(self) {
+        if let Guard::Shell(shell) = self {
+            shell.kill();
+        }
+    }
 }
 
 /// Kills the groups in a session other than its leader's. One may make another meanwhile, so it looks until it
@@ -35,52 +99,8 @@ pub(super) fn sweep(session: Pid) {
     loop {
         let groups = sys::processes().filter_map(|pid| sys::group_in_session(pid, session));
         let fresh = groups.filter(|group| killed.insert(*group));
-        if fresh.map(|group| kill_process_group(group, Signal::KILL)).filter(Result::is_ok).count() == 0 {
+        if fresh.map(|group| os::kill_process_group(group, Signal::KILL)).filter(Result::is_ok).count() == 0 {
             return;
         }
-    }
-}
-
-/// A folder that only its owner can enter, and that does not outlive us.
-pub(crate) struct Scratch {
-    path: PathBuf,
-    guard: Child,
-}
-
-impl Scratch {
-    /// For files of our own. All of it goes.
-    pub(crate) fn new(environment: &Environment) -> io::Result<Scratch> {
-        Scratch::with(environment, r#"read _; rm -rf -- "$1""#)
-    }
-
-    /// For a plugin's socket. It is the plugin's temporary folder too, so anything else in it is left.
-    pub(crate) fn for_socket(environment: &Environment) -> io::Result<Scratch> {
-        Scratch::with(
-            environment,
-            r#"read _; for file in "$1"/*; do [ -S "$file" ] && rm -- "$file"; done; rmdir -- "$1""#,
-        )
-    }
-
-    fn with(environment: &Environment, script: &str) -> io::Result<Scratch> {
-        // A socket's whole path has to fit in about a hundred bytes.
-        let usable = |folder: &&Path| folder.is_absolute() && folder.as_os_str().len() <= 60;
-        let base = environment.get("TMPDIR").map(Path::new).filter(usable).unwrap_or(Path::new("/tmp"));
-        let folder = tempfile::Builder::new()
-            .prefix("provhost-")
-            .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir_in(base)?;
-        let guard = sys::helper(script).arg(folder.path()).stdin(Stdio::piped()).spawn()?;
-        Ok(Scratch { path: folder.keep(), guard })
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // This closes its stdin first.
-        let _ = self.guard.wait();
     }
 }

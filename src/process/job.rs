@@ -4,7 +4,7 @@
 //! Another thread decides, alone and once, how the command ended, so a stop never waits for the reader.
 
 use std::io::{self, PipeReader};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
@@ -12,13 +12,14 @@ use std::time::Instant;
 use crossbeam_channel::select_biased;
 
 use super::output::{Line, Quit, Splitter, Stream, drain};
-use super::{Process, Scope, sys};
+use super::{Command, Process, Scope, helper, spawn};
 use crate::sync::{self, Signal};
 use crate::value::Secrets;
 
 pub(crate) struct Job<'a> {
-    /// Its stdout and stderr become one stream. Its stdin stays as it was set.
+    /// Its stdout and stderr become one stream.
     pub(crate) command: Command,
+    pub(crate) stdin: Option<PipeReader>,
     pub(crate) stop: &'a Signal,
     /// The caller has seen enough.
     pub(crate) enough: &'a Signal,
@@ -40,10 +41,11 @@ pub(crate) enum Ending {
 
 impl Job<'_> {
     pub(crate) fn run(self, mut on_line: impl FnMut(&str)) -> io::Result<Ending> {
-        let Job { mut command, stop, enough, deadline, release, secrets } = self;
+        let Job { command, stdin, stop, enough, deadline, release, secrets } = self;
         let ((output, writer), quit) = (io::pipe()?, Quit::new()?);
-        command.stderr(writer.try_clone()?).stdout(writer);
-        let (mut process, leftover) = (Process::spawn(command, Scope::Session)?, output.try_clone()?);
+        let streams =
+            [stdin.map_or_else(spawn::null, |pipe| Ok(pipe.into()))?, writer.try_clone()?.into(), writer.into()];
+        let (mut process, leftover) = (Process::spawn(&command, streams, Scope::Session)?, output.try_clone()?);
 
         let decide = || {
             let early = select_biased! {
@@ -79,6 +81,6 @@ impl Job<'_> {
 /// `cat` that is nobody's child, and ends when the last of them does.
 fn keep_open(pipe: PipeReader) {
     if !super::output::is_hung_up(&pipe) {
-        let _ = sys::helper("exec 3<&0; cat <&3 &").stdin(Stdio::from(pipe)).status();
+        let _ = helper::shell("exec 3<&0; cat <&3 &", None, pipe.into()).map(spawn::reap);
     }
 }

@@ -1,28 +1,31 @@
 //! Child processes that cannot outlive us.
 //!
-//! Each child has a [`guard`]: a shell that reads a pipe which only this process holds, and kills the child
-//! and all that it started when the pipe closes. So they end even if we get SIGKILL. Whichever process gives
-//! their group or session its id is reaped last, which keeps that id from being reused while we may signal it.
+//! Each child leads a process group or a session, and has a [`guard`] that kills all of that if we die. The child is
+//! reaped last, which keeps its id from being reused while we may signal it.
 
+mod command;
 mod environment;
 mod files;
 mod guard;
+mod helper;
 mod hunt;
 mod job;
 mod output;
+mod spawn;
 mod sys;
 
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::os::fd::OwnedFd;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+pub(crate) use command::Command;
 pub(crate) use environment::Environment;
 pub(crate) use files::{entries, is_executable};
-pub(crate) use guard::Scratch;
+use guard::Guard;
+pub(crate) use helper::Scratch;
 pub(crate) use hunt::kill_marked;
 pub(crate) use job::{Ending, Job};
 pub(crate) use output::{Backlog, Line, Reader, Splitter, Stream, is_hung_up};
@@ -38,36 +41,35 @@ const DIES_WITHIN: Duration = Duration::from_secs(2);
 /// What holds a child and its descendants together.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
-    /// A process group that the guard leads. Plugins expect no more than that.
+    /// A process group. Plugins expect no more than that.
     Group,
-    /// A session that the child leads. It also holds the groups that commands and programs make, as `timeout` does.
+    /// A session. It also holds the groups that commands and programs make, as `timeout` does.
     Session,
 }
 
-/// A running child and its guard. Dropping it kills and reaps them, and all that the child started.
+/// A running child. Dropping it kills and reaps it, and kills all that it started.
 pub(crate) struct Process {
     scope: Scope,
-    guard: Child,
     pid: Pid,
     /// Until it is ended.
-    child: Option<Child>,
+    guard: Option<Guard>,
     exited: Arc<Signal>,
     /// Ends with whether the child succeeded.
     waiter: Option<JoinHandle<bool>>,
 }
 
 impl Process {
-    /// Takes the command, so that our copies of the pipes that it was given are closed.
-    pub(crate) fn spawn(mut command: Command, scope: Scope) -> io::Result<Process> {
-        let mut guard = guard::start(scope)?;
-        match (scope, &guard.stdin) {
-            (Scope::Session, Some(pipe)) => sys::lead_session(&mut command, pipe.as_raw_fd()),
-            _ => drop(command.process_group(guard.id().cast_signed())),
-        }
-        sys::start_clean(&mut command);
-        let child = command.spawn().inspect_err(|_| drop((guard.kill(), guard.wait())))?;
-        let (pid, exited) = (Pid::from_child(&child), Arc::new(Signal::default()));
-        let mut process = Process { scope, guard, pid, child: Some(child), exited: exited.clone(), waiter: None };
+    /// `streams` become its standard input, output and error.
+    pub(crate) fn spawn(command: &Command, streams: [OwnedFd; 3], scope: Scope) -> io::Result<Process> {
+        let guard = Guard::new(scope)?;
+        let (pid, exited) = match guard.spawn(command, streams, scope) {
+            Ok(pid) => (pid, Arc::new(Signal::default())),
+            Err(error) => {
+                guard.dismiss();
+                return Err(error);
+            }
+        };
+        let mut process = Process { scope, pid, guard: Some(guard), exited: exited.clone(), waiter: None };
         process.waiter = Some(sync::builder("waiter").spawn(move || {
             // Without reaping, so that the id stays ours until `end`.
             let status = retry_on_intr(|| os::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
@@ -86,13 +88,9 @@ impl Process {
         &self.exited
     }
 
-    fn group(&self) -> Pid {
-        if self.scope == Scope::Group { Pid::from_child(&self.guard) } else { self.pid }
-    }
-
     /// Sends SIGINT to the whole group, because launchers are often scripts that do not `exec`.
     pub(crate) fn interrupt(&self) {
-        let _ = os::kill_process_group(self.group(), os::Signal::INT);
+        let _ = os::kill_process_group(self.pid, os::Signal::INT);
     }
 
     /// Kills and reaps everything. Gives the child's exit status, unless the embedding program reaps
@@ -103,24 +101,25 @@ impl Process {
 
     /// With `release`, what a child that has succeeded left running lives on.
     fn finish(&mut self, release: bool) -> Option<ExitStatus> {
-        let mut child = self.child.take()?;
+        let guard = self.guard.take()?;
         let succeeded = self.waiter.take_if(|_| self.exited.is_fired()).map(|waiter| waiter.join().unwrap_or(false));
         if !(release && succeeded == Some(true)) {
-            let _ = os::kill_process_group(self.group(), os::Signal::KILL);
+            let _ = os::kill_process_group(self.pid, os::Signal::KILL);
             match self.scope {
                 Scope::Session => guard::sweep(self.pid),
-                // It may have left the group.
-                Scope::Group => drop(succeeded.is_none().then(|| child.kill())),
+                // It may have joined another group.
+                Scope::Group => drop(succeeded.is_none().then(|| os::kill_process(self.pid, os::Signal::KILL))),
             }
         }
-        let _ = (self.guard.kill(), self.guard.wait());
+        guard.dismiss();
         if self.waiter.is_some() && !self.exited.wait_for(DIES_WITHIN) {
             log::warn!("process {} could not be killed, and is left running", self.id());
-            let _ = sync::spawn("reaper", move || child.wait());
+            let pid = self.pid;
+            let _ = sync::spawn("reaper", move || spawn::reap(pid));
             return None;
         }
         self.waiter.take().map(JoinHandle::join);
-        child.wait().ok()
+        spawn::reap(self.pid)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
-use std::process::Command;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -37,14 +36,12 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// Connects the command's output to `on_line`.
+    /// Also gives the stdout and stderr whose lines go to `on_line`.
     pub(crate) fn start(
-        command: &mut Command,
         secrets: &Arc<Secrets>,
         mut on_line: impl FnMut(Line<'_>) + Send + 'static,
-    ) -> io::Result<Reader> {
+    ) -> io::Result<(Reader, [PipeWriter; 2])> {
         let ((stdout, out_end), (stderr, err_end)) = (io::pipe()?, io::pipe()?);
-        command.stdout(out_end).stderr(err_end);
         let lines = |stream| Splitter::new(stream, secrets.clone());
         let pipes = vec![(stdout, lines(Stream::Stdout)), (stderr, lines(Stream::Stderr))];
         let (quit, ended) = (Arc::new(Quit::new()?), Arc::new(Signal::default()));
@@ -55,7 +52,7 @@ impl Reader {
                 ended.fire();
             }
         })?;
-        Ok(Reader { quit, ended, thread: Some(thread) })
+        Ok((Reader { quit, ended, thread: Some(thread) }, [out_end, err_end]))
     }
 
     pub(crate) fn backlog(&self) -> Backlog {

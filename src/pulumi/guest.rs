@@ -1,7 +1,7 @@
 //! A plugin that is given as source, and that a language runtime runs for as long as we keep a call open.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -10,7 +10,7 @@ use super::project::Program;
 use super::status::to_error;
 use crate::error::Result;
 use crate::plugin::{Child, Lodging, OnLine, PluginSpec};
-use crate::process::{Line, Splitter, Stream, random};
+use crate::process::{Command, Line, Splitter, Stream, random};
 use crate::rpc::methods::language_runtime::RUN_PLUGIN;
 use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
 use crate::rpc::{Client, Limits};
@@ -48,14 +48,14 @@ impl Guest {
         mut on_line: OnLine,
     ) -> Result<Guest> {
         let env =
-            command.get_envs().filter_map(|(name, value)| Some(format!("{}={}", name.to_str()?, value?.to_str()?)));
+            command.env.iter().filter_map(|(name, value)| Some(format!("{}={}", name.to_str()?, value.to_str()?)));
         let mark = format!("{:032x}", u128::from_le_bytes(random()?));
         // Python's policy packs do not flush their port.
         let own = [format!("PROVHOST_PLUGIN={mark}"), "PYTHONUNBUFFERED=1".into()];
         let request = RunPluginRequest {
-            pwd: text(command.get_current_dir().unwrap_or(&source.program.folder))?,
+            pwd: text(&command.folder)?,
             program: text(&source.program.folder)?,
-            args: command.get_args().map(|arg| arg.to_string_lossy().into()).collect(),
+            args: command.args.iter().map(|arg| arg.to_string_lossy().into()).collect(),
             env: env.chain(own).collect(),
             info: info(&source.program)?,
             kind: spec.kind.in_pulumi().into(),

@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +18,7 @@ use super::traffic::{Recorder, Wire};
 use crate::error::Result;
 use crate::event::Severity;
 use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Startup, parse_version};
-use crate::process::Scope;
+use crate::process::{Command, Scope};
 use crate::provider::{Adapter, Handshake, Provider};
 use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
@@ -71,7 +70,7 @@ impl Launcher<'_> {
     ) -> Result<Greeted> {
         let plugin_dir = match &means {
             Means::PackLauncher(pack) => Some(pack.root.clone()),
-            _ => Path::new(command.get_program()).parent().map(Path::to_path_buf),
+            _ => command.program.parent().map(Path::to_path_buf),
         };
         self.brief(&mut command, &means, briefing);
         let port = match means {
@@ -106,7 +105,7 @@ impl Launcher<'_> {
 
     /// Adds the arguments and variables that this kind of plugin expects.
     fn brief(&self, command: &mut Command, means: &Means, Briefing { config, stack, .. }: &Briefing) {
-        command.arg(self.engine_address);
+        command.args([self.engine_address]);
         if self.spec.kind == Kind::Provider {
             // Only a courtesy to code that runs before Configure, which always has the whole configuration.
             let json = Some(config_variable(config)).filter(|json| json.len() <= LONGEST_VARIABLE);
@@ -122,14 +121,15 @@ impl Launcher<'_> {
             ("DRY_RUN", "true"),
         ];
         for (name, value) in names {
-            command.env(format!("PULUMI_{name}"), value).env(format!("PULUMI_NODEJS_{name}"), value);
+            command.envs([(format!("PULUMI_{name}"), value), (format!("PULUMI_NODEJS_{name}"), value)]);
         }
         command.env("PULUMI_CONFIG", config_variable(&stack.config));
         match means {
-            Means::Executable => drop(command.args(command.get_current_dir().map(Path::to_path_buf))),
+            Means::Executable => command.args([command.folder.clone()]),
             Means::PackLauncher(pack) => {
                 let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", config_text(value)));
-                command.arg(pack.folder.join(&pack.entry).components().as_path()).args(options);
+                command.args([pack.folder.join(&pack.entry).components().as_path()]);
+                command.args(options);
             }
             Means::Runtime(_) => {}
         }

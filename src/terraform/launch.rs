@@ -4,7 +4,6 @@
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
-use std::process::Command;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -17,7 +16,7 @@ use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::plugin::{Dialect, Service, Startup};
-use crate::process::{Environment, Line, Scope, Scratch, Splitter, Stream};
+use crate::process::{Command, Environment, Line, Scope, Scratch, Splitter, Stream};
 use crate::provider;
 use crate::provisioner::Adapter;
 use crate::rpc::methods::{grpc_controller, grpc_stdio};
@@ -58,12 +57,11 @@ fn start(
 ) -> Result<(Client, u8, SideChannel)> {
     let scratch =
         Scratch::for_socket(environment).map_err(|error| Error::io("make a folder for its socket", &error))?;
-    command
-        .envs([COOKIE, (VERSIONS_VARIABLE, &protocols.join(","))])
-        .env_remove(CERTIFICATE_VARIABLE)
-        .env_remove("PLUGIN_MULTIPLEX_GRPC");
+    command.envs([COOKIE, (VERSIONS_VARIABLE, &protocols.join(","))]);
+    command.env_remove(CERTIFICATE_VARIABLE);
+    command.env_remove("PLUGIN_MULTIPLEX_GRPC");
     // Older plugins know only the second.
-    command.env("PLUGIN_UNIX_SOCKET_DIR", scratch.path()).env("TMPDIR", scratch.path());
+    command.envs([("PLUGIN_UNIX_SOCKET_DIR", scratch.path()), ("TMPDIR", scratch.path())]);
     let (address, protocol) = startup.spawn(command, Scope::Group, dialect, Some(scratch))?;
     let client = Client::new(&address);
     Ok((client.clone(), protocol, SideChannel::drain(startup, client, dialect)?))

@@ -54,6 +54,64 @@ fn nothing_survives_sigkill_even_while_the_host_is_closing_the_plugin() {
 }
 
 #[test]
+fn nothing_survives_a_host_that_gets_sigkill_at_any_moment_of_a_start() {
+    let lab = Lab::new();
+    lab.script(
+        "plugins/pulumi-resource-mute",
+        "trap '' INT TERM HUP PIPE; echo $$ >> started; echo up >&2; exec sleep 600",
+    );
+    let (began, first) = (std::time::Instant::now(), lab.spawn("info mute"));
+    first.heard("up");
+    let span = began.elapsed();
+    first.signal(Signal::KILL);
+    first.finish();
+    for round in 0..100 {
+        let command = lab.spawn("info mute");
+        thread::sleep(span * round / 80);
+        command.signal(Signal::KILL);
+        command.finish();
+    }
+    lab.read("started").lines().for_each(|pid| dies(pid.parse().unwrap()));
+}
+
+#[test]
+fn a_plugin_inherits_no_ignored_signal_and_no_descriptor() {
+    let lab = Lab::new();
+    lab.script("plugins/pulumi-resource-nosy", "exec grep -E 'SigBlk|SigIgn' /proc/self/status /proc/self/fdinfo/7");
+    let mut command = std::process::Command::new("sh");
+    let script = r#"trap '' INT QUIT HUP TSTP; exec "$0" info plugins/pulumi-resource-nosy 7</dev/null"#;
+    command.args(["-c", script, crate::cli::PROVHOST]).current_dir(lab.path(""));
+    let ran = Running::start(&mut command, "").finish();
+    ran.fails(1, &["fdinfo/7: No such file"]);
+    for name in ["SigBlk:\t", "SigIgn:\t"] {
+        let signals = u64::from_str_radix(&ran.stderr.split_once(name).unwrap().1[..16], 16).unwrap();
+        // Those from the 32nd on are the C library's own.
+        assert_eq!(signals & 0x7FFF_FFFF, 0, "{name}");
+    }
+}
+
+#[test]
+fn what_cannot_be_run_is_explained() {
+    let lab = Lab::with("");
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    let copy = "printf '\\357\\273\\277' | cat - pulumi-resource-fake > pulumi-resource-marked; chmod +x *";
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", copy])
+            .current_dir(lab.path("plugins"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_has(host.load(&run, "marked").unwrap_err(), &["very first bytes are not #!"]);
+
+    let mut spec: provhost::PluginSpec = "fake".parse().unwrap();
+    spec.env.insert("NAME".into(), "a\0b".into());
+    assert_has(host.load(&run, spec).unwrap_err(), &["NUL"]);
+}
+
+#[test]
 fn close_returns_though_the_plugin_ignores_everything_and_its_output_stays_open() {
     let lab = Lab::with("boot:ignore-sigint boot:detach Cancel:hang");
     let (_host, _run, provider) = start(lab.builder().close_timeout(Duration::from_millis(200)));
@@ -65,15 +123,13 @@ fn close_returns_though_the_plugin_ignores_everything_and_its_output_stays_open(
 }
 
 #[test]
-fn a_plugin_that_is_frozen_or_has_left_its_group_is_ended_too() {
+fn a_plugin_that_is_frozen_is_ended_too() {
     let lab = Lab::with("");
-    lab.script("plugins/pulumi-resource-loner", &format!("exec setsid {}", lab.fake_command("")));
     let (host, run, frozen) = start(lab.builder().close_timeout(Duration::from_millis(200)));
-    let _loner = host.load(&run, "loner").unwrap();
     signal(frozen.info().pid.unwrap(), Signal::STOP);
     run.finish();
     host.close().unwrap();
-    assert!(lab.pids().len() == 2 && lab.pids().into_iter().all(is_reaped));
+    assert!(is_reaped(lab.pids()[0]));
 }
 
 #[test]

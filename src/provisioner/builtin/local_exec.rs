@@ -1,8 +1,6 @@
 //! `local-exec`: a command on this machine.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Stdio;
 
 use serde::Deserialize;
 
@@ -53,13 +51,8 @@ fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
     if !folder.is_dir() {
         return Err(Error::property("working_dir", format!("{} is not a folder", folder.display())));
     }
-    let mut command = surroundings.environment.command(Path::new(program));
-    command
-        .args(&config.interpreter[1..])
-        .arg(&config.command)
-        .stdin(Stdio::null())
-        .current_dir(&folder)
-        .env("PWD", &folder);
+    let mut command = surroundings.environment.command(program, &folder);
+    command.args(config.interpreter[1..].iter().chain([&config.command]));
     command.envs(config.environment.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
     if !config.quiet {
         let words = config.interpreter.iter().chain([&config.command]);
@@ -72,6 +65,7 @@ fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
     let (mut last, mut heard) = (LastOutput::default(), Ok(()));
     let running = process::Job {
         command,
+        stdin: None,
         stop: cx.stop,
         enough,
         deadline: cx.deadline(),

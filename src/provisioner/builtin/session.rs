@@ -189,8 +189,7 @@ impl<'a> Remote<'a> {
     fn connect(&self, orders: &[Order<'_>], give_up: Option<Instant>, output: Lines) -> Result<(Progress, Ending)> {
         let unable = |error| Error::failed(format_args!("cannot run ssh: {error}"));
         let mark = format!("provhost-{:016x}", u64::from_le_bytes(process::random()?));
-        let (mut command, (stdin, feed)) = (self.ssh.command(&format!("{SHELL} {mark}")), io::pipe().map_err(unable)?);
-        command.stdin(stdin);
+        let (command, (stdin, feed)) = (self.ssh.command(&format!("{SHELL} {mark}")), io::pipe().map_err(unable)?);
         let (cx, enough, (go_ahead, ready)) = (self.cx, &Signal::default(), crossbeam_channel::unbounded());
         let (mut progress, mut heard, mark) = (Progress::default(), Ok(()), format!("{mark}:{mark} "));
         let (progress_ref, heard_ref) = (&mut progress, &mut heard);
@@ -221,6 +220,7 @@ impl<'a> Remote<'a> {
                 .map_err(unable)?;
             let job = process::Job {
                 command,
+                stdin: Some(stdin),
                 stop: cx.stop,
                 enough,
                 deadline: cx.deadline(),

@@ -7,12 +7,11 @@
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use super::Surroundings;
 use super::connection::{Connection, Hop, key_lines};
-use crate::process::Scratch;
+use crate::process::{Command, Scratch};
 
 const ALWAYS: [&str; 9] = [
     "LogLevel=ERROR",
@@ -126,8 +125,9 @@ impl<'a> Ssh<'a> {
     }
 
     pub(super) fn command(&self, remote_command: &str) -> Command {
-        let mut command = self.surroundings.environment.command(Path::new("ssh"));
-        command.args(&self.arguments).arg(remote_command).current_dir(self.folder.path());
+        let mut command = self.surroundings.environment.command("ssh", self.folder.path());
+        command.args(&self.arguments);
+        command.args([remote_command]);
         command.envs([
             ("SSH_ASKPASS", "./askpass"),
             ("SSH_ASKPASS_REQUIRE", "force"),
