@@ -13,9 +13,24 @@ use crate::value::Secrets;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something failed.
+///
+/// After a create, update or delete, look at [`partial`](Error::partial) and [`is_uncertain`](Error::is_uncertain).
+///
+/// ```
+/// use provhost::{Config, Error, Host, props};
+///
+/// let host = Host::from_env()?;
+/// let run = host.begin()?;
+/// let fs = host.provider(&run, "fs", Config::default())?;
+///
+/// let error = fs.create(&run, "fs:index:File", props! { "path": "note" }).unwrap_err();
+/// assert_eq!(error.to_string(), "Check on fs failed:\n  content: is required");
+/// assert!(matches!(&error, Error::Failed(failure) if failure.properties[0].path == "content"));
+/// assert!(error.partial().is_none() && !error.is_uncertain());
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Error {
     /// The run was stopped. A provider's call changed nothing; a provisioner's step may have been part-way.
     #[error("the run was stopped")]
@@ -23,39 +38,79 @@ pub enum Error {
 
     /// The host cut the call off before the plugin answered.
     #[error("{origin} was cut off before it answered, so its effect is unknown")]
-    Aborted { origin: Origin },
+    Aborted {
+        /// The plugin and the operation.
+        origin: Origin,
+    },
 
     /// The call's deadline passed before the plugin answered.
     #[error("{origin} did not answer before its deadline, so its effect is unknown")]
-    Timeout { origin: Origin },
+    Timeout {
+        /// The plugin and the operation.
+        origin: Origin,
+    },
 
     /// The named plugin, host or run has ended and takes no more calls.
     #[error("{0} is closed")]
     Closed(String),
 
-    /// The plugin is in none of the `searched` places.
+    /// The plugin is in none of the places that were searched.
     #[error("{plugin} was not found; install it, or name the folder that has it. Looked in:{}", Lines(searched))]
-    NotFound { plugin: String, searched: Vec<String> },
+    NotFound {
+        /// Its name, or what was asked for.
+        plugin: String,
+        /// Each place, with why it would not do.
+        searched: Vec<String>,
+    },
 
-    /// The plugin could not be started, attached to or greeted. `output` has its last lines.
+    /// The plugin could not be started, attached to or greeted.
     #[error("{plugin} failed to start: {reason}{}", Quoted("output", output))]
-    Start { plugin: String, reason: String, output: Vec<String> },
+    Start {
+        /// Its name, or what was asked for.
+        plugin: String,
+        /// Why.
+        reason: String,
+        /// Its last lines on both streams.
+        output: Vec<String>,
+    },
 
     /// The load callback, or the host, would not have the plugin.
     #[error("{plugin} was refused: {reason}")]
-    Refused { plugin: String, reason: String },
+    Refused {
+        /// Its name, or what was asked for.
+        plugin: String,
+        /// Why.
+        reason: String,
+    },
 
-    /// The plugin's process ended by itself, during this call (`mid_call`) or before it.
+    /// The plugin's process ended by itself, during this call or before it.
     #[error("{origin} failed because the plugin {}{}", Exit(*status), Quoted("standard error", stderr))]
-    Exited { origin: Origin, status: Option<ExitStatus>, stderr: Vec<String>, mid_call: bool },
+    Exited {
+        /// The plugin and the operation.
+        origin: Origin,
+        /// Absent if someone else reaped it.
+        status: Option<ExitStatus>,
+        /// Its last lines there.
+        stderr: Vec<String>,
+        /// Whether the call had been sent, so that its effect is unknown.
+        mid_call: bool,
+    },
 
     /// The connection broke, and the plugin is not known to have exited.
     #[error("{origin} lost its connection: {reason}")]
-    Disconnected { origin: Origin, reason: String },
+    Disconnected {
+        /// The plugin and the operation.
+        origin: Origin,
+        /// Why.
+        reason: String,
+    },
 
     /// The plugin does not have this operation.
     #[error("{origin} is not implemented")]
-    Unimplemented { origin: Origin },
+    Unimplemented {
+        /// The plugin and the operation.
+        origin: Origin,
+    },
 
     /// The plugin answered with a failure, or with something that makes no sense.
     #[error("{0}")]
@@ -69,18 +124,34 @@ pub enum Error {
     #[error("{0} would wait for its own thread")]
     WouldDeadlock(&'static str),
 
-    /// The operating system refused an `action`.
+    /// The operating system refused something.
     #[error("cannot {action}: {message}")]
-    Io { action: String, kind: io::ErrorKind, message: String },
+    Io {
+        /// What was being done, to be read after "cannot".
+        action: String,
+        /// The kind of the system's error.
+        kind: io::ErrorKind,
+        /// Its text.
+        message: String,
+    },
 
-    /// The record, project file or checkpoint at `path` is unusable, or does not allow what was asked.
+    /// A record, project file or checkpoint is unusable, or does not allow what was asked.
     #[error("{}: {reason}", path.display())]
-    File { path: PathBuf, reason: String },
+    File {
+        /// The file.
+        path: PathBuf,
+        /// Why.
+        reason: String,
+    },
 
-    /// A program failed. There is no `reason` if it has reported that itself, as events. `refused` has the
-    /// resources that it declared and a query would not have.
+    /// A program failed.
     #[error("the program failed{}", reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())]
-    Program { reason: Option<String>, refused: Vec<Urn> },
+    Program {
+        /// Absent if the program has reported that itself, as events.
+        reason: Option<String>,
+        /// The resources that it declared and a query would not have.
+        refused: Vec<Urn>,
+    },
 
     /// More than one thing failed.
     #[error("{} failures:{}", .0.len(), Lines(.0))]
@@ -89,6 +160,7 @@ pub enum Error {
 
 /// The plugin and operation that an error came from. The host fills it in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     /// The plugin's name.
     pub plugin: String,

@@ -40,6 +40,7 @@ pub enum Severity {
 
 /// How an [`Event`] reached the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// The host or its embedder said it.
     Host,

@@ -63,7 +63,7 @@ pub struct Options {
 
 impl Options {
     /// Marks the secret outputs, and any copy of one.
-    pub fn mark(&self, resource: &mut Resource) {
+    pub(crate) fn mark(&self, resource: &mut Resource) {
         let secrets = Secrets::default();
         for key in &self.secret_outputs {
             resource.outputs.get_mut(key).into_iter().for_each(Value::conceal);

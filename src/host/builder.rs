@@ -24,6 +24,21 @@ use crate::run::{Inside, Patience, Run, Slot};
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
 
 /// Configures a [`Host`]. Pass `Duration::MAX` to any timeout to have none.
+///
+/// ```
+/// use std::time::Duration;
+/// use provhost::{Config, Error, Host, Via};
+///
+/// let host = Host::builder()
+///     .plugin_dir("bin")
+///     .start_timeout(Duration::from_secs(10))
+///     .on_event(|event, _| eprintln!("{:?}: {}", event.severity, event.message))
+///     .on_load(|plugin, _, _| if plugin.via == Via::BuiltIn { Err("we bring our own".into()) } else { Ok(()) })
+///     .build()?;
+/// let refused = host.provider(&host.begin()?, "fs", Config::default());
+/// assert!(matches!(refused, Err(Error::Refused { .. })));
+/// # Ok::<(), Error>(())
+/// ```
 #[must_use]
 pub struct HostBuilder {
     environment: Environment,

@@ -15,11 +15,27 @@ use crate::plugin::{Kind, Lease, Plugin, PluginInfo, PluginSpec};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::{Member, Run};
-use crate::value::{Map, PROVIDER_KEY, check_depth};
+use crate::value::{Map, PROVIDER_KEY, Value, check_depth, suggestion};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///
 /// Its methods block, and may be called from many threads at once. A stop ends them as [`Run`] describes.
+///
+/// ```
+/// use provhost::{Config, Host, props};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// let host = Host::builder().working_dir(folder.path()).build()?;
+/// let run = host.begin()?;
+/// let fs = host.provider(&run, "fs", Config::default())?;
+///
+/// let note = fs.create(&run, "fs:index:File", props! { "path": "note", "content": "one" })?;
+/// assert!(fs.diff(&run, &note, props! { "path": "memo", "content": "one" })?.needs_replacement());
+/// let note = fs.update(&run, &note, props! { "path": "note", "content": "two" })?;
+/// fs.delete(&run, &note)?;
+/// assert_eq!(fs.read(&run, &note)?, None);
+/// # Ok::<(), provhost::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct ProviderHandle {
     shared: Arc<Shared>,
@@ -95,6 +111,22 @@ impl ProviderHandle {
     pub fn schema(&self, run: &Run) -> Result<String> {
         let package = self.shared.package.lock().clone();
         self.protocol(run).schema(package.as_ref())
+    }
+
+    /// What its schema says of one resource, function or type. `data.NAME` is a Terraform data source.
+    pub fn schema_of(&self, run: &Run, token: &str) -> Result<Value> {
+        let refusal = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.shared.spec));
+        let schema = Value::from_json(&self.schema(run)?).map_err(|error| refusal(format!("is not JSON: {error}")))?;
+        let (sections, name): (&[&str], _) = match token.strip_prefix("data.") {
+            Some(name) => (&["data_source_schemas"], name),
+            None if token.starts_with("provider::") => (&["functions"], token.rsplit("::").next().unwrap_or(token)),
+            None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
+        };
+        let sections = || sections.iter().filter_map(|section| schema[section].as_map());
+        sections().find_map(|section| section.get(name).cloned()).ok_or_else(|| {
+            let hint = suggestion(name, sections().flat_map(Map::keys));
+            refusal(format!("has no resource, function or type {token}{hint}"))
+        })
     }
 
     /// Runs a function.

@@ -37,6 +37,23 @@ use crate::value::{Map, check_depth};
 /// Starts plugins, hands them out, and makes sure that they end.
 ///
 /// Every method takes `&self`, so threads can share a host. Dropping it [closes](Host::close) it.
+///
+/// ```
+/// use provhost::{Config, Host, props};
+///
+/// let host = Host::from_env()?;
+/// let run = host.begin()?;
+/// let fs = host.provider(&run, "fs", Config::default())?;
+///
+/// let stat = |path: &str| fs.invoke(&run, "fs:index:stat", props! { "path": path });
+/// let answers = std::thread::scope(|scope| {
+///     ["/", "/dev/null"].map(|path| scope.spawn(move || stat(path))).map(|call| call.join().unwrap())
+/// });
+/// for answer in answers {
+///     assert_eq!(answer?["exists"], true.into());
+/// }
+/// # Ok::<(), provhost::Error>(())
+/// ```
 pub struct Host {
     core: Arc<Core>,
     /// False for a host that is lent.
@@ -260,6 +277,10 @@ impl Host {
 
     pub(crate) fn variable(&self, name: &str) -> Option<&std::ffi::OsStr> {
         self.core.catalog.environment.raw(name)
+    }
+
+    pub(crate) fn temp_dir(&self) -> &Path {
+        self.core.catalog.environment.temp_dir()
     }
 
     pub(crate) fn start_timeout(&self) -> Duration {

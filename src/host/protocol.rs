@@ -13,6 +13,20 @@ use crate::value::Map;
 ///
 /// Each makes at most one call and blocks until it is answered, its deadline passes or a stop cuts it
 /// off. Values are still fitted to the provider's capabilities, and secrets still come back marked.
+///
+/// ```
+/// use provhost::provider::CreateRequest;
+/// use provhost::{Config, Host, Value, props};
+///
+/// let host = Host::from_env()?;
+/// let run = host.begin()?;
+/// let fs = host.provider(&run, "fs", Config::default())?;
+///
+/// let inputs = props! { "path": "note", "content": Value::Unknown };
+/// let request = CreateRequest { urn: "fs:index:File".into(), inputs, preview: true, timeout: None };
+/// assert_eq!(fs.protocol(&run).create(&request)?.outputs["size"], Value::Unknown);
+/// # Ok::<(), provhost::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Protocol<'a> {
     pub(super) handle: &'a ProviderHandle,

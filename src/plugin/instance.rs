@@ -8,8 +8,8 @@ use std::time::Duration;
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
+use super::found::PluginInfo;
 use super::loader::Mail;
-use super::spec::PluginInfo;
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
 use crate::error::{Error, Origin, Result, contain, survive};

@@ -5,6 +5,7 @@
 //! straight to the [`Plugin`] and involve neither.
 
 mod child;
+mod found;
 mod instance;
 mod loader;
 mod spec;
@@ -13,9 +14,10 @@ mod supervisor;
 mod table;
 
 pub(crate) use child::{Child, OnLine};
+pub use found::{Found, PluginInfo, Via};
 pub(crate) use instance::{Lease, Lodging, Operation, Plugin, Service};
 pub(crate) use loader::{Loader, Timeouts};
-pub use spec::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
+pub use spec::{Kind, Location, PluginSpec, ToSpec};
 pub(crate) use spec::{LocalPlugin, parse_version};
 pub(crate) use startup::{Dialect, Greeted, Launch, Launched, Startup};
 pub(crate) use table::Usage;

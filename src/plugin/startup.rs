@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use semver::Version;
 
 use super::child::{Child, OnLine, Spawned};
+use super::found::PluginInfo;
 use super::instance::{Plugin, Service};
-use super::spec::PluginInfo;
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity, Source};
 use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};

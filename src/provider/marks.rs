@@ -90,8 +90,18 @@ fn pattern_of(value: &Value) -> Value {
     }
 }
 
-/// Marks `result` wherever it has a key or a copy of a secret in `source`.
-pub(crate) fn restore_marks(source: &Map, result: &mut Map) {
+/// Marks `result` as secret wherever it has the key of a secret in `source`, or a copy of one. Use it on new inputs that
+/// come from a user, so that what was secret stays so.
+///
+/// ```
+/// use provhost::{Value, props};
+///
+/// let stored = props! { "password": Value::secret("hunter2") };
+/// let mut given = props! { "password": "swordfish", "hint": "no longer hunter2", "user": "ada" };
+/// provhost::provider::restore_marks(&stored, &mut given);
+/// assert_eq!(Value::from(given).to_string(), r#"{"hint":"[secret]","password":"[secret]","user":"ada"}"#);
+/// ```
+pub fn restore_marks(source: &Map, result: &mut Map) {
     let secrets = Secrets::default();
     secrets.learn(source);
     mark_by_key(source, result);

@@ -14,11 +14,12 @@ mod requests;
 pub(crate) use adapter::{Adapter, or_else};
 pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
-pub(crate) use marks::{lower, restore_marks, unmarked};
+pub use marks::restore_marks;
+pub(crate) use marks::{lower, unmarked};
 pub use requests::{
     CallRequest, CallResult, CheckRequest, ConfigureRequest, ConstructRequest, Constructed, CreateRequest,
-    DeleteRequest, Dependencies, Deployment, DiffRequest, Handshake, InvokeRequest, ListEnd, ListRequest, Listed,
-    Package, Parameters, ResourceOptions, UpdateRequest,
+    CustomTimeouts, DeleteRequest, Dependencies, Deployment, DiffRequest, Handshake, InvokeRequest, ListEnd,
+    ListRequest, Listed, Package, Parameters, ResourceOptions, UpdateRequest,
 };
 use semver::Version;
 

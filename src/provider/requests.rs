@@ -15,6 +15,7 @@ pub type Dependencies = BTreeMap<String, Vec<Urn>>;
 
 /// What a host says first.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Handshake {
     /// Where the host's engine server listens.
     pub engine_address: String,
@@ -215,23 +216,42 @@ pub struct ConstructRequest {
 
 /// Pulumi's resource options, which mean here what they mean there.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[allow(missing_docs)]
 pub struct ResourceOptions {
+    /// The component that it is a part of.
     pub parent: Option<Urn>,
+    /// Resources that have to exist first.
     pub depends_on: Vec<Urn>,
     /// Provider references, by package.
     pub providers: BTreeMap<String, String>,
+    /// Whether deleting it is refused.
     pub protect: Option<bool>,
+    /// Whether a delete only forgets it.
     pub retain_on_delete: Option<bool>,
+    /// Whether a replacement deletes the old one first.
     pub delete_before_replace: Option<bool>,
+    /// A resource whose deletion takes this one with it.
     pub deleted_with: Option<Urn>,
+    /// Property paths to leave out of a diff.
     pub ignore_changes: Vec<String>,
+    /// Property paths whose change needs a new resource.
     pub replace_on_changes: Vec<String>,
+    /// Outputs that are secret whatever the provider says.
     pub additional_secret_outputs: Vec<String>,
     /// The id of an existing resource to adopt. No component has one.
     pub import: Option<String>,
-    /// The create, update and delete timeouts, written like `5m`. An empty one is unset.
-    pub timeouts: Option<[String; 3]>,
+    /// How long its provider should keep trying.
+    pub timeouts: Option<CustomTimeouts>,
+}
+
+/// Times as Pulumi writes them, such as `5m`. An empty one is unset.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CustomTimeouts {
+    /// For a create.
+    pub create: String,
+    /// For an update.
+    pub update: String,
+    /// For a delete.
+    pub delete: String,
 }
 
 /// A component that was built.

@@ -42,7 +42,7 @@ impl<Config, Connection> fmt::Debug for Job<'_, Config, Connection> {
 }
 
 /// Makes a provisioner from a configuration schema, a connection schema and a function. It fails if either
-/// schema [makes no sense](Schema::self_check).
+/// schema makes no sense, as with a default for what is required.
 ///
 /// The function gets both as serde types. An attribute that is null is left out, so it suits an `Option`
 /// or a `#[serde(default)]`.

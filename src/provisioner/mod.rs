@@ -10,8 +10,8 @@ mod define;
 mod schema;
 
 pub(crate) use adapter::Adapter;
-pub use builtin::{BUILT_IN, built_in};
-pub(crate) use builtin::{Surroundings, built_in_with};
+pub use builtin::built_in;
+pub(crate) use builtin::{BUILT_IN, Surroundings, built_in_with};
 pub use define::{Job, define};
 pub use schema::{Attribute, Schema};
 pub(crate) use schema::{Block, Nesting};

@@ -1,10 +1,10 @@
 //! Call and Construct requests to and from the wire.
 
 use super::convert::{
-    optional_urn, pack, pack_config, pack_dependencies, texts, unpack, unpack_config, unpack_dependencies, urns,
+    pack, pack_config, pack_dependencies, texts, unpack, unpack_config, unpack_dependencies, unpack_options,
 };
 use crate::error::Result;
-use crate::provider::{CallRequest, ConstructRequest, Deployment, ResourceOptions};
+use crate::provider::{self, CallRequest, ConstructRequest, Deployment};
 use crate::resource::Urn;
 use crate::rpc::pb::provider::construct_request::{CustomTimeouts, PropertyDependencies};
 use crate::rpc::pb::provider::{self as pb, call_request::ArgumentDependencies};
@@ -57,7 +57,7 @@ pub(super) fn unpack_call(message: pb::CallRequest) -> Result<CallRequest> {
 pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::ConstructRequest> {
     let options = request.options.clone();
     let text = |urn: Option<Urn>| urn.map(|urn| urn.to_string()).unwrap_or_default();
-    let timeouts = options.timeouts.map(|[create, update, delete]| CustomTimeouts {
+    let timeouts = options.timeouts.map(|provider::CustomTimeouts { create, update, delete }| CustomTimeouts {
         create,
         update,
         delete,
@@ -84,20 +84,7 @@ pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::Construct
 }
 
 pub(super) fn unpack_construct(message: pb::ConstructRequest) -> Result<ConstructRequest> {
-    let options = ResourceOptions {
-        parent: optional_urn(message.parent),
-        depends_on: urns(message.dependencies),
-        providers: message.providers.into_iter().collect(),
-        protect: message.protect,
-        retain_on_delete: message.retain_on_delete,
-        delete_before_replace: message.delete_before_replace,
-        deleted_with: optional_urn(message.deleted_with),
-        ignore_changes: message.ignore_changes,
-        replace_on_changes: message.replace_on_changes,
-        additional_secret_outputs: message.additional_secret_outputs,
-        import: None,
-        timeouts: message.custom_timeouts.into_option().map(|each| [each.create, each.update, each.delete]),
-    };
+    let options = unpack_options!(message, delete_before_replace: message.delete_before_replace, import: None);
     Ok(ConstructRequest {
         token: message.type_,
         name: message.name,

@@ -136,6 +136,29 @@ pub(super) fn unpack_dependencies<M>(all: HashMap<String, M>, field: fn(M) -> Ve
     all.into_iter().map(|(key, message)| (key, urns(field(message)))).collect()
 }
 
+/// Two messages have nearly the same fields for resource options, but share no type. The rest follow the message.
+macro_rules! unpack_options {
+    ($message:ident, $($rest:tt)*) => {{
+        use $crate::provider::{CustomTimeouts, ResourceOptions};
+        use $crate::pulumi::convert::{optional_urn, urns};
+        let timeouts = $message.custom_timeouts.into_option();
+        ResourceOptions {
+            parent: optional_urn($message.parent),
+            depends_on: urns($message.dependencies),
+            providers: $message.providers.into_iter().collect(),
+            protect: $message.protect,
+            retain_on_delete: $message.retain_on_delete,
+            deleted_with: optional_urn($message.deleted_with),
+            ignore_changes: $message.ignore_changes,
+            replace_on_changes: $message.replace_on_changes,
+            additional_secret_outputs: $message.additional_secret_outputs,
+            timeouts: timeouts.map(|it| CustomTimeouts { create: it.create, update: it.update, delete: it.delete }),
+            $($rest)*
+        }
+    }};
+}
+pub(super) use unpack_options;
+
 pub(super) fn pack_failures(problems: Vec<Problem>) -> Vec<pb::CheckFailure> {
     let failure = |Problem { path, reason }| pb::CheckFailure { property: path, reason, ..Default::default() };
     problems.into_iter().map(failure).collect()

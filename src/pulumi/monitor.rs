@@ -288,20 +288,11 @@ fn register(
 ) -> Result<pb::RegisterResourceResponse> {
     use pb::register_resource_response::PropertyDependencies;
     let delete_first = request.delete_before_replace;
-    let options = ResourceOptions {
-        parent: optional_urn(request.parent),
-        depends_on: urns(request.dependencies),
-        providers: request.providers.into_iter().collect(),
-        protect: request.protect,
-        retain_on_delete: request.retain_on_delete,
+    let options = convert::unpack_options!(
+        request,
         delete_before_replace: (request.delete_before_replace_defined || delete_first).then_some(delete_first),
-        deleted_with: optional_urn(request.deleted_with),
-        ignore_changes: request.ignore_changes,
-        replace_on_changes: request.replace_on_changes,
-        additional_secret_outputs: request.additional_secret_outputs,
-        import: Some(request.import_id).filter(|id| !id.is_empty()),
-        timeouts: request.custom_timeouts.into_option().map(|each| [each.create, each.update, each.delete]),
-    };
+        import: Some(request.import_id).filter(|id| !id.is_empty())
+    );
     let Registered { urn, id, state, dependencies } = monitor.register(Declaration {
         token: request.type_,
         name: request.name,

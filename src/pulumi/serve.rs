@@ -32,6 +32,18 @@ pub fn serve(provider: impl Provider) -> Result<()> {
 }
 
 /// A provider that is being served on loopback, for when [`serve`] does too much. Dropping it shuts it down.
+///
+/// ```
+/// use provhost::provider::Fs;
+/// use provhost::{Config, Host, PluginSpec, Server, props};
+///
+/// let server = Server::start(Fs::default(), None)?;
+/// let host = Host::from_env()?;
+/// let run = host.begin()?;
+/// let fs = host.provider(&run, PluginSpec::attached("fs", server.port()), Config::default())?;
+/// assert_eq!(fs.invoke(&run, "fs:index:stat", props! { "path": "/" })?["kind"].as_str(), Some("directory"));
+/// # Ok::<(), provhost::Error>(())
+/// ```
 pub struct Server {
     server: rpc::Server,
     served: Arc<Served>,

@@ -21,6 +21,7 @@ pub struct Capture {
 
 /// A resource, with all that it takes to create it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Captured {
     /// Its type and name.
     pub urn: Urn,

@@ -48,6 +48,20 @@ pub enum Outcome {
 }
 
 /// Stops a run from any thread.
+///
+/// ```
+/// use provhost::{Error, Host, props};
+///
+/// let host = Host::from_env()?;
+/// let run = host.begin()?;
+/// let (shell, stopper) = (host.provisioner(&run, "local-exec")?, run.stopper());
+///
+/// std::thread::spawn(move || stopper.stop());
+/// let ended = shell.apply(&run, props! { "command": "sleep 3600" }, |_| Ok(()));
+/// assert!(matches!(ended, Err(Error::Stopped)));
+/// assert!(run.finish().is_stopped());
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Stopper(Arc<Gate>);
 

@@ -24,8 +24,8 @@ pub(crate) use special::sha256_of;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
 pub(crate) use survey::Survey;
-pub(crate) use types::{Path, Step};
-pub use types::{Type, suggestion};
+pub use types::Type;
+pub(crate) use types::{Path, Step, suggestion};
 pub(crate) use yaml::from_yaml;
 
 use crate::error::{Error, Result};

@@ -111,6 +111,9 @@ impl FromStr for Number {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Number, Error> {
+        if let Ok(small) = text.parse::<i32>() {
+            return Ok(small.into());
+        }
         let decimal = Decimal::parse(text).ok_or_else(|| Error::Invalid("not a decimal number".into()))?;
         Ok(Number(match text.parse() {
             Ok(float) if Decimal::of(float).as_ref() == Some(&decimal) => Repr::Float(float),

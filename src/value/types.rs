@@ -71,7 +71,7 @@ impl<'a> Path<'a> {
 }
 
 /// What to add to a message about a misspelt name: `; did you mean "NAME"?`, or nothing if no known one is near.
-pub fn suggestion<'k>(name: &str, known: impl IntoIterator<Item = &'k String>) -> String {
+pub(crate) fn suggestion<'k>(name: &str, known: impl IntoIterator<Item = &'k String>) -> String {
     let start = &name[..name.floor_char_boundary(100)];
     let near = known.into_iter().map(|each| (strsim::damerau_levenshtein(start, each), each)).min();
     let near = near.filter(|(distance, each)| *distance <= each.len().div_ceil(3));

@@ -2,8 +2,10 @@
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-use super::{MAX_DEPTH, Number, Value};
+use super::{MAX_DEPTH, Number, Value, too_deep};
 use crate::error::{Error, Result};
+
+const LARGEST: usize = 64 << 20;
 
 impl Value {
     /// Reads one YAML document, in which only `true` and `false` are booleans.
@@ -16,11 +18,22 @@ impl Value {
 
 /// Doubtful numbers are let through under the top-level keys that are not `wanted`.
 pub(crate) fn from_yaml(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Value> {
+    let too_large =
+        || Error::Invalid("it is past the limit for YAML, which is 64 MiB in a million nodes, aliases included".into());
+    if text.len() > LARGEST {
+        return Err(too_large());
+    }
     let budget = serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 };
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, reject_unsupported_tags: true, budget: budget };
     let value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        // The parser quotes what it read, after a colon or inside backticks.
         let (text, line) = (error.to_string(), error.location().map(|place| format!(" (line {})", place.line())));
+        if text.starts_with("budget breached: Depth") || text.starts_with("recursion limit") {
+            return too_deep();
+        }
+        if text.starts_with("budget breached") || text.starts_with("alias") && text.contains("limit") {
+            return too_large();
+        }
+        // The parser quotes what it read, after a colon or inside backticks.
         let kind = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());
         Error::Invalid(format!("not YAML: {}{}", kind.unwrap_or_default().trim(), line.unwrap_or_default()))
     })?;

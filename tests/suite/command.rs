@@ -106,7 +106,7 @@ fn plugin_text_goes_to_stderr_and_cannot_drive_the_terminal() {
 
 #[test]
 fn the_first_signal_stops_and_a_resource_made_meanwhile_is_kept() {
-    for (signal, status) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+    for (signal, status) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
         let lab = Lab::with("Create:say Create:await-cancels=1 Create:id=kept");
         let command = lab.spawn("create fake:index:Thing --state r.json");
         command.heard("in Create");
@@ -114,6 +114,26 @@ fn the_first_signal_stops_and_a_resource_made_meanwhile_is_kept() {
         assert_has(&command.finish().fails(status, &["Stopping"]).stdout, &["kept"]);
         assert!(lab.stored("r.json")["id"] == "kept" && is_reaped(lab.pids()[0]));
     }
+}
+
+#[test]
+fn a_hang_up_never_kills_and_does_nothing_under_nohup() {
+    let lab = Lab::with("Create:say Create:await-file=go Create:id=kept Cancel:say");
+    let command = lab.spawn("create fake:index:Thing --state r.json");
+    command.heard("in Create");
+    command.signal(Signal::HUP);
+    command.heard("in Cancel");
+    command.signal(Signal::HUP);
+
+    let mut nohup = std::process::Command::new("nohup");
+    nohup.arg(crate::cli::PROVHOST).args(lab.command("create fake:index:Thing --state s.json").get_args());
+    let deaf = Running::start(nohup.current_dir(lab.path("")), "");
+    deaf.heard("in Create");
+    deaf.signal(Signal::HUP);
+
+    lab.write("go", "");
+    assert_has(&command.finish().fails(129, &["Stopping"]).stdout, &["kept"]);
+    assert_eq!(deaf.finish().json()["id"], "kept");
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values
         ("in.yaml", b"\xFF\xFEa\0:\0", "UTF-8"),
         ("in", b"{ // note\n\"a\": \"hunter2\"}", "not JSON"),
         ("in.json", deep_json.as_bytes(), "100 levels"),
-        ("in.yaml", deep_yaml.as_bytes(), "not YAML"),
+        ("in.yaml", deep_yaml.as_bytes(), "100 levels"),
     ];
     for (name, text, reason) in cases {
         assert_lacks(&echo(&lab, name, text).fails(2, &[name, reason]).stderr, "hunter2");
@@ -80,4 +80,14 @@ fn a_file_takes_the_place_of_the_stored_inputs_and_unset_removes_one() {
         lab.cli("update --input in.yaml --state r.json").json()["outputs"],
         json!({"db": {"password": "[secret]", "user": "ada"}})
     );
+}
+
+#[test]
+fn a_list_that_is_given_again_keeps_each_of_its_secrets() {
+    let lab = Lab::with("Configure:accept=secrets");
+    let (first, second) = (r#"{"fn::secret":"hunter2"}"#, r#"{"fn::secret":"swordfish"}"#);
+    lab.cli(&format!(r#"create fake:index:Thing keys:=[{first},{second},"open"] --state r.json"#)).succeeds();
+    let ran = lab.cli(&format!(r#"update keys:=[{first},"swordfish","open"] a=1 --state r.json"#));
+    assert_eq!(ran.json()["outputs"]["keys"], json!(["[secret]", "[secret]", "open"]));
+    assert_eq!(lab.stored("r.json")["inputs"]["keys"][1][SIGNATURE], SECRET);
 }

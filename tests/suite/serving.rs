@@ -197,7 +197,7 @@ fn methods_and_components_carry_everything() {
         ignore_changes: text("i"),
         replace_on_changes: text("r"),
         additional_secret_outputs: text("s"),
-        timeouts: Some(["1m", "2m", "3m"].map(String::from)),
+        timeouts: Some(CustomTimeouts { create: "1m".into(), update: "2m".into(), delete: "3m".into() }),
     };
     let call = CallRequest {
         token: "t".into(),

@@ -102,8 +102,12 @@ impl Provider for Shelf {
 }
 
 fn verify(defect: &'static str) -> (Report, Shelf) {
+    verify_in(&Lab::new(), defect)
+}
+
+fn verify_in(lab: &Lab, defect: &'static str) -> (Report, Shelf) {
     let shelf = Shelf { defect, ..Shelf::default() };
-    let (lab, shared) = (Lab::new(), shelf.clone());
+    let shared = shelf.clone();
     let host = lab.builder().provider("shelf", move || shared.clone()).build().unwrap();
     let inputs = props! { "colour": "red", "key": Value::secret("hunter2") };
     let verify = Verify::new(Target::of("shelf:index:Item").unwrap(), inputs).update(props! { "colour": "green" });
@@ -142,13 +146,14 @@ fn each_defect_fails_its_own_check_and_no_other() {
 
 #[test]
 fn what_cannot_be_deleted_keeps_its_record() {
-    let (report, _) = verify("cannot delete");
+    let lab = Lab::new();
+    let (report, _) = verify_in(&lab, "cannot delete");
     assert_eq!(
         names(&report, |verdict| matches!(verdict, Verdict::Failed(_))),
         ["delete_succeeds", "clean up resource"]
     );
     assert_has(std::fs::read_to_string(&report.leftovers[0]).unwrap(), &[r#""id": "one""#]);
-    std::fs::remove_dir_all(report.leftovers[0].parent().unwrap()).unwrap();
+    assert!(report.leftovers[0].starts_with(lab.path("")), "it is not in the host's TMPDIR");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use provhost::provider::Parameters;
+use provhost::provider::{Parameters, restore_marks};
 use provhost::{Config, Map, Value};
 
 use crate::args::{Inputs, Setup};
@@ -57,20 +57,8 @@ impl Given {
             let secret = map.get(&key).is_some_and(Value::is_secret);
             map.insert(key, if secret { Value::secret(value) } else { value });
         }
-        keep_secret(stored, &mut map);
+        restore_marks(stored, &mut map);
         map
-    }
-}
-
-fn keep_secret(stored: &Map, given: &mut Map) {
-    for (key, value) in given {
-        match (stored.get(key), value) {
-            (Some(Value::Map(stored)), Value::Map(given)) => keep_secret(stored, given),
-            (Some(stored), value) if stored.contains_secret() && !value.contains_secret() => {
-                *value = Value::secret(value.clone())
-            }
-            _ => {}
-        }
     }
 }
 
@@ -129,16 +117,18 @@ fn read_file(path: &Path) -> Result<Map, String> {
 
 fn read_text(path: &Path) -> io::Result<String> {
     static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
+    let too_large = || io::Error::other("it is past the limit of 400 MiB");
     let source: Box<dyn Read> = match path.to_str() {
         Some("-") if STDIN_TAKEN.swap(true, Ordering::Relaxed) => {
             return Err(io::Error::other("stdin can be read only once"));
         }
         Some("-") => Box::new(io::stdin()),
+        _ if path.metadata()?.len() > LARGEST_FILE => return Err(too_large()),
         _ => Box::new(File::open(path)?),
     };
     let mut bytes = Vec::new();
     if source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
-        return Err(io::Error::other("it is past the limit of 400 MiB"));
+        return Err(too_large());
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
 }

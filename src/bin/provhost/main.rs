@@ -10,6 +10,7 @@ mod pump;
 mod resources;
 mod serve;
 mod session;
+mod signals;
 mod terminal;
 mod testing;
 

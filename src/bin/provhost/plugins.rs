@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use provhost::provider::Parameters;
-use provhost::value::suggestion;
 use provhost::{Config, Found, Map, PluginSpec, Severity, Value, Version, Via, props};
 
 use crate::args::{Inputs, Provider, Setup};
@@ -56,20 +55,12 @@ pub fn schema(session: &Session, spec: &PluginSpec, token: Option<&str>, paramet
         if !parameters.is_empty() {
             provider.parameterize(run, &Parameters::Args(parameters))?;
         }
-        let schema = Value::from_json(&provider.schema(run)?);
-        let schema = schema.map_err(|error| Fault::failed(format!("the schema of {spec} is not JSON: {error}")))?;
-        let Some(token) = token else { return Ok(session.terminal.result(schema)?) };
-        let (sections, name): (&[&str], _) = match token.strip_prefix("data.") {
-            Some(name) => (&["data_source_schemas"], name),
-            None if token.starts_with("provider::") => (&["functions"], token.rsplit("::").next().unwrap_or(token)),
-            None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
+        let schema = match token {
+            Some(token) => provider.schema_of(run, token)?,
+            None => Value::from_json(&provider.schema(run)?)
+                .map_err(|error| Fault::failed(format!("the schema of {spec} is not JSON: {error}")))?,
         };
-        let sections = || sections.iter().filter_map(|section| schema[section].as_map());
-        let (entry, hint) =
-            (sections().find_map(|section| section.get(name)), || suggestion(name, sections().flat_map(Map::keys)));
-        let absent =
-            || Fault::failed(format!("the schema of {spec} has no resource, function or type {token}{}", hint()));
-        Ok(session.terminal.result(entry.ok_or_else(absent)?.clone())?)
+        Ok(session.terminal.result(schema)?)
     })
 }
 

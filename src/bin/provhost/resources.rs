@@ -33,12 +33,7 @@ pub fn create(
     let inputs = given.over(&base);
     session.run(&format!("create {}", new.token), |host, run| match state {
         Some(path) => print_record(session, &Record::create(host, run, path, target, inputs)?),
-        None => {
-            let mut preview =
-                host.provider(run, target.provider, target.config)?.preview_create(run, target.urn, inputs)?;
-            target.options.mark(&mut preview);
-            print_preview(session, preview)
-        }
+        None => print_preview(session, target.preview(host, run, inputs)?),
     })
 }
 

@@ -1,22 +1,18 @@
 //! One command's host and run, what stops that run, and the exit status that results.
 
-use std::io::{self, ErrorKind, IsTerminal};
+use std::io::ErrorKind;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, after, never, select};
 use provhost::testing::Driver;
 use provhost::{Error, Host, Outcome, Run, Severity};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::flag;
-use signal_hook::iterator::Signals;
+use signal_hook::consts::SIGHUP;
 
 use crate::args::Global;
 use crate::terminal::Terminal;
-use crate::{Fault, Result};
+use crate::{Fault, Result, signals};
 
 pub struct Session {
     pub terminal: Terminal,
@@ -103,31 +99,12 @@ impl Session {
 
     /// `stop` is told whether to kill, and says whether there was anything left to stop.
     fn stoppable(&self, activity: &str, stop: &Stop<'_>, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let unable = |error| Fault::failed(format!("cannot listen for signals: {error}"));
-        // `nohup` takes the terminal away, so this never undoes it.
-        let hangup = (io::stdin().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
-        let stopping = [SIGINT, SIGTERM].into_iter().chain(hangup);
-        let mut signals = Signals::new(stopping.clone()).map_err(unable)?;
-        // Handlers cannot be removed, so this gives the signals their usual effect back once the run is over.
-        let over = Arc::new(AtomicBool::new(false));
-        for signal in stopping {
-            flag::register_conditional_default(signal, over.clone()).map_err(unable)?;
-        }
-        let (listener, (forward, received)) = (signals.handle(), crossbeam_channel::unbounded());
-        thread::scope(|scope| {
-            let _stop_listening = OnDrop(|| {
-                over.store(true, Ordering::SeqCst);
-                listener.close();
-            });
-            let named = |name: &str| thread::Builder::new().name(name.into());
-            named("signals")
-                .spawn_scoped(scope, move || signals.forever().try_for_each(|signal| forward.send(signal)))
-                .map_err(unable)?;
-            named("stopper").spawn_scoped(scope, move || self.stop_when_asked(stop, &received)).map_err(unable)?;
-
+        let work = || {
             self.terminal.begin(activity);
             work()
-        })
+        };
+        signals::listening(|received| self.stop_when_asked(stop, received), work)
+            .map_err(|error| Fault::failed(format!("cannot listen for signals: {error}")))?
     }
 
     fn stop_when_asked(&self, stop: &Stop<'_>, signals: &Receiver<i32>) {
@@ -143,7 +120,9 @@ impl Session {
             timeout = never();
             self.terminal.hurry();
             let is_signal = matches!(cause, Cause::Signal(_));
-            let stopped = stop(is_signal && std::mem::replace(&mut signalled, true));
+            // A terminal that closes may send its signal twice, and nobody is there to mean that.
+            let insists = is_signal && !matches!(cause, Cause::Signal(SIGHUP));
+            let stopped = stop(insists && std::mem::replace(&mut signalled, true));
             // A timeout that comes after the run has finished has stopped nothing.
             let first = (stopped || is_signal) && self.cause.set(cause).is_ok();
             if first && is_signal {
@@ -177,14 +156,5 @@ impl Session {
     fn fail(&self, reason: impl std::fmt::Display, status: u8) -> u8 {
         self.terminal.say(Severity::Error, reason);
         status
-    }
-}
-
-/// Runs on a panic too, which would otherwise leave the scope waiting for its threads.
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
     }
 }

@@ -10,6 +10,7 @@ use super::vault::Vault;
 use super::{Target, lock_and_read};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host};
+use crate::pulumi::read_text;
 use crate::query::Captured;
 use crate::resource::{Options, Urn};
 use crate::value::Map;
@@ -70,8 +71,7 @@ pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]
 pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>> {
     let path = path.as_ref();
     // With no lock, so that many commands can create from it at once.
-    let text = std::fs::read_to_string(host.absolute(path));
-    let text = text.map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
+    let text = read_text(&host.absolute(path), u64::MAX)?;
     let read = || {
         let mut json = parse(&text)?;
         Vault::new(host.passphrase()?).unseal(&mut json)?;

@@ -156,7 +156,8 @@ impl Record<'_> {
 
     fn rescue(&mut self) -> io::Result<String> {
         let text = self.state.to_text(&mut self.vault).map_err(io::Error::other)?;
-        let mut copy = tempfile::Builder::new().prefix("provhost-record-").suffix(".json").tempfile()?;
+        let mut copy =
+            tempfile::Builder::new().prefix("provhost-record-").suffix(".json").tempfile_in(self.host.temp_dir())?;
         copy.write_all(text.as_bytes())?;
         Ok(copy.keep()?.1.display().to_string())
     }

@@ -83,12 +83,20 @@ pub struct Target {
 /// A change that began and is not known to have finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "operation", rename_all = "snake_case")]
-#[allow(missing_docs, reason = "each variant's text covers its fields")]
+#[non_exhaustive]
 pub enum Pending {
-    /// A resource with these inputs may exist, where this configuration leads, and its id is not known.
-    Create { inputs: Map, config: Map },
-    /// The resource may have some of these inputs.
-    Update { inputs: Map },
+    /// A resource may exist, and its id is not known.
+    Create {
+        /// What it was to be made with.
+        inputs: Map,
+        /// Its provider's configuration, which says where to look for it.
+        config: Map,
+    },
+    /// The resource may have changed.
+    Update {
+        /// What it was to become.
+        inputs: Map,
+    },
     /// The resource may be gone.
     Delete,
 }
@@ -113,6 +121,14 @@ impl Target {
             steps: Vec::new(),
             options: Options::default(),
         })
+    }
+
+    /// What [`Record::create`] would give, as far as can be known. Makes nothing, and runs no step.
+    pub fn preview(&self, host: &Host, run: &Run, inputs: Map) -> Result<Resource> {
+        let provider = host.provider(run, &self.provider, self.config.clone())?;
+        let mut preview = provider.preview_create(run, &self.urn, inputs)?;
+        self.options.mark(&mut preview);
+        Ok(preview)
     }
 }
 

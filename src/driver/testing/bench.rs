@@ -64,13 +64,19 @@ pub struct Measurements {
 
 /// Some times, by nearest rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it all")]
+#[non_exhaustive]
 pub struct Spread {
+    /// How many there were.
     pub count: usize,
+    /// The shortest.
     pub min: Duration,
+    /// The median.
     pub p50: Duration,
+    /// Nine in ten took no longer.
     pub p90: Duration,
+    /// Ninety-nine in a hundred took no longer.
     pub p99: Duration,
+    /// The longest.
     pub max: Duration,
 }
 

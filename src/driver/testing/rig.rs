@@ -42,7 +42,10 @@ impl<'a> Rig<'a> {
     pub(super) fn new(driver: &'a Driver<'a>) -> Result<Rig<'a>> {
         let make = || {
             let owner_only = fs::Permissions::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix("provhost-test-").permissions(owner_only).tempdir()?;
+            let folder = tempfile::Builder::new()
+                .prefix("provhost-test-")
+                .permissions(owner_only)
+                .tempdir_in(driver.host.temp_dir())?;
             fs::create_dir(folder.path().join("work"))?;
             folder.keep().canonicalize()
         };

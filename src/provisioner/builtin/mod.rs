@@ -15,10 +15,9 @@ use crate::error::{Error, Result};
 use crate::process::Environment;
 use crate::value::Value;
 
-/// The names of the built-in provisioners.
-pub const BUILT_IN: [&str; 3] = ["local-exec", "remote-exec", "file"];
+pub(crate) const BUILT_IN: [&str; 3] = ["local-exec", "remote-exec", "file"];
 
-/// The built-in provisioner of this name, with the process's present environment and working folder.
+/// `local-exec`, `remote-exec` or `file`, with the process's present environment and working folder.
 /// A host has them already; this is for serving one.
 pub fn built_in(name: &str) -> Result<Box<dyn Provisioner>> {
     let mut environment = Environment::current();

@@ -99,8 +99,8 @@ impl Schema {
         &self.attributes
     }
 
-    /// Refuses a schema that makes no sense, with every reason. [`define`](super::define) calls this.
-    pub fn self_check(&self) -> Result<()> {
+    /// Refuses a schema that makes no sense, with every reason.
+    pub(crate) fn self_check(&self) -> Result<()> {
         let mut problems: Vec<_> = self.repeated.iter().map(|name| problem(name, "is defined twice")).collect();
         for (name, attribute) in &self.attributes {
             problems.extend(attribute.flaws(name).map(|flaw| problem(name, flaw)));

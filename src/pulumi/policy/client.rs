@@ -229,8 +229,8 @@ fn provider_resource(
 fn options(resource: &StackResource) -> MessageField<pb::AnalyzerResourceOptions> {
     let options = resource.options.clone();
     let timeouts = options.timeouts.map(|texts| {
-        let [create, update, delete] =
-            texts.map(|text| humantime::parse_duration(&text).map_or(0.0, |time| time.as_secs_f64()));
+        let [create, update, delete] = [texts.create, texts.update, texts.delete]
+            .map(|text| humantime::parse_duration(&text).map_or(0.0, |time| time.as_secs_f64()));
         CustomTimeouts { create, update, delete, ..Default::default() }
     });
     MessageField::some(pb::AnalyzerResourceOptions {

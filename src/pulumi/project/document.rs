@@ -25,12 +25,15 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
 pub(crate) fn read_text(path: &Path, largest: u64) -> Result<String> {
     let (mut bytes, unreadable) = (Vec::new(), |error| Error::io(format!("read {}", path.display()), &error));
     let file = open(path).map_err(unreadable)?;
-    if file.metadata().map_err(unreadable)?.len() > largest {
+    let length = file.metadata().map_err(unreadable)?.len();
+    if length > largest {
         return Err(Error::file(path, format_args!("it is past the limit of {} MiB", largest >> 20)));
     }
+    bytes.try_reserve_exact(length as usize).map_err(|error| unreadable(error.into()))?;
     file.take(largest).read_to_end(&mut bytes).map_err(unreadable)?;
-    let text = str::from_utf8(&bytes).map_err(|_| Error::file(path, "it is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{FEFF}').into())
+    let mut text = String::from_utf8(bytes).map_err(|_| Error::file(path, "it is not UTF-8 text; save it as UTF-8"))?;
+    text.drain(..text.len() - text.trim_start_matches('\u{FEFF}').len());
+    Ok(text)
 }
 
 pub(crate) struct Document {

@@ -17,6 +17,19 @@ use crate::error::{Error, Result};
 use crate::plugin::{Kind, LocalPlugin, PluginSpec, ToSpec, parse_version};
 
 /// What a `Pulumi.yaml` says.
+///
+/// ```
+/// use provhost::{Host, Project, props};
+///
+/// # let folder = tempfile::tempdir()?;
+/// std::fs::write(folder.path().join("Pulumi.yaml"), "name: shop\nruntime: python")?;
+/// std::fs::write(folder.path().join("Pulumi.dev.yaml"), "config:\n  size: small\n  cloud:region: north")?;
+///
+/// let stack = Host::from_env()?.stack(&Project::open(&folder)?, Some("dev"))?;
+/// assert_eq!(stack.config["shop:size"].as_str(), Some("small"));
+/// assert_eq!(stack.provider_config("cloud"), props! { "region": "north" });
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Project {
     name: String,

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{ROOT_TYPE, StackResource};
 use crate::error::{Error, Result};
-use crate::provider::ResourceOptions;
+use crate::provider::{CustomTimeouts, ResourceOptions};
 use crate::pulumi::convert::provider_urn;
 use crate::pulumi::keyring::{Keyring, Lock};
 use crate::pulumi::passphrase::each_secret;
@@ -145,8 +145,8 @@ impl<'a> Checkpoint<'a> {
 impl Stored<'_> {
     fn options(&self) -> ResourceOptions {
         let timeouts = |seconds: &BTreeMap<String, f64>| {
-            ["create", "update", "delete"]
-                .map(|key| seconds.get(key).map(|count| format!("{count}s")).unwrap_or_default())
+            let text = |key: &str| seconds.get(key).map(|count| format!("{count}s")).unwrap_or_default();
+            CustomTimeouts { create: text("create"), update: text("update"), delete: text("delete") }
         };
         ResourceOptions {
             parent: self.parent.clone(),

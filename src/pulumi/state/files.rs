@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs};
 
 use percent_encoding::percent_decode_str;
+use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 use super::checkpoint::Checkpoint;
 use super::{Backend, StackResource};
@@ -178,7 +179,13 @@ fn unpack(path: &Path) -> io::Result<String> {
     }
     let unpacked: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str()) {
         Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Some("zst") => Box::new(ruzstd::decoding::StreamingDecoder::new(file).map_err(io::Error::other)?),
+        Some("zst") => {
+            // Only from its second frame on does a decoder refuse a window that would fill the memory.
+            let mut decoder = FrameDecoder::new();
+            decoder.init(&file).map_err(io::Error::other)?;
+            (&file).rewind()?;
+            Box::new(StreamingDecoder::new_with_decoder(file, decoder).map_err(io::Error::other)?)
+        }
         _ => Box::new(file),
     };
     let mut bytes = Vec::new();

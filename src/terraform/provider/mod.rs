@@ -138,6 +138,12 @@ fn capabilities() -> MessageField<pb::ClientCapabilities> {
     Some(pb::ClientCapabilities { write_only_attributes_allowed: true, ..Default::default() }).into()
 }
 
+fn require_none_ignored(paths: &[String]) -> Result<()> {
+    let refusal =
+        || Error::Invalid("a Terraform provider cannot ignore changes; leave those inputs as they are".into());
+    paths.is_empty().then_some(()).ok_or_else(refusal)
+}
+
 /// Without the nulls that conforming has added.
 fn as_given(mut config: Map, given: &Map) -> Map {
     config.retain(|name, _| given.contains_key(name));
@@ -180,11 +186,7 @@ impl Provider for TerraformProvider {
     }
 
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        if !request.ignore_changes.is_empty() {
-            return Err(Error::Invalid(
-                "a Terraform provider cannot ignore changes; leave those inputs as they are".into(),
-            ));
-        }
+        require_none_ignored(&request.ignore_changes)?;
         let subject = self.live_subject(&request.resource.urn)?;
         Ok(self.plan(cx, &subject, Some(&request.resource), &self.conform(cx, &subject, &request.news)?)?.diff)
     }
@@ -194,11 +196,7 @@ impl Provider for TerraformProvider {
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
-        if !request.ignore_changes.is_empty() {
-            return Err(Error::Invalid(
-                "a Terraform provider cannot ignore changes; leave those inputs as they are".into(),
-            ));
-        }
+        require_none_ignored(&request.ignore_changes)?;
         self.change(cx, &request.resource.urn, Some(&request.resource), &request.news, request.preview)
     }
 

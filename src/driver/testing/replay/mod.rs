@@ -28,12 +28,21 @@ const MUTATIONS: [&str; 3] = ["Create", "Update", "Delete"];
 
 /// A log of gRPC calls, ours or Pulumi's, as JSON lines or an array.
 ///
-/// ```no_run
-/// use provhost::Host;
+/// ```
+/// use provhost::provider::Fs;
 /// use provhost::testing::{Driver, Replay};
+/// use provhost::{Config, Host, PluginSpec, Server, props};
 ///
-/// let log = Replay::open("tests/up.jsonl")?.provider("bin/pulumi-resource-notes")?.allow_mutations(true);
-/// Driver::new(&Host::from_env()?).replay(&log)?.assert_passed();
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let log = folder.path().join("calls.jsonl");
+/// let server = Server::start(Fs::in_folder(folder.path()), None)?;
+/// let plugin = PluginSpec::attached("fs", server.port());
+///
+/// let recording = Host::builder().record(&log).build()?;
+/// let run = recording.begin()?;
+/// recording.provider(&run, &plugin, Config::default())?.invoke(&run, "fs:index:stat", props! { "path": "a" })?;
+///
+/// Driver::new(&Host::from_env()?).replay(&Replay::open(&log)?.provider(plugin)?)?.assert_passed();
 /// # Ok::<(), provhost::Error>(())
 /// ```
 #[derive(Clone)]

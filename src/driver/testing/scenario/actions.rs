@@ -19,6 +19,7 @@ use crate::value::{Map, Value};
 
 /// A provisioner that prints more than this fails its step.
 const LONGEST_OUTPUT: usize = 16 << 20;
+const MOST_LINES: usize = 1_000_000;
 
 /// A step whose plugin is running and whose references are filled in, so that a stop's clock measures the call alone.
 type Work<'w> = Box<dyn FnOnce(&Run) -> Result<Map> + 'w>;
@@ -84,16 +85,17 @@ impl Stage<'_> {
                 let request = ApplyRequest { config: inputs, connection: self.filled(connection)?, resource: None };
                 let provisioner = host.provisioner(&self.rig.run()?, self.in_working_dir(spec))?;
                 Box::new(move |run| {
-                    let (mut output, mut echoes) = (String::new(), spec.name == "local-exec");
+                    let (mut output, mut lines, mut echoes) = (String::new(), 0, spec.name == "local-exec");
                     provisioner.apply(run, request, |line| {
                         // It first repeats its command, which would meet any expectation of that command's output.
                         if std::mem::take(&mut echoes) && line.contains("Executing: ") {
                             return Ok(());
                         }
                         output.extend([line, "\n"]);
+                        lines += 1;
                         let too_long =
-                            || Error::Invalid(format!("its output is past the limit of {} MiB", LONGEST_OUTPUT >> 20));
-                        (output.len() <= LONGEST_OUTPUT).then_some(()).ok_or_else(too_long)
+                            || Error::Invalid("its output is past the limit of 16 MiB in a million lines".into());
+                        (output.len() <= LONGEST_OUTPUT && lines <= MOST_LINES).then_some(()).ok_or_else(too_long)
                     })?;
                     Ok(props! { "lines": output.lines().collect::<Vec<_>>(), "output": output.trim_end_matches('\n') })
                 })

@@ -18,7 +18,7 @@ use crate::plugin::PluginSpec;
 use crate::props;
 use crate::pulumi::Project;
 use crate::resource::Resource;
-use crate::value::{Map, Value};
+use crate::value::Map;
 
 impl Driver<'_> {
     /// Finds what a scenario lacks on this host: a variable, a plugin or a project. Starts nothing.
@@ -130,11 +130,10 @@ impl Stage<'_> {
             (Err(Error::Stopped | Error::Failed(_)), Some(_), ..) if expect.is_none() => Vec::new(),
             (Err(error), ..) => vec![error.to_string()],
             (Ok(result), ..) => {
-                let mut faults = expect.as_ref().map(|expect| compare(expect, result.clone())).unwrap_or_default();
                 let minded = matches!(&expect, Some(Pattern::Map(fields, _)) if fields.contains_key("exists"));
-                faults.extend(
-                    (result.get("exists") == Some(&false.into()) && !minded).then(|| "the resource is gone".into()),
-                );
+                let is_gone = result.get("exists") == Some(&false.into()) && !minded;
+                let mut faults = expect.map(|expect| compare(&expect, result)).unwrap_or_default();
+                faults.extend(is_gone.then(|| "the resource is gone".into()));
                 faults
             }
         })
@@ -152,7 +151,7 @@ impl Stage<'_> {
             known.last = known.last.take().or_else(|| self.rig.stored(known.number));
             self.scope.0.extend(known.last.as_ref().map(|last| (name.clone(), describe(last).into())));
         }
-        self.scope.0.extend(step.name.clone().zip(result.cloned().map(Value::from)));
+        self.scope.0.extend(step.name.clone().and_then(|name| Some((name, result?.clone().into()))));
     }
 
     pub(super) fn filled(&self, map: &Map) -> Result<Map> {
