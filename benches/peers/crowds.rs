@@ -7,7 +7,7 @@ use std::time::Instant;
 use provhost::{Config, Host, Map, ProviderHandle, Run, ToSpec};
 
 use crate::IDLE;
-use crate::worker::echo;
+use crate::worker::{echo, request};
 
 fn load(host: &Host, run: &Run, count: usize) -> Vec<ProviderHandle> {
     thread::scope(|scope| {
@@ -50,7 +50,7 @@ pub fn round() -> f64 {
     let (providers, [ready, set]) = (load(&host, &run, 64), [(); 2].map(|()| Barrier::new(65)));
     let call = |provider: &ProviderHandle| {
         let _ = (ready.wait(), set.wait());
-        echo(provider, &run, &Map::new());
+        echo(provider, &run, &request(Map::new()));
     };
     until_all_return(&providers, call, || (ready.wait(), Instant::now(), set.wait()).1)
 }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use grpcio::{CallOption, ChannelBuilder, Client, Environment, Marshaller, Method, MethodType, pb_de, pb_ser};
 use protobuf::Message;
 use protobuf::well_known_types::struct_::{self, Struct};
-use provhost::{Host, Map, ProviderHandle, Run, Value, props};
+use provhost::{Host, Map, ProviderHandle, Run, Value, props, provider};
 
 use pb::provider::{InvokeRequest, InvokeResponse};
 
@@ -38,8 +38,12 @@ fn arguments(items: usize) -> Map {
     props! { "items": (0..items).map(item).collect::<Vec<_>>() }
 }
 
-pub fn echo(provider: &ProviderHandle, run: &Run, args: &Map) {
-    assert_eq!(provider.invoke(run, ECHO, args.clone()).unwrap().len(), args.len());
+pub fn echo(provider: &ProviderHandle, run: &Run, request: &provider::InvokeRequest) {
+    assert_eq!(provider.protocol(run).invoke(request).unwrap().len(), request.args.len());
+}
+
+pub fn request(args: Map) -> provider::InvokeRequest {
+    provider::InvokeRequest { token: ECHO.into(), args }
 }
 
 fn seconds_each(threads: usize, work: impl Fn() + Sync) -> f64 {
@@ -63,26 +67,26 @@ pub fn work(task: &str, plugin: &str, threads: usize, items: usize) -> f64 {
     let seconds = match task {
         "spawn" => seconds_each(threads, || spawn_and_kill(plugin)),
         "bare" | "bare-memory" => bare(plugin, threads, &args),
-        _ => hosted(task, plugin, threads, &args),
+        _ => hosted(task, plugin, threads, &request(args)),
     };
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak: f64 = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
     if task.ends_with("memory") { peak * 1024.0 } else { seconds }
 }
 
-fn hosted(task: &str, plugin: &str, threads: usize, args: &Map) -> f64 {
+fn hosted(task: &str, plugin: &str, threads: usize, request: &provider::InvokeRequest) -> f64 {
     let host = Host::from_env().unwrap();
     let run = host.begin().unwrap();
     let start = || host.provider(&run, plugin, props! { "folder": "." }).unwrap();
     if task == "cycle" {
         return seconds_each(threads, || {
             let provider = start();
-            echo(&provider, &run, args);
+            echo(&provider, &run, request);
             provider.close();
         });
     }
     let provider = start();
-    seconds_each(threads, || echo(&provider, &run, args))
+    seconds_each(threads, || echo(&provider, &run, request))
 }
 
 fn bare(plugin: &str, threads: usize, args: &Map) -> f64 {
