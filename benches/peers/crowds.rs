@@ -1,5 +1,6 @@
 //! Many plugins at once: starting them, and stopping them. Each function gives seconds.
 
+use std::process::Command;
 use std::sync::Barrier;
 use std::thread;
 use std::time::Instant;
@@ -7,6 +8,7 @@ use std::time::Instant;
 use provhost::{Config, Host, Map, ProviderHandle, Run, ToSpec};
 
 use crate::IDLE;
+use crate::bare::Bare;
 use crate::worker::{echo, request};
 
 fn load(host: &Host, run: &Run, count: usize) -> Vec<ProviderHandle> {
@@ -21,6 +23,16 @@ pub fn start(count: usize) -> f64 {
     let host = Host::builder().env("IDLE_START_MS", "200").build().unwrap();
     let (run, began) = (host.begin().unwrap(), Instant::now());
     let _ready = load(&host, &run, count);
+    began.elapsed().as_secs_f64()
+}
+
+/// The same with no host.
+pub fn bare_start(count: usize) -> f64 {
+    let (start, began) = (|| Bare::start(Command::new(IDLE).env("IDLE_START_MS", "200")), Instant::now());
+    let _ready: Vec<_> = thread::scope(|scope| {
+        let starts: Vec<_> = (0..count).map(|_| scope.spawn(start)).collect();
+        starts.into_iter().map(|start| start.join().unwrap()).collect()
+    });
     began.elapsed().as_secs_f64()
 }
 

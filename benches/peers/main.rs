@@ -3,6 +3,7 @@
 //! Prints the table of `docs/performance.md`, and draws `docs/peers.svg`. With an argument, it runs only the rows
 //! that have that text, and draws nothing.
 
+mod bare;
 mod crowds;
 mod report;
 mod worker;
@@ -109,15 +110,27 @@ fn plan(folder: &Path) -> Vec<(&'static str, &'static str, Option<f64>, [Measure
         ("Start, configure, call, close", GO, Some(0.5), both("cycle", &idle, 1, 1)),
         (
             "Start, configure, call, close",
-            "a start and kill with no call",
+            "bare grpcio",
             None,
-            ["cycle", "spawn"].map(|task| worker(&ours, task, &idle, 1, 1)),
+            ["cycle", "bare-cycle"].map(|task| worker(&ours, task, &idle, 1, 1)),
+        ),
+        (
+            "The same from a program of 1 GB",
+            "a small program",
+            None,
+            ["large-cycle", "cycle"].map(|task| worker(&ours, task, &idle, 1, 1)),
         ),
         (
             "Start 32 that take 200 ms",
             "starting one",
             Some(1.25),
             [Box::new(|| crowds::start(32)), Box::new(|| crowds::start(1))],
+        ),
+        (
+            "Start 32 that take 200 ms",
+            "bare grpcio",
+            None,
+            [Box::new(|| crowds::start(32)), Box::new(|| crowds::bare_start(32))],
         ),
         ("Small invoke, 1 thread", GO, Some(1.0), both("invoke", &idle, 1, 1)),
         ("Small invoke, 1 thread", "bare grpcio", Some(1.0 / 0.85), bare(1)),

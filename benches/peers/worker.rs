@@ -5,29 +5,22 @@
 //! | `cycle` | Seconds to start a provider, configure it, call it and close it |
 //! | `invoke` | Seconds for each call, over all threads |
 //! | `bare` | The same through grpcio's own blocking call, with the message encoded beforehand |
-//! | `spawn` | Seconds to start a provider, read its port and kill it, which no host can beat |
+//! | `bare-cycle` | Seconds to start a provider, configure it and call it with bare grpcio, and kill it |
+//! | `large-cycle` | `cycle`, in a process that has a gigabyte in use |
 //! | `memory`, `bare-memory` | This process's peak resident bytes, after `invoke` or `bare` |
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use grpcio::{CallOption, ChannelBuilder, Client, Environment, Marshaller, Method, MethodType, pb_de, pb_ser};
-use protobuf::Message;
-use protobuf::well_known_types::struct_::{self, Struct};
-use provhost::{Host, Map, ProviderHandle, Run, Value, props, provider};
+use provhost::provider::InvokeRequest;
+use provhost::{Host, Map, ProviderHandle, Run, props};
 
-use pb::provider::{InvokeRequest, InvokeResponse};
-
-mod pb {
-    include!(concat!(env!("OUT_DIR"), "/pb/mod.rs"));
-}
+use crate::bare::{Bare, encoded};
 
 const SPAN: Duration = Duration::from_millis(500);
-const ECHO: &str = "idle:index:echo";
+pub const ECHO: &str = "idle:index:echo";
 
 /// An item takes 108 bytes on the wire.
 fn arguments(items: usize) -> Map {
@@ -38,12 +31,12 @@ fn arguments(items: usize) -> Map {
     props! { "items": (0..items).map(item).collect::<Vec<_>>() }
 }
 
-pub fn echo(provider: &ProviderHandle, run: &Run, request: &provider::InvokeRequest) {
+pub fn echo(provider: &ProviderHandle, run: &Run, request: &InvokeRequest) {
     assert_eq!(provider.protocol(run).invoke(request).unwrap().len(), request.args.len());
 }
 
-pub fn request(args: Map) -> provider::InvokeRequest {
-    provider::InvokeRequest { token: ECHO.into(), args }
+pub fn request(args: Map) -> InvokeRequest {
+    InvokeRequest { token: ECHO.into(), args }
 }
 
 fn seconds_each(threads: usize, work: impl Fn() + Sync) -> f64 {
@@ -65,8 +58,11 @@ fn seconds_each(threads: usize, work: impl Fn() + Sync) -> f64 {
 pub fn work(task: &str, plugin: &str, threads: usize, items: usize) -> f64 {
     let args = arguments(items);
     let seconds = match task {
-        "spawn" => seconds_each(threads, || spawn_and_kill(plugin)),
-        "bare" | "bare-memory" => bare(plugin, threads, &args),
+        "bare" | "bare-memory" | "bare-cycle" => bare(task, plugin, threads, &args),
+        "large-cycle" => {
+            let _ballast = std::hint::black_box(vec![1u8; 1 << 30]);
+            hosted("cycle", plugin, threads, &request(args))
+        }
         _ => hosted(task, plugin, threads, &request(args)),
     };
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -74,7 +70,7 @@ pub fn work(task: &str, plugin: &str, threads: usize, items: usize) -> f64 {
     if task.ends_with("memory") { peak * 1024.0 } else { seconds }
 }
 
-fn hosted(task: &str, plugin: &str, threads: usize, request: &provider::InvokeRequest) -> f64 {
+fn hosted(task: &str, plugin: &str, threads: usize, request: &InvokeRequest) -> f64 {
     let host = Host::from_env().unwrap();
     let run = host.begin().unwrap();
     let start = || host.provider(&run, plugin, props! { "folder": "." }).unwrap();
@@ -89,45 +85,11 @@ fn hosted(task: &str, plugin: &str, threads: usize, request: &provider::InvokeRe
     seconds_each(threads, || echo(&provider, &run, request))
 }
 
-fn bare(plugin: &str, threads: usize, args: &Map) -> f64 {
-    let method: Method<InvokeRequest, InvokeResponse> = Method {
-        ty: MethodType::Unary,
-        name: "/pulumirpc.ResourceProvider/Invoke",
-        req_mar: Marshaller { ser: pb_ser, de: pb_de },
-        resp_mar: Marshaller { ser: pb_ser, de: pb_de },
-    };
-    let request = InvokeRequest { tok: ECHO.into(), args: to_struct(args).write_to_bytes().ok(), ..Default::default() };
-    let mut child = Command::new(plugin).stdout(Stdio::piped()).spawn().unwrap();
-    let channel = ChannelBuilder::new(Arc::new(Environment::new(1))).enable_http_proxy(false).enable_retry(false);
-    let client = Client::new(channel.connect(&format!("127.0.0.1:{}", port(&mut child))));
-    let seconds = seconds_each(threads, || {
-        drop(client.unary_call(&method, &request, CallOption::default().wait_for_ready(true)).unwrap())
-    });
-    child.kill().and_then(|()| child.wait()).unwrap();
-    seconds
-}
-
-fn port(child: &mut Child) -> String {
-    BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap()
-}
-
-fn spawn_and_kill(plugin: &str) {
-    let mut child = Command::new(plugin).stdout(Stdio::piped()).spawn().unwrap();
-    port(&mut child);
-    child.kill().and_then(|()| child.wait()).unwrap();
-}
-
-fn to_struct(map: &Map) -> Struct {
-    fn convert(value: &Value) -> struct_::Value {
-        let mut out = struct_::Value::new();
-        match value {
-            Value::Map(map) => out.set_struct_value(to_struct(map)),
-            Value::List(items) => out.mut_list_value().values = items.iter().map(convert).collect(),
-            Value::Bool(flag) => out.set_bool_value(*flag),
-            Value::Number(number) => out.set_number_value(number.as_f64().unwrap()),
-            text => out.set_string_value(text.to_string()),
-        }
-        out
+fn bare(task: &str, plugin: &str, threads: usize, args: &Map) -> f64 {
+    let (start, request) = (|| Bare::start(&mut Command::new(plugin)), encoded(args));
+    if task == "bare-cycle" {
+        return seconds_each(threads, || start().invoke(&request));
     }
-    Struct { fields: map.iter().map(|(key, value)| (key.clone(), convert(value))).collect(), ..Struct::new() }
+    let provider = start();
+    seconds_each(threads, || provider.invoke(&request))
 }

@@ -243,8 +243,9 @@ impl ProviderHandle {
         if let Some(version) = package
             .map(|package| package.version)
             .or_else(|| self.shared.spec.version.clone().filter(|_| self.info().kind == Kind::Provider))
+            && !news.contains_key("version")
         {
-            news.entry("version".into()).or_insert_with(|| version.to_string().into());
+            news.insert("version".into(), version.to_string().into());
         }
         self.protocol(run).check_config(&CheckRequest { urn: self.own_urn(), olds: Map::new(), news, seed: seed()? })
     }

@@ -8,7 +8,7 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
-use grpcio::{ChannelBuilder, EnvBuilder, Environment};
+use grpcio::{Channel, ChannelBuilder, EnvBuilder, Environment};
 
 use super::MAX_MESSAGE;
 
@@ -16,7 +16,10 @@ use super::MAX_MESSAGE;
 static ENVIRONMENT: LazyLock<Arc<Environment>> = LazyLock::new(|| {
     // SAFETY: the function is valid for the life of the process, and may be called from any thread.
     unsafe { grpcio_sys::gpr_set_log_function(Some(log_from_core)) };
-    Arc::new(EnvBuilder::new().cq_count(1).name_prefix("ph-grpc").build())
+    let environment = Arc::new(EnvBuilder::new().cq_count(1).name_prefix("ph-grpc").build());
+    // The core ends its thread pool with its last channel or server, which at times blocks whoever drops that for a second.
+    std::mem::forget(Channel::lame(environment.clone(), "none"));
+    environment
 });
 
 /// Left alone, the core writes to stderr. So does grpcio's own redirection when no logger is installed.

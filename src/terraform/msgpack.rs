@@ -194,7 +194,10 @@ mod tests {
             Type::List(item) | Type::Set(item) => {
                 prop::collection::vec(values(item), 0..3).prop_map(Value::from).boxed()
             }
-            Type::Map(item) => prop::collection::btree_map(".{0,3}", values(item), 0..3).prop_map(Value::from).boxed(),
+            Type::Map(item) => prop::collection::btree_map(".{0,3}", values(item), 0..3)
+                .prop_map(Map::from_iter)
+                .prop_map(Value::from)
+                .boxed(),
             Type::Tuple(kinds) => Vec::from_iter(kinds.iter().map(values)).prop_map(Value::from).boxed(),
             Type::Object(kinds) => {
                 let entries = Vec::from_iter(kinds.iter().map(|(name, kind)| (Just(name.clone()), values(kind))));

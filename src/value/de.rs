@@ -116,6 +116,7 @@ impl<'de> Visitor<'de> for Builder<'_, '_> {
             }
             map.insert(key, access.next_value_seed(inner)?);
         }
+        map.shrink_to_fit();
         tagged::map(map).map_err(de::Error::custom)
     }
 }

@@ -5,6 +5,7 @@
 
 mod de;
 mod json;
+mod map;
 mod number;
 mod secrets;
 mod ser;
@@ -14,10 +15,10 @@ pub(crate) mod tagged;
 mod types;
 mod yaml;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 pub use json::Json;
+pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
 pub(crate) use secrets::Secrets;
 pub(crate) use special::sha256_of;
@@ -35,9 +36,6 @@ pub const MAX_DEPTH: usize = 100;
 
 /// The property that holds a dynamic provider. It counts as secret even where an SDK has not marked it.
 pub(crate) const PROVIDER_KEY: &str = "__provider";
-
-/// Named properties, in the order of their names. [`props!`](crate::props) writes one.
-pub type Map = BTreeMap<String, Value>;
 
 /// A property value.
 ///
@@ -157,7 +155,7 @@ impl Value {
         let (secrets, mut whole) = (Secrets::default(), crate::props! { "": std::mem::take(self) });
         secrets.learn(&whole);
         secrets.mark_copies(&mut whole);
-        *self = whole.into_values().next().unwrap_or_default();
+        *self = whole.remove("").unwrap_or_default();
     }
 
     /// Turns each `{"fn::secret": value}` into a secret, which is how people mark one in a file.

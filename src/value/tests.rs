@@ -47,7 +47,9 @@ pub(crate) fn values(numbers: BoxedStrategy<Number>) -> impl Strategy<Value = Va
     let asset = (prop::option::of(sources), prop::option::of(filled()))
         .prop_map(|(source, hash)| Value::from(Asset { source, hash }))
         .boxed();
-    let members = prop::collection::btree_map(text(), asset.clone(), 0..3).prop_map(ArchiveSource::Assets);
+    let members = prop::collection::btree_map(text(), asset.clone(), 0..3)
+        .prop_map(Map::from_iter)
+        .prop_map(ArchiveSource::Assets);
     let sources = prop_oneof![members, filled().prop_map(ArchiveSource::Path), filled().prop_map(ArchiveSource::Uri)];
     let id =
         prop_oneof![Just(ReferenceId::Component), Just(ReferenceId::Unknown), filled().prop_map(ReferenceId::Known)];
@@ -70,7 +72,7 @@ pub(crate) fn values(numbers: BoxedStrategy<Number>) -> impl Strategy<Value = Va
     leaf.prop_recursive(5, 48, 5, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
-            prop::collection::btree_map(text(), inner.clone(), 0..5).prop_map(Value::from),
+            prop::collection::btree_map(text(), inner.clone(), 0..5).prop_map(Map::from_iter).prop_map(Value::from),
             inner.clone().prop_map(Value::secret),
             (inner, prop::collection::vec(urn(), 0..3)).prop_map(|(value, dependencies)| Output {
                 value,

@@ -28,9 +28,9 @@ fn setup() -> Setup {
 }
 
 impl Setup {
-    fn request(&self, config: Map, mut more: Map) -> ApplyRequest {
+    fn request(&self, config: Map, more: Map) -> ApplyRequest {
         let mut connection = self.lab.connection(self.sshd.port);
-        connection.append(&mut more);
+        connection.extend(more);
         ApplyRequest { config, connection, resource: None }
     }
 

@@ -50,8 +50,8 @@ impl Given {
     pub fn over(self, stored: &Map) -> Map {
         let mut map = self.whole.unwrap_or_else(|| stored.clone());
         // It is the resource's provider more than an input, and nobody could type it.
-        if let Some((key, code)) = stored.get_key_value("__provider") {
-            map.entry(key.clone()).or_insert_with(|| code.clone());
+        if let Some((key, code)) = stored.get_key_value("__provider").filter(|(key, _)| !map.contains_key(key)) {
+            map.insert(key.clone(), code.clone());
         }
         for (key, value) in self.items {
             let secret = map.get(&key).is_some_and(Value::is_secret);

@@ -342,7 +342,7 @@ impl<'a> Record<'a> {
         if PluginSpec::for_token(earlier.urn.type_token()).is_ok_and(|implied| implied == self.reach.spec) {
             self.reach.spec = earlier.provider.clone();
         }
-        config.append(&mut self.reach.config.values);
+        config.extend(std::mem::take(&mut self.reach.config.values));
         self.reach.config = Config { values: config, ..earlier.config.clone() };
         self.state = earlier;
         Ok(inputs)

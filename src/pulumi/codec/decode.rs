@@ -34,7 +34,7 @@ pub(in crate::pulumi) fn salvage(bytes: &[u8]) -> Map {
 
 /// `depth` counts the maps and lists around the values that are read.
 fn entries(bytes: &[u8], depth: usize) -> Result<Map> {
-    let (mut members, mut map) = (Fields(bytes), Vec::new());
+    let (mut members, mut map) = (Fields(bytes), Vec::with_capacity(Fields(bytes).count(MEMBER)?));
     while let Some((tag, bytes)) = members.next()? {
         if tag == MEMBER {
             map.push(entry(bytes, depth)?);
@@ -56,7 +56,7 @@ fn entry(bytes: &[u8], depth: usize) -> Result<(String, Value)> {
 }
 
 fn items(bytes: &[u8], depth: usize) -> Result<Vec<Value>> {
-    let (mut members, mut items) = (Fields(bytes), Vec::new());
+    let (mut members, mut items) = (Fields(bytes), Vec::with_capacity(Fields(bytes).count(MEMBER)?));
     while let Some((tag, item)) = members.next()? {
         if tag == MEMBER {
             items.push(value(item, depth)?);
@@ -109,6 +109,14 @@ impl<'a> Fields<'a> {
         Ok(Some((u8::try_from(tag).unwrap_or(0), self.take(length)?)))
     }
 
+    fn count(mut self, wanted: u8) -> Result<usize> {
+        let mut count = 0;
+        while let Some((tag, _)) = self.next()? {
+            count += usize::from(tag == wanted);
+        }
+        Ok(count)
+    }
+
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0.split_off(..length).ok_or_else(damaged)
     }
@@ -117,7 +125,12 @@ impl<'a> Fields<'a> {
         self.0.iter().take(10).position(|byte| byte & 0x80 == 0).map(|last| last + 1).ok_or_else(damaged)
     }
 
+    #[inline]
     fn varint(&mut self) -> Result<u64> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(u64::from(*byte));
+        }
         let bytes = self.take(self.varint_length()?)?;
         Ok(bytes.iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7F)))
     }

@@ -113,7 +113,7 @@ fn value<P: Pass>(pass: &mut P, tag: u8, view: &View<'_>) -> Result<(), Unfit> {
                     urns.iter().try_for_each(|urn| value(pass, MEMBER, &View::String(urn.as_str())))
                 })?;
             }
-            View::Map(map) if map.contains_key(SIGNATURE) => return Err(RESERVED),
+            View::Map(map) if map.keys().any(|key| key == SIGNATURE) => return Err(RESERVED),
             View::Map(map) => {
                 pass.message(STRUCT, |pass| {
                     map.iter().try_for_each(|(key, inner)| entry(pass, key, &View::of(inner)))

@@ -9,7 +9,7 @@ use crate::value::tests::{floats, seeded, values};
 use crate::value::{Map, Value};
 
 fn maps() -> impl Strategy<Value = Map> {
-    prop::collection::btree_map(".{0,8}", values(floats()), 0..4)
+    prop::collection::btree_map(".{0,8}", values(floats()), 0..4).prop_map(Map::from_iter)
 }
 
 proptest! {
