@@ -92,8 +92,8 @@ func main() {
 	}
 	provider := start(context, path)
 	result := secondsEach(threads, func() { echo(provider, args) })
-	if task == "memory" {
-		_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "VmHWM:")
+	if key, wanted := map[string]string{"memory": "VmHWM:", "private-memory": "RssAnon:"}[task]; wanted {
+		_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), key)
 		result = must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) * 1024
 	}
 	must(0, provider.Close())

@@ -151,6 +151,7 @@ fn plan(folder: &Path) -> Vec<(&'static str, &'static str, Option<f64>, [Measure
             None,
             ["memory", "bare-memory"].map(|task| worker(&ours, task, &idle, 1, 1)),
         ),
+        ("Memory that is not mapped from a file", GO, None, both("private-memory", &idle, 1, 1)),
         ("Create a random_pet", "tofu apply", Some(0.2), pets),
         ("Print a schema", "pulumi package get-schema", Some(0.1), schemas),
         ("Go SDK: start, configure, call, close", GO, None, both("cycle", &notes, 1, 1)),

@@ -8,6 +8,7 @@
 //! | `bare-cycle` | Seconds to start a provider, configure it and call it with bare grpcio, and kill it |
 //! | `large-cycle` | `cycle`, in a process that has a gigabyte in use |
 //! | `memory`, `bare-memory` | This process's peak resident bytes, after `invoke` or `bare` |
+//! | `private-memory` | Its resident bytes after `invoke` that are not those of a file |
 
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -66,8 +67,13 @@ pub fn work(task: &str, plugin: &str, threads: usize, items: usize) -> f64 {
         _ => hosted(task, plugin, threads, &request(args)),
     };
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak: f64 = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
-    if task.ends_with("memory") { peak * 1024.0 } else { seconds }
+    let bytes =
+        |key| status.split_once(key).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0;
+    match task {
+        "memory" | "bare-memory" => bytes("VmHWM:"),
+        "private-memory" => bytes("RssAnon:"),
+        _ => seconds,
+    }
 }
 
 fn hosted(task: &str, plugin: &str, threads: usize, request: &InvokeRequest) -> f64 {

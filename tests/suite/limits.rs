@@ -61,10 +61,12 @@ fn a_checkpoint_that_unpacks_past_the_memory_is_an_error() {
     lab.write(".pulumi/stacks/gzip.json.gz", gzip.finish().unwrap().repeat(2000));
     lab.capped(256, "stack outputs gzip").fails(1, &["gzip.json.gz", "out of memory"]);
 
-    // A frame that asks for a window of a terabyte, and then blocks that each repeat a space 128 Ki times.
-    let frame = [&[0x28, 0xB5, 0x2F, 0xFD, 0, 0xF0][..], &[2, 0, 0x10, b' '].repeat(100_000)].concat();
-    lab.write(".pulumi/stacks/zstd.json.zst", frame);
-    lab.capped(256, "stack outputs zstd").fails(1, &["zstd.json.zst", "window_size is too big"]);
+    // A frame with a window of 2 MiB or of a terabyte, and then blocks that each repeat a space 128 Ki times.
+    for (window, reason) in [(0x58, "out of memory"), (0xF0, "window is past the limit")] {
+        let frame = [&[0x28, 0xB5, 0x2F, 0xFD, 0, window][..], &[2, 0, 0x10, b' '].repeat(100_000)].concat();
+        lab.write(".pulumi/stacks/zstd.json.zst", frame);
+        lab.capped(256, "stack outputs zstd").fails(1, &["zstd.json.zst", reason]);
+    }
 }
 
 #[test]

@@ -177,20 +177,24 @@ fn unpack(path: &Path) -> io::Result<String> {
     if file.metadata()?.len() > LARGEST {
         return Err(too_large());
     }
-    let unpacked: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str()) {
+    let mut unpacked: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str()) {
         Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
         Some("zst") => {
             // Only from its second frame on does a decoder refuse a window that would fill the memory.
             let mut decoder = FrameDecoder::new();
             decoder.init(&file).map_err(io::Error::other)?;
             (&file).rewind()?;
-            Box::new(StreamingDecoder::new_with_decoder(file, decoder).map_err(io::Error::other)?)
+            let unpacker = StreamingDecoder::new_with_decoder(file, decoder);
+            Box::new(unpacker.map_err(|_| io::Error::other("its zstd window is past the limit of 100 MiB"))?)
         }
         _ => Box::new(file),
     };
     let mut bytes = Vec::new();
-    if unpacked.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
-        return Err(too_large());
+    // In parts, since zstd keeps its own copy of as much as it is asked for.
+    while unpacked.by_ref().take(1 << 20).read_to_end(&mut bytes)? > 0 {
+        if bytes.len() as u64 > LARGEST {
+            return Err(too_large());
+        }
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
 }
