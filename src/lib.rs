@@ -42,6 +42,7 @@
 compile_error!("provhost needs Unix process groups; Windows is not supported");
 
 mod driver;
+pub mod dynamic;
 mod error;
 mod event;
 mod host;
@@ -58,13 +59,13 @@ mod sync;
 mod terraform;
 pub mod value;
 
+/// For a `select!` on [`Context::stopped`].
+pub use crossbeam_channel;
 pub use driver::{record, steps, testing};
 pub use error::{Error, Failure, Origin, Problem, Result};
 pub use event::{Event, Severity, Source};
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
 pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
-#[doc(inline)]
-pub use provider::dynamic;
 pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};

@@ -145,6 +145,18 @@ impl From<&str> for Urn {
     }
 }
 
+impl From<&String> for Urn {
+    fn from(text: &String) -> Urn {
+        text.as_str().into()
+    }
+}
+
+impl From<String> for Urn {
+    fn from(text: String) -> Urn {
+        text.as_str().into()
+    }
+}
+
 impl From<&Urn> for Urn {
     fn from(urn: &Urn) -> Urn {
         urn.clone()

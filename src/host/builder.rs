@@ -10,12 +10,12 @@ use std::time::Duration;
 use super::catalog::{Catalog, Registered, Vet};
 use super::discovery::Discovery;
 use super::{Core, Host};
+use crate::dynamic::Registry;
 use crate::error::{Error, Result, survive};
 use crate::event::{Event, Events};
 use crate::plugin::{Kind, Loader, PluginInfo, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
-use crate::provider::dynamic::Registry;
 use crate::provisioner::Provisioner;
 use crate::pulumi::traffic::Recorder;
 use crate::pulumi::{Attachments, Engine, Keyring};
@@ -184,7 +184,7 @@ impl HostBuilder {
 
     /// Appends every call to a Pulumi plugin's process to this file, in the format of Pulumi's `PULUMI_DEBUG_GRPC`.
     /// By default, to the file that this variable names, if any.
-    pub fn record(mut self, file: impl Into<PathBuf>) -> Self {
+    pub fn record_calls(mut self, file: impl Into<PathBuf>) -> Self {
         self.recording = Some(file.into());
         self
     }

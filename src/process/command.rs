@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::is_executable;
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 pub(crate) struct Command {
     /// One with no `/` is looked for on the command's own `PATH`.
@@ -39,7 +39,7 @@ impl Command {
         let listed = self.env.get(Path::new("PATH").as_os_str()).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
         let mut candidates = std::env::split_paths(listed).map(|each| self.folder.join(each).join(&self.program));
         candidates
-            .find(|path| is_executable(path))
+            .find(|path| path.is_file() && accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS).is_ok())
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is not on PATH"))
     }
 }

@@ -5,13 +5,13 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
-use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::{fs, io};
 
 use rustix::process::{self as os, Pid, Signal};
 
 use super::helper::Helper;
-use super::spawn::{Streams, check, spawn};
+use super::spawn::{Streams, check, past_stdio, spawn};
 use super::{Command, Scope, sys};
 
 /// Its first line is the child's id. Then it does what [`sweep`] does.
@@ -32,17 +32,17 @@ pub(super) enum Guard {
     /// Both ends of a pipe. When either closes, Linux signals the group that owns the other. It costs no process, and
     /// there is none that someone could kill along with us.
     Tripwire([OwnedFd; 2]),
-    /// For a session, which the kernel cannot signal as a whole, and for other systems.
+    /// For a session, which the kernel cannot signal as a whole, and wherever a tripwire would not do.
     Shell(Helper),
 }
 
 impl Guard {
     pub(super) fn new(scope: Scope) -> io::Result<Guard> {
-        if scope == Scope::Session || !cfg!(target_os = "linux") {
+        if scope == Scope::Session || !tripwire_reaches_all() {
             return Helper::start(SHELL, None).map(Guard::Shell);
         }
         let (reader, writer) = io::pipe()?;
-        let ends: [OwnedFd; 2] = [reader.into(), writer.into()];
+        let ends = [past_stdio(reader.into())?, past_stdio(writer.into())?];
         for end in &ends {
             // SAFETY: neither command takes a pointer.
             unsafe {
@@ -90,6 +90,13 @@ impl Guard {
             shell.kill();
         }
     }
+}
+
+/// The root of a user namespace, as in a rootless container, may kill a plugin that has become another user. Its pipe may not.
+fn tripwire_reaches_all() -> bool {
+    let has_all_users =
+        || fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.trim_end().ends_with(" 4294967295"));
+    cfg!(target_os = "linux") && (!os::geteuid().is_root() || has_all_users())
 }
 
 /// Kills the groups in a session other than its leader's. One may make another meanwhile, so it looks until it

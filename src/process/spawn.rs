@@ -31,7 +31,12 @@ pub(super) fn null() -> io::Result<OwnedFd> {
     Ok(File::options().read(true).write(true).open("/dev/null")?.into())
 }
 
-/// Returns once the program is running. It has no terminal, and no descriptor but its streams. It ignores the signals
+/// In a program that has closed a standard stream, a new descriptor takes its number. A copy never does.
+pub(super) fn past_stdio(descriptor: OwnedFd) -> io::Result<OwnedFd> {
+    if descriptor.as_raw_fd() > 2 { Ok(descriptor) } else { descriptor.try_clone() }
+}
+
+/// Returns once the program is running. It has no terminal, and on Linux no descriptor but its streams. It ignores the signals
 /// in `ignored`, and has the default for every other, which it would lack if we were started with `&` or `nohup`.
 ///
 /// # Safety
@@ -49,6 +54,7 @@ pub(super) unsafe fn spawn(
     let env = command.env.iter().map(|(name, value)| c_text([name.as_os_str(), value].join("=".as_ref())));
     let env = env.collect::<io::Result<Vec<_>>>()?;
     let (args, env) = (pointers(&args), pointers(&env));
+    let streams = streams.into_iter().map(past_stdio).collect::<io::Result<Vec<_>>>()?;
 
     let exec = || -> io::Result<Infallible> {
         in_child()?;
@@ -65,6 +71,7 @@ pub(super) unsafe fn spawn(
     };
     // A successful `exec` closes this with nothing written.
     let (mut report, reporter) = io::pipe()?;
+    let reporter = past_stdio(reporter.into())?;
     let child = || {
         let Err(error) = exec();
         let _ = rustix::io::write(&reporter, &error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
@@ -133,7 +140,11 @@ unsafe fn isolate(ignored: &[c_int]) {
         #[cfg(target_os = "linux")]
         libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC);
         for signal in 1..SIGNALS {
-            libc::signal(signal, if ignored.contains(&signal) { libc::SIG_IGN } else { libc::SIG_DFL });
+            // This discards one that was meant for our group. After Ctrl-Z, `fg` would never wake the child.
+            libc::signal(signal, libc::SIG_IGN);
+            if !ignored.contains(&signal) {
+                libc::signal(signal, libc::SIG_DFL);
+            }
         }
         set_blocked(signal_set(libc::sigemptyset));
     }

@@ -5,7 +5,6 @@
 
 mod adapter;
 mod diff;
-pub mod dynamic;
 mod exchange;
 mod fs;
 mod marks;
@@ -138,7 +137,7 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
-    /// Changes a resource in place.
+    /// Changes a resource in place. Its id cannot change: have `diff` ask for a replacement instead.
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
         Err(Error::unimplemented())
     }

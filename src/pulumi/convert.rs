@@ -58,7 +58,7 @@ pub(super) fn salvage(urn: &Urn, id: &str, outputs: &Option<Vec<u8>>) -> Resourc
 
 /// Configuration as the text that older interfaces take: strings as they are, and the rest as JSON.
 pub(crate) fn config_text(value: &Value) -> String {
-    value.expose().as_str().map_or_else(|| value.json().show_secrets(true).to_string(), String::from)
+    value.plain_text()
 }
 
 /// A stack's configuration, and the keys that are secret.

@@ -45,7 +45,15 @@ pub(super) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
             failure.uncertain = failure.partial.is_none();
         }
     }
+    if failure.message == summary(&failure) {
+        failure.message.clear();
+    }
     failure.into()
+}
+
+/// Peers that do not read the details still have to learn what is wrong.
+fn summary(failure: &Failure) -> String {
+    failure.properties.iter().chain(&failure.missing_keys).map(Problem::to_string).collect::<Vec<_>>().join("; ")
 }
 
 fn open<M: Message>(detail: &Any) -> Option<M> {
@@ -73,10 +81,7 @@ pub(super) fn to_status(error: Error, cx: &Context) -> Status {
         Error::Failed(failure) => *failure,
         other => Failure { message: other.to_string(), ..Failure::default() },
     };
-    // Peers that do not read the details still have to learn what is wrong.
-    let problems =
-        || failure.properties.iter().chain(&failure.missing_keys).map(Problem::to_string).collect::<Vec<_>>();
-    let message = shorten(if failure.message.is_empty() { problems().join("; ") } else { failure.message.clone() }, cx);
+    let message = shorten(if failure.message.is_empty() { summary(&failure) } else { failure.message.clone() }, cx);
     let details = details(failure, &message);
     if details.is_empty() {
         return Status::with_message(code, message);

@@ -5,16 +5,17 @@ use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use serde_path_to_error::Segment;
 
 use super::tagged::{self, View};
 use super::{MAX_DEPTH, Map, Value, too_deep};
-use crate::error::{Error, Result};
+use crate::error::{Error, Problem, Result};
 
 impl Value {
     /// Converts into a serde type.
     ///
     /// A field of a plain type such as `String` gets a secret's content. A field that is a [`Value`] keeps
-    /// the mark. An error never quotes a secret.
+    /// the mark. An error names the field, and never quotes a secret.
     ///
     /// ```
     /// #[derive(serde::Deserialize)]
@@ -26,8 +27,51 @@ impl Value {
     /// # Ok::<(), provhost::Error>(())
     /// ```
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        read(Source::Value(self), || self.clone())
+    }
+
+    /// The same with no path in an error, for a value whose very keys are secret.
+    pub(crate) fn to_serde_unnamed<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         T::deserialize(Source::Value(self))
     }
+}
+
+impl Map {
+    /// Converts into a serde type, as [`Value::to_serde`] does.
+    ///
+    /// ```
+    /// #[derive(Debug, serde::Deserialize, serde::Serialize)]
+    /// struct Disk { size: u32 }
+    ///
+    /// let inputs = provhost::Map::from_serde(&Disk { size: 8 })?;
+    /// assert_eq!(inputs.to_serde::<Disk>()?.size, 8);
+    ///
+    /// let error = provhost::props! { "size": "large" }.to_serde::<Disk>().unwrap_err();
+    /// assert!(error.to_string().starts_with("size: invalid type"));
+    /// # Ok::<(), provhost::Error>(())
+    /// ```
+    pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        read(Source::Part(View::Map(self)), || self.clone().into())
+    }
+}
+
+/// An error's path ends at the first secret, whose keys are a part of it.
+fn read<'a, T: Deserialize<'a>>(source: Source<'a>, whole: impl FnOnce() -> Value) -> Result<T> {
+    serde_path_to_error::deserialize(source).map_err(|error| {
+        let (whole, mut path) = (whole(), String::new());
+        let mut value = &whole;
+        for segment in error.path() {
+            match (value, segment) {
+                (Value::List(_), Segment::Seq { index }) => {
+                    (value, path) = (&value[*index], format!("{path}[{index}]"))
+                }
+                (Value::Map(map), Segment::Map { key }) => (value, path) = (&map[key], format!("{path}.{key}")),
+                _ => break,
+            }
+        }
+        let path = path.strip_prefix('.').unwrap_or(&path).into();
+        Error::Invalid(Problem { path, reason: error.into_inner().to_string() }.to_string())
+    })
 }
 
 impl<'de> Deserialize<'de> for Value {

@@ -10,24 +10,27 @@ use std::{fmt, mem, slice, vec};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Value;
+use crate::error::Error;
 
 /// The most entries that one insertion or removal may move.
 const MOST_MOVED: usize = 64;
 
 /// Named properties, in the order of their names. [`props!`](crate::props) writes one.
 ///
-/// Its methods are those of a [`BTreeMap`], and cost no more. Indexing with a key that it lacks gives [`Value::Null`].
+/// Its methods cost no more than those of a [`BTreeMap`]. Indexing with a key that it lacks gives [`Value::Null`].
 ///
 /// ```
 /// use provhost::{Value, props};
 ///
 /// let mut inputs = props! { "size": 3, "name": "logs" };
-/// inputs.insert("region".into(), "north".into());
+/// inputs.set("region", "north");
 /// assert!(inputs.keys().eq(["name", "region", "size"]));
 /// assert_eq!((inputs["size"].as_i64(), &inputs["colour"]), (Some(3), &Value::Null));
 /// ```
 #[derive(Clone)]
-pub struct Map(Form<Vec<(String, Value)>, Box<BTreeMap<String, Value>>>);
+pub struct Map(Form<Vec<(String, Value)>, Box<Tree>>);
+
+type Tree = BTreeMap<String, Value>;
 
 #[derive(Clone, Debug)]
 enum Form<L, T> {
@@ -84,6 +87,11 @@ impl Map {
             Form::List(list) => search(list, key).ok().map(|at| &mut list[at].1),
             Form::Tree(tree) => tree.get_mut(key),
         }
+    }
+
+    /// Sets a key's value, converting both as [`props!`](crate::props) does.
+    pub fn set(&mut self, key: impl Into<String>, value: impl Into<Value>) {
+        self.insert(key.into(), value.into());
     }
 
     /// Sets a key's value, and gives the one that it had.
@@ -158,7 +166,7 @@ impl Map {
         }
     }
 
-    fn tree(&mut self) -> &mut BTreeMap<String, Value> {
+    fn tree(&mut self) -> &mut Tree {
         if let Form::List(list) = &mut self.0 {
             self.0 = Form::Tree(Box::new(mem::take(list).into_iter().collect()));
         }
@@ -280,6 +288,28 @@ impl PartialEq for Map {
 impl fmt::Debug for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self).finish()
+    }
+}
+
+/// As JSON, with no secret shown.
+impl fmt::Display for Map {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&Value::Map(self.clone()), f)
+    }
+}
+
+/// A map that is secret as a whole gives one whose values each are.
+impl TryFrom<Value> for Map {
+    type Error = Error;
+
+    fn try_from(value: Value) -> Result<Map, Error> {
+        match value {
+            Value::Map(map) => Ok(map),
+            Value::Secret(inner) => {
+                Ok(Map::try_from(*inner)?.into_iter().map(|(key, value)| (key, Value::secret(value))).collect())
+            }
+            _ => Err(Error::Invalid("it holds no map".into())),
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! what is serialized has to come back whole.
 
 mod de;
+mod from;
 mod json;
 mod map;
 mod number;
@@ -97,6 +98,34 @@ impl Value {
         }
     }
 
+    /// Joins values into one text, which is secret or unknown if any part is. What is no string is written as JSON.
+    ///
+    /// ```
+    /// use provhost::Value;
+    ///
+    /// let url = Value::concat(["pg://ada:".into(), Value::secret("hunter2"), "@db:".into(), 5432.into()]);
+    /// assert_eq!(url, Value::secret("pg://ada:hunter2@db:5432"));
+    /// ```
+    pub fn concat(parts: impl IntoIterator<Item = Value>) -> Value {
+        let (mut text, mut secret, mut unknown) = (String::new(), false, false);
+        for part in parts {
+            (secret, unknown) = (secret || part.contains_secret(), unknown || part.contains_unknown());
+            text += &part.plain_text();
+        }
+        let joined = if unknown { Value::Unknown } else { text.into() };
+        if secret { Value::secret(joined) } else { joined }
+    }
+
+    /// A string as it is and the rest as JSON, with secrets in the plain.
+    pub(crate) fn plain_text(&self) -> String {
+        self.expose().as_str().map_or_else(|| self.json().show_secrets(true).to_string(), String::from)
+    }
+
+    /// Whether this is null.
+    pub fn is_null(&self) -> bool {
+        matches!(self, Value::Null)
+    }
+
     /// Looks through the secret mark on this value, if any. Secrets deeper inside keep theirs.
     pub fn expose(&self) -> &Value {
         match self {
@@ -133,6 +162,11 @@ impl Value {
     /// The number, if this is one and an `i64` holds it exactly.
     pub fn as_i64(&self) -> Option<i64> {
         if let Value::Number(number) = self { number.as_i64() } else { None }
+    }
+
+    /// The number, if this is one and a `u64` holds it exactly.
+    pub fn as_u64(&self) -> Option<u64> {
+        if let Value::Number(number) = self { number.as_u64() } else { None }
     }
 
     /// The number, if this is one and an `f64` holds it exactly.
@@ -225,16 +259,27 @@ pub(crate) fn too_deep() -> Error {
     Error::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep"))
 }
 
-/// A missing key, like a key of something that is no map, gives [`Value::Null`].
-impl std::ops::Index<&str> for Value {
+/// A missing key, like a key of something that is no map, gives [`Value::Null`]. A secret has to be
+/// [exposed](Value::expose) first.
+impl<K: AsRef<str> + ?Sized> std::ops::Index<&K> for Value {
     type Output = Value;
 
-    fn index(&self, key: &str) -> &Value {
-        self.as_map().and_then(|map| map.get(key)).unwrap_or(&Value::Null)
+    fn index(&self, key: &K) -> &Value {
+        self.as_map().map_or(&Value::Null, |map| &map[key])
     }
 }
 
-/// A string shows as its text, a secret as `[secret]`, an unknown as `[unknown]`, and the rest as JSON.
+/// The same for a list.
+impl std::ops::Index<usize> for Value {
+    type Output = Value;
+
+    fn index(&self, index: usize) -> &Value {
+        self.as_list().and_then(|items| items.get(index)).unwrap_or(&Value::Null)
+    }
+}
+
+/// A string shows as its text, a secret as `[secret]`, an unknown as `[unknown]`, and the rest as JSON. So make
+/// text for a provider with [`Value::concat`], not with `format!`.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -258,43 +303,6 @@ impl fmt::Debug for Value {
             Value::Output(output) => output.fmt(f),
             other => fmt::Display::fmt(other, f),
         }
-    }
-}
-
-macro_rules! convert {
-    ($variant:ident: $($source:ty),*) => {$(
-        impl From<$source> for Value {
-            fn from(value: $source) -> Value {
-                Value::$variant(value.into())
-            }
-        }
-    )*};
-}
-
-convert!(Bool: bool);
-convert!(Number: Number, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, usize);
-convert!(String: String, &str, &String);
-convert!(Map: Map);
-convert!(Asset: Asset);
-convert!(Archive: Archive);
-convert!(Reference: Reference);
-convert!(Output: Output);
-
-impl<T: Into<Value>> From<Vec<T>> for Value {
-    fn from(items: Vec<T>) -> Value {
-        Value::List(items.into_iter().map(Into::into).collect())
-    }
-}
-
-impl<T: Into<Value>, const N: usize> From<[T; N]> for Value {
-    fn from(items: [T; N]) -> Value {
-        Vec::from(items).into()
-    }
-}
-
-impl<T: Into<Value>> From<Option<T>> for Value {
-    fn from(value: Option<T>) -> Value {
-        value.map_or(Value::Null, Into::into)
     }
 }
 

@@ -13,6 +13,13 @@ impl Value {
     }
 }
 
+impl Map {
+    /// Converts a struct or a map, as [`Value::from_serde`] does.
+    pub fn from_serde<T: Serialize + ?Sized>(source: &T) -> Result<Map> {
+        Value::from_serde(source)?.try_into()
+    }
+}
+
 /// Loses nothing, so **a secret is written as plain text** inside Pulumi's wrapper.
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -106,6 +106,9 @@ pub(crate) fn map(mut map: Map) -> Result<Value> {
     let Some(signature) = map.remove(SIGNATURE) else { return Ok(Value::Map(map)) };
     let mut fields = Fields(map);
     match signature.as_str() {
+        Some(SECRET) if fields.0.contains_key("ciphertext") && !fields.0.contains_key("value") => {
+            Err(Error::Invalid("a secret is encrypted, and can be read only as part of its own file".into()))
+        }
         Some(SECRET) => fields.0.remove("value").map(Value::secret).ok_or_else(|| malformed("value")),
         Some(ASSET) => fields.asset().map(Value::from),
         Some(ARCHIVE) => fields.archive().map(Value::from),

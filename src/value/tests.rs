@@ -219,3 +219,12 @@ fn secrets_are_masked_however_they_are_spelled() {
     }
     assert_eq!(secrets.scrub("a\tb\x1b]unfinished\n47\x1b[0m11\x07"), "a\tb\n[secret]");
 }
+
+#[test]
+fn a_conversion_error_names_the_field_but_nothing_inside_a_secret() {
+    type Wanted = std::collections::BTreeMap<String, Vec<std::collections::BTreeMap<String, u8>>>;
+    let reason = |disk: Value| crate::props! { "disks": [disk] }.to_serde::<Wanted>().unwrap_err().to_string();
+    let disk = Value::from(crate::props! { "hunter2": "large" });
+    assert!(reason(disk.clone()).starts_with("disks[0].hunter2: invalid type"));
+    assert_eq!(reason(Value::secret(disk)), "disks[0]: a secret is not of the type that is expected of it");
+}

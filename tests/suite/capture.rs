@@ -136,6 +136,10 @@ fn a_resources_options_are_honoured_refused_or_named() {
         &lab.cli("create --from all.json kept --state k.json").succeeds().stderr,
         &["ignoreChanges has no effect"],
     );
+    lab.cli("update --secret key=swordfish --state k.json").succeeds();
+    let rotated = lab.cli("update --from all.json key=rotated --state k.json");
+    assert_lacks(&rotated.succeeds().stdout, "rotated");
+    assert!(lab.stored("k.json")["inputs"]["key"].is_object());
     lab.cli("delete --state k.json").succeeds();
     lab.cli("create --from all.json adopted --state a.json").fails(1, &["the program imports adopted"]);
     assert!(!lab.path("k.json").exists() && lab.calls("Delete").is_empty() && lab.calls("Create").len() == 2);

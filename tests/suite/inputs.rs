@@ -91,3 +91,32 @@ fn a_list_that_is_given_again_keeps_each_of_its_secrets() {
     assert_eq!(ran.json()["outputs"]["keys"], json!(["[secret]", "[secret]", "open"]));
     assert_eq!(lab.stored("r.json")["inputs"]["keys"][1][SIGNATURE], SECRET);
 }
+
+#[test]
+fn what_overrides_a_nested_secret_in_a_file_is_secret() {
+    let lab = Lab::with("Configure:accept=secrets");
+    lab.write("in.yaml", "db: {password: {fn::secret: hunter2}}");
+    let ran = lab.cli(r#"invoke fake:index:echo --input in.yaml db:={"password":"swordfish"}"#);
+    assert_eq!(ran.json(), json!({"db": {"password": "[secret]"}}));
+}
+
+#[test]
+fn a_link_passes_an_output_on_with_its_mark_and_a_printed_result_does_not_pass_for_one() {
+    let (lab, passphrase) = (Lab::new(), ("PULUMI_CONFIG_PASSPHRASE", "sesame"));
+    let first = lab.cli_with(passphrase, "create fs:index:File path=a --secret content=hunter2 --state a.json").json();
+    let second = lab.cli_with(passphrase, "create fs:index:File path=b --link content=a.json:content --state b.json");
+    assert_eq!((&second.json()["outputs"]["content"], lab.read("b")), (&json!("[secret]"), "hunter2".into()));
+    assert_lacks(lab.read("b.json"), "hunter2");
+    assert_eq!(lab.cli_with(passphrase, "invoke fs:index:stat --link path=a.json:id").json()["name"], "a");
+
+    let mut piped = lab.command("create fs:index:File path=d --link content=a.json:content --state d.json");
+    Running::start(piped.env("PULUMI_CONFIG_PASSPHRASE_FILE", "/dev/stdin"), "sesame").finish().succeeds();
+    lab.cli_with(passphrase, "read --state d.json").succeeds();
+
+    lab.cli_with(passphrase, "invoke fs:index:stat --link path=a.json:pth").fails(2, &["it has content, path"]);
+    lab.cli("invoke fs:index:stat --link path=a.json").fails(2, &["KEY=RECORD:OUTPUT"]);
+    for (outputs, reason) in [(&first["outputs"], "--link"), (&lab.stored("a.json")["outputs"], "encrypted")] {
+        lab.write("in.json", json!({"content": outputs["content"]}).to_string());
+        lab.cli("create fs:index:File path=c --input in.json --state c.json").fails(2, &[reason]);
+    }
+}

@@ -39,6 +39,36 @@ fn nothing_survives_a_host_that_gets_sigkill() {
 }
 
 #[test]
+fn nothing_survives_sigkill_behind_a_launcher_that_asks_for_a_group_of_its_own() {
+    let lab = Lab::new();
+    lab.script(
+        "plugins/pulumi-resource-fake",
+        &format!("exec timeout 600 {}", lab.fake_command("Invoke:say Invoke:hang")),
+    );
+    let command = lab.spawn("invoke fake:index:echo");
+    command.heard("in Invoke");
+    command.signal(Signal::KILL);
+    command.finish();
+    dies(lab.pids()[0]);
+}
+
+#[test]
+fn a_host_that_is_suspended_and_resumed_during_a_start_goes_on() {
+    use std::os::unix::process::CommandExt;
+    let lab = Lab::with("");
+    for _ in 0..20 {
+        let mut host = lab.command("info fake").process_group(0).stdout(std::process::Stdio::null()).spawn().unwrap();
+        let (group, began) = (rustix::process::Pid::from_child(&host), std::time::Instant::now());
+        while host.try_wait().unwrap().is_none() {
+            let _ = [Signal::TSTP, Signal::CONT].map(|signal| rustix::process::kill_process_group(group, signal));
+            thread::sleep(Duration::from_micros(20));
+            assert!(began.elapsed() < PATIENCE || host.kill().is_err(), "it hangs");
+        }
+        assert!(host.wait().unwrap().success());
+    }
+}
+
+#[test]
 fn nothing_survives_sigkill_even_while_the_host_is_closing_the_plugin() {
     let lab = Lab::new();
     let fake = lab.fake_command("boot:ignore-sigint");

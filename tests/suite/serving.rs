@@ -143,9 +143,9 @@ fn parameters_and_configuration_arrive() {
             assert!(witness.0.all().ends_with(&[format!("{parameters:?}"), format!("{expected:?}")]));
         }
         assert_eq!(provider.schema(run).unwrap(), format!("{:?}", Some(package())));
-        assert_has(
-            provider.configure(run, &props! { "fail": true }.into()).unwrap_err(),
-            &["missing config key region: where"],
+        assert_eq!(
+            provider.configure(run, &props! { "fail": true }.into()).unwrap_err().to_string(),
+            "Configure on witness failed:\n  set the missing config key region: where",
         );
     });
 }

@@ -307,6 +307,9 @@ pub struct Inputs {
     /// An input that is secret (repeatable)
     #[arg(long, value_name = "ITEM")]
     pub secret: Vec<String>,
+    /// An input that is an output of another resource, or its id. A secret stays one (repeatable)
+    #[arg(long, value_name = "KEY=RECORD:OUTPUT")]
+    pub link: Vec<String>,
     /// All inputs, as JSON or YAML; - is stdin. Items override it
     #[arg(long, value_name = "FILE")]
     pub input: Option<PathBuf>,

@@ -8,9 +8,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use provhost::provider::{Parameters, restore_marks};
-use provhost::{Config, Map, Value};
+use provhost::{Config, Host, Map, Value, record};
 
 use crate::args::{Inputs, Setup};
+use crate::session::Session;
 use crate::{Fault, Result};
 
 /// Nothing larger would fit in a call.
@@ -23,8 +24,13 @@ pub struct Given {
 }
 
 impl Given {
-    pub fn inputs(inputs: &Inputs) -> Result<Given> {
-        Given::new(inputs.input.as_deref(), &inputs.items, &inputs.secret)
+    pub fn inputs(session: &Session, inputs: &Inputs) -> Result<Given> {
+        let mut given = Given::new(inputs.input.as_deref(), &inputs.items, &inputs.secret)?;
+        if !inputs.link.is_empty() {
+            let host = session.host()?;
+            given.items.extend(inputs.link.iter().map(|link| follow(host, link)).collect::<Result<Map>>()?);
+        }
+        Ok(given)
     }
 
     pub fn new(file: Option<&Path>, plain: &[String], secret: &[String]) -> Result<Given> {
@@ -53,10 +59,9 @@ impl Given {
         if let Some((key, code)) = stored.get_key_value("__provider").filter(|(key, _)| !map.contains_key(key)) {
             map.insert(key.clone(), code.clone());
         }
-        for (key, value) in self.items {
-            let secret = map.get(&key).is_some_and(Value::is_secret);
-            map.insert(key, if secret { Value::secret(value) } else { value });
-        }
+        let mut items = self.items;
+        restore_marks(&map, &mut items);
+        map.extend(items);
         restore_marks(stored, &mut map);
         map
     }
@@ -89,6 +94,28 @@ fn parse_item(item: &str) -> Result<(&str, Value), String> {
     }
 }
 
+fn follow(host: &Host, link: &str) -> Result<(String, Value)> {
+    let parts = link.split_once('=').and_then(|(key, source)| Some((key, source.rsplit_once(':')?)));
+    let (key, (path, name)) =
+        parts.filter(|(key, _)| !key.is_empty()).ok_or_else(|| Fault::usage("--link takes KEY=RECORD:OUTPUT"))?;
+    let resource = record::peek(host, path).map_err(Fault::usage)?;
+    let absent = || {
+        let names: Vec<_> = resource.outputs.keys().map(String::as_str).collect();
+        Fault::Usage(format!("{path}: there is no output {name:?}; it has {}", names.join(", ")))
+    };
+    let value = if name == "id" { resource.id_value() } else { resource.outputs.get(name).ok_or_else(absent)?.clone() };
+    Ok((key.into(), value))
+}
+
+/// Whether a value has what a result shows in place of one, and so was piped from a result.
+fn has_stand_in(value: &Value) -> bool {
+    match value.expose() {
+        Value::List(items) => items.iter().any(has_stand_in),
+        Value::Map(map) => map.values().any(has_stand_in),
+        other => matches!(other.as_str(), Some("[secret]" | "[unknown]")),
+    }
+}
+
 fn read_file(path: &Path) -> Result<Map, String> {
     let text = read_text(path).map_err(|error| error.to_string())?;
     let text = text.trim_start_matches('\u{FEFF}');
@@ -103,15 +130,14 @@ fn read_file(path: &Path) -> Result<Map, String> {
     } else {
         Value::from_yaml(text).map_err(|error| error.to_string())?
     };
+    if has_stand_in(&value) {
+        return Err("it has \"[secret]\" or \"[unknown]\", which a result prints in place of a value. Pass a resource's output \
+                    with --link, or if you mean that text, give it as an item".into());
+    }
     match value.with_secret_marks() {
-        Value::Map(map) => Ok(map),
-        Value::Secret(inner) => match *inner {
-            Value::Map(map) => Ok(map.into_iter().map(|(key, value)| (key, Value::secret(value))).collect()),
-            _ => Err("it holds no map".into()),
-        },
         // Most often a command before the pipe that failed. Taken as "no inputs", it would unset them all.
         Value::Null => Err("it is empty; write {} for an empty map".into()),
-        _ => Err("it holds no map".into()),
+        whole => Map::try_from(whole).map_err(|error| error.to_string()),
     }
 }
 

@@ -66,7 +66,7 @@ pub fn schema(session: &Session, spec: &PluginSpec, token: Option<&str>, paramet
 
 pub fn invoke(session: &Session, token: &str, inputs: &Inputs, provider: &Provider, stream: bool) -> Result<()> {
     let (spec, config) = (for_token(token, provider)?, GivenConfig::new(&provider.setup)?.over(&Config::default()));
-    let args = Given::inputs(inputs)?.over(&Map::new());
+    let args = Given::inputs(session, inputs)?.over(&Map::new());
     session.run(&format!("invoke {token}"), |host, run| {
         // Terraform's functions need no configuration, and so no credentials.
         let is_pure = token.starts_with("provider::") && config == Config::default();

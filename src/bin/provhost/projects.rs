@@ -74,7 +74,7 @@ pub fn backend(host: &Host) -> Result<(Option<Project>, FileBackend)> {
 }
 
 pub fn stack(session: &Session, command: &StackCommand) -> Result<()> {
-    let (_, backend) = backend(&session.host()?)?;
+    let (_, backend) = backend(session.host()?)?;
     let mut result: Value = match command {
         StackCommand::List => backend.stacks()?.into(),
         StackCommand::Outputs { name } => backend.outputs(name)?.into(),

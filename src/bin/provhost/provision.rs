@@ -14,7 +14,7 @@ pub fn provision(session: &Session, arguments: &Provision) -> Result<()> {
         Some(Ok(words)) if !words.is_empty() => PluginSpec::command(&arguments.name, &words[0], &words[1..]),
         Some(_) => return Err(Fault::usage("--plugin is empty, or has a quote that is not closed")),
     };
-    let config = Given::inputs(&arguments.inputs)?.over(&Map::new());
+    let config = Given::inputs(session, &arguments.inputs)?.over(&Map::new());
     let connection = Given::new(arguments.connection_file.as_deref(), &arguments.connection, &[])?.over(&Map::new());
     session.run(&format!("provision {}", arguments.name), |host, run| {
         let request = ApplyRequest { config, connection, resource: None };

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use provhost::provider::restore_marks;
 use provhost::query::Captured;
 use provhost::record::{self, Options, Record, Replace, Target};
 use provhost::{Config, Host, Map, Resource, Run, Severity, Urn, Value, props};
@@ -20,10 +21,10 @@ pub fn create(
     from: Option<&Path>,
     state: Option<PathBuf>,
 ) -> Result<()> {
-    let (given, config) = (Given::inputs(inputs)?, GivenConfig::new(&new.provider.setup)?);
+    let (given, config) = (Given::inputs(session, inputs)?, GivenConfig::new(&new.provider.setup)?);
     let (mut target, base) = match from {
         Some(path) => {
-            let entry = captured(session, &session.host()?, path, &new.token)?;
+            let entry = captured(session, session.host()?, path, &new.token)?;
             (Target::try_from(&entry)?, entry.inputs)
         }
         None => (target(new)?, Map::new()),
@@ -138,12 +139,13 @@ fn with_change(
     change: &Change,
     work: impl FnOnce(&Run, Record<'_>, Map) -> Result<()>,
 ) -> Result<()> {
-    let given = Given::inputs(&change.inputs)?;
+    let given = Given::inputs(session, &change.inputs)?;
     if let Some(key) = change.unset.iter().find(|key| given.sets(key)) {
         return Err(Fault::Usage(format!("{key:?} is both set and unset")));
     }
     with_record(session, verb, (&change.existing, change.from.as_deref()), |run, record, base| {
         let mut inputs = given.over(&base);
+        restore_marks(record.inputs(), &mut inputs);
         for key in &change.unset {
             inputs.remove(key).ok_or_else(|| Fault::Usage(format!("there is no input {key:?} to unset")))?;
         }

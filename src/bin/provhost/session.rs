@@ -17,6 +17,7 @@ use crate::{Fault, Result, signals};
 pub struct Session {
     pub terminal: Terminal,
     global: Global,
+    host: OnceLock<provhost::Result<Host>>,
     cause: OnceLock<Cause>,
 }
 
@@ -40,26 +41,31 @@ impl Cause {
 
 impl Session {
     pub fn new(global: &Global, terminal: Terminal) -> Session {
-        Session { terminal, global: global.clone(), cause: OnceLock::new() }
+        Session { terminal, global: global.clone(), host: OnceLock::new(), cause: OnceLock::new() }
     }
 
     pub fn start_timeout(&self) -> Duration {
         self.global.start_timeout
     }
 
-    pub fn host(&self) -> Result<Host> {
+    /// There is only one, since a passphrase that comes through a pipe can be read only once.
+    pub fn host(&self) -> Result<&Host> {
+        Ok(self.host.get_or_init(|| self.build_host()).as_ref().map_err(Error::clone)?)
+    }
+
+    fn build_host(&self) -> provhost::Result<Host> {
         let terminal = self.terminal.clone();
         let builder = Host::builder()
             .start_timeout(self.global.start_timeout)
             .kill_after(self.global.kill_after.unwrap_or(Duration::MAX))
             .builtin_server(
                 std::env::current_exe()
-                    .map_err(|error| Fault::failed(format!("cannot find this executable: {error}")))?,
+                    .map_err(|error| Error::Invalid(format!("cannot find this executable: {error}")))?,
             )
             .record_secrets(self.global.show_secrets && self.global.record.is_some())
             .on_event(move |event, _| terminal.event(event));
-        let builder = self.global.record.iter().fold(builder, |builder, file| builder.record(file));
-        Ok(self.global.plugin_dir.iter().fold(builder, |builder, folder| builder.plugin_dir(folder)).build()?)
+        let builder = self.global.record.iter().fold(builder, |builder, file| builder.record_calls(file));
+        self.global.plugin_dir.iter().fold(builder, |builder, folder| builder.plugin_dir(folder)).build()
     }
 
     /// Does the work in a run that signals and `--timeout` stop. Until now a signal simply ends the process,
@@ -70,19 +76,18 @@ impl Session {
         let stopper = run.stopper();
         self.stoppable(activity, &|kill| if kill { stopper.kill() } else { stopper.stop() }, move || {
             // Flushed here, where a signal can still end the wait.
-            let result = work(&host, &run).and(self.terminal.flush().map_err(Fault::from));
+            let result = work(host, &run).and(self.terminal.flush().map_err(Fault::from));
             if let Outcome::Stopped { unanswered } = run.finish() {
                 unanswered.iter().for_each(|error| self.terminal.say(Severity::Warning, error));
             }
-            drop(host);
-            result
+            result.and(host.close().map_err(Fault::from))
         })
     }
 
     /// The same for the test driver, which has runs of its own, and prints each case as it comes.
     pub fn drive(&self, activity: &str, work: impl FnOnce(&Driver<'_>) -> Result<()>) -> Result<()> {
         let host = self.host()?;
-        let driver = Driver::new(&host).on_case(|case| drop(self.terminal.write_result(format_args!("{case}\n"))));
+        let driver = Driver::new(host).on_case(|case| drop(self.terminal.write_result(format_args!("{case}\n"))));
         let interrupt = driver.interrupt();
         let stop = |kill| {
             if kill {

@@ -117,7 +117,7 @@ pub fn verify(session: &Session, arguments: &VerifyArgs) -> Result<()> {
     let mut target = target(&arguments.new)?;
     target.config = GivenConfig::new(&arguments.new.provider.setup)?.over(&Config::default());
     let changes = Given::new(None, &arguments.update, &[])?.over(&Map::new());
-    let verify = Verify::new(target, Given::inputs(&arguments.inputs)?.over(&Map::new()))
+    let verify = Verify::new(target, Given::inputs(session, &arguments.inputs)?.over(&Map::new()))
         .update(changes)
         .import_id(&arguments.import_id);
     let verify = arguments.skip.iter().try_fold(verify, |verify, check| verify.skip(check)).map_err(Fault::usage)?;
@@ -169,7 +169,7 @@ fn report(
 }
 
 pub fn bench(session: &Session, arguments: &BenchArgs) -> Result<()> {
-    let args = Given::inputs(&arguments.inputs)?.over(&Map::new());
+    let args = Given::inputs(session, &arguments.inputs)?.over(&Map::new());
     let usual = Bench::on(for_token(&arguments.token, &arguments.provider)?, &arguments.token, args);
     let bench = Bench {
         config: GivenConfig::new(&arguments.provider.setup)?.over(&Config::default()),

@@ -47,6 +47,7 @@ use super::steps::{self, Step};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
 use crate::plugin::{Kind, PluginSpec, ToSpec};
+use crate::pulumi::read_text;
 pub use crate::resource::Options;
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
@@ -364,6 +365,14 @@ impl<'a> Record<'a> {
     fn keep_provider(&mut self) {
         (self.state.provider, self.state.provider_version) = (self.reach.spec.clone(), self.reach.version.clone());
     }
+}
+
+/// The resource in a record as it was last written, even while someone has that record open.
+pub fn peek(host: &Host, path: impl AsRef<Path>) -> Result<Resource> {
+    let (path, mut vault) = (path.as_ref(), Vault::new(host.passphrase()?));
+    let state = State::from_text(&read_text(&host.absolute(path), u64::MAX)?, &mut vault);
+    let state = state.map_err(|error| Error::file(path, error))?;
+    state.resource.filter(|_| !state.gone).ok_or_else(|| Error::file(path, "it holds no resource that exists"))
 }
 
 fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | run the steps in a YAML file | [`Scenario`] |
 //! | check a resource's contract | [`Verify`] |
-//! | send a log's calls again | [`Replay`], on what [`HostBuilder::record`](crate::HostBuilder::record) or Pulumi wrote |
+//! | send a log's calls again | [`Replay`], on what [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
 //! | measure a function | [`Bench`] |
 //!
 //! ```

@@ -64,23 +64,18 @@ impl Scope {
     }
 
     fn join(&self, parts: &[Part<'_>]) -> Result<Value> {
-        let (mut text, mut secret, mut unknown) = (String::new(), false, false);
-        for part in parts {
+        let mut length = 0;
+        let value = |part: &Part<'_>| {
             let value = match part {
                 Part::Text(text) => Value::from(*text),
                 Part::Reference(reference) => self.find(reference)?,
             };
-            (secret, unknown) = (secret || value.contains_secret(), unknown || value.contains_unknown());
-            text += &value.expose().as_str().map_or_else(|| value.json().show_secrets(true).to_string(), String::from);
-            if text.len() > LONGEST {
-                return Err(Error::Invalid(format!(
-                    "references make a text that is past the limit of {} MiB",
-                    LONGEST >> 20
-                )));
-            }
-        }
-        let joined = if unknown { Value::Unknown } else { text.into() };
-        Ok(if secret { Value::secret(joined) } else { joined })
+            length += value.plain_text().len();
+            let too_long =
+                || Error::Invalid(format!("references make a text that is past the limit of {} MiB", LONGEST >> 20));
+            (length <= LONGEST).then_some(value).ok_or_else(too_long)
+        };
+        parts.iter().map(value).collect::<Result<Vec<_>>>().map(Value::concat)
     }
 
     fn find(&self, reference: &str) -> Result<Value> {

@@ -145,7 +145,7 @@ fn validate(given: &Map, names: &[&str]) -> Result<()> {
     let mut properties: Vec<_> =
         unexpected.map(|key| problem(key, &format!("is not one of: {}", names.join(", ")))).collect();
     for name in names {
-        match given.get(*name).map(Value::expose) {
+        match given.get(name).map(Value::expose) {
             Some(Value::String(text)) if text.is_empty() && *name == "path" => {
                 properties.push(problem(name, "is empty"))
             }

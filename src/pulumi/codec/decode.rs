@@ -11,13 +11,7 @@ pub(in crate::pulumi) fn decode(bytes: &[u8]) -> Result<Map> {
         return Ok(map);
     }
     // Some providers wrap a whole result as one secret.
-    match tagged::map(map)? {
-        Value::Secret(inner) => match *inner {
-            Value::Map(map) => Ok(map.into_iter().map(|(key, value)| (key, Value::secret(value))).collect()),
-            _ => Err(damaged()),
-        },
-        _ => Err(damaged()),
-    }
+    tagged::map(map)?.try_into().map_err(|_| damaged())
 }
 
 fn damaged() -> Error {

@@ -64,7 +64,7 @@ fn read(given: &Map, policies: &[Policy], problems: &mut Vec<Problem>) -> Layer 
 /// Of JSON schema, `required`, and each setting's own `type` and `enum`.
 fn check(policy: &Policy) -> Vec<Problem> {
     let problem = |key: &String, reason: String| Problem { path: format!("{}.{key}", policy.name), reason };
-    let missing = policy.required.iter().filter(|key| !policy.config.contains_key(*key));
+    let missing = policy.required.iter().filter(|key| !policy.config.contains_key(key));
     let wrong = policy.config.iter().filter_map(|(key, value)| {
         let (schema, value) = (policy.schema.get(key)?, unmarked(value));
         let types = schema["type"].as_list().unwrap_or(std::slice::from_ref(&schema["type"]));

@@ -23,6 +23,7 @@ use crate::value::{Map, Value};
 const EXTENSIONS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
 /// Once unpacked.
 const LARGEST: u64 = 1 << 30;
+const PART: usize = 1 << 20;
 
 /// The stacks in a folder that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) gives one.
 #[derive(Clone)]
@@ -191,9 +192,12 @@ fn unpack(path: &Path) -> io::Result<String> {
     };
     let mut bytes = Vec::new();
     // In parts, since zstd keeps its own copy of as much as it is asked for.
-    while unpacked.by_ref().take(1 << 20).read_to_end(&mut bytes)? > 0 {
-        if bytes.len() as u64 > LARGEST {
-            return Err(too_large());
+    loop {
+        bytes.try_reserve(PART)?;
+        match unpacked.by_ref().take(PART as u64).read_to_end(&mut bytes)? {
+            0 => break,
+            _ if bytes.len() as u64 > LARGEST => return Err(too_large()),
+            _ => {}
         }
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))

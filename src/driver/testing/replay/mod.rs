@@ -38,7 +38,7 @@ const MUTATIONS: [&str; 3] = ["Create", "Update", "Delete"];
 /// let server = Server::start(Fs::in_folder(folder.path()), None)?;
 /// let plugin = PluginSpec::attached("fs", server.port());
 ///
-/// let recording = Host::builder().record(&log).build()?;
+/// let recording = Host::builder().record_calls(&log).build()?;
 /// let run = recording.begin()?;
 /// recording.provider(&run, &plugin, Config::default())?.invoke(&run, "fs:index:stat", props! { "path": "a" })?;
 ///

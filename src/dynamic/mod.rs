@@ -58,8 +58,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use settings::Settings;
 
-use super::{Diff, Provider};
 use crate::error::Error;
+use crate::provider::{Diff, Provider};
 use crate::resource::Resource;
 use crate::run::Context;
 use crate::value::{Map, PROVIDER_KEY};

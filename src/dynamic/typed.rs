@@ -17,7 +17,7 @@ use crate::value::{Map, PROVIDER_KEY, Value, check_depth};
 pub(super) type Revive = fn(&Context, &Value, &Settings) -> Result<Box<dyn Provider>>;
 
 pub(super) fn revive<D: Dynamic>(cx: &Context, state: &Value, settings: &Settings) -> Result<Box<dyn Provider>> {
-    let mut provider: D = state.to_serde().map_err(|error| {
+    let mut provider: D = state.to_serde_unnamed().map_err(|error| {
         // The name of a missing field comes from the type. Any other message may quote the state.
         let detail = Some(error.to_string()).filter(|text| text.starts_with("missing field"));
         refusal(format!(
