@@ -1,10 +1,15 @@
-//! Each stated limit, from both sides, with the command's memory capped.
+//! The stated limits. Those of size are tried with the command's memory capped.
 
 use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
+use provhost::Context;
+use provhost::provider::{CallRequest, CallResult, Provider};
+
 use crate::cli::PROVHOST;
+use crate::program::pb::monitor::ResourceCallRequest;
+use crate::program::pb::provider::CallResponse;
 use crate::support::*;
 
 const MIB: u64 = 1 << 20;
@@ -98,4 +103,32 @@ fn a_value_nests_a_hundred_levels_and_no_more() {
             }
         }
     }
+}
+
+/// Each call says that it has come, and stays until the second channel closes.
+struct Lobby(crossbeam_channel::Sender<()>, crossbeam_channel::Receiver<()>);
+
+impl Provider for Lobby {
+    fn call(&self, _: &Context, _: &CallRequest) -> provhost::Result<CallResult> {
+        let _ = (self.0.send(()), self.1.recv());
+        Ok(CallResult::default())
+    }
+}
+
+#[test]
+fn a_query_runs_2048_methods_at_once_and_refuses_one_more() {
+    let lab = Lab::new().with_project("");
+    let ((arrive, arrivals), (open, door)) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+    let host = lab.builder().provider("lobby", move || Lobby(arrive.clone(), door.clone())).build().unwrap();
+    let run = host.begin().unwrap();
+    let ((_query, program), open) = (lab.play(lab.query(&host), &host, &run), open);
+    let request = ResourceCallRequest { tok: "lobby:index:wait".into(), ..Default::default() };
+    let call = || program.begin::<_, CallResponse>("Call", &request);
+
+    let waiting: Vec<_> = (0..2048).map(|_| call()).collect();
+    (0..2048).for_each(|_| arrivals.recv_timeout(PATIENCE).unwrap());
+    assert_has(call()().unwrap_err(), &["at most 2048"]);
+    drop(open);
+    assert!(waiting.into_iter().all(|answer| answer().is_ok()));
+    call()().unwrap();
 }
