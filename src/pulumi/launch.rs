@@ -182,7 +182,6 @@ pub(crate) fn greet(
     Ok((Arc::new(provider), version))
 }
 
-/// Dialling too early would cost a second of gRPC's back-off.
 fn await_listener(startup: &Startup<'_>, port: u16) -> Result<()> {
     let (give_up, deaf) =
         (Instant::now() + LISTENS_WITHIN, format!("nothing listens on port {port}, which it printed"));

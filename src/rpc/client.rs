@@ -1,17 +1,19 @@
 //! Blocking calls that another thread can cut off.
 
 use std::cell::Cell;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{never, select_biased};
 use futures_core::Stream;
-use grpcio::{CallOption, ClientUnaryReceiver, ConnectivityState, Method};
+use grpcio::{CallOption, ClientUnaryReceiver, Method};
 use protobuf::Message;
 
-use super::runtime::{self, Wakeups};
+use super::connection::{Connection, is_broken};
+use super::runtime::Wakeups;
 use super::{Code, Status, check_size};
 use crate::error::{Error, Origin, Result, contain};
 use crate::sync::Signal;
@@ -35,11 +37,11 @@ const QUICK_ANSWER: Duration = Duration::from_millis(5);
 
 /// A connection, made on first use. Dropping its last clone disconnects.
 #[derive(Clone)]
-pub(crate) struct Client(grpcio::Client);
+pub(crate) struct Client(Arc<Connection>);
 
 impl Client {
     pub(crate) fn new(address: &str) -> Client {
-        Client(grpcio::Client::new(runtime::settings().connect(address)))
+        Client(Arc::new(Connection::new(address)))
     }
 
     pub(crate) fn unary<Q: Message, R: Unpin>(
@@ -58,8 +60,9 @@ impl Client {
         request: &Q,
         limits: Limits<'_>,
     ) -> Result<Answer<R>> {
+        let client = self.0.open(limits);
         let mut waiter = Waiter::new(limits);
-        let mut call = self.0.unary_call_async(method, request, waiter.options()).map_err(unsent)?;
+        let mut call = client.unary_call_async(method, request, waiter.options()).map_err(unsent)?;
         // grpcio panics on a reply that says OK and has no message. Cancelling can make one, so it is the last thing done.
         let given_up = Cell::new(false);
         let poll = |call: &mut ClientUnaryReceiver<R>, cx: &mut Context<'_>| match Pin::new(&mut *call).poll(cx) {
@@ -71,7 +74,7 @@ impl Client {
         };
         let reply = contain(|| Ok(waiter.wait(&mut call, poll, |_| given_up.set(true))))
             .map_err(|_| Error::uncertain("its reply had no message"))?;
-        reply.map_or_else(|error| self.explain(error, &waiter).map(Err), |message| Ok(Ok(message)))
+        reply.map_or_else(|error| explain(&client, error, &waiter).map(Err), |message| Ok(Ok(message)))
     }
 
     /// Hands each message to `each`, whose error ends the call.
@@ -83,52 +86,43 @@ impl Client {
         mut each: impl FnMut(R) -> Result<()>,
     ) -> Result<Answer<()>> {
         check_size(request.compute_size())?;
+        let client = self.0.open(limits);
         let mut waiter = Waiter::new(limits);
-        let mut call = self.0.server_streaming(method, request, waiter.options()).map_err(unsent)?;
+        let mut call = client.server_streaming(method, request, waiter.options()).map_err(unsent)?;
         let mut failure = None;
         loop {
             match waiter.wait(&mut call, |call, cx| Pin::new(call).poll_next(cx), |call| call.cancel()) {
                 Some(Ok(message)) => each(message)?,
                 // The status can overtake the last messages, so read on.
                 Some(Err(status @ grpcio::Error::RpcFailure(_))) if failure.is_none() => failure = Some(status),
-                Some(Err(error)) => return self.explain(failure.unwrap_or(error), &waiter).map(Err),
-                None => return failure.map_or(Ok(Ok(())), |error| self.explain(error, &waiter).map(Err)),
+                Some(Err(error)) => return explain(&client, failure.unwrap_or(error), &waiter).map(Err),
+                None => return failure.map_or(Ok(Ok(())), |error| explain(&client, error, &waiter).map(Err)),
             }
         }
     }
+}
 
-    /// Tells the peer's own failures from those that gRPC made up on our side.
-    fn explain(&self, error: grpcio::Error, waiter: &Waiter<'_>) -> Result<Status> {
-        let origin = Origin::default();
-        let grpcio::Error::RpcFailure(status) = error else {
-            return Err(Error::uncertain(format_args!("its reply could not be read: {error}")));
-        };
-        // The peer's clock for the same deadline may run out a little before ours.
-        let overdue =
-            waiter.limits.deadline.is_some_and(|deadline| deadline <= Instant::now() + Duration::from_millis(5));
-        match status.code() {
-            Code::CANCELLED if waiter.cancelled => Err(Error::Aborted { origin }),
-            Code::DEADLINE_EXCEEDED | Code::CANCELLED if overdue => Err(Error::Timeout { origin }),
-            Code::UNAVAILABLE if !self.stays_connected() => {
-                Err(Error::Disconnected { origin, reason: status.message().into() })
-            }
-            Code::RESOURCE_EXHAUSTED
-                if ["larger than max", "metadata size"].iter().any(|cause| status.message().contains(cause)) =>
-            {
-                Err(Error::uncertain(format_args!(
-                    "a message is past a size limit (ours is 400 MiB): {}",
-                    status.message()
-                )))
-            }
-            _ => Ok(status),
+/// Tells the peer's own failures from those that gRPC made up on our side.
+fn explain(client: &grpcio::Client, error: grpcio::Error, waiter: &Waiter<'_>) -> Result<Status> {
+    let origin = Origin::default();
+    let grpcio::Error::RpcFailure(status) = error else {
+        return Err(Error::uncertain(format_args!("its reply could not be read: {error}")));
+    };
+    // The peer's clock for the same deadline may run out a little before ours.
+    let overdue = waiter.limits.deadline.is_some_and(|deadline| deadline <= Instant::now() + Duration::from_millis(5));
+    match status.code() {
+        Code::CANCELLED if waiter.cancelled => Err(Error::Aborted { origin }),
+        Code::DEADLINE_EXCEEDED | Code::CANCELLED if overdue => Err(Error::Timeout { origin }),
+        Code::UNAVAILABLE if is_broken(client) => Err(Error::Disconnected { origin, reason: status.message().into() }),
+        Code::RESOURCE_EXHAUSTED
+            if ["larger than max", "metadata size"].iter().any(|cause| status.message().contains(cause)) =>
+        {
+            Err(Error::uncertain(format_args!(
+                "a message is past a size limit (ours is 400 MiB): {}",
+                status.message()
+            )))
         }
-    }
-
-    /// Calls fail a moment before the channel admits that its connection broke.
-    fn stays_connected(&self) -> bool {
-        let (channel, ready) = (self.0.channel(), ConnectivityState::GRPC_CHANNEL_READY);
-        let mut change = pin!(channel.wait_for_state_change(ready, Duration::from_millis(100)));
-        Wakeups::new().wait(None, |cx| change.as_mut().poll(cx)) == Some(false)
+        _ => Ok(status),
     }
 }
 

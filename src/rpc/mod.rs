@@ -4,6 +4,7 @@
 //! wait on their own threads, and handlers run on a pool.
 
 mod client;
+mod connection;
 mod pool;
 mod runtime;
 mod server;

@@ -112,6 +112,6 @@ steps:
 #[test]
 fn the_example_keeps_the_resource_of_a_create_that_it_stops() {
     let example = std::path::Path::new(crate::cli::PROVHOST).with_file_name("examples/stop");
-    let ran = Running::start(&mut std::process::Command::new(example), "").finish();
+    let ran = Running::start(&mut Command::new(example), "").finish();
     assert_has(&ran.succeeds().stdout, &["baking", r#"id: "loaf-1""#, "Stopped { unanswered: [] }"]);
 }
