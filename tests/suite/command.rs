@@ -104,11 +104,25 @@ fn plugin_text_goes_to_stderr_and_cannot_drive_the_terminal() {
     assert_has(lab.cli("--color always invoke fake:index:echo").stderr, &["\u{1b}[33m"]);
 }
 
+/// It hears SIGHUP even if these tests run under `nohup`.
+fn create_within_earshot(lab: &Lab) -> Running {
+    use std::os::unix::process::CommandExt;
+    let mut command = lab.command("create fake:index:Thing --state r.json");
+    // SAFETY: the closure makes one system call.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGHUP, libc::SIG_DFL);
+            Ok(())
+        })
+    };
+    Running::start(&mut command, "")
+}
+
 #[test]
 fn the_first_signal_stops_and_a_resource_made_meanwhile_is_kept() {
     for (signal, status) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
         let lab = Lab::with("Create:say Create:await-cancels=1 Create:id=kept");
-        let command = lab.spawn("create fake:index:Thing --state r.json");
+        let command = create_within_earshot(&lab);
         command.heard("in Create");
         command.signal(signal);
         assert_has(&command.finish().fails(status, &["Stopping"]).stdout, &["kept"]);
@@ -119,7 +133,7 @@ fn the_first_signal_stops_and_a_resource_made_meanwhile_is_kept() {
 #[test]
 fn a_hang_up_never_kills_and_does_nothing_under_nohup() {
     let lab = Lab::with("Create:say Create:await-file=go Create:id=kept Cancel:say");
-    let command = lab.spawn("create fake:index:Thing --state r.json");
+    let command = create_within_earshot(&lab);
     command.heard("in Create");
     command.signal(Signal::HUP);
     command.heard("in Cancel");
