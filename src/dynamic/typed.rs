@@ -35,8 +35,7 @@ struct Typed<D>(D);
 pub(super) fn from_map<T: DeserializeOwned>(map: &Map) -> Result<T> {
     let own: Map =
         map.iter().filter(|(key, _)| *key != PROVIDER_KEY).map(|(key, value)| (key.clone(), value.clone())).collect();
-    let empty = own.is_empty();
-    Value::Map(own).to_serde().or_else(|error| Value::Null.to_serde().ok().filter(|_| empty).ok_or(error))
+    own.to_serde().or_else(|error| Value::Null.to_serde().ok().filter(|_| own.is_empty()).ok_or(error))
 }
 
 pub(super) fn to_map(source: &impl Serialize) -> Result<Map> {

@@ -15,7 +15,6 @@ mod spawn;
 mod sys;
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -31,6 +30,7 @@ pub(crate) use job::{Ending, Job};
 pub(crate) use output::{Backlog, Line, Reader, Splitter, Stream, is_hung_up};
 use rustix::io::retry_on_intr;
 use rustix::process::{self as os, Pid, WaitId, WaitIdOptions};
+use spawn::Streams;
 pub(crate) use sys::random;
 
 use crate::sync::{self, Signal};
@@ -60,7 +60,7 @@ pub(crate) struct Process {
 
 impl Process {
     /// `streams` become its standard input, output and error.
-    pub(crate) fn spawn(command: &Command, streams: [OwnedFd; 3], scope: Scope) -> io::Result<Process> {
+    pub(crate) fn spawn(command: &Command, streams: Streams, scope: Scope) -> io::Result<Process> {
         let guard = Guard::new(scope)?;
         let (pid, exited) = match guard.spawn(command, streams, scope) {
             Ok(pid) => (pid, Arc::new(Signal::default())),

@@ -205,9 +205,7 @@ impl Provider for RemoteProvider {
         let package = type_.rsplit(':').next().unwrap_or_default();
         let variables = request.config.iter().filter(|(key, _)| *key != "version");
         let request = pb::ConfigureRequest {
-            variables: variables
-                .map(|(key, value)| (format!("{package}:config:{key}"), convert::config_text(value)))
-                .collect(),
+            variables: variables.map(|(key, value)| (format!("{package}:config:{key}"), value.plain_text())).collect(),
             args: pack(&request.config)?,
             accept_secrets: true,
             accept_resources: true,

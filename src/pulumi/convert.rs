@@ -56,15 +56,10 @@ pub(super) fn salvage(urn: &Urn, id: &str, outputs: &Option<Vec<u8>>) -> Resourc
     Resource::new(urn, id, codec::salvage(outputs.as_deref().unwrap_or_default()))
 }
 
-/// Configuration as the text that older interfaces take: strings as they are, and the rest as JSON.
-pub(crate) fn config_text(value: &Value) -> String {
-    value.plain_text()
-}
-
 /// A stack's configuration, and the keys that are secret.
 pub(super) fn pack_config(config: &Map) -> (HashMap<String, String>, Vec<String>) {
     let secret_keys = config.iter().filter(|(_, value)| value.contains_secret()).map(|(key, _)| key.clone());
-    (config.iter().map(|(key, value)| (key.clone(), config_text(value))).collect(), secret_keys.collect())
+    (config.iter().map(|(key, value)| (key.clone(), value.plain_text())).collect(), secret_keys.collect())
 }
 
 pub(super) fn unpack_config(config: HashMap<String, String>, secret_keys: &[String]) -> Map {

@@ -9,7 +9,6 @@ use protobuf::well_known_types::empty::Empty;
 
 use super::attach;
 use super::client::{self, Connection, RemoteProvider};
-use super::convert::config_text;
 use super::guest::{Guest, Source};
 use super::language::Language;
 use super::policy::Analyzer;
@@ -127,7 +126,7 @@ impl Launcher<'_> {
         match means {
             Means::Executable => command.args([command.folder.clone()]),
             Means::PackLauncher(pack) => {
-                let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", config_text(value)));
+                let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", value.plain_text()));
                 command.args([pack.folder.join(&pack.entry).components().as_path()]);
                 command.args(options);
             }
@@ -214,7 +213,7 @@ fn port_line(line: &str) -> Option<Result<u16, String>> {
 
 fn config_variable(config: &Map) -> String {
     let known = config.iter().filter(|(_, value)| !value.contains_unknown());
-    let texts: Map = known.map(|(key, value)| (key.clone(), config_text(value).into())).collect();
+    let texts: Map = known.map(|(key, value)| (key.clone(), value.plain_text().into())).collect();
     Value::Map(texts).to_string()
 }
 

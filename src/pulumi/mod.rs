@@ -22,7 +22,7 @@ pub(crate) mod traffic;
 mod version;
 
 pub(crate) use attach::Attachments;
-pub(crate) use convert::{PRIVATE, config_text, provider_urn};
+pub(crate) use convert::{PRIVATE, provider_urn};
 pub(crate) use engine::Engine;
 pub(crate) use guest::Source;
 pub(crate) use keyring::Keyring;

@@ -12,11 +12,11 @@ use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
 use crate::plugin::{Found, Kind, PluginSpec, Via, parse_version};
 use crate::provider::*;
-use crate::pulumi::{PackageSource, Project, Route, Stack, StackResource, config_text};
+use crate::pulumi::{PackageSource, Project, Route, Stack, StackResource};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::sync::{Memo, Signal};
-use crate::value::Map;
+use crate::value::{Map, Value};
 
 pub(super) const TYPE_PREFIX: &str = "pulumi:providers:";
 const DISABLED: &str = "pulumi:disable-default-providers";
@@ -213,7 +213,8 @@ impl Providers {
     }
 
     fn require_default(&self, package: &str) -> Result<()> {
-        let Some(setting) = self.stack.config.get(DISABLED).map(config_text).filter(|text| !text.is_empty()) else {
+        let Some(setting) = self.stack.config.get(DISABLED).map(Value::plain_text).filter(|text| !text.is_empty())
+        else {
             return Ok(());
         };
         let disabled: Vec<String> = serde_json::from_str(&setting).map_err(|_| {

@@ -27,7 +27,7 @@ impl Value {
     /// # Ok::<(), provhost::Error>(())
     /// ```
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        read(Source::Value(self), || self.clone())
+        read(Source::Value(self), || View::of(self))
     }
 
     /// The same with no path in an error, for a value whose very keys are secret.
@@ -51,23 +51,22 @@ impl Map {
     /// # Ok::<(), provhost::Error>(())
     /// ```
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        read(Source::Part(View::Map(self)), || self.clone().into())
+        read(Source::Part(View::Map(self)), || View::Map(self))
     }
 }
 
 /// An error's path ends at the first secret, whose keys are a part of it.
-fn read<'a, T: Deserialize<'a>>(source: Source<'a>, whole: impl FnOnce() -> Value) -> Result<T> {
+fn read<'a, T: Deserialize<'a>>(source: Source<'a>, whole: impl FnOnce() -> View<'a>) -> Result<T> {
     serde_path_to_error::deserialize(source).map_err(|error| {
-        let (whole, mut path) = (whole(), String::new());
-        let mut value = &whole;
+        let (mut view, mut path) = (whole(), String::new());
         for segment in error.path() {
-            match (value, segment) {
-                (Value::List(_), Segment::Seq { index }) => {
-                    (value, path) = (&value[*index], format!("{path}[{index}]"))
+            (view, path) = match (view, segment) {
+                (View::List(items), Segment::Seq { index }) => {
+                    (items.get(*index).map_or(View::Null, View::of), format!("{path}[{index}]"))
                 }
-                (Value::Map(map), Segment::Map { key }) => (value, path) = (&map[key], format!("{path}.{key}")),
+                (View::Map(map), Segment::Map { key }) => (View::of(&map[key]), format!("{path}.{key}")),
                 _ => break,
-            }
+            };
         }
         let path = path.strip_prefix('.').unwrap_or(&path).into();
         Error::Invalid(Problem { path, reason: error.into_inner().to_string() }.to_string())

@@ -113,6 +113,7 @@ fn value<P: Pass>(pass: &mut P, tag: u8, view: &View<'_>) -> Result<(), Unfit> {
                     urns.iter().try_for_each(|urn| value(pass, MEMBER, &View::String(urn.as_str())))
                 })?;
             }
+            // Most keys differ from it in length, so this is quicker than a search by order.
             View::Map(map) if map.keys().any(|key| key == SIGNATURE) => return Err(RESERVED),
             View::Map(map) => {
                 pass.message(STRUCT, |pass| {

@@ -12,7 +12,6 @@ use semver::Version;
 pub use stack::Stack;
 pub(crate) use stack::StackName;
 
-use super::convert::config_text;
 use crate::error::{Error, Result};
 use crate::plugin::{Kind, LocalPlugin, PluginSpec, ToSpec, parse_version};
 
@@ -108,7 +107,7 @@ impl Project {
         spec.working_dir.get_or_insert_with(|| program.folder.clone());
         spec.local.clone_from(&self.local);
         if spec.kind == Kind::Provider {
-            let options = program.options.iter().map(|(key, value)| (key.to_uppercase(), config_text(value)));
+            let options = program.options.iter().map(|(key, value)| (key.to_uppercase(), value.plain_text()));
             spec.env.extend(options.map(|(key, text)| (format!("PULUMI_RUNTIME_{key}"), text)));
             spec.env.extend(["PULUMI_PROJECT", "PULUMI_NODEJS_PROJECT"].map(|name| (name.into(), self.name.clone())));
             // It is relative to the root, and a launcher would look for it in its own folder.

@@ -8,7 +8,6 @@ use super::Project;
 use super::document::{self, Document, EXTENSIONS, Field};
 use crate::error::{Error, Result};
 use crate::provider::Deployment;
-use crate::pulumi::convert::config_text;
 use crate::pulumi::keyring::{Keyring, Lock};
 use crate::value::{Map, Value};
 
@@ -45,7 +44,7 @@ impl Stack {
         let gets_all = matches!(package, "pulumi-python" | "pulumi-nodejs" | "pulumi-rust");
         let entry = |(key, value): (&String, &Value)| {
             let name = if gets_all { key } else { key.strip_prefix(package)?.strip_prefix(':')? };
-            let text = Value::from(config_text(value));
+            let text = Value::from(value.plain_text());
             Some((name.into(), if value.contains_secret() { Value::secret(text) } else { text }))
         };
         self.config.iter().filter_map(entry).collect()

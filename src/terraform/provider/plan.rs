@@ -130,12 +130,12 @@ impl Object {
                 (Nesting::Set, Value::List(_), Value::List(_)) => Some(true),
                 _ => pairs(*nesting, config, planned, &path, &mut |config, planned, member| {
                     let prior = match member.last() {
-                        _ if matches!(nesting, Nesting::Single | Nesting::Group) => Some(prior),
-                        Some(Step::Index(index)) => prior.as_list().and_then(|items| items.get(index)),
-                        Some(Step::Name(key)) => Some(&prior[key]),
-                        None => None,
+                        _ if matches!(nesting, Nesting::Single | Nesting::Group) => prior,
+                        Some(Step::Index(index)) => &prior[index],
+                        Some(Step::Name(key)) => &prior[key],
+                        None => &Value::Null,
                     };
-                    inner.disobeyed(prior.unwrap_or(&Value::Null), config, planned, member, found);
+                    inner.disobeyed(prior, config, planned, member, found);
                     true
                 }),
             });

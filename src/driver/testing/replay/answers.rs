@@ -44,10 +44,9 @@ fn pattern(expected: &Value, actual: &Value) -> Pattern {
     match expected {
         _ if is_redaction(expected) || expected.as_str() == Some("*") => Pattern::Any,
         Value::Secret(inner) => Pattern::All(vec![Pattern::Secret(true), pattern(inner, actual.expose())]),
-        Value::List(items) => {
-            let at = |index| actual.expose().as_list().and_then(|items| items.get(index)).unwrap_or(&Value::Null);
-            Pattern::List(items.iter().enumerate().map(|(index, item)| pattern(item, at(index))).collect())
-        }
+        Value::List(items) => Pattern::List(
+            items.iter().enumerate().map(|(index, item)| pattern(item, &actual.expose()[index])).collect(),
+        ),
         Value::Map(map) if map.len() == 1 && map.contains_key("\\") => Pattern::Equal(map["\\"].clone()),
         Value::Map(map) => {
             let has = |key: &str| actual.expose().as_map().is_some_and(|map| map.contains_key(key));
