@@ -17,10 +17,14 @@ const MIB: u64 = 1 << 20;
 impl Lab {
     /// The cap is on heap and stacks, in MiB. The command and a plugin each have it to themselves.
     fn capped(&self, cap: u64, words: &str) -> Ran {
+        self.capped_with(cap, ("PULUMI_BACKEND_URL", "file://."), words)
+    }
+
+    fn capped_with(&self, cap: u64, (name, value): (&str, &str), words: &str) -> Ran {
         let mut command = Command::new("sh");
         command.args(["-c", &format!(r#"ulimit -s 2048; ulimit -d {}; exec "$@""#, cap * 1024), "sh", PROVHOST]);
         command.args(self.command(words).get_args()).env_clear().envs(self.environment()).current_dir(self.path(""));
-        Running::start(command.env("PULUMI_BACKEND_URL", "file://."), "").finish()
+        Running::start(command.env(name, value), "").finish()
     }
 
     /// It takes no room on disk.
@@ -53,10 +57,16 @@ fn what_has_no_end_is_refused() {
     lab.capped(64, "invoke fs:index:stat --input /dev/zero").fails(2, &["out of memory"]);
     lab.capped(64, "create --from /dev/zero name --state r.json").fails(1, &["not a regular file"]);
     let words = "create fs:index:File path=a content=b --state r.json";
-    lab.cli_with(("PULUMI_CONFIG_PASSPHRASE_FILE", "/dev/zero"), words).fails(1, &["past the limit of 1 MiB"]);
+    lab.capped_with(64, ("PULUMI_CONFIG_PASSPHRASE_FILE", "/dev/zero"), words).fails(1, &["past the limit of 1 MiB"]);
 
     lab.write("yes.yaml", "steps: [{provision: local-exec, inputs: {command: yes}}]");
     assert_has(&lab.capped(256, "test yes.yaml").fails(1, &[]).stdout, &["16 MiB in a million lines"]);
+}
+
+#[test]
+fn a_reply_past_its_limit_is_refused() {
+    let words = format!("invoke fake:index:echo do=Invoke:flood={}", 401 * MIB);
+    Lab::with("").capped(2048, &words).fails(1, &["400 MiB"]);
 }
 
 #[test]
