@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::{fs, process};
 
 use provhost::dynamic::{Dynamic, Existing, Registry, Result};
-use provhost::provider::{Changes, Diff};
+use provhost::provider::Diff;
 use provhost::{Context, Error};
 use serde::{Deserialize, Serialize};
 
@@ -39,9 +39,10 @@ impl Dynamic for Symlinks {
 
     /// Against the state rather than the old inputs, so that a link which someone has moved is put back.
     fn diff(&self, _: &Context, old: Existing<Self>, new: Link) -> Result<Diff> {
-        let moved = std::path::absolute(self.folder.join(&new.name))? != *old.id();
-        let changes = if moved || old.outputs()?.target != new.target { Changes::Some } else { Changes::None };
-        Ok(Diff { changes, replaces: Vec::from_iter(moved.then(|| "name".into())), ..Diff::default() })
+        if std::path::absolute(self.folder.join(&new.name))? != *old.id() {
+            return Ok(Diff::replace(["name"]));
+        }
+        Ok(if old.outputs()?.target == new.target { Diff::unchanged() } else { Diff::update(["target"]) })
     }
 
     fn create(&self, _: &Context, link: Link) -> Result<(String, Link)> {

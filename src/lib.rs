@@ -24,6 +24,7 @@
 //! | To | See |
 //! |---|---|
 //! | call a provider | [`ProviderHandle`], and [`Protocol`] for every call one for one |
+//! | see a change before making it | [`Plan`] |
 //! | stop work | [`Stopper`] |
 //! | keep a resource in a file | [`record`] |
 //! | run a Pulumi program read-only, or read a stack | [`query`] |
@@ -55,21 +56,23 @@ pub mod query;
 mod resource;
 mod rpc;
 mod run;
+mod state;
 mod sync;
 mod terraform;
 pub mod value;
 
 /// For a `select!` on [`Context::stopped`].
 pub use crossbeam_channel;
-pub use driver::{record, steps, testing};
-pub use error::{Error, Failure, Origin, Problem, Result};
+pub use driver::testing;
+pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};
 pub use event::{Event, Severity, Source};
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
 pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use pulumi::{Project, Server, Stack, serve};
-pub use resource::{Resource, Urn};
+pub use resource::{Health, Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;
+pub use state::{Action, PathChange, Plan, PlanDisplay, record, steps};
 pub use terraform::serve_provisioner;
 pub use value::{Map, Value};
 

@@ -4,10 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Map, Secrets, Value};
+use crate::value::{Map, PropertyPath, Value};
 
 /// What there is to know about one real resource. Whoever holds it can read, update and delete that resource.
 #[derive(Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Resource {
     /// Its type and name.
     pub urn: Urn,
@@ -21,17 +22,65 @@ pub struct Resource {
     pub outputs: Map,
     /// Bytes that only the provider understands. They go back to it with each call.
     pub private: Vec<u8>,
+    /// Whether its last change went through. The host sets this and the fields below.
+    pub health: Health,
+    /// The paths of the write-only inputs that it was given. Their values are kept nowhere, so a change has to give
+    /// them again.
+    pub write_only: Vec<PropertyPath>,
+    /// Set if its inputs were inferred by an import and do not describe it: the top-level properties that they would
+    /// change, or an empty list if even that is not known. Set it to `None` to accept the inputs.
+    pub unverified: Option<Vec<PropertyPath>>,
+}
+
+/// Whether a resource's last change went through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Health {
+    /// It did.
+    #[default]
+    Sound,
+    /// A change failed part-way, and the next update finishes it in place.
+    Incomplete,
+    /// Its creation failed part-way, and it has to be replaced.
+    Tainted,
 }
 
 impl Resource {
     /// A resource with no inputs or private bytes. A provider may answer with this: the host fills in the inputs.
     pub fn new(urn: impl Into<Urn>, id: impl Into<String>, outputs: Map) -> Resource {
-        Resource { urn: urn.into(), id: id.into(), secret_id: false, inputs: Map::new(), outputs, private: Vec::new() }
+        Resource {
+            urn: urn.into(),
+            id: id.into(),
+            secret_id: false,
+            inputs: Map::new(),
+            outputs,
+            private: Vec::new(),
+            health: Health::Sound,
+            write_only: Vec::new(),
+            unverified: None,
+        }
+    }
+
+    /// The same resource with these inputs.
+    #[must_use]
+    pub fn with_inputs(self, inputs: Map) -> Resource {
+        Resource { inputs, ..self }
+    }
+
+    /// The same resource with these private bytes.
+    #[must_use]
+    pub fn with_private(self, private: Vec<u8>) -> Resource {
+        Resource { private, ..self }
     }
 
     /// The id as a value, which is what to show.
     pub fn id_value(&self) -> Value {
         if self.secret_id { Value::secret(&self.id) } else { Value::from(&self.id) }
+    }
+
+    /// Whether it has any output but the provider's own data, whose keys start with `__`.
+    pub(crate) fn has_public_outputs(&self) -> bool {
+        self.outputs.keys().any(|key| !key.starts_with("__"))
     }
 }
 
@@ -43,38 +92,10 @@ impl fmt::Debug for Resource {
             .field("inputs", &self.inputs)
             .field("outputs", &self.outputs)
             .field("private", &format_args!("[{} bytes]", self.private.len()))
+            .field("health", &self.health)
+            .field("write_only", &self.write_only)
+            .field("unverified", &self.unverified)
             .finish()
-    }
-}
-
-/// Those of Pulumi's resource options that a record honours.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Options {
-    /// Outputs that are secret whatever the provider says.
-    pub secret_outputs: Vec<String>,
-    /// It is neither deleted nor replaced.
-    pub protect: bool,
-    /// A delete only forgets it.
-    pub retain_on_delete: bool,
-    /// A replacement deletes the old one first.
-    pub delete_before_replace: bool,
-}
-
-impl Options {
-    /// Marks the secret outputs, and any copy of one.
-    pub(crate) fn mark(&self, resource: &mut Resource) {
-        let secrets = Secrets::default();
-        for key in &self.secret_outputs {
-            resource.outputs.get_mut(key).into_iter().for_each(Value::conceal);
-            secrets.learn(&crate::props! { "": resource.outputs.get(key).cloned() });
-        }
-        secrets.mark_copies(&mut resource.outputs);
-        resource.secret_id |= secrets.is_in(&resource.id);
-    }
-
-    pub(crate) fn are_none(&self) -> bool {
-        *self == Options::default()
     }
 }
 

@@ -37,7 +37,7 @@ pub fn echo(provider: &ProviderHandle, run: &Run, request: &InvokeRequest) {
 }
 
 pub fn request(args: Map) -> InvokeRequest {
-    InvokeRequest { token: ECHO.into(), args }
+    InvokeRequest::new(ECHO, args)
 }
 
 fn seconds_each(threads: usize, work: impl Fn() + Sync) -> f64 {

@@ -1,5 +1,3 @@
 //! Work that takes more than one call.
 
-pub mod record;
-pub mod steps;
 pub mod testing;

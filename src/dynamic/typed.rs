@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::encoding::refusal;
 use super::{Dynamic, Existing, Settings};
-use crate::error::{Error, Result};
+use crate::error::{Error, Failure, Result};
 use crate::provider::*;
 use crate::resource::Resource;
 use crate::run::Context;
@@ -76,7 +76,7 @@ fn harmless(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
 }
 
 fn uncertain(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
-    ours(error, Error::uncertain)
+    ours(error, |message| Failure { unclassified: true, ..Failure::new(message).with_uncertain_effect() }.into())
 }
 
 /// A resource whose state cannot be converted exists all the same.

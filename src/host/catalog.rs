@@ -35,6 +35,12 @@ pub(super) struct Catalog {
 
 impl Catalog {
     pub(super) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
+        if spec.version.is_none() && spec.preferred_version.is_some() {
+            let exact = PluginSpec { version: spec.preferred_version.clone(), ..spec.clone() };
+            if let Ok(found) = self.locate(&exact) {
+                return Ok(found);
+            }
+        }
         if let Some((port, _)) = self.attachment(spec)? {
             return Ok(pathless(spec.kind, &spec.name, Via::Attached(port)));
         }

@@ -1,4 +1,4 @@
-//! A loaded provider, and the sequences of calls that everyday work takes.
+//! A loaded provider: its set-up, its schema and its functions. `state/handle.rs` has its methods for resources.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -15,7 +15,7 @@ use crate::plugin::{Kind, Lease, Plugin, PluginInfo, PluginSpec};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::{Member, Run};
-use crate::value::{Map, PROVIDER_KEY, Value, check_depth, suggestion};
+use crate::value::{Map, Value, check_depth, suggestion};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///
@@ -40,12 +40,17 @@ use crate::value::{Map, PROVIDER_KEY, Value, check_depth, suggestion};
 pub struct ProviderHandle {
     shared: Arc<Shared>,
     timeout: Duration,
+    /// Whether a create, update or delete is waited for past its timeout.
+    awaits_mutations: bool,
+    /// Whether a plan starts from a Read.
+    pub(crate) refreshes: bool,
 }
 
 struct Shared {
     plugin: Lease,
     working_dir: PathBuf,
     spec: PluginSpec,
+    conventions: Conventions,
     claims: Arc<Claims>,
     package: Mutex<Option<Package>>,
     config: Mutex<Map>,
@@ -53,17 +58,20 @@ struct Shared {
     urn: OnceLock<Urn>,
 }
 
-/// Checked inputs for a resource, and what they would do to it.
-pub(crate) struct Plan {
-    pub(crate) inputs: Map,
-    pub(crate) diff: Diff,
-}
-
 impl ProviderHandle {
     pub(super) fn new(plugin: Lease, spec: PluginSpec, working_dir: PathBuf, claims: Arc<Claims>) -> ProviderHandle {
-        let (package, config, urn) = Default::default();
-        let shared = Shared { plugin, spec, working_dir, claims, package, config, urn };
-        ProviderHandle { shared: Arc::new(shared), timeout: Duration::MAX }
+        let conventions = plugin.service::<Adapter>().map(|adapter| adapter.conventions()).unwrap_or_default();
+        let shared = Shared {
+            plugin,
+            spec,
+            conventions,
+            working_dir,
+            claims,
+            package: Mutex::default(),
+            config: Mutex::default(),
+            urn: OnceLock::new(),
+        };
+        ProviderHandle { shared: Arc::new(shared), timeout: Duration::MAX, awaits_mutations: false, refreshes: true }
     }
 
     /// What it is, and where it came from.
@@ -78,11 +86,20 @@ impl ProviderHandle {
 
     /// The same provider, with a deadline on each call made through the result. There is none by default.
     ///
-    /// A create, update or delete is told to give up a tenth earlier. One that does not may make a resource
-    /// whose id is then lost.
+    /// A create, update or delete is told to give up a tenth earlier, but at most five seconds. A Pulumi provider
+    /// learns that from the request. A Terraform provider is sent Stop, which reaches all of its calls, and is then
+    /// closed. If no answer has come by the deadline, the error is [uncertain](Error::is_uncertain); use
+    /// [`waiting_for_mutations`](Self::waiting_for_mutations) to get the answer however late it is.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> ProviderHandle {
         ProviderHandle { timeout, ..self.clone() }
+    }
+
+    /// The same provider, whose [timeout](Self::with_timeout) only tells a create, update or delete to give up. The
+    /// call then waits for the provider's answer, so that no id is lost. Killing the run still cuts it off.
+    #[must_use]
+    pub fn waiting_for_mutations(&self) -> ProviderHandle {
+        ProviderHandle { awaits_mutations: true, ..self.clone() }
     }
 
     /// Its calls one for one, including those that have no method here.
@@ -159,51 +176,6 @@ impl ProviderHandle {
         }
     }
 
-    /// Checks the inputs, and makes a resource. `urn` can be just a type token.
-    ///
-    /// Look at [`Error::partial`] when it fails: the resource may exist all the same.
-    pub fn create(&self, run: &Run, urn: impl Into<Urn>, inputs: Map) -> Result<Resource> {
-        let urn = urn.into();
-        self.create_checked(run, &urn, self.check(run, &urn, &Map::new(), inputs)?, false)
-    }
-
-    /// What [`create`](Self::create) would give, as far as can be known. Makes nothing.
-    pub fn preview_create(&self, run: &Run, urn: impl Into<Urn>, inputs: Map) -> Result<Resource> {
-        let urn = urn.into();
-        self.create_checked(run, &urn, self.check(run, &urn, &Map::new(), inputs)?, true)
-    }
-
-    /// Checks new inputs, and says what they would change. The answer is never [`Changes::Unknown`].
-    pub fn diff(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Diff> {
-        Ok(self.plan(run, resource, inputs)?.diff)
-    }
-
-    /// Checks new inputs, and changes the resource if they differ. A change that needs a new resource is
-    /// refused: a [`Record`](crate::record::Record) can replace one without losing either.
-    pub fn update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
-        self.apply(run, resource, self.plan(run, resource, inputs)?, false)
-    }
-
-    /// What [`update`](Self::update) would give, as far as can be known. Changes nothing.
-    pub fn preview_update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
-        self.apply(run, resource, self.plan(run, resource, inputs)?, true)
-    }
-
-    /// The resource as it is now, or `None` if it is gone.
-    pub fn read(&self, run: &Run, resource: &Resource) -> Result<Option<Resource>> {
-        self.protocol(run).read(resource)
-    }
-
-    /// The existing resource with this id, or `None` if there is none.
-    pub fn import(&self, run: &Run, urn: impl Into<Urn>, id: &str) -> Result<Option<Resource>> {
-        self.read(run, &Resource::new(urn, id, Map::new()))
-    }
-
-    /// Removes the resource.
-    pub fn delete(&self, run: &Run, resource: &Resource) -> Result<()> {
-        self.protocol(run).delete(&DeleteRequest { resource: resource.clone(), timeout: self.timeout_hint() })
-    }
-
     /// Closes the provider, for every clone, and blocks until its process is gone.
     ///
     /// A create, update or delete in flight is waited for; other calls are cut off. An attached provider is
@@ -247,7 +219,7 @@ impl ProviderHandle {
         {
             news.insert("version".into(), version.to_string().into());
         }
-        self.protocol(run).check_config(&CheckRequest { urn: self.own_urn(), olds: Map::new(), news, seed: seed()? })
+        self.protocol(run).check_config(&CheckRequest { seed: seed()?, ..CheckRequest::new(self.own_urn(), news) })
     }
 
     /// The keys whose change would leave the provider's resources behind, as that of a region does.
@@ -263,51 +235,19 @@ impl ProviderHandle {
         self.plugin().is_open()
     }
 
-    pub(crate) fn check(&self, run: &Run, urn: &Urn, olds: &Map, mut news: Map) -> Result<Map> {
-        check_depth(&news)?;
-        let seed = seed()?;
-        self.protocol(run).send("Check", false, |provider, cx| {
-            cx.secrets.learn(&news);
-            news.values_mut().try_for_each(|value| value.hash_contents(self.working_dir(), &|| cx.check()))?;
-            provider.check(cx, &CheckRequest { urn: urn.clone(), olds: olds.clone(), news, seed })
-        })
+    /// Has the provider validate a resource's inputs and fill in their defaults. Their assets are hashed first.
+    pub(crate) fn check(&self, run: &Run, mut request: CheckRequest) -> Result<Map> {
+        check_depth(&request.news)?;
+        if request.news.values().any(Value::contains_asset) {
+            self.protocol(run).hash_assets(&request.urn, &mut request.news)?;
+        }
+        request.seed = seed()?;
+        self.protocol(run).check(&request)
     }
 
     /// The configuration as the provider's check returned it.
     pub(crate) fn checked_config(&self) -> Map {
         self.shared.config.lock().clone()
-    }
-
-    pub(crate) fn create_checked(&self, run: &Run, urn: &Urn, inputs: Map, preview: bool) -> Result<Resource> {
-        self.protocol(run).create(&CreateRequest { urn: urn.clone(), inputs, preview, timeout: self.timeout_hint() })
-    }
-
-    pub(crate) fn plan(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Plan> {
-        let news = self.check(run, &resource.urn, &resource.inputs, inputs)?;
-        let request = DiffRequest { resource: resource.clone(), news, ignore_changes: Vec::new() };
-        Ok(Plan {
-            diff: self.protocol(run).diff(&request)?.settle(&resource.inputs, &request.news),
-            inputs: request.news,
-        })
-    }
-
-    pub(crate) fn apply(&self, run: &Run, resource: &Resource, plan: Plan, preview: bool) -> Result<Resource> {
-        let mut resource = resource.clone();
-        if plan.diff.needs_replacement() {
-            return Err(Error::Invalid(format!("changing {} needs a new resource", plan.diff.replaces.join(", "))));
-        }
-        if plan.diff.changes == Changes::None {
-            // An input may have become secret without changing.
-            restore_marks(&plan.inputs, &mut resource.outputs);
-            // Python's and Node's dynamic providers take the code for a read or a delete from the state.
-            if let (Some(stored), Some(code)) = (resource.outputs.get_mut(PROVIDER_KEY), plan.inputs.get(PROVIDER_KEY))
-            {
-                stored.clone_from(code);
-            }
-            return Ok(Resource { inputs: self.storable(&resource.urn, &plan.inputs)?, ..resource });
-        }
-        let (news, timeout) = (plan.inputs, self.timeout_hint());
-        self.protocol(run).update(&UpdateRequest { resource, news, ignore_changes: Vec::new(), preview, timeout })
     }
 
     /// The inputs without those that are write-only.
@@ -327,9 +267,28 @@ impl ProviderHandle {
         self.timeout
     }
 
-    /// A little short of the deadline, so that a provider which gives up can still say what it made.
-    fn timeout_hint(&self) -> Option<Duration> {
-        crate::sync::deadline_in(self.timeout).map(|_| self.timeout - (self.timeout / 10).min(Duration::from_secs(5)))
+    pub(crate) fn spec(&self) -> &PluginSpec {
+        &self.shared.spec
+    }
+
+    pub(crate) fn conventions(&self) -> Conventions {
+        self.shared.conventions
+    }
+
+    /// When a create, update or delete is cut off.
+    pub(super) fn mutation_deadline(&self) -> Duration {
+        if self.awaits_mutations { Duration::MAX } else { self.timeout }
+    }
+
+    /// When a create, update or delete should give up: after the resource's `own` timeout, or after the handle's if
+    /// that is sooner. It is a little before a deadline, so that the provider can still say what it made.
+    pub(crate) fn mutation_timeout(&self, own: Option<Duration>) -> Option<Duration> {
+        if crate::sync::deadline_in(self.timeout).is_none() {
+            return own;
+        }
+        let margin =
+            if self.awaits_mutations { Duration::ZERO } else { (self.timeout / 10).min(Duration::from_secs(5)) };
+        Some((self.timeout - margin).min(own.unwrap_or(Duration::MAX)))
     }
 
     pub(super) fn claim(&self, setting: impl FnOnce() -> Setting) -> Result<()> {

@@ -52,6 +52,11 @@ fn launch(
         let pack = Program::is_pack(path).then(|| path.parent()).flatten();
         let mut command = catalog.environment.command(program, pack.unwrap_or(&working_dir));
         command.envs(&spec.env);
+        for (source, target) in &spec.env_mappings {
+            if let Some(value) = catalog.environment.raw(source) {
+                command.env(target, value);
+            }
+        }
         match (&found.via, &spec.location) {
             (Via::BuiltIn, _) => command.args(["serve", &found.name]),
             (_, Location::Command(_, args)) => command.args(args),

@@ -18,7 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use builder::HostBuilder;
-pub(crate) use handle::Plan;
 pub use handle::ProviderHandle;
 pub use policy::{PolicyPack, Report, Setup};
 pub use protocol::Protocol;
@@ -74,11 +73,20 @@ struct Core {
 
 /// How to set up a provider. A [`Map`] converts into one.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Config {
     /// Its configuration, by bare key: `region`, not `aws:region`.
     pub values: Map,
     /// For a generic provider, what makes it into that of one package.
     pub parameters: Option<Parameters>,
+}
+
+impl Config {
+    /// The same configuration, for a generic provider with these parameters.
+    #[must_use]
+    pub fn with_parameters(self, parameters: Parameters) -> Config {
+        Config { parameters: Some(parameters), ..self }
+    }
 }
 
 impl From<Map> for Config {

@@ -7,19 +7,27 @@ use std::time::Duration;
 
 use super::Host;
 use crate::error::{Error, Result};
-use crate::plugin::{Kind, Operation, Plugin, PluginInfo, ToSpec};
+use crate::plugin::{Effect, Kind, Operation, Plugin, PluginInfo, ToSpec};
 use crate::pulumi::{Analyzer, Briefing, Level, PackInfo, Remediation, Stack, StackResource, Violation};
 use crate::run::{Context, Run};
 use crate::value::{Map, Value, check_depth, sha256_of};
 
 /// How to set up a policy pack.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Setup {
     /// The stack whose resources it is to judge.
     pub stack: Stack,
     /// As in Pulumi's `--policy-pack-config`: for each policy a level, or settings with perhaps an `enforcementLevel`
     /// among them. `all` gives every policy a level.
     pub config: Map,
+}
+
+impl Setup {
+    /// A setup for judging this stack, with this configuration of the pack.
+    pub fn new(stack: Stack, config: Map) -> Setup {
+        Setup { stack, config }
+    }
 }
 
 /// A policy pack that a [`Host`] has loaded and configured. It stays loaded when its handles are dropped, and
@@ -66,7 +74,7 @@ impl Host {
             Value::from(setup.config.clone()),
         ]);
         spec.setup = (*setup != Setup::default()).then(|| sha256_of(&whole.json().show_secrets(true).to_string()));
-        let operation = Operation { name: "Configure", mutates: false, timeout: self.core.start_timeout };
+        let operation = Operation::new("Configure", Effect::ReadOnly, self.core.start_timeout);
         let (plugin, pack) =
             self.with_shared(run, &spec, &Briefing { stack: setup.stack.clone(), ..Briefing::default() }, |plugin| {
                 plugin.call(run, operation, |analyzer: &Analyzer, cx| analyzer.configure(cx, &setup.config))
@@ -145,7 +153,7 @@ impl PolicyPack {
     }
 
     fn call<T>(&self, run: &Run, name: &'static str, call: impl FnOnce(&Analyzer, &Context) -> Result<T>) -> Result<T> {
-        self.plugin.call(run, Operation { name, mutates: false, timeout: self.timeout }, call)
+        self.plugin.call(run, Operation::new(name, Effect::ReadOnly, self.timeout), call)
     }
 }
 

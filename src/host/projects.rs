@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Host;
 use crate::error::Result;
-use crate::plugin::{Kind, Operation, Plugin, PluginSpec};
+use crate::plugin::{Effect, Kind, Operation, Plugin, PluginSpec};
 use crate::pulumi::{Briefing, FileBackend, Language, PackageSource, Project, RunRequest, Stack};
 use crate::run::Run;
 
@@ -72,6 +72,6 @@ impl Host {
     }
 }
 
-fn unhurried(name: &'static str) -> Operation {
-    Operation { name, mutates: false, timeout: Duration::MAX }
+fn unhurried(name: &'static str) -> Operation<'static> {
+    Operation::new(name, Effect::Arbitrary, Duration::MAX)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::plugin::{Lease, Operation, PluginInfo};
+use crate::plugin::{Effect, Lease, Operation, PluginInfo};
 use crate::provisioner::{Adapter, ApplyRequest, Schema};
 use crate::run::{Context, Run};
 use crate::terraform::Hosted;
@@ -45,7 +45,9 @@ impl ProvisionerHandle {
 
     /// Reports every problem with a step, which may hold unknowns. A plugin checks the connection only when it applies.
     pub fn validate(&self, run: &Run, request: impl Into<ApplyRequest>) -> Result<()> {
-        self.call(run, "Validate", |provisioner, cx| provisioner.validate(cx, request.into()).map(drop))
+        self.call(run, "Validate", Effect::ReadOnly, |provisioner, cx| {
+            provisioner.validate(cx, request.into()).map(drop)
+        })
     }
 
     /// Validates a step and carries it out. `request` can be just its configuration.
@@ -59,7 +61,7 @@ impl ProvisionerHandle {
         request: impl Into<ApplyRequest>,
         mut output: impl FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        self.call(run, "Apply", |provisioner, cx| provisioner.apply(cx, request.into(), &mut output))
+        self.call(run, "Apply", Effect::Arbitrary, |provisioner, cx| provisioner.apply(cx, request.into(), &mut output))
     }
 
     /// Stops its steps, closes it for every clone, and blocks until its process, if it has one, is gone.
@@ -67,8 +69,14 @@ impl ProvisionerHandle {
         self.plugin.close();
     }
 
-    fn call(&self, run: &Run, name: &'static str, call: impl FnOnce(&Adapter, &Context) -> Result<()>) -> Result<()> {
-        let operation = Operation { name, mutates: false, timeout: self.timeout };
+    fn call(
+        &self,
+        run: &Run,
+        name: &'static str,
+        effect: Effect,
+        call: impl FnOnce(&Adapter, &Context) -> Result<()>,
+    ) -> Result<()> {
+        let operation = Operation::new(name, effect, self.timeout);
         self.plugin.call(run, operation, |hosted: &Hosted, cx| call(&hosted.provisioner, cx))
     }
 }

@@ -3,13 +3,15 @@
 use std::any::Any;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
 use super::found::PluginInfo;
 use super::loader::Mail;
+use super::operation::{Effect, Operation};
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
 use crate::error::{Error, Origin, Result, contain, survive};
@@ -17,7 +19,7 @@ use crate::event::{Event, Events};
 use crate::provider::{Adapter, Provider};
 use crate::rpc::Limits;
 use crate::run::{Context, HostId, Inside, Member, Run};
-use crate::sync::{self, Signal};
+use crate::sync::{self, FireOnDrop, Signal};
 use crate::value::Secrets;
 
 /// What a plugin offers. Callers get it back as its own type.
@@ -41,20 +43,11 @@ impl Service for Adapter {
     }
 }
 
-/// What is being asked of a plugin.
-#[derive(Clone, Copy)]
-pub(crate) struct Operation {
-    pub(crate) name: &'static str,
-    /// Cutting it off could lose a resource.
-    pub(crate) mutates: bool,
-    pub(crate) timeout: Duration,
-}
-
 pub(crate) struct Plugin {
     pub(super) id: Id,
     pub(super) host: HostId,
     pub(super) name: String,
-    pub(super) events: Arc<Events>,
+    pub(crate) events: Arc<Events>,
     loader: Sender<Mail>,
     info: OnceLock<PluginInfo>,
     state: Mutex<State>,
@@ -77,10 +70,31 @@ struct State {
     service: Option<Arc<dyn Service>>,
     refusing: bool,
     calls: usize,
-    mutations: usize,
+    /// The creates, updates and deletes in flight.
+    mutations: Vec<Origin>,
     /// The plugins that are running inside this one.
     guests: usize,
     crash: Option<Crash>,
+}
+
+impl State {
+    fn end_mutation(&mut self, mutation: &Origin) {
+        if let Some(index) = self.mutations.iter().position(|each| each == mutation) {
+            self.mutations.swap_remove(index);
+        }
+    }
+}
+
+/// The error of a mutation that was told to stop or ran out of time. If it comes with no state, the provider may just
+/// have given up waiting for a request that had already arrived, so nobody knows what became of it.
+fn interrupted(mut error: Error) -> Error {
+    if let Error::Failed(failure) = &mut error
+        && failure.partial.is_none()
+    {
+        failure.uncertain = true;
+        failure.unclassified = false;
+    }
+    error
 }
 
 /// A plugin that one request has to itself. Dropping this retires it.
@@ -168,28 +182,55 @@ impl Plugin {
     pub(crate) fn call<S: Service, T>(
         self: &Arc<Self>,
         run: &Run,
-        operation: Operation,
+        operation: Operation<'_>,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
         let _admission = run.admit(self.host, Some(&(self.clone() as Arc<dyn Member>)))?;
-        let cut = if operation.mutates { &run.gate().killed } else { run.cut() };
+        let origin = || operation.origin(&self.name);
+        let mutation = if operation.effect == Effect::Mutation { Some(origin()) } else { None };
+        let cut = if mutation.is_some() { &run.gate().killed } else { run.cut() };
         let limits = Limits { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
-        let answer = self.enter(operation.mutates).and_then(|service| {
-            let answer = match (&*service as &dyn Any).downcast_ref() {
-                Some(service) => {
-                    self.with_context(limits, |cx| call(service, &Context { run_stopped: Some(run.stopped()), ..*cx }))
+        let answer = self.enter(mutation.as_ref()).and_then(|service| {
+            let mut answer = self.stopping_after(operation.stop_after, || {
+                let service = (&*service as &dyn Any).downcast_ref().ok_or_else(Error::unimplemented)?;
+                self.with_context(limits, |cx| call(service, &Context { run_stopped: Some(run.stopped()), ..*cx }))
+            });
+            if let Some(mutation) = &mutation {
+                let is_overdue = limits.deadline.is_some_and(|deadline| deadline <= Instant::now());
+                if is_overdue || self.told.is_fired() || run.is_stopped() {
+                    answer = answer.map_err(interrupted);
                 }
-                None => Err(Error::unimplemented()),
-            };
-            // The supervisor may be waiting for this mutation, and `explain` waits for the supervisor.
-            self.leave(|state| state.mutations -= usize::from(operation.mutates));
+                // The supervisor may be waiting for this mutation, and `explain` waits for the supervisor.
+                self.leave(|state| state.end_mutation(mutation));
+            }
             let answer = answer.map_err(|error| self.explain(error));
             self.leave(|state| state.calls -= 1);
             answer
         });
         answer.map_err(|error| match error {
             Error::Closed(_) if run.is_stopped() => Error::Stopped,
-            error => self.blame(operation.name, error),
+            error => error.caused_in(&origin()).scrubbed(&self.events.secrets),
+        })
+    }
+
+    /// Makes a call. If it takes longer than `limit`, the plugin is told to stop, and is closed once the call is over.
+    fn stopping_after<T>(&self, limit: Option<Duration>, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(limit) = limit else { return call() };
+        let returned = Signal::default();
+        let timer = || {
+            if !returned.wait_for(limit) {
+                let limits = Limits { deadline: None, cut: Some(&returned), gone: Some(&self.gone) };
+                if let Err(error) = self.ask_to_stop(limits) {
+                    log::debug!("{error}");
+                }
+                self.retire();
+            }
+        };
+        thread::scope(|scope| {
+            let _returned = FireOnDrop(&returned);
+            let started = sync::builder("timer").spawn_scoped(scope, timer);
+            started.map_err(|error| Error::io("start the timer thread", &error))?;
+            call()
         })
     }
 
@@ -217,11 +258,11 @@ impl Plugin {
         self.with_context(limits, |cx| Ok(service.is_some_and(|service| service.shut_down(cx)))).unwrap_or(false)
     }
 
-    pub(super) fn emit(&self, event: Event) {
+    pub(crate) fn emit(&self, event: Event) {
         self.events.emit(event.about(&self.name));
     }
 
-    fn enter(&self, mutates: bool) -> Result<Arc<dyn Service>> {
+    fn enter(&self, mutation: Option<&Origin>) -> Result<Arc<dyn Service>> {
         let mut state = self.state.lock();
         let Some(service) = state.service.clone().filter(|_| !state.refusing) else {
             drop(state);
@@ -232,14 +273,14 @@ impl Plugin {
             return Err(self.crash(false).filter(|_| !self.told.is_fired()).unwrap_or_else(|| self.closed()));
         };
         state.calls += 1;
-        state.mutations += usize::from(mutates);
+        state.mutations.extend(mutation.cloned());
         Ok(service)
     }
 
     fn leave(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        if state.refusing && state.mutations == 0 && state.guests == 0 {
+        if state.refusing && state.mutations.is_empty() && state.guests == 0 {
             self.settled.fire();
         }
     }
@@ -328,8 +369,8 @@ impl Member for Plugin {
         }
     }
 
-    fn is_mutating(&self) -> bool {
-        self.state.lock().mutations > 0
+    fn mutations(&self) -> Vec<Origin> {
+        self.state.lock().mutations.clone()
     }
 
     fn retire(&self) {

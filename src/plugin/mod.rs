@@ -8,6 +8,7 @@ mod child;
 mod found;
 mod instance;
 mod loader;
+mod operation;
 mod spec;
 mod startup;
 mod supervisor;
@@ -15,8 +16,9 @@ mod table;
 
 pub(crate) use child::{Child, OnLine};
 pub use found::{Found, PluginInfo, Via};
-pub(crate) use instance::{Lease, Lodging, Operation, Plugin, Service};
+pub(crate) use instance::{Lease, Lodging, Plugin, Service};
 pub(crate) use loader::{Loader, Timeouts};
+pub(crate) use operation::{Effect, Operation};
 pub use spec::{Kind, Location, PluginSpec, ToSpec};
 pub(crate) use spec::{LocalPlugin, parse_version};
 pub(crate) use startup::{Dialect, Greeted, Launch, Launched, Startup};

@@ -105,6 +105,11 @@ pub struct PluginSpec {
     pub working_dir: Option<PathBuf>,
     /// Variables that it gets beside the host's. A record stores them as they are, so put no secret here.
     pub env: BTreeMap<String, String>,
+    /// Variables that it gets under another name: by the name in the host's environment, the name that it sees. Only
+    /// the names are stored, so this is the way to hand it a credential. It is Pulumi's `envVarMappings`.
+    pub env_mappings: BTreeMap<String, String>,
+    /// The version to pick, if `version` names none and this one is installed.
+    pub(crate) preferred_version: Option<Version>,
     /// The plugins that its project lists, which come before the search.
     pub(crate) local: Vec<LocalPlugin>,
     /// Keeps apart shared plugins that are set up differently.
@@ -145,16 +150,33 @@ impl PluginSpec {
             plugin_dirs: Vec::new(),
             working_dir: None,
             env: BTreeMap::new(),
+            env_mappings: BTreeMap::new(),
+            preferred_version: None,
             local: Vec::new(),
             setup: None,
         }
     }
 
-    /// This plugin, in the working folder and with the variables of another, except where it has its own.
+    /// This plugin, in the working folder and with the variables of another, except where it has its own. An executable
+    /// whose name does not tell its kind is taken to be of the other's.
     #[must_use]
     pub fn in_place_of(&self, other: &PluginSpec) -> PluginSpec {
-        let working_dir = self.working_dir.clone().or_else(|| other.working_dir.clone());
-        PluginSpec { working_dir, env: other.env.clone().into_iter().chain(self.env.clone()).collect(), ..self.clone() }
+        let mut spec = self.clone();
+        if spec.working_dir.is_none() {
+            spec.working_dir.clone_from(&other.working_dir);
+        }
+        spec.env = other.env.clone().into_iter().chain(spec.env).collect();
+        spec.env_mappings = other.env_mappings.clone().into_iter().chain(spec.env_mappings).collect();
+        if spec.kind == Kind::Provider && spec.has_unusual_file_name() {
+            spec.kind = other.kind;
+        }
+        spec
+    }
+
+    /// Whether it is given by a path whose file name does not say what kind of plugin it is.
+    pub(crate) fn has_unusual_file_name(&self) -> bool {
+        let Location::Path(path) = &self.location else { return false };
+        Kind::split(&path.file_name().unwrap_or_default().to_string_lossy()).is_none()
     }
 
     /// Another plugin, which is looked for and run where this one is.

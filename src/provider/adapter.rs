@@ -11,7 +11,10 @@ use semver::Version;
 use super::exchange::Exchange;
 use super::marks::mark_by_key;
 use super::requests::*;
-use super::{Capabilities, Diff, Provider, Sink};
+use super::{
+    CallRequest, CallResult, Capabilities, ConstructRequest, Constructed, Conventions, Diff, PlanRequest, Planned,
+    Provider, Sink,
+};
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::resource::{Resource, Urn};
@@ -91,6 +94,16 @@ impl Adapter {
         Ok(())
     }
 
+    /// The plan of a provider that makes none.
+    fn plan_by_diff(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        let (Some(resource), Some(inputs)) = (&request.resource, &request.inputs) else {
+            return Ok(Planned::default());
+        };
+        let mut comparison = DiffRequest::new(resource.clone(), inputs.clone());
+        comparison.ignore_changes.clone_from(&request.ignore_changes);
+        Ok(Planned { diff: self.diff(cx, &comparison)?, ..Planned::default() })
+    }
+
     /// Whether a create or update has to be answered here. Sent on, a preview might really be carried out.
     fn stands_in<R: Request>(&self, exchange: &Exchange<'_, R>, preview: bool) -> Result<bool> {
         if preview {
@@ -110,6 +123,16 @@ fn with_old_provider(news: &Map, olds: &[&Map]) -> Option<Map> {
     Some(news.clone().into_iter().chain([(PROVIDER_KEY.into(), old.clone())]).collect())
 }
 
+/// Python's and Node's dynamic providers answer with no outputs if the user's class has no `update`. Nothing has
+/// changed then, and its `delete` still needs the old ones.
+fn keep_dynamic_outputs(old: &Resource, mut updated: Resource) -> Resource {
+    if updated.outputs.contains_key(PROVIDER_KEY) && !updated.has_public_outputs() {
+        let own = std::mem::replace(&mut updated.outputs, old.outputs.clone());
+        updated.outputs.extend(own);
+    }
+    updated
+}
+
 pub(crate) fn or_else<T>(answer: Result<T>, fallback: impl FnOnce() -> T) -> Result<T> {
     if let Err(Error::Unimplemented { .. }) = answer { Ok(fallback()) } else { answer }
 }
@@ -121,6 +144,10 @@ impl Provider for Adapter {
 
     fn capabilities(&self) -> Capabilities {
         self.provider.capabilities()
+    }
+
+    fn conventions(&self) -> Conventions {
+        self.provider.conventions()
     }
 
     fn version(&self, cx: &Context) -> Result<Option<Version>> {
@@ -203,6 +230,27 @@ impl Provider for Adapter {
         or_else(self.provider.diff(&cx, &exchange.request), Diff::default).map(|diff| exchange.diff(diff))
     }
 
+    fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        let exchange = self.exchange(cx, request)?;
+        let answer = if self.is_unconfigured() {
+            Err(Error::unimplemented())
+        } else {
+            self.provider.plan(&cx.about(&request.urn), &exchange.request)
+        };
+        let mut planned = match answer {
+            Err(Error::Unimplemented { .. }) => return self.plan_by_diff(cx, request),
+            answer => answer?,
+        };
+        planned.diff = exchange.diff(planned.diff);
+        if let (Some(before), Some(given)) = (&mut planned.before, &request.resource) {
+            exchange.complete(before, &given.inputs);
+        }
+        if let (Some(after), Some(inputs)) = (&mut planned.after, &request.inputs) {
+            exchange.complete(after, &self.storable(&request.urn, inputs));
+        }
+        Ok(planned)
+    }
+
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         let exchange = self.exchange(cx, request)?;
         let answer = if self.stands_in(&exchange, request.preview)? {
@@ -229,6 +277,17 @@ impl Provider for Adapter {
         answer.map(|found| exchange.resource(found, false, &resource.inputs, &resource.inputs)).transpose()
     }
 
+    fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
+        let exchange = self.exchange(cx, request)?;
+        self.require_config()?;
+        exchange.require_known()?;
+        let Some(found) = self.provider.import(&cx.about(&request.urn), &exchange.request).transpose() else {
+            return Ok(None);
+        };
+        // The answer keeps its own inputs even if it has none, since the caller has to know that.
+        exchange.resource(found, false, &Map::new(), &Map::new()).map(Some)
+    }
+
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
         let exchange = self.exchange(cx, request)?;
         if self.is_unconfigured() { Ok(ListEnd::Unknown) } else { self.provider.list(cx, &exchange.request, sink) }
@@ -242,6 +301,7 @@ impl Provider for Adapter {
             self.provider
                 .update(&cx.about(&old.urn), &exchange.request)
                 .inspect(|made| self.show_witness("Update", &made.outputs))
+                .map(|made| keep_dynamic_outputs(old, made))
         };
         exchange.resource(answer, request.preview, &self.storable(&old.urn, &request.news), &old.inputs)
     }

@@ -8,6 +8,7 @@ use crate::value::{Map, Value};
 
 /// A provider's comparison of a resource with new inputs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Diff {
     /// Whether anything would change.
     pub changes: Changes,
@@ -37,6 +38,7 @@ pub enum Changes {
 
 /// The change at one property path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PropertyDiff {
     /// What happens there.
     pub change: Change,
@@ -57,7 +59,47 @@ pub enum Change {
     Update,
 }
 
+impl PropertyDiff {
+    /// A change that can be made in place, found by comparing the new input with the old state.
+    pub fn new(change: Change) -> PropertyDiff {
+        PropertyDiff { change, replace: false, against_inputs: false }
+    }
+}
+
+impl Change {
+    /// `add`, `delete` or `update`.
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Change::Add => "add",
+            Change::Delete => "delete",
+            Change::Update => "update",
+        }
+    }
+}
+
 impl Diff {
+    /// Nothing would change.
+    pub fn unchanged() -> Diff {
+        Diff { changes: Changes::None, ..Diff::default() }
+    }
+
+    /// These properties would change in place.
+    pub fn update(properties: impl IntoIterator<Item: Into<String>>) -> Diff {
+        Diff { changes: Changes::Some, changed: properties.into_iter().map(Into::into).collect(), ..Diff::default() }
+    }
+
+    /// These properties would change, which needs a new resource.
+    pub fn replace(properties: impl IntoIterator<Item: Into<String>>) -> Diff {
+        let diff = Diff::update(properties);
+        Diff { replaces: diff.changed.clone(), ..diff }
+    }
+
+    /// The same diff, whose replacement has to delete the old resource before it makes the new one.
+    #[must_use]
+    pub fn deleting_first(self) -> Diff {
+        Diff { delete_before_replace: true, ..self }
+    }
+
     /// Compares two sets of inputs. An unknown counts as a change, a secret mark alone does not, and null
     /// is the same as absent.
     pub fn of_inputs(olds: &Map, news: &Map) -> Diff {
@@ -75,15 +117,10 @@ impl Diff {
         self.changes == Changes::Some && (!self.replaces.is_empty() || self.detail().any(|(_, diff)| diff.replace))
     }
 
-    /// As `provhost diff` prints it.
+    /// Its fields as plain data, under the names that `provhost diff` prints.
     pub fn summary(&self) -> Map {
         let detail = self.detail().map(|(path, property)| {
-            let change = match property.change {
-                Change::Add => "add",
-                Change::Delete => "delete",
-                Change::Update => "update",
-            };
-            (path.clone(), props! { "change": change, "replace": property.replace }.into())
+            (path.clone(), props! { "change": property.change.as_str(), "replace": property.replace }.into())
         });
         props! {
             "changes": self.changes == Changes::Some,

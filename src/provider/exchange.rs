@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::marks::{lower, mark_by_key, needs_lowering};
-use super::requests::{Deployment, Request};
-use super::{Capabilities, Diff};
+use super::requests::Request;
+use super::{Capabilities, Deployment, Diff};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
@@ -96,7 +96,7 @@ impl<'a, R: Request> Exchange<'a, R> {
     }
 
     /// Marks a resource that came back, and gives it these inputs if it has none.
-    fn complete(&self, resource: &mut Resource, inputs: &Map) {
+    pub(super) fn complete(&self, resource: &mut Resource, inputs: &Map) {
         self.mark(&mut resource.outputs);
         if resource.inputs.is_empty() {
             resource.inputs = inputs.clone()

@@ -4,21 +4,26 @@
 //! be [hosted in process](crate::HostBuilder::provider) or [served as a plugin](crate::serve).
 
 mod adapter;
+mod components;
 mod diff;
 mod exchange;
 mod fs;
 mod marks;
+mod planning;
 mod requests;
 
 pub(crate) use adapter::{Adapter, or_else};
+pub use components::{
+    CallRequest, CallResult, ConstructRequest, Constructed, CustomTimeouts, Dependencies, Deployment, ResourceOptions,
+};
 pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
 pub use marks::restore_marks;
 pub(crate) use marks::{lower, unmarked};
+pub use planning::{Conventions, PlanRequest, PlanToken, Planned};
 pub use requests::{
-    CallRequest, CallResult, CheckRequest, ConfigureRequest, ConstructRequest, Constructed, CreateRequest,
-    CustomTimeouts, DeleteRequest, Dependencies, Deployment, DiffRequest, Handshake, InvokeRequest, ListEnd,
-    ListRequest, Listed, Package, Parameters, ResourceOptions, UpdateRequest,
+    CheckRequest, ConfigureRequest, CreateRequest, DeleteRequest, DiffRequest, Handshake, ImportRequest, InvokeRequest,
+    ListEnd, ListRequest, Listed, Package, Parameters, ProposedName, UpdateRequest,
 };
 use semver::Version;
 
@@ -29,6 +34,7 @@ use crate::value::Map;
 
 /// What a provider understands. The host makes up for whatever it lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Capabilities {
     /// It takes [`Value::Secret`](crate::Value::Secret). If not, it gets the plain content, and its results
     /// are marked again.
@@ -39,6 +45,34 @@ pub struct Capabilities {
     pub outputs: bool,
     /// Its `create` and `update` honour `preview`. If not, it never sees one, and the inputs stand in for the outputs.
     pub preview: bool,
+    /// Its `check` honours [`CheckRequest::autonaming`].
+    pub autonaming: bool,
+}
+
+impl Capabilities {
+    /// The same, and it takes secrets.
+    #[must_use]
+    pub fn with_secrets(self) -> Capabilities {
+        Capabilities { secrets: true, ..self }
+    }
+
+    /// The same, and it takes resource references.
+    #[must_use]
+    pub fn with_references(self) -> Capabilities {
+        Capabilities { references: true, ..self }
+    }
+
+    /// The same, and it takes output values.
+    #[must_use]
+    pub fn with_outputs(self) -> Capabilities {
+        Capabilities { outputs: true, ..self }
+    }
+
+    /// The same, and it honours previews.
+    #[must_use]
+    pub fn with_preview(self) -> Capabilities {
+        Capabilities { preview: true, ..self }
+    }
 }
 
 /// Receives the items of a stream. When it fails, stop and return its error.
@@ -81,6 +115,11 @@ pub trait Provider: Send + Sync + 'static {
         Capabilities::default()
     }
 
+    /// Whose rules its resources live by. By default, Pulumi's. Only a host in this process asks.
+    fn conventions(&self) -> Conventions {
+        Conventions::Pulumi
+    }
+
     /// The provider's version, if it has one (`GetPluginInfo`).
     fn version(&self, cx: &Context) -> Result<Option<Version>> {
         Ok(None)
@@ -121,15 +160,29 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
+    /// Plans a create, update or delete, and changes nothing. If unimplemented, the host plans an update with
+    /// [`diff`](Provider::diff), and takes the other two to be possible. Only a host in this process asks.
+    fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        Err(Error::unimplemented())
+    }
+
     /// Makes a resource. If it fails once something exists, return [`Error::with_partial`].
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         Err(Error::unimplemented())
     }
 
-    /// Gives a resource's present state, or `None` if it is gone. For an import, only its URN and id are known.
-    /// If the answer has no inputs, the old ones are kept.
+    /// Gives a resource's present state, or `None` if it is gone. If the answer has no inputs, the old ones are kept.
     fn read(&self, cx: &Context, resource: &Resource) -> Result<Option<Resource>> {
         Err(Error::unimplemented())
+    }
+
+    /// Finds an existing resource by its id, or gives `None` if there is none. The answer should have inputs that
+    /// describe it.
+    ///
+    /// By default this is a [`read`](Provider::read) of a resource with no outputs. That is how Pulumi imports, and so
+    /// what a served provider always gets.
+    fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
+        self.read(cx, &Resource::new(&request.urn, &request.id, Map::new()).with_inputs(request.inputs.clone()))
     }
 
     /// Names one page of the resources of a type.

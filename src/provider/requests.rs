@@ -1,17 +1,14 @@
 //! What a provider is asked, and the smaller of its answers.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::{CallRequest, ConstructRequest, PlanRequest, PlanToken};
 use crate::resource::{Resource, Urn};
 use crate::value::Map;
-
-/// For each property, the resources that it depends on.
-pub type Dependencies = BTreeMap<String, Vec<Urn>>;
 
 /// What a host says first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +23,7 @@ pub struct Handshake {
 /// What makes a generic provider into that of one package.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Parameters {
     /// Arguments, as a user would type them.
     Args(Vec<String>),
@@ -35,6 +33,7 @@ pub enum Parameters {
 
 /// A package that a parameterized provider stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Package {
     /// The first part of its tokens.
     pub name: String,
@@ -42,8 +41,16 @@ pub struct Package {
     pub version: Version,
 }
 
+impl Package {
+    /// A package of this name and version.
+    pub fn new(name: impl Into<String>, version: Version) -> Package {
+        Package { name: name.into(), version }
+    }
+}
+
 /// A provider's configuration.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct ConfigureRequest {
     /// The provider's own URN, whose type is `pulumi:providers:PACKAGE`.
     pub urn: Urn,
@@ -51,8 +58,16 @@ pub struct ConfigureRequest {
     pub config: Map,
 }
 
+impl ConfigureRequest {
+    /// A request to take this configuration.
+    pub fn new(urn: impl Into<Urn>, config: Map) -> ConfigureRequest {
+        ConfigureRequest { urn: urn.into(), config }
+    }
+}
+
 /// Inputs, or a configuration, to validate.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct CheckRequest {
     /// The resource.
     pub urn: Urn,
@@ -62,10 +77,51 @@ pub struct CheckRequest {
     pub news: Map,
     /// The source of any randomness in the answer, such as a generated name.
     pub seed: Vec<u8>,
+    /// How to name a resource whose inputs give no name, if not as the provider sees fit.
+    pub autonaming: Option<ProposedName>,
+}
+
+impl CheckRequest {
+    /// A request to validate the inputs of a new resource, with no seed.
+    pub fn new(urn: impl Into<Urn>, news: Map) -> CheckRequest {
+        CheckRequest { urn: urn.into(), olds: Map::new(), news, seed: Vec::new(), autonaming: None }
+    }
+}
+
+/// The name that a resource should get if its inputs give none: Pulumi's `autonaming`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProposedName {
+    /// This one, which the provider may adapt to the rules for names of its type.
+    Suggested(String),
+    /// Exactly this one.
+    Enforced(String),
+    /// None: inputs that give no name are an error.
+    Disabled,
+}
+
+/// An existing resource to take over.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ImportRequest {
+    /// The type and name that it is to have.
+    pub urn: Urn,
+    /// The provider's id for it.
+    pub id: String,
+    /// Its inputs, if the caller knows them. If they are empty, the provider should infer them.
+    pub inputs: Map,
+}
+
+impl ImportRequest {
+    /// A request for the resource with this id, whose inputs are not known.
+    pub fn new(urn: impl Into<Urn>, id: impl Into<String>) -> ImportRequest {
+        ImportRequest { urn: urn.into(), id: id.into(), inputs: Map::new() }
+    }
 }
 
 /// A resource, or a provider's configuration, to compare with new inputs.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct DiffRequest {
     /// The resource as it is.
     pub resource: Resource,
@@ -75,8 +131,16 @@ pub struct DiffRequest {
     pub ignore_changes: Vec<String>,
 }
 
+impl DiffRequest {
+    /// A request to compare a resource with checked inputs, ignoring nothing.
+    pub fn new(resource: Resource, news: Map) -> DiffRequest {
+        DiffRequest { resource, news, ignore_changes: Vec::new() }
+    }
+}
+
 /// A resource to make.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct CreateRequest {
     /// Its type and name.
     pub urn: Urn,
@@ -86,10 +150,26 @@ pub struct CreateRequest {
     pub preview: bool,
     /// How long the provider should keep trying.
     pub timeout: Option<Duration>,
+    /// What the provider's own plan of this change returned. Without it, a provider that plans does so first.
+    pub plan: PlanToken,
+}
+
+impl CreateRequest {
+    /// A request to make a resource from checked inputs, with no timeout.
+    pub fn new(urn: impl Into<Urn>, inputs: Map) -> CreateRequest {
+        CreateRequest { urn: urn.into(), inputs, preview: false, timeout: None, plan: PlanToken::default() }
+    }
+
+    /// The same request, as a preview.
+    #[must_use]
+    pub fn into_preview(self) -> CreateRequest {
+        CreateRequest { preview: true, ..self }
+    }
 }
 
 /// A resource to change in place.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct UpdateRequest {
     /// The resource as it is.
     pub resource: Resource,
@@ -101,19 +181,52 @@ pub struct UpdateRequest {
     pub preview: bool,
     /// How long the provider should keep trying.
     pub timeout: Option<Duration>,
+    /// What the provider's own plan of this change returned. Without it, a provider that plans does so first.
+    pub plan: PlanToken,
+}
+
+impl UpdateRequest {
+    /// A request to bring a resource to checked inputs, with no timeout.
+    pub fn new(resource: Resource, news: Map) -> UpdateRequest {
+        UpdateRequest {
+            resource,
+            news,
+            ignore_changes: Vec::new(),
+            preview: false,
+            timeout: None,
+            plan: PlanToken::default(),
+        }
+    }
+
+    /// The same request, as a preview.
+    #[must_use]
+    pub fn into_preview(self) -> UpdateRequest {
+        UpdateRequest { preview: true, ..self }
+    }
 }
 
 /// A resource to remove.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct DeleteRequest {
     /// The resource as it is.
     pub resource: Resource,
     /// How long the provider should keep trying.
     pub timeout: Option<Duration>,
+    /// What the provider's own plan of this change returned. Without it, a provider that plans does so first.
+    pub plan: PlanToken,
+}
+
+impl DeleteRequest {
+    /// A request to remove a resource, with no timeout.
+    pub fn new(resource: Resource) -> DeleteRequest {
+        DeleteRequest { resource, timeout: None, plan: PlanToken::default() }
+    }
 }
 
 /// A function to run.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct InvokeRequest {
     /// Its token, such as `fs:index:stat`.
     pub token: String,
@@ -121,8 +234,16 @@ pub struct InvokeRequest {
     pub args: Map,
 }
 
+impl InvokeRequest {
+    /// A request to run a function.
+    pub fn new(token: impl Into<String>, args: Map) -> InvokeRequest {
+        InvokeRequest { token: token.into(), args }
+    }
+}
+
 /// One page of resources to name.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct ListRequest {
     /// Their type.
     pub token: String,
@@ -136,8 +257,16 @@ pub struct ListRequest {
     pub continuation: Option<String>,
 }
 
+impl ListRequest {
+    /// A request for the first page, with no limit.
+    pub fn new(token: impl Into<String>, query: Map) -> ListRequest {
+        ListRequest { token: token.into(), query, ..ListRequest::default() }
+    }
+}
+
 /// One resource in a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Listed {
     /// The id to import it by.
     pub id: String,
@@ -145,8 +274,16 @@ pub struct Listed {
     pub name: String,
 }
 
+impl Listed {
+    /// A resource with this id, and this name for people.
+    pub fn new(id: impl Into<String>, name: impl Into<String>) -> Listed {
+        Listed { id: id.into(), name: name.into() }
+    }
+}
+
 /// How a page of a list ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ListEnd {
     /// It was the last.
     Complete,
@@ -154,115 +291,6 @@ pub enum ListEnd {
     More(String),
     /// The list depends on an unknown.
     Unknown,
-}
-
-/// The program on whose behalf a method or component runs.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Deployment {
-    /// The organization's name.
-    pub organization: String,
-    /// The project's name.
-    pub project: String,
-    /// The stack's name.
-    pub stack: String,
-    /// The stack's configuration, by `namespace:key`. It travels as text, with a list of the secret keys.
-    pub config: Map,
-    /// Whether this is a preview.
-    pub dry_run: bool,
-    /// How many resources may be registered at once.
-    pub parallel: i32,
-    /// The address of the resource monitor to call back.
-    pub monitor: String,
-}
-
-/// A resource's method to run.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CallRequest {
-    /// The method's token.
-    pub token: String,
-    /// Its arguments, with the resource under `__self__`.
-    pub args: Map,
-    /// What the arguments depend on.
-    pub dependencies: Dependencies,
-    /// Who is calling.
-    pub deployment: Deployment,
-}
-
-/// What a method returned.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CallResult {
-    /// The results.
-    pub values: Map,
-    /// What they depend on.
-    pub dependencies: Dependencies,
-}
-
-/// A component to build.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ConstructRequest {
-    /// Its type.
-    pub token: String,
-    /// Its name.
-    pub name: String,
-    /// Its inputs.
-    pub inputs: Map,
-    /// What they depend on.
-    pub dependencies: Dependencies,
-    /// Its resource options.
-    pub options: ResourceOptions,
-    /// Who is asking.
-    pub deployment: Deployment,
-}
-
-/// Pulumi's resource options, which mean here what they mean there.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ResourceOptions {
-    /// The component that it is a part of.
-    pub parent: Option<Urn>,
-    /// Resources that have to exist first.
-    pub depends_on: Vec<Urn>,
-    /// Provider references, by package.
-    pub providers: BTreeMap<String, String>,
-    /// Whether deleting it is refused.
-    pub protect: Option<bool>,
-    /// Whether a delete only forgets it.
-    pub retain_on_delete: Option<bool>,
-    /// Whether a replacement deletes the old one first.
-    pub delete_before_replace: Option<bool>,
-    /// A resource whose deletion takes this one with it.
-    pub deleted_with: Option<Urn>,
-    /// Property paths to leave out of a diff.
-    pub ignore_changes: Vec<String>,
-    /// Property paths whose change needs a new resource.
-    pub replace_on_changes: Vec<String>,
-    /// Outputs that are secret whatever the provider says.
-    pub additional_secret_outputs: Vec<String>,
-    /// The id of an existing resource to adopt. No component has one.
-    pub import: Option<String>,
-    /// How long its provider should keep trying.
-    pub timeouts: Option<CustomTimeouts>,
-}
-
-/// Times as Pulumi writes them, such as `5m`. An empty one is unset.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CustomTimeouts {
-    /// For a create.
-    pub create: String,
-    /// For an update.
-    pub update: String,
-    /// For a delete.
-    pub delete: String,
-}
-
-/// A component that was built.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Constructed {
-    /// The URN that the monitor gave it.
-    pub urn: Urn,
-    /// Its outputs.
-    pub state: Map,
-    /// What they depend on.
-    pub dependencies: Dependencies,
 }
 
 /// A request's property maps, for whoever treats all requests alike.
@@ -302,7 +330,22 @@ requests! {
     ListRequest: query;
     UpdateRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
     DeleteRequest: resource.inputs, resource.outputs => |request| &request.resource;
+    ImportRequest: inputs;
     InvokeRequest: args;
     CallRequest: args;
     ConstructRequest: inputs;
+}
+
+impl Request for PlanRequest {
+    fn maps(&self) -> impl Iterator<Item = &Map> {
+        self.resource.iter().flat_map(Request::maps).chain(&self.inputs)
+    }
+
+    fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
+        self.resource.iter_mut().flat_map(Request::maps_mut).chain(&mut self.inputs)
+    }
+
+    fn resource(&self) -> Option<&Resource> {
+        self.resource.as_ref()
+    }
 }

@@ -26,6 +26,7 @@ pub type Lines<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 
 /// One step to carry out. A [`Map`] converts into one that has only a configuration.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct ApplyRequest {
     /// What to do, by the provisioner's schema.
     pub config: Map,
@@ -33,6 +34,13 @@ pub struct ApplyRequest {
     pub connection: Map,
     /// The resource that the step is for. Terraform's protocol does not carry it, so a plugin never sees it.
     pub resource: Option<Resource>,
+}
+
+impl ApplyRequest {
+    /// A step with this configuration, which reaches its machine through this connection.
+    pub fn new(config: Map, connection: Map) -> ApplyRequest {
+        ApplyRequest { config, connection, resource: None }
+    }
 }
 
 impl From<Map> for ApplyRequest {

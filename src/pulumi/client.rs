@@ -9,7 +9,8 @@ use protobuf::well_known_types::empty::Empty;
 use semver::Version;
 
 use super::component;
-use super::convert::{self, pack, pack_state, unpack, unpack_dependencies, unpack_failures};
+use super::convert::{self, pack, unpack, unpack_dependencies, unpack_failures};
+use super::old_assets::{pack_old, restore_assets, restore_in_partial};
 use super::status::to_error;
 use super::traffic::Tap;
 use crate::error::{Error, Result};
@@ -93,10 +94,11 @@ impl RemoteProvider {
     ) -> Result<Map> {
         let (urn, type_, name) = names(&request.urn);
         let (olds, news, random_seed) = (pack(&request.olds)?, pack(&request.news)?, request.seed.clone());
+        let autonaming = request.autonaming.as_ref().map(convert::pack_proposed_name).into();
         let response = self.call(
             cx,
             method,
-            pb::CheckRequest { urn, type_, name, olds, news, random_seed, ..Default::default() },
+            pb::CheckRequest { urn, type_, name, olds, news, random_seed, autonaming, ..Default::default() },
         )?;
         unpack_failures(response.failures)?;
         if response.inputs.is_none() { Ok(request.news.clone()) } else { result(&response.inputs) }
@@ -109,7 +111,8 @@ impl RemoteProvider {
         request: &DiffRequest,
     ) -> Result<Diff> {
         let (old, (urn, type_, name)) = (&request.resource, names(&request.resource.urn));
-        let (olds, old_inputs, news) = (pack_state(old)?, pack(&old.inputs)?, pack(&request.news)?);
+        let (olds, old_inputs) = pack_old(old)?;
+        let news = pack(&request.news)?;
         let (id, ignore_changes) = (old.id.clone(), request.ignore_changes.clone());
         let request =
             pb::DiffRequest { id, urn, type_, name, olds, old_inputs, news, ignore_changes, ..Default::default() };
@@ -158,7 +161,8 @@ impl Provider for RemoteProvider {
         let response = self.call(cx, &methods::HANDSHAKE, request)?;
         let (secrets, references, outputs) =
             (response.accept_secrets, response.accept_resources, response.accept_outputs);
-        *self.capabilities.write() = Some(Capabilities { secrets, references, outputs, preview: true });
+        let autonaming = response.supports_autonaming_configuration;
+        *self.capabilities.write() = Some(Capabilities { secrets, references, outputs, preview: true, autonaming });
         Ok(())
     }
 
@@ -225,6 +229,7 @@ impl Provider for RemoteProvider {
             references,
             outputs,
             preview: response.supports_preview,
+            autonaming: response.supports_autonaming_configuration,
         });
         Ok(())
     }
@@ -247,17 +252,16 @@ impl Provider for RemoteProvider {
 
     fn read(&self, cx: &Context, old: &Resource) -> Result<Option<Resource>> {
         let (urn, type_, name) = names(&old.urn);
-        let (id, properties, inputs) = (old.id.clone(), pack_state(old)?, pack(&old.inputs)?);
-        let response = self.call(
-            cx,
-            &methods::READ,
-            pb::ReadRequest { id, urn, type_, name, properties, inputs, ..Default::default() },
-        )?;
+        let (properties, inputs) = pack_old(old)?;
+        let request =
+            pb::ReadRequest { id: old.id.clone(), urn, type_, name, properties, inputs, ..Default::default() };
+        let response = self.call(cx, &methods::READ, request).map_err(|error| restore_in_partial(old, error))?;
         if response.id.is_empty() || response.properties.is_none() {
             return Ok(None);
         }
         let found = convert::unpack_state(old.urn.clone(), response.id, &response.properties, &response.inputs);
-        found.map(Some).map_err(|error| Error::failed(unreadable(&error)))
+        let found = found.map_err(|error| Error::failed(unreadable(&error)))?;
+        Ok(Some(restore_assets(old, found)))
     }
 
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
@@ -286,28 +290,31 @@ impl Provider for RemoteProvider {
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
         let (old, (urn, type_, name)) = (&request.resource, names(&request.resource.urn));
+        let (olds, old_inputs) = pack_old(old)?;
         let message = pb::UpdateRequest {
             id: old.id.clone(),
             urn,
             type_,
             name,
-            olds: pack_state(old)?,
-            old_inputs: pack(&old.inputs)?,
+            olds,
+            old_inputs,
             news: pack(&request.news)?,
             ignore_changes: request.ignore_changes.clone(),
             preview: request.preview,
             timeout: convert::seconds(request.timeout),
             ..Default::default()
         };
-        state(&old.urn, old.id.clone(), &self.call(cx, &methods::UPDATE, message)?.properties, Some(old))
+        let response = self.call(cx, &methods::UPDATE, message).map_err(|error| restore_in_partial(old, error))?;
+        Ok(restore_assets(old, state(&old.urn, old.id.clone(), &response.properties, Some(old))?))
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
         let (old, (urn, type_, name)) = (&request.resource, names(&request.resource.urn));
-        let (id, properties, old_inputs) = (old.id.clone(), pack_state(old)?, pack(&old.inputs)?);
+        let id = old.id.clone();
+        let (properties, old_inputs) = pack_old(old)?;
         let timeout = convert::seconds(request.timeout);
         let request = pb::DeleteRequest { id, urn, type_, name, properties, old_inputs, timeout, ..Default::default() };
-        self.call(cx, &methods::DELETE, request).map(drop)
+        self.call(cx, &methods::DELETE, request).map(drop).map_err(|error| restore_in_partial(old, error))
     }
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {

@@ -84,7 +84,8 @@ pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::Construct
 }
 
 pub(super) fn unpack_construct(message: pb::ConstructRequest) -> Result<ConstructRequest> {
-    let options = unpack_options!(message, delete_before_replace: message.delete_before_replace, import: None);
+    let options =
+        unpack_options!(message, delete_before_replace: message.delete_before_replace, ..ResourceOptions::default());
     Ok(ConstructRequest {
         token: message.type_,
         name: message.name,

@@ -9,9 +9,11 @@ use base64::prelude::BASE64_STANDARD;
 use super::codec;
 use super::monitor::PackageSource;
 use crate::error::{Error, Problem, Result};
-use crate::provider::{Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff};
+use crate::provider::{Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff, ProposedName};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
+use crate::rpc::pb::provider::check_request::AutonamingOptions;
+use crate::rpc::pb::provider::check_request::autonaming_options::Mode;
 use crate::rpc::pb::provider::diff_response::DiffChanges;
 use crate::rpc::pb::provider::property_diff::Kind;
 use crate::value::{Map, Value};
@@ -66,6 +68,23 @@ pub(super) fn unpack_config(config: HashMap<String, String>, secret_keys: &[Stri
     let mut config: Map = config.into_iter().map(|(key, text)| (key, text.into())).collect();
     secret_keys.iter().for_each(|key| config.get_mut(key).into_iter().for_each(Value::conceal));
     config
+}
+
+pub(super) fn pack_proposed_name(name: &ProposedName) -> AutonamingOptions {
+    let (mode, proposed_name) = match name {
+        ProposedName::Suggested(name) => (Mode::PROPOSE, name.clone()),
+        ProposedName::Enforced(name) => (Mode::ENFORCE, name.clone()),
+        ProposedName::Disabled => (Mode::DISABLE, String::new()),
+    };
+    AutonamingOptions { mode: mode.into(), proposed_name, ..Default::default() }
+}
+
+pub(super) fn unpack_proposed_name(options: AutonamingOptions) -> ProposedName {
+    match options.mode.enum_value_or_default() {
+        Mode::PROPOSE => ProposedName::Suggested(options.proposed_name),
+        Mode::ENFORCE => ProposedName::Enforced(options.proposed_name),
+        Mode::DISABLE => ProposedName::Disabled,
+    }
 }
 
 pub(super) fn seconds(timeout: Option<Duration>) -> f64 {

@@ -131,6 +131,7 @@ fn handshake(
         accept_secrets: true,
         accept_resources: true,
         accept_outputs: true,
+        supports_autonaming_configuration: served.provider.capabilities().autonaming,
         ..Default::default()
     })
 }
@@ -181,6 +182,7 @@ fn configure(served: &Served, cx: &Context, request: pb::ConfigureRequest) -> Re
         accept_resources: true,
         accept_outputs: true,
         supports_preview: true,
+        supports_autonaming_configuration: served.provider.capabilities().autonaming,
         ..Default::default()
     })
 }
@@ -190,7 +192,9 @@ fn check(
 ) -> impl Fn(&Served, &Context, pb::CheckRequest) -> Result<pb::CheckResponse> {
     move |served, cx, request| {
         let (olds, news) = (unpack(&request.olds)?, unpack(&request.news)?);
-        let request = CheckRequest { urn: Urn::verbatim(request.urn), olds, news, seed: request.random_seed };
+        let autonaming = request.autonaming.into_option().map(convert::unpack_proposed_name);
+        let request =
+            CheckRequest { urn: Urn::verbatim(request.urn), olds, news, seed: request.random_seed, autonaming };
         let (inputs, failures) = or_failures(cx, method(&served.provider, cx, &request))?;
         let inputs = if failures.is_empty() { inputs } else { request.news };
         Ok(pb::CheckResponse { inputs: served.pack(inputs, false)?, failures, ..Default::default() })
@@ -209,7 +213,8 @@ fn diff(
 
 fn create(served: &Served, cx: &Context, request: pb::CreateRequest) -> Result<pb::CreateResponse> {
     let (inputs, timeout) = (unpack(&request.properties)?, convert::timeout(request.timeout));
-    let request = CreateRequest { urn: Urn::verbatim(request.urn), inputs, preview: request.preview, timeout };
+    let request =
+        CreateRequest { preview: request.preview, timeout, ..CreateRequest::new(Urn::verbatim(request.urn), inputs) };
     let resource = served.provider.create(cx, &request)?;
     Ok(pb::CreateResponse { id: resource.id.clone(), properties: served.pack_state(resource)?, ..Default::default() })
 }
@@ -230,6 +235,7 @@ fn update(served: &Served, cx: &Context, request: pb::UpdateRequest) -> Result<p
         ignore_changes: request.ignore_changes,
         preview: request.preview,
         timeout: convert::timeout(request.timeout),
+        plan: PlanToken::default(),
     };
     Ok(pb::UpdateResponse {
         properties: served.pack_state(served.provider.update(cx, &request)?)?,
@@ -241,7 +247,7 @@ fn delete(served: &Served, cx: &Context, request: pb::DeleteRequest) -> Result<E
     let resource = unpack_state(Urn::verbatim(request.urn), request.id, &request.properties, &request.old_inputs)?;
     served
         .provider
-        .delete(cx, &DeleteRequest { resource, timeout: convert::timeout(request.timeout) })
+        .delete(cx, &DeleteRequest { timeout: convert::timeout(request.timeout), ..DeleteRequest::new(resource) })
         .map(|()| Empty::new())
 }
 

@@ -12,6 +12,7 @@ mod keyring;
 mod language;
 mod launch;
 mod monitor;
+mod old_assets;
 mod passphrase;
 mod policy;
 mod project;

@@ -288,10 +288,13 @@ fn register(
 ) -> Result<pb::RegisterResourceResponse> {
     use pb::register_resource_response::PropertyDependencies;
     let delete_first = request.delete_before_replace;
+    let others = other_options(&request);
     let options = convert::unpack_options!(
         request,
         delete_before_replace: (request.delete_before_replace_defined || delete_first).then_some(delete_first),
-        import: Some(request.import_id).filter(|id| !id.is_empty())
+        import: Some(request.import_id).filter(|id| !id.is_empty()),
+        env_var_mappings: request.env_var_mappings.into_iter().collect(),
+        others
     );
     let Registered { urn, id, state, dependencies } = monitor.register(Declaration {
         token: request.type_,
@@ -310,6 +313,21 @@ fn register(
         property_dependencies: pack_dependencies(&dependencies, |each: &mut PropertyDependencies| &mut each.urns),
         ..Default::default()
     })
+}
+
+/// The names of the options that would change how a resource is treated, and that nothing here reads.
+fn other_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
+    // SDKs send null for no trigger.
+    let has_trigger = request.replacement_trigger.kind.is_some() && !request.replacement_trigger.has_null_value();
+    let options = [
+        ("transforms", !request.transforms.is_empty()),
+        ("hooks", protobuf::Message::compute_size(&*request.hooks) > 0),
+        ("hideDiffs", !request.hide_diffs.is_empty()),
+        ("replaceWith", !request.replace_with.is_empty()),
+        ("replacementTrigger", has_trigger),
+        ("stateMigrations", !request.state_migrations.is_empty()),
+    ];
+    options.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.into()).collect()
 }
 
 fn register_outputs(monitor: &dyn Monitor, _: &Context, request: pb::RegisterResourceOutputsRequest) -> Result<Empty> {

@@ -31,13 +31,14 @@ impl Cipher {
     }
 
     pub(crate) fn open(passphrase: &[u8], salt: &str) -> Result<Cipher> {
+        Cipher::try_open(passphrase, salt)?.ok_or_else(|| Error::Invalid("the passphrase is wrong".into()))
+    }
+
+    /// `None` means that the passphrase is wrong.
+    pub(crate) fn try_open(passphrase: &[u8], salt: &str) -> Result<Option<Cipher>> {
         let (bytes, probe) = split(salt).ok_or_else(|| Error::Invalid("the salt is damaged".into()))?;
         let cipher = Cipher { salt: salt.into(), ..Cipher::derive(passphrase, &bytes) };
-        if cipher.decrypt(probe).is_ok_and(|probe| probe == PROBE) {
-            Ok(cipher)
-        } else {
-            Err(Error::Invalid("the passphrase is wrong".into()))
-        }
+        if cipher.decrypt(probe).is_ok_and(|probe| probe == PROBE) { Ok(Some(cipher)) } else { Ok(None) }
     }
 
     fn derive(passphrase: &[u8], salt: &[u8]) -> Cipher {

@@ -25,8 +25,13 @@ pub(super) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
     if status.code() == Code::UNIMPLEMENTED {
         return Error::unimplemented();
     }
+    // A provider that provhost serves says so when a stop came before it had begun.
+    if status.code() == Code::ABORTED && status.message() == Error::Stopped.to_string() {
+        return Error::Stopped;
+    }
     let message = if status.message().is_empty() { status.code().to_string() } else { status.message().into() };
     let mut failure = Failure { message, uncertain: UNCERTAIN.contains(&status.code()), ..Failure::default() };
+    failure.unclassified = status.code() == Code::UNKNOWN;
     for detail in Envelope::parse_from_bytes(status.details()).unwrap_or_default().details {
         if let Some(missing) = open::<pb::ConfigureErrorMissingKeys>(&detail) {
             let keys = missing.missing_keys.into_iter();
@@ -43,6 +48,7 @@ pub(super) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
                 whole.unwrap_or_else(|_| salvage(urn, &failed.id, &failed.properties))
             });
             failure.uncertain = failure.partial.is_none();
+            failure.unclassified = false;
         }
     }
     if failure.message == summary(&failure) {

@@ -1,12 +1,15 @@
 //! What a capture gives: the resources that a program declares, none of which was created.
 
+use std::time::Duration;
+
 use super::providers::{Providers, TYPE_PREFIX};
 use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::plugin::PluginSpec;
-use crate::pulumi::StackResource;
-use crate::resource::{Options, Urn};
-use crate::value::{Map, Secrets};
+use crate::pulumi::{Stack, StackResource};
+use crate::resource::Urn;
+use crate::state::{Autonaming, Options, Timeouts};
+use crate::value::{Map, PropertyPath, Secrets};
 
 /// What a program declared in a dry run.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,26 +36,42 @@ pub struct Captured {
     pub config: Config,
     /// Its resource options.
     pub options: Options,
-    /// The names of those that it has and a record does not honour: `import`, `ignoreChanges`, `replaceOnChanges`.
+    /// The names of those that it has and a record cannot honour, such as `import`. A record refuses such a resource.
     pub unsupported: Vec<String>,
 }
 
 impl Captured {
-    fn new(resource: &StackResource, provider: PluginSpec, config: Config) -> Captured {
+    fn new(resource: &StackResource, provider: PluginSpec, config: Config, stack: &Stack) -> Result<Captured> {
         let given = &resource.options;
+        let timeouts = given.timeouts.clone().unwrap_or_default();
+        let paths = |texts: &[String]| texts.iter().map(|text| text.parse()).collect::<Result<Vec<PropertyPath>>>();
         let options = Options {
             secret_outputs: given.additional_secret_outputs.clone(),
             protect: given.protect == Some(true),
             retain_on_delete: given.retain_on_delete == Some(true),
             delete_before_replace: given.delete_before_replace == Some(true),
+            ignore_changes: paths(&given.ignore_changes)?,
+            replace_on_changes: paths(&given.replace_on_changes)?,
+            deleted_with: given.deleted_with.clone(),
+            timeouts: Timeouts {
+                create: timeout(&timeouts.create)?,
+                update: timeout(&timeouts.update)?,
+                delete: timeout(&timeouts.delete)?,
+            },
+            autonaming: Autonaming::of(stack, resource.urn.type_token())?,
         };
-        let others = [
-            ("import", given.import.is_some()),
-            ("ignoreChanges", !given.ignore_changes.is_empty()),
-            ("replaceOnChanges", !given.replace_on_changes.is_empty()),
-        ];
-        let unsupported = others.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.into()).collect();
-        Captured { urn: resource.urn.clone(), inputs: resource.inputs.clone(), provider, config, options, unsupported }
+        let mut unsupported = given.others.clone();
+        if given.import.is_some() {
+            unsupported.push("import".into());
+        }
+        Ok(Captured {
+            urn: resource.urn.clone(),
+            inputs: resource.inputs.clone(),
+            provider,
+            config,
+            options,
+            unsupported,
+        })
     }
 
     /// The one among `all` that has this name or URN.
@@ -77,9 +96,24 @@ impl Captured {
     }
 }
 
+/// One of Pulumi's `customTimeouts`, which is empty if it is unset.
+fn timeout(text: &str) -> Result<Option<Duration>> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let duration = humantime::parse_duration(text);
+    let duration = duration.map_err(|error| Error::Invalid(format!("customTimeouts has {text:?}: {error}")))?;
+    Ok(if duration.is_zero() { None } else { Some(duration) })
+}
+
 impl Capture {
     /// `secrets` are those that the program has seen, and may have copied without their marks.
-    pub(super) fn new(declared: Vec<StackResource>, providers: &Providers, secrets: &Secrets) -> Result<Capture> {
+    pub(super) fn new(
+        declared: Vec<StackResource>,
+        providers: &Providers,
+        stack: &Stack,
+        secrets: &Secrets,
+    ) -> Result<Capture> {
         let (mut resources, mut captured) = (providers.default_resources(), Vec::new());
         for mut resource in declared {
             [&mut resource.inputs, &mut resource.outputs].into_iter().for_each(|map| secrets.mark_copies(map));
@@ -87,7 +121,8 @@ impl Capture {
             if let Some(provider) = resource.provider.as_ref().filter(|_| is_made) {
                 let (provider, mut config) = providers.setup_of(provider)?;
                 secrets.mark_copies(&mut config.values);
-                captured.push(Captured::new(&resource, provider, config));
+                let entry = Captured::new(&resource, provider, config, stack);
+                captured.push(entry.map_err(|error| Error::Invalid(format!("{}: {error}", resource.urn.name())))?);
                 resource.outputs.clone_from(&resource.inputs);
             }
             resources.push(resource);

@@ -23,7 +23,8 @@ use crate::value::{Map, Secrets, Value, check_depth, tagged};
 /// Each holds a thread while it waits for others, so past this many they are refused rather than queued.
 const MOST_NESTING_CALLS: usize = 2048;
 /// An output value means nothing once its program has ended.
-const KEPT: Capabilities = Capabilities { secrets: true, references: true, outputs: false, preview: false };
+const KEPT: Capabilities =
+    Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
 pub(super) struct ReadOnlyMonitor {
     pub(super) address: OnceLock<String>,
@@ -88,7 +89,7 @@ impl ReadOnlyMonitor {
     pub(super) fn capture(&self) -> Result<Capture> {
         let mut declared = self.registry.all();
         declared.iter_mut().flat_map(|each| [&mut each.inputs, &mut each.outputs]).for_each(|map| lower(map, KEPT));
-        Capture::new(declared, &self.providers, &self.secrets)
+        Capture::new(declared, &self.providers, &self.stack, &self.secrets)
     }
 
     pub(super) fn refused(&self) -> Vec<Urn> {
@@ -237,7 +238,7 @@ impl Monitor for ReadOnlyMonitor {
             }
             (true, Some(package)) => {
                 self.registry.add(&urn, &resource)?;
-                self.providers.declare(&urn, package, &resource.route, resource.inputs.clone())?;
+                self.providers.declare(&urn, package, &resource)?;
                 // A capture starts only the providers that it has to call.
                 let state = if self.captures { resource.inputs } else { self.providers.running(&urn)?.config() };
                 self.settle(urn, "query", state, None)

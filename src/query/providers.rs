@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
 use crate::plugin::{Found, Kind, PluginSpec, Via, parse_version};
 use crate::provider::*;
-use crate::pulumi::{PackageSource, Project, Route, Stack, StackResource};
+use crate::pulumi::{Declaration, PackageSource, Project, Route, Stack, StackResource};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::sync::{Memo, Signal};
@@ -42,6 +42,7 @@ pub(super) struct Providers {
 struct Wanted {
     source: PackageSource,
     config: Map,
+    env_mappings: BTreeMap<String, String>,
     default: bool,
 }
 
@@ -72,7 +73,7 @@ impl ReadOnly {
     }
 
     pub(super) fn read(&self, run: &Run, resource: &Resource) -> Result<Option<Resource>> {
-        self.handle.read(run, resource)
+        self.handle.protocol(run).read(resource)
     }
 
     pub(super) fn call(&self, run: &Run, request: &CallRequest) -> Result<CallResult> {
@@ -128,8 +129,15 @@ impl Providers {
             version.map_or("default".into(), |version| format!("default_{version}").replace(['.', '-', '+'], "_"));
         let urn = Urn::new(&self.stack.name, &self.stack.project, &format!("{TYPE_PREFIX}{package}"), &name);
         let mut all = self.wanted.lock();
-        let default =
-            || Wanted { config: self.stack.provider_config(package), source: source.clone(), default: true }.into();
+        let default = || {
+            Wanted {
+                config: self.stack.provider_config(package),
+                source: source.clone(),
+                env_mappings: BTreeMap::new(),
+                default: true,
+            }
+            .into()
+        };
         let wanted = all.entry(urn.clone()).or_insert_with(default);
         if !wanted.default || wanted.source != source {
             return Err(Error::Invalid(format!("two different providers would have the URN {urn}")));
@@ -138,7 +146,10 @@ impl Providers {
     }
 
     /// Notes a provider that the program declares. It gets its inputs, and none of the stack's configuration.
-    pub(super) fn declare(&self, urn: &Urn, package: &str, route: &Route, mut config: Map) -> Result<()> {
+    pub(super) fn declare(&self, urn: &Urn, package: &str, declaration: &Declaration) -> Result<()> {
+        let route = &declaration.route;
+        let env_mappings = declaration.options.env_var_mappings.clone();
+        let mut config = declaration.inputs.clone();
         config.remove("__internal");
         let version = route.version.clone().or_else(|| parse_version(config.get("version")?.as_str()?));
         let source = self.source(package, &Route { version, ..route.clone() })?;
@@ -146,7 +157,7 @@ impl Providers {
         if all.contains_key(urn) {
             return Err(Error::Invalid(format!("{urn} is the default provider; give this one another name")));
         }
-        all.insert(urn.clone(), Wanted { source, config, default: false }.into());
+        all.insert(urn.clone(), Wanted { source, config, env_mappings, default: false }.into());
         Ok(())
     }
 
@@ -158,7 +169,7 @@ impl Providers {
     pub(super) fn running(&self, urn: &Urn) -> Result<ReadOnly> {
         let wanted = self.wanted(urn)?;
         let start = || {
-            let handle = self.load(&wanted.source, &wanted.config)?;
+            let handle = self.load(self.spec_of(&wanted)?, &wanted.config)?;
             handle.set_urn(urn);
             handle.with_timeout(self.host.start_timeout()).configure(&self.run, &wanted.setup())?;
             Ok(ReadOnly { urn: urn.clone(), handle })
@@ -169,7 +180,7 @@ impl Providers {
     /// What it takes to start it from anywhere, as far as is known.
     pub(super) fn setup_of(&self, urn: &Urn) -> Result<(PluginSpec, Config)> {
         let wanted = self.wanted(urn)?;
-        let mut spec = wanted.source.spec(Kind::Provider, &self.project)?;
+        let mut spec = self.spec_of(&wanted)?;
         if let Ok(Found { via: Via::PluginDir(folder), .. }) = self.host.locate(&spec) {
             spec.plugin_dirs.push(folder);
         }
@@ -184,6 +195,11 @@ impl Providers {
         self.wanted.lock().iter().filter_map(resource).collect()
     }
 
+    fn spec_of(&self, wanted: &Wanted) -> Result<PluginSpec> {
+        let spec = wanted.source.spec(Kind::Provider, &self.project)?;
+        Ok(PluginSpec { env_mappings: wanted.env_mappings.clone(), ..spec })
+    }
+
     fn wanted(&self, urn: &Urn) -> Result<Arc<Wanted>> {
         self.wanted.lock().get(urn).cloned().ok_or_else(|| Error::Invalid(format!("no provider has the URN {urn}")))
     }
@@ -192,7 +208,7 @@ impl Providers {
     pub(super) fn schema(&self, source: PackageSource) -> Result<String> {
         let plain = source.parameters.is_none() && source.version.is_none();
         let source = if plain { self.source(&source.plugin, &Route::default())? } else { source };
-        let provider = self.or_end(self.load(&source, &Map::new()))?;
+        let provider = self.or_end(self.load(source.spec(Kind::Provider, &self.project)?, &Map::new()))?;
         if let Some(parameters) = &source.parameters {
             self.or_end(provider.with_timeout(self.host.start_timeout()).parameterize(&self.run, parameters))?;
         }
@@ -228,8 +244,8 @@ impl Providers {
         Ok(())
     }
 
-    fn load(&self, source: &PackageSource, config: &Map) -> Result<ProviderHandle> {
-        let provider = self.host.load_with(&self.run, source.spec(Kind::Provider, &self.project)?, config)?;
+    fn load(&self, spec: PluginSpec, config: &Map) -> Result<ProviderHandle> {
+        let provider = self.host.load_with(&self.run, spec, config)?;
         let kept = self.started.lock().as_mut().map(|started| started.push(provider.clone()));
         if kept.is_none() {
             provider.close();

@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::inside::{HostId, Inside};
-use crate::error::{Error, Result};
+use crate::error::{Error, Origin, Result};
 use crate::rpc::Limits;
 use crate::sync::Signal;
 
@@ -22,8 +22,8 @@ pub(crate) trait Member: Send + Sync {
     fn id(&self) -> u64;
     /// Asks it to wind down its calls. A plugin that has ended counts as having answered.
     fn tell(&self, limits: Limits<'_>) -> Result<()>;
-    /// Whether it has a create, update or delete in flight.
-    fn is_mutating(&self) -> bool;
+    /// The creates, updates and deletes that it has in flight.
+    fn mutations(&self) -> Vec<Origin>;
     /// Refuses further calls and begins to close it. Never blocks.
     fn retire(&self);
     /// Ends its process, if we started one. Never blocks.

@@ -20,7 +20,7 @@ pub(crate) use inside::{HostId, Inside};
 pub(crate) use slot::Slot;
 pub(crate) use watcher::Patience;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Origin, Result};
 use crate::sync::Signal;
 
 /// A stretch of work that can be stopped as a whole. Every load and call belongs to one.
@@ -154,6 +154,11 @@ impl Stopper {
         }
         self.0.wait_until_over();
         Ok(stopped)
+    }
+
+    /// The creates, updates and deletes that a stopped run is still waiting for. Never blocks.
+    pub fn awaited(&self) -> Vec<Origin> {
+        self.0.to_tell().unwrap_or_default().iter().flat_map(|member| member.mutations()).collect()
     }
 
     /// Stops the run, cuts off every call and kills the plugins that it used. Never blocks.

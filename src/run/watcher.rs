@@ -74,7 +74,7 @@ pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Member>], patience: Pati
                 }
                 recv(mutations) -> _ => {
                     mutations = never();
-                    if members.iter().any(|member| member.is_mutating()) {
+                    if members.iter().any(|member| !member.mutations().is_empty()) {
                         gate.killed.fire();
                     }
                 }

@@ -5,6 +5,7 @@ use crate::event::Severity;
 use crate::rpc::pb::tfplugin5::attribute_path::{Step, step::Selector};
 use crate::rpc::pb::tfplugin5::{AttributePath, Diagnostic, diagnostic};
 use crate::run::Context;
+use crate::value::{PathStep, PropertyPath};
 
 /// Logs the warnings, and fails if there is anything else.
 pub(super) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
@@ -28,14 +29,11 @@ pub(super) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
 }
 
 pub(super) fn path_text(path: &AttributePath) -> String {
-    let steps = path.steps.iter().filter_map(|step| {
-        Some(match step.selector.as_ref()? {
-            Selector::AttributeName(name) | Selector::ElementKeyString(name) => format!(".{name}"),
-            Selector::ElementKeyInt(index) => format!("[{index}]"),
-        })
+    let steps = path.steps.iter().filter_map(|step| match step.selector.as_ref()? {
+        Selector::AttributeName(name) | Selector::ElementKeyString(name) => Some(PathStep::Key(name.clone())),
+        Selector::ElementKeyInt(index) => usize::try_from(*index).ok().map(PathStep::Index),
     });
-    let text: String = steps.collect();
-    text.strip_prefix('.').unwrap_or(&text).into()
+    steps.collect::<PropertyPath>().to_string()
 }
 
 /// A served provisioner's error, with no secret in its text.

@@ -3,11 +3,14 @@
 //! `Debug` and `Display` never show a secret. `Serialize` does, inside Pulumi's secret wrapper, because
 //! what is serialized has to come back whole.
 
+mod compare;
 mod de;
 mod from;
+mod hash;
 mod json;
 mod map;
 mod number;
+mod path;
 mod secrets;
 mod ser;
 mod special;
@@ -18,11 +21,13 @@ mod yaml;
 
 use std::fmt;
 
+pub(crate) use compare::{Difference, Pairing, align, compare_maps, compare_values};
+pub(crate) use hash::sha256_of;
 pub use json::Json;
 pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
+pub use path::{PathStep, PropertyPath};
 pub(crate) use secrets::Secrets;
-pub(crate) use special::sha256_of;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
 pub(crate) use survey::Survey;

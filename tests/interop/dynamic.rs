@@ -162,12 +162,12 @@ impl Dynamic for Puppet {
     }
 
     fn diff(&self, _: &Context, _: Existing<Self>, news: Map) -> dynamic::Result<Diff> {
-        let some = Diff { changes: Changes::Some, ..Diff::default() };
+        let some = crate::with!(Diff::default(); changes: Changes::Some);
         Ok(match deed(&news) {
             "some" => some,
-            "none" => Diff { changes: Changes::None, ..some },
-            "replace" => Diff { replaces: vec!["size".into()], delete_before_replace: true, ..some },
-            "stable" => Diff { stables: vec!["name".into()], ..some },
+            "none" => crate::with!(some; changes: Changes::None),
+            "replace" => crate::with!(some; replaces: vec!["size".into()], delete_before_replace: true),
+            "stable" => crate::with!(some; stables: vec!["name".into()]),
             _ => Diff::default(),
         })
     }

@@ -176,10 +176,10 @@ fn pulumis_conformance_providers_work_unmodified() {
         matches!(&made.outputs["value"], Value::Asset(asset) if asset.hash.as_ref().unwrap().starts_with("ba7816bf"))
     );
 
-    let package = Package { name: "sub".into(), version: Version::new(2, 0, 0) };
+    let package = Package::new("sub", Version::new(2, 0, 0));
     let generic = pinned(
         "parameterized",
-        Config { parameters: Some(Parameters::Value(package, b"Widget".into())), ..Config::default() },
+        crate::with!(Config::default(); parameters: Some(Parameters::Value(package, b"Widget".into()))),
     );
     assert_has(generic.schema(&run).unwrap(), &["sub:index:Widget"]);
     assert_eq!(generic.create(&run, "sub:index:Widget", props! {}).unwrap().outputs["parameterValue"], "Widget".into());

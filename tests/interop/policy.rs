@@ -73,7 +73,8 @@ fn a_pack_is_shared_only_under_one_setup_and_cannot_judge_an_unknown() {
     lab.source("pack/PulumiPolicy.yaml", SDKS[0], "policies.py");
     let host = lab.real_builder().build().unwrap();
     let run = host.begin().unwrap();
-    let load = |config| host.policy_pack(&run, lab.path("pack"), &Setup { config, ..Setup::default() }).unwrap();
+    let load =
+        |config| host.policy_pack(&run, lab.path("pack"), &crate::with!(Setup::default(); config: config)).unwrap();
     let (first, again, other) = (load(props! {}), load(props! {}), load(props! { "short": props! { "limit": 9 } }));
     assert!(first.info().pid == again.info().pid && first.info().pid != other.info().pid);
     let [short, limits] = [&first, &other].map(|pack| pack.pack().policies[0].clone());
@@ -82,7 +83,7 @@ fn a_pack_is_shared_only_under_one_setup_and_cannot_judge_an_unknown() {
         (Level::Mandatory, props! { "limit": 5 }, props! { "limit": 9 })
     );
 
-    let file = StackResource { inputs: props! { "content": Value::Unknown }, ..StackResource::new("fs:index:File") };
+    let file = crate::with!(StackResource::new("fs:index:File"); inputs: props! { "content": Value::Unknown });
     let violation = first.analyze(&run, &file, None).unwrap().remove(0);
     assert!(!violation.is_mandatory() && violation.message.contains("can't run policy"));
     let broken = StackResource::new("fs:index:File");
@@ -96,13 +97,8 @@ fn a_go_pack_is_greeted_and_told_of_its_stack() {
     let lab = Lab::new();
     let host = lab.builder().plugin_dir(installed("bin")).build().unwrap();
     let run = host.begin().unwrap();
-    let stack = Stack {
-        project: "shop".into(),
-        name: "prod".into(),
-        config: props! { "cloud:region": "north" },
-        ..Stack::default()
-    };
-    let pack = host.policy_pack(&run, "nosy", &Setup { stack, ..Setup::default() }).unwrap();
+    let stack = crate::with!(Stack::default(); project: "shop".into(), name: "prod".into(), config: props! { "cloud:region": "north" });
+    let pack = host.policy_pack(&run, "nosy", &crate::with!(Setup::default(); stack: stack)).unwrap();
     assert_eq!((pack.pack().name.as_str(), pack.pack().version.as_str()), ("nosy", "2.0.0"));
     let report = pack.check(&run, &[StackResource::new("fs:index:File")]).unwrap();
     assert_has(&report.violations[0].message, &["shop/prod in north, dry: true"]);

@@ -178,7 +178,7 @@ fn stopping_one_query_ends_its_program_and_spares_another_on_the_same_runtime() 
     let (host, project) = (lab.real_builder().build().unwrap(), Project::open(lab.path("")).unwrap());
     let run = host.begin().unwrap();
     let start = |config| {
-        let stack = provhost::Stack { config, ..host.stack(&project, None).unwrap() };
+        let stack = crate::with!(host.stack(&project, None).unwrap(); config: config);
         Query::new(project.clone(), stack).start(&host, &run).unwrap()
     };
     let stuck = start(props! { "files:case": "stubborn", "files:function": "fake:index:echo" });

@@ -31,7 +31,7 @@ impl Setup {
     fn request(&self, config: Map, more: Map) -> ApplyRequest {
         let mut connection = self.lab.connection(self.sshd.port);
         connection.extend(more);
-        ApplyRequest { config, connection, resource: None }
+        ApplyRequest::new(config, connection)
     }
 
     fn with(&self, name: &str, config: Map, connection: Map) -> (Vec<String>, Result<()>) {

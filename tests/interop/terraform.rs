@@ -74,7 +74,7 @@ fn terraforms_remote_exec_and_file_take_our_connection() {
     let lab = Lab::new();
     let (sshd, host) = (lab.sshd("server"), builder(&lab).build().unwrap());
     let run = host.begin().unwrap();
-    let request = |config| ApplyRequest { config, connection: lab.connection(sshd.port), resource: None };
+    let request = |config| ApplyRequest::new(config, lab.connection(sshd.port));
     let [file, exec] = ["file", "remote-exec"].map(|name| host.provisioner(&run, terraforms(name)).unwrap());
     assert_has(file.validate(&run, props! { "destination": "d" }).unwrap_err(), &["Validate on file failed", "source"]);
 

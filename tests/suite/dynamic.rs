@@ -225,12 +225,7 @@ fn a_preview_falls_back_on_the_old_provider_and_passes_over_unknowns() {
     both_ways(|run, provider, label| {
         let (pie, protocol) = (provider.create(run, TYPE, order(label, "pie")).unwrap(), provider.protocol(run));
         let check = |olds: &Map, news: &Map| {
-            protocol.check(&CheckRequest {
-                urn: pie.urn.clone(),
-                olds: olds.clone(),
-                news: news.clone(),
-                seed: Vec::new(),
-            })
+            protocol.check(&crate::with!(CheckRequest::new(pie.urn.clone(), news.clone()); olds: olds.clone()))
         };
         for unknown in [Value::Unknown, Value::secret(Value::Unknown)] {
             let news = props! { "__provider": unknown, "dish": "ice" };
@@ -238,7 +233,7 @@ fn a_preview_falls_back_on_the_old_provider_and_passes_over_unknowns() {
             assert_eq!(check(&props! {}, &news).unwrap(), news);
             let news = with(news, props! { "dish": "tart" });
             assert!(check(&pie.inputs, &news).unwrap()["__provider"].contains_unknown());
-            let request = DiffRequest { resource: pie.clone(), news, ignore_changes: Vec::new() };
+            let request = DiffRequest::new(pie.clone(), news);
             assert_eq!(protocol.diff(&request).unwrap().replaces, ["dish"]);
         }
         let later = with(order(label, ""), props! { "dish": Value::Unknown });

@@ -111,7 +111,7 @@ fn folders_are_streamed_and_listed() {
         provider.list(&run, FILE, props! { "path": "d" }).unwrap().into_iter().map(|listed| listed.id).collect();
     assert_eq!(ids, ["d/a", "d/b", "d/e"].map(|path| lab.text(path)));
     let page = |query, continuation| {
-        let request = ListRequest { token: FILE.into(), query, page_size: 2, limit: 0, continuation };
+        let request = crate::with!(ListRequest::new(FILE, query); page_size: 2, continuation: continuation);
         provider.protocol(&run).list(&request, |_| Ok(())).unwrap()
     };
     assert_eq!(page(props! { "path": "d" }, None), ListEnd::More("b".into()));

@@ -42,10 +42,10 @@ fn configuration_is_checked_and_sent_in_both_forms() {
 fn handshake_settles_the_capabilities_and_configure_does_otherwise() {
     let cases = [
         ("", Capabilities::default()),
-        ("Configure:accept=secrets,preview", Capabilities { secrets: true, preview: true, ..Capabilities::default() }),
+        ("Configure:accept=secrets,preview", crate::with!(Capabilities::default(); secrets: true, preview: true)),
         (
             "Handshake:accept=outputs Configure:accept=secrets",
-            Capabilities { outputs: true, preview: true, ..Capabilities::default() },
+            crate::with!(Capabilities::default(); outputs: true, preview: true),
         ),
     ];
     for (script, expected) in cases {
@@ -105,7 +105,7 @@ fn what_is_unimplemented_has_its_fallback() {
         Changes::None
     );
     assert_eq!(provider.diff(&run, &resource, props! { "a": 2, "c": 3 }).unwrap().changed, ["a", "b", "c"]);
-    let request = DiffRequest { resource: resource.clone(), news: props! {}, ignore_changes: vec![] };
+    let request = DiffRequest::new(resource.clone(), props! {});
     assert_eq!(provider.protocol(&run).diff_config(&request).unwrap().changes, Changes::Unknown);
 
     let errors = [
@@ -118,7 +118,7 @@ fn what_is_unimplemented_has_its_fallback() {
     ];
     for (error, method) in errors.iter().zip(["GetSchema", "Read", "StreamInvoke", "List", "Parameterize", "Configure"])
     {
-        assert!(matches!(error, Error::Unimplemented { origin } if origin.operation == method), "{error:?}");
+        assert!(matches!(error, Error::Unimplemented { origin, .. } if origin.operation == method), "{error:?}");
     }
 }
 

@@ -49,7 +49,7 @@ fn with_notifier(lab: &Lab) -> provhost::HostBuilder {
 }
 
 fn request(words: &str) -> ApplyRequest {
-    ApplyRequest { connection: props! { "host": "h", "port": "8080" }, ..props! { "words": words }.into() }
+    crate::with!(ApplyRequest::from(props! { "words": words }); connection: props! { "host": "h", "port": "8080" })
 }
 
 #[test]
@@ -59,15 +59,12 @@ fn a_defined_provisioner_gets_typed_data_and_the_resource() {
     let notifier = host.provisioner(&run, "notify").unwrap();
     assert!(notifier.schema().unwrap().attributes()["token"].is_sensitive());
 
-    let mut full = ApplyRequest {
-        resource: Some(Resource::new(THING, "id", props! { "key": Value::secret("hunter2") })),
-        ..request("hi")
-    };
+    let mut full = crate::with!(request("hi"); resource: Some(Resource::new(THING, "id", props! { "key": Value::secret("hunter2") })));
     full.config.insert("token".into(), "sesame".into());
     full.connection.insert("use_ntlm".into(), "false".into());
     assert_eq!(apply(&notifier, &run, full).0, [r#"h:8080 ["hi"] Some("[secret]")"#, r#"Some("[secret]")"#]);
 
-    let wrong = ApplyRequest { connection: props! { "hots": "h", "port": "x" }, ..request("hi") };
+    let wrong = crate::with!(request("hi"); connection: props! { "hots": "h", "port": "x" });
     let problems = [
         "connection.hots: is not expected here; did you mean \"host\"?",
         "connection.host: is required",

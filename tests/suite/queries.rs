@@ -79,7 +79,7 @@ fn every_resource_that_would_be_made_is_refused_before_any_provider_starts() {
         assert_has(refusal.unwrap_err(), &["read-only", "\"mine\"", token]);
     }
     lab.end_program();
-    let Err(Error::Program { reason: None, refused }) = query.wait() else { panic!("it should have bailed") };
+    let Err(Error::Program { reason: None, refused, .. }) = query.wait() else { panic!("it should have bailed") };
     assert_eq!((refused.len(), refused[0].as_str()), (3, "urn:pulumi:dev::shop::fake:index:Thing::mine"));
     assert_eq!(lab.methods(), ["GetPluginInfo", "GetRequiredPlugins", "Run"]);
 }
@@ -264,10 +264,9 @@ impl Backend for Vault {
     fn resources(&self, stack: &str) -> Result<Vec<StackResource>> {
         assert_eq!(stack, "vault");
         let root = StackResource::new(Urn::new("vault", "bank", "pulumi:pulumi:Stack", "root"));
-        Ok(vec![StackResource {
-            outputs: props! { "db": props! { "key": Value::secret("from a stack") }, "port": 1 },
-            ..root
-        }])
+        Ok(vec![
+            crate::with!(root; outputs: props! { "db": props! { "key": Value::secret("from a stack") }, "port": 1 }),
+        ])
     }
 }
 

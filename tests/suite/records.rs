@@ -325,9 +325,9 @@ fn format_version_1_opens_whole() {
         (&resource.inputs, &resource.outputs),
         (&props! { "checked": true }, &props! { "ratio": f64::INFINITY, "size": 1.5 })
     );
-    assert_eq!(
-        (record.is_tainted(), record.pending()),
-        (true, Some(&provhost::record::Pending::Update { inputs: props! { "a": 1 } }))
+    assert!(record.is_tainted());
+    assert!(
+        matches!(record.pending(), Some(provhost::record::Pending::Update { inputs, .. }) if *inputs == props! { "a": 1 })
     );
     assert_eq!(record.replaced().map(|old| old.id.as_str()).collect::<Vec<_>>(), ["old"]);
     assert_eq!(record.config().values, props! { "region": "south" });

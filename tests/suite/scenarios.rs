@@ -163,9 +163,9 @@ fn a_signal_skips_the_rest_and_cleans_up_and_what_will_not_go_is_left_as_a_recor
 #[test]
 fn junit_has_no_markup_or_control_character_from_a_name_or_message() {
     let text = "<a href=\"x\"> & ]]> \u{1}\u{1b}\u{FFFF}";
-    let case = |verdict| Case { suite: text.into(), name: text.into(), verdict, time: Default::default() };
+    let case = |verdict| Case::new(text, text, verdict);
     let cases = [Verdict::Passed, Verdict::Failed(text.into()), Verdict::Skipped(text.into())].map(case).into();
-    let xml = junit(&[Report { name: text.into(), cases, leftovers: Vec::new() }]);
+    let xml = junit(&[crate::with!(Report::default(); name: text.into(), cases: cases)]);
     assert_eq!(xml.matches("&lt;a href=&quot;x&quot;&gt; &amp; ]]&gt; \u{FFFD}\u{FFFD}\u{FFFD}").count(), 10);
     assert_has(xml, &[r#"tests="3" failures="1" errors="0" skipped="1""#]);
 }

@@ -25,25 +25,18 @@ impl Witness {
 }
 
 fn package() -> Package {
-    Package { name: "sub".into(), version: Version::new(4, 5, 6) }
+    Package::new("sub", Version::new(4, 5, 6))
 }
 
 fn detailed_diff() -> Diff {
-    let property = PropertyDiff { change: Change::Delete, replace: true, against_inputs: true };
+    let property = crate::with!(PropertyDiff::new(Change::Delete); replace: true, against_inputs: true);
     let (changed, replaces, stables) = (vec!["a".into()], vec!["a".into()], vec!["s".into()]);
-    Diff {
-        changes: Changes::Some,
-        changed,
-        replaces,
-        stables,
-        delete_before_replace: true,
-        detailed: Some([("a.b".into(), property)].into()),
-    }
+    crate::with!(Diff::default(); changes: Changes::Some, changed: changed, replaces: replaces, stables: stables, delete_before_replace: true, detailed: Some([("a.b".into(), property)].into()))
 }
 
 impl Provider for Witness {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { secrets: true, references: true, outputs: true, preview: false }
+        crate::with!(Capabilities::default(); secrets: true, references: true, outputs: true, preview: false)
     }
 
     fn version(&self, _: &Context) -> Result<Option<Version>> {
@@ -61,9 +54,9 @@ impl Provider for Witness {
 
     fn configure(&self, _: &Context, request: &ConfigureRequest) -> Result<()> {
         self.saw(request);
-        let missing_keys = vec![Problem { path: "region".into(), reason: "where".into() }];
+        let missing_keys = vec![Problem::new("region", "where")];
         if request.config.contains_key("fail") {
-            Err(Failure { missing_keys, ..Failure::default() }.into())
+            Err(crate::with!(Failure::default(); missing_keys: missing_keys).into())
         } else {
             Ok(())
         }
@@ -75,8 +68,7 @@ impl Provider for Witness {
     }
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
-        let resource =
-            Resource { private: vec![0, 255], ..Resource::new(&request.urn, "made", request.inputs.clone()) };
+        let resource = crate::with!(Resource::new(&request.urn, "made", request.inputs.clone()); private: vec![0, 255]);
         if request.inputs.contains_key("slow") {
             cx.status("creating");
             let _ = cx.stopped().recv();
@@ -104,12 +96,12 @@ impl Provider for Witness {
 
     fn call(&self, _: &Context, request: &CallRequest) -> Result<CallResult> {
         self.saw(request);
-        Ok(CallResult { values: request.args.clone(), dependencies: request.dependencies.clone() })
+        Ok(crate::with!(CallResult::new(request.args.clone()); dependencies: request.dependencies.clone()))
     }
 
     fn construct(&self, _: &Context, request: &ConstructRequest) -> Result<Constructed> {
         self.saw(request);
-        Ok(Constructed { urn: THING.into(), state: request.inputs.clone(), dependencies: request.dependencies.clone() })
+        Ok(crate::with!(Constructed::new(THING, request.inputs.clone()); dependencies: request.dependencies.clone()))
     }
 }
 
@@ -133,13 +125,12 @@ fn parameters_and_configuration_arrive() {
             (Some(Version::new(1, 2, 3)), "None".into())
         );
         for parameters in [Parameters::Args(vec!["a".into(), "b".into()]), Parameters::Value(package(), vec![1, 2])] {
-            let config =
-                Config { values: props! { "token": Value::secret("x") }, parameters: Some(parameters.clone()) };
+            let config = crate::with!(Config::default(); values: props! { "token": Value::secret("x") }, parameters: Some(parameters.clone()));
             provider.configure(run, &config).unwrap();
-            let expected = ConfigureRequest {
-                urn: Urn::from("pulumi:providers:sub").with_name("default"),
-                config: props! { "token": Value::secret("x"), "version": "4.5.6" },
-            };
+            let expected = ConfigureRequest::new(
+                Urn::from("pulumi:providers:sub").with_name("default"),
+                props! { "token": Value::secret("x"), "version": "4.5.6" },
+            );
             assert!(witness.0.all().ends_with(&[format!("{parameters:?}"), format!("{expected:?}")]));
         }
         assert_eq!(provider.schema(run).unwrap(), format!("{:?}", Some(package())));
@@ -155,11 +146,7 @@ fn a_resource_keeps_its_private_bytes_and_a_diff_its_detail() {
     both_ways(|_, witness, run, provider| {
         let resource = provider.create(run, THING, props! { "a": 1 }).unwrap();
         assert_eq!((&resource.outputs, &resource.private[..]), (&props! { "a": 1 }, &[0, 255][..]));
-        let request = DiffRequest {
-            resource: resource.clone(),
-            news: props! { "a": Value::Unknown },
-            ignore_changes: vec!["b".into()],
-        };
+        let request = crate::with!(DiffRequest::new(resource.clone(), props! { "a": Value::Unknown }); ignore_changes: vec!["b".into()]);
         assert_eq!(provider.protocol(run).diff(&request).unwrap(), detailed_diff());
         provider.delete(run, &resource).unwrap();
         assert!(witness.0.all().ends_with(&[format!("{request:?}"), "[0, 255]".into()]));
@@ -176,52 +163,20 @@ fn methods_and_components_carry_everything() {
     let (urn, text) = (Urn::from(THING), |text: &str| vec![text.to_owned()]);
     let values = props! { "out": Output { value: Value::secret(Value::Unknown), dependencies: vec![urn.clone()] } };
     let dependencies = BTreeMap::from([("out".into(), vec![urn.clone()])]);
-    let deployment = Deployment {
-        organization: "org".into(),
-        project: "project".into(),
-        stack: "stack".into(),
-        dry_run: true,
-        parallel: 3,
-        config: props! { "p:open": "a", "p:key": Value::secret("b") },
-        monitor: "127.0.0.1:1".into(),
-    };
-    let options = ResourceOptions {
-        import: None,
-        parent: Some(urn.with_name("parent")),
-        depends_on: vec![urn.with_name("other")],
-        providers: [("p".into(), "ref".into())].into(),
-        protect: Some(true),
-        retain_on_delete: Some(false),
-        delete_before_replace: None,
-        deleted_with: Some(urn.with_name("with")),
-        ignore_changes: text("i"),
-        replace_on_changes: text("r"),
-        additional_secret_outputs: text("s"),
-        timeouts: Some(CustomTimeouts { create: "1m".into(), update: "2m".into(), delete: "3m".into() }),
-    };
-    let call = CallRequest {
-        token: "t".into(),
-        args: values.clone(),
-        dependencies: dependencies.clone(),
-        deployment: deployment.clone(),
-    };
-    let construct = ConstructRequest {
-        token: "t".into(),
-        name: "n".into(),
-        inputs: values.clone(),
-        dependencies: dependencies.clone(),
-        options,
-        deployment,
-    };
+    let deployment = crate::with!(Deployment::default(); organization: "org".into(), project: "project".into(), stack: "stack".into(), dry_run: true, parallel: 3, config: props! { "p:open": "a", "p:key": Value::secret("b") }, monitor: "127.0.0.1:1".into());
+    let options = crate::with!(ResourceOptions::default(); parent: Some(urn.with_name("parent")), depends_on: vec![urn.with_name("other")], providers: [("p".into(), "ref".into())].into(), protect: Some(true), retain_on_delete: Some(false), deleted_with: Some(urn.with_name("with")), ignore_changes: text("i"), replace_on_changes: text("r"), additional_secret_outputs: text("s"), timeouts: Some(crate::with!(CustomTimeouts::default(); create: "1m".into(), update: "2m".into(), delete: "3m".into())));
+    let call =
+        crate::with!(CallRequest::new("t", values.clone(), deployment.clone()); dependencies: dependencies.clone());
+    let construct = crate::with!(ConstructRequest::new("t", "n", values.clone(), deployment); dependencies: dependencies.clone(), options: options);
     both_ways(|_, witness, run, provider| {
         let (values, dependencies) = (values.clone(), dependencies.clone());
         assert_eq!(
             provider.protocol(run).call(&call).unwrap(),
-            CallResult { values: values.clone(), dependencies: dependencies.clone() }
+            crate::with!(CallResult::new(values.clone()); dependencies: dependencies.clone())
         );
         assert_eq!(
             provider.protocol(run).construct(&construct).unwrap(),
-            Constructed { urn: urn.clone(), state: values, dependencies }
+            crate::with!(Constructed::new(urn.clone(), values); dependencies: dependencies)
         );
         assert!(witness.0.all().ends_with(&[format!("{call:?}"), format!("{construct:?}")]));
     });

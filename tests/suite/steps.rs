@@ -21,7 +21,13 @@ fn lab() -> Lab {
 }
 
 fn create<'a>(lab: &Lab, host: &'a Host, run: &Run, steps: Vec<Step>) -> Result<Record<'a>> {
-    Record::create(host, run, lab.path("r.json"), Target { steps, ..Target::of(THING)? }, props! { "zone": "a" })
+    Record::create(
+        host,
+        run,
+        lab.path("r.json"),
+        crate::with!(Target::of(THING)?; steps: steps),
+        props! { "zone": "a" },
+    )
 }
 
 #[test]
@@ -153,6 +159,6 @@ fn a_resource_that_is_imported_after_an_interrupted_create_has_missed_its_steps(
     let host = lab.host();
     let (run, steps) = (host.begin().unwrap(), vec![step("up", "true")]);
     create(&lab, &host, &run, steps.clone()).unwrap_err();
-    let target = Target { steps, ..Target::of(THING).unwrap() };
+    let target = crate::with!(Target::of(THING).unwrap(); steps: steps);
     assert!(Record::import(&host, &run, lab.path("r.json"), target, "found").unwrap().is_tainted());
 }

@@ -38,7 +38,7 @@ impl Shelf {
 
 impl Provider for Shelf {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { secrets: true, preview: !self.has("is plain"), ..Capabilities::default() }
+        crate::with!(Capabilities::default(); secrets: true, preview: !self.has("is plain"))
     }
 
     fn check(&self, _: &Context, request: &CheckRequest) -> Result<Map> {

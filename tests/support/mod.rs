@@ -21,6 +21,16 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const THING: &str = "fake:index:Thing";
 pub const ECHO: &str = "fake:index:echo";
 
+/// A value with some fields changed. It stands in for `..base`, which a `#[non_exhaustive]` struct does not allow.
+#[macro_export]
+macro_rules! with {
+    ($base:expr; $($field:ident: $value:expr),+ $(,)?) => {{
+        let mut changed = $base;
+        $(changed.$field = $value;)+
+        changed
+    }};
+}
+
 /// One test's world. Nothing in it depends on the environment of whoever runs the tests.
 pub struct Lab {
     folder: TempDir,

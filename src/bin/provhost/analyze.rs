@@ -17,14 +17,14 @@ pub fn analyze(session: &Session, arguments: &Analyze) -> Result<()> {
         folder if folder.is_dir() => PluginSpec::at(Kind::Analyzer, folder),
         _ => arguments.pack.to_spec(Kind::Analyzer).map_err(Fault::usage)?,
     };
-    let config = Given::new(arguments.config_file.as_deref(), &arguments.config, &[])?.over(&Map::new());
+    let config = Given::new(arguments.config_file.as_deref(), &arguments.config, &[])?.over(&Map::new())?;
     session.run(&format!("analyze {}", arguments.pack), |host, run| {
         let (stack, resources) = match (&arguments.state, &arguments.program, arguments.stack.as_deref()) {
             (Some(path), ..) => recorded(host, path)?,
             (_, Some(folder), name) => declared(host, run, folder, name)?,
             (.., name) => deployed(host, name.unwrap_or_default())?,
         };
-        let report = host.policy_pack(run, spec, &Setup { stack, config })?.check(run, &resources)?;
+        let report = host.policy_pack(run, spec, &Setup::new(stack, config))?.check(run, &resources)?;
         let failures = report.violations.iter().filter(|violation| violation.is_mandatory()).count();
         session.terminal.result(describe(report))?;
         match failures {
@@ -45,7 +45,8 @@ fn declared(host: &Host, run: &Run, folder: &Path, name: Option<&str>) -> Result
 fn deployed(host: &Host, name: &str) -> Result<(Stack, Vec<StackResource>)> {
     let (project, backend) = projects::backend(host)?;
     let (resources, short) = (backend.resources(name)?, name.rsplit('/').next().unwrap_or(name));
-    let mut stack = Stack { name: short.into(), ..Stack::default() };
+    let mut stack = Stack::default();
+    stack.name = short.into();
     resources.first().inspect(|first| stack.project = first.urn.project().into());
     let own = project.filter(|project| project.name() == stack.project);
     Ok((own.map_or(Ok(stack), |project| host.stack(&project, Some(short)))?, resources))
@@ -58,9 +59,12 @@ fn recorded(host: &Host, path: &Path) -> Result<(Stack, Vec<StackResource>)> {
     let (resource, config) = (record.resource().ok_or_else(absent)?, &record.config().values);
     let package = PluginSpec::for_token(resource.urn.type_token())?.name;
     let urn = Urn::from(format!("pulumi:providers:{package}").as_str()).with_name("default");
-    let provider =
-        StackResource { custom: true, inputs: config.clone(), outputs: config.clone(), ..StackResource::new(&urn) };
-    Ok((Stack::default(), vec![provider, StackResource { provider: Some(urn), ..resource.into() }]))
+    let mut provider = StackResource::new(&urn).with_outputs(config.clone());
+    provider.custom = true;
+    provider.inputs = config.clone();
+    let mut resource = StackResource::from(resource);
+    resource.provider = Some(urn);
+    Ok((Stack::default(), vec![provider, resource]))
 }
 
 fn describe(Report { violations, remediations, .. }: Report) -> Map {

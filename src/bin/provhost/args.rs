@@ -1,7 +1,7 @@
 //! The command line. Scripts depend on these names.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{
@@ -9,12 +9,14 @@ use clap::{
 };
 use provhost::{Kind, PluginSpec};
 
+pub use crate::resource_args::{Change, Create, Existing, Import, New, Update};
 use crate::testing::{BenchArgs, ReplayArgs, Reporting, VerifyArgs};
 
 const CONVENTIONS: &str = "\
-ITEM is key=text (always a string) or key:=json.
+ITEM is key=text (always a string) or key:=json. The key may be a path: spec.ports[0].port, labels[\"a.b/c\"].
 PROVIDER is NAME (Pulumi's) or tf:NAME (Terraform's), with perhaps @VERSION, or the path of one.
-Results are JSON on stdout. Exit status: 0 success, 1 failure, 2 bad usage, 130 SIGINT, 143 SIGTERM.
+A result is text on a terminal, and otherwise JSON.
+Exit status: 0 success, 1 failure, 2 bad usage, 3 changes (with --exit-code), 130 SIGINT, 143 SIGTERM.
 The first signal stops the run, and the second kills its plugins.";
 
 /// Runs real Pulumi and Terraform plugins, and Pulumi programs read-only
@@ -71,6 +73,12 @@ pub struct Global {
     /// Print the plain value of secrets in results, and write them to --record
     #[arg(long, global = true)]
     pub show_secrets: bool,
+    /// Print the result as JSON, even on a terminal
+    #[arg(long, global = true, conflicts_with = "text")]
+    pub json: bool,
+    /// Print the result as text for a person, even off a terminal
+    #[arg(long, global = true)]
+    pub text: bool,
     /// Also show debug messages
     #[arg(short, long, global = true, overrides_with = "verbose")]
     pub verbose: bool,
@@ -117,58 +125,49 @@ pub enum Command {
     },
     /// Create a resource, and keep its record in a file
     #[command(after_help = CONVENTIONS)]
-    Create {
-        #[command(flatten)]
-        new: New,
-        #[command(flatten)]
-        inputs: Inputs,
-        /// Create a resource of this capture. Its name or URN then takes the place of TYPE
-        #[arg(long, value_name = "FILE", conflicts_with = "name")]
-        from: Option<PathBuf>,
-        /// The record to write; it must not exist
-        #[arg(long, value_name = "FILE", required_unless_present = "preview")]
-        state: Option<PathBuf>,
-        /// Only print what would be created
-        #[arg(long)]
-        preview: bool,
-    },
-    /// Print what new inputs would change
+    Create(Create),
+    /// Refresh a resource, and print what an update would change
     #[command(after_help = CONVENTIONS)]
     Diff {
         #[command(flatten)]
         change: Change,
+        /// Exit with status 3 if there are changes
+        #[arg(long)]
+        exit_code: bool,
     },
-    /// Change a resource
+    /// Bring a resource to its inputs: correct drift, make changes, or make it again if it is gone
     #[command(after_help = CONVENTIONS)]
-    Update {
-        #[command(flatten)]
-        change: Change,
-        /// Allow a change that deletes the resource and makes another
-        #[arg(long)]
-        replace: bool,
-        /// Only print what the resource would become
-        #[arg(long)]
-        preview: bool,
-    },
-    /// Refresh a record from its resource
+    Update(Update),
+    /// Refresh a record from its resource, and print the drift
     Read {
         #[command(flatten)]
         existing: Existing,
     },
     /// Make a record for a resource that exists
-    Import {
-        #[command(flatten)]
-        new: New,
-        /// The provider's id for it
-        id: String,
-        /// The record to write
-        #[arg(long, value_name = "FILE")]
-        state: PathBuf,
-    },
+    #[command(after_help = CONVENTIONS)]
+    Import(Import),
     /// Delete a resource, and then its record
     Delete {
         #[command(flatten)]
         existing: Existing,
+        /// Send the delete without first asking whether the resource is still there
+        #[arg(long)]
+        no_refresh: bool,
+    },
+    /// Print a record, without starting its provider
+    Show {
+        /// The resource's record
+        #[arg(long, value_name = "FILE")]
+        state: PathBuf,
+    },
+    /// Remove a record, and leave its resource as it is
+    Forget {
+        /// The resource's record
+        #[arg(long, value_name = "FILE")]
+        state: PathBuf,
+        /// Keep the record, and forget only its pending create, which you know made nothing
+        #[arg(long)]
+        pending: bool,
     },
     /// Run a provisioner, and print its output lines
     #[command(after_help = CONVENTIONS)]
@@ -226,6 +225,21 @@ pub enum Command {
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// The record that it works on.
+    pub fn state(&self) -> Option<&Path> {
+        match self {
+            Command::Create(Create { state, .. }) | Command::Analyze(Analyze { state, .. }) => state.as_deref(),
+            Command::Import(Import { state, .. }) | Command::Show { state } | Command::Forget { state, .. } => {
+                Some(state)
+            }
+            Command::Diff { change, .. } | Command::Update(Update { change, .. }) => Some(&change.existing.state),
+            Command::Read { existing } | Command::Delete { existing, .. } => Some(&existing.state),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -307,7 +321,7 @@ pub struct Inputs {
     /// An input that is secret (repeatable)
     #[arg(long, value_name = "ITEM")]
     pub secret: Vec<String>,
-    /// An input that is an output of another resource, or its id. A secret stays one (repeatable)
+    /// An input that is an output of another resource, or its id. Both are paths. A secret stays one (repeatable)
     #[arg(long, value_name = "KEY=RECORD:OUTPUT")]
     pub link: Vec<String>,
     /// All inputs, as JSON or YAML; - is stdin. Items override it
@@ -355,41 +369,6 @@ pub struct Provider {
     pub provider: Option<PluginSpec>,
     #[command(flatten)]
     pub setup: Setup,
-}
-
-#[derive(Args)]
-pub struct New {
-    /// The resource's type, such as fs:index:File or random_pet
-    #[arg(value_name = "TYPE")]
-    pub token: String,
-    /// Its name, which providers use in the names that they generate
-    #[arg(long, default_value = "resource")]
-    pub name: String,
-    #[command(flatten)]
-    pub provider: Provider,
-}
-
-#[derive(Args)]
-pub struct Existing {
-    /// The resource's record
-    #[arg(long, value_name = "FILE")]
-    pub state: PathBuf,
-    #[command(flatten)]
-    pub provider: Provider,
-}
-
-#[derive(Args)]
-pub struct Change {
-    #[command(flatten)]
-    pub inputs: Inputs,
-    /// Start from what this capture has for the resource, not from the stored inputs
-    #[arg(long, value_name = "FILE")]
-    pub from: Option<PathBuf>,
-    /// Remove a stored input (repeatable)
-    #[arg(long, value_name = "KEY")]
-    pub unset: Vec<String>,
-    #[command(flatten)]
-    pub existing: Existing,
 }
 
 fn kind(text: &str) -> Result<Kind, &'static str> {

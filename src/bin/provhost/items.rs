@@ -8,7 +8,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use provhost::provider::{Parameters, restore_marks};
-use provhost::{Config, Host, Map, Value, record};
+use provhost::record::{self, Import};
+use provhost::value::PropertyPath;
+use provhost::{Config, Host, Map, Value};
 
 use crate::args::{Inputs, Setup};
 use crate::session::Session;
@@ -20,69 +22,130 @@ const LARGEST_FILE: u64 = 400 << 20;
 /// A map as the command line gives it, to be laid over the stored one, if there is one.
 pub struct Given {
     whole: Option<Map>,
-    items: Map,
+    items: Vec<(PropertyPath, Value)>,
 }
 
 impl Given {
     pub fn inputs(session: &Session, inputs: &Inputs) -> Result<Given> {
         let mut given = Given::new(inputs.input.as_deref(), &inputs.items, &inputs.secret)?;
-        if !inputs.link.is_empty() {
-            let host = session.host()?;
-            given.items.extend(inputs.link.iter().map(|link| follow(host, link)).collect::<Result<Map>>()?);
+        for link in &inputs.link {
+            given.items.push(follow(session.host()?, link)?);
         }
         Ok(given)
     }
 
+    /// Each item's key is a path.
     pub fn new(file: Option<&Path>, plain: &[String], secret: &[String]) -> Result<Given> {
-        let mut items = Map::new();
-        for (item, secret) in plain.iter().map(|item| (item, false)).chain(secret.iter().map(|item| (item, true))) {
-            let (key, value) = parse_item(item).map_err(Fault::Usage)?;
-            items.insert(key.into(), if secret { Value::secret(value) } else { value });
+        let mut given = Given::with_keys(plain, secret, parse_path)?;
+        if let Some(path) = file {
+            given.whole =
+                Some(read_file(path).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())))?);
         }
-        let read =
-            |path: &Path| read_file(path).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())));
-        Ok(Given { whole: file.map(read).transpose()?, items })
+        Ok(given)
     }
 
-    pub fn of(items: Map) -> Given {
-        Given { whole: None, items }
+    /// Items whose keys mean what `read_key` makes of them.
+    pub fn with_keys(
+        plain: &[String],
+        secret: &[String],
+        read_key: impl Fn(&str) -> Result<PropertyPath>,
+    ) -> Result<Given> {
+        let mut items = Vec::new();
+        for item in plain {
+            let (key, value) = parse_item(item).map_err(Fault::Usage)?;
+            items.push((read_key(key)?, value));
+        }
+        for item in secret {
+            let (key, value) = parse_item(item).map_err(Fault::Usage)?;
+            items.push((read_key(key)?, Value::secret(value)));
+        }
+        Ok(Given { whole: None, items })
     }
 
-    pub fn sets(&self, key: &str) -> bool {
-        self.items.contains_key(key)
+    /// Whether an item sets this path, or something inside it.
+    pub fn sets(&self, path: &PropertyPath) -> bool {
+        self.items.iter().any(|(item, _)| item.starts_with(path))
     }
 
-    /// A file takes the place of the stored map, and items override either. What was secret stays so.
-    pub fn over(self, stored: &Map) -> Map {
+    /// A file takes the place of the stored map, and each item changes one leaf of either. What was secret stays so.
+    pub fn over(self, stored: &Map) -> Result<Map> {
         let mut map = self.whole.unwrap_or_else(|| stored.clone());
         // It is the resource's provider more than an input, and nobody could type it.
-        if let Some((key, code)) = stored.get_key_value("__provider").filter(|(key, _)| !map.contains_key(key)) {
-            map.insert(key.clone(), code.clone());
+        if let Some(code) = stored.get("__provider")
+            && !map.contains_key("__provider")
+        {
+            map.set("__provider", code.clone());
         }
-        let mut items = self.items;
-        restore_marks(&map, &mut items);
-        map.extend(items);
+        if !self.items.is_empty() {
+            let before = map.clone();
+            for (path, value) in self.items {
+                path.set(&mut map, value).map_err(Fault::usage)?;
+            }
+            restore_marks(&before, &mut map);
+        }
         restore_marks(stored, &mut map);
-        map
+        Ok(map)
+    }
+
+    /// The import of the resource with this id, whose inputs are inferred unless a file gives them.
+    pub fn into_import(self, id: &str) -> Import {
+        let mut import = Import::new(id);
+        if let Some(whole) = self.whole {
+            import = import.inputs(whole);
+        }
+        for (path, value) in self.items {
+            import = import.set(path, value);
+        }
+        import
     }
 }
 
 /// A provider's setup as the command line gives it.
-pub struct GivenConfig(Given, Option<Parameters>);
+pub struct GivenConfig {
+    values: Given,
+    parameters: Option<Parameters>,
+}
 
 impl GivenConfig {
     pub fn new(setup: &Setup) -> Result<GivenConfig> {
         let values = Given::new(setup.config_file.as_deref(), &setup.config, &setup.secret_config)?;
-        Ok(GivenConfig(values, (!setup.parameters.is_empty()).then(|| Parameters::Args(setup.parameters.clone()))))
+        let parameters =
+            if setup.parameters.is_empty() { None } else { Some(Parameters::Args(setup.parameters.clone())) };
+        Ok(GivenConfig { values, parameters })
     }
 
-    pub fn over(self, stored: &Config) -> Config {
-        Config { values: self.0.over(&stored.values), parameters: self.1.or_else(|| stored.parameters.clone()) }
+    pub fn over(self, stored: &Config) -> Result<Config> {
+        let mut config = Config::from(self.values.over(&stored.values)?);
+        config.parameters = self.parameters.or_else(|| stored.parameters.clone());
+        Ok(config)
     }
 }
 
+fn parse_path(key: &str) -> Result<PropertyPath> {
+    key.parse().map_err(Fault::usage)
+}
+
+/// Splits an item at the `=` after its key. A key in double quotes may hold one of its own.
+fn split_item(item: &str) -> Option<(&str, &str)> {
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    for (index, char) in item.char_indices() {
+        match char {
+            _ if is_escaped => is_escaped = false,
+            '\\' if is_quoted => is_escaped = true,
+            '"' if is_quoted || item[..index].ends_with('[') => is_quoted = !is_quoted,
+            '=' if !is_quoted && !matches!(&item[..index], "" | ":") => {
+                return Some((&item[..index], &item[index + 1..]));
+            }
+            '=' if !is_quoted => break,
+            _ => {}
+        }
+    }
+    None
+}
+
 fn parse_item(item: &str) -> Result<(&str, Value), String> {
-    let Some((key, text)) = item.split_once('=').filter(|(key, _)| !matches!(*key, "" | ":")) else {
+    let Some((key, text)) = split_item(item) else {
         return Err("an item is neither key=text nor key:=json; put quotes around one that has spaces".into());
     };
     match key.strip_suffix(':') {
@@ -94,17 +157,19 @@ fn parse_item(item: &str) -> Result<(&str, Value), String> {
     }
 }
 
-fn follow(host: &Host, link: &str) -> Result<(String, Value)> {
-    let parts = link.split_once('=').and_then(|(key, source)| Some((key, source.rsplit_once(':')?)));
-    let (key, (path, name)) =
-        parts.filter(|(key, _)| !key.is_empty()).ok_or_else(|| Fault::usage("--link takes KEY=RECORD:OUTPUT"))?;
-    let resource = record::peek(host, path).map_err(Fault::usage)?;
-    let absent = || {
+fn follow(host: &Host, link: &str) -> Result<(PropertyPath, Value)> {
+    let malformed = || Fault::usage("--link takes KEY=RECORD:OUTPUT");
+    let (key, source) = split_item(link).ok_or_else(malformed)?;
+    // A key of the output's path may hold a colon, but only in quotes.
+    let colon = source[..source.find("[\"").unwrap_or(source.len())].rfind(':').ok_or_else(malformed)?;
+    let (record, output) = (&source[..colon], &source[colon + 1..]);
+    let resource = record::peek(host, record).map_err(Fault::usage)?;
+    let value = if output == "id" { Some(resource.id_value()) } else { parse_path(output)?.get(&resource.outputs) };
+    let Some(value) = value else {
         let names: Vec<_> = resource.outputs.keys().map(String::as_str).collect();
-        Fault::Usage(format!("{path}: there is no output {name:?}; it has {}", names.join(", ")))
+        return Err(Fault::Usage(format!("{record}: there is no output {output:?}; it has {}", names.join(", "))));
     };
-    let value = if name == "id" { resource.id_value() } else { resource.outputs.get(name).ok_or_else(absent)?.clone() };
-    Ok((key.into(), value))
+    Ok((parse_path(key)?, value))
 }
 
 /// Whether a value has what a result shows in place of one, and so was piped from a result.

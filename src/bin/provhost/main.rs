@@ -2,18 +2,23 @@
 
 mod analyze;
 mod args;
+mod hints;
 mod items;
 mod plugins;
 mod projects;
 mod provision;
 mod pump;
+mod resource_args;
 mod resources;
+mod results;
 mod serve;
 mod session;
 mod signals;
 mod terminal;
 mod testing;
+mod text;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Plugins};
@@ -26,6 +31,8 @@ enum Fault {
     /// The command line, or a file that it names, makes no sense. Nothing was started.
     Usage(String),
     Failed(provhost::Error),
+    /// There are changes, and `--exit-code` asks to be told so.
+    HasChanges,
 }
 
 type Result<T, E = Fault> = std::result::Result<T, E>;
@@ -52,8 +59,22 @@ fn main() -> ExitCode {
     let _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, std::sync::Arc::default());
     let cli = serve::as_linked().unwrap_or_else(|| Cli::read(std::env::args_os()));
     let session = Session::new(&cli.global, Terminal::new(&cli.global));
-    let outcome = dispatch(&session, cli.command);
+    let outcome = require_separate_log(&cli).and_then(|()| dispatch(&session, cli.command));
     session.conclude(outcome)
+}
+
+/// The library refuses to append a log to a record, but a new record has yet to be written.
+fn require_separate_log(cli: &Cli) -> Result<()> {
+    let real_path = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+    };
+    if let Some(log) = cli.global.record.as_deref().and_then(real_path)
+        && cli.command.state().and_then(real_path) == Some(log)
+    {
+        return Err(Fault::usage("--record names the --state file; it takes the file for a log of calls"));
+    }
+    Ok(())
 }
 
 fn dispatch(session: &Session, command: Command) -> Result<()> {
@@ -68,14 +89,14 @@ fn dispatch(session: &Session, command: Command) -> Result<()> {
         Command::Invoke { token, inputs, provider, stream } => {
             plugins::invoke(session, &token, &inputs, &provider, stream)
         }
-        Command::Create { new, inputs, from, state, preview } => {
-            resources::create(session, &new, &inputs, from.as_deref(), state.filter(|_| !preview))
-        }
-        Command::Import { new, id, state } => resources::import(session, &new, &id, &state),
-        Command::Diff { change } => resources::diff(session, &change),
-        Command::Update { change, replace, preview } => resources::update(session, &change, replace, preview),
+        Command::Create(arguments) => resources::create(session, &arguments),
+        Command::Import(arguments) => resources::import(session, &arguments),
+        Command::Diff { change, exit_code } => resources::diff(session, &change, exit_code),
+        Command::Update(arguments) => resources::update(session, &arguments),
         Command::Read { existing } => resources::read(session, &existing),
-        Command::Delete { existing } => resources::delete(session, &existing),
+        Command::Delete { existing, no_refresh } => resources::delete(session, &existing, no_refresh),
+        Command::Show { state } => resources::show(session, &state),
+        Command::Forget { state, pending } => resources::forget(session, &state, pending),
         Command::Provision(arguments) => provision::provision(session, &arguments),
         Command::Query { dir, program } => projects::query(session, &dir, &program),
         Command::Capture { dir, out, program } => projects::capture(session, &dir, &program, out.as_deref()),

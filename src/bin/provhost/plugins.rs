@@ -30,7 +30,7 @@ fn identity(name: &str, version: Option<&Version>, path: Option<&Path>, via: &Vi
 }
 
 pub fn info(session: &Session, spec: &PluginSpec, setup: &Setup) -> Result<()> {
-    let config = GivenConfig::new(setup)?.over(&Config::default());
+    let config = GivenConfig::new(setup)?.over(&Config::default())?;
     session.run(&format!("info {spec}"), |host, run| {
         let provider = if config == Config::default() { host.load(run, spec)? } else { host.provider(run, spec, config)? };
         // An older provider says what it can do only when it is configured.
@@ -60,13 +60,13 @@ pub fn schema(session: &Session, spec: &PluginSpec, token: Option<&str>, paramet
             None => Value::from_json(&provider.schema(run)?)
                 .map_err(|error| Fault::failed(format!("the schema of {spec} is not JSON: {error}")))?,
         };
-        Ok(session.terminal.result(schema)?)
+        Ok(session.terminal.json_result(schema)?)
     })
 }
 
 pub fn invoke(session: &Session, token: &str, inputs: &Inputs, provider: &Provider, stream: bool) -> Result<()> {
-    let (spec, config) = (for_token(token, provider)?, GivenConfig::new(&provider.setup)?.over(&Config::default()));
-    let args = Given::inputs(session, inputs)?.over(&Map::new());
+    let (spec, config) = (for_token(token, provider)?, GivenConfig::new(&provider.setup)?.over(&Config::default())?);
+    let args = Given::inputs(session, inputs)?.over(&Map::new())?;
     session.run(&format!("invoke {token}"), |host, run| {
         // Terraform's functions need no configuration, and so no credentials.
         let is_pure = token.starts_with("provider::") && config == Config::default();
@@ -82,5 +82,9 @@ pub fn invoke(session: &Session, token: &str, inputs: &Inputs, provider: &Provid
 
 /// The provider of a type or function, unless the user named another.
 pub fn for_token(token: &str, given: &Provider) -> Result<PluginSpec> {
-    given.provider.clone().map_or_else(|| PluginSpec::for_token(token), Ok).map_err(Fault::usage)
+    match (&given.provider, PluginSpec::for_token(token)) {
+        (Some(given), Ok(implied)) => Ok(given.in_place_of(&implied)),
+        (Some(given), Err(_)) => Ok(given.clone()),
+        (None, implied) => implied.map_err(Fault::usage),
+    }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use provhost::query::{Backend, Captured, FileBackend, Query, StackResource};
+use provhost::value::PropertyPath;
 use provhost::{Error, Host, Kind, Map, PluginSpec, Project, Run, Severity, Urn, Value, Version, props, record};
 
 use crate::Result;
@@ -18,12 +19,13 @@ fn with_query(
     (folder, arguments): (&Path, &Program),
     work: impl FnOnce(&Host, &Run, Query) -> Result<()>,
 ) -> Result<()> {
-    let items = Given::new(None, &arguments.config, &arguments.secret_config)?.over(&Map::new());
     let project = Project::open(folder)?;
+    // As in Pulumi, a key of a stack's configuration is no path, and may have dots in it.
+    let read_key = |key: &str| Ok(PropertyPath::key(project.config_key(key)));
+    let items = Given::with_keys(&arguments.config, &arguments.secret_config, read_key)?;
     session.run(&format!("{verb} {}", project.name()), |host, run| {
         let mut stack = host.stack(&project, arguments.stack.as_deref())?;
-        stack.config = Given::of(items.into_iter().map(|(key, value)| (project.config_key(&key), value)).collect())
-            .over(&stack.config);
+        stack.config = items.over(&stack.config)?;
         work(host, run, Query::new(project.clone(), stack).args(&arguments.args))
     })
 }

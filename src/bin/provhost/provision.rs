@@ -14,10 +14,10 @@ pub fn provision(session: &Session, arguments: &Provision) -> Result<()> {
         Some(Ok(words)) if !words.is_empty() => PluginSpec::command(&arguments.name, &words[0], &words[1..]),
         Some(_) => return Err(Fault::usage("--plugin is empty, or has a quote that is not closed")),
     };
-    let config = Given::inputs(session, &arguments.inputs)?.over(&Map::new());
-    let connection = Given::new(arguments.connection_file.as_deref(), &arguments.connection, &[])?.over(&Map::new());
+    let config = Given::inputs(session, &arguments.inputs)?.over(&Map::new())?;
+    let connection = Given::new(arguments.connection_file.as_deref(), &arguments.connection, &[])?.over(&Map::new())?;
     session.run(&format!("provision {}", arguments.name), |host, run| {
-        let request = ApplyRequest { config, connection, resource: None };
+        let request = ApplyRequest::new(config, connection);
         Ok(host.provisioner(run, spec)?.apply(run, request, |line| {
             // The step matters more than its output: `| head` must not cut it short.
             let _ = session.terminal.write_result(format_args!("{line}\n"));

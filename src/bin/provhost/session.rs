@@ -6,13 +6,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, after, never, select};
-use provhost::testing::Driver;
-use provhost::{Error, Host, Outcome, Run, Severity};
+use provhost::testing::{Driver, Interrupt};
+use provhost::{Error, Host, Origin, Outcome, Run, Severity, Stopper};
 use signal_hook::consts::SIGHUP;
 
 use crate::args::Global;
 use crate::terminal::Terminal;
-use crate::{Fault, Result, signals};
+use crate::{Fault, Result, hints, signals};
 
 pub struct Session {
     pub terminal: Terminal,
@@ -21,7 +21,47 @@ pub struct Session {
     cause: OnceLock<Cause>,
 }
 
-type Stop<'a> = dyn Fn(bool) -> bool + Sync + 'a;
+/// The work that signals and `--timeout` end.
+trait Stoppable: Sync {
+    /// Returns whether there was anything left to stop.
+    fn stop(&self) -> bool;
+    fn kill(&self) -> bool;
+    /// The calls that a stop is still waiting for.
+    fn awaited(&self) -> Vec<Origin>;
+}
+
+impl Stoppable for Stopper {
+    fn stop(&self) -> bool {
+        Stopper::stop(self)
+    }
+
+    fn kill(&self) -> bool {
+        Stopper::kill(self)
+    }
+
+    fn awaited(&self) -> Vec<Origin> {
+        Stopper::awaited(self)
+    }
+}
+
+impl Stoppable for Interrupt {
+    fn stop(&self) -> bool {
+        Interrupt::stop(self);
+        true
+    }
+
+    fn kill(&self) -> bool {
+        Interrupt::kill(self);
+        true
+    }
+
+    fn awaited(&self) -> Vec<Origin> {
+        Interrupt::awaited(self)
+    }
+}
+
+/// How long a stop may take before the user is told what it is waiting for.
+const SLOW_STOP: Duration = Duration::from_secs(1);
 
 /// What stopped the run first.
 #[derive(Clone, Copy)]
@@ -74,7 +114,7 @@ impl Session {
         let host = self.host()?;
         let run = host.begin()?;
         let stopper = run.stopper();
-        self.stoppable(activity, &|kill| if kill { stopper.kill() } else { stopper.stop() }, move || {
+        self.stoppable(activity, &stopper, move || {
             // Flushed here, where a signal can still end the wait.
             let result = work(host, &run).and(self.terminal.flush().map_err(Fault::from));
             if let Outcome::Stopped { unanswered } = run.finish() {
@@ -88,35 +128,31 @@ impl Session {
     pub fn drive(&self, activity: &str, work: impl FnOnce(&Driver<'_>) -> Result<()>) -> Result<()> {
         let host = self.host()?;
         let driver = Driver::new(host).on_case(|case| drop(self.terminal.write_result(format_args!("{case}\n"))));
-        let interrupt = driver.interrupt();
-        let stop = |kill| {
-            if kill {
-                interrupt.kill()
-            } else {
-                interrupt.stop()
-            }
-            true
-        };
-        self.stoppable(activity, &stop, || {
+        self.stoppable(activity, &driver.interrupt(), || {
             work(&driver).and(host.close().and(self.terminal.flush()).map_err(Fault::from))
         })
     }
 
-    /// `stop` is told whether to kill, and says whether there was anything left to stop.
-    fn stoppable(&self, activity: &str, stop: &Stop<'_>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn stoppable(&self, activity: &str, target: &dyn Stoppable, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let work = || {
             self.terminal.begin(activity);
             work()
         };
-        signals::listening(|received| self.stop_when_asked(stop, received), work)
+        signals::listening(|received| self.stop_when_asked(target, received), work)
             .map_err(|error| Fault::failed(format!("cannot listen for signals: {error}")))?
     }
 
-    fn stop_when_asked(&self, stop: &Stop<'_>, signals: &Receiver<i32>) {
-        let (mut timeout, mut signalled) = (self.global.timeout.map_or_else(never, after), false);
+    fn stop_when_asked(&self, target: &dyn Stoppable, signals: &Receiver<i32>) {
+        let mut timeout = self.global.timeout.map_or_else(never, after);
+        let mut slow_stop = never();
+        let mut signalled = false;
         loop {
             let cause = select! {
                 recv(timeout) -> _ => Cause::Timeout(self.global.timeout.unwrap_or_default()),
+                recv(slow_stop) -> _ => {
+                    self.explain_wait(&target.awaited(), signalled);
+                    continue;
+                }
                 recv(signals) -> signal => match signal {
                     Ok(signal) => Cause::Signal(signal),
                     Err(_) => return,
@@ -127,12 +163,28 @@ impl Session {
             let is_signal = matches!(cause, Cause::Signal(_));
             // A terminal that closes may send its signal twice, and nobody is there to mean that.
             let insists = is_signal && !matches!(cause, Cause::Signal(SIGHUP));
-            let stopped = stop(insists && std::mem::replace(&mut signalled, true));
+            let stopped = if insists && signalled { target.kill() } else { target.stop() };
+            signalled |= insists;
             // A timeout that comes after the run has finished has stopped nothing.
             let first = (stopped || is_signal) && self.cause.set(cause).is_ok();
+            if first {
+                slow_stop = after(SLOW_STOP);
+            }
             if first && is_signal {
                 self.terminal.say(Severity::Info, "Stopping. A second signal kills, even in the middle of a change.");
             }
+        }
+    }
+
+    fn explain_wait(&self, calls: &[Origin], signalled: bool) {
+        let signals = if signalled { "another SIGINT (Ctrl-C)" } else { "SIGINT (Ctrl-C) twice" };
+        for call in calls {
+            let message = format_args!(
+                "waiting for {call} to return, so that its result is recorded. To kill it and leave the change pending, \
+                 send process {} {signals}; --kill-after SECS does that by itself",
+                std::process::id()
+            );
+            self.terminal.say(Severity::Warning, message);
         }
     }
 
@@ -148,7 +200,11 @@ impl Session {
             Ok(()) | Err(Fault::Failed(Error::Io { kind: ErrorKind::BrokenPipe, .. })) => 0,
             Err(Fault::Failed(Error::Stopped)) if matches!(cause, Some(Cause::Timeout(_))) => 1,
             Err(Fault::Failed(Error::Program { reason: None, .. })) if self.terminal.has_shown_an_error() => 1,
-            Err(Fault::Failed(error)) => self.fail(error, 1),
+            Err(Fault::Failed(error)) => match hints::hint(&error) {
+                Some(hint) => self.fail(format_args!("{error}\nhint: {hint}"), 1),
+                None => self.fail(error, 1),
+            },
+            Err(Fault::HasChanges) => 3,
             Err(Fault::Usage(reason)) => self.fail(reason, 2),
         };
         if let Some(Cause::Timeout(limit)) = cause {

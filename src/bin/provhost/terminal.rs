@@ -8,16 +8,19 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use provhost::{Error, Event, Severity, Value};
+use provhost::{Error, Event, PlanDisplay, Severity, Value};
 
 use crate::args::Global;
 use crate::pump::Pump;
+use crate::text::Text;
 
 #[derive(Clone)]
 pub struct Terminal {
     stdout: Arc<Pump>,
     stderr: Arc<Pump>,
-    colour: bool,
+    colours_stderr: bool,
+    colours_stdout: bool,
+    is_for_people: bool,
     spinner: ProgressBar,
     spins: bool,
     least: Severity,
@@ -27,8 +30,8 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(global: &Global) -> Terminal {
-        let colour = match global.color {
-            clap::ColorChoice::Auto => anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never,
+        let uses_colour = |by_default: anstream::ColorChoice| match global.color {
+            clap::ColorChoice::Auto => by_default != anstream::ColorChoice::Never,
             chosen => chosen == clap::ColorChoice::Always,
         };
         let least = match (global.verbose, global.quiet) {
@@ -45,7 +48,9 @@ impl Terminal {
         Terminal {
             stdout,
             stderr,
-            colour,
+            colours_stderr: uses_colour(anstream::AutoStream::choice(&io::stderr())),
+            colours_stdout: uses_colour(anstream::AutoStream::choice(&io::stdout())),
+            is_for_people: global.text || (!global.json && io::stdout().is_terminal()),
             spinner,
             spins,
             least,
@@ -96,7 +101,7 @@ impl Terminal {
             Severity::Error => (AnsiColor::Red.on_default().bold(), "error: "),
         };
         self.shown_an_error.fetch_or(severity == Severity::Error, Ordering::Relaxed);
-        let style = if self.colour { style } else { Style::new() };
+        let style = if self.colours_stderr { style } else { Style::new() };
         let _ = self.stderr.push(format!("{style}{label}{style:#}{}\n", harmless(&message.to_string())).as_bytes());
     }
 
@@ -104,11 +109,44 @@ impl Terminal {
         self.shown_an_error.load(Ordering::Relaxed)
     }
 
+    /// Whether results are text rather than JSON.
+    pub fn is_for_people(&self) -> bool {
+        self.is_for_people
+    }
+
     /// Prints the command's one result.
     pub fn result(&self, value: impl Into<Value>) -> provhost::Result<()> {
+        if !self.is_for_people {
+            return self.json_result(value);
+        }
+        self.end();
+        self.flush()?;
+        self.write_result(Text { show_secrets: self.show_secrets }.render(&value.into()))
+    }
+
+    /// Prints a result that is a JSON document for anyone.
+    pub fn json_result(&self, value: impl Into<Value>) -> provhost::Result<()> {
         self.end();
         self.flush()?;
         self.write_result(format_args!("{:#}\n", value.into().json().show_secrets(self.show_secrets)))
+    }
+
+    /// Prints a plan or a list of changes after a heading, with each line coloured by its sign.
+    pub fn diff(&self, heading: &str, changes: PlanDisplay<'_>) -> provhost::Result<()> {
+        self.flush()?;
+        let mut text = String::from(heading);
+        for line in harmless(&changes.show_secrets(self.show_secrets).to_string()).lines() {
+            let style = match line.trim_start().split(' ').next() {
+                _ if !self.colours_stdout => Style::new(),
+                Some("+") => AnsiColor::Green.on_default(),
+                Some("-") => AnsiColor::Red.on_default(),
+                Some("~") => AnsiColor::Yellow.on_default(),
+                Some("-/+" | "+/-") => AnsiColor::Magenta.on_default().bold(),
+                _ => Style::new(),
+            };
+            text += &format!("{style}{line}{style:#}\n");
+        }
+        self.write_result(text)
     }
 
     /// Prints one of a stream of results.
@@ -122,7 +160,7 @@ impl Terminal {
 }
 
 fn unwritable(kind: io::ErrorKind) -> Error {
-    Error::Io { action: "write the result".into(), kind, message: kind.to_string() }
+    Error::io("write the result", &kind.into())
 }
 
 /// The library has done this to what plugins say, but not to file names and arguments.

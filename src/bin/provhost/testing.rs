@@ -1,6 +1,6 @@
 //! The test driver's commands.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -75,9 +75,6 @@ pub struct BenchArgs {
     /// How often to start the provider
     #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u16).range(1..))]
     starts: u16,
-    /// Print JSON even on a terminal
-    #[arg(long)]
-    json: bool,
 }
 
 pub fn test(session: &Session, paths: &[PathBuf], reporting: &Reporting) -> Result<()> {
@@ -114,12 +111,14 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 pub fn verify(session: &Session, arguments: &VerifyArgs) -> Result<()> {
-    let mut target = target(&arguments.new)?;
-    target.config = GivenConfig::new(&arguments.new.provider.setup)?.over(&Config::default());
-    let changes = Given::new(None, &arguments.update, &[])?.over(&Map::new());
-    let verify = Verify::new(target, Given::inputs(session, &arguments.inputs)?.over(&Map::new()))
-        .update(changes)
-        .import_id(&arguments.import_id);
+    let target = target(&arguments.new)?;
+    let inputs = Given::inputs(session, &arguments.inputs)?.over(&Map::new())?;
+    let changed = if arguments.update.is_empty() {
+        Map::new()
+    } else {
+        Given::new(None, &arguments.update, &[])?.over(&inputs)?
+    };
+    let verify = Verify::new(target, inputs).update(changed).import_id(&arguments.import_id);
     let verify = arguments.skip.iter().try_fold(verify, |verify, check| verify.skip(check)).map_err(Fault::usage)?;
     report(session, "verify", &arguments.reporting, |driver, reports| {
         Ok(driver.verify(&verify).map(|report| reports.push(report))?)
@@ -153,9 +152,10 @@ fn report(
     }
     // On stderr too, which is there even if nobody reads the report.
     for record in reports.iter().flat_map(|report| &report.leftovers) {
-        session
-            .terminal
-            .say(provhost::Severity::Warning, format_args!("a resource is left; its record is {}", record.display()));
+        session.terminal.say(
+            provhost::Severity::Warning,
+            format_args!("a resource may be left; its record is {}", record.display()),
+        );
     }
     path.iter().try_for_each(|path| write(path, &junit(&reports))).map_err(Fault::failed)?;
     match done {
@@ -169,20 +169,22 @@ fn report(
 }
 
 pub fn bench(session: &Session, arguments: &BenchArgs) -> Result<()> {
-    let args = Given::inputs(session, &arguments.inputs)?.over(&Map::new());
-    let usual = Bench::on(for_token(&arguments.token, &arguments.provider)?, &arguments.token, args);
-    let bench = Bench {
-        config: GivenConfig::new(&arguments.provider.setup)?.over(&Config::default()),
-        starts: arguments.starts.into(),
-        concurrency: arguments.concurrency.into(),
-        duration: arguments.duration.or(arguments.calls.map(|_| Duration::MAX)).unwrap_or(usual.duration),
-        calls: arguments.calls.map_or(usual.calls, |calls| calls as usize),
-        ..usual
-    };
+    let args = Given::inputs(session, &arguments.inputs)?.over(&Map::new())?;
+    let mut bench = Bench::on(for_token(&arguments.token, &arguments.provider)?, &arguments.token, args);
+    bench.config = GivenConfig::new(&arguments.provider.setup)?.over(&Config::default())?;
+    bench.starts = arguments.starts.into();
+    bench.concurrency = arguments.concurrency.into();
+    if let Some(calls) = arguments.calls {
+        bench.calls = calls as usize;
+        bench.duration = Duration::MAX;
+    }
+    if let Some(duration) = arguments.duration {
+        bench.duration = duration;
+    }
     session.drive(&format!("bench {}", bench.token), |driver| {
         let measured = driver.bench(&bench)?;
         session.terminal.end();
-        if io::stdout().is_terminal() && !arguments.json {
+        if session.terminal.is_for_people() {
             return Ok(session.terminal.write_result(table(&measured, bench.concurrency))?);
         }
         Ok(session.terminal.result(props! {

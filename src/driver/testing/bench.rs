@@ -26,6 +26,7 @@ use crate::value::Map;
 /// # Ok::<(), provhost::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Bench {
     /// The function or data source.
     pub token: String,

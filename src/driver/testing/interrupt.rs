@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::error::Result;
+use crate::error::{Origin, Result};
 use crate::host::Host;
 use crate::run::{Run, Stopper};
 
@@ -39,6 +39,11 @@ impl Interrupt {
     /// Whether either has been called.
     pub fn is_stopped(&self) -> bool {
         self.0.lock().stopped
+    }
+
+    /// The creates, updates and deletes that a stop is still waiting for. Never blocks.
+    pub fn awaited(&self) -> Vec<Origin> {
+        self.0.lock().current.as_ref().map(|(stopper, _)| stopper.awaited()).unwrap_or_default()
     }
 
     pub(super) fn begin(&self, host: &Host, purpose: Purpose) -> Result<Run> {

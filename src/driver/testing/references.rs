@@ -1,7 +1,7 @@
 //! `${…}` in a scenario's text, or in the id for an import.
 
 use crate::error::{Error, Result};
-use crate::value::{Map, Value, suggestion};
+use crate::value::{Map, PathStep, PropertyPath, Value, suggestion};
 
 /// What references may make of one text, since each step could double it.
 const LONGEST: usize = 64 << 20;
@@ -28,11 +28,6 @@ pub(super) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
     parts.push(Part::Text(text));
     parts.retain(|part| !matches!(part, Part::Text("")));
     Ok(parts)
-}
-
-/// `a.b[0]` and `a.b.0` are the same.
-pub(super) fn path(reference: &str) -> impl Iterator<Item = &str> {
-    reference.split(['.', '[', ']']).filter(|step| !step.is_empty())
 }
 
 /// What references can name.
@@ -79,24 +74,18 @@ impl Scope {
     }
 
     fn find(&self, reference: &str) -> Result<Value> {
-        let absent = |step: &str, hint: String| {
-            Error::Invalid(format!("${{{reference}}} names nothing: there is no {step:?}{hint}"))
-        };
-        let mut steps = path(reference);
-        let first = steps.next().unwrap_or_default();
-        let (mut value, mut secret) = (self.0.get(first).ok_or_else(|| absent(first, String::new()))?, false);
-        for step in steps {
-            secret |= value.is_secret();
-            value = match value.expose() {
-                Value::Unknown => Ok(value),
-                Value::Map(map) => map.get(step).ok_or_else(|| suggestion(step, map.keys().filter(|_| !secret))),
-                Value::List(items) => {
-                    step.parse().ok().and_then(|index: usize| items.get(index)).ok_or_else(String::new)
-                }
-                _ => Err(String::new()),
-            }
-            .map_err(|hint| absent(step, hint))?;
+        let path: PropertyPath = reference.parse()?;
+        if let Some(value) = path.get(&self.0) {
+            return Ok(value);
         }
-        Ok(if secret { Value::secret(value.clone()) } else { value.clone() })
+        let found = (1..path.steps().len()).rev().find_map(|length| Some((length, path.prefix(length).get(&self.0)?)));
+        let (length, parent) = found.unwrap_or_default();
+        let step = match &path.steps()[length] {
+            PathStep::Key(key) => key.clone(),
+            PathStep::Index(index) => index.to_string(),
+        };
+        // The keys inside a secret are not suggested, since it is no map until it is exposed.
+        let hint = suggestion(&step, parent.as_map().into_iter().flat_map(Map::keys));
+        Err(Error::Invalid(format!("${{{reference}}} names nothing: there is no {step:?}{hint}")))
     }
 }

@@ -9,17 +9,19 @@ use super::Driver;
 /// The results of one scenario, verification or replay. It shows as `cargo test` would print it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
+#[non_exhaustive]
 pub struct Report {
     /// What was tested.
     pub name: String,
     /// Each step, check or call, in order.
     pub cases: Vec<Case>,
-    /// The records of resources that could not be deleted. `provhost delete --state` takes them.
+    /// The records of resources that could not be deleted, and of creates that may have made one.
     pub leftovers: Vec<PathBuf>,
 }
 
 /// One step, check or call. It shows as one line.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Case {
     /// The name of its report.
     pub suite: String,
@@ -29,6 +31,13 @@ pub struct Case {
     pub verdict: Verdict,
     /// How long it took.
     pub time: Duration,
+}
+
+impl Case {
+    /// A case of the report named `suite`, which took no time.
+    pub fn new(suite: impl Into<String>, name: impl Into<String>, verdict: Verdict) -> Case {
+        Case { suite: suite.into(), name: name.into(), verdict, time: Duration::ZERO }
+    }
 }
 
 /// What came of a [`Case`].

@@ -13,14 +13,13 @@ use crossbeam_channel::RecvTimeoutError::Timeout;
 use super::interrupt::Purpose;
 use super::report::Tally;
 use super::{Driver, Verdict};
-use crate::driver::record::{Record, Target};
 use crate::error::{Error, Result};
 use crate::host::{Config, ProviderHandle};
 use crate::plugin::PluginSpec;
 use crate::resource::Resource;
 use crate::run::{Outcome, Run};
+use crate::state::record::{Pending, Record, Target};
 use crate::sync;
-use crate::value::Map;
 
 /// How long a step or a delete may take, unless a scenario says otherwise.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(600);
@@ -98,29 +97,25 @@ impl<'a> Rig<'a> {
         self.provider(&provider, &config)
     }
 
-    pub(super) fn create(&mut self, run: &Run, number: usize, inputs: Map, checked: Option<Map>) -> Result<Record<'a>> {
-        let (provider, target) = (self.provider_of(number)?, self.targets[number].clone());
-        Record::create_through(Some(provider), self.driver.host, run, &self.path(number), target, inputs, checked)
+    /// The record of a resource that has yet to be created.
+    pub(super) fn blank(&mut self, number: usize) -> Result<Record<'a>> {
+        let mut record = Record::new(self.driver.host, self.path(number), self.targets[number].clone())?;
+        record.lend_provider(self.provider_of(number)?);
+        Ok(record)
     }
 
     pub(super) fn open(&mut self, number: usize) -> Result<Record<'a>> {
         if !self.exists(number) {
             return Err(Error::Invalid(format!("{} was deleted, or never made", self.targets[number].urn.name())));
         }
-        let mut record = Record::open(self.driver.host, self.path(number))?.through(self.provider_of(number)?);
+        let mut record = Record::open(self.driver.host, self.path(number))?;
+        record.lend_provider(self.provider_of(number)?);
         record.set_steps(self.targets[number].steps.clone());
         Ok(record)
     }
 
     pub(super) fn stored(&self, number: usize) -> Option<Resource> {
         Record::open(self.driver.host, self.path(number)).ok()?.resource().cloned()
-    }
-
-    /// Drops the record of a create that gave no resource.
-    pub(super) fn forget_if_unmade(&self, number: usize) {
-        if Record::open(self.driver.host, self.path(number)).is_ok_and(|record| record.resource().is_none()) {
-            let _ = fs::remove_file(self.path(number));
-        }
     }
 
     pub(super) fn exists(&self, number: usize) -> bool {
@@ -137,10 +132,10 @@ impl<'a> Rig<'a> {
         self.finish_run();
         self.purpose = Purpose::CleanUp;
         for number in (0..self.targets.len()).rev() {
-            if let Some(Err(error)) = self.exists(number).then(|| self.delete(number, timeout)) {
-                let (path, name) = (self.path(number), format!("clean up {}", self.targets[number].urn.name()));
+            if let Err(error) = self.clean_up_one(number, tally, timeout) {
+                let path = self.path(number);
                 let reason = format!("{error}\nIts record is kept: provhost delete --state {}", path.display());
-                tally.add(&name, Verdict::Failed(reason));
+                tally.add(&format!("clean up {}", self.targets[number].urn.name()), Verdict::Failed(reason));
                 tally.report.leftovers.push(path);
             }
         }
@@ -151,7 +146,24 @@ impl<'a> Rig<'a> {
         }
     }
 
-    fn delete(&mut self, number: usize, timeout: Duration) -> Result<()> {
+    /// A create that is in doubt is no failure here, since its step has been judged. But its record is the only
+    /// evidence of what it may have made, and so is kept and named.
+    fn clean_up_one(&mut self, number: usize, tally: &mut Tally<'_>, timeout: Duration) -> Result<()> {
+        if !self.exists(number) {
+            return Ok(());
+        }
+        let path = self.path(number);
+        let mut record = Record::open(self.driver.host, &path)?;
+        if matches!(record.pending(), Some(Pending::Create { .. })) {
+            let evidence = path.with_extension("pending.json");
+            fs::copy(&path, &evidence).map_err(|error| Error::io(format!("write {}", evidence.display()), &error))?;
+            tally.report.leftovers.push(evidence);
+            record.forget_pending_create()?;
+        }
+        if record.resource().is_none() && record.replaced().next().is_none() {
+            return record.forget();
+        }
+        drop(record);
         let (record, run) = (self.open(number)?, self.run()?);
         watched(&run, timeout, WIND_DOWN, || record.delete(&run))?.0
     }

@@ -27,13 +27,12 @@ impl Fs {
         Ok(folder.zip(path.file_name()).map_or_else(|| path.clone(), |(folder, name)| folder.join(name)))
     }
 
-    /// Where the resource's file is: at its id, unless the folder that its path is relative to has been moved.
+    /// Where the resource's file is. A relative path follows the folder, which may have been moved or copied.
     fn locate(&self, resource: &Resource) -> Result<PathBuf> {
-        let spelled = text(&resource.outputs, "path").and_then(|path| self.id_of(path)).ok();
-        let same =
-            |path: &PathBuf| path.symlink_metadata().is_ok_and(|metadata| identity(&metadata) == resource.private);
-        let id = self.id_of(&resource.id)?;
-        Ok(spelled.filter(|path| !id.exists() && same(path)).unwrap_or(id))
+        match text(&resource.outputs, "path") {
+            Ok(path) if Path::new(path).is_relative() => self.id_of(path),
+            _ => self.id_of(&resource.id),
+        }
     }
 
     pub(super) fn create_file(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
@@ -59,8 +58,8 @@ impl Fs {
     pub(super) fn diff_file(&self, request: &DiffRequest) -> Diff {
         let DiffRequest { resource, news, ignore_changes } = request;
         // Another spelling of the same path is no change.
-        let stays =
-            text(news, "path").and_then(|path| self.id_of(path)).is_ok_and(|path| path == Path::new(&resource.id));
+        let wanted = text(news, "path").and_then(|path| self.id_of(path));
+        let stays = wanted.is_ok_and(|wanted| self.locate(resource).is_ok_and(|present| present == wanted));
         let counts = |key: &&str| !(ignore_changes.iter().any(|ignored| ignored == key) || (stays && *key == "path"));
         let compared = |map: &Map| {
             ["path", "content"]

@@ -16,6 +16,7 @@ const ORGANIZATION: &str = "organization";
 
 /// Who a program or a policy pack runs as, and with what configuration.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Stack {
     /// The organization's name.
     pub organization: String,
@@ -36,6 +37,11 @@ impl Default for Stack {
 }
 
 impl Stack {
+    /// A stack of this project in the file backend's one organization, with no configuration.
+    pub fn new(project: impl Into<String>, name: impl Into<String>) -> Stack {
+        Stack { project: project.into(), name: name.into(), ..Stack::default() }
+    }
+
     /// The configuration of a package's default provider, with every value as text, as Pulumi gives it.
     ///
     /// That is the keys in the package's namespace. The generic dynamic providers `pulumi-python`, `pulumi-nodejs`

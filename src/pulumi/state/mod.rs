@@ -27,7 +27,7 @@ pub(crate) const ROOT_TYPE: &str = "pulumi:pulumi:Stack";
 /// impl Backend for Fixed {
 ///     fn resources(&self, stack: &str) -> Result<Vec<StackResource>> {
 ///         let root = StackResource::new(Urn::new(stack, "network", "pulumi:pulumi:Stack", "root"));
-///         Ok(vec![StackResource { outputs: props! { "vpc": "vpc-1" }, ..root }])
+///         Ok(vec![root.with_outputs(props! { "vpc": "vpc-1" })])
 ///     }
 /// }
 ///
@@ -46,6 +46,7 @@ pub trait Backend: Send + Sync + 'static {
 
 /// One resource of a stack, as a backend stores it and a policy pack sees it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct StackResource {
     /// Its type and name.
     pub urn: Urn,
@@ -81,6 +82,12 @@ impl StackResource {
             dependencies: Dependencies::new(),
             options: ResourceOptions::default(),
         }
+    }
+
+    /// The same resource with these outputs.
+    #[must_use]
+    pub fn with_outputs(self, outputs: Map) -> StackResource {
+        StackResource { outputs, ..self }
     }
 
     pub(crate) fn is_root(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -51,14 +51,30 @@ pub(in crate::pulumi) struct Entry<'a> {
     began: Instant,
 }
 
+/// Whether a file is empty, or starts as a line of our log or of Pulumi's does.
+fn is_log(file: &File) -> io::Result<bool> {
+    let mut start = Vec::new();
+    file.take(16).read_to_end(&mut start)?;
+    let first_keys = ["duration", "errors", "metadata", "method"];
+    Ok(start.is_empty() || first_keys.iter().any(|key| start.starts_with(format!("{{\"{key}\"").as_bytes())))
+}
+
 impl Recorder {
     pub(crate) fn open(path: &Path, shows_secrets: bool) -> Result<Arc<Recorder>> {
         let open = || -> io::Result<File> {
             // Or a pipe that nobody reads would block for ever.
-            let file =
-                File::options().append(true).create(true).mode(0o600).custom_flags(libc::O_NONBLOCK).open(path)?;
+            let file = File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .custom_flags(libc::O_NONBLOCK)
+                .open(path)?;
             if !file.metadata()?.is_file() {
                 return Err(io::Error::other("it is not a regular file"));
+            }
+            if !is_log(&file)? {
+                return Err(io::Error::other("it holds something other than a log, which appending would damage"));
             }
             file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
         };

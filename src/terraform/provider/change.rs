@@ -1,109 +1,140 @@
-//! The sequences of calls that change a resource: upgrade its state, plan, and apply.
+//! Plans a change to a resource, and applies that plan.
+//!
+//! A plan's [`PlanToken`] is the encoded ApplyResourceChange request that carries it out. So what is applied is, byte
+//! for byte, what the provider planned.
+
+use protobuf::Message;
 
 use super::TerraformProvider;
+use super::consistency::check_result_matches_plan;
 use super::state::{State, Subject};
 use crate::error::{Error, Failure, Result};
 use crate::event::Severity;
-use crate::provider::Diff;
+use crate::provider::{Diff, PlanRequest, PlanToken, Planned};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::run::Context;
 use crate::terraform::diagnostics;
 use crate::value::{Map, Path, Value};
 
-pub(super) struct Plan {
-    prior: State,
-    config: State,
-    pub(super) planned: State,
-    pub(super) diff: Diff,
-}
-
 impl TerraformProvider {
     /// A stored state, as today's schema has it. Like Terraform, this asks even if the schema is the same.
-    pub(super) fn prior(&self, cx: &Context, subject: &Subject, old: &Resource) -> Result<State> {
+    pub(super) fn upgrade(&self, cx: &Context, subject: &Subject, old: &Resource) -> Result<State> {
         let (request, private) = subject.upgrade_request(old)?;
         let response = self.calls.upgrade(cx, &request)?;
         diagnostics::unpack(cx, response.diagnostics)?;
         let state = subject.decode(response.state, private)?;
         cx.secrets.learn(&subject.outputs(&state.value, &Map::new()));
-        state.value.as_map().is_some().then_some(state).ok_or_else(|| Error::failed("it upgraded the state to nothing"))
+        if state.value.as_map().is_none() {
+            return Err(Error::failed("it upgraded the state to nothing"));
+        }
+        Ok(state)
     }
 
-    /// Plans a create or an update. `inputs` have been conformed.
-    pub(super) fn plan(&self, cx: &Context, subject: &Subject, old: Option<&Resource>, inputs: &Map) -> Result<Plan> {
-        let prior = old.map_or_else(|| subject.null(), |old| self.prior(cx, subject, old))?;
-        let config = subject.config(inputs)?;
+    pub(super) fn plan_change(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        let subject = self.live_subject(&request.urn)?;
+        let prior = match &request.resource {
+            None => subject.null()?,
+            Some(old) if request.refreshed => subject.state_of(old)?,
+            Some(old) => self.upgrade(cx, &subject, old)?,
+        };
+        let before = match &request.resource {
+            Some(old) if !request.refreshed => Some(subject.resource(&old.urn, &prior, &old.outputs)),
+            _ => None,
+        };
+        let Some(inputs) = &request.inputs else {
+            let planned = self.plan_delete(cx, &subject, &prior)?;
+            let token = token(&subject, prior, planned, subject.null()?)?;
+            return Ok(Planned { before, token, ..Planned::default() });
+        };
+        let inputs = self.conform(cx, &subject, inputs)?;
+        let config = subject.config(&inputs)?;
+        let (planned, diff) = self.plan_state(cx, &subject, &prior, &config)?;
+        let after = Some(subject.resource(&request.urn, &planned, &inputs));
+        Ok(Planned { diff, before, after, token: token(&subject, prior, planned, config)? })
+    }
+
+    /// Asks what a configuration would make of a prior state, which is null for a create.
+    pub(super) fn plan_state(
+        &self,
+        cx: &Context,
+        subject: &Subject,
+        prior: &State,
+        config: &State,
+    ) -> Result<(State, Diff)> {
         let proposed = subject.encode(subject.fields.propose(&prior.value, &config.value), &prior.hints)?;
-        let response = self.calls.plan(cx, &plan_request(subject, &prior, &proposed, &config))?;
+        let response = self.calls.plan(cx, &plan_request(subject, prior, &proposed, config))?;
         diagnostics::unpack(cx, response.diagnostics)?;
         let planned = subject.decode(response.planned, response.private)?;
         if planned.value.as_map().is_none() {
             return Err(Error::failed("it planned no resource"));
         }
         let mut faults = Vec::new();
-        subject.fields.disobeyed(&prior.value, &config.value, &planned.value, &Path::ROOT, &mut faults);
-        judge(cx, "its plan disagrees with the inputs", &faults, response.legacy_type_system)?;
+        subject.fields.check_plan_matches_config(&prior.value, &config.value, &planned.value, &Path::ROOT, &mut faults);
+        report_faults(cx, "its plan disagrees with the inputs", &faults, response.legacy_type_system)?;
         let diff = subject.fields.diff(&prior.value, &config.value, &planned.value, &response.requires_replace);
-        Ok(Plan { prior, config, planned, diff })
+        Ok((planned, diff))
     }
 
-    pub(super) fn plan_delete(&self, cx: &Context, subject: &Subject, old: &Resource) -> Result<Plan> {
-        let (prior, config) = (self.prior(cx, subject, old)?, subject.null()?);
-        let mut planned = State { private: prior.private.clone(), ..config.clone() };
-        if self.schemas.capabilities.plan_destroy {
-            let response = self.calls.plan(cx, &plan_request(subject, &prior, &config, &config))?;
-            diagnostics::unpack(cx, response.diagnostics)?;
-            planned.private = response.private;
+    /// The planned state of a delete is null. Only its private bytes can change.
+    fn plan_delete(&self, cx: &Context, subject: &Subject, prior: &State) -> Result<State> {
+        let null = subject.null()?;
+        if !self.schemas.capabilities.plan_destroy {
+            return Ok(State { private: prior.private.clone(), ..null });
         }
-        Ok(Plan { prior, config, planned, diff: Diff::default() })
+        let response = self.calls.plan(cx, &plan_request(subject, prior, &null, &null))?;
+        diagnostics::unpack(cx, response.diagnostics)?;
+        Ok(State { private: response.private, ..null })
     }
 
-    /// Gives the resource, unless it was to be deleted. Any state that comes with a failure is kept.
-    pub(super) fn apply(
-        &self,
-        cx: &Context,
-        subject: &Subject,
-        urn: &Urn,
-        plan: Plan,
-        given: &Map,
-    ) -> Result<Option<Resource>> {
-        let Plan { prior, config, planned, .. } = plan;
-        let request = pb::ApplyRequest {
-            type_name: subject.name.clone(),
-            prior: prior.wire,
-            planned: planned.wire,
-            config: config.wire,
-            private: planned.private,
-            ..Default::default()
+    /// Carries out a plan, and returns the resource unless it was deleted. Any state that comes with a failure is
+    /// kept. `given` has the secret marks that the result is to get.
+    pub(super) fn apply(&self, cx: &Context, urn: &Urn, token: &PlanToken, given: &Map) -> Result<Option<Resource>> {
+        let subject = self.live_subject(urn)?;
+        let request = match pb::ApplyRequest::parse_from_bytes(&token.0) {
+            Ok(request) if request.type_name == subject.name => request,
+            _ => return Err(Error::Invalid(format!("the plan is not one for a {}", subject.name))),
         };
+        let planned = subject.decode(request.planned.clone(), Vec::new())?;
+        // Most providers forget a Stop, and would carry out in full a call that comes after it.
+        if cx.is_stopped() {
+            return Err(Error::Stopped);
+        }
         let response = self.calls.apply(cx, &request)?;
         let decoded = subject.decode(response.state, response.private);
         // Before any diagnostic is shown, since one may quote a secret that was just made.
-        decoded.iter().for_each(|state| cx.secrets.learn(&subject.outputs(&state.value, given)));
-        let reported = diagnostics::unpack(cx, response.diagnostics);
-        let mut state = decoded.map_err(|error| amend(reported.clone().err().unwrap_or(error), None, true))?;
-        if state.value.as_map().is_none() {
-            let vanished = planned.value != Value::Null;
-            return reported.and_then(|()| {
-                if vanished { Err(Error::uncertain("it answered with no resource")) } else { Ok(None) }
-            });
+        if let Ok(state) = &decoded {
+            cx.secrets.learn(&subject.outputs(&state.value, given));
         }
-        let (mut unknown, mut faults) = (false, Vec::new());
-        forget_unknowns(&mut state.value, &mut unknown);
-        let verdict = reported.and_then(|()| match (&planned.value, unknown) {
-            (Value::Null, _) => Err(Error::failed("it says that the resource is still there")),
-            (_, true) => Err(Error::failed("it left a value unknown, which is a bug in the provider")),
-            _ => {
-                subject.fields.unfaithful(&planned.value, &state.value, &Path::ROOT, &mut faults);
-                judge(cx, "its result disagrees with its plan", &faults, response.legacy_type_system)
-            }
-        });
+        let reported = diagnostics::unpack(cx, response.diagnostics);
+        let mut state = match decoded {
+            Ok(state) => state,
+            Err(error) => return Err(into_failure(reported.err().unwrap_or(error)).with_uncertain_effect().into()),
+        };
+        if state.value.as_map().is_none() {
+            reported?;
+            return Ok(None);
+        }
+        let verdict = reported.and_then(|()| check_result(cx, &subject, &planned, &state, response.legacy_type_system));
+        forget_unknowns(&mut state.value);
         let resource = subject.resource(urn, &state, given);
         match verdict {
             Ok(()) => Ok(Some(resource)),
-            Err(error) => Err(amend(error, Some(resource), false)),
+            Err(error) => Err(into_failure(error).with_partial(resource).into()),
         }
     }
+}
+
+fn token(subject: &Subject, prior: State, planned: State, config: State) -> Result<PlanToken> {
+    let request = pb::ApplyRequest {
+        type_name: subject.name.clone(),
+        prior: prior.wire,
+        planned: planned.wire,
+        config: config.wire,
+        private: planned.private,
+        ..Default::default()
+    };
+    request.write_to_bytes().map(PlanToken).map_err(Error::failed)
 }
 
 fn plan_request(subject: &Subject, prior: &State, proposed: &State, config: &State) -> pb::PlanRequest {
@@ -117,29 +148,46 @@ fn plan_request(subject: &Subject, prior: &State, proposed: &State, config: &Sta
     }
 }
 
-/// SDKv2 cannot help such faults, and says so.
-fn judge(cx: &Context, what: &str, faults: &[String], legacy: bool) -> Result<()> {
-    let message = format!("{what} at {}", faults.join(", "));
-    match (faults, legacy) {
-        ([], _) => {}
-        (_, true) => cx.log(Severity::Debug, message),
-        (_, false) => return Err(Error::failed(format_args!("{message}, which is a bug in the provider"))),
+fn check_result(cx: &Context, subject: &Subject, planned: &State, result: &State, legacy: bool) -> Result<()> {
+    if planned.value.is_null() {
+        return Err(Error::failed("it says that the resource is still there"));
     }
+    if result.value.contains_unknown() {
+        return Err(Error::failed("it left a value unknown, which is a bug in the provider"));
+    }
+    report_faults(
+        cx,
+        "its result disagrees with its plan",
+        &check_result_matches_plan(subject, planned, result),
+        legacy,
+    )
+}
+
+/// SDKv2 cannot avoid such faults, and says so with `legacy_type_system`. Terraform then only logs them.
+fn report_faults(cx: &Context, what: &str, paths: &[String], legacy: bool) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let message = format!("{what} at {}", paths.join(", "));
+    if !legacy {
+        return Err(Error::failed(format_args!("{message}, which is a bug in the provider")));
+    }
+    cx.log(Severity::Debug, message);
     Ok(())
 }
 
-fn amend(error: Error, partial: Option<Resource>, uncertain: bool) -> Error {
-    let failure = if let Error::Failed(failure) = error {
-        *failure
-    } else {
-        Failure { message: error.to_string(), ..Failure::default() }
-    };
-    Failure { partial, uncertain, ..failure }.into()
+fn into_failure(error: Error) -> Failure {
+    match error {
+        Error::Failed(failure) => *failure,
+        other => Failure::new(other),
+    }
 }
 
-fn forget_unknowns(value: &mut Value, found: &mut bool) {
+fn forget_unknowns(value: &mut Value) {
     if *value == Value::Unknown {
-        (*value, *found) = (Value::Null, true);
+        *value = Value::Null;
     }
-    value.children_mut().for_each(|child| forget_unknowns(child, found));
+    for child in value.children_mut() {
+        forget_unknowns(child);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::schema::{Field, Object};
+use super::schema::{Field, Object, members_mut};
 use crate::error::{Failure, Problem, Result};
 use crate::provider::unmarked;
 use crate::provisioner::Nesting;
@@ -44,11 +44,25 @@ impl Object {
         });
     }
 
+    /// Makes each write-only field null, as it is in a state.
     pub(super) fn forget_write_only(&self, map: &mut Map) {
         self.each_field(map, &mut |field, value| {
             if field.write_only {
                 *value = Value::Null;
             }
+        });
+    }
+
+    /// Takes each write-only field out of a resource's inputs, key and all.
+    pub(super) fn remove_write_only(&self, inputs: &mut Map) {
+        inputs.retain(|name, value| {
+            let Some(field) = self.0.get(name) else { return true };
+            if let Some((nesting, inner)) = &field.nested {
+                for member in members_mut(*nesting, value) {
+                    inner.remove_write_only(member);
+                }
+            }
+            !field.write_only
         });
     }
 
@@ -67,23 +81,6 @@ impl Object {
             None => sort_sets(&field.kind, value),
         });
         plain
-    }
-
-    /// What a user might have given to get this state: the fields that `wanted` picks among those that can be given.
-    pub(super) fn inputs_of(&self, state: &Map, wanted: fn(&Field) -> bool) -> Map {
-        let mut inputs = state.clone();
-        self.each_field(&mut inputs, &mut |field, value| {
-            if !field.required && field.block.is_none() && !(field.optional && wanted(field)) {
-                *value = Value::Null;
-            }
-        });
-        inputs.retain(|name, value| {
-            let is_unset =
-                |field: &Field| *value == Value::Null || (field.block.is_some() && value.children().next().is_none());
-            // SDKv2 calls every `id` optional.
-            self.0.get(name).is_some_and(|field| !is_unset(field) && (name != "id" || !field.computed))
-        });
-        inputs
     }
 }
 

@@ -5,7 +5,9 @@
 mod change;
 mod client;
 mod config;
+mod consistency;
 mod describe;
+mod infer;
 mod invoke;
 mod plan;
 mod schema;
@@ -17,19 +19,18 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use client::{Calls, beforehand};
 use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
-use schema::Field;
 use state::{State, Subject};
 
 use super::diagnostics;
 use super::launch::SideChannel;
-use crate::error::{Error, Result};
+use crate::error::{Error, ReplaceReason, Result};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::rpc::Client;
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::run::Context;
 use crate::sync::Memo;
-use crate::value::{Map, Value, suggestion};
+use crate::value::{Map, suggestion};
 
 /// The first that has write-only attributes.
 const TERRAFORM_VERSION: &str = "1.11.0";
@@ -91,46 +92,44 @@ impl TerraformProvider {
         diagnostics::unpack(cx, self.calls.validate_resource(cx, &request)?.diagnostics)
     }
 
-    fn change(&self, cx: &Context, urn: &Urn, old: Option<&Resource>, news: &Map, preview: bool) -> Result<Resource> {
-        let subject = self.live_subject(urn)?;
-        let inputs = self.conform(cx, &subject, news)?;
-        let plan = beforehand(cx, |cx| self.plan(cx, &subject, old, &inputs))?;
-        if old.is_some() && plan.diff.needs_replacement() {
+    /// Plans a change that came with no plan.
+    fn plan_now(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        let planned = beforehand(cx, |cx| self.plan(cx, request))?;
+        if request.resource.is_some() && planned.diff.needs_replacement() {
             // Applied as an update, it would succeed and record what is not so.
-            return Err(Error::Invalid(format!("changing {} needs a new resource", plan.diff.replaces.join(", "))));
+            let reason = ReplaceReason::Changed(planned.diff.replaces);
+            return Err(Error::NeedsReplacement { urn: request.urn.clone(), reason });
         }
-        if preview || (old.is_some() && plan.diff.changes == Changes::None) {
-            return Ok(subject.resource(urn, &plan.planned, &inputs));
-        }
-        self.apply(cx, &subject, urn, plan, &inputs)?.ok_or_else(|| Error::uncertain("it answered with no resource"))
+        Ok(planned)
     }
 
-    fn import(&self, cx: &Context, subject: &Subject, id: &str) -> Result<Option<State>> {
-        let request = pb::ImportRequest { type_name: subject.name.clone(), id: id.into(), ..Default::default() };
-        let response = self.calls.import(cx, &request)?;
-        diagnostics::unpack(cx, response.diagnostics)?;
-        let mut found = response.resources.into_iter().filter(|each| each.type_name == subject.name);
-        match (found.next(), found.next()) {
-            (first, None) => first.map(|only| subject.decode(only.state, only.private)).transpose(),
-            _ => Err(Error::failed("that id stands for several resources")),
-        }
+    /// Carries out the plan of a create or update.
+    fn apply_inputs(&self, cx: &Context, urn: &Urn, token: &PlanToken, inputs: &Map) -> Result<Resource> {
+        let inputs = self.conform(cx, &*self.subject(urn)?, inputs)?;
+        self.apply(cx, urn, token, &inputs)?.ok_or_else(no_resource)
     }
 
-    /// As many of an imported state's fields as the provider accepts together.
-    fn inputs_of(&self, cx: &Context, subject: &Subject, outputs: &Map) -> Map {
-        let choices: [fn(&Field) -> bool; 3] = [|field| !field.deprecated, |field| !field.computed, |_| false];
-        let [most, fewer, least] = choices.map(|wanted| subject.fields.inputs_of(outputs, wanted));
-        let quiet = Context { log: &drop, ..*cx };
-        let is_valid = |inputs: &Map| {
-            subject.fields.conform(inputs).and_then(|config| self.validate(&quiet, subject, &config)).is_ok()
-        };
-        [most, fewer, least.clone()].into_iter().find(is_valid).unwrap_or_else(|| {
-            cx.log(
-                crate::event::Severity::Warning,
-                "its inputs cannot be told from its state; give them to diff and update",
-            );
-            least
-        })
+    /// Reads a resource whose state was `prior`, and returns its state now, with what users see of that.
+    fn refresh(
+        &self,
+        cx: &Context,
+        subject: &Subject,
+        prior: State,
+        old: &Resource,
+    ) -> Result<Option<(State, Resource)>> {
+        let type_name = subject.name.clone();
+        let request = pb::ReadRequest { type_name, state: prior.wire, private: prior.private, ..Default::default() };
+        let response = self.calls.read(cx, &request)?;
+        let found = subject.decode(response.state, response.private).map(|state| {
+            if state.value.is_null() {
+                return None;
+            }
+            let resource = subject.resource(&old.urn, &state, &old.outputs);
+            // Before any diagnostic is shown, since one may quote a secret that was just read.
+            cx.secrets.learn(&resource.outputs);
+            Some((state, resource))
+        });
+        diagnostics::unpack(cx, response.diagnostics).and(found)
     }
 }
 
@@ -144,6 +143,10 @@ fn require_none_ignored(paths: &[String]) -> Result<()> {
     paths.is_empty().then_some(()).ok_or_else(refusal)
 }
 
+fn no_resource() -> Error {
+    Error::uncertain("it answered with no resource")
+}
+
 /// Without the nulls that conforming has added.
 fn as_given(mut config: Map, given: &Map) -> Map {
     config.retain(|name, _| given.contains_key(name));
@@ -153,6 +156,10 @@ fn as_given(mut config: Map, given: &Map) -> Map {
 impl Provider for TerraformProvider {
     fn capabilities(&self) -> Capabilities {
         Capabilities { secrets: true, preview: true, ..Capabilities::default() }
+    }
+
+    fn conventions(&self) -> Conventions {
+        Conventions::Terraform
     }
 
     fn schema(&self, _: &Context, _: Option<&Package>) -> Result<String> {
@@ -187,42 +194,75 @@ impl Provider for TerraformProvider {
 
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
         require_none_ignored(&request.ignore_changes)?;
-        let subject = self.live_subject(&request.resource.urn)?;
-        Ok(self.plan(cx, &subject, Some(&request.resource), &self.conform(cx, &subject, &request.news)?)?.diff)
+        Ok(self.plan(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?.diff)
+    }
+
+    fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        require_none_ignored(&request.ignore_changes)?;
+        self.plan_change(cx, request)
     }
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
-        self.change(cx, &request.urn, None, &request.inputs, request.preview)
+        if !request.preview && !request.plan.0.is_empty() {
+            return self.apply_inputs(cx, &request.urn, &request.plan, &request.inputs);
+        }
+        let planned = self.plan_now(cx, &PlanRequest::create(&request.urn, request.inputs.clone()))?;
+        if request.preview {
+            return planned.after.ok_or_else(no_resource);
+        }
+        self.apply_inputs(cx, &request.urn, &planned.token, &request.inputs)
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
         require_none_ignored(&request.ignore_changes)?;
-        self.change(cx, &request.resource.urn, Some(&request.resource), &request.news, request.preview)
+        let urn = &request.resource.urn;
+        if !request.preview && !request.plan.0.is_empty() {
+            return self.apply_inputs(cx, urn, &request.plan, &request.news);
+        }
+        let planned = self.plan_now(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?;
+        if request.preview || planned.diff.changes == Changes::None {
+            return planned.after.ok_or_else(no_resource);
+        }
+        self.apply_inputs(cx, urn, &planned.token, &request.news)
     }
 
     fn read(&self, cx: &Context, old: &Resource) -> Result<Option<Resource>> {
-        let (subject, importing) = (self.live_subject(&old.urn)?, old.outputs.is_empty() && old.private.is_empty());
-        let prior = if importing { self.import(cx, &subject, &old.id)? } else { Some(self.prior(cx, &subject, old)?) };
-        let Some(State { wire, private, .. }) = prior.filter(|prior| prior.value != Value::Null) else {
-            return Ok(None);
-        };
-        let request = pb::ReadRequest { type_name: subject.name.clone(), state: wire, private, ..Default::default() };
-        let response = self.calls.read(cx, &request)?;
-        let found = subject
-            .decode(response.state, response.private)
-            .map(|state| (state.value != Value::Null).then(|| subject.resource(&old.urn, &state, &old.outputs)));
-        found.iter().flatten().for_each(|found| cx.secrets.learn(&found.outputs));
-        let mut found = diagnostics::unpack(cx, response.diagnostics).and(found)?;
-        if let Some(found) = found.as_mut().filter(|_| importing && old.inputs.is_empty()) {
-            found.inputs = self.inputs_of(cx, &subject, &found.outputs);
-        }
-        Ok(found)
+        let subject = self.live_subject(&old.urn)?;
+        let prior = self.upgrade(cx, &subject, old)?;
+        Ok(self.refresh(cx, &subject, prior, old)?.map(|(_, resource)| resource))
     }
 
-    fn delete(&self, cx: &Context, DeleteRequest { resource: old, .. }: &DeleteRequest) -> Result<()> {
-        let subject = self.live_subject(&old.urn)?;
-        let plan = beforehand(cx, |cx| self.plan_delete(cx, &subject, old))?;
-        self.apply(cx, &subject, &old.urn, plan, &old.outputs).map(drop)
+    fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
+        let subject = self.live_subject(&request.urn)?;
+        let message =
+            pb::ImportRequest { type_name: subject.name.clone(), id: request.id.clone(), ..Default::default() };
+        let response = self.calls.import(cx, &message)?;
+        diagnostics::unpack(cx, response.diagnostics)?;
+        let mut candidates = response.resources.into_iter().filter(|each| each.type_name == subject.name);
+        let Some(only) = candidates.next() else { return Ok(None) };
+        if candidates.next().is_some() {
+            return Err(Error::failed("that id stands for several resources"));
+        }
+        let imported = subject.decode(only.state, only.private)?;
+        if imported.value.is_null() {
+            return Ok(None);
+        }
+        // The inputs stand in for the outputs, so that what was given as a secret comes back as one.
+        let wanted = Resource::new(&request.urn, &request.id, request.inputs.clone());
+        let Some((state, mut resource)) = self.refresh(cx, &subject, imported, &wanted)? else { return Ok(None) };
+        if request.inputs.is_empty() {
+            resource.inputs = self.infer_inputs(cx, &subject, &state, &resource.outputs)?;
+        }
+        Ok(Some(resource))
+    }
+
+    fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
+        let old = &request.resource;
+        if !request.plan.0.is_empty() {
+            return self.apply(cx, &old.urn, &request.plan, &old.outputs).map(drop);
+        }
+        let planned = self.plan_now(cx, &PlanRequest::delete(old.clone()))?;
+        self.apply(cx, &old.urn, &planned.token, &old.outputs).map(drop)
     }
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
@@ -231,8 +271,7 @@ impl Provider for TerraformProvider {
 
     fn forget_write_only(&self, urn: &Urn, inputs: &mut Map) {
         if let Ok(subject) = self.subject(urn) {
-            subject.fields.forget_write_only(inputs);
-            inputs.retain(|name, _| !subject.fields.0.get(name).is_some_and(|field| field.write_only));
+            subject.fields.remove_write_only(inputs);
         }
     }
 

@@ -105,7 +105,7 @@ impl Object {
     }
 
     /// Where a plan has neither what was configured nor, as a provider may for an equivalent value, what was there.
-    pub(super) fn disobeyed(
+    pub(super) fn check_plan_matches_config(
         &self,
         prior: &Value,
         config: &Value,
@@ -135,27 +135,11 @@ impl Object {
                         Some(Step::Name(key)) => &prior[key],
                         None => &Value::Null,
                     };
-                    inner.disobeyed(prior, config, planned, member, found);
+                    inner.check_plan_matches_config(prior, config, planned, member, found);
                     true
                 }),
             });
             found.extend(judged.is_none().then(|| path.to_string()));
-        }
-    }
-
-    /// Where a new state differs from what the plan knew.
-    pub(super) fn unfaithful(&self, planned: &Value, state: &Value, path: &Path<'_>, found: &mut Vec<String>) {
-        for (name, field) in self.0.iter().filter(|(_, field)| !field.write_only) {
-            let (planned, state, path) = (&planned[name], &state[name], path.join(Step::Name(name)));
-            let judged = field.nested.as_ref().and_then(|(nesting, inner)| {
-                pairs(*nesting, planned, state, &path, &mut |planned, state, member| {
-                    inner.unfaithful(planned, state, member, found);
-                    true
-                })
-            });
-            found.extend(
-                (judged.is_none() && planned != state && !planned.contains_unknown()).then(|| path.to_string()),
-            );
         }
     }
 

@@ -60,7 +60,13 @@ fn a_plan_may_fill_in_what_is_computed_and_keep_what_was_there_and_nothing_else(
     let (schema, config) = (object([("it", nested(Nesting::List))]), whole([member(Some("new"), None)]));
     let faults = |planned: Value| {
         let mut found = Vec::new();
-        schema.disobeyed(&whole([member(Some("old"), None)]), &config, &planned, &Path::ROOT, &mut found);
+        schema.check_plan_matches_config(
+            &whole([member(Some("old"), None)]),
+            &config,
+            &planned,
+            &Path::ROOT,
+            &mut found,
+        );
         found
     };
     assert!(

@@ -103,7 +103,7 @@ fn collection(nesting: Nesting, member: Type) -> Type {
 }
 
 /// The objects in a nested field's value. A lone one counts as a list of one.
-fn members_mut(nesting: Nesting, value: &mut Value) -> Vec<&mut Map> {
+pub(super) fn members_mut(nesting: Nesting, value: &mut Value) -> Vec<&mut Map> {
     match (nesting, value) {
         (_, Value::Secret(inner)) => members_mut(nesting, inner),
         (Nesting::Map, Value::Map(map)) => {

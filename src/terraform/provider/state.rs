@@ -30,7 +30,7 @@ pub(super) struct Subject {
     pub(super) name: String,
     pub(super) version: i64,
     pub(super) fields: Object,
-    kind: Type,
+    pub(super) kind: Type,
 }
 
 /// A whole value of a [`Subject`]. One that came from the provider goes back as the very bytes that came.
@@ -104,15 +104,7 @@ impl Subject {
 
     /// The request that turns a stored state into one of today's schema, and the provider's own private bytes.
     pub(super) fn upgrade_request(&self, old: &Resource) -> Result<(pb::UpgradeRequest, Vec<u8>)> {
-        let damaged = || Error::Invalid("the resource's private data is damaged, or needs a newer provhost".into());
-        let blob = match &old.private[..] {
-            [] => {
-                Blob { version: VERSION, schema_version: self.version, private: String::new(), types: BTreeMap::new() }
-            }
-            bytes => {
-                serde_json::from_slice(bytes).ok().filter(|blob: &Blob| blob.version == VERSION).ok_or_else(damaged)?
-            }
-        };
+        let blob = self.blob(old)?;
         if blob.schema_version > self.version {
             return Err(Error::Invalid(format!(
                 "a newer version of the provider wrote this {}: its schema has version {}, and this one's {}",
@@ -126,8 +118,40 @@ impl Subject {
         let state = pb::upgrade_request::RawState { json: state.json().to_string().into(), ..Default::default() };
         let (type_name, version) = (self.name.clone(), blob.schema_version);
         let request = pb::UpgradeRequest { type_name, version, state: Some(state).into(), ..Default::default() };
-        Ok((request, BASE64.decode(blob.private).map_err(|_| damaged())?))
+        Ok((request, blob.private_bytes()?))
     }
+
+    /// The state of a resource that this provider has just returned, and that therefore needs no upgrade.
+    pub(super) fn state_of(&self, resource: &Resource) -> Result<State> {
+        let blob = self.blob(resource)?;
+        let mut hints = Hints::new();
+        for (path, kind) in &blob.types {
+            hints.insert(path.clone(), types::read(kind.to_string().as_bytes())?);
+        }
+        let state = self.encode(self.fields.canonical(&resource.outputs).into(), &hints)?;
+        Ok(State { hints, private: blob.private_bytes()?, ..state })
+    }
+
+    fn blob(&self, resource: &Resource) -> Result<Blob> {
+        if resource.private.is_empty() {
+            let schema_version = self.version;
+            return Ok(Blob { version: VERSION, schema_version, private: String::new(), types: BTreeMap::new() });
+        }
+        match serde_json::from_slice::<Blob>(&resource.private) {
+            Ok(blob) if blob.version == VERSION => Ok(blob),
+            _ => Err(damaged()),
+        }
+    }
+}
+
+impl Blob {
+    fn private_bytes(&self) -> Result<Vec<u8>> {
+        BASE64.decode(&self.private).map_err(|_| damaged())
+    }
+}
+
+fn damaged() -> Error {
+    Error::Invalid("the resource's private data is damaged, or needs a newer provhost".into())
 }
 
 /// An absent value is null.

@@ -10,7 +10,7 @@ use crate::driver::testing::report::INTERRUPTED;
 use crate::driver::testing::rig::TIMEOUT;
 use crate::error::Result;
 use crate::host::Host;
-use crate::plugin::{Kind, Lease, Operation};
+use crate::plugin::{Effect, Kind, Lease, Operation};
 use crate::pulumi::Briefing;
 use crate::pulumi::traffic::{Refusal, Wire};
 use crate::resource::Urn;
@@ -112,7 +112,8 @@ impl<'a> Player<'a> {
             process.secrets().learn(logged);
         }
         let name = method.rsplit('/').next().unwrap_or(method);
-        let operation = Operation { name, mutates: call.is(&MUTATIONS), timeout: TIMEOUT };
+        let effect = if call.is(&MUTATIONS) { Effect::Mutation } else { Effect::ReadOnly };
+        let operation = Operation::new(name, effect, TIMEOUT);
         process.call(self.run, operation, |wire: &Wire, cx| wire.send(cx, method, &request))
     }
 }

@@ -3,8 +3,6 @@
 use super::play::{Known, Stage};
 use super::source::fault;
 use super::{Action, Provider, Provisioner, Step};
-use crate::driver::record::{Options, Target};
-use crate::driver::steps;
 use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::plugin::PluginSpec;
@@ -15,7 +13,9 @@ use crate::pulumi::Project;
 use crate::query::Query;
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
-use crate::value::{Map, Value};
+use crate::state::record::{Record, Replace, Target};
+use crate::state::steps;
+use crate::value::{Map, PropertyPath, Value};
 
 /// A provisioner that prints more than this fails its step.
 const LONGEST_OUTPUT: usize = 16 << 20;
@@ -32,28 +32,39 @@ impl Stage<'_> {
                 let ((provider, config), name) = (self.setup(provider)?, step.name.as_deref().unwrap_or("resource"));
                 let steps = provisioners.iter().map(|each| self.attached(each)).collect::<Result<_>>()?;
                 let urn = Urn::from(token.as_str()).with_name(name);
-                let number = self.rig.enlist(Target { urn, provider, config, steps, options: Options::default() });
+                let number = self.rig.enlist(Target::new(urn, provider).with_config(config).with_steps(steps));
                 let known = self.resources.entry(step.name.clone().unwrap_or_default()).or_default();
                 *known = Known { number, inputs: inputs.clone(), last: None };
-                let rig = &mut self.rig;
-                rig.provider_of(number)?;
+                let mut record = self.rig.blank(number)?;
                 Box::new(move |run| {
-                    known.last = rig.create(run, number, inputs, None)?.resource().cloned();
+                    record.update(run, inputs, Replace::Refuse)?;
+                    known.last = record.resource().cloned();
                     Ok(known.last.as_ref().map(describe).unwrap_or_default())
                 })
             }
             Action::Diff { resource, unset } => {
                 let known = &self.resources[resource];
-                let (mut record, inputs) = (self.rig.open(known.number)?, over(&known.inputs, inputs, unset)?);
-                Box::new(move |run| Ok(record.diff(run, inputs)?.summary()))
+                let mut record = self.rig.open(known.number)?;
+                let inputs = next_inputs(&record, &known.inputs, inputs, unset)?;
+                Box::new(move |run| Ok(record.plan(run, inputs)?.summary()))
             }
             Action::Update { resource, unset, replace } => {
                 let known = self.resources.entry(resource.clone()).or_default();
-                let (mut record, inputs) = (self.rig.open(known.number)?, over(&known.inputs, inputs, unset)?);
+                let mut record = self.rig.open(known.number)?;
+                let inputs = next_inputs(&record, &known.inputs, inputs, unset)?;
                 Box::new(move |run| {
-                    let updated = record.update(run, inputs.clone(), *replace).map(|()| known.inputs = inputs);
+                    let plan = record.plan(run, inputs.clone())?;
+                    if *replace == Replace::Refuse {
+                        plan.require_no_replacement()?;
+                    }
+                    let action = plan.action();
+                    let applied = record.apply_now(run, plan);
                     known.last = record.resource().cloned();
-                    updated.map(|()| record.resource().map(describe).unwrap_or_default())
+                    applied?;
+                    known.inputs = inputs;
+                    let mut result = record.resource().map(describe).unwrap_or_default();
+                    result.set("action", action.to_string());
+                    Ok(result)
                 })
             }
             Action::Read { resource } => {
@@ -104,7 +115,7 @@ impl Stage<'_> {
                 let project = Project::open(folder)?;
                 let mut stack = host.stack(&project, stack.as_deref())?;
                 let config = self.filled(config)?.into_iter().map(|(key, value)| (project.config_key(&key), value));
-                stack.config = over(&stack.config, config.collect(), &[])?;
+                stack.config = over(&stack.config, config.collect());
                 Box::new(move |run| {
                     Ok(props! { "outputs": Query::new(project, stack).args(args).start(host, run)?.wait()? })
                 })
@@ -147,13 +158,16 @@ pub(super) fn describe(resource: &Resource) -> Map {
     props! { "id": resource.id_value(), "outputs": resource.outputs.clone() }
 }
 
+fn next_inputs(record: &Record<'_>, earlier: &Map, given: Map, unset: &[PropertyPath]) -> Result<Map> {
+    let mut inputs = over(earlier, given);
+    record.state().unset(&mut inputs, unset)?;
+    Ok(inputs)
+}
+
 /// What was secret stays so.
-fn over(earlier: &Map, given: Map, unset: &[String]) -> Result<Map> {
+fn over(earlier: &Map, given: Map) -> Map {
     let mut all = earlier.clone();
     all.extend(given);
-    for key in unset {
-        all.remove(key).ok_or_else(|| Error::Invalid(format!("there is no input {key:?} to unset")))?;
-    }
     restore_marks(earlier, &mut all);
-    Ok(all)
+    all
 }

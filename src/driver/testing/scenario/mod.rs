@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::pattern::Pattern;
-use crate::driver::record::Replace;
-use crate::driver::steps::{OnFailure, When};
 use crate::error::{Error, Result};
 use crate::plugin::PluginSpec;
 use crate::pulumi::read_text;
-use crate::value::Map;
+use crate::state::record::Replace;
+use crate::state::steps::{OnFailure, When};
+use crate::value::{Map, PropertyPath};
 
 const LARGEST: u64 = 16 << 20;
 
@@ -52,8 +52,8 @@ struct Step {
 #[derive(Clone)]
 enum Action {
     Create { token: String, provider: Provider, provisioners: Vec<Provisioner> },
-    Diff { resource: String, unset: Vec<String> },
-    Update { resource: String, unset: Vec<String>, replace: Replace },
+    Diff { resource: String, unset: Vec<PropertyPath> },
+    Update { resource: String, unset: Vec<PropertyPath>, replace: Replace },
     Read { resource: String },
     Delete { resource: String },
     Invoke { token: String, provider: Provider },

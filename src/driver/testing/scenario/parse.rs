@@ -5,23 +5,23 @@ use std::path::Path;
 
 use super::source::Node;
 use super::{Action, Provider, Provisioner, Scenario, Step, expectations};
-use crate::driver::record::Replace;
-use crate::driver::steps::{OnFailure, When};
 use crate::driver::testing::references::{self, Part};
 use crate::driver::testing::rig::{TIMEOUT, WIND_DOWN};
 use crate::error::Result;
 use crate::plugin::{Kind, Location, PluginSpec, ToSpec};
 use crate::resource::Urn;
-use crate::value::{Map, Value, suggestion};
+use crate::state::record::Replace;
+use crate::state::steps::{OnFailure, When};
+use crate::value::{Map, PathStep, PropertyPath, Value, suggestion};
 
 const RESOURCE: &str = "id outputs";
-const DIFF: &str = "changes changed replace replaces delete_before_replace detail";
+const DIFF: &str = "changes changed replace replaces delete_before_replace detail action paths drift";
 
 /// Each verb, the keys that go with it, and the fields of its result.
 const VERBS: [(&str, &str, &str); 8] = [
     ("create", "inputs provider provisioners", RESOURCE),
     ("diff", "inputs unset", DIFF),
-    ("update", "inputs unset replace", RESOURCE),
+    ("update", "inputs unset replace", "id outputs action"),
     ("read", "", "id outputs exists"),
     ("delete", "", ""),
     ("invoke", "inputs provider", "outputs"),
@@ -139,11 +139,11 @@ impl Parser<'_> {
                 provisioners: node.each("provisioners", |each| self.attached(each))?,
                 token: text,
             },
-            "diff" => Action::Diff { resource: text, unset: texts(node, "unset")? },
+            "diff" => Action::Diff { resource: text, unset: paths(node, "unset")? },
             "update" => {
                 let replace =
                     if node.read("replace", Node::flag)? == Some(true) { Replace::Allow } else { Replace::Refuse };
-                Action::Update { resource: text, unset: texts(node, "unset")?, replace }
+                Action::Update { resource: text, unset: paths(node, "unset")?, replace }
             }
             "read" => Action::Read { resource: text },
             "delete" => Action::Delete { resource: text },
@@ -237,7 +237,12 @@ impl Parser<'_> {
     }
 
     fn check_reference(&mut self, reference: &str, node: &Node<'_>) -> Result<()> {
-        let path: Vec<_> = references::path(reference).collect();
+        let parsed = reference.parse::<PropertyPath>().unwrap_or_default();
+        let names = parsed.steps().iter().map(|step| match step {
+            PathStep::Key(key) => key.as_str(),
+            PathStep::Index(_) => "",
+        });
+        let path: Vec<&str> = names.collect();
         let fields = path.first().and_then(|name| self.results.get(*name));
         match (&path[..], fields) {
             (["tmp" | "dir"], _) | ([_], Some(_)) => {}
@@ -256,6 +261,10 @@ impl Parser<'_> {
         }
         Ok(())
     }
+}
+
+fn paths(node: &Node<'_>, key: &str) -> Result<Vec<PropertyPath>> {
+    node.each(key, |item| item.text()?.parse().map_err(|error: crate::Error| item.fault(error)))
 }
 
 fn texts(node: &Node<'_>, key: &str) -> Result<Vec<String>> {

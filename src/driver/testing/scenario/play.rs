@@ -104,15 +104,10 @@ impl Stage<'_> {
             Err(error) => (Err(error), None),
         };
         self.keep(step, answer.as_ref().ok());
-        match (&answer, &step.action) {
-            (Err(mistake @ Error::File { path, .. }), _) if path == self.path => return Err(mistake.clone()),
-            // Go's SDK gives any error the code that leaves a create in doubt. The scenario says that this one is meant.
-            (Err(Error::Failed(_)), Action::Create { .. })
-                if error.is_some() || stopped.is_some() && step.stop.is_some() =>
-            {
-                self.rig.forget_if_unmade(self.resources[step.name.as_deref().unwrap_or_default()].number);
-            }
-            _ => {}
+        if let Err(mistake @ Error::File { path, .. }) = &answer
+            && path == self.path
+        {
+            return Err(mistake.clone());
         }
         let compare = |pattern: &Pattern, actual: Map| pattern.mismatches(&actual.into(), &|text| host.mask(text));
         Ok(match (answer, stopped, step.stop, error) {

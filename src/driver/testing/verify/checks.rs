@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::Verify;
 use super::likeness::{essence, promised_by, same_as};
-use crate::driver::record::Replace;
 use crate::driver::testing::pattern::Pattern;
 use crate::driver::testing::references::Scope;
 use crate::driver::testing::rig::Rig;
@@ -16,9 +15,10 @@ use crate::error::{Error, Result};
 use crate::host::{Host, ProviderHandle};
 use crate::plugin::Kind;
 use crate::props;
-use crate::provider::{Adapter, Changes, CheckRequest, or_else, restore_marks};
+use crate::provider::{Adapter, Changes, CheckRequest, ImportRequest, or_else, restore_marks};
 use crate::resource::Resource;
 use crate::run::Run;
+use crate::state::record::{Refresh, Replace};
 use crate::value::{Map, Secrets, Value};
 
 /// The rig has one resource.
@@ -82,12 +82,8 @@ impl<'a, 'r> Trial<'a, 'r> {
     pub(super) fn check_is_repeatable(&mut self) -> Result<Verdict> {
         let check = |olds: &Map, seed: u8| {
             let (urn, news) = (self.verify.target.urn.clone(), self.inputs.clone());
-            self.provider.protocol(&self.run).check(&CheckRequest {
-                urn,
-                olds: olds.clone(),
-                news,
-                seed: vec![seed; 32],
-            })
+            let request = CheckRequest { olds: olds.clone(), seed: vec![seed; 32], ..CheckRequest::new(urn, news) };
+            self.provider.protocol(&self.run).check(&request)
         };
         let first = check(&Map::new(), 1)?;
         let (expected, again, later) = (same_as(&essence(&first)), check(&Map::new(), 1)?, check(&first, 2)?);
@@ -101,14 +97,15 @@ impl<'a, 'r> Trial<'a, 'r> {
     }
 
     pub(super) fn create(&mut self) -> Result<Verdict> {
-        let urn = &self.verify.target.urn;
-        // Checked once, so that the preview and the create have the same generated names.
-        let checked = self.provider.check(&self.run, urn, &Map::new(), self.inputs.clone())?;
+        let mut record = self.rig.blank(ONLY)?;
+        // One plan serves both, so that the preview and the create have the same generated names.
+        let plan = record.plan(&self.run, self.inputs.clone())?;
         let wanted = !self.verify.skipped.iter().any(|name| name == "preview_agrees");
         if wanted && self.provider.capabilities().is_some_and(|can| can.preview) {
-            self.preview = Some(self.provider.create_checked(&self.run, urn, checked.clone(), true));
+            self.preview = Some(record.preview(&self.run, &plan));
         }
-        self.made = self.rig.create(&self.run, ONLY, self.inputs.clone(), Some(checked))?.resource().cloned();
+        record.apply_now(&self.run, plan)?;
+        self.made = record.resource().cloned();
         Ok(Verdict::Passed)
     }
 
@@ -125,13 +122,13 @@ impl<'a, 'r> Trial<'a, 'r> {
     }
 
     fn changes_from(&self, resource: &Resource, what: &str) -> Result<Vec<String>> {
-        let diff = self.provider.diff(&self.run, resource, self.inputs.clone())?;
+        let diff = self.provider.without_refresh().diff(&self.run, resource, self.inputs.clone())?;
         let fault = || format!("{what} would change [{}]", diff.changed.join(", "));
         Ok((diff.changes == Changes::Some).then(fault).into_iter().collect())
     }
 
     pub(super) fn drift(&self) -> Result<Vec<String>> {
-        let Some(found) = self.provider.read(&self.run, self.made())? else {
+        let Some(found) = self.provider.protocol(&self.run).read(self.made())? else {
             return Ok(vec!["Read says that the resource is gone".into()]);
         };
         let mut faults = self.differences("Read gave another state", &same_as(&state(self.made())), &state(&found));
@@ -147,7 +144,7 @@ impl<'a, 'r> Trial<'a, 'r> {
             Scope(props! { "id": made.id_value(), "outputs": made.outputs.clone() }).fill(&self.verify.import_id)?;
         // From an id alone, a provider cannot know what was given as a secret.
         let leaks = self.leaks.lock().clone();
-        let found = self.provider.import(&self.run, &made.urn, &id.expose().to_string());
+        let found = self.provider.protocol(&self.run).import(&ImportRequest::new(&made.urn, id.expose().to_string()));
         *self.leaks.lock() = leaks;
         let failed = |why: &dyn std::fmt::Display| {
             Verdict::Failed(format!("{why}\nIf it is imported by more than its id, give --import-id"))
@@ -185,6 +182,8 @@ impl<'a, 'r> Trial<'a, 'r> {
         restore_marks(&self.inputs, &mut inputs);
         self.secrets.learn(&inputs);
         let mut record = self.rig.open(ONLY)?;
+        // Read has a check of its own, and a fault in it should fail only that one.
+        record.set_refresh(Refresh::WhenInDoubt);
         if record.diff(&self.run, inputs.clone())?.changes == Changes::None {
             return Ok(Verdict::Failed("Diff sees no change in the new inputs".into()));
         }
@@ -223,7 +222,7 @@ impl<'a, 'r> Trial<'a, 'r> {
         if self.rig.exists(ONLY) {
             return Ok(not_applicable("it was not deleted"));
         }
-        let (made, read) = (self.made(), |resource: &Resource| self.provider.read(&self.run, resource));
+        let (made, read) = (self.made(), |resource: &Resource| self.provider.protocol(&self.run).read(resource));
         let Some(found) = read(made)? else { return Ok(Verdict::Passed) };
         // A Read that looks at anything, be it by id or by state, does not find what never existed.
         let mut other = Resource { id: format!("{}0", made.id), ..made.clone() };

@@ -8,8 +8,8 @@ use checks::{Trial, not_applicable};
 use super::report::{INTERRUPTED, Tally};
 use super::rig::{Rig, TIMEOUT};
 use super::{Driver, Report, Verdict};
-use crate::driver::record::Target;
 use crate::error::{Error, Result};
+use crate::state::record::Target;
 use crate::value::{Map, Value, suggestion};
 
 /// A resource to take through its life. It is really created, and then deleted.

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::format::StoredProvider;
 use super::vault::Vault;
-use super::{Target, lock_and_read};
+use super::{Options, ProviderSetup, storage};
 use crate::error::{Error, Result};
-use crate::host::{Config, Host};
+use crate::host::Host;
 use crate::pulumi::read_text;
 use crate::query::Captured;
-use crate::resource::{Options, Urn};
+use crate::resource::Urn;
 use crate::value::Map;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +42,7 @@ struct Entry {
     inputs: Map,
     /// A place in `providers`.
     provider: usize,
-    #[serde(default, skip_serializing_if = "Options::are_none")]
+    #[serde(default, skip_serializing_if = "Options::are_default")]
     options: Options,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unsupported: Vec<String>,
@@ -51,13 +51,14 @@ struct Entry {
 /// Writes captured resources to a file. The only file that it replaces is an earlier capture.
 pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]) -> Result<()> {
     let path = path.as_ref();
-    let (file, existing) = lock_and_read(host, path)?;
+    let (file, existing) = storage::lock_and_read(host, path)?;
     if existing.is_some_and(|text| !text.trim().is_empty() && parse(&text).is_err()) {
         return Err(Error::file(path, "it exists and is no capture; name another file"));
     }
     let (mut providers, mut captured) = (Vec::new(), Vec::new());
     for Captured { urn, inputs, provider, config, options, unsupported } in resources.iter().cloned() {
-        let setup = Setup { provider: StoredProvider::new(&provider, &config, None), config: config.values };
+        let setup = ProviderSetup { spec: provider, version: None, config };
+        let setup = Setup { provider: StoredProvider::new(&setup, file.folder()), config: setup.config.values };
         let place = providers.iter().position(|each| *each == setup).unwrap_or(providers.len());
         providers.extend((place == providers.len()).then_some(setup));
         let (type_token, name) = (urn.type_token().into(), urn.name().into());
@@ -72,27 +73,31 @@ pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>
     let path = path.as_ref();
     // With no lock, so that many commands can create from it at once.
     let text = read_text(&host.absolute(path), u64::MAX)?;
-    let read = || {
-        let mut json = parse(&text)?;
-        Vault::new(host.passphrase()?).unseal(&mut json)?;
-        let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged)?;
-        let resource = |Entry { urn, inputs, provider, type_token, name, options, unsupported }| {
-            let Setup { provider, config } = providers.get(provider).ok_or_else(|| damaged("a provider is missing"))?;
-            if (urn.type_token(), urn.name()) != (&type_token, &name) {
-                return Err(damaged("a type or name is not the one in its URN"));
-            }
-            let config = Config { values: config.clone(), parameters: provider.parameters.clone() };
-            Ok(Captured { urn, inputs, provider: provider.spec()?, config, options, unsupported })
-        };
-        captured.into_iter().map(resource).collect::<Result<_>>()
-    };
-    read().map_err(|error| Error::file(path, error))
+    let in_file = |error| Error::file(path, error);
+    let mut json = parse(&text).map_err(in_file)?;
+    Vault::new(host.passphrase()?).unseal(&mut json, path)?;
+    let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged).map_err(in_file)?;
+    let real_path = storage::real_path(host, path)?;
+    let folder = real_path.parent().unwrap_or(&real_path);
+    captured.into_iter().map(|entry| entry.into_captured(&providers, folder).map_err(in_file)).collect()
+}
+
+impl Entry {
+    fn into_captured(self, providers: &[Setup], folder: &Path) -> Result<Captured> {
+        let Entry { urn, inputs, provider, type_token, name, options, unsupported } = self;
+        if (urn.type_token(), urn.name()) != (&type_token, &name) {
+            return Err(damaged("a type or name is not the one in its URN"));
+        }
+        let Setup { provider, config } = providers.get(provider).ok_or_else(|| damaged("a provider is missing"))?;
+        let ProviderSetup { spec, config, .. } = provider.setup(&urn, config.clone(), folder)?;
+        Ok(Captured { urn, inputs, provider: spec, config, options, unsupported })
+    }
 }
 
 fn parse(text: &str) -> Result<serde_json::Value> {
     let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)?;
     match json["version"].as_u64().filter(|_| json["captured"].is_array()) {
-        Some(VERSION) => Ok(json),
+        Some(1..=VERSION) => Ok(json),
         Some(newer) if newer > VERSION => {
             Err(Error::Invalid(format!("it has format version {newer}, which needs a newer provhost")))
         }
@@ -102,17 +107,4 @@ fn parse(text: &str) -> Result<serde_json::Value> {
 
 fn damaged(reason: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("it is damaged, or not a capture: {reason}"))
-}
-
-/// Refuses a resource that its program imports: creating it could overwrite what is there.
-impl TryFrom<&Captured> for Target {
-    type Error = Error;
-
-    fn try_from(captured: &Captured) -> Result<Target> {
-        let Captured { urn, provider, config, options, unsupported, .. } = captured.clone();
-        if unsupported.iter().any(|option| option == "import") {
-            return Err(Error::Invalid(format!("the program imports {}, so it exists already", urn.name())));
-        }
-        Ok(Target { urn, provider, config, options, steps: Vec::new() })
-    }
 }

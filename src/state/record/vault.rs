@@ -3,6 +3,8 @@
 //! A secret's `value` becomes a `ciphertext` of its JSON text, and the document gains a `salt`. The key is
 //! derived at the first secret, and once.
 
+use std::path::Path;
+
 use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
@@ -41,12 +43,14 @@ impl Vault {
         Ok(())
     }
 
-    pub(super) fn unseal(&mut self, document: &mut Json) -> Result<()> {
+    /// `path` is what errors call the document.
+    pub(super) fn unseal(&mut self, document: &mut Json, path: &Path) -> Result<()> {
         let Some(salt) = document.as_object_mut().and_then(|fields| fields.remove("salt")) else { return Ok(()) };
-        let unset = || Error::Invalid("its secrets are encrypted; set PULUMI_CONFIG_PASSPHRASE".into());
-        let cipher = self
-            .cipher
-            .insert(Cipher::open(self.passphrase.as_ref().ok_or_else(unset)?, salt.as_str().unwrap_or_default())?);
+        let wrong_key = |missing| Error::WrongKey { path: path.into(), missing };
+        let passphrase = self.passphrase.as_ref().ok_or_else(|| wrong_key(true))?;
+        let cipher = Cipher::try_open(passphrase, salt.as_str().unwrap_or_default());
+        let cipher =
+            self.cipher.insert(cipher.map_err(|error| Error::file(path, error))?.ok_or_else(|| wrong_key(false))?);
         each_secret(document, &mut |secret| {
             if let Some(ciphertext) = secret.remove("ciphertext") {
                 let value = serde_json::from_slice(&cipher.decrypt(ciphertext.as_str().unwrap_or_default())?);
@@ -57,5 +61,6 @@ impl Vault {
             }
             Ok(())
         })
+        .map_err(|error| Error::file(path, error))
     }
 }

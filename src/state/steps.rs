@@ -12,7 +12,7 @@
 //! let host = Host::builder().working_dir(folder.path()).build()?;
 //! let copy = Step::new("local-exec", props! { "command": r#"cp "$FILE" copy"#, "environment": Value::Unknown })?
 //!     .prepare(|resource, request| drop(request.config.insert("environment".into(), props! { "FILE": &resource.id }.into())));
-//! let target = Target { steps: vec![copy], ..Target::of("fs:index:File")? };
+//! let target = Target::of("fs:index:File")?.with_steps(vec![copy]);
 //! let inputs = props! { "path": "note", "content": "hello" };
 //! Record::create(&host, &host.begin()?, folder.path().join("note.json"), target, inputs)?;
 //! assert!(folder.path().join("copy").exists());
@@ -93,7 +93,7 @@ impl Step {
         })
     }
 
-    pub(super) fn try_prepare(
+    pub(crate) fn try_prepare(
         self,
         prepare: impl Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync + 'static,
     ) -> Step {

@@ -13,10 +13,9 @@ pub(super) struct LockedFile {
 }
 
 impl LockedFile {
-    /// Never waits: `None` means that someone else holds it. The file itself need not exist.
-    pub(super) fn lock(path: &Path) -> io::Result<Option<LockedFile>> {
-        // Replacing a link would leave the real record behind, out of date.
-        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    /// Never waits: `None` means that someone else holds it. The file itself need not exist. `path` has
+    /// [no links](follow_links) in it.
+    pub(super) fn lock(path: PathBuf) -> io::Result<Option<LockedFile>> {
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
@@ -34,6 +33,10 @@ impl LockedFile {
                 return Ok(Some(LockedFile { path, lock }));
             }
         }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
     }
 
     pub(super) fn read(&self) -> io::Result<Option<String>> {
@@ -69,6 +72,23 @@ impl Drop for LockedFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(sibling(&self.path, "lock"));
         let _ = self.lock.unlock();
+    }
+}
+
+/// Where a file is or would be made, with no link on the way. Replacing a link would leave the real file behind.
+pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_path_buf();
+    loop {
+        match fs::canonicalize(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            // A circle of links is an error too, so this loop ends.
+            found => return found,
+        }
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(path) };
+        match fs::read_link(&path) {
+            Ok(target) => path = folder.join(target),
+            Err(_) => return Ok(fs::canonicalize(folder)?.join(name)),
+        }
     }
 }
 

@@ -1,0 +1,25 @@
+//! What to type next. The library's errors say what is wrong and name no option; that is added here.
+
+use provhost::Error;
+
+pub fn hint(error: &Error) -> Option<&'static str> {
+    let hint = match error {
+        Error::NeedsReplacement { .. } => "allow that with --replace",
+        Error::Pending { .. } => {
+            "`provhost show` has what it was given. If it exists, `provhost import TYPE ID` it into this record; if not, \
+             `provhost forget` drops the record, and `provhost forget --pending` only the create"
+        }
+        Error::UnverifiedInputs { .. } => {
+            "`provhost diff` shows the values. Give the inputs in full with --input FILE, correct them with items, or go \
+             ahead with --accept-inputs"
+        }
+        Error::MissingWriteOnly { .. } => "give each again, or drop it with --unset PATH",
+        Error::ConfigChanged { .. } => {
+            "accept that with --reconfigure. A credential may change freely once it has been stored with --secret-config"
+        }
+        Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
+        Error::FolderGone { .. } => "say where the folder is now with --working-dir DIR",
+        _ => return None,
+    };
+    Some(hint)
+}

@@ -1,0 +1,187 @@
+//! The parts of an [`Error`]: where it came from, what a plugin said, and what caused it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::Error;
+use super::text::{Commas, Lines};
+use crate::resource::{Resource, Urn};
+
+/// The plugin and operation that an error came from. The host fills it in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The plugin's name.
+    pub plugin: String,
+    /// The operation, such as `Create`.
+    pub operation: &'static str,
+    /// The resource that the operation was about.
+    pub urn: Option<Urn>,
+    /// Whether the operation is one that changes no resource, such as `Check` or `Read`.
+    pub read_only: bool,
+}
+
+/// A plugin's own account of why a call failed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Who failed, and at what.
+    pub origin: Origin,
+    /// What went wrong. May be empty when the lists say it all.
+    pub message: String,
+    /// The inputs that were refused.
+    pub properties: Vec<Problem>,
+    /// The configuration that is missing, each key with its description.
+    pub missing_keys: Vec<Problem>,
+    /// A resource that exists in spite of the failure. Keep it, or it is lost.
+    pub partial: Option<Resource>,
+    /// Whether the plugin may have changed something that `partial` does not show.
+    pub uncertain: bool,
+    /// Whether it is uncertain only because the provider ran to its end and returned an error of no particular kind.
+    /// Every error of Pulumi's Terraform bridge is like that, and nearly all of them changed nothing.
+    pub(crate) unclassified: bool,
+}
+
+impl Failure {
+    /// A failure that changed nothing.
+    pub fn new(message: impl fmt::Display) -> Failure {
+        Failure { message: message.to_string(), ..Failure::default() }
+    }
+
+    /// Adds an input that was refused.
+    #[must_use]
+    pub fn with_property(mut self, path: impl Into<String>, reason: impl Into<String>) -> Failure {
+        self.properties.push(Problem::new(path, reason));
+        self
+    }
+
+    /// Adds a configuration key that is missing.
+    #[must_use]
+    pub fn with_missing_key(mut self, key: impl Into<String>, description: impl Into<String>) -> Failure {
+        self.missing_keys.push(Problem::new(key, description));
+        self
+    }
+
+    /// Adds the resource that exists in spite of the failure.
+    #[must_use]
+    pub fn with_partial(self, resource: Resource) -> Failure {
+        Failure { partial: Some(resource), ..self }
+    }
+
+    /// Says that the call may have changed something.
+    #[must_use]
+    pub fn with_uncertain_effect(self) -> Failure {
+        Failure { uncertain: true, ..self }
+    }
+}
+
+/// What is wrong with one property or configuration key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The key or property path. Empty when the problem is with the whole.
+    pub path: String,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+impl Problem {
+    /// A problem with the property at `path`.
+    pub fn new(path: impl Into<String>, reason: impl Into<String>) -> Problem {
+        Problem { path: path.into(), reason: reason.into() }
+    }
+}
+
+/// Why a resource has to be replaced. It displays as what follows "because".
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReplaceReason {
+    /// These properties cannot change in place.
+    Changed(Vec<String>),
+    /// With these keys of its configuration changed, the provider no longer reaches the resource.
+    ConfigChanged(Vec<String>),
+    /// Its creation failed part-way.
+    Tainted,
+    /// The caller asked for a replacement.
+    Requested,
+}
+
+/// The error behind another. It dereferences to that error, which is also what [`source`](std::error::Error::source)
+/// returns.
+#[derive(Debug)]
+pub struct Cause<E>(Arc<E>);
+
+impl<E> From<E> for Cause<E> {
+    fn from(error: E) -> Cause<E> {
+        Cause(Arc::new(error))
+    }
+}
+
+impl<E> Clone for Cause<E> {
+    fn clone(&self) -> Cause<E> {
+        Cause(self.0.clone())
+    }
+}
+
+impl<E> Deref for Cause<E> {
+    type Target = E;
+
+    fn deref(&self) -> &E {
+        &self.0
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for Cause<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for ReplaceReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ReplaceReason::Changed(paths) => write!(f, "{} changed", Commas(paths)),
+            ReplaceReason::ConfigChanged(keys) => write!(f, "the provider's {} changed", Commas(keys)),
+            ReplaceReason::Tainted => f.write_str("it was only partly created"),
+            ReplaceReason::Requested => f.write_str("that was asked for"),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        Error::Failed(Box::new(failure))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.plugin.is_empty() {
+            f.write_str("the call")
+        } else {
+            write!(f, "{} on {}", self.operation, self.plugin)
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed:", self.origin)?;
+        if !self.message.is_empty() {
+            write!(f, " {}", self.message.trim_end())?;
+        }
+        write!(f, "{}", Lines(&self.properties))?;
+        for key in &self.missing_keys {
+            write!(f, "\n  set the missing config key {key}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let between = if self.path.is_empty() || self.reason.is_empty() { "" } else { ": " };
+        write!(f, "{}{between}{}", self.path, self.reason)
+    }
+}

@@ -1,0 +1,180 @@
+//! Making an [`Error`], asking it questions, and readying it to leave the host.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use super::{Error, Failure, Origin, Problem, Result};
+use crate::resource::{Resource, Urn};
+use crate::value::Secrets;
+
+impl Error {
+    /// For providers: the call failed and changed nothing.
+    pub fn failed(message: impl fmt::Display) -> Error {
+        Failure::new(message).into()
+    }
+
+    /// For providers: one input is unacceptable. A [`Failure`] can hold several.
+    pub fn property(path: impl Into<String>, reason: impl Into<String>) -> Error {
+        Failure::default().with_property(path, reason).into()
+    }
+
+    /// For providers: the call failed, but this resource exists.
+    pub fn with_partial(message: impl fmt::Display, resource: Resource) -> Error {
+        Failure::new(message).with_partial(resource).into()
+    }
+
+    /// For providers: there is no such operation.
+    pub fn unimplemented() -> Error {
+        Error::Unimplemented { origin: Origin::default() }
+    }
+
+    /// The operating system refused `action`, which is read after "cannot".
+    pub fn io(action: impl Into<String>, error: &io::Error) -> Error {
+        let copy = match error.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(error.kind(), error.to_string()),
+        };
+        Error::Io { action: action.into(), kind: error.kind(), message: error.to_string(), source: copy.into() }
+    }
+
+    /// The resource that exists in spite of this error.
+    pub fn partial(&self) -> Option<&Resource> {
+        match self {
+            Error::Failed(failure) => failure.partial.as_ref(),
+            Error::PartlyReplaced { new, old, .. } => new.as_deref().or(old.as_deref()),
+            Error::Unsaved { resource, .. } => resource.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether the call may have changed something that [`partial`](Error::partial) does not show. It is false for
+    /// every call that only reads or plans, however that ended.
+    pub fn is_uncertain(&self) -> bool {
+        if self.origin().is_some_and(|origin| origin.read_only) {
+            return false;
+        }
+        match self {
+            Error::Aborted { .. } | Error::Timeout { .. } | Error::Disconnected { .. } => true,
+            Error::Exited { mid_call, .. } => *mid_call,
+            Error::Failed(failure) => failure.uncertain,
+            Error::PartlyReplaced { source, .. } => source.is_uncertain(),
+            Error::Several(errors) => errors.iter().any(Error::is_uncertain),
+            _ => false,
+        }
+    }
+
+    /// Whether the plugin has exited, lost its connection or been closed, so that its handle takes no more calls.
+    pub fn is_plugin_dead(&self) -> bool {
+        match self {
+            Error::Exited { .. } | Error::Disconnected { .. } | Error::Closed(_) => true,
+            Error::PartlyReplaced { source, .. } => source.is_plugin_dead(),
+            _ => false,
+        }
+    }
+
+    /// The plugin and operation, if this error is the outcome of one call.
+    pub fn origin(&self) -> Option<&Origin> {
+        match self {
+            Error::Aborted { origin }
+            | Error::Timeout { origin }
+            | Error::Exited { origin, .. }
+            | Error::Disconnected { origin, .. }
+            | Error::Unimplemented { origin } => Some(origin),
+            Error::Failed(failure) => Some(&failure.origin),
+            _ => None,
+        }
+    }
+
+    /// The resource that this error is about, if it is about one.
+    pub fn urn(&self) -> Option<&Urn> {
+        match self {
+            Error::NeedsReplacement { urn, .. }
+            | Error::Protected { urn }
+            | Error::Pending { urn }
+            | Error::Gone { urn, .. }
+            | Error::StalePlan { urn, .. }
+            | Error::UnverifiedInputs { urn, .. }
+            | Error::MissingWriteOnly { urn, .. }
+            | Error::ConfigChanged { urn, .. }
+            | Error::Unreachable { urn, .. }
+            | Error::ProviderChanged { urn, .. }
+            | Error::FolderGone { urn, .. }
+            | Error::UnsupportedOptions { urn, .. }
+            | Error::PartlyReplaced { urn, .. }
+            | Error::Unsaved { urn, .. } => Some(urn),
+            other => other.origin()?.urn.as_ref(),
+        }
+    }
+
+    /// The plugin did something, and what it said of it cannot be used.
+    pub(crate) fn uncertain(message: impl fmt::Display) -> Error {
+        Failure::new(message).with_uncertain_effect().into()
+    }
+
+    /// Nothing, the one error, or all of them.
+    pub(crate) fn from_all(mut errors: Vec<Error>) -> Result<()> {
+        if errors.len() > 1 { Err(Error::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
+    }
+
+    pub(crate) fn file(path: &Path, reason: impl fmt::Display) -> Error {
+        Error::File { path: path.into(), reason: reason.to_string() }
+    }
+
+    /// Says which call an error came from, unless it already says so.
+    pub(crate) fn caused_in(mut self, call: &Origin) -> Error {
+        let origin = match &mut self {
+            Error::Aborted { origin }
+            | Error::Timeout { origin }
+            | Error::Exited { origin, .. }
+            | Error::Disconnected { origin, .. }
+            | Error::Unimplemented { origin } => origin,
+            Error::Failed(failure) => &mut failure.origin,
+            Error::Several(errors) => {
+                return Error::Several(errors.drain(..).map(|each| each.caused_in(call)).collect());
+            }
+            _ => return self,
+        };
+        if origin.plugin.is_empty() {
+            origin.clone_from(call);
+        }
+        self
+    }
+
+    /// Takes the known secrets and terminal controls out of an error's text.
+    pub(crate) fn scrubbed(mut self, secrets: &Secrets) -> Error {
+        let texts: Vec<&mut String> = match &mut self {
+            Error::Exited { stderr, .. } => stderr.iter_mut().collect(),
+            Error::Failed(failure) => {
+                let Failure { message, properties, missing_keys, .. } = &mut **failure;
+                let problems = properties.iter_mut().chain(missing_keys);
+                problems.flat_map(|Problem { path, reason }| [path, reason]).chain([message]).collect()
+            }
+            Error::Start { reason, output, .. } => output.iter_mut().chain([reason]).collect(),
+            Error::Disconnected { reason, .. }
+            | Error::Refused { reason, .. }
+            | Error::Invalid(reason)
+            | Error::File { reason, .. } => vec![reason],
+            Error::Program { reason, .. } => reason.iter_mut().collect(),
+            Error::Io { action, kind, message, source } => {
+                let scrubbed = secrets.scrub(message);
+                if scrubbed != *message {
+                    *source = io::Error::new(*kind, scrubbed).into();
+                }
+                vec![action, message]
+            }
+            Error::Several(errors) => {
+                return Error::Several(errors.drain(..).map(|each| each.scrubbed(secrets)).collect());
+            }
+            _ => Vec::new(),
+        };
+        for text in texts {
+            *text = secrets.scrub(text);
+        }
+        self
+    }
+
+    /// Readies an error to leave the host: says where it came from, and scrubs its text.
+    pub(crate) fn leaving(self, plugin: &str, operation: &'static str, secrets: &Secrets) -> Error {
+        self.caused_in(&Origin { plugin: plugin.into(), operation, ..Origin::default() }).scrubbed(secrets)
+    }
+}

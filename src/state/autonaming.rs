@@ -1,0 +1,157 @@
+//! Pulumi's `pulumi:autonaming`: how a resource is named if its inputs give no name.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::provider::ProposedName;
+use crate::pulumi::Stack;
+use crate::resource::Urn;
+use crate::value::Value;
+
+const CONFIG_KEY: &str = "pulumi:autonaming";
+
+/// Matches `${uuid}`, and `${hex(8)}` and its like with their kind and length.
+static RANDOM_PART: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{(?:uuid|(hex|alphanum|string|num)\(([0-9]{1,4})\))\}").expect("the pattern is valid")
+});
+
+/// How a resource is named if its inputs give no name. Only Pulumi's providers make up names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "mode", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Autonaming {
+    /// It is not: the inputs have to give a name.
+    Disabled,
+    /// By the name in its URN.
+    Verbatim,
+    /// By a pattern, with `${name}`, `${uuid}`, `${hex(N)}`, `${alphanum(N)}`, `${string(N)}` and `${num(N)}` in it.
+    Pattern {
+        /// The pattern.
+        pattern: String,
+        /// Whether the provider has to use the result as it is, rather than adapt it to its rules for names.
+        enforce: bool,
+    },
+}
+
+/// One level of the setting: the whole stack's, a provider's or a resource type's.
+#[derive(Deserialize)]
+struct Setting {
+    mode: Option<Mode>,
+    pattern: Option<String>,
+    enforce: Option<bool>,
+    #[serde(default)]
+    providers: BTreeMap<String, Setting>,
+    #[serde(default)]
+    resources: BTreeMap<String, Setting>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Default,
+    Verbatim,
+    Disabled,
+}
+
+impl Autonaming {
+    /// What a stack's configuration says for resources of one type. `None` leaves it to the provider.
+    pub(crate) fn of(stack: &Stack, type_token: &str) -> Result<Option<Autonaming>> {
+        let Some(value) = stack.config.get(CONFIG_KEY) else { return Ok(None) };
+        if value.contains_secret() {
+            return Err(unusable("it is secret, and names are not"));
+        }
+        let root: Setting = serde_json::from_str(&value.plain_text()).map_err(unusable)?;
+        let provider = root.providers.get(type_token.split(':').next().unwrap_or_default());
+        let resource = provider.and_then(|provider| provider.resources.get(type_token));
+        for level in [resource, provider, Some(&root)].into_iter().flatten() {
+            match (level.mode, &level.pattern, level.enforce) {
+                (None, None, None) => {}
+                (Some(Mode::Default), None, None) => return Ok(None),
+                (Some(Mode::Verbatim), None, None) => return Ok(Some(Autonaming::Verbatim)),
+                (Some(Mode::Disabled), None, None) => return Ok(Some(Autonaming::Disabled)),
+                (None, Some(pattern), enforce) => {
+                    let pattern = fill_in_stack(pattern, stack)?;
+                    return Ok(Some(Autonaming::Pattern { pattern, enforce: enforce == Some(true) }));
+                }
+                _ => return Err(unusable("each level has either a mode, or a pattern and perhaps enforce")),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether each resource gets another name than the one that it replaces.
+    pub(super) fn is_random(&self) -> bool {
+        matches!(self, Autonaming::Pattern { pattern, .. } if RANDOM_PART.is_match(pattern))
+    }
+
+    pub(super) fn propose(&self, urn: &Urn) -> Result<ProposedName> {
+        let (pattern, enforce) = match self {
+            Autonaming::Disabled => return Ok(ProposedName::Disabled),
+            Autonaming::Verbatim => return Ok(ProposedName::Enforced(urn.name().into())),
+            Autonaming::Pattern { pattern, enforce } => (pattern, *enforce),
+        };
+        let mut name = String::new();
+        let mut done = 0;
+        for part in RANDOM_PART.captures_iter(pattern) {
+            name += &pattern[done..part.get_match().start()];
+            name += &match part.get(1) {
+                Some(kind) => random_text(kind.as_str(), part[2].parse().unwrap_or_default())?,
+                None => [8, 4, 4, 4, 12]
+                    .map(|length| random_text("hex", length))
+                    .into_iter()
+                    .collect::<Result<Vec<_>>>()?
+                    .join("-"),
+            };
+            done = part.get_match().end();
+        }
+        name += &pattern[done..];
+        let name = name.replace("${name}", urn.name());
+        Ok(if enforce { ProposedName::Enforced(name) } else { ProposedName::Suggested(name) })
+    }
+}
+
+fn fill_in_stack(pattern: &str, stack: &Stack) -> Result<String> {
+    let pattern = pattern
+        .replace("${organization}", &stack.organization)
+        .replace("${project}", &stack.project)
+        .replace("${stack}", &stack.name);
+    let mut filled = String::new();
+    let mut rest = pattern.as_str();
+    while let Some((before, after)) = rest.split_once("${config.")
+        && let Some((key, after)) = after.split_once('}')
+    {
+        let full_key = if key.contains(':') { key.into() } else { format!("{}:{key}", stack.project) };
+        let value: &Value = stack.config.get(&full_key).ok_or_else(|| unusable(format!("{full_key} is not set")))?;
+        if value.contains_secret() {
+            return Err(unusable(format!("{full_key} is secret, and names are not")));
+        }
+        filled += before;
+        filled += &value.plain_text();
+        rest = after;
+    }
+    Ok(filled + rest)
+}
+
+fn random_text(kind: &str, length: usize) -> Result<String> {
+    const DIGITS_AND_LETTERS: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+    let alphabet = match kind {
+        "num" => &DIGITS_AND_LETTERS[..10],
+        "hex" => &DIGITS_AND_LETTERS[..16],
+        "string" => &DIGITS_AND_LETTERS[10..],
+        _ => DIGITS_AND_LETTERS,
+    };
+    let mut text = String::new();
+    for _ in 0..length {
+        let number = u16::from_le_bytes(crate::process::random()?);
+        text.push(alphabet[usize::from(number) % alphabet.len()].into());
+    }
+    Ok(text)
+}
+
+fn unusable(reason: impl std::fmt::Display) -> Error {
+    Error::Invalid(format!("the stack's {CONFIG_KEY} cannot be used: {reason}"))
+}

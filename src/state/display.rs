@@ -1,0 +1,138 @@
+//! A plan as text for people.
+//!
+//! A line about a change starts, after its indentation, with `+`, `-` or `~`, so that a terminal can colour it. Values
+//! are written as JSON, which escapes every control character.
+
+use std::fmt;
+
+use super::changes::PathChange;
+use super::plan::{Action, Plan};
+use crate::provider::Change;
+use crate::value::{Pairing, Value, align};
+
+/// A [`Plan`], or a list of changes, on its way to text.
+#[derive(Clone, Copy, Debug)]
+pub struct PlanDisplay<'a> {
+    subject: Subject<'a>,
+    show_secrets: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Subject<'a> {
+    Plan(&'a Plan),
+    Changes(&'a [PathChange]),
+}
+
+impl<'a> PlanDisplay<'a> {
+    pub(super) fn new(plan: &'a Plan) -> PlanDisplay<'a> {
+        PlanDisplay { subject: Subject::Plan(plan), show_secrets: false }
+    }
+
+    /// Changes such as a refresh or an import returns, as a plan shows its own.
+    pub fn of_changes(changes: &'a [PathChange]) -> PlanDisplay<'a> {
+        PlanDisplay { subject: Subject::Changes(changes), show_secrets: false }
+    }
+
+    /// Whether to write the plain value of each secret.
+    #[must_use]
+    pub fn show_secrets(self, show_secrets: bool) -> PlanDisplay<'a> {
+        PlanDisplay { show_secrets, ..self }
+    }
+
+    fn plan_lines(&self, plan: &Plan) -> Vec<String> {
+        let mut lines = Vec::new();
+        if plan.is_gone() {
+            lines.push(format!("The resource {} is gone.", self.value(&plan.id().unwrap_or_default())));
+        }
+        if !plan.drift().is_empty() {
+            lines.push("Changed since it was last read:".into());
+            lines.extend(self.change_lines(plan.drift()));
+        }
+        if !lines.is_empty() {
+            lines.push(String::new());
+        }
+
+        lines.push(heading(plan));
+        let changes = self.change_lines(&plan.changes());
+        if changes.is_empty() && plan.action() == Action::Update {
+            lines.push("  (no property changes, but the provider has work to do)".into());
+        }
+        lines.extend(changes);
+        for leftover in plan.leftovers() {
+            lines.push(format!("- delete {}, which was replaced earlier", self.value(&leftover.id_value())));
+        }
+        lines
+    }
+
+    fn change_lines(&self, changes: &[PathChange]) -> Vec<String> {
+        let mut lines = Vec::new();
+        for PathChange { path, change, old, new, replace } in changes {
+            if path.is_internal() && !replace {
+                continue;
+            }
+            let note = if *replace { "  (forces replacement)" } else { "" };
+            match (change, self.text_of(old), self.text_of(new)) {
+                (Change::Add, ..) => lines.push(format!("  + {path}: {}{note}", self.value(new))),
+                (Change::Delete, ..) => lines.push(format!("  - {path}: {}{note}", self.value(old))),
+                (_, Some(old), Some(new)) if old.trim_end().contains('\n') || new.trim_end().contains('\n') => {
+                    lines.push(format!("  ~ {path}:{note}"));
+                    lines.extend(changed_lines(old, new));
+                }
+                _ => lines.push(format!("  ~ {path}: {} -> {}{note}", self.value(old), self.value(new))),
+            }
+        }
+        lines
+    }
+
+    fn text_of<'v>(&self, value: &'v Value) -> Option<&'v str> {
+        if self.show_secrets { value.expose().as_str() } else { value.as_str() }
+    }
+
+    fn value(&self, value: &Value) -> String {
+        match value {
+            Value::Secret(inner) if self.show_secrets => self.value(inner),
+            Value::Secret(_) | Value::Unknown => value.to_string(),
+            _ => value.json().show_secrets(self.show_secrets).to_string(),
+        }
+    }
+}
+
+fn heading(plan: &Plan) -> String {
+    let name = format!("{} {:?}", plan.urn().type_token().escape_debug(), plan.urn().name());
+    match (plan.action(), plan.replace_reason()) {
+        (_, Some(reason)) if plan.deletes_first() => format!("-/+ replace {name}, deleting it first, because {reason}"),
+        (_, Some(reason)) => format!("+/- replace {name}, making the new one first, because {reason}"),
+        (Action::Create, _) => format!("+ create {name}"),
+        (Action::Update, _) => format!("~ update {name}"),
+        (Action::Delete, _) => format!("- delete {name}"),
+        _ => format!("No changes to {name}."),
+    }
+}
+
+/// The lines in which two texts differ, each with its number.
+fn changed_lines(old: &str, new: &str) -> Vec<String> {
+    let old: Vec<&str> = old.split('\n').collect();
+    let new: Vec<&str> = new.split('\n').collect();
+    let line =
+        |sign: char, index: usize, text: &str| format!("      {sign} {}: {}", index + 1, Value::from(text).json());
+    let mut lines = Vec::new();
+    for pairing in align(&old, &new) {
+        if let Pairing::Changed { from, .. } | Pairing::Removed { from } = pairing {
+            lines.push(line('-', from, old[from]));
+        }
+        if let Pairing::Changed { to, .. } | Pairing::Added { to } = pairing {
+            lines.push(line('+', to, new[to]));
+        }
+    }
+    lines
+}
+
+impl fmt::Display for PlanDisplay<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = match self.subject {
+            Subject::Plan(plan) => self.plan_lines(plan),
+            Subject::Changes(changes) => self.change_lines(changes),
+        };
+        f.write_str(&lines.join("\n"))
+    }
+}

@@ -1,0 +1,140 @@
+//! Takes over a resource that exists, and plans it at once, so that inputs are never guessed silently.
+
+use std::collections::BTreeSet;
+
+use super::changes::{self, PathChange};
+use super::notice::Notice;
+use super::planner::{Comparison, compare};
+use super::{Options, Owner, refresh, write_only};
+use crate::error::{Error, Result};
+use crate::provider::{Changes, ImportRequest, restore_marks};
+use crate::resource::{Resource, Urn};
+use crate::run::Run;
+use crate::value::{Map, PropertyPath, Value};
+
+/// An existing resource to import, and what is known of its inputs.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Import {
+    pub(super) id: String,
+    pub(super) inputs: Option<Map>,
+    overrides: Vec<(PropertyPath, Value)>,
+    /// If the inputs are those of an earlier create: what the provider's check made of them, and which of them were
+    /// write-only and so are missing.
+    pub(super) earlier: Option<(Map, Vec<PropertyPath>)>,
+}
+
+impl Import {
+    /// The resource with this id. Its inputs are inferred from what the provider reads.
+    pub fn new(id: impl Into<String>) -> Import {
+        Import { id: id.into(), inputs: None, overrides: Vec::new(), earlier: None }
+    }
+
+    /// Gives the whole of its inputs, so that none is inferred.
+    pub fn inputs(self, inputs: Map) -> Import {
+        Import { inputs: Some(inputs), ..self }
+    }
+
+    /// Lays one input over the others, such as a password that the provider cannot read.
+    pub fn set(mut self, path: PropertyPath, value: impl Into<Value>) -> Import {
+        self.overrides.push((path, value.into()));
+        self
+    }
+}
+
+pub(super) struct Imported {
+    pub(super) resource: Resource,
+    /// To be stored: without the write-only ones.
+    pub(super) inputs: Map,
+    /// What an update with those inputs would change.
+    pub(super) changes: Vec<PathChange>,
+}
+
+/// `None` means that there is no such resource.
+pub(super) fn import(
+    owner: &mut dyn Owner,
+    run: &Run,
+    urn: &Urn,
+    import: Import,
+    options: &Options,
+) -> Result<Option<Imported>> {
+    let Import { id, inputs: given, overrides, earlier } = import;
+    let provider = owner.provider(run)?;
+    for (_, value) in &overrides {
+        provider.plugin().secrets().learn(&crate::props! { "": value.clone() });
+    }
+    let mut request = ImportRequest::new(urn, id);
+    request.inputs = match &earlier {
+        Some((checked, _)) if !checked.is_empty() => checked.clone(),
+        _ => given.clone().unwrap_or_default(),
+    };
+    let Some(mut resource) = refresh::accept_unhealthy(owner, run, provider.protocol(run).import(&request))? else {
+        return Ok(None);
+    };
+
+    let is_inferred = given.is_none();
+    let was_typed = !overrides.is_empty() || (given.is_some() && earlier.is_none());
+    let inferred_nothing = is_inferred && resource.inputs.is_empty() && resource.has_public_outputs();
+    let mut inputs = given.unwrap_or_else(|| resource.inputs.clone());
+    for (path, value) in overrides {
+        path.set(&mut inputs, value)?;
+    }
+    if resource.inputs.is_empty() {
+        resource.inputs = as_outputs_have_them(request.inputs, &resource.outputs);
+    }
+    restore_marks(&inputs, &mut resource.outputs);
+    options.mark(&mut resource);
+    restore_marks(&resource.outputs, &mut inputs);
+
+    let mut changes = Vec::new();
+    match compare(&provider, run, &resource, true, inputs.clone(), options) {
+        Ok(comparison) if comparison.is_by_inputs && inferred_nothing => resource.unverified = Some(Vec::new()),
+        Ok(comparison) => {
+            restore_marks(&comparison.checked, &mut inputs);
+            if comparison.planned.diff.changes == Changes::None {
+                resource.inputs = comparison.checked;
+            } else {
+                changes = leftover_changes(&resource, comparison);
+                let properties: BTreeSet<PropertyPath> = changes.iter().map(|change| change.path.prefix(1)).collect();
+                resource.unverified = Some(properties.into_iter().collect());
+            }
+        }
+        // The resource is worth more than the inputs, unless the caller can simply type them again.
+        Err(error @ Error::Failed(_)) if !was_typed => {
+            owner.warn(&Notice::ImportNotPlanned(error.to_string()));
+            resource.unverified = Some(Vec::new());
+        }
+        Err(error) => return Err(error),
+    }
+    if !is_inferred {
+        resource.unverified = None;
+    }
+    if resource.unverified.is_some() {
+        owner.warn(&Notice::Unverified);
+    }
+
+    let storable = provider.storable(urn, &inputs)?;
+    resource.inputs = provider.storable(urn, &resource.inputs)?;
+    resource.write_only = write_only::given_paths(&inputs, &storable);
+    if let Some((_, paths)) = earlier {
+        resource.write_only.extend(write_only::missing_paths(&paths, &inputs));
+    }
+    Ok(Some(Imported { resource, inputs: storable, changes }))
+}
+
+/// The old inputs of a resource whose provider reads none. Where an output has an input's name, it is the truth.
+fn as_outputs_have_them(mut inputs: Map, outputs: &Map) -> Map {
+    for (key, input) in &mut inputs {
+        if !outputs[key].is_null() {
+            input.clone_from(&outputs[key]);
+        }
+    }
+    inputs
+}
+
+fn leftover_changes(resource: &Resource, Comparison { checked, planned, .. }: Comparison) -> Vec<PathChange> {
+    match planned.after {
+        Some(after) => changes::between(&resource.outputs, &after.outputs, &planned.diff),
+        None => changes::reported(resource, &checked, &planned.diff),
+    }
+}

@@ -1,0 +1,122 @@
+//! The warnings of the lifecycle, and their wording.
+
+use std::fmt;
+
+use super::model::{Pending, State};
+use crate::error::Commas;
+use crate::resource::Health;
+use crate::value::{PropertyPath, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Notice {
+    CreateUnfinished,
+    ReplacementUnfinished,
+    CreateRefused,
+    UpdateUnfinished,
+    DeleteUnfinished,
+    Tainted,
+    Incomplete,
+    ReplacedRemains,
+    Unverified,
+    /// With the provider's refusal of the inputs.
+    ImportNotPlanned(String),
+    /// With the provider's error.
+    Unhealthy(String),
+    AlreadyGone,
+    /// With the resource's id.
+    NotFoundAfterMove(Value),
+    NewHasOldId,
+    NewDeletedWithOld,
+    OldDeletedNewNotMade,
+    OnlyWriteOnly(Vec<PropertyPath>),
+    AutonamingUnsupported,
+    /// With the error of a call, which another error is about to take the place of.
+    AlsoFailed(String),
+}
+
+/// What is unfinished about a resource.
+pub(super) fn unfinished(state: &State) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    match &state.pending {
+        Some(Pending::Create { refused: true, .. }) => notices.push(Notice::CreateRefused),
+        Some(Pending::Create { .. }) if state.existing().is_some() => notices.push(Notice::ReplacementUnfinished),
+        Some(Pending::Create { .. }) => notices.push(Notice::CreateUnfinished),
+        Some(Pending::Update { .. }) => notices.push(Notice::UpdateUnfinished),
+        Some(Pending::Delete) => notices.push(Notice::DeleteUnfinished),
+        None => {}
+    }
+    match state.health() {
+        Some(Health::Tainted) => notices.push(Notice::Tainted),
+        Some(Health::Incomplete) if state.pending.is_none() => notices.push(Notice::Incomplete),
+        _ => {}
+    }
+    if !state.replaced.is_empty() {
+        notices.push(Notice::ReplacedRemains);
+    }
+    notices
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Notice::CreateUnfinished => f.write_str(
+                "a create did not finish, so its resource may exist. If it does, import it into this record; \
+                 if not, forget the record",
+            ),
+            Notice::ReplacementUnfinished => f.write_str(
+                "a replacement did not finish, so a second resource may exist. If it does, import it into this record; \
+                 if not, forget the pending create",
+            ),
+            Notice::CreateRefused => f.write_str(
+                "a create failed with an error that does not say whether anything was made. If its resource may exist, \
+                 look for it and import it; another create, update or delete goes ahead as if it did not",
+            ),
+            Notice::UpdateUnfinished => f.write_str(
+                "an update did not finish, so the resource may differ from this record; the next update refreshes it \
+                 and finishes the change",
+            ),
+            Notice::DeleteUnfinished => {
+                f.write_str("a delete did not finish, so the resource may be gone; the next command refreshes it")
+            }
+            Notice::Tainted => f.write_str("its resource was only partly created, and is tainted; replace or delete it"),
+            Notice::Incomplete => {
+                f.write_str("its resource was only partly created or changed; the next update finishes it in place")
+            }
+            Notice::ReplacedRemains => {
+                f.write_str("it still holds a resource that was replaced; the next update or delete tries again")
+            }
+            Notice::Unverified => f.write_str(
+                "the inputs that were inferred do not describe the resource exactly, so an update is refused until they \
+                 are given in full or accepted",
+            ),
+            Notice::ImportNotPlanned(error) => write!(f, "the inputs could not be compared with the resource: {error}"),
+            Notice::Unhealthy(error) => write!(f, "the resource exists, but is not healthy: {error}"),
+            Notice::AlreadyGone => f.write_str("the resource is gone, so no delete was sent for it"),
+            Notice::NotFoundAfterMove(id) => write!(
+                f,
+                "the resource was not found with the new configuration or folder. If {} still exists with the old one, \
+                 this record no longer tracks it",
+                id.json()
+            ),
+            Notice::NewHasOldId => {
+                f.write_str("the new resource has the old one's id, so it has taken its place and nothing is deleted")
+            }
+            Notice::NewDeletedWithOld => f.write_str(
+                "deleting the old resource removed the new one too, as they were the same; the next update makes it again",
+            ),
+            Notice::OldDeletedNewNotMade => {
+                f.write_str("the old resource is deleted and the new one was not made; the next update makes it")
+            }
+            Notice::OnlyWriteOnly(paths) => write!(
+                f,
+                "nothing was sent, because only write-only inputs could differ ({}), and those are never compared. To \
+                 send a new value, also change the input that the provider has for that, often one ending in _version",
+                Commas(paths)
+            ),
+            Notice::AutonamingUnsupported => {
+                f.write_str("its provider does not support autonaming, and names it as it sees fit, as under Pulumi")
+            }
+            Notice::AlsoFailed(error) => f.write_str(error),
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! A record's form on disk. `docs/records.md` describes each field.
+//!
+//! Users keep these files for as long as their resources live, so every format that was ever written has to stay
+//! readable. Version 2 only adds fields to version 1, and allows paths to be relative, so one reader serves both.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::vault::Vault;
+use super::{Options, Pending, ProviderSetup, Replaced, State, folders};
+use crate::error::{Error, Result};
+use crate::host::Config;
+use crate::plugin::{Kind, LocalPlugin, Location, PluginSpec};
+use crate::provider::Parameters;
+use crate::resource::{Health, Resource, Urn};
+use crate::value::{Map, PropertyPath, Value};
+
+const VERSION: u64 = 2;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    version: u64,
+    provider: StoredProvider,
+    config: Map,
+    #[serde(rename = "type")]
+    type_token: String,
+    urn: Urn,
+    id: Option<Value>,
+    inputs: Map,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checked_inputs: Option<Map>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    write_only: Vec<PropertyPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unverified: Option<Vec<PropertyPath>>,
+    outputs: Map,
+    private: Value,
+    tainted: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    incomplete: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    gone: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pending: Option<Pending>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    replaced: Vec<StoredReplaced>,
+    #[serde(default, skip_serializing_if = "Options::are_default")]
+    options: Options,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredReplaced {
+    id: Value,
+    inputs: Map,
+    outputs: Map,
+    private: Value,
+    config: Map,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StoredProvider {
+    spec: String,
+    /// Version 1 has none.
+    #[serde(default)]
+    kind: Option<Kind>,
+    reported_version: Option<Version>,
+    plugin_dirs: Vec<PathBuf>,
+    working_dir: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    parameters: Option<Parameters>,
+    /// Set for a provider that was attached to through the API, and so cannot be started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    port: Option<u16>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    env_mappings: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    project_plugins: Vec<LocalPlugin>,
+}
+
+impl StoredProvider {
+    /// `folder` is that of the file which it goes into.
+    pub(super) fn new(setup: &ProviderSetup, folder: &Path) -> StoredProvider {
+        let mut spec = setup.spec.clone();
+        let working_dir = spec.working_dir.as_ref().map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()));
+        // A plugin that is installed somewhere else stays there when the project moves.
+        let stored_path = |path: &PathBuf| {
+            let moves = path.starts_with(folder) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
+            if moves { folders::relative_to(folder, path) } else { path.clone() }
+        };
+        for path in plugin_paths(&mut spec) {
+            *path = stored_path(path);
+        }
+        StoredProvider {
+            spec: spec.to_string(),
+            kind: Some(spec.kind),
+            reported_version: setup.version.clone(),
+            plugin_dirs: spec.plugin_dirs,
+            working_dir: working_dir.map(|dir| folders::relative_to(folder, &dir)),
+            parameters: setup.config.parameters.clone(),
+            port: if let Location::Port(port) = spec.location { Some(port) } else { None },
+            env: spec.env,
+            env_mappings: spec.env_mappings,
+            project_plugins: spec.local,
+        }
+    }
+
+    /// The provider of the resource `urn`, with this configuration.
+    pub(super) fn setup(&self, urn: &Urn, values: Map, folder: &Path) -> Result<ProviderSetup> {
+        let mut spec: PluginSpec = self.spec.parse()?;
+        if spec.has_unusual_file_name() {
+            // Only Terraform's types have no colon in them.
+            let implied = if urn.type_token().contains(':') { Kind::Provider } else { Kind::TerraformProvider };
+            spec.kind = self.kind.unwrap_or(implied);
+        }
+        if let Some(port) = self.port {
+            spec.location = Location::Port(port);
+        }
+        spec.plugin_dirs.clone_from(&self.plugin_dirs);
+        spec.working_dir = self.working_dir.as_ref().map(|dir| folders::resolve(folder, dir));
+        spec.env.clone_from(&self.env);
+        spec.env_mappings.clone_from(&self.env_mappings);
+        spec.local.clone_from(&self.project_plugins);
+        for path in plugin_paths(&mut spec) {
+            *path = folders::resolve(folder, path);
+        }
+        let config = Config { values, parameters: self.parameters.clone() };
+        Ok(ProviderSetup { spec, version: self.reported_version.clone(), config })
+    }
+}
+
+/// Each path in a spec that says where a plugin is.
+fn plugin_paths(spec: &mut PluginSpec) -> Vec<&mut PathBuf> {
+    let mut paths: Vec<&mut PathBuf> = spec.plugin_dirs.iter_mut().collect();
+    paths.extend(spec.local.iter_mut().map(|plugin| &mut plugin.folder));
+    if let Location::Path(path) = &mut spec.location {
+        paths.push(path);
+    }
+    paths
+}
+
+/// The text of a record that lies in `folder`.
+pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<String> {
+    let resource = state.resource.as_ref();
+    let health = resource.map(|resource| resource.health);
+    let replaced = state.replaced.iter().map(|Replaced { resource, config }| StoredReplaced {
+        id: resource.id_value(),
+        inputs: resource.inputs.clone(),
+        outputs: resource.outputs.clone(),
+        private: stored_private(resource),
+        config: config.clone(),
+    });
+    let checked_inputs = match resource {
+        Some(resource) if resource.inputs != state.inputs => Some(resource.inputs.clone()),
+        _ => None,
+    };
+    vault.sealed_text(Stored {
+        version: VERSION,
+        provider: StoredProvider::new(&state.setup, folder),
+        config: state.setup.config.values.clone(),
+        type_token: state.urn.type_token().into(),
+        urn: state.urn.clone(),
+        id: resource.map(Resource::id_value),
+        inputs: state.inputs.clone(),
+        checked_inputs,
+        write_only: state.write_only.clone(),
+        unverified: resource.and_then(|resource| resource.unverified.clone()),
+        outputs: resource.map(|resource| resource.outputs.clone()).unwrap_or_default(),
+        private: resource.map_or("".into(), stored_private),
+        tainted: health == Some(Health::Tainted),
+        incomplete: health == Some(Health::Incomplete),
+        gone: state.gone,
+        pending: state.pending.clone(),
+        replaced: replaced.collect(),
+        options: state.options.clone(),
+    })
+}
+
+/// Reads the text of a record that lies in `folder`. `path` is what errors call it.
+pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) -> Result<State> {
+    let in_file = |error| Error::file(path, error);
+    let mut json: serde_json::Value =
+        serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged).map_err(in_file)?;
+    match json["version"].as_u64() {
+        Some(1..=VERSION) if json["captured"].is_null() => {}
+        Some(newer) if newer > VERSION && json["captured"].is_null() => {
+            return Err(Error::file(path, format!("it has format version {newer}, which needs a newer provhost")));
+        }
+        _ => return Err(Error::file(path, "it is not a resource record")),
+    }
+    vault.unseal(&mut json, path)?;
+    let stored = serde_json::from_value::<Stored>(json).map_err(damaged);
+    stored.and_then(|stored| stored.into_state(folder)).map_err(in_file)
+}
+
+impl Stored {
+    fn into_state(self, folder: &Path) -> Result<State> {
+        let urn = self.urn;
+        if self.type_token != urn.type_token() {
+            return Err(damaged("its type is not the one in its URN"));
+        }
+        let mut resource = None;
+        if let Some(id) = self.id {
+            let checked_inputs = self.checked_inputs.unwrap_or_else(|| self.inputs.clone());
+            let health = match (self.tainted, self.incomplete) {
+                (true, _) => Health::Tainted,
+                (false, true) => Health::Incomplete,
+                (false, false) => Health::Sound,
+            };
+            resource = Some(Resource {
+                health,
+                write_only: self.write_only.clone(),
+                unverified: self.unverified,
+                ..read_resource(&urn, &id, checked_inputs, self.outputs, &self.private)?
+            });
+        }
+        let mut replaced = Vec::new();
+        for old in self.replaced {
+            let resource = read_resource(&urn, &old.id, old.inputs, old.outputs, &old.private)?;
+            replaced.push(Replaced { resource, config: old.config });
+        }
+        Ok(State {
+            setup: self.provider.setup(&urn, self.config, folder)?,
+            urn,
+            inputs: self.inputs,
+            write_only: self.write_only,
+            gone: self.gone && resource.is_some(),
+            resource,
+            pending: self.pending,
+            replaced,
+            options: self.options,
+        })
+    }
+}
+
+fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Value) -> Result<Resource> {
+    let text = id.expose().as_str().ok_or_else(|| damaged("an id is not a string"))?;
+    let private = private.expose().as_str().and_then(|text| BASE64.decode(text).ok());
+    let private = private.ok_or_else(|| damaged("its private bytes are not base64"))?;
+    Ok(Resource { secret_id: id.is_secret(), inputs, private, ..Resource::new(urn, text, outputs) })
+}
+
+/// Private bytes may tell something of the resource's secrets, so they are secret if an output is.
+fn stored_private(resource: &Resource) -> Value {
+    let text = BASE64.encode(&resource.private);
+    if !text.is_empty() && resource.outputs.values().any(Value::contains_secret) {
+        Value::secret(text)
+    } else {
+        text.into()
+    }
+}
+
+fn damaged(reason: impl std::fmt::Display) -> Error {
+    Error::Invalid(format!("it is damaged, or not a resource record: {reason}"))
+}

@@ -1,0 +1,83 @@
+//! Reads and writes a record's file.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use super::file::{self, LockedFile};
+use super::vault::Vault;
+use super::{State, format};
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::pulumi::read_text;
+
+pub(super) struct RecordFile {
+    /// As the caller spelled it, for messages.
+    pub(super) path: PathBuf,
+    locked: LockedFile,
+    vault: Vault,
+}
+
+impl RecordFile {
+    /// Also returns the file's text, if it exists.
+    pub(super) fn lock(host: &Host, path: &Path) -> Result<(RecordFile, Option<String>)> {
+        let vault = Vault::new(host.passphrase()?);
+        let (locked, text) = lock_and_read(host, path)?;
+        Ok((RecordFile { path: path.into(), locked, vault }, text))
+    }
+
+    pub(super) fn parse(&mut self, text: &str) -> Result<State> {
+        format::read(text, &self.path, self.locked.folder(), &mut self.vault)
+    }
+
+    pub(super) fn write(&mut self, state: &State) -> Result<()> {
+        let text = format::write(state, self.locked.folder(), &mut self.vault);
+        let text = text.map_err(|error| Error::file(&self.path, error))?;
+        self.locked.write(&text).map_err(|error| Error::io(format!("write the record {}", self.path.display()), &error))
+    }
+
+    /// Writes a state to a new file in another folder, when the record's own cannot be written.
+    pub(super) fn write_copy(&mut self, state: &State, folder: &Path) -> io::Result<PathBuf> {
+        // Its folders are stored whole, since the user will move it.
+        let text = format::write(state, Path::new("/"), &mut self.vault).map_err(io::Error::other)?;
+        let mut copy = tempfile::Builder::new().prefix("provhost-record-").suffix(".json").tempfile_in(folder)?;
+        copy.write_all(text.as_bytes())?;
+        Ok(copy.keep()?.1)
+    }
+
+    pub(super) fn remove(&self) -> Result<()> {
+        match self.locked.remove() {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(Error::io(format!("remove the record {}", self.path.display()), &error))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A record is replaced all at once, so it can be read without its lock.
+pub(super) fn read_unlocked(host: &Host, path: &Path) -> Result<State> {
+    let real_path = real_path(host, path)?;
+    if !real_path.exists() {
+        return Err(Error::NoRecord { path: path.into() });
+    }
+    let text = read_text(&real_path, u64::MAX)?;
+    format::read(&text, path, real_path.parent().unwrap_or(&real_path), &mut Vault::new(host.passphrase()?))
+}
+
+pub(super) fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {
+    let file = LockedFile::lock(real_path(host, path)?).map_err(|error| unusable(path, &error))?;
+    let file = file.ok_or_else(|| Error::Locked { path: path.into() })?;
+    let text = file.read().map_err(|error| unusable(path, &error))?;
+    Ok((file, text))
+}
+
+pub(super) fn real_path(host: &Host, path: &Path) -> Result<PathBuf> {
+    if path.as_os_str() == "-" || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(Error::file(path, "a record has to be a file"));
+    }
+    file::follow_links(&host.absolute(path)).map_err(|error| unusable(path, &error))
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Error {
+    Error::io(format!("use {}", path.display()), error)
+}

@@ -1,0 +1,219 @@
+//! Finds the leaves at which two values differ.
+//!
+//! A secret is one leaf, whatever it holds, so that neither its keys nor its shape are given away. A secret mark
+//! alone is no difference, and a missing key is the same as null.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+use super::{Map, PathStep, PropertyPath, Value};
+
+/// One place at which two values differ. If either side is secret, both are.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Difference {
+    pub(crate) path: PropertyPath,
+    pub(crate) old: Value,
+    pub(crate) new: Value,
+}
+
+impl Difference {
+    pub(crate) fn new(path: PropertyPath, mut old: Value, mut new: Value) -> Difference {
+        if old.contains_secret() || new.contains_secret() {
+            for side in [&mut old, &mut new] {
+                if !matches!(side, Value::Null | Value::Unknown) {
+                    side.conceal();
+                }
+            }
+        }
+        Difference { path, old, new }
+    }
+
+    /// Whether one side is null and the other an empty or zero value. Many providers do not tell those apart.
+    pub(crate) fn is_only_spelling(&self) -> bool {
+        let old = self.old.expose();
+        let new = self.new.expose();
+        (old.is_null() && new.is_zero()) || (new.is_null() && old.is_zero())
+    }
+}
+
+/// The leaves at which two maps differ, in the order of their keys.
+pub(crate) fn compare_maps(old: &Map, new: &Map) -> Vec<Difference> {
+    let mut found = Vec::new();
+    compare_entries(&PropertyPath::default(), old, new, &mut found);
+    found
+}
+
+/// Adds to `found` the leaves at which two values differ, which both lie at `path`.
+pub(crate) fn compare_values(path: PropertyPath, old: &Value, new: &Value, found: &mut Vec<Difference>) {
+    if old == new {
+        return;
+    }
+    match (old, new) {
+        (Value::Map(old), Value::Map(new)) => compare_entries(&path, old, new, found),
+        (Value::Null, Value::Map(new)) if has_values(new) => compare_entries(&path, &Map::new(), new, found),
+        (Value::Map(old), Value::Null) if has_values(old) => compare_entries(&path, old, &Map::new(), found),
+        (Value::List(old), Value::List(new)) => compare_items(&path, old, new, found),
+        (Value::Null, Value::List(new)) if !new.is_empty() => compare_items(&path, &[], new, found),
+        (Value::List(old), Value::Null) if !old.is_empty() => compare_items(&path, old, &[], found),
+        _ if old.same_content(new) => {}
+        _ => found.push(Difference::new(path, old.clone(), new.clone())),
+    }
+}
+
+fn has_values(map: &Map) -> bool {
+    map.values().any(|value| !value.is_null())
+}
+
+fn compare_entries(path: &PropertyPath, old: &Map, new: &Map, found: &mut Vec<Difference>) {
+    let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    for key in keys {
+        if old[key] != new[key] {
+            compare_values(path.join(PathStep::Key(key.clone())), &old[key], &new[key], found);
+        }
+    }
+}
+
+/// A removed item is reported at its old index, and any other at its new one.
+fn compare_items(path: &PropertyPath, old: &[Value], new: &[Value], found: &mut Vec<Difference>) {
+    let contents = |items: &[Value]| -> Vec<String> {
+        items.iter().map(|item| item.json().show_secrets(true).to_string()).collect()
+    };
+    let at = |index: usize| path.join(PathStep::Index(index));
+    for pairing in align(&contents(old), &contents(new)) {
+        match pairing {
+            Pairing::Changed { from, to } => compare_values(at(to), &old[from], &new[to], found),
+            Pairing::Removed { from } => compare_values(at(from), &old[from], &Value::Null, found),
+            Pairing::Added { to } => compare_values(at(to), &Value::Null, &new[to], found),
+        }
+    }
+}
+
+/// What became of an item, by its indexes in the old sequence and the new.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pairing {
+    Changed { from: usize, to: usize },
+    Removed { from: usize },
+    Added { to: usize },
+}
+
+/// Pairs up two sequences in linear time, and leaves out the items that stay.
+///
+/// An insertion does not make every later item look changed, which matters for Terraform's sets: they are held in
+/// sorted order. The result need not be the shortest if items are reordered.
+pub(crate) fn align<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Pairing> {
+    // Positive: the rest of the old sequence has more copies of an item than the rest of the new.
+    let mut surplus: HashMap<&T, isize> = HashMap::new();
+    for item in old {
+        *surplus.entry(item).or_default() += 1;
+    }
+    for item in new {
+        *surplus.entry(item).or_default() -= 1;
+    }
+
+    let mut pairings = Vec::new();
+    let mut from = 0;
+    let mut to = 0;
+    while from < old.len() || to < new.len() {
+        let pairing = match (old.get(from), new.get(to)) {
+            (Some(before), Some(after)) if before == after => {
+                from += 1;
+                to += 1;
+                continue;
+            }
+            (Some(before), Some(after)) => match (surplus[before] > 0, surplus[after] < 0) {
+                (true, false) => Pairing::Removed { from },
+                (false, true) => Pairing::Added { to },
+                _ => Pairing::Changed { from, to },
+            },
+            (Some(_), None) => Pairing::Removed { from },
+            (None, _) => Pairing::Added { to },
+        };
+        if !matches!(pairing, Pairing::Added { .. }) {
+            *surplus.entry(&old[from]).or_default() -= 1;
+            from += 1;
+        }
+        if !matches!(pairing, Pairing::Removed { .. }) {
+            *surplus.entry(&new[to]).or_default() += 1;
+            to += 1;
+        }
+        pairings.push(pairing);
+    }
+    pairings
+}
+
+impl Value {
+    /// Whether two values are equal but for their secret marks.
+    pub(crate) fn same_content(&self, other: &Value) -> bool {
+        match (self.expose(), other.expose()) {
+            (Value::Map(own), Value::Map(other)) => {
+                own.keys().eq(other.keys()) && own.values().zip(other.values()).all(|(a, b)| a.same_content(b))
+            }
+            (Value::List(own), Value::List(other)) => {
+                own.len() == other.len() && own.iter().zip(other).all(|(a, b)| a.same_content(b))
+            }
+            (own, other) => own == other,
+        }
+    }
+
+    /// Whether this is what Go calls a zero value: false, 0, or an empty string, list or map.
+    pub(crate) fn is_zero(&self) -> bool {
+        match self {
+            Value::Bool(flag) => !flag,
+            Value::Number(number) => number.as_i64() == Some(0),
+            Value::String(text) => text.is_empty(),
+            Value::List(items) => items.is_empty(),
+            Value::Map(map) => map.is_empty(),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn differences(old: &str, new: &str) -> Vec<String> {
+        let map = |json| Map::try_from(Value::from_json(json).unwrap().with_secret_marks()).unwrap();
+        let found = compare_maps(&map(old), &map(new));
+        found.iter().map(|each| format!("{}: {} -> {}", each.path, each.old, each.new)).collect()
+    }
+
+    #[test]
+    fn only_the_leaves_that_differ_are_found() {
+        let cases: [(&str, &str, &[&str]); 9] = [
+            (r#"{"a":{"b":1,"c":2},"n":null}"#, r#"{"a":{"b":1,"c":3}}"#, &["a.c: 2 -> 3"]),
+            ("{}", r#"{"a":[{"b.c":1}],"e":{}}"#, &[r#"a[0]["b.c"]: null -> 1"#, "e: null -> {}"]),
+            (r#"{"a":[2,3,4]}"#, r#"{"a":[1,2,3]}"#, &["a[0]: null -> 1", "a[2]: 4 -> null"]),
+            (r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#, &["a[0]: 1 -> 2", "a[1]: 2 -> 1"]),
+            (r#"{"a":[0,0,0]}"#, r#"{"a":[0,1,0]}"#, &["a[1]: 0 -> 1"]),
+            (r#"{"a":[{"p":1},{"p":2}]}"#, r#"{"a":[{"p":1},{"p":5}]}"#, &["a[1].p: 2 -> 5"]),
+            (r#"{"a":{"k":1}}"#, r#"{"a":{"fn::secret":{"k":1}}}"#, &[]),
+            (r#"{"a":{"k":1}}"#, r#"{"a":{"fn::secret":{"k":2}}}"#, &["a: [secret] -> [secret]"]),
+            (r#"{"a":[{"fn::secret":1}]}"#, r#"{"a":"1"}"#, &["a: [secret] -> [secret]"]),
+        ];
+        for (old, new, expected) in cases {
+            assert_eq!(differences(old, new), expected, "{old} and {new}");
+        }
+    }
+
+    #[test]
+    fn an_alignment_turns_the_old_sequence_into_the_new() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut sequence = || -> Vec<u8> { (0..random.usize(0..7)).map(|_| random.u8(0..4)).collect() };
+            let old = sequence();
+            let new = sequence();
+            let mut old_rest: Vec<_> = old.iter().map(Some).collect();
+            let mut new_rest: Vec<_> = new.iter().map(Some).collect();
+            for pairing in align(&old, &new) {
+                if let Pairing::Changed { from, .. } | Pairing::Removed { from } = pairing {
+                    old_rest[from] = None;
+                }
+                if let Pairing::Changed { to, .. } | Pairing::Added { to } = pairing {
+                    new_rest[to] = None;
+                }
+            }
+            assert!(old_rest.iter().flatten().eq(new_rest.iter().flatten()), "{old:?} and {new:?}");
+        }
+    }
+}

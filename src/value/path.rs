@@ -1,0 +1,387 @@
+//! Paths to values inside a map of properties, such as `spec.ports[0].port`.
+//!
+//! One syntax serves the command line's items, scenarios' references and the paths that a plan shows. So any
+//! path that is printed can be typed back in.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{MAX_DEPTH, Map, Value};
+use crate::error::{Error, Result};
+
+/// The path to a value inside a [`Map`].
+///
+/// Keys are joined by dots, and a list's items are numbered from 0. A key that holds a dot or a bracket is written
+/// as a JSON string in brackets: `labels["example.com/team"]`.
+///
+/// Terraform holds a block as a list even if there can be only one. So a key steps into a list of one map, and
+/// `metadata.name` means the same as `metadata[0].name`.
+///
+/// ```
+/// use provhost::value::PropertyPath;
+/// use provhost::{Value, props};
+///
+/// let mut inputs = props! { "metadata": [props! { "name": "web" }] };
+/// let path: PropertyPath = r#"metadata.labels["example.com/team"]"#.parse()?;
+/// path.set(&mut inputs, "shop".into())?;
+/// assert_eq!(inputs.to_string(), r#"{"metadata":[{"labels":{"example.com/team":"shop"},"name":"web"}]}"#);
+/// assert_eq!(path.get(&inputs), Some(Value::from("shop")));
+/// # Ok::<(), provhost::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct PropertyPath(Vec<PathStep>);
+
+/// One step of a [`PropertyPath`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PathStep {
+    /// A key of a map.
+    Key(String),
+    /// A position in a list, from 0.
+    Index(usize),
+}
+
+/// In a pattern, the key that stands for any key or index.
+const WILDCARD: &str = "*";
+
+impl PropertyPath {
+    /// The path to a top-level property. The key is taken as it is, dots included.
+    pub fn key(key: impl Into<String>) -> PropertyPath {
+        PropertyPath(vec![PathStep::Key(key.into())])
+    }
+
+    /// Its steps, from the top.
+    pub fn steps(&self) -> &[PathStep] {
+        &self.0
+    }
+
+    /// Whether this is `prefix`, or a path inside it.
+    pub fn starts_with(&self, prefix: &PropertyPath) -> bool {
+        self.0.starts_with(&prefix.0)
+    }
+
+    /// A copy of the value at this path. It is secret if it lies inside a secret, and unknown inside an unknown.
+    pub fn get(&self, map: &Map) -> Option<Value> {
+        let (PathStep::Key(first), rest) = self.0.split_first()? else { return None };
+        let mut value = map.get(first)?;
+        for step in rest {
+            value = step.follow(value)?;
+        }
+        if self.steps_to_secret(map).is_some() { Some(Value::secret(value.clone())) } else { Some(value.clone()) }
+    }
+
+    /// Puts a value at this path, and keeps everything beside it. Missing maps and lists on the way are made, and an
+    /// index just past the end of a list appends to it.
+    ///
+    /// Fails if the path leads through something that has no such step, such as a string. No error quotes a value.
+    pub fn set(&self, map: &mut Map, value: Value) -> Result<()> {
+        let mut root = Value::Map(std::mem::take(map));
+        let outcome = self.set_from(0, &mut root, value);
+        if let Value::Map(changed) = root {
+            *map = changed;
+        }
+        outcome
+    }
+
+    fn set_from(&self, depth: usize, target: &mut Value, value: Value) -> Result<()> {
+        let Some(step) = self.0.get(depth) else {
+            *target = value;
+            return Ok(());
+        };
+        let refuse = |reason: String| Err(Error::Invalid(format!("cannot set {self}: {reason}")));
+        let parent = self.prefix(depth);
+        match (target, step) {
+            (Value::Secret(inner), _) => self.set_from(depth, inner, value),
+            (target @ (Value::Null | Value::Unknown), _) => {
+                *target = match step {
+                    PathStep::Key(_) => Value::Map(Map::new()),
+                    PathStep::Index(_) => Value::List(Vec::new()),
+                };
+                self.set_from(depth, target, value)
+            }
+            (Value::Map(map), PathStep::Key(key)) => {
+                if !map.contains_key(key) {
+                    if let Some(meant) = self.with_dotted_key(depth, map) {
+                        return refuse(format!("there is a key with dots in it, which is written {meant}"));
+                    }
+                    map.insert(key.clone(), Value::Null);
+                }
+                self.set_from(depth + 1, map.get_mut(key).expect("the key is there"), value)
+            }
+            (block @ Value::Map(_), PathStep::Index(0)) => self.set_from(depth + 1, block, value),
+            (block @ Value::Map(_), PathStep::Index(_)) => {
+                *block = Value::List(vec![std::mem::take(block)]);
+                self.set_from(depth, block, value)
+            }
+            (Value::List(items), _) => {
+                let (index, next_depth) = match step.as_index() {
+                    Some(index) => (index, depth + 1),
+                    None if items.len() <= 1 => (0, depth),
+                    None => return refuse(format!("{parent} has {} items; say which, as in {parent}[0]", items.len())),
+                };
+                if index > items.len() {
+                    return refuse(format!("the next item of {parent} is {parent}[{}]", items.len()));
+                }
+                if index == items.len() {
+                    items.push(Value::Null);
+                }
+                self.set_from(next_depth, &mut items[index], value)
+            }
+            _ => refuse(format!("{parent} is neither a map nor a list")),
+        }
+    }
+
+    /// The path that was probably meant, if `map` has a key that the steps from `depth` on spell with their dots.
+    fn with_dotted_key(&self, depth: usize, map: &Map) -> Option<PropertyPath> {
+        let mut keys = Vec::new();
+        for step in &self.0[depth..] {
+            let PathStep::Key(key) = step else { break };
+            keys.push(key.as_str());
+            if map.contains_key(&keys.join(".")) {
+                return Some(self.prefix(depth).join(PathStep::Key(keys.join("."))));
+            }
+        }
+        None
+    }
+
+    /// Takes out the value at this path, if there is one. The items after one in a list move up.
+    pub fn remove(&self, map: &mut Map) -> Option<Value> {
+        match self.0.as_slice() {
+            [PathStep::Key(key)] => map.remove(key),
+            [PathStep::Key(key), rest @ ..] => remove_inside(map.get_mut(key)?, rest),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn join(&self, step: PathStep) -> PropertyPath {
+        let mut steps = self.0.clone();
+        steps.push(step);
+        PropertyPath(steps)
+    }
+
+    /// Its first `length` steps, or all of them if it has fewer.
+    pub(crate) fn prefix(&self, length: usize) -> PropertyPath {
+        PropertyPath(self.0[..length.min(self.0.len())].to_vec())
+    }
+
+    /// Whether one of the two paths lies inside the other. In this one, `*` stands for any step.
+    pub(crate) fn overlaps(&self, other: &PropertyPath) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| own == other || own.is_wildcard())
+    }
+
+    /// The paths that this one stands for in `map`, with each `*` replaced by every key or index that is there.
+    pub(crate) fn expand_wildcards(&self, map: &Map) -> Vec<PropertyPath> {
+        let mut paths = vec![PropertyPath::default()];
+        for step in &self.0 {
+            let mut longer = Vec::new();
+            for path in &paths {
+                if !step.is_wildcard() {
+                    longer.push(path.join(step.clone()));
+                    continue;
+                }
+                let found = if path.0.is_empty() { Some(Value::Map(map.clone())) } else { path.get(map) };
+                match found.as_ref().map(Value::expose) {
+                    Some(Value::Map(map)) => longer.extend(map.keys().map(|key| path.join(PathStep::Key(key.clone())))),
+                    Some(Value::List(items)) => {
+                        longer.extend((0..items.len()).map(|at| path.join(PathStep::Index(at))))
+                    }
+                    _ => {}
+                }
+            }
+            paths = longer;
+        }
+        paths
+    }
+
+    /// Whether it leads to data that a Pulumi provider keeps for itself: under a top-level key that starts with `__`, or
+    /// in the bridge's lists of defaults. Deeper down, such a key may be the user's, as `__init__.py` is.
+    pub(crate) fn is_internal(&self) -> bool {
+        self.0.iter().enumerate().any(|(depth, step)| match step {
+            PathStep::Key(key) if depth == 0 => key.starts_with("__"),
+            PathStep::Key(key) => key == "__defaults",
+            PathStep::Index(_) => false,
+        })
+    }
+
+    /// How many of its steps it takes to reach a secret in `map`, if it passes one.
+    pub(crate) fn steps_to_secret(&self, map: &Map) -> Option<usize> {
+        let (PathStep::Key(first), rest) = self.0.split_first()? else { return None };
+        let mut value = map.get(first)?;
+        for (taken, step) in rest.iter().enumerate() {
+            if value.hides_step(step) {
+                return Some(taken + 1);
+            }
+            value = step.follow(value)?;
+        }
+        None
+    }
+}
+
+fn remove_inside(value: &mut Value, steps: &[PathStep]) -> Option<Value> {
+    let (step, rest) = steps.split_first()?;
+    match (value, step) {
+        (Value::Secret(inner), _) => remove_inside(inner, steps).map(Value::secret),
+        (Value::Map(map), PathStep::Key(key)) if rest.is_empty() => map.remove(key),
+        (Value::Map(map), PathStep::Key(key)) => remove_inside(map.get_mut(key)?, rest),
+        (block @ Value::Map(_), PathStep::Index(0)) if rest.is_empty() => {
+            Some(std::mem::replace(block, Value::List(Vec::new())))
+        }
+        (block @ Value::Map(_), PathStep::Index(0)) => remove_inside(block, rest),
+        (Value::List(items), _) => match step.as_index() {
+            Some(index) if index >= items.len() => None,
+            Some(index) if rest.is_empty() => Some(items.remove(index)),
+            Some(index) => remove_inside(&mut items[index], rest),
+            None if items.len() == 1 => remove_inside(&mut items[0], steps),
+            None => None,
+        },
+        _ => None,
+    }
+}
+
+impl PathStep {
+    /// The value that this step leads to, looking through secret marks.
+    pub(crate) fn follow<'a>(&self, value: &'a Value) -> Option<&'a Value> {
+        match (value.expose(), self) {
+            (Value::Unknown, _) => Some(value),
+            (Value::Map(map), PathStep::Key(key)) => map.get(key),
+            (Value::Map(_), PathStep::Index(0)) => Some(value),
+            (Value::List(items), _) => match (self.as_index(), items.as_slice()) {
+                (Some(index), _) => items.get(index),
+                (None, [block]) => self.follow(block),
+                (None, _) => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// In a list, `ports.0` means the same as `ports[0]`.
+    fn as_index(&self) -> Option<usize> {
+        match self {
+            PathStep::Index(index) => Some(*index),
+            PathStep::Key(key) => key.parse().ok(),
+        }
+    }
+
+    fn is_wildcard(&self) -> bool {
+        matches!(self, PathStep::Key(key) if key == WILDCARD)
+    }
+}
+
+impl Value {
+    /// Whether following `step` from here passes a secret mark: this value's, or that of the one block in it.
+    pub(crate) fn hides_step(&self, step: &PathStep) -> bool {
+        match self {
+            Value::Secret(_) => true,
+            Value::List(items) if step.as_index().is_none() => items.iter().any(|item| item.hides_step(step)),
+            _ => false,
+        }
+    }
+}
+
+impl FromIterator<PathStep> for PropertyPath {
+    fn from_iter<I: IntoIterator<Item = PathStep>>(steps: I) -> PropertyPath {
+        PropertyPath(steps.into_iter().collect())
+    }
+}
+
+impl FromStr for PropertyPath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<PropertyPath> {
+        parse(text).map_err(|reason| Error::Invalid(format!("{text:?} is not a path like a.b[0][\"c.d\"]: {reason}")))
+    }
+}
+
+fn parse(text: &str) -> Result<PropertyPath, String> {
+    let mut steps = Vec::new();
+    let mut rest = text;
+    while !rest.is_empty() || steps.is_empty() {
+        if steps.len() == MAX_DEPTH {
+            return Err(format!("it has more than {MAX_DEPTH} steps"));
+        }
+        let (step, after) = if let Some(inside) = rest.strip_prefix('[') {
+            parse_brackets(inside)?
+        } else if steps.is_empty() {
+            parse_key(rest)?
+        } else {
+            parse_key(rest.strip_prefix('.').ok_or("a dot or an opening bracket is missing")?)?
+        };
+        steps.push(step);
+        rest = after;
+    }
+    if matches!(steps[0], PathStep::Index(_)) {
+        return Err("it has to start with a key".into());
+    }
+    Ok(PropertyPath(steps))
+}
+
+fn parse_key(text: &str) -> Result<(PathStep, &str), String> {
+    let (key, rest) = text.split_at(text.find(['.', '[', ']']).unwrap_or(text.len()));
+    if key.is_empty() {
+        return Err("a key is empty".into());
+    }
+    Ok((PathStep::Key(key.into()), rest))
+}
+
+/// Reads what follows an opening bracket, up to and including the closing one.
+fn parse_brackets(text: &str) -> Result<(PathStep, &str), String> {
+    const UNCLOSED: &str = "a bracket is not closed";
+    if text.starts_with('"') {
+        let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
+        let Some(Ok(key)) = strings.next() else { return Err("a quoted key is not a JSON string".into()) };
+        let rest = text[strings.byte_offset()..].strip_prefix(']').ok_or(UNCLOSED)?;
+        return Ok((PathStep::Key(key), rest));
+    }
+    let (inside, rest) = text.split_once(']').ok_or(UNCLOSED)?;
+    match inside.parse() {
+        Ok(index) => Ok((PathStep::Index(index), rest)),
+        Err(_) if inside == WILDCARD => Ok((PathStep::Key(WILDCARD.into()), rest)),
+        Err(_) => Err("brackets hold a number, or a key in double quotes, which a shell removes unless quoted".into()),
+    }
+}
+
+impl fmt::Display for PropertyPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                PathStep::Index(index) => write!(f, "[{index}]")?,
+                PathStep::Key(key) if needs_quotes(key) => write!(f, "[{}]", Value::from(key).json())?,
+                PathStep::Key(key) if position == 0 => f.write_str(key)?,
+                PathStep::Key(key) => write!(f, ".{key}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a bare key would be misread in a path, or in an item such as `key:=json`.
+fn needs_quotes(key: &str) -> bool {
+    let is_special = |char: char| ".[]\"=".contains(char) || char.is_whitespace() || char.is_control();
+    key.is_empty() || key.ends_with(':') || key.contains(is_special)
+}
+
+impl fmt::Debug for PropertyPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<PropertyPath> for String {
+    fn from(path: PropertyPath) -> String {
+        path.to_string()
+    }
+}
+
+impl TryFrom<String> for PropertyPath {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<PropertyPath> {
+        text.parse()
+    }
+}
+
+#[cfg(test)]
+#[path = "path_tests.rs"]
+mod tests;
