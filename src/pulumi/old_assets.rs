@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::convert::{pack, pack_state};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
-use crate::value::Value;
+use crate::value::{ArchiveSource, Value};
 
 /// An encoded Struct.
 type Packed = Option<Vec<u8>>;
@@ -64,7 +64,11 @@ type Key = (std::mem::Discriminant<Value>, String);
 fn identify(value: &Value) -> Option<(Key, bool)> {
     let (hash, has_source) = match value {
         Value::Asset(asset) => (asset.hash.clone()?, asset.source.is_some()),
-        Value::Archive(archive) => (archive.hash.clone()?, archive.source.is_some()),
+        Value::Archive(archive) => {
+            // Pulumi's Go SDK gives a bare hash back with an empty map of assets.
+            let is_empty = matches!(&archive.source, Some(ArchiveSource::Assets(members)) if members.is_empty());
+            (archive.hash.clone()?, archive.source.is_some() && !is_empty)
+        }
         _ => return None,
     };
     Some(((std::mem::discriminant(value), hash), has_source))

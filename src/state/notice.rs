@@ -72,15 +72,15 @@ impl fmt::Display for Notice {
                  look for it and import it; another create, update or delete goes ahead as if it did not",
             ),
             Notice::UpdateUnfinished => f.write_str(
-                "an update did not finish, so the resource may differ from this record; the next update refreshes it \
-                 and finishes the change",
+                "an update did not finish, so the resource may differ from this record. Run the same update again to \
+                 finish it; one without its new inputs goes back to the stored ones",
             ),
             Notice::DeleteUnfinished => {
                 f.write_str("a delete did not finish, so the resource may be gone; the next command refreshes it")
             }
             Notice::Tainted => f.write_str("its resource was only partly created, and is tainted; replace or delete it"),
             Notice::Incomplete => {
-                f.write_str("its resource was only partly created or changed; the next update finishes it in place")
+                f.write_str("its resource was only partly created or changed; the next update brings it to its inputs in place")
             }
             Notice::ReplacedRemains => {
                 f.write_str("it still holds a resource that was replaced; the next update or delete tries again")
@@ -105,7 +105,7 @@ impl fmt::Display for Notice {
                 "deleting the old resource removed the new one too, as they were the same; the next update makes it again",
             ),
             Notice::OldDeletedNewNotMade => {
-                f.write_str("the old resource is deleted and the new one was not made; the next update makes it")
+                f.write_str("the old resource is deleted and the new one was not made; run the same update again to make it")
             }
             Notice::OnlyWriteOnly(paths) => write!(
                 f,

@@ -45,15 +45,16 @@ pub(super) fn accept_unhealthy(
     }
 }
 
-/// Where an output repeated an input and has drifted, makes the input drift too, unless the provider has.
+/// Where an output repeated an input and has drifted, makes the input drift too.
 ///
 /// Many Pulumi providers compare only the old inputs with the new, and return no inputs from Read. Without this their
-/// drift would be reported and never corrected.
+/// drift would be reported and never corrected. Others return only the keys of a map that were given, and their plan would
+/// not show the removal of one that someone has added.
 fn copy_drift_to_inputs(old: &Resource, found: &mut Resource) {
     for (key, input) in &mut found.inputs {
         let output = &found.outputs[key];
-        let was_repeated = input.same_content(&old.inputs[key]) && input.same_content(&old.outputs[key]);
-        if was_repeated && !key.starts_with("__") && *output != Value::Null && !output.same_content(input) {
+        let was_repeated = old.inputs[key].same_content(&old.outputs[key]);
+        if was_repeated && !key.starts_with("__") && *output != Value::Null && !output.same_content(&old.outputs[key]) {
             input.clone_from(output);
         }
     }

@@ -13,7 +13,10 @@ pub fn hint(error: &Error) -> Option<&'static str> {
             "`provhost diff` shows the values. Give the inputs in full with --input FILE, correct them with items, or go \
              ahead with --accept-inputs"
         }
-        Error::MissingWriteOnly { .. } => "give each again, or drop it with --unset PATH",
+        Error::MissingWriteOnly { .. } => {
+            "give each again, or drop it with --unset PATH. Some providers keep one only if its version or revision input \
+             goes up too"
+        }
         Error::ConfigChanged { .. } => {
             "accept that with --reconfigure. A credential may change freely once it has been stored with --secret-config"
         }

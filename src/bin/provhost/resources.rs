@@ -41,7 +41,8 @@ pub fn import(session: &Session, arguments: &Import) -> Result<()> {
     let import = Given::inputs(session, &arguments.inputs)?.into_import(&arguments.id);
     session.run(&format!("import {}", arguments.new.token), |host, run| {
         let (record, changes) = Record::import_with(host, run, &arguments.state, target, import)?;
-        results::resource(session, record.resource(), props! { "paths": changes.clone() })?;
+        let verified = record.resource().is_some_and(|resource| resource.unverified.is_none());
+        results::resource(session, record.resource(), props! { "paths": changes.clone(), "verified": verified })?;
         results::changes(session, "\nAn update would change:", &changes)
     })
 }
@@ -96,7 +97,7 @@ pub fn delete(session: &Session, existing: &Existing, no_refresh: bool) -> Resul
         }
         let id = record.resource().map(Resource::id_value);
         let plan = record.plan_delete(run)?;
-        let deleted = plan.action() == Action::Delete;
+        let deleted = plan.action() == Action::Delete && !record.state().options.retain_on_delete;
         record.apply(run, plan)?;
         Ok(session.terminal.result(props! { "id": id, "deleted": deleted })?)
     })

@@ -58,6 +58,7 @@ pub fn state(session: &Session, state: &State) -> Result<()> {
         None => "absent",
         Some(Health::Tainted) => "tainted",
         Some(Health::Incomplete) => "incomplete",
+        Some(_) if resource.is_some_and(|resource| resource.unverified.is_some()) => "unverified",
         Some(_) => "ok",
     };
     let setup = &state.setup;

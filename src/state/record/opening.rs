@@ -150,7 +150,11 @@ impl<'a> Record<'a> {
 
         let given = self.binding.setup.clone();
         let mut setup = earlier.setup.clone();
-        if PluginSpec::for_token(earlier.urn.type_token()).ok().as_ref() != Some(&given.spec) {
+        if given.spec.working_dir.is_some() {
+            setup.spec.working_dir.clone_from(&given.spec.working_dir);
+        }
+        let named = PluginSpec { working_dir: None, ..given.spec.clone() };
+        if PluginSpec::for_token(earlier.urn.type_token()).ok() != Some(named) {
             setup.spec = given.spec.in_place_of(&setup.spec);
             setup.version = None;
         }
