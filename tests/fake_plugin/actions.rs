@@ -14,9 +14,56 @@ use serde_json::Value;
 use crate::pb::engine;
 
 /// How many Cancel calls have come.
-pub static CANCELS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+static CANCELS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 /// From Attach. Otherwise the address is the last argument.
 pub static ATTACHED_ENGINE: Mutex<Option<String>> = Mutex::new(None);
+
+/// The stages that are not the name of one of a Pulumi provider's methods.
+const OTHER_STAGES: [&str; 10] = [
+    "boot",
+    "GetRequiredPlugins",
+    "Run",
+    "Created",
+    "Updated",
+    "Deleted",
+    "Upgrade",
+    "Import",
+    "PlanCreate",
+    "PlanDelete",
+];
+/// The words that [`Call::perform`] carries out.
+const DEEDS: &str = "say out err err-json long-line show-env sleep hang exit await-cancels await-file ignore-sigint child \
+                     detach log status set-root get-root health";
+/// The words that shape an answer, of either fake, and those of Pulumi's alone.
+const OPTIONS: &str = "announce fail message partial with id";
+const PULUMI_OPTIONS: &str = "pad missing-key bad-input refuse accept version schema items gone replace delete-first \
+                              changes copy requires bail error raw flood no-message";
+
+/// Appends a call to the journal, and counts it if it is a Cancel.
+pub fn note(mut entry: Value) {
+    entry["pid"] = process::id().into();
+    if let Ok(path) = env::var("FAKE_JOURNAL") {
+        let journal = std::fs::OpenOptions::new().create(true).append(true).open(path);
+        journal.and_then(|mut file| file.write_all(format!("{entry}\n").as_bytes())).expect("a writable journal");
+    }
+    if entry["method"] == "Cancel" {
+        *CANCELS.0.lock() += 1;
+        CANCELS.1.notify_all();
+    }
+}
+
+/// Ends the plugin unless it knows the word's stage and action.
+fn require_known(word: &str) {
+    let (stage, rest) = word.split_once(':').unwrap_or_default();
+    let action = rest.split('=').next().unwrap_or_default();
+    let is_in = |words: &str| words.split(' ').any(|known| known == action);
+    let is_pulumis = env::var_os("TF_PLUGIN_MAGIC_COOKIE").is_none();
+    let knows_stage = crate::answers::METHODS.contains(&stage) || OTHER_STAGES.contains(&stage);
+    if !knows_stage || !(is_in(DEEDS) || is_in(OPTIONS) || (is_pulumis && is_in(PULUMI_OPTIONS))) {
+        eprintln!("the script has a word that is not known: {word}");
+        process::exit(64);
+    }
+}
 
 /// The part of the script that applies to one call.
 pub struct Call {
@@ -25,9 +72,19 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(stage: &'static str, properties: &Value) -> Call {
+    /// The words for one stage, whose deeds have been carried out.
+    pub fn performed(stage: &'static str, properties: &Value) -> Call {
+        let call = Call::new(stage, properties);
+        call.perform().expect("the script can be carried out");
+        call
+    }
+
+    fn new(stage: &'static str, properties: &Value) -> Call {
         let plain = |value: &Value| value["value"].as_str().or(value.as_str()).unwrap_or_default().to_owned();
         let script = format!("{} {}", env::var("FAKE_SCRIPT").unwrap_or_default(), plain(&properties["do"]));
+        for word in script.split_whitespace() {
+            require_known(word);
+        }
         let words =
             script.split_whitespace().filter_map(|word| word.strip_prefix(stage)?.strip_prefix(':')).map(|word| {
                 let (action, argument) = word.split_once('=').unwrap_or((word, ""));
@@ -43,12 +100,21 @@ impl Call {
         self.bytes(name).map(|bytes| String::from_utf8_lossy(&bytes).into())
     }
 
+    /// Lays the properties in the word `with` over these.
+    pub fn overlay(&self, properties: &mut Value) {
+        if let Some(Value::Object(more)) = self.option("with").map(|json| json.parse().expect("JSON")) {
+            for (key, value) in more {
+                properties[key] = value;
+            }
+        }
+    }
+
     pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
         self.words.iter().rfind(|(action, _)| action == name).map(|(_, argument)| argument.clone())
     }
 
     /// Carries out the words that are deeds, in order.
-    pub fn perform(&mut self) -> io::Result<()> {
+    fn perform(&self) -> io::Result<()> {
         for (action, bytes) in &self.words {
             let text = String::from_utf8_lossy(bytes);
             let number = || text.parse::<usize>().expect("a number");

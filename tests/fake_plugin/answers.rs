@@ -1,25 +1,24 @@
 //! The plugin's answers. Left alone it is an older provider that accepts nothing special and echoes its inputs.
+//! With the variable `FAKE_CLOUD` its resources are real objects in the [`cloud`].
 //!
 //! | Word | Effect |
 //! |---|---|
 //! | `fail=CODE`, `message=TEXT`, `pad=BYTES` | fails with this status, after any stream items |
 //! | `partial`, `missing-key=KEY`, `bad-input=PATH` | adds that detail to the failure |
 //! | `refuse=PATH` | succeeds, with a check failure |
-//! | `accept=secrets,references,outputs,preview` | in Handshake, which is otherwise UNIMPLEMENTED, or Configure |
+//! | `accept=secrets,references,outputs,preview,autonaming` | in Handshake, which is otherwise UNIMPLEMENTED, or Configure |
 //! | `version=`, `id=`, `items=COUNT`, `gone`, `replace=KEY`, `delete-first`, `changes=0..2` | what they say |
 //! | `with=JSON`, `copy=KEY` | adds to the outputs; `copy` puts a property inside a longer text |
 //! | `requires=NAME@VERSION`, `bail`, `error=TEXT` | as a language runtime |
 //! | `raw=BYTES`, `flood=BYTES`, `no-message` | these properties, that many bytes, or no answer at all |
-
-use std::fs::OpenOptions;
-use std::io::Write;
 
 use grpcio::RpcStatus;
 use protobuf::well_known_types::any::Any;
 use protobuf::{EnumOrUnknown, Message};
 use serde_json::{Value, json};
 
-use crate::actions::{ATTACHED_ENGINE, CANCELS, Call};
+use crate::actions::{self, ATTACHED_ENGINE, Call};
+use crate::cloud;
 use crate::pb::{errors, language, plugin, provider::*, status};
 use crate::structs::{read, write};
 
@@ -70,7 +69,12 @@ fn open(method: &str, bytes: &[u8]) -> (Option<Vec<u8>>, Value) {
         "Attach" => pick!(plugin::PluginAttach, r => None, {"engine": r.address}),
         "Configure" => pick!(ConfigureRequest, r => r.args, {"variables": r.variables, "urn": r.urn}),
         "CheckConfig" | "Check" => {
-            pick!(CheckRequest, r => r.news, {"olds": read(&r.olds), "urn": r.urn, "seed": r.random_seed})
+            pick!(CheckRequest, r => r.news, {
+                "olds": read(&r.olds),
+                "urn": r.urn,
+                "seed": r.random_seed,
+                "autonaming": r.autonaming.as_ref().map(|naming| format!("{:?} {}", naming.mode, naming.proposed_name)),
+            })
         }
         "DiffConfig" | "Diff" => {
             pick!(DiffRequest, r => r.news, {"olds": read(&r.olds), "old_inputs": read(&r.old_inputs)})
@@ -79,7 +83,9 @@ fn open(method: &str, bytes: &[u8]) -> (Option<Vec<u8>>, Value) {
             pick!(CreateRequest, r => r.properties, {"preview": r.preview, "timeout": r.timeout, "name": r.name})
         }
         "Read" => pick!(ReadRequest, r => r.properties, {"id": r.id}),
-        "Update" => pick!(UpdateRequest, r => r.news, {"id": r.id, "preview": r.preview}),
+        "Update" => {
+            pick!(UpdateRequest, r => r.news, {"id": r.id, "preview": r.preview, "olds": read(&r.olds), "timeout": r.timeout})
+        }
         "Delete" => pick!(DeleteRequest, r => r.properties, {"id": r.id}),
         "List" => pick!(ListRequest, r => r.query, {}),
         "Invoke" | "StreamInvoke" => pick!(InvokeRequest, r => r.args, {"token": r.tok}),
@@ -99,28 +105,54 @@ fn open(method: &str, bytes: &[u8]) -> (Option<Vec<u8>>, Value) {
 pub fn answer(method: &'static str, request: &[u8]) -> (Vec<Vec<u8>>, Option<RpcStatus>) {
     let (bytes, mut entry) = open(method, request);
     let properties = read(&bytes);
-    (entry["method"], entry["pid"]) = (method.into(), std::process::id().into());
+    entry["method"] = method.into();
     entry["properties"] = if request.len() < 1 << 20 { properties.clone() } else { "large".into() };
-    if let Ok(path) = std::env::var("FAKE_JOURNAL") {
-        let journal = OpenOptions::new().create(true).append(true).open(path);
-        journal.and_then(|mut file| file.write_all(format!("{entry}\n").as_bytes())).expect("a writable journal");
+    if method == "Attach" {
+        *ATTACHED_ENGINE.lock() = entry["engine"].as_str().map(String::from);
     }
-    match method {
-        "Attach" => *ATTACHED_ENGINE.lock() = entry["engine"].as_str().map(String::from),
-        "Cancel" => {
-            *CANCELS.0.lock() += 1;
-            CANCELS.1.notify_all();
-        }
-        _ => {}
-    }
+    actions::note(entry.clone());
 
-    let mut call = Call::new(method, &properties);
-    call.perform().expect("the script can be carried out");
-    let outputs = outputs(&call, bytes, properties);
-    let failure = failure(&call, method, &outputs);
+    let mut call = Call::performed(method, &properties);
+    let mut outputs = outputs(&call, bytes, properties.clone());
+    if cloud::is_in_use() && call.option("fail").is_none() && entry["preview"] != true {
+        match reach_cloud(method, &properties, &mut entry, &mut outputs) {
+            Ok(Some(stage)) => call = Call::performed(stage, &properties),
+            Ok(None) => {}
+            Err(message) => return (Vec::new(), Some(RpcStatus::with_message(6, message))),
+        }
+    }
+    let failure = failure(&call, method, &entry, &outputs);
     let count = call.option("items").map_or(usize::from(failure.is_none()), |count| count.parse().expect("a count"));
     let count = if call.option("no-message").is_some() { 0 } else { count };
     (vec![success(&call, method, &entry, outputs); count], failure)
+}
+
+/// Carries out a call on the cloud, and puts the id in `entry`. Returns the stage that follows a change.
+fn reach_cloud(
+    method: &str,
+    properties: &Value,
+    entry: &mut Value,
+    outputs: &mut Option<Vec<u8>>,
+) -> Result<Option<&'static str>, String> {
+    let id = entry["id"].as_str().unwrap_or_default().to_owned();
+    match method {
+        "Configure" => cloud::configure(properties),
+        "Read" => *outputs = cloud::read(&id).and_then(|object| write(&object)),
+        "Create" => {
+            entry["id"] = cloud::create(properties)?.into();
+            return Ok(Some("Created"));
+        }
+        "Update" => {
+            cloud::write(&id, properties);
+            return Ok(Some("Updated"));
+        }
+        "Delete" => {
+            cloud::delete(&id);
+            return Ok(Some("Deleted"));
+        }
+        _ => {}
+    }
+    Ok(None)
 }
 
 fn outputs(call: &Call, bytes: Option<Vec<u8>>, mut properties: Value) -> Option<Vec<u8>> {
@@ -153,25 +185,34 @@ fn success(call: &Call, method: &str, entry: &Value, outputs: Option<Vec<u8>>) -
             accept_secrets: accepts("secrets"),
             accept_resources: accepts("references"),
             accept_outputs: accepts("outputs"),
-            supports_preview: accepts("preview")
+            supports_preview: accepts("preview"),
+            supports_autonaming_configuration: accepts("autonaming")
         }),
         "GetPluginInfo" => message!(plugin::PluginInfo { version: call.option("version").unwrap_or_default() }),
         "GetSchema" => message!(GetSchemaResponse { schema: call.option("schema").unwrap_or("{}".into()) }),
         "CheckConfig" | "Check" => message!(CheckResponse { inputs: outputs, failures: failures }),
         "DiffConfig" | "Diff" => {
-            let replaces = Vec::from_iter(
-                call.option("replace").filter(|key| entry["properties"][key] != entry["old_inputs"][key]),
-            );
+            let mut replaces = Vec::from_iter(call.option("replace"));
+            if cloud::is_in_use() && method == "Diff" {
+                replaces.extend(["name".into(), "zone".into()]);
+            }
+            replaces.retain(|key| entry["properties"][key] != entry["old_inputs"][key]);
             let changes = call
                 .option("changes")
                 .map_or(2 * i32::from(!replaces.is_empty()), |code| code.parse().expect("a code"));
+            let name = &entry["properties"]["name"];
+            let keeps_its_name = cloud::is_in_use() && name.is_string() && *name == entry["old_inputs"]["name"];
             message!(DiffResponse {
                 replaces: replaces,
                 changes: EnumOrUnknown::from_i32(changes),
-                delete_before_replace: call.option("delete-first").is_some()
+                delete_before_replace: call.option("delete-first").is_some() || keeps_its_name
             })
         }
         "Create" => message!(CreateResponse { id: id, properties: outputs }),
+        // An import, which has no old inputs to keep.
+        "Read" if cloud::is_in_use() && entry["properties"] == json!({}) => {
+            message!(ReadResponse { id: id, inputs: outputs.clone(), properties: outputs })
+        }
         "Read" if call.option("gone").is_none() => message!(ReadResponse { id: id, properties: outputs }),
         "Update" => message!(UpdateResponse { properties: outputs }),
         "List" => {
@@ -196,7 +237,7 @@ fn success(call: &Call, method: &str, entry: &Value, outputs: Option<Vec<u8>>) -
     }
 }
 
-fn failure(call: &Call, method: &str, outputs: &Option<Vec<u8>>) -> Option<RpcStatus> {
+fn failure(call: &Call, method: &str, entry: &Value, outputs: &Option<Vec<u8>>) -> Option<RpcStatus> {
     let old_plugin = method == "Handshake" && call.option("accept").is_none();
     let code: i32 = call.option("fail").map(|code| code.parse().expect("a code")).or(old_plugin.then_some(12))?;
     let padding = "x".repeat(call.option("pad").map_or(0, |size| size.parse().expect("a size")));
@@ -209,7 +250,7 @@ fn failure(call: &Call, method: &str, outputs: &Option<Vec<u8>>) -> Option<RpcSt
         any(
             "ErrorResourceInitFailed",
             message!(errors::ErrorResourceInitFailed {
-                id: "half-made".into(),
+                id: entry["id"].as_str().unwrap_or("half-made").into(),
                 properties: outputs.clone(),
                 reasons: reasons
             }),

@@ -1,12 +1,17 @@
-//! A Pulumi plugin that misbehaves to order. It shares no code with provhost but the generated messages.
+//! A plugin that misbehaves to order. It shares no code with provhost but the generated messages.
+//!
+//! It is a Pulumi plugin, or a [`terraform`] provider if it is started as one.
 //!
 //! Its script is words of the form `Stage:action` or `Stage:action=argument`, where a stage is `boot` or a
 //! method's name. The words come from the variable `FAKE_SCRIPT`, and for one call also from the property
-//! `do`. [`actions`] lists what they can be. Every call is appended to the file `FAKE_JOURNAL` as JSON.
+//! `do`. [`actions`] lists what they can be, and any other word ends the plugin, so that a misspelt
+//! one cannot make a test pass. Every call is appended to the file `FAKE_JOURNAL` as JSON.
 
 mod actions;
 mod answers;
+mod cloud;
 mod structs;
+mod terraform;
 
 mod pb {
     include!(concat!(env!("OUT_DIR"), "/pb/mod.rs"));
@@ -40,17 +45,28 @@ pub const fn method(ty: MethodType, name: &'static str) -> Method<Vec<u8>, Vec<u
 }
 
 fn main() {
-    let mut boot = actions::Call::new("boot", &serde_json::Value::Null);
-    boot.perform().expect("nothing fails at boot");
+    let boot = actions::Call::performed("boot", &serde_json::Value::Null);
 
-    let provider = answers::METHODS.iter().map(|name| ("ResourceProvider", *name));
-    let language = ["GetPluginInfo", "GetRequiredPlugins", "Run", "Cancel"].map(|name| ("LanguageRuntime", name));
-    let others = language.into_iter().chain([("Analyzer", "GetPluginInfo"), ("Analyzer", "Cancel")]);
+    let is_terraforms = std::env::var_os("TF_PLUGIN_MAGIC_COOKIE").is_some();
+    let mut methods = Vec::new();
+    if is_terraforms {
+        methods.extend(terraform::METHODS.map(|name| ("tfplugin5.Provider", name)));
+        methods.push(("plugin.GRPCController", "Shutdown"));
+    } else {
+        methods.extend(answers::METHODS.map(|name| ("pulumirpc.ResourceProvider", name)));
+        let language = ["GetPluginInfo", "GetRequiredPlugins", "Run", "Cancel"];
+        methods.extend(language.map(|name| ("pulumirpc.LanguageRuntime", name)));
+        methods.extend(["GetPluginInfo", "Cancel"].map(|name| ("pulumirpc.Analyzer", name)));
+    }
+    let answer = if is_terraforms { terraform::answer } else { answers::answer };
     let mut service = ServiceBuilder::new();
-    for (owner, name) in provider.chain(others) {
-        let method = method(MethodType::ServerStreaming, format!("/pulumirpc.{owner}/{name}").leak());
+    for (owner, name) in methods {
+        let method = method(MethodType::ServerStreaming, format!("/{owner}/{name}").leak());
         service = service.add_server_streaming_handler(&method, move |_, request, sink| {
-            thread::spawn(move || block_on(reply(sink, answers::answer(name, &request))));
+            if name == "Shutdown" {
+                std::process::exit(0);
+            }
+            thread::spawn(move || block_on(reply(sink, answer(name, &request))));
         });
     }
     let settings = ChannelBuilder::new(ENVIRONMENT.clone()).max_receive_message_len(-1).reuse_port(false).build_args();
@@ -58,7 +74,8 @@ fn main() {
     let mut server = builder.register_service(service.build()).build().expect("a server");
     let port = server.add_listening_port("127.0.0.1:0", ServerCredentials::insecure()).expect("a port");
     server.start();
-    print!("{}", boot.option("announce").unwrap_or("PORT\n".into()).replace("PORT", &port.to_string()));
+    let usual = if is_terraforms { "1|5|tcp|127.0.0.1:PORT|grpc|\n" } else { "PORT\n" };
+    print!("{}", boot.option("announce").unwrap_or(usual.into()).replace("PORT", &port.to_string()));
     actions::forever();
 }
 

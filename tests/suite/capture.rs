@@ -103,44 +103,6 @@ fn a_file_of_format_version_1_opens_however_it_was_saved() {
         assert_eq!(note.provider.env["PULUMI_PROJECT"], "shop");
         assert_has(host.locate(&note.provider).unwrap_err(), &["/srv/shop/cards"]);
     }
-    lab.write("all.json", text.replace("\"version\": 1", "\"version\": 2"));
+    lab.write("all.json", text.replace("\"version\": 1", "\"version\": 3"));
     assert_has(read_capture(&host, lab.path("all.json")).unwrap_err(), &["needs a newer provhost"]);
-}
-
-#[test]
-fn a_resources_options_are_honoured_refused_or_named() {
-    let lab = Lab::with(r#"Create:with={"made":"hunter2","url":"db://hunter2"}"#).with_project("");
-    let host = lab.host();
-    let run = host.begin().unwrap();
-    let capture = lab.query(&host).capture(&host, &run).unwrap();
-    let (program, thing) =
-        (lab.join(0, &capture), |name| RegisterResourceRequest { custom: true, ..resource(THING, name) });
-    let declared = [
-        RegisterResourceRequest {
-            additional_secret_outputs: vec!["made".into()],
-            protect: Some(true),
-            ..thing("guarded")
-        },
-        RegisterResourceRequest { retain_on_delete: Some(true), ignore_changes: vec!["a".into()], ..thing("kept") },
-        RegisterResourceRequest { import_id: "i-1".into(), ..thing("adopted") },
-    ];
-    declared.into_iter().for_each(|each| drop(program.register(each).unwrap()));
-    lab.end_program();
-    write_capture(&host, lab.path("all.json"), &capture.wait().unwrap().captured).unwrap();
-
-    let hidden = json!({"made": "[secret]", "url": "[secret]"});
-    assert_eq!(lab.cli("create --from all.json guarded --state g.json").json()["outputs"], hidden);
-    lab.cli("delete --state g.json").fails(1, &["is protected"]);
-    lab.cli("update a=1 do=Diff:replace=a --replace --state g.json").fails(1, &["is protected"]);
-    assert_has(
-        &lab.cli("create --from all.json kept --state k.json").succeeds().stderr,
-        &["ignoreChanges has no effect"],
-    );
-    lab.cli("update --secret key=swordfish --state k.json").succeeds();
-    let rotated = lab.cli("update --from all.json key=rotated --state k.json");
-    assert_lacks(&rotated.succeeds().stdout, "rotated");
-    assert!(lab.stored("k.json")["inputs"]["key"].is_object());
-    lab.cli("delete --state k.json").succeeds();
-    lab.cli("create --from all.json adopted --state a.json").fails(1, &["the program imports adopted"]);
-    assert!(!lab.path("k.json").exists() && lab.calls("Delete").is_empty() && lab.calls("Create").len() == 2);
 }

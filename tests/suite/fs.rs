@@ -62,7 +62,8 @@ fn a_file_that_it_did_not_make_is_left_alone() {
     }
     let made = provider.create(&run, FILE, file("mine", "one")).unwrap();
     fs::rename(lab.path("theirs"), lab.path("mine")).unwrap();
-    assert_has(provider.update(&run, &made, file("mine", "two")).unwrap_err(), &["no longer the file"]);
+    let blind = provider.without_refresh().update(&run, &made, file("mine", "two"));
+    assert_has(blind.unwrap_err(), &["no longer the file"]);
     assert_has(provider.delete(&run, &made).unwrap_err(), &["no longer the file"]);
     assert_eq!(lab.read("mine"), "precious");
 
@@ -129,9 +130,6 @@ fn a_file_is_followed_when_its_project_moves_and_has_one_id_however_it_is_spelle
         lab.text("one/a")
     );
     fs::rename(lab.path("one"), lab.path("two")).unwrap();
-    assert_has(
-        &run_in("two", "delete --state r.json").succeeds().stderr,
-        &["is gone, so the provider runs in the current folder"],
-    );
+    run_in("two", "delete --state r.json").succeeds();
     assert!(!lab.path("two/a").exists());
 }

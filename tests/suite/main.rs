@@ -15,6 +15,7 @@ mod discovery;
 mod dynamic;
 mod fs;
 mod inputs;
+mod lifecycle;
 mod limits;
 mod loading;
 mod local_exec;

@@ -165,7 +165,10 @@ fn replaces_count_only_when_something_changed() {
     let (_host, run, provider) = lab.start();
     let resource = provider.create(&run, THING, props! { "zone": "a" }).unwrap();
     assert!(provider.diff(&run, &resource, props! { "zone": "b" }).unwrap().needs_replacement());
-    assert_has(provider.update(&run, &resource, props! { "zone": "b" }).unwrap_err(), &["zone", "new resource"]);
+    assert_has(
+        provider.update(&run, &resource, props! { "zone": "b" }).unwrap_err(),
+        &["zone changed", "has to be replaced"],
+    );
     let unchanged = provider.diff(&run, &resource, props! { "zone": "b", "do": "Diff:changes=1" }).unwrap();
     assert!(!unchanged.needs_replacement() && unchanged.replaces.is_empty());
     assert_eq!(provider.update(&run, &resource, props! { "zone": "a" }).unwrap(), resource);

@@ -1,10 +1,10 @@
-//! The `--state` record stays truthful, whatever happens to the command.
+//! Records of Pulumi providers whose answers are scripted, and whose Read only repeats what it is given. `lifecycle/` has
+//! what holds in both ecosystems.
 
 use std::fs;
 
 use provhost::record::Record;
 use provhost::{Value, props};
-use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::*;
@@ -36,22 +36,11 @@ fn a_record_has_what_it_takes_to_reach_its_resource_from_anywhere() {
     std::os::unix::fs::symlink("../r.json", lab.path("elsewhere/link.json")).unwrap();
     let ran =
         Running::start(lab.command("update b=2 --state link.json").current_dir(lab.path("elsewhere")), "").finish();
-    assert_eq!(ran.json(), json!({"id": id, "outputs": {"a": "1", "b": "2", "default": 1}}));
+    assert_eq!((&ran.json()["id"], &ran.json()["outputs"]), (&id, &json!({"a": "1", "b": "2", "default": 1})));
     assert_eq!(ran.stderr, format!("fake: PWD={}", lab.text("")));
     assert_eq!(lab.calls("Configure")[1]["properties"], json!({"region": "north"}));
     assert_eq!(lab.stored("r.json")["inputs"], json!({"a": "1", "b": "2"}));
     assert_eq!(fs::read_dir(lab.path("elsewhere")).unwrap().count(), 2);
-}
-
-#[test]
-fn nothing_is_made_unless_its_record_can_be_written() {
-    let lab = Lab::with("");
-    lab.write("r.json", "someone else's");
-    lab.cli(CREATE).fails(1, &["r.json", "already exists"]);
-    lab.cli("import fake:index:Thing id --state r.json").fails(1, &["r.json"]);
-    lab.cli("create fake:index:Thing --state no/folder.json").fails(1, &["no/folder.json"]);
-    lab.cli("create fake:index:Thing --state plugins").fails(1, &["not a regular file"]);
-    assert_eq!((lab.read("r.json"), lab.calls("Create").len()), ("someone else's".into(), 0));
 }
 
 #[test]
@@ -65,45 +54,15 @@ fn a_create_that_certainly_made_nothing_leaves_no_record() {
 }
 
 #[test]
-fn a_crash_leaves_evidence_that_the_next_command_explains_and_import_settles() {
-    let lab = Lab::with("Create:say Create:hang");
-    let command = lab.spawn(&format!("{CREATE} a=1 --config region=north"));
-    command.heard("in Create");
-    lab.cli("read --state r.json").fails(1, &["another command is using it"]);
-    command.signal(Signal::KILL);
-    command.finish();
-
-    for words in [CREATE, "read --state r.json", "update --state r.json", "delete --state r.json"] {
-        lab.cli(words).fails(1, &["a create did not finish", "import"]);
-    }
-    assert_eq!(lab.cli("import fake:index:Thing found-it --state r.json").json()["id"], "found-it");
-    let stored = lab.stored("r.json");
-    assert_eq!(
-        (&stored["inputs"], &stored["config"], stored.get("pending")),
-        (&json!({"a": "1"}), &json!({"region": "north"}), None)
-    );
-}
-
-#[test]
 fn a_create_of_unknown_effect_stays_pending() {
     for script in ["Create:fail=13", "Create:exit=1"] {
         let lab = Lab::with(script);
         lab.cli(CREATE).fails(1, &["its resource may exist"]);
-        assert_eq!(lab.stored("r.json")["pending"], json!({"operation": "create", "inputs": {}, "config": {}}));
+        assert_eq!(
+            lab.stored("r.json")["pending"],
+            json!({"operation": "create", "inputs": {}, "checked_inputs": {}, "config": {}})
+        );
     }
-}
-
-#[test]
-fn a_partly_created_resource_is_kept_tainted_and_replaced() {
-    let lab = Lab::with("Create:fail=2 Create:partial");
-    lab.cli(&format!("{CREATE} a=1")).fails(1, &["never became healthy", "only partly created"]);
-    assert_eq!((&lab.stored("r.json")["id"], &lab.stored("r.json")["tainted"]), (&json!("half-made"), &json!(true)));
-
-    lab.install("fake", "Create:id=whole");
-    assert_eq!(lab.cli("diff --state r.json").json()["replace"], true);
-    lab.cli("update --state r.json").fails(1, &["only partly created", "--replace"]);
-    assert_eq!(lab.cli("update --replace --state r.json").json()["id"], "whole");
-    assert_eq!((ids(&lab, "Delete"), &lab.stored("r.json")["tainted"]), (vec![json!("half-made")], &json!(false)));
 }
 
 #[test]
@@ -129,10 +88,8 @@ fn a_replacement_holds_both_resources_until_the_old_one_is_deleted() {
     let lab = Lab::with("Diff:replace=zone Create:id=$zone Delete:fail=9");
     lab.cli(&format!("{CREATE} zone=old")).succeeds();
     lab.cli("update zone=new --state r.json").fails(1, &["zone changed", "--replace"]);
-    assert_eq!(
-        lab.cli("update zone=new --replace --preview --state r.json").json(),
-        json!({"id": "[unknown]", "outputs": {"zone": "new"}})
-    );
+    let preview = lab.cli("update zone=new --replace --preview --state r.json").json();
+    assert_eq!((&preview["id"], &preview["outputs"]), (&json!("[unknown]"), &json!({"zone": "new"})));
     assert_eq!(lab.calls("Create").len(), 1);
 
     lab.cli("update zone=new --replace --state r.json").fails(1, &["tries again"]);
@@ -155,36 +112,14 @@ fn a_replacement_that_fails_loses_neither_the_old_resource_nor_the_inputs() {
     let lab = Lab::with("Diff:replace=zone Create:id=$zone");
     lab.cli(&format!("{CREATE} zone=old keep=me")).succeeds();
     lab.cli("update zone=new do=Create:fail=13 --replace --state r.json").fails(1, &["a second resource may exist"]);
-    lab.cli("delete --state r.json").fails(1, &["a second resource may exist"]);
-    assert_eq!(lab.cli("read --state r.json").json()["id"], "old");
+    lab.cli("delete --state r.json").fails(1, &["a create did not finish"]);
+    assert_eq!(lab.cli("forget --pending --state r.json").json()["id"], "old");
 
     lab.cli("update zone=new do=Create:fail=3~Diff:delete-first --replace --state r.json")
         .fails(1, &["the old resource is deleted"]);
     assert_eq!((ids(&lab, "Delete"), &lab.stored("r.json")["id"]), (vec![json!("old")], &json!(null)));
-    assert_eq!(
-        lab.cli("update zone=new --replace --state r.json").json(),
-        json!({"id": "new", "outputs": {"keep": "me", "zone": "new"}})
-    );
-}
-
-#[test]
-fn a_resource_that_a_change_of_configuration_replaces_is_deleted_under_the_old_one() {
-    let lab = Lab::with("DiffConfig:replace=region");
-    lab.cli(&format!("{CREATE} --config region=north --config token=one")).succeeds();
-    lab.cli("update --config token=two --state r.json").succeeds();
-    lab.cli("read --config token=three --state r.json").succeeds();
-    for verb in ["read", "delete"] {
-        lab.cli(&format!("{verb} --config region=south --state r.json")).fails(1, &["with another region"]);
-    }
-    assert_eq!(lab.stored("r.json")["config"], json!({"region": "north", "token": "two"}));
-
-    lab.cli("update --config region=south --state r.json").fails(1, &["the provider's region changed"]);
-    lab.cli("update --config region=south --replace --state r.json").succeeds();
-    let region_of = |method| regions(&lab, method).pop().unwrap();
-    assert_eq!(
-        [region_of("Create"), region_of("Delete"), lab.stored("r.json")["config"]["region"].clone()],
-        ["south", "north", "south"]
-    );
+    let made = lab.cli("update zone=new --state r.json").json();
+    assert_eq!((&made["id"], &made["outputs"]), (&json!("new"), &json!({"keep": "me", "zone": "new"})));
 }
 
 #[test]
@@ -196,7 +131,8 @@ fn a_leftover_is_deleted_where_it_was_made_whatever_the_configuration_has_become
     assert_has(&lab.cli("read --state r.json").succeeds().stderr, &["still holds a resource that was replaced"]);
 
     lab.install("fake", &format!("{moves} Create:fail=13"));
-    lab.cli("update --config region=south --replace --state r.json").fails(1, &["a second resource may exist"]);
+    lab.cli("update --config region=south --reconfigure --replace --state r.json")
+        .fails(1, &["a second resource may exist"]);
     lab.cli("import fake:index:Thing southern --state r.json").succeeds();
     assert_eq!(regions(&lab, "Read").pop().unwrap(), "south");
     lab.cli("delete --state r.json").succeeds();
@@ -205,13 +141,44 @@ fn a_leftover_is_deleted_where_it_was_made_whatever_the_configuration_has_become
 
 #[test]
 fn a_replacement_with_the_old_ones_id_is_not_deleted_in_its_stead() {
-    let lab = Lab::with("Diff:replace=zone DiffConfig:replace=region Create:id=same Read:gone");
+    let lab = Lab::with("Diff:replace=zone DiffConfig:replace=region Create:id=same");
     lab.cli(&format!("{CREATE} zone=a --config region=north")).succeeds();
     assert_has(&lab.cli("update zone=b --replace --state r.json").succeeds().stderr, &["has the old one's id"]);
     assert_eq!((lab.calls("Delete").len(), lab.stored("r.json").get("replaced")), (0, None));
 
-    lab.cli("update --config region=North --replace --state r.json").fails(1, &["removed the new one too"]);
-    assert!(lab.stored("r.json")["id"].is_null());
+    // The provider calls the two regions different, and yet the new resource goes with the old.
+    lab.cli("update do=Read:gone --config region=North --reconfigure --replace --state r.json")
+        .fails(1, &["removed the new one too"]);
+    assert_eq!(lab.stored("r.json")["gone"], true);
+}
+
+#[test]
+fn placeholder_ids_never_count_as_the_same_resource() {
+    for id in ["missing%20ID", "-", "none"] {
+        let lab = Lab::with(&format!("Diff:replace=zone Create:id={id}"));
+        lab.cli(&format!("{CREATE} zone=old")).succeeds();
+        lab.cli("update zone=new --replace --state r.json").succeeds();
+        let deleted: Vec<_> = lab.calls("Delete").iter().map(|call| call["properties"]["zone"].clone()).collect();
+        assert_eq!(deleted, ["old"], "{id}");
+    }
+}
+
+#[test]
+fn an_answer_with_no_outputs_does_not_erase_them() {
+    let lab = Lab::with(r#"Create:with={"made":"1"} Read:raw="#);
+    lab.cli(&format!("{CREATE} __provider=first")).succeeds();
+    // As Python's dynamic provider answers when the user's class has no `update`.
+    lab.cli("update __provider=second --state r.json").succeeds();
+    lab.cli("delete --state r.json").succeeds();
+    assert_eq!(lab.calls("Delete")[0]["properties"], json!({"__provider": "second", "made": "1"}));
+}
+
+#[test]
+fn a_provider_with_no_read_is_updated_all_the_same() {
+    let lab = Lab::with("Read:fail=12");
+    lab.cli(&format!("{CREATE} a=1")).succeeds();
+    assert_eq!(lab.cli("update a=2 --state r.json").json()["outputs"], json!({"a": "2"}));
+    lab.cli("read --state r.json").fails(1, &["not implemented"]);
 }
 
 #[test]
@@ -228,10 +195,13 @@ fn a_failure_that_says_nothing_of_the_state_keeps_it_and_a_failed_override_is_no
 
 #[test]
 fn a_pending_replacement_of_a_resource_that_has_vanished_can_be_got_rid_of() {
-    let lab = Lab::with("Diff:replace=zone Read:gone");
+    let lab = Lab::with("Diff:replace=zone");
     lab.cli(&format!("{CREATE} zone=a")).succeeds();
     lab.cli("update zone=b do=Create:fail=13 --replace --state r.json").fails(1, &[]);
+    lab.install("fake", "Read:gone");
     lab.cli("read --state r.json").fails(1, &["is gone"]);
+    lab.cli("delete --state r.json").fails(1, &["a create did not finish"]);
+    lab.cli("forget --pending --state r.json").succeeds();
     lab.cli("delete --state r.json").succeeds();
 }
 
@@ -251,35 +221,6 @@ fn what_the_provider_calls_secret_is_stored_as_one() {
 }
 
 #[test]
-fn a_vanished_resource_or_a_failed_delete_keeps_the_record() {
-    let lab = Lab::with("Read:gone Delete:fail=13");
-    lab.cli(CREATE).succeeds();
-    let mut expected = lab.stored("r.json");
-    lab.cli("read --state r.json").fails(1, &["is gone"]);
-    expected["gone"] = true.into();
-    assert_eq!(lab.stored("r.json"), expected);
-    lab.cli("import fake:index:Thing nope --state other.json").fails(1, &["there is no fake:index:Thing"]);
-    lab.cli("delete --state r.json").fails(1, &["a delete did not finish"]);
-
-    lab.install("fake", "");
-    lab.cli("delete --state r.json").succeeds();
-    assert!(!lab.path("r.json").exists() && !lab.path("other.json").exists());
-}
-
-#[test]
-fn a_resource_whose_record_cannot_be_finished_is_saved_elsewhere() {
-    let lab = Lab::with("Create:say Create:await-file=go Create:id=precious");
-    lab.write("records/keep", "");
-    let command = lab.spawn("create fake:index:Thing --state records/r.json");
-    command.heard("in Create");
-    fs::remove_dir_all(lab.path("records")).unwrap();
-    lab.write("go", "");
-    let copy = command.heard("what it should hold is in ");
-    command.finish().fails(1, &["cannot write the record"]);
-    assert_eq!(lab.cli(&format!("read --state {copy}")).json()["id"], "precious");
-}
-
-#[test]
 fn secrets_are_encrypted_under_a_passphrase() {
     let lab = Lab::with("Create:id=$key");
     let right = ("PULUMI_CONFIG_PASSPHRASE", "open sesame");
@@ -290,25 +231,8 @@ fn secrets_are_encrypted_under_a_passphrase() {
 
     lab.write("passphrase", "open sesame\r\n");
     let ran = lab.cli_with(("PULUMI_CONFIG_PASSPHRASE_FILE", "passphrase"), "read --state r.json --show-secrets");
-    assert_eq!(ran.json(), json!({"id": "hunter2", "outputs": {"key": "hunter2"}}));
+    assert_eq!(ran.json(), json!({"id": "hunter2", "outputs": {"key": "hunter2"}, "drift": []}));
     assert_lacks(lab.read("r.json"), "hunter2");
-}
-
-#[test]
-fn a_file_that_is_no_record_of_ours_is_refused_and_left_as_it_is() {
-    let lab = Lab::with("");
-    let cases = [
-        (r#"{"version": 2, "shape": "new"}"#, "newer provhost"),
-        ("[]", "not a resource record"),
-        ("{\"ver", "damaged"),
-        ("", "damaged"),
-    ];
-    for (text, reason) in cases {
-        lab.write("r.json", text);
-        lab.cli("delete --state r.json").fails(1, &["r.json", reason]);
-        assert_eq!(lab.read("r.json"), text);
-    }
-    lab.cli("read --state absent.json").fails(1, &["no such record"]);
 }
 
 /// Users have files like this one. It is never edited: a new format gets a new file beside it.

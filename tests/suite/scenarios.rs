@@ -152,7 +152,7 @@ fn a_signal_skips_the_rest_and_cleans_up_and_what_will_not_go_is_left_as_a_recor
     running.heard("waiting");
     running.signal(Signal::INT);
     let ran = running.finish();
-    ran.fails(130, &["a resource is left"]);
+    ran.fails(130, &["a resource may be left"]);
     assert_eq!(deleted(&lab), ["c", "b", "a"]);
     assert_has(lab.read("out.xml"), &[r#"name="clean up b""#, r#"<skipped message="interrupted"/>"#]);
     let record = ran.stdout.split("provhost delete --state ").nth(1).unwrap().lines().next().unwrap();

@@ -91,10 +91,11 @@ fn the_command_shows_a_secret_only_when_asked_and_never_in_its_log() {
     ["hunter2", "sesame"].into_iter().for_each(|secret| assert_lacks(format!("{ran:?}"), secret));
     assert_eq!(
         lab.cli("read --state r.json --show-secrets").json(),
-        json!({"id": "hunter2", "outputs": {"key": "hunter2"}})
+        json!({"id": "hunter2", "outputs": {"key": "hunter2"}, "drift": []})
     );
     let rotated = lab.cli("update key=changed --state r.json").json();
-    assert_eq!(rotated, json!({"id": "[secret]", "outputs": {"key": "[secret]"}}), "what was secret stays so");
+    assert_eq!([&rotated["id"], &rotated["outputs"]["key"]], ["[secret]"; 2], "what was secret stays so");
+    assert_lacks(&rotated, "changed");
     assert_eq!(lab.stored("r.json")["id"][SIGNATURE], SECRET);
 
     for words in ["--secret hunter2", "--secret key=my hunter2", "--secret key:=hunter2", "--secret-config =hunter2"] {

@@ -1,0 +1,286 @@
+//! The plugin as a Terraform provider on protocol 5, with one type of resource, `fake_thing`, in the [`cloud`].
+//!
+//! Its stages have the names of Pulumi's methods, so that one script serves both ecosystems.
+//!
+//! | Stage | Call |
+//! |---|---|
+//! | `CheckConfig`, `Configure`, `Check` | Validating and taking the configuration, and validating a resource |
+//! | `Upgrade`, `Read`, `Import` | What they say |
+//! | `PlanCreate`, `Diff`, `PlanDelete` | Planning a create, an update and a delete |
+//! | `Create`, `Update`, `Delete` | Applying those |
+//! | `Cancel` | Stop |
+//!
+//! | Word | Effect |
+//! |---|---|
+//! | `fail=ANY`, `message=TEXT` | answers with an error, and with no state |
+//! | `partial` | the error comes with the planned state, as SDKv2's do |
+//! | `with=JSON` | lays these attributes over the state that it answers with |
+//! | `id=ID` | the id of a new resource |
+
+use grpcio::RpcStatus;
+use protobuf::{Message, MessageField};
+use rmpv::Value as Packed;
+use serde_json::{Value, json};
+
+use crate::actions::{self, Call};
+use crate::cloud;
+use crate::pb::tfplugin5::attribute_path::{Step, step::Selector};
+use crate::pb::tfplugin5::*;
+
+pub const METHODS: [&str; 10] = [
+    "GetSchema",
+    "PrepareProviderConfig",
+    "Configure",
+    "ValidateResourceTypeConfig",
+    "UpgradeResourceState",
+    "ReadResource",
+    "PlanResourceChange",
+    "ApplyResourceChange",
+    "ImportResourceState",
+    "Stop",
+];
+
+const STRING: &str = r#""string""#;
+/// Stands for an unknown value.
+const UNKNOWN: &str = "(known after apply)";
+const REPLACING: [&str; 2] = ["name", "zone"];
+const ATTRIBUTES: [&str; 9] = ["id", "name", "zone", "size", "prefix", "limit", "tags", "token", "password"];
+
+fn schemas() -> ProviderSchemas {
+    let optional = |name: &str, kind: &str| Attribute {
+        name: name.into(),
+        type_: kind.into(),
+        optional: true,
+        ..Default::default()
+    };
+    let write_only = |name: &str| {
+        let mut attribute = optional(name, STRING);
+        attribute.special_fields.mut_unknown_fields().add_varint(10, 1);
+        attribute
+    };
+    let block = |attributes, block_types| MessageField::some(Block { attributes, block_types, ..Default::default() });
+    let rule = NestedBlock {
+        type_name: "rule".into(),
+        nesting: Nesting::LIST.into(),
+        block: block(vec![optional("port", r#""number""#), write_only("key")], Vec::new()),
+        ..Default::default()
+    };
+    let attributes = vec![
+        Attribute { optional: false, computed: true, ..optional("id", STRING) },
+        optional("name", STRING),
+        optional("zone", STRING),
+        optional("size", STRING),
+        optional("prefix", STRING),
+        optional("limit", r#""number""#),
+        optional("tags", r#"["map","string"]"#),
+        Attribute { sensitive: true, ..optional("token", STRING) },
+        write_only("password"),
+    ];
+    let config = block(vec![optional("region", STRING), optional("token", STRING)], Vec::new());
+    ProviderSchemas {
+        provider: Some(Schema { block: config, ..Default::default() }).into(),
+        resources: [("fake_thing".into(), Schema { block: block(attributes, vec![rule]), ..Default::default() })]
+            .into(),
+        capabilities: Some(ServerCapabilities { plan_destroy: true, ..Default::default() }).into(),
+        ..Default::default()
+    }
+}
+
+pub fn answer(method: &'static str, request: &[u8]) -> (Vec<Vec<u8>>, Option<RpcStatus>) {
+    let response = match method {
+        "GetSchema" => bytes(schemas()),
+        "PrepareProviderConfig" => {
+            let call = enter("CheckConfig", &read(&parse::<ValidateRequest>(request).config));
+            bytes(ValidateProviderResponse { diagnostics: errors(&call), ..Default::default() })
+        }
+        "Configure" => {
+            let config = read(&parse::<ConfigureRequest>(request).config);
+            cloud::configure(&config);
+            bytes(ValidateResponse { diagnostics: errors(&enter("Configure", &config)), ..Default::default() })
+        }
+        "ValidateResourceTypeConfig" => bytes(validate(&read(&parse::<ValidateTypeRequest>(request).config))),
+        "UpgradeResourceState" => {
+            let state = serde_json::from_slice(&parse::<UpgradeRequest>(request).state.json).expect("a state is JSON");
+            let diagnostics = errors(&enter("Upgrade", &state));
+            bytes(StateResponse { state: write(&state), diagnostics, ..Default::default() })
+        }
+        "ReadResource" => bytes(refresh(&read(&parse::<ReadRequest>(request).state))),
+        "PlanResourceChange" => bytes(plan(&parse(request))),
+        "ApplyResourceChange" => bytes(apply(&parse(request))),
+        "ImportResourceState" => {
+            let request: ImportRequest = parse(request);
+            let state = json!({"id": request.id});
+            let diagnostics = errors(&enter("Import", &state));
+            let found =
+                import_response::Imported { type_name: request.type_name, state: write(&state), ..Default::default() };
+            bytes(ImportResponse { resources: vec![found], diagnostics, ..Default::default() })
+        }
+        _ => {
+            enter("Cancel", &Value::Null);
+            bytes(StopResponse::new())
+        }
+    };
+    (vec![response], None)
+}
+
+/// Notes a call in the journal, and carries out its part of the script.
+fn enter(stage: &'static str, properties: &Value) -> Call {
+    actions::note(json!({"method": stage, "id": properties["id"], "properties": properties}));
+    Call::performed(stage, properties)
+}
+
+/// Like SDKv2, it refuses the zeros that it reads for what was never set, and points at the wrong attribute.
+fn validate(config: &Value) -> ValidateResponse {
+    let mut diagnostics = errors(&enter("Check", config));
+    if config["prefix"] == "" {
+        diagnostics.push(Diagnostic { attribute: Some(path("name")).into(), ..error("a prefix must not be empty") });
+    }
+    if config["limit"] == 0 {
+        diagnostics.push(Diagnostic { attribute: Some(path("size")).into(), ..error("a limit must be at least 1") });
+    }
+    ValidateResponse { diagnostics, ..Default::default() }
+}
+
+fn refresh(state: &Value) -> ReadResponse {
+    let call = enter("Read", state);
+    let mut found = cloud::read(id_of(state)).unwrap_or_default();
+    if !found.is_null() {
+        found["id"] = state["id"].clone();
+        call.overlay(&mut found);
+    }
+    ReadResponse { state: write(&found), diagnostics: errors(&call), ..Default::default() }
+}
+
+fn plan(request: &PlanRequest) -> PlanResponse {
+    let prior = read(&request.prior);
+    let mut planned = read(&request.proposed);
+    let call = match (prior.is_null(), planned.is_null()) {
+        (true, _) => enter("PlanCreate", &planned),
+        (_, true) => enter("PlanDelete", &prior),
+        _ => enter("Diff", &planned),
+    };
+    if prior.is_null() {
+        planned["id"] = UNKNOWN.into();
+    }
+    // Like SDKv2, it sees no change between a zero and nothing.
+    for (name, zero) in [("prefix", json!("")), ("limit", json!(0))] {
+        if !planned.is_null() && planned[name].is_null() && prior[name] == zero {
+            planned[name] = zero;
+        }
+    }
+    PlanResponse {
+        planned: write(&planned),
+        requires_replace: REPLACING.map(path).into(),
+        diagnostics: errors(&call),
+        legacy_type_system: !prior.is_null(),
+        // Whoever applies this plan has to hand these back.
+        private: b"planned".into(),
+        ..Default::default()
+    }
+}
+
+fn apply(request: &ApplyRequest) -> ApplyResponse {
+    assert_eq!(request.private, b"planned", "an apply did not come from a plan");
+    let prior = read(&request.prior);
+    let mut state = read(&request.planned);
+    let (before, after) = match (prior.is_null(), state.is_null()) {
+        (true, _) => ("Create", "Created"),
+        (_, true) => ("Delete", "Deleted"),
+        _ => ("Update", "Updated"),
+    };
+    // The write-only values reach the cloud, and no state.
+    let mut object = if state.is_null() { prior.clone() } else { read(&request.config) };
+    object["id"] = prior["id"].clone();
+
+    let mut call = enter(before, &object);
+    if call.option("fail").is_none() {
+        match before {
+            "Create" => match cloud::create(&object) {
+                Ok(id) => state["id"] = call.option("id").unwrap_or(id).into(),
+                Err(message) => return ApplyResponse { diagnostics: vec![error(&message)], ..Default::default() },
+            },
+            "Update" => cloud::write(id_of(&prior), &object),
+            _ => cloud::delete(id_of(&prior)),
+        }
+        call.overlay(&mut state);
+        call = Call::performed(after, &object);
+    }
+    if call.option("fail").is_some() && call.option("partial").is_none() {
+        state = Value::Null;
+    }
+    ApplyResponse { state: write(&state), diagnostics: errors(&call), ..Default::default() }
+}
+
+fn id_of(state: &Value) -> &str {
+    state["id"].as_str().expect("a state has an id")
+}
+
+fn errors(call: &Call) -> Vec<Diagnostic> {
+    match call.option("fail") {
+        Some(_) => vec![error(&call.option("message").unwrap_or("it went wrong".into()))],
+        None => Vec::new(),
+    }
+}
+
+fn error(summary: &str) -> Diagnostic {
+    Diagnostic { severity: diagnostic::Severity::ERROR.into(), summary: summary.into(), ..Default::default() }
+}
+
+fn path(name: &str) -> AttributePath {
+    let step = Step { selector: Some(Selector::AttributeName(name.into())), ..Default::default() };
+    AttributePath { steps: vec![step], ..Default::default() }
+}
+
+fn parse<M: Message>(bytes: &[u8]) -> M {
+    M::parse_from_bytes(bytes).expect("a well-formed request")
+}
+
+fn bytes(message: impl Message) -> Vec<u8> {
+    message.write_to_bytes().expect("a message")
+}
+
+fn read(wire: &DynamicValue) -> Value {
+    unpack(rmpv::decode::read_value(&mut &wire.msgpack[..]).expect("MessagePack"))
+}
+
+/// A state has every attribute, and no write-only value.
+fn write(state: &Value) -> MessageField<DynamicValue> {
+    let mut whole = Value::Null;
+    if !state.is_null() {
+        for name in ATTRIBUTES {
+            whole[name] = state[name].clone();
+        }
+        whole["password"] = Value::Null;
+        let rules = state["rule"].as_array().into_iter().flatten();
+        whole["rule"] = rules.map(|rule| json!({"port": rule["port"], "key": null})).collect();
+    }
+    let mut msgpack = Vec::new();
+    rmpv::encode::write_value(&mut msgpack, &pack(&whole)).expect("room in memory");
+    Some(DynamicValue { msgpack, ..Default::default() }).into()
+}
+
+fn unpack(value: Packed) -> Value {
+    match value {
+        Packed::Nil => Value::Null,
+        Packed::Integer(number) => number.as_i64().into(),
+        Packed::String(text) => text.into_str().into(),
+        Packed::Array(items) => items.into_iter().map(unpack).collect(),
+        Packed::Map(entries) => {
+            entries.into_iter().map(|(key, value)| (key.as_str().expect("a key").to_owned(), unpack(value))).collect()
+        }
+        Packed::Ext(..) => UNKNOWN.into(),
+        other => panic!("no attribute has the type of {other}"),
+    }
+}
+
+fn pack(value: &Value) -> Packed {
+    match value {
+        Value::Null => Packed::Nil,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().expect("an integer").into(),
+        Value::String(text) if text == UNKNOWN => Packed::Ext(0, vec![0]),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => Packed::Array(items.iter().map(pack).collect()),
+        Value::Object(map) => Packed::Map(map.iter().map(|(key, value)| (key.as_str().into(), pack(value))).collect()),
+    }
+}
