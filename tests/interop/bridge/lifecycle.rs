@@ -2,6 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
+use super::depot::Depot;
 use super::pair::Pair;
 use super::{FRAMEWORK_BUCKET, SDK_BUCKET, test_both_buckets};
 use crate::support::{assert_has, assert_lacks};
@@ -15,6 +16,7 @@ test_both_buckets!(
     an_import_leaves_an_empty_diff,
     a_replacement_with_a_generated_name_creates_first,
     force_replace_needs_no_diff,
+    force_replace_with_a_given_name_deletes_first,
 );
 
 /// Inputs of every shape. The cloud stores them as they are. The provider calls `password` and `token` sensitive.
@@ -267,6 +269,15 @@ fn force_replace_needs_no_diff(token: &'static str) {
     assert_eq!(replaced.ran.json()["action"], "replace");
     assert_eq!(pair.ours.objects(), json!({"main/site#2": bucket()}));
     pair.assert_settled();
+}
+
+/// `pulumi up --replace` creates first and fails, since the name is taken, so it is no oracle here.
+fn force_replace_with_a_given_name_deletes_first(token: &'static str) {
+    let depot = Depot::new();
+    depot.provhost(&format!("create {token} name=fixed zone=north")).succeeds();
+    depot.provhost("update --force-replace").succeeds();
+    assert_eq!(depot.calls(), ["create main/fixed", "delete main/fixed", "create main/fixed"]);
+    assert_eq!(depot.objects(), json!({"main/fixed": {"zone": "north"}}));
 }
 
 /// Only a framework resource can lack an `id` attribute.
