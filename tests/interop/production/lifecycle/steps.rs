@@ -1,0 +1,153 @@
+//! The steps that every case goes through.
+
+use serde_json::Value as Json;
+
+use super::backends::Backend;
+use super::case::Case;
+use crate::production::tofu::Tofu;
+use crate::production::workspace::{Workspace, paths};
+
+pub fn run<B: Backend>(backend: &B, case: &Case<B>) {
+    let mut resource = Resource::create(backend, case);
+    resource.workspace.assert_no_diff("first.json");
+    resource.edit();
+    resource.drift_and_correct();
+    if case.import.leaves.is_empty() {
+        resource.import_with_inferred_inputs();
+    } else {
+        resource.import_with_given_inputs();
+    }
+    resource.delete();
+}
+
+struct Resource<'a, B: Backend> {
+    backend: &'a B,
+    case: &'a Case<B>,
+    workspace: Workspace<'a>,
+    id: String,
+    /// The parts of the server's object that the inputs call for.
+    expected: Json,
+}
+
+impl<'a, B: Backend> Resource<'a, B> {
+    fn create(backend: &'a B, case: &'a Case<B>) -> Resource<'a, B> {
+        for request in &case.setup {
+            backend.send(request, "");
+        }
+        let workspace = Workspace::new(backend);
+        backend.write_files(&workspace.lab);
+        let created = workspace.create(&case.resource_type, &case.inputs, "first.json").json();
+        let id = created["id"].as_str().unwrap().to_owned();
+        let resource = Resource { backend, case, workspace, id, expected: case.created.clone() };
+        resource.assert_server_has(&resource.expected);
+        resource
+    }
+
+    fn edit(&mut self) {
+        let edit = &self.case.edit;
+        let updated = self.workspace.cli(&format!("update {} --state first.json", edit.item)).json();
+        self.expected = overlay(&self.expected, &edit.server);
+        self.assert_server_has(&self.expected);
+        assert_eq!(updated["action"], "update", "{updated:#}");
+        assert!(paths(&updated["paths"]).contains(&edit.path.as_str()), "{:#}", updated["paths"]);
+    }
+
+    fn drift_and_correct(&self) {
+        let drift = &self.case.drift;
+        self.backend.send(&drift.request, &self.id);
+        self.assert_server_has(&overlay(&self.expected, &drift.server));
+
+        let updated = self.workspace.cli("update --state first.json").json();
+        self.assert_server_has(&self.expected);
+        assert_eq!(updated["action"], "update", "{updated:#}");
+        assert!(paths(&updated["drift"]).contains(&drift.path.as_str()), "{:#}", updated["drift"]);
+    }
+
+    fn import_with_inferred_inputs(&self) {
+        let before = self.fetch();
+        let imported = self.workspace.import(&self.case.resource_type, self.import_id(), "second.json").json();
+        assert!(paths(&imported["paths"]).is_empty(), "{:#}", imported["paths"]);
+        self.workspace.assert_no_diff("second.json");
+        let updated = self.workspace.cli("update --state second.json").json();
+        assert_eq!(self.fetch(), before);
+        assert_eq!(updated["action"], "none", "{updated:#}");
+    }
+
+    fn import_with_given_inputs(&self) {
+        let resource_type = &self.case.resource_type;
+        let id = self.import_id();
+        let inputs = self.workspace.cli("show --show-secrets --state first.json").json()["inputs"].take();
+        let before = self.fetch();
+
+        let tofu = Tofu::new(self.backend);
+        self.backend.write_files(&tofu.lab);
+        tofu.declare(resource_type, &inputs);
+        tofu.run(&format!("import {resource_type}.it {id}")).succeeds();
+        assert_eq!(tofu.planned_action(&[]).as_deref(), Some("update"), "OpenTofu imports it with no change left");
+
+        let imported = self.workspace.import(resource_type, id, "bare.json").json();
+        for path in &self.case.import.leaves {
+            assert!(paths(&imported["paths"]).contains(&path.as_str()), "{:#}", imported["paths"]);
+        }
+        self.workspace.cli("update --state bare.json").fails(1, &["--accept-inputs"]);
+        assert_eq!(self.fetch(), before);
+
+        self.workspace.lab.write("edited.json", inputs.to_string());
+        let options = "--input edited.json --config-file config.json --state second.json";
+        self.workspace.cli(&format!("import {resource_type} {id} {options}")).succeeds();
+        assert_eq!(self.fetch(), before);
+        self.workspace.cli("update --state second.json").succeeds();
+        self.assert_server_has(&self.expected);
+        self.workspace.assert_no_diff("second.json");
+    }
+
+    /// Deletes through the imported record, which shows that the import got all that a delete needs.
+    fn delete(&self) {
+        let deleted = self.workspace.cli("delete --state second.json").json();
+        assert_eq!(self.fetch(), None);
+        assert_eq!(deleted["deleted"], true);
+        assert!(!self.workspace.lab.path("second.json").exists());
+    }
+
+    fn import_id(&self) -> &str {
+        self.case.import.id.as_deref().unwrap_or(&self.id)
+    }
+
+    fn fetch(&self) -> Option<Json> {
+        self.backend.fetch(&self.case.object, &self.id)
+    }
+
+    #[track_caller]
+    fn assert_server_has(&self, parts: &Json) {
+        let object = self.fetch().expect("the server does not have the resource");
+        assert!(contains(&object, parts), "expected these parts: {parts:#}\nbut the server has: {object:#}");
+    }
+}
+
+/// Whether `whole` is `parts`, except that any of its maps may have more keys.
+fn contains(whole: &Json, parts: &Json) -> bool {
+    match (whole, parts) {
+        (Json::Object(_), Json::Object(parts)) => parts.iter().all(|(key, part)| contains(&whole[key], part)),
+        (Json::Array(items), Json::Array(parts)) => {
+            items.len() == parts.len() && items.iter().zip(parts).all(|(item, part)| contains(item, part))
+        }
+        _ => whole == parts,
+    }
+}
+
+/// Lays `changes` over `base`: maps key by key, and lists of the same length item by item.
+fn overlay(base: &Json, changes: &Json) -> Json {
+    match (base, changes) {
+        (Json::Object(_), Json::Object(changes)) => {
+            let mut merged = base.clone();
+            for (key, change) in changes {
+                merged[key] = overlay(&base[key], change);
+            }
+            merged
+        }
+        (Json::Array(items), Json::Array(changes)) if items.len() == changes.len() => {
+            items.iter().zip(changes).map(|(item, change)| overlay(item, change)).collect()
+        }
+        _ => changes.clone(),
+    }
+}

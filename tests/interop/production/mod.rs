@@ -1,0 +1,12 @@
+//! Production Terraform providers, against real servers that the tests start and end.
+
+mod imports;
+mod interruptions;
+mod lifecycle;
+mod local_files;
+mod plans;
+mod provider_changes;
+pub mod servers;
+mod tofu;
+mod workspace;
+mod write_only;
