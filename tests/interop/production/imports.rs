@@ -50,10 +50,11 @@ fn updating_an_imported_deployment_keeps_it() {
     let imported = workspace.import("kubernetes_deployment_v1", "default/adopted", "r.json").json();
     let updated = workspace.cli("update --replace --state r.json");
     assert_eq!(cluster.get("deployment/adopted").as_ref(), Some(&before));
-    assert!(paths(&imported["paths"]).is_empty(), "{:#}", imported["paths"]);
-    assert_eq!(updated.json()["action"], "none");
+    // Only a client has this attribute, so the import leaves it null, and a plan gives it its default.
+    assert_eq!(paths(&imported["paths"]), ["wait_for_rollout"]);
+    updated.fails(1, &["wait_for_rollout", "--accept-inputs"]);
 
-    workspace.cli("update spec.replicas=3 wait_for_rollout:=false --state r.json").succeeds();
+    workspace.cli("update spec.replicas=3 wait_for_rollout:=false --accept-inputs --state r.json").succeeds();
     let edited = cluster.get("deployment/adopted").unwrap();
     assert_eq!(edited["metadata"]["uid"], before["metadata"]["uid"]);
     assert_eq!(edited["spec"]["replicas"], 3);

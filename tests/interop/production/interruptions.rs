@@ -1,10 +1,15 @@
 //! Changes that are killed, stopped or timed out while Vault has their request.
 
+use std::thread;
+
+use provhost::props;
+use provhost::record::{Record, Target};
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::servers::{Hold, Vault, VaultProxy};
-use super::workspace::{Workspace, paths};
+use super::workspace::{Workspace, library_config, paths};
+use crate::support::assert_has;
 
 const CREATE_MOUNT: &str = "create vault_mount path=notes type=kv --config-file config.json --state r.json";
 const MOUNT: &str = "sys/mounts/notes";
@@ -74,6 +79,50 @@ fn a_create_that_times_out_stays_pending() {
         }
     }
     panic!("the request never came");
+}
+
+#[test]
+fn a_create_whose_host_is_closed_stays_pending() {
+    let vault = Vault::start();
+    let proxy = proxy_that_holds_the_mount(&vault);
+    let workspace = Workspace::new(&proxy);
+    let host = workspace.lab.host();
+    let mut target = Target::of("vault_mount").unwrap();
+    target.config = library_config(&proxy);
+
+    let error = thread::scope(|scope| {
+        let create = scope.spawn(|| {
+            let run = host.begin().unwrap();
+            let inputs = props! { "path": "notes", "type": "kv" };
+            Record::create(&host, &run, workspace.lab.path("r.json"), target, inputs).unwrap_err()
+        });
+        proxy.wait_until_holding();
+        host.close().unwrap();
+        create.join().unwrap()
+    });
+    assert!(error.is_uncertain(), "{error:?}");
+    assert_pending_until_imported(&vault, &workspace);
+}
+
+/// A record keeps its provider to itself, so closing only the provider is tried on a handle.
+#[test]
+fn a_create_whose_provider_is_closed_is_uncertain() {
+    let vault = Vault::start();
+    let proxy = proxy_that_holds_the_mount(&vault);
+    let workspace = Workspace::new(&proxy);
+    let host = workspace.lab.host();
+    let run = host.begin().unwrap();
+    let provider = host.provider(&run, "tf:vault", library_config(&proxy)).unwrap();
+
+    let error = thread::scope(|scope| {
+        let create = scope.spawn(|| provider.create(&run, "vault_mount", props! { "path": "notes", "type": "kv" }));
+        proxy.wait_until_holding();
+        provider.close();
+        create.join().unwrap().unwrap_err()
+    });
+    assert!(vault.read(MOUNT).is_some());
+    assert_has(&error, &["context canceled"]);
+    assert!(error.is_uncertain(), "{error:?}");
 }
 
 fn proxy_that_holds_the_mount(vault: &Vault) -> VaultProxy {

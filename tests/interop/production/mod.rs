@@ -1,5 +1,6 @@
 //! Production Terraform providers, against real servers that the tests start and end.
 
+mod deadlines;
 mod imports;
 mod interruptions;
 mod lifecycle;

@@ -45,8 +45,8 @@ fn a_new_force_new_attribute_with_a_default_replaces_nothing() {
     tofu.declare(resource_type, &inputs("upgraded-theirs"));
     tofu.apply().succeeds();
     tofu.use_provider(&new_directory);
-    assert_eq!(tofu.planned_action(&["-refresh=false"]).as_deref(), Some("replace"));
-    assert_eq!(tofu.planned_action(&[]), None);
+    assert_eq!(tofu.planned_action(&["-refresh=false"]), "replace");
+    assert_eq!(tofu.planned_action(&[]), "none");
 
     let workspace = Workspace::new(&*cluster);
     let platform = new_directory.file_name().unwrap().display();

@@ -58,17 +58,17 @@ impl<'a> Tofu<'a> {
         self.run("apply -auto-approve")
     }
 
-    /// Plans with these options. Returns the action, such as `update` or `replace`, or `None` if there is no change.
+    /// Plans with these options. Returns the action, such as `none`, `update` or `replace`.
     #[track_caller]
-    pub fn planned_action(&self, options: &[&str]) -> Option<String> {
+    pub fn planned_action(&self, options: &[&str]) -> String {
         let ran = self.run(&[&["plan", "-json"], options].concat().join(" "));
         for line in ran.succeeds().stdout.lines() {
             let message: Json = line.parse().unwrap();
             if message["type"] == "planned_change" {
-                return Some(message["change"]["action"].as_str().unwrap().to_owned());
+                return message["change"]["action"].as_str().unwrap().to_owned();
             }
         }
-        None
+        "none".to_owned()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use provhost::{Config, Value};
 use serde_json::Value as Json;
 
 use super::servers::Server;
@@ -11,7 +12,7 @@ use crate::support::{Lab, Ran, Running};
 
 pub struct Workspace<'a> {
     pub lab: Lab,
-    pub server: &'a dyn Server,
+    server: &'a dyn Server,
 }
 
 impl<'a> Workspace<'a> {
@@ -53,6 +54,14 @@ impl<'a> Workspace<'a> {
         assert_eq!(diff["changes"], false, "{diff:#}");
         assert!(paths(&diff["paths"]).is_empty(), "{diff:#}");
     }
+}
+
+/// The server's configuration, for a provider that the library starts. That provider runs in the test's own network
+/// namespace, which rules out aws.
+pub fn library_config(server: &dyn Server) -> Config {
+    assert_ne!(server.provider(), "aws", "the aws provider may only be started through `Server::command`");
+    let config = Value::from_json(&server.config().to_string()).unwrap();
+    Config::from(config.as_map().unwrap().clone())
 }
 
 /// The `path` of each entry in the `paths` or `drift` of a result.

@@ -29,7 +29,8 @@ fn an_update_without_the_write_only_input_is_refused() {
     assert_eq!(live_data(), json!({"greeting": "hi", "audience": "world", "password": "live-password"}));
     refused.fails(1, &["set_wo"]);
 
-    workspace.cli(&format!("{update} set_wo:={set_wo}")).succeeds();
+    // The provider passes `set_wo` on only if the revision has gone up.
+    workspace.cli(&format!("{update} set_wo:={set_wo} set_wo_revision=2")).succeeds();
     assert_eq!(live_data(), json!({"greeting": "howdy", "audience": "world", "password": "live-password"}));
     assert_lacks(workspace.lab.read("r.json"), "live-password");
 

@@ -52,8 +52,16 @@ pub struct Drift<B: Backend> {
 pub struct Import {
     /// The id to import by, if it is not the resource's own.
     pub id: Option<String>,
-    /// The paths that the provider's import leaves to be changed, whatever the inputs. OpenTofu must be left with a
-    /// change too. If there are none, the inferred inputs must give an empty diff.
-    #[serde(default)]
-    pub leaves: Vec<String>,
+    /// Without this, the inferred inputs must give an empty diff.
+    pub incomplete: Option<IncompleteImport>,
+}
+
+/// The provider's import lacks values that only a client has, so that even OpenTofu is left with a change.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IncompleteImport {
+    /// The paths that `import` must report.
+    pub paths: Vec<String>,
+    /// What `update` must say as it refuses.
+    pub refusal: String,
 }

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::backends::Backend;
-use super::case::Case;
+use super::case::{Case, IncompleteImport};
 use crate::production::tofu::Tofu;
 use crate::production::workspace::{Workspace, paths};
 
@@ -12,10 +12,9 @@ pub fn run<B: Backend>(backend: &B, case: &Case<B>) {
     resource.workspace.assert_no_diff("first.json");
     resource.edit();
     resource.drift_and_correct();
-    if case.import.leaves.is_empty() {
-        resource.import_with_inferred_inputs();
-    } else {
-        resource.import_with_given_inputs();
+    match &case.import.incomplete {
+        None => resource.import_with_inferred_inputs(),
+        Some(incomplete) => resource.import_with_given_inputs(incomplete),
     }
     resource.delete();
 }
@@ -73,32 +72,47 @@ impl<'a, B: Backend> Resource<'a, B> {
         assert_eq!(updated["action"], "none", "{updated:#}");
     }
 
-    fn import_with_given_inputs(&self) {
+    fn import_with_given_inputs(&self, incomplete: &IncompleteImport) {
         let resource_type = &self.case.resource_type;
         let id = self.import_id();
         let inputs = self.workspace.cli("show --show-secrets --state first.json").json()["inputs"].take();
         let before = self.fetch();
-
-        let tofu = Tofu::new(self.backend);
-        self.backend.write_files(&tofu.lab);
-        tofu.declare(resource_type, &inputs);
-        tofu.run(&format!("import {resource_type}.it {id}")).succeeds();
-        assert_eq!(tofu.planned_action(&[]).as_deref(), Some("update"), "OpenTofu imports it with no change left");
+        let tofu_action = self.import_with_tofu(incomplete, &inputs);
 
         let imported = self.workspace.import(resource_type, id, "bare.json").json();
-        for path in &self.case.import.leaves {
-            assert!(paths(&imported["paths"]).contains(&path.as_str()), "{:#}", imported["paths"]);
-        }
-        self.workspace.cli("update --state bare.json").fails(1, &["--accept-inputs"]);
+        assert_eq!(paths(&imported["paths"]), incomplete.paths);
+        self.workspace.cli("update --replace --state bare.json").fails(1, &[&incomplete.refusal]);
         assert_eq!(self.fetch(), before);
 
         self.workspace.lab.write("edited.json", inputs.to_string());
         let options = "--input edited.json --config-file config.json --state second.json";
         self.workspace.cli(&format!("import {resource_type} {id} {options}")).succeeds();
         assert_eq!(self.fetch(), before);
-        self.workspace.cli("update --state second.json").succeeds();
+        let updated = self.workspace.cli("update --state second.json").json();
         self.assert_server_has(&self.expected);
+        assert_eq!(updated["action"], tofu_action);
         self.workspace.assert_no_diff("second.json");
+    }
+
+    /// Checks that OpenTofu is left with a change too, unless it is given the attributes that the import lacks.
+    /// Returns the action that it plans with all of the inputs.
+    fn import_with_tofu(&self, incomplete: &IncompleteImport, inputs: &Json) -> String {
+        let resource_type = &self.case.resource_type;
+        let mut inferable = inputs.clone();
+        for path in &incomplete.paths {
+            inferable.as_object_mut().unwrap().remove(path);
+        }
+        let tofu = Tofu::new(self.backend);
+        self.backend.write_files(&tofu.lab);
+        tofu.declare(resource_type, &inferable);
+        tofu.run(&format!("import {resource_type}.it {}", self.import_id())).succeeds();
+        let action = tofu.planned_action(&[]);
+        assert_eq!(action, "update");
+        if inferable == *inputs {
+            return action;
+        }
+        tofu.declare(resource_type, inputs);
+        tofu.planned_action(&[])
     }
 
     /// Deletes through the imported record, which shows that the import got all that a delete needs.

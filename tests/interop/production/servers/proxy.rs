@@ -39,6 +39,8 @@ struct GateState {
     /// What to hold, and how the request starts. The first request that matches takes this.
     wanted: Option<(Hold, String)>,
     is_holding: bool,
+    /// Whether the client has closed the connection on which it was waiting.
+    is_abandoned: bool,
     is_closed: bool,
 }
 
@@ -69,6 +71,14 @@ impl VaultProxy {
         let mut state = self.gate.state.lock();
         self.gate.changed.wait_while_for(&mut state, |state| !state.is_holding, PATIENCE);
         assert!(state.is_holding, "the request never came: {:?}", state.wanted);
+    }
+
+    /// Waits for the client to give up on the request that is held.
+    #[track_caller]
+    pub fn wait_until_abandoned(&self) {
+        let mut state = self.gate.state.lock();
+        self.gate.changed.wait_while_for(&mut state, |state| !state.is_abandoned, PATIENCE);
+        assert!(state.is_abandoned, "the client is still waiting");
     }
 }
 
@@ -104,6 +114,11 @@ impl Gate {
 
     fn report_holding(&self) {
         self.state.lock().is_holding = true;
+        self.changed.notify_all();
+    }
+
+    fn report_abandoned(&self) {
+        self.state.lock().is_abandoned = true;
         self.changed.notify_all();
     }
 }
@@ -155,6 +170,9 @@ impl Connection {
             } else if (&self.server).write_all(&buffer[..length]).is_err() {
                 break;
             }
+        }
+        if holds_request || self.holds_answer.load(SeqCst) {
+            gate.report_abandoned();
         }
         self.cut();
     }

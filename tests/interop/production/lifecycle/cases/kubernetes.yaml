@@ -30,6 +30,8 @@
     request: {object: secret/login, patch: {data: {user: Z3Vlc3Q=}}}
     path: data
     server: {data: {user: Z3Vlc3Q=}}
+  import:
+    incomplete: {paths: [wait_for_service_account_token], refusal: --accept-inputs}
 
 - type: kubernetes_service_v1
   inputs:
@@ -50,6 +52,8 @@
     request: {object: service/front, patch: {spec: {selector: {app: other}}}}
     path: spec[0].selector.app
     server: {spec: {selector: {app: other}}}
+  import:
+    incomplete: {paths: [wait_for_load_balancer], refusal: --accept-inputs}
 
 - type: kubernetes_deployment_v1
   inputs:
@@ -77,6 +81,8 @@
     request: {object: deployment/front, patch: {spec: {replicas: 5}}}
     path: spec[0].replicas
     server: {spec: {replicas: 5}}
+  import:
+    incomplete: {paths: [wait_for_rollout], refusal: --accept-inputs}
 
 - type: kubernetes_manifest
   inputs:
@@ -100,6 +106,8 @@
     server: {data: {size: small}}
   import:
     id: apiVersion=v1,kind=ConfigMap,namespace=default,name=raw
+    # The import sets `object` and leaves `manifest` null, so nothing can be planned.
+    incomplete: {paths: [], refusal: "manifest: is required"}
 
 - type: kubernetes_role_v1
   inputs:
@@ -110,11 +118,11 @@
     rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]
   edit:
     item: rule[0].verbs:=["list"]
-    path: rule[0].verbs
+    path: rule[0].verbs[0]
     server: {rules: [{verbs: [list]}]}
   drift:
     request: {object: role/reader, patch: {rules: [{apiGroups: [""], resources: [secrets], verbs: [list]}]}}
-    path: rule[0].resources
+    path: rule[0].resources[0]
     server: {rules: [{resources: [secrets]}]}
 
 - type: kubernetes_role_binding_v1

@@ -39,6 +39,8 @@
     request: ALTER SCHEMA billing OWNER TO other_owner
     path: owner
     server: {owner: other_owner}
+  import:
+    incomplete: {paths: [drop_cascade, if_not_exists], refusal: --accept-inputs}
 
 - type: postgresql_extension
   setup: [CREATE SCHEMA first_home; CREATE SCHEMA second_home; CREATE SCHEMA other_home]

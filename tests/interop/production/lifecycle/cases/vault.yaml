@@ -72,7 +72,7 @@
   created: {token_ttl: 600, token_policies: [reader]}
   edit:
     item: token_policies:=["writer"]
-    path: token_policies
+    path: token_policies[0]
     server: {token_policies: [writer]}
   drift:
     request: {path: auth/approle/role/builder, data: {token_ttl: 60}}
@@ -115,7 +115,7 @@
     server: {metadata: {team: billing}}
   drift:
     request: {path: identity/group/name/staff, data: {policies: [other]}}
-    path: policies
+    path: policies[0]
     server: {policies: [other]}
 
 - type: vault_identity_oidc_scope
