@@ -66,6 +66,7 @@ impl<'a, B: Backend> Resource<'a, B> {
         let before = self.fetch();
         let imported = self.workspace.import(&self.case.resource_type, self.import_id(), "second.json").json();
         assert!(paths(&imported["paths"]).is_empty(), "{:#}", imported["paths"]);
+        assert_eq!(imported["verified"], true);
         self.workspace.assert_no_diff("second.json");
         let updated = self.workspace.cli("update --state second.json").json();
         assert_eq!(self.fetch(), before);
@@ -81,6 +82,7 @@ impl<'a, B: Backend> Resource<'a, B> {
 
         let imported = self.workspace.import(resource_type, id, "bare.json").json();
         assert_eq!(paths(&imported["paths"]), incomplete.paths);
+        assert_eq!(imported["verified"], false);
         self.workspace.cli("update --replace --state bare.json").fails(1, &[&incomplete.refusal]);
         assert_eq!(self.fetch(), before);
 
