@@ -11,7 +11,7 @@ fn main() -> provhost::Result<()> {
     print!("public: {}", key.outputs["public_key_openssh"]);
     println!("private: {}", key.outputs["private_key_openssh"]);
 
-    let diff = tls.diff(&run, &key, props! { "algorithm": "RSA" })?;
-    println!("would replace: {:?}", diff.replaces);
+    let plan = tls.plan(&run, "tls_private_key", Some(&key), props! { "algorithm": "RSA" })?;
+    println!("{plan}");
     tls.delete(&run, &key)
 }

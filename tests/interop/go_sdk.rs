@@ -78,7 +78,7 @@ fn the_command_takes_a_resource_through_its_life() {
     lab.cli("update text=new --state r.json").succeeds();
     lab.cli("update title=b --replace --state r.json").succeeds();
     assert!(lab.read("north/b") == "new" && !lab.path("north/a").exists());
-    lab.cli("update --config folder=south --replace --state r.json").succeeds();
+    lab.cli("update --config folder=south --reconfigure --replace --state r.json").succeeds();
     assert!(lab.read("south/b") == "new" && !lab.path("north/b").exists());
     assert_eq!(lab.cli("read --state r.json").json()["outputs"]["length"], 3);
     lab.cli("delete --state r.json").succeeds();
@@ -92,7 +92,7 @@ fn a_stopped_create_leaves_its_partial_state_in_the_record() {
     command.heard("wrote blank");
     command.signal(Signal::INT);
     command.finish().fails(130, &["cancelled before it was indexed"]);
-    assert_eq!([&lab.stored("r.json")["id"], &lab.stored("r.json")["tainted"]], [&json!("a"), &json!(true)]);
+    assert_eq!([&lab.stored("r.json")["id"], &lab.stored("r.json")["incomplete"]], [&json!("a"), &json!(true)]);
     lab.cli("delete --state r.json").succeeds();
     assert!(!lab.path("kept/a").exists());
 }

@@ -8,12 +8,14 @@ mod program;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bridge;
 mod descriptors;
 mod driver;
 mod dynamic;
 mod go_sdk;
 mod oracle;
 mod policy;
+mod production;
 mod project;
 mod pulumi_cli;
 mod python_sdk;

@@ -100,7 +100,7 @@ fn a_write_only_input_reaches_the_provider_and_no_file() {
     for words in
         ["update password=hunter22", "update password=hunter222 weight=1", "update password=hunter2222 trouble=crash"]
     {
-        lab.cli(&format!("{words} --state r.json"));
+        lab.cli(&format!("{words} address.pin=pin-9876 --state r.json"));
         ["hunter2", "pin-9876"].into_iter().for_each(|secret| assert_lacks(lab.read("r.json"), secret));
     }
     let stored = lab.stored("r.json");
@@ -212,11 +212,14 @@ fn a_long_create_ends_at_a_stop_however_the_two_race() {
             run.stopper().stop();
             create.join().unwrap().unwrap_err()
         });
-        assert!(!error.is_uncertain() && error.partial().is_none(), "{error}");
+        // Once the apply has been sent, its failure may hide a request that had already arrived.
+        let was_sent = error.origin().is_some_and(|origin| origin.operation == "Create");
+        assert!(error.is_uncertain() == was_sent && error.partial().is_none(), "{error}");
         assert!(matches!(run.finish(), provhost::Outcome::Stopped { unanswered } if unanswered.is_empty()));
     }
-    lab.cli("create time_sleep create_duration=1h --timeout 1 --state r.json").fails(1, &["timed out"]);
-    assert!(!lab.path("r.json").exists());
+    let ran = lab.cli("create time_sleep create_duration=1h --timeout 1 --state r.json");
+    let was_sent = ran.fails(1, &["timed out"]).stderr.contains("Create on time");
+    assert_eq!(lab.path("r.json").exists(), was_sent, "{ran:?}");
 }
 
 #[test]
@@ -279,7 +282,7 @@ fn the_example_makes_a_key_and_shows_only_its_public_half() {
     let ran = Running::start(command.env_clear().env("TF_PLUGIN_CACHE_DIR", lab.path("plugins")), "").finish();
     assert_has(
         &ran.succeeds().stdout,
-        &["public: ssh-ed25519 ", "private: [secret]\n", "would replace: [\"algorithm\"]"],
+        &["public: ssh-ed25519 ", "private: [secret]\n", "~ algorithm: \"ED25519\" -> \"RSA\"  (forces replacement)"],
     );
 }
 
@@ -289,20 +292,20 @@ fn a_resource_that_is_found_gone_is_made_again() {
     lab.cli("create local_file filename=a.txt content=one --state s").succeeds();
     std::fs::remove_file(lab.path("a.txt")).unwrap();
     lab.cli("read --state s").fails(1, &["is gone"]);
-    lab.cli("update --state s").fails(1, &["it no longer exists"]);
-    lab.cli("update content=two --replace --state s").succeeds();
+    assert_eq!(lab.cli("update content=two --state s").json()["action"], "create");
     assert_eq!((lab.read("a.txt"), &lab.cli("diff --state s").json()["changes"]), ("two".into(), &json!(false)));
 }
 
 #[test]
-fn a_binary_file_is_read_and_an_import_says_when_it_has_no_inputs() {
+fn a_binary_file_is_read_and_an_import_says_when_its_inputs_cannot_be_exact() {
     let lab = Lab::with_terraform_providers();
     lab.write("binary", b"a\xff\xfeb");
     assert_eq!(lab.cli("invoke local_file filename=binary").json()["content_base64"], "Yf/+Yg==");
     // Its state has zeros that its validation refuses.
     let ran = lab.cli("import time_rotating 2099-02-12T06:36:13Z,0,0,7,0,0 --state s");
-    assert_has(&ran.succeeds().stderr, &["its inputs cannot be told from its state"]);
-    lab.cli("diff rotation_days=7 --state s").succeeds();
+    assert_has(&ran.succeeds().stderr, &["do not describe the resource exactly"]);
+    assert_eq!(lab.stored("s")["inputs"]["rotation_days"], 7);
+    lab.cli("update --state s").fails(1, &["rotation_hours", "--accept-inputs"]);
 }
 
 #[test]

@@ -243,6 +243,7 @@ impl Command {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a command has only one")]
 pub enum Plugins {
     /// List what is installed, in the order of the search
     List,

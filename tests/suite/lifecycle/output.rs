@@ -62,7 +62,12 @@ fn a_list_of_records_is_a_table() {
     let cells =
         |line: &str| line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join("|");
     assert_eq!(cells(listed.lines().next().unwrap()), "KIND|NAME|VERSION|PATH|REASON");
-    assert!(listed.lines().any(|line| cells(line) == "provisioner|local-exec|0.1.0|-|built in"), "{listed}");
+    assert!(
+        listed
+            .lines()
+            .any(|line| cells(line) == concat!("provisioner|local-exec|", env!("CARGO_PKG_VERSION"), "|-|built in")),
+        "{listed}"
+    );
 }
 
 #[test]
