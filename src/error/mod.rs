@@ -263,12 +263,9 @@ pub enum Error {
         keys: Vec<String>,
     },
 
-    /// The provider says that with this configuration it would not find the resource, although that may still exist.
-    #[error(
-        "with another {}, the provider would not reach {}. If it would, import the resource into a new record",
-        Commas(keys),
-        Named(urn)
-    )]
+    /// With another configuration or folder than the recorded one, the provider did not find the resource, or says that
+    /// it would not. The resource may still exist, and nothing was changed.
+    #[error("with another {}, the provider does not reach {}, which may still exist", Commas(keys), Named(urn))]
     #[non_exhaustive]
     Unreachable {
         /// The resource.

@@ -91,6 +91,10 @@ impl Conventions {
         self == Conventions::Terraform
     }
 
+    pub(crate) fn always_deletes_first(self) -> bool {
+        self == Conventions::Terraform
+    }
+
     pub(crate) fn refreshes_before_delete(self) -> bool {
         self == Conventions::Terraform
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::props;
-use crate::provider::{Change, Diff};
+use crate::provider::{Change, Diff, restore_marks};
 use crate::resource::Resource;
 use crate::value::{Difference, Map, PROVIDER_KEY, PropertyPath, Value, compare_maps, compare_values};
 
@@ -47,15 +47,35 @@ impl From<PathChange> for Value {
 ///
 /// Between null and an empty or zero value there is no drift, since many providers turn one into the other at the first
 /// Read. If such a difference does matter, the plan shows it.
-pub(super) fn drift(before: &Resource, after: &Resource) -> Vec<PathChange> {
-    let mut differences = compare_maps(&before.outputs, &after.outputs);
+pub(super) fn drift(before: &Map, after: &Map) -> Vec<PathChange> {
+    let mut differences = compare_maps(before, after);
     differences.retain(|difference| !difference.is_only_spelling() && !difference.path.is_internal());
     differences.into_iter().map(PathChange::from).collect()
+}
+
+/// The same, to be shown beside new inputs. If the resource has drifted to one of their secrets, no value is shown,
+/// since any other may have been derived from that, as a hash is.
+pub(super) fn drift_beside(inputs: &Map, before: &Map, mut after: Map) -> Vec<PathChange> {
+    let plain = drift(before, &after);
+    restore_marks(inputs, &mut after);
+    if drift(before, &after) == plain {
+        return plain;
+    }
+    after.values_mut().for_each(Value::conceal);
+    drift(before, &after)
 }
 
 /// The leaves at which two whole states, or two whole sets of inputs, differ.
 pub(super) fn between(old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
     finish(compare_maps(old, new), old, new, diff)
+}
+
+/// The same for a state that owes nothing to the old one. SDKv2 plans null in it wherever the old one had a zero that
+/// nobody set, which is not worth showing.
+pub(super) fn afresh(old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
+    let mut changes = between(old, new, diff);
+    changes.retain(|change| change.replace || !change.new.is_null() || !change.old.expose().is_zero());
+    changes
 }
 
 /// The leaves under the paths that a Pulumi provider's diff names. It gives no values, and often only top-level keys.
@@ -95,12 +115,6 @@ fn finish(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -
 
     let code = PropertyPath::key(PROVIDER_KEY);
     differences.retain(|difference| !difference.path.is_internal() || difference.path == code);
-    // A replacement's state is planned afresh, and SDKv2 then has null wherever the old one had an unset zero.
-    if differences.iter().any(|difference| !difference.is_only_spelling()) {
-        differences.retain(|difference| {
-            !difference.is_only_spelling() || forces(&difference.path) || !difference.new.is_null()
-        });
-    }
 
     let mut changes = Vec::new();
     let mut shown = HashSet::new();

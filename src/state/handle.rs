@@ -65,7 +65,7 @@ impl ProviderHandle {
         }
         let planned_with = &plan.desired.setup;
         let setup = self.setup();
-        if planned_with.version != setup.version || !planned_with.is_same_place(&setup) {
+        if planned_with.version != setup.version || !planned_with.changed_place(&setup).is_empty() {
             let reason = "it was made with another provider or configuration";
             return Err(Error::StalePlan { urn: plan.urn().clone(), reason });
         }
@@ -99,7 +99,7 @@ impl ProviderHandle {
 
     /// What [`update`](Self::update) would give, as far as can be known. Changes nothing.
     pub fn preview_update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
-        let plan = self.plan(run, &resource.urn, Some(resource), inputs)?;
+        let mut plan = self.plan(run, &resource.urn, Some(resource), inputs)?;
         plan.require_no_replacement()?;
         plan.preview(self, run)
     }

@@ -19,9 +19,18 @@ pub struct Import {
     pub(super) id: String,
     pub(super) inputs: Option<Map>,
     overrides: Vec<(PropertyPath, Value)>,
-    /// If the inputs are those of an earlier create: what the provider's check made of them, and which of them were
-    /// write-only and so are missing.
-    pub(super) earlier: Option<(Map, Vec<PropertyPath>)>,
+    pub(super) earlier: Option<Earlier>,
+}
+
+/// What else is known of inputs that are taken from the record which is imported into.
+#[derive(Clone, Debug)]
+pub(super) struct Earlier {
+    /// What the provider's check made of them.
+    pub(super) checked_inputs: Map,
+    /// Which of them were write-only, and so are missing.
+    pub(super) write_only: Vec<PropertyPath>,
+    /// Whether they are those of the create that made this resource. Those of one that is gone are only a guess.
+    pub(super) made_it: bool,
 }
 
 impl Import {
@@ -65,7 +74,7 @@ pub(super) fn import(
     }
     let mut request = ImportRequest::new(urn, id);
     request.inputs = match &earlier {
-        Some((checked, _)) if !checked.is_empty() => checked.clone(),
+        Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
         _ => given.clone().unwrap_or_default(),
     };
     let Some(mut resource) = refresh::accept_unhealthy(owner, run, provider.protocol(run).import(&request))? else {
@@ -73,6 +82,7 @@ pub(super) fn import(
     };
 
     let is_inferred = given.is_none();
+    let is_guess = is_inferred || earlier.as_ref().is_some_and(|earlier| !earlier.made_it);
     let was_typed = !overrides.is_empty() || (given.is_some() && earlier.is_none());
     let inferred_nothing = is_inferred && resource.inputs.is_empty() && resource.has_public_outputs();
     let mut inputs = given.unwrap_or_else(|| resource.inputs.clone());
@@ -106,7 +116,7 @@ pub(super) fn import(
         }
         Err(error) => return Err(error),
     }
-    if !is_inferred {
+    if !is_guess {
         resource.unverified = None;
     }
     if resource.unverified.is_some() {
@@ -116,8 +126,8 @@ pub(super) fn import(
     let storable = provider.storable(urn, &inputs)?;
     resource.inputs = provider.storable(urn, &resource.inputs)?;
     resource.write_only = write_only::given_paths(&inputs, &storable);
-    if let Some((_, paths)) = earlier {
-        resource.write_only.extend(write_only::missing_paths(&paths, &inputs));
+    if let Some(earlier) = earlier {
+        resource.write_only.extend(earlier.write_only.into_iter().filter(|path| write_only::lacks(&inputs, path)));
     }
     Ok(Some(Imported { resource, inputs: storable, changes }))
 }
@@ -134,6 +144,9 @@ fn as_outputs_have_them(mut inputs: Map, outputs: &Map) -> Map {
 
 fn leftover_changes(resource: &Resource, Comparison { checked, planned, .. }: Comparison) -> Vec<PathChange> {
     match planned.after {
+        Some(after) if planned.diff.needs_replacement() => {
+            changes::afresh(&resource.outputs, &after.outputs, &planned.diff)
+        }
         Some(after) => changes::between(&resource.outputs, &after.outputs, &planned.diff),
         None => changes::reported(resource, &checked, &planned.diff),
     }

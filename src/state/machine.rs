@@ -34,6 +34,8 @@ pub(super) struct Desired {
     /// As the provider's check returned them, without the write-only ones.
     pub(super) checked_inputs: Map,
     pub(super) write_only: Vec<PropertyPath>,
+    /// Whether the caller or the provider vouches for these inputs, so that storing them ends an import's doubt.
+    pub(super) are_verified: bool,
 }
 
 /// What a machine has to know besides the state.
@@ -198,7 +200,7 @@ impl Machine {
                 config: desired.setup.config.values.clone(),
                 refused: false,
             },
-            Call::Update => Pending::Update { inputs: desired.inputs.clone() },
+            Call::Update => Pending::Update { inputs: desired.inputs.clone(), write_only: desired.write_only.clone() },
             Call::Delete => Pending::Delete,
             _ => return,
         });
@@ -291,6 +293,7 @@ impl Machine {
             resource.health = Health::Incomplete;
         }
         self.state.resource = Some(resource);
+        self.state.note_pending_write_only();
         // The state may now be in a form that only this version of the provider reads.
         self.state.setup.spec.clone_from(&self.desired.setup.spec);
         self.state.setup.version.clone_from(&self.desired.setup.version);
@@ -336,7 +339,9 @@ impl Machine {
                 stored.clone_from(code);
             }
             resource.inputs.clone_from(checked);
-            resource.unverified = None;
+            if self.desired.are_verified {
+                resource.unverified = None;
+            }
         }
         self.store_inputs();
     }

@@ -90,6 +90,9 @@ pub enum Pending {
     Update {
         /// What it was to become.
         inputs: Map,
+        /// The paths of the write-only inputs that were given too.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        write_only: Vec<PropertyPath>,
     },
     /// The resource may be gone.
     Delete,
@@ -121,11 +124,15 @@ impl State {
     ///
     /// Fails if a path names no input. All paths refer to the inputs as they were before any was removed.
     pub fn unset(&self, inputs: &mut Map, paths: &[PropertyPath]) -> Result<()> {
+        let mut write_only = self.write_only.clone();
+        if let Some(Pending::Update { write_only: sent, .. }) = &self.pending {
+            write_only.extend_from_slice(sent);
+        }
         // From the back, so that removing an item of a list moves none that is still to be removed.
         for path in paths.iter().collect::<BTreeSet<_>>().into_iter().rev() {
             let was_given = path.remove(inputs).is_some();
             let mut with_null = inputs.clone();
-            let missing = |inputs: &Map| write_only::missing_paths(&self.write_only, inputs).len();
+            let missing = |inputs: &Map| write_only.iter().filter(|path| write_only::lacks(inputs, path)).count();
             let is_key = matches!(path.steps().last(), Some(PathStep::Key(_)));
             if is_key && path.set(&mut with_null, Value::Null).is_ok() && missing(&with_null) < missing(inputs) {
                 *inputs = with_null;
@@ -145,21 +152,29 @@ impl State {
     /// be another one.
     pub(super) fn note_refresh(&mut self, found: Option<Resource>, conventions: Conventions) {
         let was_interrupted = matches!(self.pending, Some(Pending::Update { .. } | Pending::Delete));
+        self.gone = found.is_none();
+        if let Some(mut resource) = found {
+            if resource.health != Health::Tainted {
+                if conventions.trusts_refresh() {
+                    resource.health = Health::Sound;
+                } else if was_interrupted {
+                    resource.health = Health::Incomplete;
+                }
+            }
+            self.resource = Some(resource);
+            self.note_pending_write_only();
+        }
         if was_interrupted {
             self.pending = None;
         }
-        let Some(mut resource) = found else {
-            self.gone = true;
-            return;
-        };
-        if resource.health != Health::Tainted {
-            if conventions.trusts_refresh() {
-                resource.health = Health::Sound;
-            } else if was_interrupted {
-                resource.health = Health::Incomplete;
-            }
+    }
+
+    /// Counts the write-only inputs of a pending update as given, since no refresh can tell whether they were set.
+    pub(super) fn note_pending_write_only(&mut self) {
+        if let Some(Pending::Update { write_only, .. }) = &self.pending {
+            let paths: BTreeSet<PropertyPath> = self.write_only.iter().chain(write_only).cloned().collect();
+            self.set_write_only(paths.into_iter().collect());
         }
-        self.resource = Some(resource);
     }
 
     /// Makes this the resource, as it was made under `setup`. One that exists already is left to be deleted.
@@ -175,11 +190,16 @@ impl State {
     }
 
     pub(super) fn set_inputs(&mut self, inputs: Map, write_only: Vec<PropertyPath>) {
-        if let Some(resource) = &mut self.resource {
-            resource.write_only.clone_from(&write_only);
-        }
         self.inputs = inputs;
-        self.write_only = write_only;
+        self.set_write_only(write_only);
+    }
+
+    /// The resource has a copy for callers that keep only that.
+    fn set_write_only(&mut self, paths: Vec<PropertyPath>) {
+        if let Some(resource) = &mut self.resource {
+            resource.write_only.clone_from(&paths);
+        }
+        self.write_only = paths;
     }
 
     /// Makes every copy of a secret a secret: an input that the provider or the options call one, for example.
@@ -205,13 +225,12 @@ impl Resource {
 }
 
 impl ProviderSetup {
-    /// The paths at which another setup's configuration differs in more than the value of a secret. Credentials are
+    /// The paths at which another setup's configuration differs in more than the value of a stored secret. Credentials are
     /// rotated, but anything else may lead to another account or server.
     pub(super) fn changed_config(&self, other: &ProviderSetup) -> Vec<String> {
         let mut paths = Vec::new();
         for Difference { path, old, new } in compare_maps(&self.config.values, &other.config.values) {
-            let stored = path.get(&self.config.values).unwrap_or_default();
-            let is_credential = if old.is_null() { new.is_secret() } else { stored.is_secret() };
+            let is_credential = path.get(&self.config.values).is_some_and(|stored| stored.is_secret());
             // An item is text, where a file has a number or a boolean.
             let is_respelled = !old.is_null() && !new.is_null() && old.plain_text() == new.plain_text();
             if !is_credential && !is_respelled {
@@ -227,9 +246,12 @@ impl ProviderSetup {
         paths
     }
 
-    /// Whether another setup is sure to reach the same resources as this one.
-    pub(super) fn is_same_place(&self, other: &ProviderSetup) -> bool {
-        let is_same_folder = self.spec.working_dir.is_none() || self.spec.working_dir == other.spec.working_dir;
-        is_same_folder && self.changed_config(other).is_empty()
+    /// What it is about another setup that may lead to other resources than this one does.
+    pub(super) fn changed_place(&self, other: &ProviderSetup) -> Vec<String> {
+        let mut changed = self.changed_config(other);
+        if self.spec.working_dir.is_some() && self.spec.working_dir != other.spec.working_dir {
+            changed.push("working folder".into());
+        }
+        changed
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::model::{Pending, State};
 use crate::error::Commas;
 use crate::resource::Health;
-use crate::value::{PropertyPath, Value};
+use crate::value::PropertyPath;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Notice {
@@ -23,8 +23,6 @@ pub(super) enum Notice {
     /// With the provider's error.
     Unhealthy(String),
     AlreadyGone,
-    /// With the resource's id.
-    NotFoundAfterMove(Value),
     NewHasOldId,
     NewDeletedWithOld,
     OldDeletedNewNotMade,
@@ -86,18 +84,12 @@ impl fmt::Display for Notice {
                 f.write_str("it still holds a resource that was replaced; the next update or delete tries again")
             }
             Notice::Unverified => f.write_str(
-                "the inputs that were inferred do not describe the resource exactly, so an update is refused until they \
-                 are given in full or accepted",
+                "the inputs do not describe the resource exactly, so an update is refused until they are given in full or \
+                 accepted",
             ),
             Notice::ImportNotPlanned(error) => write!(f, "the inputs could not be compared with the resource: {error}"),
             Notice::Unhealthy(error) => write!(f, "the resource exists, but is not healthy: {error}"),
             Notice::AlreadyGone => f.write_str("the resource is gone, so no delete was sent for it"),
-            Notice::NotFoundAfterMove(id) => write!(
-                f,
-                "the resource was not found with the new configuration or folder. If {} still exists with the old one, \
-                 this record no longer tracks it",
-                id.json()
-            ),
             Notice::NewHasOldId => {
                 f.write_str("the new resource has the old one's id, so it has taken its place and nothing is deleted")
             }

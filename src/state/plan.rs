@@ -11,7 +11,7 @@ use super::notice::Notice;
 use super::rules::{Decision, Order};
 use crate::error::{Error, ReplaceReason, Result};
 use crate::host::ProviderHandle;
-use crate::provider::{Conventions, CreateRequest, Diff, PlanToken, UpdateRequest};
+use crate::provider::{Conventions, CreateRequest, Diff, PlanToken, UpdateRequest, restore_marks};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::value::{Map, Value};
@@ -116,7 +116,10 @@ impl Plan {
         let inputs = &self.desired.checked_inputs;
         match (&self.decision, self.start.existing(), &self.after) {
             (Decision::Keep, ..) | (Decision::Delete, None, _) => Vec::new(),
-            (Decision::Delete, Some(old), _) => changes::between(&old.outputs, &empty, &Diff::default()),
+            (Decision::Delete, Some(old), _) => changes::afresh(&old.outputs, &empty, &Diff::default()),
+            (Decision::Replace(..), Some(old), Some(after)) => {
+                changes::afresh(&old.outputs, &after.outputs, &self.diff)
+            }
             (_, old, Some(after)) => {
                 changes::between(old.map_or(&empty, |old| &old.outputs), &after.outputs, &self.diff)
             }
@@ -194,8 +197,9 @@ impl Plan {
         }
     }
 
-    /// The resource as it would be afterwards, as far as can be known. A Pulumi provider has to be asked for that.
-    pub(super) fn preview(&self, provider: &ProviderHandle, run: &Run) -> Result<Resource> {
+    /// The resource as it would be afterwards, as far as can be known. A Pulumi provider has to be asked for that,
+    /// and the plan then hides what its answer shows to be secret.
+    pub(super) fn preview(&mut self, provider: &ProviderHandle, run: &Run) -> Result<Resource> {
         let inputs = self.requests.inputs.clone();
         let mut preview = match (&self.decision, self.start.existing(), &self.after) {
             (Decision::Delete, ..) => return Err(Error::Invalid("a delete leaves no resource to preview".into())),
@@ -208,8 +212,9 @@ impl Plan {
             }
             _ => provider.protocol(run).create(&CreateRequest::new(self.urn(), inputs).into_preview())?,
         };
-        crate::provider::restore_marks(&self.desired.checked_inputs, &mut preview.outputs);
+        restore_marks(&self.desired.checked_inputs, &mut preview.outputs);
         self.start.options.mark(&mut preview);
+        restore_marks(&preview.outputs, &mut self.desired.checked_inputs);
         Ok(preview)
     }
 

@@ -48,6 +48,7 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, wanted:
             inputs: Map::new(),
             checked_inputs: Map::new(),
             write_only: Vec::new(),
+            are_verified: false,
         },
         requests: Requests::default(),
         conventions,
@@ -57,12 +58,13 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, wanted:
         objection: None,
         notices: Vec::new(),
     };
-    let missing = write_only::missing_paths(&plan.start.write_only, &wanted.inputs);
-    let mut planner = Planner { owner, run, plan, wanted, moved, is_refreshed: false };
+    let mut planner =
+        Planner { owner, run, plan, wanted, moved, is_refreshed: false, drifted: None, is_by_inputs: false };
     planner.refresh()?;
+    let missing = planner.missing_write_only()?;
     planner.plan_calls().map_err(|error| match error {
         // The provider's own complaint is likely to be about the inputs that go with them.
-        Error::Failed(_) if !missing.is_empty() && planner.wanted.goal != Goal::Delete => Error::MissingWriteOnly {
+        Error::Failed(_) if !missing.is_empty() => Error::MissingWriteOnly {
             urn: planner.plan.urn().clone(),
             paths: missing.clone(),
             source: Some(error.into()),
@@ -80,11 +82,15 @@ struct Planner<'a> {
     /// The keys of the provider's configuration whose change leaves the resource behind.
     moved: Vec<String>,
     is_refreshed: bool,
+    /// The outputs that the refresh found, if they differ from the stored ones.
+    drifted: Option<Map>,
+    /// See [`Comparison::is_by_inputs`].
+    is_by_inputs: bool,
 }
 
 impl Planner<'_> {
     fn refresh(&mut self) -> Result<()> {
-        let Plan { start, conventions, drift, notices, .. } = &mut self.plan;
+        let Plan { start, conventions, .. } = &mut self.plan;
         if rules::needs_refresh(start, self.wanted.goal, self.wanted.refresh, *conventions)
             && let Some(old) = &start.resource
         {
@@ -98,9 +104,9 @@ impl Planner<'_> {
             };
             if let Some(found) = &mut found {
                 start.options.mark(found);
-                *drift = changes::drift(old, found);
-            } else if !start.setup.is_same_place(&self.wanted.setup) && self.moved.is_empty() {
-                notices.push(Notice::NotFoundAfterMove(old.id_value()));
+                self.drifted = Some(found.outputs.clone()).filter(|outputs| *outputs != old.outputs);
+            } else if self.moved.is_empty() {
+                rules::require_same_place(start, &self.wanted.setup)?;
             }
             // The state may now be in a form that only this version of the provider reads.
             if found.is_some() && self.moved.is_empty() {
@@ -111,6 +117,16 @@ impl Planner<'_> {
         // All that can be left is a create that the provider refused, or a change to a resource that is only forgotten.
         start.pending = None;
         Ok(())
+    }
+
+    /// The write-only inputs that were given before, and are not now.
+    fn missing_write_only(&mut self) -> Result<Vec<PropertyPath>> {
+        let State { urn, inputs, write_only, .. } = &self.plan.start;
+        if write_only.is_empty() || self.wanted.goal == Goal::Delete {
+            return Ok(Vec::new());
+        }
+        let storable = self.owner.provider(self.run)?.storable(urn, &self.wanted.inputs)?;
+        Ok(write_only::missing_paths(write_only, inputs, &storable, &self.wanted.inputs))
     }
 
     fn plan_calls(&mut self) -> Result<()> {
@@ -146,7 +162,9 @@ impl Planner<'_> {
     fn plan_update(&mut self, provider: &ProviderHandle) -> Result<()> {
         let State { resource: Some(old), options, .. } = &mut self.plan.start else { return Ok(()) };
         let inputs = self.wanted.inputs.clone();
-        let Comparison { checked, planned, .. } = compare(provider, self.run, old, self.is_refreshed, inputs, options)?;
+        let Comparison { checked, planned, is_by_inputs } =
+            compare(provider, self.run, old, self.is_refreshed, inputs, options)?;
+        self.is_by_inputs = is_by_inputs;
         if let Some(before) = planned.before {
             *old = old.succeeded_by(before);
             self.plan.start.setup.spec.clone_from(&self.wanted.setup.spec);
@@ -194,7 +212,7 @@ impl Planner<'_> {
 
     /// Works out what is to be stored, and whether the plan may be applied.
     fn finish(self, missing: Vec<PropertyPath>) -> Result<Plan> {
-        let Planner { owner, run, mut plan, wanted, .. } = self;
+        let Planner { owner, run, mut plan, wanted, drifted, is_by_inputs, .. } = self;
         let provider = owner.provider(run)?;
         let mut inputs = wanted.inputs;
         restore_marks(&plan.requests.inputs, &mut inputs);
@@ -204,19 +222,14 @@ impl Planner<'_> {
         if let Some(after) = &mut plan.after {
             plan.start.options.mark(after);
         }
-
-        let unverified = match &mut plan.start.resource {
-            Some(resource) if wanted.accepts_inputs => resource.unverified.take(),
-            _ => None,
-        };
-        let changed_paths = || plan.changes().into_iter().map(|change| change.path).collect();
-        plan.objection = rules::objection(&plan.start, &plan.decision, changed_paths, &missing);
-        // The stored inputs stay the inferred ones until a change has succeeded, and so does the doubt.
-        if let Some(resource) = &mut plan.start.resource
-            && unverified.is_some()
-        {
-            resource.unverified = unverified;
+        if let (Some(stored), Some(found)) = (&plan.stored.resource, drifted) {
+            plan.drift = changes::drift_beside(&inputs, &stored.outputs, found);
         }
+
+        // That inputs are equal to the inferred ones proves nothing.
+        plan.desired.are_verified = wanted.accepts_inputs || !is_by_inputs;
+        let changed_paths = || plan.changes().into_iter().map(|change| change.path).collect();
+        plan.objection = rules::objection(&plan.start, &plan.decision, wanted.accepts_inputs, changed_paths, &missing);
 
         if plan.decision == Decision::Keep {
             if !plan.desired.write_only.is_empty() {
@@ -260,6 +273,7 @@ pub(super) fn compare(
         for change in changes::reported(old, &checked, &planned.diff) {
             if !change.replace && options.replace_on_changes.iter().any(|pattern| pattern.overlaps(&change.path)) {
                 planned.diff.replaces.push(change.path.to_string());
+                planned.diff.delete_before_replace |= provider.conventions().always_deletes_first();
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Decides what a change needs, and whether it may go ahead. Nothing here makes a call or touches a file.
 
-use super::model::{Pending, State};
+use super::model::{Pending, ProviderSetup, State};
 use crate::error::{Error, ReplaceReason, Result};
 use crate::provider::{Changes, Conventions, Diff};
 use crate::resource::Health;
@@ -53,6 +53,12 @@ pub(super) fn require_no_pending_create(state: &State) -> Result<()> {
         Some(Pending::Create { refused: false, .. }) => Err(Error::Pending { urn: state.urn.clone() }),
         _ => Ok(()),
     }
+}
+
+/// Refuses to take a resource for gone that was looked for in another place than where it was made.
+pub(super) fn require_same_place(state: &State, looked_with: &ProviderSetup) -> Result<()> {
+    let keys = state.setup.changed_place(looked_with);
+    if keys.is_empty() { Ok(()) } else { Err(Error::Unreachable { urn: state.urn.clone(), keys }) }
 }
 
 pub(super) fn needs_refresh(state: &State, goal: Goal, refresh: Refresh, conventions: Conventions) -> bool {
@@ -111,6 +117,7 @@ fn replacement(state: &State, reason: ReplaceReason, would_collide: bool) -> Dec
 pub(super) fn objection(
     state: &State,
     decision: &Decision,
+    accepts_inputs: bool,
     changed_paths: impl FnOnce() -> Vec<PropertyPath>,
     missing: &[PropertyPath],
 ) -> Option<Error> {
@@ -122,7 +129,7 @@ pub(super) fn objection(
     if matches!(decision, Decision::Keep | Decision::Delete) {
         return None;
     }
-    if let Some(doubted) = state.existing().and_then(|resource| resource.unverified.as_ref()) {
+    if !accepts_inputs && let Some(doubted) = state.existing().and_then(|resource| resource.unverified.as_ref()) {
         let mut paths = changed_paths();
         paths.retain(|path| doubted.is_empty() || doubted.iter().any(|doubted| path.starts_with(doubted)));
         if doubted.is_empty() || !paths.is_empty() {

@@ -135,8 +135,13 @@ impl Walk {
             rules::decide_by_diff(&state, goal, &diff, true)
         });
         self.decisions.insert(format!("{decision:?}"));
-        let desired =
-            Desired { setup: setup(), inputs: inputs.clone(), checked_inputs: inputs.clone(), write_only: Vec::new() };
+        let desired = Desired {
+            setup: setup(),
+            inputs: inputs.clone(),
+            checked_inputs: inputs.clone(),
+            write_only: Vec::new(),
+            are_verified: true,
+        };
         let is_new = world.stored.is_none() && decision != Decision::Delete;
         let circumstances =
             Circumstances { conventions, has_create_steps: has_steps, has_destroy_steps: has_steps, is_new };

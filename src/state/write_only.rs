@@ -34,20 +34,48 @@ fn find(path: &PropertyPath, given: &Value, storable: &Value, found: &mut Vec<Pr
     }
 }
 
-/// Those of the `recorded` paths that `inputs` leave out. One that is given as null was dropped on purpose, and so was
-/// one whose whole block is gone.
-pub(super) fn missing_paths(recorded: &[PropertyPath], inputs: &Map) -> Vec<PropertyPath> {
-    let mut missing = Vec::new();
-    for path in recorded {
-        let block = path.prefix(path.steps().len().saturating_sub(1));
-        let has_block = block.steps().is_empty() || block.get(inputs).is_some_and(|block| is_given(block.expose()));
-        if has_block && path.get(inputs).is_none() {
-            missing.push(path.clone());
-        }
-    }
-    missing
+/// Those of the paths that were `recorded` with the `old` inputs that the `given` ones leave out. `storable` is the given
+/// ones without their write-only inputs.
+pub(super) fn missing_paths(recorded: &[PropertyPath], old: &Map, storable: &Map, given: &Map) -> Vec<PropertyPath> {
+    let is_missing = |path: &&PropertyPath| follow(path, old, storable).is_some_and(|path| lacks(given, &path));
+    recorded.iter().filter(is_missing).cloned().collect()
 }
 
-fn is_given(block: &Value) -> bool {
-    !block.is_null() && block.as_list().is_none_or(|members| !members.is_empty())
+/// Whether inputs leave out what belongs at this path. One that is given as null was dropped on purpose, and so was one
+/// whose whole block is gone.
+pub(super) fn lacks(inputs: &Map, path: &PropertyPath) -> bool {
+    let block = path.prefix(path.steps().len().saturating_sub(1));
+    let has_block = block.steps().is_empty() || !blocks_at(&block, inputs).is_empty();
+    has_block && path.get(inputs).is_none()
+}
+
+/// Where a path into the old inputs leads in the new ones, whose blocks may have moved. `None` if its block is gone.
+fn follow(path: &PropertyPath, old: &Map, new: &Map) -> Option<PropertyPath> {
+    let mut followed = PropertyPath::default();
+    for (depth, step) in path.steps().iter().enumerate() {
+        followed = followed.join(match step {
+            PathStep::Index(index) => {
+                PathStep::Index(new_index(*index, &blocks_at(&path.prefix(depth), old), &blocks_at(&followed, new))?)
+            }
+            key => key.clone(),
+        });
+    }
+    Some(followed)
+}
+
+/// Blocks have no identity. One that has no twin in the new list is taken to have been edited, if any may have been.
+fn new_index(index: usize, old: &[Value], new: &[Value]) -> Option<usize> {
+    let Some(block) = old.get(index) else { return Some(index) };
+    let candidates = || (index..new.len()).chain(0..index.min(new.len()));
+    let is_edited = |candidate: &Value| !old.iter().any(|block| block.same_content(candidate));
+    candidates().find(|at| new[*at].same_content(block)).or_else(|| candidates().find(|at| is_edited(&new[*at])))
+}
+
+/// A single block may be given without a list around it.
+fn blocks_at(path: &PropertyPath, inputs: &Map) -> Vec<Value> {
+    match path.get(inputs).unwrap_or_default().expose() {
+        Value::Null => Vec::new(),
+        Value::List(blocks) => blocks.clone(),
+        block => vec![block.clone()],
+    }
 }

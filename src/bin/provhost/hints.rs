@@ -9,6 +9,10 @@ pub fn hint(error: &Error) -> Option<&'static str> {
             "`provhost show` has what it was given. If it exists, `provhost import TYPE ID` it into this record; if not, \
              `provhost forget` drops the record, and `provhost forget --pending` only the create"
         }
+        Error::Unreachable { .. } => {
+            "To move it, delete it as the record is now, and create it anew. To stop tracking it, `provhost forget` the \
+             record; `provhost import` can then take it over where it is"
+        }
         Error::UnverifiedInputs { .. } => {
             "`provhost diff` shows the values. Give the inputs in full with --input FILE, correct them with items, or go \
              ahead with --accept-inputs"

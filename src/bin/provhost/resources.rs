@@ -58,12 +58,13 @@ pub fn diff(session: &Session, change: &Change, exit_code: bool) -> Result<()> {
 
 pub fn update(session: &Session, arguments: &Update) -> Result<()> {
     with_inputs(session, "update", &arguments.change, |run, mut record, inputs| {
-        let plan =
+        let mut plan =
             if arguments.force_replace { record.plan_replace(run, inputs)? } else { record.plan(run, inputs)? };
         let allowed = if arguments.replace || arguments.force_replace { Ok(()) } else { plan.require_no_replacement() };
         if arguments.preview {
             allowed?;
-            results::preview(session, &plan, record.preview(run, &plan)?)?;
+            let preview = record.preview(run, &mut plan)?;
+            results::preview(session, &plan, preview)?;
             warn_if_refused(session, &plan);
             return Ok(());
         }

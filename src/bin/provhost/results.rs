@@ -1,5 +1,6 @@
 //! What the resource commands print: one JSON document for a script, or a plan and outputs for a person.
 
+use provhost::provider::restore_marks;
 use provhost::record::{Pending, State};
 use provhost::{Health, Map, PathChange, Plan, PlanDisplay, Resource, Value, props};
 
@@ -7,10 +8,12 @@ use crate::Result;
 use crate::session::Session;
 
 /// `{id, outputs}`. A script also gets `more`, which a person is shown in another form.
-pub fn resource(session: &Session, resource: Option<&Resource>, more: Map) -> Result<()> {
+pub fn resource(session: &Session, resource: Option<&Resource>, mut more: Map) -> Result<()> {
     let outputs = resource.map(|resource| resource.outputs.clone());
     let mut result = props! { "id": resource.map(Resource::id_value), "outputs": outputs };
     if !session.terminal.is_for_people() {
+        // Only the result of a change may show that a value in its plan is secret.
+        restore_marks(&result, &mut more);
         result.extend(more);
     }
     Ok(session.terminal.result(result)?)

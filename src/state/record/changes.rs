@@ -60,7 +60,9 @@ impl Record<'_> {
     }
 
     /// The resource as it would be after a plan, as far as can be known. Changes nothing.
-    pub fn preview(&mut self, run: &Run, plan: &Plan) -> Result<Resource> {
+    ///
+    /// If that shows an input to be secret, the plan hides it from then on.
+    pub fn preview(&mut self, run: &Run, plan: &mut Plan) -> Result<Resource> {
         plan.preview(&self.connect(run)?, run)
     }
 
@@ -71,8 +73,8 @@ impl Record<'_> {
 
     /// What [`update`](Record::update) would give, as far as can be known. Changes nothing.
     pub fn preview_update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<Resource> {
-        let plan = self.plan_update(run, inputs, replace)?;
-        self.preview(run, &plan)
+        let mut plan = self.plan_update(run, inputs, replace)?;
+        self.preview(run, &mut plan)
     }
 
     /// Plans and applies in one step. A resource that is gone is made again, which destroys nothing and so is no
@@ -97,7 +99,9 @@ impl Record<'_> {
         let id = state.resource.as_ref().map(Resource::id_value).unwrap_or_default();
         let gone = Error::Gone { urn: state.urn.clone(), id };
         let Some(old) = state.existing().cloned() else {
-            rules::require_no_pending_create(&state)?;
+            if state.pending.is_some() {
+                return Err(Error::Pending { urn: state.urn });
+            }
             self.warn_of_unfinished();
             return Err(gone);
         };
@@ -109,15 +113,13 @@ impl Record<'_> {
             return Err(Error::Unreachable { urn: state.urn, keys });
         }
         let Some(mut found) = refresh::read(self, &provider, run, &old)? else {
-            // It may well still be where the record says.
-            if state.setup.is_same_place(&setup) {
-                state.note_refresh(None, provider.conventions());
-                self.store(state)?;
-            }
+            rules::require_same_place(&state, &setup)?;
+            state.note_refresh(None, provider.conventions());
+            self.store(state)?;
             return Err(gone);
         };
         state.options.mark(&mut found);
-        let drift = changes::drift(&old, &found);
+        let drift = changes::drift(&old.outputs, &found.outputs);
         state.note_refresh(Some(found), provider.conventions());
         // Credentials that were given for one read are not kept.
         let config = if self.accepts_config { setup.config.clone() } else { state.setup.config };

@@ -127,7 +127,11 @@ impl StoredProvider {
             spec.location = Location::Port(port);
         }
         spec.plugin_dirs.clone_from(&self.plugin_dirs);
-        spec.working_dir = self.working_dir.as_ref().map(|dir| folders::resolve(folder, dir));
+        spec.working_dir = self
+            .working_dir
+            .as_ref()
+            .map(|dir| folders::resolve(folder, dir))
+            .map(|dir| dir.canonicalize().unwrap_or(dir));
         spec.env.clone_from(&self.env);
         spec.env_mappings.clone_from(&self.env_mappings);
         spec.local.clone_from(&self.project_plugins);

@@ -128,7 +128,7 @@ impl Record<'_> {
 
     /// Uses another configuration from now on, to hand the provider fresh credentials.
     ///
-    /// It may differ from the stored one only in secrets. Anything else may lead to another account or server, so
+    /// It may differ only in values that are stored as secrets. Anything else may lead to another account or server, so
     /// unless [`accept_config`](Record::accept_config) is called too, what follows fails with [`Error::ConfigChanged`].
     pub fn set_config(&mut self, mut config: Config) {
         restore_marks(&self.state.setup.config.values, &mut config.values);
@@ -138,7 +138,7 @@ impl Record<'_> {
     /// Accepts a configuration that differs from the stored one in more than secrets.
     ///
     /// If a Pulumi provider says that it leads somewhere else, an update replaces the resource, and a read or a delete
-    /// fails with [`Error::Unreachable`].
+    /// fails with [`Error::Unreachable`]. So does any of them that does not find the resource with it.
     pub fn accept_config(&mut self) {
         self.accepts_config = true;
     }

@@ -13,6 +13,7 @@ use crate::host::Host;
 use crate::plugin::PluginSpec;
 use crate::resource::{Health, Resource};
 use crate::run::Run;
+use crate::state::import::Earlier;
 use crate::state::steps::When;
 use crate::state::{Owner, PathChange, import, rules};
 use crate::value::{Map, Value};
@@ -63,7 +64,8 @@ impl<'a> Record<'a> {
     /// resource, the error is [`Error::Gone`].
     ///
     /// An existing file is refused, unless its create is pending or its resource is gone. The inputs that it has are then
-    /// kept. If a pending create had creation steps, which never ran, the resource is tainted.
+    /// kept, though those of a gone resource have to be verified like inferred ones. If a pending create had
+    /// creation steps, which never ran, the resource is tainted.
     pub fn import_with(
         host: &'a Host,
         run: &Run,
@@ -145,7 +147,7 @@ impl<'a> Record<'a> {
             earlier.pending.is_none() && earlier.resource.as_ref().is_some_and(|old| old.unverified.is_some());
         if import.inputs.is_none() && !were_inferred {
             import.inputs = Some(inputs);
-            import.earlier = Some((checked_inputs, write_only));
+            import.earlier = Some(Earlier { checked_inputs, write_only, made_it: earlier.pending.is_some() });
         }
 
         let given = self.binding.setup.clone();

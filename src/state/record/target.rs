@@ -65,7 +65,7 @@ impl Target {
     /// The same, with the plan of that create. The plan is only to be shown, since it belongs to no record.
     pub fn preview_with_plan(&self, host: &Host, run: &Run, inputs: Map) -> Result<(Resource, Plan)> {
         let provider = host.provider(run, &self.provider, self.config.clone())?;
-        let plan = provider.plan_create_with(run, &self.urn, inputs, &self.options)?;
+        let mut plan = provider.plan_create_with(run, &self.urn, inputs, &self.options)?;
         Ok((plan.preview(&provider, run)?, plan))
     }
 }

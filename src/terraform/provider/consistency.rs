@@ -1,6 +1,6 @@
 //! Checks that an apply gave what its plan promised: every value that the plan knew, at any depth, is unchanged.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::state::{State, Subject};
 use crate::terraform::msgpack::Hints;
@@ -63,7 +63,8 @@ impl Checker<'_> {
         if result.len() > planned.len() {
             return false;
         }
-        // Only members that agree in their known attributes are compared, which keeps large sets linear.
+        // A member with no twin is compared only with those that agree in their known attributes, which keeps large
+        // sets linear.
         let mut known: Vec<&String> = planned.iter().find_map(Value::as_map).into_iter().flat_map(Map::keys).collect();
         known.retain(|name| planned.iter().all(|each| *each != Value::Unknown && !each[*name].contains_unknown()));
         let fingerprint =
@@ -73,7 +74,10 @@ impl Checker<'_> {
             for other in others {
                 similar.entry(fingerprint(other)).or_default().push(other);
             }
-            all.iter().all(|each| similar.get(&fingerprint(each)).into_iter().flatten().any(|other| fits(each, other)))
+            let contents = |value: &Value| value.json().show_secrets(true).to_string();
+            let twins: HashSet<String> = others.iter().map(contents).collect();
+            let mut rest = all.iter().filter(|each| !twins.contains(&contents(each)));
+            rest.all(|each| similar.get(&fingerprint(each)).into_iter().flatten().any(|other| fits(each, other)))
         };
         let could_become = |planned: &Value, result: &Value| {
             let mut checker = Checker { hints: self.hints, faults: Vec::new() };

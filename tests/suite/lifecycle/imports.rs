@@ -81,7 +81,8 @@ fn a_resource_that_was_found_gone_can_be_imported_again(world: World) {
     world.put("a", json!({"name": "a", "size": "restored"}));
     assert_eq!(world.run("import TYPE a").json()["paths"][0]["new"], "small");
     assert_eq!(world.run("show").json()["replaced"], json!([]));
-    world.run("update").succeeds();
+    world.run("update").fails(1, &["size", "--accept-inputs"]);
+    world.run("update --accept-inputs").succeeds();
     assert_eq!(world.cloud()["a"]["size"], "small");
 }
 
@@ -101,6 +102,7 @@ fn a_terraform_import_leaves_out_only_what_the_provider_refuses() {
 fn a_pulumi_import_that_reads_no_inputs_is_unverified() {
     let lab = Lab::with(r#"Read:with={"size":"small"}"#);
     assert_has(&lab.cli("import fake:index:Thing a --state r.json").succeeds().stderr, &["an update is refused"]);
+    assert_eq!(lab.cli("update --state r.json").json()["action"], "none");
     lab.cli("update colour=red --state r.json").fails(1, &["--accept-inputs"]);
     assert!(lab.calls("Update").is_empty());
 }

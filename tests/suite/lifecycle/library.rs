@@ -197,3 +197,14 @@ fn a_terraform_create_that_passes_its_deadline_is_stopped_and_makes_nothing_late
     assert!(matches!(error, Error::Timeout { .. }) && error.is_uncertain(), "{error:?}");
     dies(provider.info().pid.unwrap());
 }
+
+#[test]
+fn a_terraform_replacement_that_an_option_forces_deletes_first() {
+    let world = World::new(Ecosystem::Terraform);
+    let (host, run, _provider) = world.provider();
+    let mut target = world.target();
+    target.options.replace_on_changes = vec!["size".parse().unwrap()];
+    let mut record = Record::create(&host, &run, world.path("r.json"), target, props! { "name": "a" }).unwrap();
+    record.update(&run, props! { "name": "a", "size": "big" }, Replace::Allow).unwrap();
+    assert_eq!(world.mutations(), ["Create", "Delete", "Create"]);
+}

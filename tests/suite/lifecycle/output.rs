@@ -92,3 +92,34 @@ fn a_terminal_gets_text_unless_json_is_asked_for() {
     assert_has(on_terminal("diff content=two --state r.json"), &["\u{1b}[33m  ~ content: \"one\" -> \"two\""]);
     assert_has(on_terminal("diff content=two --state r.json --json"), &["\"action\": \"update\""]);
 }
+
+#[test]
+fn drift_to_a_new_secret_shows_neither_it_nor_its_hash() {
+    let lab = Lab::new();
+    lab.cli("create fs:index:File path=note content=placeholder --state r.json").succeeds();
+    lab.write("note", "hunter2");
+    let drift = lab.cli("update --secret content=hunter2 --state r.json").json()["drift"].clone();
+    let shown: Vec<_> = drift.as_array().unwrap().iter().map(|change| change["new"].as_str()).collect();
+    assert_eq!(shown, [Some("[secret]"); 3]);
+}
+
+#[test]
+fn a_plan_hides_an_input_that_only_the_result_shows_to_be_secret() {
+    let secret =
+        r#"{"token":{"4dabf18193072939515e22adb298388d":"1b47061264138c4ac30d75fd1eb44270","value":"hunter2"}}"#;
+    let lab = Lab::with(&format!("Configure:accept=secrets,preview Create:with={secret}"));
+    let ran = lab.cli("create fake:index:Thing token=hunter2 --preview");
+    assert_eq!(ran.json()["paths"][0]["new"], "[secret]");
+
+    let lab = Lab::with(&format!("Configure:accept=secrets Update:with={secret}"));
+    lab.cli("create fake:index:Thing --state r.json").succeeds();
+    assert_eq!(lab.cli("update token=hunter2 --state r.json").json()["paths"][0]["new"], "[secret]");
+}
+
+#[test]
+fn a_plan_shows_the_removal_of_a_false_value() {
+    let world = World::new(Ecosystem::Pulumi);
+    world.create("name=a size=small public:=false");
+    let paths = world.run("diff size=big --unset public").json()["paths"].clone();
+    assert_eq!([&paths[0]["path"], &paths[1]["path"]], ["public", "size"]);
+}

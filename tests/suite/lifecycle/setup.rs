@@ -41,7 +41,8 @@ fn another_configuration_is_refused_before_the_provider_starts(world: World) {
 fn a_secret_in_the_configuration_may_change(world: World) {
     world.create("name=a");
     let stored_token = || world.run("show --show-secrets").json()["config"]["token"].clone();
-    world.run("update --secret-config token=one").succeeds();
+    world.run("delete --secret-config region=south").fails(1, &["the provider's region", "--reconfigure"]);
+    world.run("update --secret-config token=one --reconfigure").succeeds();
     world.run("update --config token=two").succeeds();
     world.run("read --config token=three").succeeds();
     assert_eq!(world.calls("Configure").len(), 3);
@@ -51,12 +52,15 @@ fn a_secret_in_the_configuration_may_change(world: World) {
 
 fn an_accepted_configuration_that_finds_nothing_does_not_mark_the_resource_gone(world: World) {
     world.create("name=a --config region=north");
-    world.run("read --config region=typo --reconfigure").fails(1, &["is gone"]);
-    assert_eq!(world.run("read").json()["id"], "a");
-
-    let ran = world.run("update --config region=south --reconfigure");
-    assert_eq!(ran.json()["action"], "create");
-    assert_has(&ran.stderr, &["If \"a\" still exists with the old one"]);
+    for verb in ["read", "update", "delete"] {
+        if world.is_terraform() || verb != "delete" {
+            let ran = world.run(&format!("{verb} --config region=typo --reconfigure"));
+            ran.fails(1, &["with another region", "may still exist", "provhost forget"]);
+        }
+    }
+    assert_eq!(world.mutations(), NONE);
+    assert_eq!(world.run("delete").json()["deleted"], true);
+    assert_eq!(world.region("north"), json!({}));
 }
 
 fn the_recorded_version_is_used_until_an_upgrade(world: World) {

@@ -74,3 +74,28 @@ fn a_handle_keeps_the_paths_in_the_resource() {
     let dropped = props! { "name": "a", "size": "big", "password": provhost::Value::Null };
     assert!(provider.update(&run, &read, dropped).unwrap().write_only.is_empty());
 }
+
+#[test]
+fn a_write_only_input_is_followed_when_its_block_moves() {
+    let world = World::new(Ecosystem::Terraform);
+    world.create("name=a rule[0].port:=80 rule[1].port:=443 rule[1].key=swordfish");
+    world.run("update --unset rule[0]").fails(1, &["rule[1].key"]);
+    world.run("update --unset rule[0] rule[1].port:=8443").fails(1, &["rule[1].key"]);
+    assert_eq!(world.mutations(), NONE);
+
+    world.run("update --unset rule[0] rule[1].key=swordfish").succeeds();
+    assert_eq!(world.cloud()["a"]["rule"], json!([{"port": 443, "key": "swordfish"}]));
+    assert_eq!(world.record()["write_only"], json!(["rule[0].key"]));
+}
+
+#[test]
+fn a_write_only_input_of_an_interrupted_update_counts_as_given() {
+    let world = World::new(Ecosystem::Terraform);
+    world.create("name=a");
+    world.follow("Updated:exit=1");
+    world.run("update size=big password=hunter2").fails(1, &["did not finish"]);
+    world.follow("");
+    world.run("update size=small").fails(1, &["password", "--unset"]);
+    assert_eq!(world.cloud()["a"]["password"], "hunter2");
+    world.run("update size=small --unset password").succeeds();
+}

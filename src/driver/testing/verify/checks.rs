@@ -99,10 +99,10 @@ impl<'a, 'r> Trial<'a, 'r> {
     pub(super) fn create(&mut self) -> Result<Verdict> {
         let mut record = self.rig.blank(ONLY)?;
         // One plan serves both, so that the preview and the create have the same generated names.
-        let plan = record.plan(&self.run, self.inputs.clone())?;
+        let mut plan = record.plan(&self.run, self.inputs.clone())?;
         let wanted = !self.verify.skipped.iter().any(|name| name == "preview_agrees");
         if wanted && self.provider.capabilities().is_some_and(|can| can.preview) {
-            self.preview = Some(record.preview(&self.run, &plan));
+            self.preview = Some(record.preview(&self.run, &mut plan));
         }
         record.apply_now(&self.run, plan)?;
         self.made = record.resource().cloned();
