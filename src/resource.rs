@@ -27,8 +27,9 @@ pub struct Resource {
     /// The paths of the write-only inputs that it was given. Their values are kept nowhere, so a change has to give
     /// them again.
     pub write_only: Vec<PropertyPath>,
-    /// Set if its inputs were inferred by an import and do not describe it: the top-level properties that they would
-    /// change, or an empty list if even that is not known. Set it to `None` to accept the inputs.
+    /// Set if its inputs were inferred by an import and may not describe it: the properties that they would change or
+    /// that may have been misread, or an empty list if even that is not known. Set it to `None` to accept the
+    /// inputs.
     pub unverified: Option<Vec<PropertyPath>>,
 }
 

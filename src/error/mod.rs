@@ -223,7 +223,7 @@ pub enum Error {
 
     /// The resource was imported, its inputs were inferred, and the change may come from a wrong guess.
     #[error(
-        "the inputs of {} were inferred when it was imported, and may be wrong; with them, an update would change {}",
+        "the inputs of {} were inferred when it was imported, and may be wrong; with them, an update may change {}",
         Named(urn),
         Commas(paths)
     )]
@@ -231,7 +231,7 @@ pub enum Error {
     UnverifiedInputs {
         /// The resource.
         urn: Urn,
-        /// What the update would change.
+        /// What the update may change, although the caller has not asked for that.
         paths: Vec<PropertyPath>,
     },
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::changes::{self, PathChange};
 use super::notice::Notice;
 use super::planner::{Comparison, compare};
-use super::{Options, Owner, refresh, write_only};
+use super::{Options, Owner, refresh, unverified, write_only};
 use crate::error::{Error, Result};
 use crate::provider::{Changes, ImportRequest, restore_marks};
 use crate::resource::{Resource, Urn};
@@ -89,6 +89,9 @@ pub(super) fn import(
     for (path, value) in overrides {
         path.set(&mut inputs, value)?;
     }
+    let false_or_unset =
+        unverified::misread(&resource.unverified.take().unwrap_or_default(), &resource.inputs, &inputs);
+    let garbled = unverified::garbled(&inputs);
     if resource.inputs.is_empty() {
         resource.inputs = as_outputs_have_them(request.inputs, &resource.outputs);
     }
@@ -118,6 +121,15 @@ pub(super) fn import(
     }
     if !is_guess {
         resource.unverified = None;
+    } else if resource.unverified.as_ref().is_none_or(|doubted| !doubted.is_empty()) {
+        if !false_or_unset.is_empty() {
+            resource.unverified.get_or_insert_default().extend_from_slice(&false_or_unset);
+            owner.warn(&Notice::FalseOrUnset(false_or_unset));
+        }
+        if !garbled.is_empty() {
+            resource.unverified.get_or_insert_default().extend_from_slice(&garbled);
+            owner.warn(&Notice::Garbled(garbled));
+        }
     }
     if resource.unverified.is_some() {
         owner.warn(&Notice::Unverified);

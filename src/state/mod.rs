@@ -29,6 +29,7 @@ pub mod record;
 mod refresh;
 mod rules;
 pub mod steps;
+mod unverified;
 mod write_only;
 
 #[cfg(test)]

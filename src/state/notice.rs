@@ -18,6 +18,8 @@ pub(super) enum Notice {
     Incomplete,
     ReplacedRemains,
     Unverified,
+    FalseOrUnset(Vec<PropertyPath>),
+    Garbled(Vec<PropertyPath>),
     /// With the provider's refusal of the inputs.
     ImportNotPlanned(String),
     /// With the provider's error.
@@ -84,9 +86,18 @@ impl fmt::Display for Notice {
                 f.write_str("it still holds a resource that was replaced; the next update or delete tries again")
             }
             Notice::Unverified => f.write_str(
-                "the inputs do not describe the resource exactly, so an update is refused until they are given in full or \
+                "the inputs may not describe the resource exactly, so an update is refused until they are corrected or \
                  accepted",
             ),
+            Notice::FalseOrUnset(paths) => write!(
+                f,
+                "the provider reads false for {}, as it also does when the server has no value and so uses the default, \
+                 true. Give the value that you want",
+                Commas(paths)
+            ),
+            Notice::Garbled(paths) => {
+                write!(f, "the provider returned bytes that are not text in {}, which an update would corrupt", Commas(paths))
+            }
             Notice::ImportNotPlanned(error) => write!(f, "the inputs could not be compared with the resource: {error}"),
             Notice::Unhealthy(error) => write!(f, "the resource exists, but is not healthy: {error}"),
             Notice::AlreadyGone => f.write_str("the resource is gone, so no delete was sent for it"),

@@ -7,7 +7,7 @@ use super::model::{ProviderSetup, State};
 use super::notice::Notice;
 use super::plan::{Plan, Requests};
 use super::rules::{self, Decision, Goal, Refresh};
-use super::{Options, Owner, changes, refresh, write_only};
+use super::{Options, Owner, changes, refresh, unverified, write_only};
 use crate::error::{Error, Result};
 use crate::host::ProviderHandle;
 use crate::provider::{Changes, CheckRequest, CreateRequest, Diff, PlanRequest, Planned, restore_marks};
@@ -226,10 +226,11 @@ impl Planner<'_> {
             plan.drift = changes::drift_beside(&inputs, &stored.outputs, found);
         }
 
+        let doubts = if wanted.accepts_inputs { None } else { doubts(&plan) };
         // That inputs are equal to the inferred ones proves nothing.
-        plan.desired.are_verified = wanted.accepts_inputs || !is_by_inputs;
-        let changed_paths = || plan.changes().into_iter().map(|change| change.path).collect();
-        plan.objection = rules::objection(&plan.start, &plan.decision, wanted.accepts_inputs, changed_paths, &missing);
+        plan.desired.are_verified =
+            wanted.accepts_inputs || (!is_by_inputs && doubts.as_ref().is_none_or(Vec::is_empty));
+        plan.objection = rules::objection(&plan.start, &plan.decision, doubts, &missing);
 
         if plan.decision == Decision::Keep {
             if !plan.desired.write_only.is_empty() {
@@ -242,6 +243,20 @@ impl Planner<'_> {
         }
         Ok(plan)
     }
+}
+
+/// The paths at which a plan rests on what an import has guessed, or `None` if it does not.
+fn doubts(plan: &Plan) -> Option<Vec<PropertyPath>> {
+    let doubted = plan.start.existing()?.unverified.as_deref()?;
+    if doubted.is_empty() {
+        return Some(plan.changes().into_iter().map(|change| change.path).collect());
+    }
+    let (inferred, given) = (&plan.start.inputs, &plan.desired.inputs);
+    let mut paths = unverified::unasked(doubted, plan.changes(), inferred, given);
+    paths.extend(unverified::misread(doubted, inferred, given));
+    paths.sort();
+    paths.dedup();
+    Some(paths).filter(|paths| !paths.is_empty())
 }
 
 /// What a provider makes of new inputs for a resource that exists.

@@ -113,12 +113,12 @@ fn replacement(state: &State, reason: ReplaceReason, would_collide: bool) -> Dec
 
 /// Why a decision must not be carried out, if there is a reason. It can still be shown.
 ///
-/// `changed_paths` gives the leaves that it would change. `missing` has the write-only inputs that were not given again.
+/// `doubts` has the paths at which it would send a guess of an import's, if it would. `missing` has the write-only
+/// inputs that were not given again.
 pub(super) fn objection(
     state: &State,
     decision: &Decision,
-    accepts_inputs: bool,
-    changed_paths: impl FnOnce() -> Vec<PropertyPath>,
+    doubts: Option<Vec<PropertyPath>>,
     missing: &[PropertyPath],
 ) -> Option<Error> {
     let urn = state.urn.clone();
@@ -129,12 +129,8 @@ pub(super) fn objection(
     if matches!(decision, Decision::Keep | Decision::Delete) {
         return None;
     }
-    if !accepts_inputs && let Some(doubted) = state.existing().and_then(|resource| resource.unverified.as_ref()) {
-        let mut paths = changed_paths();
-        paths.retain(|path| doubted.is_empty() || doubted.iter().any(|doubted| path.starts_with(doubted)));
-        if doubted.is_empty() || !paths.is_empty() {
-            return Some(Error::UnverifiedInputs { urn, paths });
-        }
+    if let Some(paths) = doubts {
+        return Some(Error::UnverifiedInputs { urn, paths });
     }
     if !missing.is_empty() {
         return Some(Error::MissingWriteOnly { urn, paths: missing.to_vec(), source: None });

@@ -317,7 +317,7 @@ fn a_protected_resource_is_never_destroyed_and_a_gone_one_needs_no_protection() 
     let is_refused = |state: &State, goal: Goal, diff: Diff| {
         let decision = rules::decide_by_state(state, goal, &[])
             .unwrap_or_else(|| rules::decide_by_diff(state, goal, &diff, false));
-        matches!(rules::objection(state, &decision, Vec::new, &[]), Some(Error::Protected { .. }))
+        matches!(rules::objection(state, &decision, None, &[]), Some(Error::Protected { .. }))
     };
     let cases = [
         (Goal::Match, Diff::update(["a"]), false),

@@ -22,7 +22,8 @@ pub fn hint(error: &Error) -> Option<&'static str> {
              goes up too"
         }
         Error::ConfigChanged { .. } => {
-            "accept that with --reconfigure. A credential may change freely once it has been stored with --secret-config"
+            "accept that with --reconfigure. A credential may change freely once it has been stored as one, with \
+             `--secret-config KEY=VALUE --reconfigure`"
         }
         Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
         Error::FolderGone { .. } => "say where the folder is now with --working-dir DIR",

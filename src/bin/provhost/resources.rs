@@ -5,6 +5,7 @@ use std::path::Path;
 use provhost::provider::restore_marks;
 use provhost::query::Captured;
 use provhost::record::{self, Record, Refresh, Target};
+use provhost::value::PropertyPath;
 use provhost::{Action, Config, Host, Map, Plan, Resource, Run, Severity, Urn, Value, props};
 
 use crate::args::{Change, Create, Existing, Import, New, Update};
@@ -71,7 +72,9 @@ pub fn update(session: &Session, arguments: &Update) -> Result<()> {
         let fields = results::announce(session, &plan)?;
         plan.require_applicable()?;
         allowed?;
+        let before = record.resource().map(|resource| resource.outputs.clone()).unwrap_or_default();
         record.apply(run, plan)?;
+        warn_of_kept_values(session, &arguments.change.unset, &before, &record);
         results::resource(session, record.resource(), fields)
     })
 }
@@ -143,6 +146,18 @@ fn override_target(mut target: Target, new: &New) -> Result<Target> {
 
 fn find_captured(host: &Host, path: &Path, name: &str) -> Result<Captured> {
     Ok(Captured::find(&record::read_capture(host, path)?, name)?.clone())
+}
+
+/// A provider keeps the last value of an input that it would otherwise compute.
+fn warn_of_kept_values(session: &Session, unset: &[PropertyPath], before: &Map, record: &Record<'_>) {
+    let Some(after) = record.resource() else { return };
+    for path in unset {
+        let value = path.get(&after.outputs).filter(|value| !value.expose().is_null());
+        if value.is_some() && value == path.get(before) && path.get(record.inputs()).is_none() {
+            let warning = format_args!("{path} is no longer an input, but the provider has kept its value");
+            session.terminal.say(Severity::Warning, warning);
+        }
+    }
 }
 
 fn warn_if_refused(session: &Session, plan: &Plan) {

@@ -57,6 +57,7 @@ pub fn changes(session: &Session, heading: &str, changes: &[PathChange]) -> Resu
 pub fn state(session: &Session, state: &State) -> Result<()> {
     let resource = state.resource.as_ref();
     let status = match state.existing().map(|resource| resource.health) {
+        _ if state.pending.is_some() => "pending",
         None if state.gone => "gone",
         None => "absent",
         Some(Health::Tainted) => "tainted",

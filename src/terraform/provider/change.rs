@@ -17,6 +17,13 @@ use crate::run::Context;
 use crate::terraform::diagnostics;
 use crate::value::{Map, Path, Value};
 
+pub(super) struct PlannedState {
+    pub(super) planned: State,
+    pub(super) diff: Diff,
+    /// Whether the resource is written with SDKv2, which does not tell null from zero.
+    pub(super) is_legacy: bool,
+}
+
 impl TerraformProvider {
     /// A stored state, as today's schema has it. Like Terraform, this asks even if the schema is the same.
     pub(super) fn upgrade(&self, cx: &Context, subject: &Subject, old: &Resource) -> Result<State> {
@@ -49,7 +56,7 @@ impl TerraformProvider {
         };
         let inputs = self.conform(cx, &subject, inputs)?;
         let config = subject.config(&inputs)?;
-        let (planned, diff) = self.plan_state(cx, &subject, &prior, &config)?;
+        let PlannedState { planned, diff, .. } = self.plan_state(cx, &subject, &prior, &config)?;
         let after = Some(subject.resource(&request.urn, &planned, &inputs));
         Ok(Planned { diff, before, after, token: token(&subject, prior, planned, config)? })
     }
@@ -61,7 +68,7 @@ impl TerraformProvider {
         subject: &Subject,
         prior: &State,
         config: &State,
-    ) -> Result<(State, Diff)> {
+    ) -> Result<PlannedState> {
         let proposed = subject.encode(subject.fields.propose(&prior.value, &config.value), &prior.hints)?;
         let response = self.calls.plan(cx, &plan_request(subject, prior, &proposed, config))?;
         diagnostics::unpack(cx, response.diagnostics)?;
@@ -73,7 +80,7 @@ impl TerraformProvider {
         subject.fields.check_plan_matches_config(&prior.value, &config.value, &planned.value, &Path::ROOT, &mut faults);
         report_faults(cx, "its plan disagrees with the inputs", &faults, response.legacy_type_system)?;
         let diff = subject.fields.diff(&prior.value, &config.value, &planned.value, &response.requires_replace);
-        Ok((planned, diff))
+        Ok(PlannedState { planned, diff, is_legacy: response.legacy_type_system })
     }
 
     /// The planned state of a delete is null. Only its private bytes can change.

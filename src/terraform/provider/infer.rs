@@ -10,11 +10,13 @@
 use std::collections::BTreeSet;
 
 use super::TerraformProvider;
+use super::change::PlannedState;
 use super::schema::{Field, Object, members_mut};
 use super::state::{State, Subject};
 use crate::error::{Error, Result};
+use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, PathStep, PropertyPath, Type, Value, compare_values};
+use crate::value::{Difference, Map, PathStep, PropertyPath, Type, Value, compare_values};
 
 /// The values of one optional attribute or block that are given or left out together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,8 +55,15 @@ struct Search<'a> {
 }
 
 impl TerraformProvider {
-    /// `outputs` are `state` with its secret marks. The result is the best that was found, and may not even be valid.
-    pub(super) fn infer_inputs(&self, cx: &Context, subject: &Subject, state: &State, outputs: &Map) -> Result<Map> {
+    /// Gives a resource that was read as `state` the best inputs that were found, which may not even be valid.
+    pub(super) fn infer_inputs(
+        &self,
+        cx: &Context,
+        subject: &Subject,
+        state: &State,
+        resource: &mut Resource,
+    ) -> Result<()> {
+        let outputs = &resource.outputs;
         let mut groups = Choice::new();
         select(subject, outputs, &mut |group| {
             groups.insert(group);
@@ -69,8 +78,10 @@ impl TerraformProvider {
         search.add_back(&left_out)?;
         if search.errors == 0 {
             search.reduce_changes()?;
+            resource.unverified = Some(search.false_or_unset()?).filter(|paths| !paths.is_empty());
         }
-        Ok(search.inputs(&search.chosen))
+        resource.inputs = search.inputs(&search.chosen);
+        Ok(())
     }
 }
 
@@ -130,17 +141,38 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The leaves that a choice would change, or `None` if the provider refuses to plan it.
-    fn changes(&self, choice: &Choice) -> Result<Option<Vec<PropertyPath>>> {
+    /// `None` if the provider refuses to plan this choice.
+    fn plan(&self, choice: &Choice) -> Result<Option<PlannedState>> {
         let config = self.subject.config(&self.subject.fields.conform(&self.inputs(choice))?)?;
-        let planned = match self.provider.plan_state(self.cx, self.subject, self.state, &config) {
-            Ok((planned, _)) => planned,
-            Err(Error::Failed(_)) => return Ok(None),
-            Err(error) => return Err(error),
-        };
+        match self.provider.plan_state(self.cx, self.subject, self.state, &config) {
+            Err(Error::Failed(_)) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    fn differences(&self, plan: &PlannedState) -> Vec<Difference> {
         let mut differences = Vec::new();
-        compare_values(PropertyPath::default(), &self.state.value, &planned.value, &mut differences);
-        Ok(Some(differences.into_iter().map(|difference| difference.path).collect()))
+        compare_values(PropertyPath::default(), &self.state.value, &plan.planned.value, &mut differences);
+        differences
+    }
+
+    /// The leaves that a choice would change, if it can be planned.
+    fn changes(&self, choice: &Choice) -> Result<Option<Vec<PropertyPath>>> {
+        let paths = |plan| self.differences(&plan).into_iter().map(|difference| difference.path).collect();
+        Ok(self.plan(choice)?.map(paths))
+    }
+
+    /// The inputs that are false and have the default true. SDKv2 also reads false where the server has nothing, and so
+    /// uses that default. No plan would show it, and yet the next update would turn the setting off.
+    fn false_or_unset(&self) -> Result<Vec<PropertyPath>> {
+        let without_zeros: Choice = self.chosen.iter().filter(|group| group.class != Class::Zero).cloned().collect();
+        if without_zeros == self.chosen {
+            return Ok(Vec::new());
+        }
+        let Some(plan) = self.plan(&without_zeros)?.filter(|plan| plan.is_legacy) else { return Ok(Vec::new()) };
+        let mut differences = self.differences(&plan);
+        differences.retain(|each| each.old == Value::Bool(false) && each.new == Value::Bool(true));
+        Ok(differences.into_iter().map(|difference| difference.path).collect())
     }
 
     /// Tries the other way for each group that the plan would change, and keeps what makes the plan smaller.

@@ -251,7 +251,7 @@ impl Provider for TerraformProvider {
         let wanted = Resource::new(&request.urn, &request.id, request.inputs.clone());
         let Some((state, mut resource)) = self.refresh(cx, &subject, imported, &wanted)? else { return Ok(None) };
         if request.inputs.is_empty() {
-            resource.inputs = self.infer_inputs(cx, &subject, &state, &resource.outputs)?;
+            self.infer_inputs(cx, &subject, &state, &mut resource)?;
         }
         Ok(Some(resource))
     }

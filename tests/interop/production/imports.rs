@@ -34,7 +34,7 @@ fn updating_an_imported_config_map_keeps_its_data() {
 fn updating_an_imported_deployment_keeps_it() {
     let cluster = Kubernetes::shared();
     let workspace = Workspace::new(&*cluster);
-    let container = json!({"name": "web", "image": "web:1", "env": [{"name": "MODE", "value": "fast"}]});
+    let container = json!({"name": "web", "image": "web:1", "resources": {"limits": {"cpu": "1"}}, "env": [{"name": "MODE", "value": "fast"}]});
     cluster.create(&json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -54,10 +54,38 @@ fn updating_an_imported_deployment_keeps_it() {
     assert_eq!(paths(&imported["paths"]), ["wait_for_rollout"]);
     updated.fails(1, &["wait_for_rollout", "--accept-inputs"]);
 
-    workspace.cli("update spec.replicas=3 wait_for_rollout:=false --accept-inputs --state r.json").succeeds();
+    // The server has neither of these, and so takes them for true. The provider reads them as false.
+    let scale = "update spec.replicas=3 wait_for_rollout:=false --state r.json";
+    workspace.cli(scale).fails(1, &["automount_service_account_token", "enable_service_links"]);
+    let pod = "spec.template.spec";
+    workspace
+        .cli(&format!("{scale} {pod}.automount_service_account_token=true {pod}.enable_service_links=false"))
+        .succeeds();
     let edited = cluster.get("deployment/adopted").unwrap();
     assert_eq!(edited["metadata"]["uid"], before["metadata"]["uid"]);
     assert_eq!(edited["spec"]["replicas"], 3);
+    assert_eq!(edited["spec"]["template"]["spec"]["automountServiceAccountToken"], true);
+    assert_eq!(edited["spec"]["template"]["spec"]["enableServiceLinks"], false);
     let containers = "/spec/template/spec/containers";
     assert_eq!(edited.pointer(containers), before.pointer(containers));
+
+    let unset = workspace.cli(&format!("update --unset {pod}.container.resources.limits --state r.json"));
+    assert!(unset.succeeds().stderr.contains("the provider has kept its value"), "{}", unset.stderr);
+}
+
+#[test]
+fn an_imported_secret_whose_bytes_are_not_text_is_not_written_back() {
+    let cluster = Kubernetes::shared();
+    let workspace = Workspace::new(&*cluster);
+    let data = json!({"note": "MQ==", "key": "/wD+gA=="});
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "binary"}, "data": data}));
+
+    let import = "default/binary wait_for_service_account_token=false";
+    assert_eq!(workspace.import("kubernetes_secret_v1", import, "r.json").json()["verified"], false);
+    workspace.cli("update --state r.json").succeeds();
+    workspace.cli("update data.note=2 --state r.json").fails(1, &["may change data"]);
+    assert_eq!(cluster.get("secret/binary").unwrap()["data"], data);
+
+    workspace.cli("update data.note=2 --unset data.key binary_data.key=/wD+gA== --state r.json").succeeds();
+    assert_eq!(cluster.get("secret/binary").unwrap()["data"], json!({"note": "Mg==", "key": "/wD+gA=="}));
 }

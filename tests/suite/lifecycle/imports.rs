@@ -35,7 +35,7 @@ fn an_import_takes_items_and_shows_what_they_would_change(world: World) {
 
     assert_has(&world.run("diff").succeeds().stderr, &["an update would be refused"]);
     world.run("read").succeeds();
-    world.run("update tags.a=1").fails(1, &["an update would change size", "--accept-inputs"]);
+    world.run("update tags.a=1").fails(1, &["an update may change size", "--accept-inputs"]);
     assert_eq!(world.mutations(), NONE);
 
     world.follow("Update:fail=3");
