@@ -247,12 +247,17 @@ impl Planner<'_> {
 
 /// The paths at which a plan rests on what an import has guessed, or `None` if it does not.
 fn doubts(plan: &Plan) -> Option<Vec<PropertyPath>> {
-    let doubted = plan.start.existing()?.unverified.as_deref()?;
+    let doubted = plan.start.resource.as_ref()?.unverified.as_deref()?;
     if doubted.is_empty() {
         return Some(plan.changes().into_iter().map(|change| change.path).collect());
     }
     let (inferred, given) = (&plan.start.inputs, &plan.desired.inputs);
-    let mut paths = unverified::unasked(doubted, plan.changes(), inferred, given);
+    let mut paths = if plan.start.gone {
+        // There is no longer anything to compare the guesses with.
+        doubted.to_vec()
+    } else {
+        unverified::unasked(doubted, plan.changes(), inferred, given)
+    };
     paths.extend(unverified::misread(doubted, inferred, given));
     paths.sort();
     paths.dedup();

@@ -77,7 +77,13 @@ impl TerraformProvider {
         let left_out: Vec<Group> = left_out.filter(|group| group.class != Class::Unwanted).cloned().collect();
         search.add_back(&left_out)?;
         if search.errors == 0 {
-            search.reduce_changes()?;
+            let changes = search.changes(&search.chosen)?;
+            let was_refused = changes.is_none();
+            let changes = search.reduce_changes(changes)?;
+            // The first choice that could be planned may have left out more than it had to.
+            if was_refused && changes.is_some() {
+                search.reduce_changes(changes)?;
+            }
             resource.unverified = Some(search.false_or_unset()?).filter(|paths| !paths.is_empty());
         }
         resource.inputs = search.inputs(&search.chosen);
@@ -175,10 +181,10 @@ impl Search<'_> {
         Ok(differences.into_iter().map(|difference| difference.path).collect())
     }
 
-    /// Tries the other way for each group that the plan would change, and keeps what makes the plan smaller.
-    fn reduce_changes(&mut self) -> Result<()> {
+    /// Tries the other way for each group that the plan would change, and keeps what makes the plan smaller. Takes and
+    /// returns the [changes](Search::changes) of the chosen groups.
+    fn reduce_changes(&mut self, mut changes: Option<Vec<PropertyPath>>) -> Result<Option<Vec<PropertyPath>>> {
         let size = |changes: &Option<Vec<PropertyPath>>| changes.as_ref().map_or(usize::MAX, Vec::len);
-        let mut changes = self.changes(&self.chosen)?;
         for group in self.groups.iter().rev() {
             if changes.as_ref().is_some_and(|paths| !paths.iter().any(|path| group.overlaps(path))) {
                 continue;
@@ -193,7 +199,7 @@ impl Search<'_> {
                 self.chosen = choice;
             }
         }
-        Ok(())
+        Ok(changes)
     }
 }
 

@@ -11,6 +11,7 @@ in_both_ecosystems!(
     inputs_that_are_given_in_full_need_no_accepting,
     an_import_of_nothing_or_with_bad_inputs_leaves_no_record,
     a_resource_that_was_found_gone_can_be_imported_again,
+    a_resource_is_not_made_again_from_unverified_inputs,
 );
 
 fn an_import_is_followed_by_an_empty_diff_and_an_edit_keeps_the_rest(world: World) {
@@ -84,6 +85,14 @@ fn a_resource_that_was_found_gone_can_be_imported_again(world: World) {
     world.run("update").fails(1, &["size", "--accept-inputs"]);
     world.run("update --accept-inputs").succeeds();
     assert_eq!(world.cloud()["a"]["size"], "small");
+}
+
+fn a_resource_is_not_made_again_from_unverified_inputs(world: World) {
+    world.put("a", json!({"name": "a", "size": "small"}));
+    assert_eq!(world.run("import TYPE a size=big").json()["verified"], false);
+    world.lose("a");
+    world.run("update").fails(1, &["size", "--accept-inputs"]);
+    assert_eq!(world.run("update --accept-inputs").json()["action"], "create");
 }
 
 #[test]
