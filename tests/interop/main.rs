@@ -13,6 +13,7 @@ mod descriptors;
 mod driver;
 mod dynamic;
 mod go_sdk;
+mod model;
 mod oracle;
 mod policy;
 mod production;
