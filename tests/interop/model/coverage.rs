@@ -20,8 +20,6 @@ pub enum Situation {
     PendingMarkForgotten,
     ReplacementConfirmed,
     NameTaken,
-    /// This one is not required, since provhost need not know more than OpenTofu.
-    OnlyProvhostKnewOfDeletion,
 }
 
 const REQUIRED_SITUATIONS: [Situation; 7] = [

@@ -45,7 +45,7 @@ impl<'a> ProvhostUser<'a> {
     }
 
     /// Whether the next command would take the object with this id for its own.
-    pub fn holds(&self, id: &str) -> bool {
+    fn holds(&self, id: &str) -> bool {
         let record = self.record();
         record["id"] == id && record["gone"] != true
     }

@@ -98,7 +98,6 @@ impl<'a> Sequence<'a> {
             if cloud.find(&id).is_some() {
                 return;
             }
-            self.let_tofu_notice_deletion(&id);
             Object { id, serial, maker: Maker::Outsider, settings: Settings { name, ..self.generator.settings() } }
         } else if let Some(object) = cloud.made_by_host().next() {
             object.clone()
@@ -120,19 +119,6 @@ impl<'a> Sequence<'a> {
             } else {
                 side.cloud.write(&object);
             }
-        }
-    }
-
-    /// OpenTofu does not save its refresh if the plan then fails, so provhost may know of a deletion that OpenTofu does
-    /// not. OpenTofu would then adopt the next object with that id, which provhost is right to leave alone.
-    ///
-    /// provhost gets no such help: it has to know of every deletion that OpenTofu knows of.
-    fn let_tofu_notice_deletion(&mut self, id: &str) {
-        if self.tofu.holds(id) && !self.ours.holds(id) {
-            self.transcript.add(format!("Only provhost knows that {id} is gone"));
-            self.coverage.count(Situation::OnlyProvhostKnewOfDeletion);
-            self.tofu.side().arm(None);
-            assert_eq!(self.tofu.attempt(&Request::Refresh), Outcome::Done);
         }
     }
 

@@ -1,9 +1,8 @@
 //! The user of OpenTofu, whose cloud is the oracle.
 
-use std::fs;
 use std::process::Command;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::cloud::{ResourceType, Settings};
 use super::side::{Outcome, Request, Side, Tool, Transcript, User};
@@ -31,17 +30,6 @@ impl<'a> TofuUser<'a> {
 
     pub fn has_lost_create(&self) -> bool {
         self.has_lost_create
-    }
-
-    /// Whether the next command would take the object with this id for its own.
-    pub fn holds(&self, id: &str) -> bool {
-        // The file is missing before the first apply, and empty if that was killed.
-        let text = fs::read_to_string(self.side.lab.path(STATE)).unwrap_or_default();
-        if text.is_empty() || self.has_lost_create {
-            return false;
-        }
-        let state: Json = text.parse().unwrap();
-        state["resources"][0]["instances"][0]["attributes"]["id"] == id
     }
 
     fn write_configuration(&self, inputs: &Settings) {
