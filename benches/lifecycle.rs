@@ -18,6 +18,8 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 const ROUNDS: usize = 9;
+const APPLY: &[&str] = &["apply", "-auto-approve"];
+const UUID: &str = "5b2f6a0e-3c1d-4e8f-9a7b-0c1d2e3f4a5b";
 
 fn installed(relative: &str) -> PathBuf {
     Path::new(&env::var_os("PROVHOST_INTEROP").expect("run this with `make bench`")).join(relative)
@@ -45,7 +47,7 @@ impl Twins {
         twins.write_inputs();
         twins.provhost(&["create", token]);
         twins.tofu(&["init", "-plugin-dir", installed("terraform/plugins").to_str().unwrap()]);
-        twins.tofu(&["apply", "-auto-approve"]);
+        twins.tofu(APPLY);
         twins
     }
 
@@ -67,9 +69,35 @@ impl Twins {
         self
     }
 
+    fn import_ours(&self) -> f64 {
+        fs::remove_file(self.ours.path().join("it.json")).unwrap();
+        self.provhost(&["import", self.token, UUID])
+    }
+
+    fn import_theirs(&self) -> f64 {
+        fs::remove_file(self.theirs.path().join("terraform.tfstate")).unwrap();
+        self.tofu(&["import", &format!("{}.it", self.token), UUID])
+    }
+
+    fn delete_ours(&self) -> f64 {
+        let time = self.provhost(&["delete"]);
+        self.provhost(&["create", self.token]);
+        time
+    }
+
+    fn delete_theirs(&self) -> f64 {
+        let time = self.tofu(&["destroy", "-auto-approve"]);
+        self.tofu(APPLY);
+        time
+    }
+
     fn provhost(&self, words: &[&str]) -> f64 {
         let mut command = Command::new(env!("CARGO_BIN_EXE_provhost"));
-        command.args(words).args(["--input", "inputs.json", "--state", "it.json", "--text", "--plugin-dir"]);
+        command.args(words);
+        if matches!(words[0], "create" | "diff" | "update") {
+            command.args(["--input", "inputs.json"]);
+        }
+        command.args(["--state", "it.json", "--text", "--plugin-dir"]);
         seconds(command.arg(installed("terraform/plugins")), self.ours.path())
     }
 
@@ -136,11 +164,13 @@ fn measure(work: &'static str, peer: &'static str, target: f64, sides: [&dyn Fn(
 }
 
 fn main() -> ExitCode {
-    const APPLY: &[&str] = &["apply", "-auto-approve"];
     let file = Twins::create("local_file", |revision| json!({"filename": "note", "content": format!("{revision}")}));
     let offset = Twins::create("time_offset", |revision| json!({"offset_days": revision + 1}));
     let large = Twins::create("null_resource", triggers(2_000));
-    let larger = Twins::create("null_resource", triggers(20_000));
+    let content = |revision: usize| format!("revision {revision:02} ").repeat(10_000);
+    let large_file =
+        Twins::create("local_file", move |revision| json!({"filename": "note", "content": content(revision)}));
+    let uuid = Twins::create("random_uuid", |_| json!({}));
 
     println!("{}", report::HEADING);
     let rows = [
@@ -169,11 +199,13 @@ fn main() -> ExitCode {
             [&|| large.edit().provhost(&["diff"]), &|| large.edit().tofu(&["plan"])],
         ),
         measure(
-            "Plan 20,000 changed leaves",
-            "2,000",
-            12.0,
-            [&|| larger.edit().provhost(&["diff"]), &|| large.edit().provhost(&["diff"])],
+            "Replace a local_file of 120 KB",
+            "tofu apply",
+            0.5,
+            [&|| large_file.edit().provhost(&["update", "--replace"]), &|| large_file.edit().tofu(APPLY)],
         ),
+        measure("Import a random_uuid", "tofu import", 0.5, [&|| uuid.import_ours(), &|| uuid.import_theirs()]),
+        measure("Delete a random_uuid", "tofu destroy", 0.5, [&|| uuid.delete_ours(), &|| uuid.delete_theirs()]),
         measure(
             "Plan 100,000 blocks in process",
             "10,000",
