@@ -74,6 +74,9 @@ pub fn update(session: &Session, arguments: &Update) -> Result<()> {
         allowed?;
         let before = record.resource().map(|resource| resource.outputs.clone()).unwrap_or_default();
         record.apply(run, plan)?;
+        if run.is_stopped() {
+            session.terminal.say(Severity::Warning, "the update finished in spite of the stop, and is recorded");
+        }
         warn_of_kept_values(session, &arguments.change.unset, &before, &record);
         results::resource(session, record.resource(), fields)
     })

@@ -166,7 +166,7 @@ impl<'a> Side<'a> {
             Kind::Fail | Kind::KillProvider => {}
             Kind::Stop | Kind::IgnoredStop => {
                 kill_process(host, Signal::INT).unwrap();
-                // OpenTofu does not send Stop during some calls, such as an import's, and would wait for ever.
+                // The call is released, so that the test does not depend on OpenTofu sending Stop during it.
                 if self.tool == Tool::Tofu && !fault.call.is_apply() {
                     // The write fails if OpenTofu has ended the provider already.
                     let _ = provider.write_all(b"!");

@@ -14,6 +14,7 @@ in_both_ecosystems!(
     a_killed_create_is_pending_until_it_is_imported,
     a_create_whose_plugin_dies_is_pending_until_it_is_forgotten,
     a_create_that_fails_after_a_stop_is_pending,
+    an_update_that_outlasts_a_stop_says_so,
     a_stalled_create_says_what_it_waits_for,
     a_failed_update_fails_again,
     a_killed_update_converges_even_without_a_refresh,
@@ -88,6 +89,18 @@ fn a_create_that_fails_after_a_stop_is_pending(world: World) {
         world.run("delete").fails(1, &["a create did not finish"]);
         world.run("forget").succeeds();
     }
+}
+
+fn an_update_that_outlasts_a_stop_says_so(world: World) {
+    world.create("name=a");
+    world.follow("Updated:say Updated:await-cancels=1");
+    let command = world.begin("update size=big");
+    command.heard("in Updated");
+    command.signal(Signal::INT);
+    let ran = command.finish();
+    assert_eq!(ran.status, Some(130));
+    assert_has(&ran.stderr, &["finished in spite of the stop"]);
+    assert_eq!(world.record()["inputs"]["size"], "big");
 }
 
 fn a_stalled_create_says_what_it_waits_for(world: World) {
