@@ -20,7 +20,8 @@ use crate::value::Map;
 /// use provhost::testing::{Bench, Driver};
 /// use provhost::{Host, props};
 ///
-/// let bench = Bench { calls: 100, ..Bench::new("fs:index:stat", props! { "path": "." })? };
+/// let mut bench = Bench::new("fs:index:stat", props! { "path": "." })?;
+/// bench.calls = 100;
 /// let measured = Driver::new(&Host::from_env()?).bench(&bench)?;
 /// assert_eq!(measured.latency.count, 100);
 /// # Ok::<(), provhost::Error>(())
