@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::resource::Urn;
-use crate::value::Secrets;
+use crate::secrets::Secrets;
 
 /// One message. By the time that anyone sees it, known secrets are masked and terminal controls are gone.
 #[derive(Clone, Debug, PartialEq)]

@@ -56,6 +56,7 @@ pub mod query;
 mod resource;
 mod rpc;
 mod run;
+mod secrets;
 mod state;
 mod sync;
 mod terraform;

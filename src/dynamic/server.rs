@@ -12,8 +12,9 @@ use crate::props;
 use crate::provider::*;
 use crate::resource::Resource;
 use crate::run::Context;
+use crate::secrets::Secrets;
 use crate::sync::Memo;
-use crate::value::{Map, PROVIDER_KEY, Secrets, Value};
+use crate::value::{Map, PROVIDER_KEY, Value};
 
 pub(super) struct Generic {
     registry: Registry,

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::{Error, Failure, Origin, Problem, Result};
 use crate::resource::{Resource, Urn};
-use crate::value::Secrets;
+use crate::secrets::Secrets;
 
 impl Error {
     /// For providers: the call failed and changed nothing.

@@ -18,8 +18,9 @@ use crate::process::Environment;
 use crate::provider::Provider;
 use crate::provisioner::Provisioner;
 use crate::pulumi::traffic::Recorder;
-use crate::pulumi::{Attachments, Engine, Keyring};
+use crate::pulumi::{Attachments, Engine};
 use crate::run::{Inside, Patience, Run, Slot};
+use crate::secrets::Keyring;
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
 

@@ -28,9 +28,10 @@ use crate::event::{Event, Events};
 use crate::plugin::{Found, Kind, Lease, Loader, Plugin, PluginInfo, PluginSpec, ToSpec, Usage};
 use crate::provider::Parameters;
 use crate::pulumi::traffic::Recorder;
-use crate::pulumi::{Briefing, Engine, Keyring};
+use crate::pulumi::{Briefing, Engine};
 use crate::resource::Urn;
 use crate::run::{Inside, Member, Run, Slot};
+use crate::secrets::Keyring;
 use crate::value::{Map, check_depth};
 
 /// Starts plugins, hands them out, and makes sure that they end.

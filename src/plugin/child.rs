@@ -5,8 +5,8 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use crate::process::{Backlog, Command, Line, Process, Reader, Scope, Scratch};
+use crate::secrets::Secrets;
 use crate::sync::Signal;
-use crate::value::Secrets;
 
 pub(crate) type OnLine = Box<dyn FnMut(Line<'_>) + Send>;
 

@@ -19,8 +19,8 @@ use crate::event::{Event, Events};
 use crate::provider::{Adapter, Provider};
 use crate::rpc::Limits;
 use crate::run::{Context, HostId, Inside, Member, Run};
+use crate::secrets::Secrets;
 use crate::sync::{self, FireOnDrop, Signal};
-use crate::value::Secrets;
 
 /// What a plugin offers. Callers get it back as its own type.
 pub(crate) trait Service: Any + Send + Sync {

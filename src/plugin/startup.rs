@@ -18,8 +18,8 @@ use crate::event::{Event, Severity, Source};
 use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};
 use crate::rpc::Limits;
 use crate::run::{Context, Inside};
+use crate::secrets::Secrets;
 use crate::sync::{self, Signal};
-use crate::value::Secrets;
 
 const NO_INTERPRETER: &str = ". The file is there, so its #! line names a missing program or ends in CRLF";
 const NO_FORMAT: &str = ". It is built for another machine, or is a script whose very first bytes are not #!";

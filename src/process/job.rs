@@ -13,8 +13,8 @@ use crossbeam_channel::select_biased;
 
 use super::output::{Line, Quit, Splitter, Stream, drain};
 use super::{Command, Process, Scope, helper, spawn};
+use crate::secrets::Secrets;
 use crate::sync::{self, Signal};
-use crate::value::Secrets;
 
 pub(crate) struct Job<'a> {
     /// Its stdout and stderr become one stream.

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
+use crate::secrets::Secrets;
 use crate::sync::{self, Signal};
-use crate::value::Secrets;
 
 /// A line longer than this is delivered in parts.
 const LONGEST_LINE: usize = 2 << 20;

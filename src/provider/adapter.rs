@@ -19,7 +19,8 @@ use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::resource::{Resource, Urn};
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY, Secrets, Value};
+use crate::secrets::Secrets;
+use crate::value::{Map, PROVIDER_KEY, Value};
 
 pub(crate) struct Adapter {
     provider: Box<dyn Provider>,

@@ -8,7 +8,8 @@ use super::{Capabilities, Deployment, Diff};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY, Secrets, Survey, Value, check_depth};
+use crate::secrets::Secrets;
+use crate::value::{Map, PROVIDER_KEY, Survey, Value, check_depth};
 
 pub(super) struct Exchange<'a, R: Request> {
     original: &'a R,

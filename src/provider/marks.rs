@@ -3,7 +3,8 @@
 use std::mem::take;
 
 use super::Capabilities;
-use crate::value::{Map, ReferenceId, Secrets, Value};
+use crate::secrets::Secrets;
+use crate::value::{Map, ReferenceId, Value};
 
 pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
     match value {

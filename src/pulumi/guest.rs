@@ -14,8 +14,8 @@ use crate::process::{Command, Line, Splitter, Stream, random};
 use crate::rpc::methods::language_runtime::RUN_PLUGIN;
 use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
 use crate::rpc::{Client, Limits};
+use crate::secrets::Secrets;
 use crate::sync::{self, FireOnDrop, Signal};
-use crate::value::Secrets;
 
 /// A plugin's source, and the runtime that has agreed to run it.
 pub(crate) struct Source {

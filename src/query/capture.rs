@@ -8,8 +8,9 @@ use crate::host::Config;
 use crate::plugin::PluginSpec;
 use crate::pulumi::{Stack, StackResource};
 use crate::resource::Urn;
+use crate::secrets::Secrets;
 use crate::state::{Autonaming, Options, Timeouts};
-use crate::value::{Map, PropertyPath, Secrets};
+use crate::value::{Map, PropertyPath};
 
 /// What a program declared in a dry run.
 #[derive(Clone, Debug, PartialEq)]

@@ -17,8 +17,9 @@ use crate::provider::*;
 use crate::pulumi::{Declaration, Monitor, PackageSource, ROOT_TYPE, Registered, Route, Stack, provider_urn};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
+use crate::secrets::Secrets;
 use crate::sync::Signal;
-use crate::value::{Map, Secrets, Value, check_depth, tagged};
+use crate::value::{Map, Value, check_depth, tagged};
 
 /// Each holds a thread while it waits for others, so past this many they are refused rather than queued.
 const MOST_NESTING_CALLS: usize = 2048;

@@ -11,8 +11,8 @@ use crate::error::{Error, Origin, Result};
 use crate::event::{Event, Severity, Source};
 use crate::resource::Urn;
 use crate::rpc::Limits;
+use crate::secrets::Secrets;
 use crate::sync::Signal;
-use crate::value::Secrets;
 
 /// One call's stop signal, deadline and log.
 #[derive(Clone, Copy)]

@@ -8,7 +8,8 @@ use super::Autonaming;
 use crate::error::Result;
 use crate::props;
 use crate::resource::{Resource, Urn};
-use crate::value::{Map, PropertyPath, Secrets};
+use crate::secrets::Secrets;
+use crate::value::{Map, PropertyPath};
 
 /// Those of Pulumi's resource options that a record honours. Start from the default, and set the fields that you need.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,8 +13,9 @@ use crate::rpc::methods::{grpc_controller, provisioner5 as methods};
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::rpc::{Limits, Routes};
 use crate::run::Context;
+use crate::secrets::Secrets;
 use crate::sync::Signal;
-use crate::value::{Map, Secrets, Type, Value};
+use crate::value::{Map, Type, Value};
 
 pub(super) struct Served {
     provisioner: Adapter,

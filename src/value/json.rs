@@ -5,9 +5,9 @@ use std::fmt::{self, Write};
 
 use serde::de::DeserializeSeed;
 
+use super::MASK;
 use super::Value;
 use super::de::Builder;
-use super::secrets::MASK;
 use super::tagged::View;
 use crate::error::{Error, Result};
 

@@ -11,7 +11,6 @@ mod json;
 mod map;
 mod number;
 mod path;
-mod secrets;
 mod ser;
 mod special;
 mod survey;
@@ -27,7 +26,6 @@ pub use json::Json;
 pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
 pub use path::{PathStep, PropertyPath};
-pub(crate) use secrets::Secrets;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
 pub(crate) use survey::Survey;
@@ -39,6 +37,9 @@ use crate::error::{Error, Result};
 
 /// How many maps, lists and wrappers (a secret is one) may lie inside each other.
 pub const MAX_DEPTH: usize = 100;
+
+/// What is shown in place of a secret.
+pub(crate) const MASK: &str = "[secret]";
 
 /// The property that holds a dynamic provider. It counts as secret even where an SDK has not marked it.
 pub(crate) const PROVIDER_KEY: &str = "__provider";
@@ -189,14 +190,6 @@ impl Value {
         if let Value::Map(map) = self { Some(map) } else { None }
     }
 
-    /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
-    pub fn mark_copies(&mut self) {
-        let (secrets, mut whole) = (Secrets::default(), crate::props! { "": std::mem::take(self) });
-        secrets.learn(&whole);
-        secrets.mark_copies(&mut whole);
-        *self = whole.remove("").unwrap_or_default();
-    }
-
     /// Turns each `{"fn::secret": value}` into a secret, which is how people mark one in a file.
     #[must_use]
     pub fn with_secret_marks(self) -> Value {
@@ -289,7 +282,7 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Value::String(text) => f.pad(text),
-            Value::Secret(_) => f.pad(secrets::MASK),
+            Value::Secret(_) => f.pad(MASK),
             Value::Unknown => f.pad(json::UNKNOWN),
             other => other.json().fmt(f),
         }

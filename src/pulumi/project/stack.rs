@@ -8,7 +8,8 @@ use super::Project;
 use super::document::{self, Document, EXTENSIONS, Field};
 use crate::error::{Error, Result};
 use crate::provider::Deployment;
-use crate::pulumi::keyring::{Keyring, Lock};
+use crate::pulumi::lock::Lock;
+use crate::secrets::Keyring;
 use crate::value::{Map, Value};
 
 /// What the file backend calls its only organization.

@@ -11,9 +11,9 @@ use super::{ROOT_TYPE, StackResource};
 use crate::error::{Error, Result};
 use crate::provider::{CustomTimeouts, ResourceOptions};
 use crate::pulumi::convert::provider_urn;
-use crate::pulumi::keyring::{Keyring, Lock};
-use crate::pulumi::passphrase::each_secret;
+use crate::pulumi::lock::Lock;
 use crate::resource::Urn;
+use crate::secrets::{Keyring, each_secret};
 use crate::value::{MAX_DEPTH, Map, Value, too_deep};
 
 #[derive(Deserialize)]

@@ -15,9 +15,9 @@ use super::checkpoint::Checkpoint;
 use super::{Backend, StackResource};
 use crate::error::{Error, Result};
 use crate::process::Environment;
-use crate::pulumi::keyring::Keyring;
 use crate::pulumi::project::document::{self, Document};
 use crate::pulumi::project::{Project, StackName};
+use crate::secrets::Keyring;
 use crate::value::{Map, Value};
 
 const EXTENSIONS: [&str; 3] = [".json", ".json.gz", ".json.zst"];

@@ -4,7 +4,8 @@
 
 use std::collections::HashSet;
 
-use crate::value::{Map, Secrets, Value};
+use crate::secrets::Secrets;
+use crate::value::{Map, Value};
 
 const REDACTED: &str = "REDACTED BY PROVHOST";
 const REDACTED_UPSTREAM: &str = "REDACTED BY PROVIDERTEST";

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
-use crate::pulumi::{Cipher, each_secret};
+use crate::secrets::{Cipher, each_secret};
 
 pub(super) struct Vault {
     passphrase: Option<Vec<u8>>,

@@ -18,8 +18,9 @@ use crate::props;
 use crate::provider::{Adapter, Changes, CheckRequest, ImportRequest, or_else, restore_marks};
 use crate::resource::Resource;
 use crate::run::Run;
+use crate::secrets::Secrets;
 use crate::state::record::{Refresh, Replace};
-use crate::value::{Map, Secrets, Value};
+use crate::value::{Map, Value};
 
 /// The rig has one resource.
 const ONLY: usize = 0;

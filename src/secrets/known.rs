@@ -9,9 +9,7 @@ use std::ops::{Bound, Range};
 
 use parking_lot::RwLock;
 
-use super::{ArchiveSource, AssetSource, Map, PROVIDER_KEY, Value};
-
-pub(super) const MASK: &str = "[secret]";
+use crate::value::{ArchiveSource, AssetSource, MASK, Map, PROVIDER_KEY, Value};
 
 /// Anything shorter turns up in ordinary text all the time, and masking it there would give it away.
 const SHORTEST: usize = 3;
@@ -155,6 +153,16 @@ impl Secrets {
             other => text_of(other).is_some_and(|text| self.is_in(&text)),
         };
         if copied { value.conceal() } else { value.children_mut().for_each(|child| self.mark(child)) }
+    }
+}
+
+impl Value {
+    /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
+    pub fn mark_copies(&mut self) {
+        let (secrets, mut whole) = (Secrets::default(), crate::props! { "": std::mem::take(self) });
+        secrets.learn(&whole);
+        secrets.mark_copies(&mut whole);
+        *self = whole.remove("").unwrap_or_default();
     }
 }
 

@@ -10,11 +10,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::passphrase::Cipher;
+use super::{Cipher, Secrets};
 use crate::error::{Error, Result};
 use crate::process::Environment;
 use crate::sync::Memo;
-use crate::value::Secrets;
 
 const LONGEST: u64 = 1 << 20;
 
@@ -26,7 +25,7 @@ pub(crate) struct Keyring {
     stopped: Box<dyn Fn() -> bool + Send + Sync>,
     /// By salt.
     ciphers: Memo<String, Result<Arc<Cipher>>>,
-    pub(super) secrets: Arc<Secrets>,
+    pub(crate) secrets: Arc<Secrets>,
 }
 
 impl Keyring {
@@ -57,7 +56,7 @@ impl Keyring {
         Ok(passphrase.clone().inspect(|passphrase| self.secrets.learn_text(&String::from_utf8_lossy(passphrase))))
     }
 
-    fn cipher(&self, salt: &str) -> Result<Arc<Cipher>> {
+    pub(crate) fn cipher(&self, salt: &str) -> Result<Arc<Cipher>> {
         let unset = || Error::Invalid("set PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE".into());
         let passphrase = self.passphrase()?.ok_or_else(unset)?;
         self.ciphers.get(salt.into(), || Cipher::open(&passphrase, salt).map(Arc::new))
@@ -80,28 +79,6 @@ fn read_unless(path: &Path, stopped: impl Fn() -> bool) -> io::Result<Option<Vec
         if stopped() {
             return Ok(None);
         }
-    }
-}
-
-/// What a stack's file or checkpoint says of how its secrets were encrypted.
-pub(super) struct Lock<'a> {
-    pub(super) keyring: &'a Keyring,
-    pub(super) provider: Option<&'a str>,
-    pub(super) salt: Option<&'a str>,
-}
-
-impl Lock<'_> {
-    pub(super) fn decrypt(&self, ciphertext: &str) -> Result<String> {
-        let unsupported = |name: &str| format!("the secrets provider is {name}, and only passphrase is supported");
-        let salt = match (self.provider, self.salt) {
-            (None | Some("passphrase" | "default"), Some(salt)) => Ok(salt),
-            // What follows the scheme may be a key.
-            (Some(other), _) if other != "passphrase" => Err(unsupported(other.split(':').next().unwrap_or(other))),
-            (None, _) => Err(unsupported("Pulumi Cloud's, since there is no salt")),
-            _ => Err("the salt is missing".into()),
-        };
-        let plain = self.keyring.cipher(salt.map_err(Error::Invalid)?)?.decrypt(ciphertext)?;
-        String::from_utf8(plain).map_err(|_| Error::Invalid("a secret is not UTF-8 text".into()))
     }
 }
 
