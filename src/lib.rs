@@ -60,6 +60,7 @@ mod secrets;
 mod state;
 mod sync;
 mod terraform;
+pub mod text;
 pub mod value;
 
 /// For a `select!` on [`Context::stopped`].

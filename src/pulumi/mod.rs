@@ -31,7 +31,6 @@ pub(crate) use monitor::{Declaration, Monitor, PackageSource, Registered, Route,
 pub(crate) use policy::Analyzer;
 pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
 pub(crate) use project::Program;
-pub(crate) use project::document::read_text;
 pub use project::{Project, Stack};
 pub use serve::{Server, serve};
 pub(crate) use state::ROOT_TYPE;

@@ -54,7 +54,7 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values
         ("in.yaml", b"a: 1\n---\nb: 2", "not YAML"),
         ("in.yaml", b"- hunter2", "no map"),
         ("in.yaml", b"# nothing\n", "empty"),
-        ("in.yaml", b"\xFF\xFEa\0:\0", "UTF-8"),
+        ("in.yaml", b"a: hunter2 caf\xE9", "UTF-8"),
         ("in", b"{ // note\n\"a\": \"hunter2\"}", "not JSON"),
         ("in.json", deep_json.as_bytes(), "100 levels"),
         ("in.yaml", deep_yaml.as_bytes(), "100 levels"),

@@ -41,7 +41,7 @@ fn a_file_past_its_limit_is_refused_unread() {
         ("Pulumi.yaml", 64, "query", 1, "64 MiB"),
         (".pulumi/stacks/dev.json", 1024, "stack outputs dev", 1, "1 GiB"),
         ("long.yaml", 16, "test long.yaml", 2, "16 MiB"),
-        ("calls.jsonl", 1024, "replay calls.jsonl", 1, "1024 MiB"),
+        ("calls.jsonl", 1024, "replay calls.jsonl", 1, "1 GiB"),
     ];
     for (file, limit, words, status, size) in cases {
         let lab = Lab::new();

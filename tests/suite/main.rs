@@ -33,4 +33,5 @@ mod stacks;
 mod steps;
 mod stopping;
 mod terraform_discovery;
+mod text_files;
 mod verify;

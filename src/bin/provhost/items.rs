@@ -2,13 +2,13 @@
 //!
 //! Any of it may be secret, so no message here quotes a value.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use provhost::provider::{Parameters, restore_marks};
 use provhost::record::{self, Import};
+use provhost::text::{read_text_from, read_text_or_pipe};
 use provhost::value::PropertyPath;
 use provhost::{Config, Host, Map, Value};
 
@@ -38,8 +38,10 @@ impl Given {
     pub fn new(file: Option<&Path>, plain: &[String], secret: &[String]) -> Result<Given> {
         let mut given = Given::with_keys(plain, secret, parse_path)?;
         if let Some(path) = file {
-            given.whole =
-                Some(read_file(path).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())))?);
+            let text = read_text(path)?;
+            let map =
+                parse_file(path, &text).map_err(|reason| Fault::Usage(format!("{}: {reason}", path.display())))?;
+            given.whole = Some(map);
         }
         Ok(given)
     }
@@ -181,9 +183,7 @@ fn has_stand_in(value: &Value) -> bool {
     }
 }
 
-fn read_file(path: &Path) -> Result<Map, String> {
-    let text = read_text(path).map_err(|error| error.to_string())?;
-    let text = text.trim_start_matches('\u{FEFF}');
+fn parse_file(path: &Path, text: &str) -> Result<Map, String> {
     // YAML would take JSON too, but it would also take a `// comment` in it for a key.
     let is_json = match path.extension().and_then(|extension| extension.to_str()) {
         Some("json") => true,
@@ -206,20 +206,14 @@ fn read_file(path: &Path) -> Result<Map, String> {
     }
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+/// `-` is standard input.
+fn read_text(path: &Path) -> Result<String> {
     static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
-    let too_large = || io::Error::other("it is past the limit of 400 MiB");
-    let source: Box<dyn Read> = match path.to_str() {
-        Some("-") if STDIN_TAKEN.swap(true, Ordering::Relaxed) => {
-            return Err(io::Error::other("stdin can be read only once"));
-        }
-        Some("-") => Box::new(io::stdin()),
-        _ if path.metadata()?.len() > LARGEST_FILE => return Err(too_large()),
-        _ => Box::new(File::open(path)?),
-    };
-    let mut bytes = Vec::new();
-    if source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
-        return Err(too_large());
+    if path != Path::new("-") {
+        return read_text_or_pipe(path, LARGEST_FILE).map_err(Fault::usage);
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+    if STDIN_TAKEN.swap(true, Ordering::Relaxed) {
+        return Err(Fault::usage("-: stdin can be read only once"));
+    }
+    read_text_from(io::stdin(), path, LARGEST_FILE).map_err(Fault::usage)
 }

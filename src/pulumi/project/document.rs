@@ -1,10 +1,9 @@
 //! Reads Pulumi's YAML and JSON settings files, and says where one is wrong without quoting its values.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::text::read_text;
 use crate::value::{Map, Value, from_yaml};
 
 /// In the order that they are tried.
@@ -14,26 +13,6 @@ const LARGEST: u64 = 64 << 20;
 /// The file in a folder that has this name and one of the extensions.
 pub(crate) fn find(folder: &Path, stem: &str) -> Option<PathBuf> {
     EXTENSIONS.iter().map(|extension| folder.join(format!("{stem}.{extension}"))).find(|path| path.exists())
-}
-
-/// A whole file. A pipe is refused, since reading it could block for ever.
-pub(crate) fn open(path: &Path) -> io::Result<File> {
-    if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
-}
-
-/// A file's text, without its byte-order mark.
-pub(crate) fn read_text(path: &Path, largest: u64) -> Result<String> {
-    let (mut bytes, unreadable) = (Vec::new(), |error| Error::io(format!("read {}", path.display()), &error));
-    let file = open(path).map_err(unreadable)?;
-    let length = file.metadata().map_err(unreadable)?.len();
-    if length > largest {
-        return Err(Error::file(path, format_args!("it is past the limit of {} MiB", largest >> 20)));
-    }
-    bytes.try_reserve_exact(length as usize).map_err(|error| unreadable(error.into()))?;
-    file.take(largest).read_to_end(&mut bytes).map_err(unreadable)?;
-    let mut text = String::from_utf8(bytes).map_err(|_| Error::file(path, "it is not UTF-8 text; save it as UTF-8"))?;
-    text.drain(..text.len() - text.trim_start_matches('\u{FEFF}').len());
-    Ok(text)
 }
 
 pub(crate) struct Document {

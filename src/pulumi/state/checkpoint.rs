@@ -80,7 +80,7 @@ struct Stored<'a> {
 impl<'a> Checkpoint<'a> {
     pub(super) fn parse(text: &'a str) -> Result<Checkpoint<'a>> {
         let damaged = |error| Error::Invalid(format!("it is damaged, or not a checkpoint: {error}"));
-        match serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)? {
+        match serde_json::from_str(text).map_err(damaged)? {
             Envelope { version: Some(3 | 4), checkpoint: Some(history), .. } => {
                 Ok(serde_json::from_str::<History>(history.get()).map_err(damaged)?.latest.unwrap_or_default())
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -15,15 +16,15 @@ use super::checkpoint::Checkpoint;
 use super::{Backend, StackResource};
 use crate::error::{Error, Result};
 use crate::process::Environment;
-use crate::pulumi::project::document::{self, Document};
+use crate::pulumi::project::document::Document;
 use crate::pulumi::project::{Project, StackName};
 use crate::secrets::Keyring;
+use crate::text::{read_text, read_text_from, require_regular_file, unreadable};
 use crate::value::{Map, Value};
 
 const EXTENSIONS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
 /// Once unpacked.
 const LARGEST: u64 = 1 << 30;
-const PART: usize = 1 << 20;
 
 /// The stacks in a folder that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) gives one.
 #[derive(Clone)]
@@ -98,7 +99,7 @@ impl FileBackend {
     fn read<T>(&self, text: &str, take: impl FnOnce(&Checkpoint<'_>) -> Result<T>) -> Result<T> {
         let name = StackName::parse(text)?;
         let path = self.locate(&name)?.ok_or_else(|| self.unknown(text))?;
-        let json = unpack(&path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
+        let json = read_checkpoint(&path)?;
         let checkpoint = Checkpoint::parse(&json).map_err(|error| Error::file(&path, error))?;
         // The older layout has the stacks of all projects in one folder.
         if !self.has_projects()?
@@ -173,32 +174,38 @@ fn stacks_in(folder: &Path) -> BTreeSet<String> {
     names_in(folder).filter_map(stack).collect()
 }
 
-fn unpack(path: &Path) -> io::Result<String> {
-    let (file, too_large) = (document::open(path)?, || io::Error::other("it is past the limit of 1 GiB"));
-    if file.metadata()?.len() > LARGEST {
-        return Err(too_large());
-    }
-    let mut unpacked: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str()) {
-        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Some("zst") => {
-            // Only from its second frame on does a decoder refuse a window that would fill the memory.
-            let mut decoder = FrameDecoder::new();
-            decoder.init(&file).map_err(io::Error::other)?;
-            (&file).rewind()?;
-            let unpacker = StreamingDecoder::new_with_decoder(file, decoder);
-            Box::new(unpacker.map_err(|_| io::Error::other("its zstd window is past the limit of 100 MiB"))?)
-        }
-        _ => Box::new(file),
+fn read_checkpoint(path: &Path) -> Result<String> {
+    let unpack = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("gz") => unpack_gzip,
+        Some("zst") => unpack_zstd,
+        _ => return read_text(path, LARGEST),
     };
-    let mut bytes = Vec::new();
-    // In parts, since zstd keeps its own copy of as much as it is asked for.
-    loop {
-        bytes.try_reserve(PART)?;
-        match unpacked.by_ref().take(PART as u64).read_to_end(&mut bytes)? {
-            0 => break,
-            _ if bytes.len() as u64 > LARGEST => return Err(too_large()),
-            _ => {}
-        }
+    require_regular_file(path)?;
+    let unpacked = File::open(path).and_then(unpack).map_err(|error| unreadable(path, &error))?;
+    read_text_from(unpacked, path, LARGEST)
+}
+
+fn unpack_gzip(file: File) -> io::Result<Box<dyn Read>> {
+    Ok(Box::new(flate2::read::MultiGzDecoder::new(file)))
+}
+
+fn unpack_zstd(file: File) -> io::Result<Box<dyn Read>> {
+    // Only from its second frame on does a decoder refuse a window that would fill the memory.
+    let mut decoder = FrameDecoder::new();
+    decoder.init(&file).map_err(io::Error::other)?;
+    (&file).rewind()?;
+    match StreamingDecoder::new_with_decoder(file, decoder) {
+        Ok(unpacker) => Ok(Box::new(SmallReads(unpacker))),
+        Err(_) => Err(io::Error::other("its zstd window is past the limit of 100 MiB")),
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
+}
+
+/// Asks a reader for at most 1 MiB at a time, since zstd keeps its own copy of as much as it is asked for.
+struct SmallReads<R>(R);
+
+impl<R: Read> Read for SmallReads<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = buffer.len().min(1 << 20);
+        self.0.read(&mut buffer[..length])
+    }
 }

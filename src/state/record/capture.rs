@@ -10,9 +10,9 @@ use super::vault::Vault;
 use super::{Options, ProviderSetup, storage};
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::pulumi::read_text;
 use crate::query::Captured;
 use crate::resource::Urn;
+use crate::text::read_text;
 use crate::value::Map;
 
 const VERSION: u64 = 2;

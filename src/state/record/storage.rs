@@ -8,7 +8,7 @@ use super::vault::Vault;
 use super::{State, format};
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::pulumi::read_text;
+use crate::text::read_text;
 
 pub(super) struct RecordFile {
     /// As the caller spelled it, for messages.

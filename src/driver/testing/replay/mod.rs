@@ -17,9 +17,9 @@ use super::{Case, Driver, Report, Verdict};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
 use crate::plugin::{Kind, PluginSpec, ToSpec};
-use crate::pulumi::read_text;
 use crate::pulumi::traffic::is_redacted;
 use crate::resource::Urn;
+use crate::text::read_text_or_pipe;
 use crate::value::Map;
 
 const LARGEST: u64 = 1 << 30;
@@ -58,7 +58,7 @@ impl Replay {
     /// Reads a log of at most 1 GiB. One with no provider call in it is refused.
     pub fn open(path: impl AsRef<Path>) -> Result<Replay> {
         let path = path.as_ref();
-        let calls = log::read(&read_text(path, LARGEST)?).map_err(|reason| Error::file(path, reason))?;
+        let calls = log::read(&read_text_or_pipe(path, LARGEST)?).map_err(|reason| Error::file(path, reason))?;
         if calls.is_empty() {
             return Err(Error::file(path, "it has no call to a provider, so there is nothing to replay"));
         }

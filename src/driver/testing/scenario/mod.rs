@@ -7,16 +7,16 @@ mod play;
 mod source;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, io};
 
 use super::pattern::Pattern;
 use crate::error::{Error, Result};
 use crate::plugin::PluginSpec;
-use crate::pulumi::read_text;
 use crate::state::record::Replace;
 use crate::state::steps::{OnFailure, When};
+use crate::text::read_text_or_pipe;
 use crate::value::{Map, PropertyPath};
 
 const LARGEST: u64 = 16 << 20;
@@ -80,24 +80,32 @@ struct Provisioner {
 }
 
 impl Scenario {
-    /// Reads a file of at most 16 MiB. A mistake in it is an [`Error::File`] that names the line.
+    /// Reads a file or a pipe of at most 16 MiB. A mistake in it is an [`Error::File`] that names the line.
     pub fn open(path: impl AsRef<Path>) -> Result<Scenario> {
-        Scenario::from_yaml(&path, &read_text(path.as_ref(), LARGEST)?)
+        Scenario::from_yaml(&path, &read_text_or_pipe(path.as_ref(), LARGEST)?)
     }
 
-    /// Reads text as if it were in a file at this path, which paths in it are relative to.
+    /// Reads text as if it were in a file at this path, which paths in it are relative to. For `/dev/stdin` or a
+    /// shell's `<(command)`, they are relative to the current folder.
     pub fn from_yaml(path: impl AsRef<Path>, text: &str) -> Result<Scenario> {
         let path = path.as_ref();
-        let absolute =
-            std::path::absolute(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
-        let source = source::Source::read(path, text.trim_start_matches('\u{FEFF}'))?;
-        parse::scenario(path, absolute.parent().unwrap_or(&absolute), &source.root())
+        let folder = base_folder(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
+        let source = source::Source::read(path, text)?;
+        parse::scenario(path, &folder, &source.root())
     }
 
     /// How many steps it has.
     pub fn steps(&self) -> usize {
         self.steps.len()
     }
+}
+
+/// The folder that a scenario's relative paths start from.
+fn base_folder(path: &Path) -> io::Result<PathBuf> {
+    const DESCRIPTOR_FOLDERS: [&str; 3] = ["/dev", "/dev/fd", "/proc/self/fd"];
+    let mut folder = std::path::absolute(path)?;
+    folder.pop();
+    if DESCRIPTOR_FOLDERS.iter().any(|each| folder == Path::new(each)) { std::env::current_dir() } else { Ok(folder) }
 }
 
 impl fmt::Debug for Scenario {
