@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::resource::Urn;
-use crate::secrets::Secrets;
+use crate::secrets::{LiveSecrets, SecretScope};
 
 /// One message. By the time that anyone sees it, known secrets are masked and terminal controls are gone.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,18 +66,23 @@ impl Event {
 
 /// The one path that events take: scrubbed, written to `log`, then handed to the listener.
 pub(crate) struct Events {
-    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) secrets: Arc<LiveSecrets>,
     listener: Box<dyn Fn(&Event) + Send + Sync>,
 }
 
 impl Events {
-    pub(crate) fn new(listener: impl Fn(&Event) + Send + Sync + 'static) -> Events {
-        Events { secrets: Arc::default(), listener: Box::new(listener) }
+    pub(crate) fn new(secrets: Arc<LiveSecrets>, listener: impl Fn(&Event) + Send + Sync + 'static) -> Events {
+        Events { secrets, listener: Box::new(listener) }
     }
 
-    pub(crate) fn emit(&self, mut event: Event) {
-        event.message = self.secrets.scrub(&event.message);
-        event.urn = event.urn.map(|urn| Urn::verbatim(self.secrets.scrub(urn.as_str())));
+    pub(crate) fn emit(&self, mut event: Event, secrets: &SecretScope) {
+        event.message = secrets.scrub(&event.message);
+        event.urn = event.urn.map(|urn| Urn::verbatim(secrets.scrub(&urn.to_string())));
+        self.emit_scrubbed(&event);
+    }
+
+    /// For an event whose text has been scrubbed already.
+    pub(crate) fn emit_scrubbed(&self, event: &Event) {
         let level = match event.severity {
             Severity::Debug => log::Level::Debug,
             Severity::Info => log::Level::Info,
@@ -88,6 +93,6 @@ impl Events {
             Some(subject) => log::log!(level, "{subject}: {}", event.message),
             None => log::log!(level, "{}", event.message),
         }
-        (self.listener)(&event);
+        (self.listener)(event);
     }
 }

@@ -1,10 +1,12 @@
 //! A resource as the host knows it, and its name.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::value::{Map, PropertyPath, Value};
+use crate::value::{MASK, Map, PropertyPath, Value};
 
 /// What there is to know about one real resource. Whoever holds it can read, update and delete that resource.
 #[derive(Clone, PartialEq)]
@@ -109,26 +111,54 @@ impl fmt::Debug for Resource {
 /// assert_eq!(urn.as_str(), "urn:pulumi:default::provhost::fs:index:File::notes");
 /// assert_eq!((urn.type_token(), urn.name()), ("fs:index:File", "notes"));
 /// ```
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Urn(String);
+///
+/// A name may be [secret](Urn::with_secret_name). That makes no difference to how URNs compare.
+#[derive(Clone)]
+pub struct Urn {
+    text: Box<str>,
+    has_secret_name: bool,
+}
 
 const PREFIX: &str = "urn:pulumi:";
 
 impl Urn {
     /// Builds a URN. The type of a child is its parent's, then `$`, then its own.
     pub fn new(stack: &str, project: &str, type_chain: &str, name: &str) -> Urn {
-        Urn(format!("{PREFIX}{stack}::{project}::{type_chain}::{name}"))
+        Urn::verbatim(format!("{PREFIX}{stack}::{project}::{type_chain}::{name}"))
     }
 
     /// Takes a peer's URN as it is. The parts that a malformed one lacks read as empty.
     pub(crate) fn verbatim(text: impl Into<String>) -> Urn {
-        Urn(text.into())
+        Urn { text: text.into().into(), has_secret_name: false }
     }
 
     /// The same URN with another name.
     pub fn with_name(&self, name: &str) -> Urn {
         Urn::new(self.part(0), self.part(1), self.part(2), name)
+    }
+
+    /// The same URN, for a name that was built from a secret.
+    ///
+    /// `Display` and `Debug` then hide the name, files encrypt it, and a result that holds it is marked. A capture does
+    /// this for you. [`name`](Urn::name) and [`as_str`](Urn::as_str) still give the real text.
+    #[must_use]
+    pub fn with_secret_name(self) -> Urn {
+        Urn { has_secret_name: true, ..self }
+    }
+
+    /// Whether its name is secret.
+    pub fn has_secret_name(&self) -> bool {
+        self.has_secret_name
+    }
+
+    /// The name as a value, which is what to show.
+    pub fn name_value(&self) -> Value {
+        if self.has_secret_name { Value::secret(self.name()) } else { self.name().into() }
+    }
+
+    /// The whole URN as a value, which is secret if the name is.
+    pub fn to_value(&self) -> Value {
+        if self.has_secret_name { Value::secret(self.as_str()) } else { self.as_str().into() }
     }
 
     /// The resource's own type, without its parents'.
@@ -153,11 +183,11 @@ impl Urn {
 
     /// The whole URN.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     fn part(&self, index: usize) -> &str {
-        self.0.strip_prefix(PREFIX).and_then(|parts| parts.splitn(4, "::").nth(index)).unwrap_or_default()
+        self.text.strip_prefix(PREFIX).and_then(|parts| parts.splitn(4, "::").nth(index)).unwrap_or_default()
     }
 }
 
@@ -187,12 +217,53 @@ impl From<&Urn> for Urn {
 
 impl fmt::Display for Urn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        if self.has_secret_name { f.pad(self.with_name(MASK).as_str()) } else { f.pad(&self.text) }
     }
 }
 
 impl fmt::Debug for Urn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.to_string().fmt(f)
+    }
+}
+
+impl PartialEq for Urn {
+    fn eq(&self, other: &Urn) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Urn {}
+
+impl PartialOrd for Urn {
+    fn partial_cmp(&self, other: &Urn) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Urn {
+    fn cmp(&self, other: &Urn) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+impl Hash for Urn {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
+
+/// A string, in a secret's wrapper if the name is secret.
+impl Serialize for Urn {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_value().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Urn {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Urn, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        let text = value.expose().as_str().ok_or_else(|| de::Error::custom("a URN is not a string"))?;
+        Ok(Urn { text: text.into(), has_secret_name: value.is_secret() })
     }
 }

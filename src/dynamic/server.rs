@@ -45,7 +45,7 @@ impl Generic {
     fn revived(&self, cx: &Context, sources: &[&Map]) -> Result<Arc<Revived>> {
         let text = text_in(sources).ok_or_else(|| refusal("is missing, or is not text"))?;
         let current = self.current.lock().clone();
-        current.revived.get(text.into(), || {
+        let revived = current.revived.get(text.into(), || {
             let revived = contain(|| self.revive(cx, text, &current.settings)).map_err(|error| match error {
                 Error::Failed(failure) => crate::Failure { uncertain: false, partial: None, ..*failure }.into(),
                 other => other,
@@ -55,7 +55,10 @@ impl Generic {
                 current.revived.forget(text);
             }
             revived
-        })
+        })?;
+        // It may have been revived in another run.
+        cx.secrets.learn_all(&revived.secrets);
+        Ok(revived)
     }
 
     fn revive(&self, cx: &Context, text: &str, settings: &Settings) -> Result<Arc<Revived>> {
@@ -63,8 +66,9 @@ impl Generic {
         let unregistered =
             || refusal(format!("names a provider that is not registered here, where there are {:?}", self.registry));
         let (_, revive) = self.registry.0.get(&name).ok_or_else(unregistered)?;
-        let (state, secrets) = (props! { "state": state }, Secrets::default());
-        [&secrets, cx.secrets].into_iter().for_each(|each| each.learn(&state));
+        let state = props! { "state": state };
+        let secrets = Secrets::of([&state]);
+        cx.secrets.learn_all(&secrets);
         Ok(Arc::new(Revived {
             name,
             provider: revive(cx, &state["state"], settings)?,

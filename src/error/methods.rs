@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::{Error, Failure, Origin, Problem, Result};
 use crate::resource::{Resource, Urn};
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 
 impl Error {
     /// For providers: the call failed and changed nothing.
@@ -141,7 +141,7 @@ impl Error {
     }
 
     /// Takes the known secrets and terminal controls out of an error's text.
-    pub(crate) fn scrubbed(mut self, secrets: &Secrets) -> Error {
+    pub(crate) fn scrubbed(mut self, secrets: &SecretScope) -> Error {
         let texts: Vec<&mut String> = match &mut self {
             Error::Exited { stderr, .. } => stderr.iter_mut().collect(),
             Error::Failed(failure) => {
@@ -174,7 +174,7 @@ impl Error {
     }
 
     /// Readies an error to leave the host: says where it came from, and scrubs its text.
-    pub(crate) fn leaving(self, plugin: &str, operation: &'static str, secrets: &Secrets) -> Error {
+    pub(crate) fn leaving(self, plugin: &str, operation: &'static str, secrets: &SecretScope) -> Error {
         self.caused_in(&Origin { plugin: plugin.into(), operation, ..Origin::default() }).scrubbed(secrets)
     }
 }

@@ -12,7 +12,7 @@ use std::process::ExitStatus;
 pub use details::{Cause, Failure, Origin, Problem, ReplaceReason};
 use semver::Version;
 pub(crate) use text::{Commas, Exit, Named};
-use text::{Lines, Optional, Quoted};
+use text::{Lines, Optional, Quoted, lacking_key};
 
 use crate::resource::{Resource, Urn};
 use crate::value::{PropertyPath, Value};
@@ -348,18 +348,16 @@ pub enum Error {
         path: PathBuf,
     },
 
-    /// The file's secrets are encrypted, and the passphrase is missing or does not open them.
-    #[error(
-        "{}: its secrets are encrypted, and {}",
-        path.display(),
-        if *missing { "there is no passphrase; set PULUMI_CONFIG_PASSPHRASE" } else { "the passphrase is wrong" }
-    )]
+    /// The file's secrets are encrypted, and the key or passphrase is missing or does not open them.
+    #[error("{}: its secrets are encrypted, and {}", path.display(), lacking_key(*missing, key_file.as_deref()))]
     #[non_exhaustive]
     WrongKey {
         /// The file.
         path: PathBuf,
-        /// Whether there was no passphrase at all.
+        /// Whether there was no key or passphrase at all.
         missing: bool,
+        /// Where the key was looked for, unless it is a passphrase that the file needs.
+        key_file: Option<PathBuf>,
     },
 
     /// A resource was changed, and then its record could not be written.

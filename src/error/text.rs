@@ -1,6 +1,7 @@
 //! Pieces of error messages.
 
 use std::fmt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use crate::resource::Urn;
@@ -10,7 +11,7 @@ pub(crate) struct Named<'a>(pub(crate) &'a Urn);
 
 impl fmt::Display for Named<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} {:?}", self.0.type_token(), self.0.name())
+        write!(f, "the {} {:?}", self.0.type_token(), self.0.name_value().to_string())
     }
 }
 
@@ -64,5 +65,15 @@ impl fmt::Display for Exit {
             Some((signal, None)) => write!(f, "was ended by {signal}"),
             None => f.write_str("exited"),
         }
+    }
+}
+
+/// Why a file's secrets cannot be decrypted. It needs a passphrase if there is no `key_file`.
+pub(super) fn lacking_key(is_missing: bool, key_file: Option<&Path>) -> String {
+    match key_file.map(Path::display) {
+        None if is_missing => "there is no passphrase; set PULUMI_CONFIG_PASSPHRASE".into(),
+        None => "the passphrase is wrong".into(),
+        Some(file) if is_missing => format!("the key {file} is missing; put it back, or set PROVHOST_KEY to it"),
+        Some(file) => format!("the key is wrong; put the right one in PROVHOST_KEY or {file}"),
     }
 }

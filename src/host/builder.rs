@@ -20,7 +20,7 @@ use crate::provisioner::Provisioner;
 use crate::pulumi::traffic::Recorder;
 use crate::pulumi::{Attachments, Engine};
 use crate::run::{Inside, Patience, Run, Slot};
-use crate::secrets::Keyring;
+use crate::secrets::{KeySettings, Keyring, LiveSecrets};
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
 
@@ -54,6 +54,7 @@ pub struct HostBuilder {
     listener: Option<Listener>,
     recording: Option<PathBuf>,
     records_secrets: bool,
+    keys: KeySettings,
 }
 
 impl HostBuilder {
@@ -71,6 +72,7 @@ impl HostBuilder {
             listener: None,
             recording: None,
             records_secrets: false,
+            keys: KeySettings::default(),
         }
     }
 
@@ -196,6 +198,28 @@ impl HostBuilder {
         self
     }
 
+    /// Encrypts the secrets in records and capture files with this key, which is at least 32 random characters.
+    ///
+    /// By default they are encrypted with `PROVHOST_KEY`, or else Pulumi's passphrase, or else a key that is made in
+    /// `.provhost/key` beside the file. A file that needs one of those still opens, and gets this key at its next write.
+    pub fn encryption_key(mut self, key: impl Into<String>) -> Self {
+        self.keys.key = Some(key.into());
+        self
+    }
+
+    /// Like [`encryption_key`](HostBuilder::encryption_key), which goes first, for a text that a person chose. It also
+    /// opens Pulumi stacks. Stretching it takes about 0.3 seconds, once for each salt, and new files share one.
+    pub fn passphrase(mut self, passphrase: impl Into<String>) -> Self {
+        self.keys.passphrase = Some(passphrase.into());
+        self
+    }
+
+    /// Writes the secrets in records and capture files in the plain. Encrypted files still open.
+    pub fn no_encryption(mut self) -> Self {
+        self.keys.stores_plain = true;
+        self
+    }
+
     /// Starts the host's loader thread and engine server.
     pub fn build(self) -> Result<Host> {
         let base = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
@@ -211,9 +235,13 @@ impl HostBuilder {
             vet: self.vet,
             discovery,
         };
-        let runs = Arc::new(Slot::new(self.patience));
+        let secrets = Arc::new(LiveSecrets::default());
+        let runs = Arc::new(Slot::new(self.patience, secrets.clone()));
+        let slot = runs.clone();
+        let stopped = move || slot.lend().is_some_and(|run| run.is_stopped());
+        let keyring = Arc::new(Keyring::new(self.keys, &catalog.environment, &base, &secrets, stopped)?);
         let (listener, slot) = (self.listener, runs.clone());
-        let events = Arc::new(Events::new(move |event| {
+        let events = Arc::new(Events::new(secrets, move |event| {
             if let Some(listener) = &listener {
                 let _inside = Inside::call(slot.host);
                 // A panic here must not end the thread that drains a plugin's output.
@@ -222,9 +250,6 @@ impl HostBuilder {
         }));
         let engine = Engine::start(events.clone())?;
         let loader = Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts)?;
-        let slot = runs.clone();
-        let stopped = move || slot.lend().is_some_and(|run| run.is_stopped());
-        let keyring = Arc::new(Keyring::new(&catalog.environment, &base, events.secrets.clone(), stopped));
         let core = Core {
             runs,
             loader,

@@ -11,6 +11,7 @@ use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, Provisioner, Surroundings};
 use crate::pulumi::{self, Briefing, Launcher, Means, Program, Source};
 use crate::run::Run;
+use crate::secrets::KEY_VARIABLES;
 use crate::terraform::{self, Hosted};
 
 /// What the supervisor will run, should the loader decide on a new plugin.
@@ -35,6 +36,10 @@ fn launch(
     briefing: &Briefing,
 ) -> Result<Launched> {
     let (core, catalog) = (&*host.core, &host.core.catalog);
+    // These go into its environment, so it may print them before any call is made.
+    for config in [&briefing.config, &briefing.stack.config] {
+        startup.secrets().config().learn_config(config);
+    }
     let (found, working_dir) = (catalog.locate(spec)?, catalog.working_dir(spec));
     catalog.discovery.warning(&found).into_iter().for_each(|warning| startup.warn(warning));
 
@@ -51,6 +56,13 @@ fn launch(
         let (program, means) = means(host, run, spec, path)?;
         let pack = Program::is_pack(path).then(|| path.parent()).flatten();
         let mut command = catalog.environment.command(program, pack.unwrap_or(&working_dir));
+        // A provisioner runs the user's own commands, which may be `pulumi` or `provhost`. A language runtime would hand
+        // the keys on to the providers that run in it.
+        if found.kind != Kind::Provisioner {
+            for name in KEY_VARIABLES {
+                command.env_remove(name);
+            }
+        }
         command.envs(&spec.env);
         for (source, target) in &spec.env_mappings {
             if let Some(value) = catalog.environment.raw(source) {

@@ -31,7 +31,7 @@ use crate::pulumi::traffic::Recorder;
 use crate::pulumi::{Briefing, Engine};
 use crate::resource::Urn;
 use crate::run::{Inside, Member, Run, Slot};
-use crate::secrets::Keyring;
+use crate::secrets::{Keyring, Vault};
 use crate::value::{Map, check_depth};
 
 /// Starts plugins, hands them out, and makes sure that they end.
@@ -146,7 +146,6 @@ impl Host {
     pub(crate) fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
         let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
-        self.core.events.secrets.learn(config);
         let plugin =
             self.lease(run, Kind::Provider, &spec, Briefing { config: config.clone(), ..Briefing::default() })?;
         let working_dir = self.core.catalog.working_dir(&spec);
@@ -239,13 +238,14 @@ impl Host {
 
     /// Sends an event down the same path as a plugin's: masked, then to `log` and the event callback.
     pub fn log(&self, event: Event) {
-        self.core.events.emit(event);
+        self.core.events.emit(event, &self.core.events.secrets.of_all());
     }
 
-    /// Makes text fit to show, as events and errors already are: without the secrets that this host has
-    /// seen, and without terminal controls.
+    /// Makes text fit to show, as events and errors already are: without secrets or terminal controls.
+    ///
+    /// A host forgets a secret with the run and the plugin that saw it, so call this before the run is finished.
     pub fn mask(&self, text: &str) -> String {
-        self.core.events.secrets.scrub(text)
+        self.core.events.secrets.of_all().scrub(text)
     }
 
     /// Stops the current run, if any, and tells and retires every loaded plugin, idle ones too.
@@ -271,8 +271,14 @@ impl Host {
         Ok(())
     }
 
-    pub(crate) fn passphrase(&self) -> Result<Option<Vec<u8>>> {
-        self.core.keyring.passphrase()
+    /// Says something about the work of a run. Unlike [`log`](Host::log), it masks no secret of an earlier run.
+    pub(crate) fn log_in_run(&self, event: Event) {
+        self.core.events.emit(event, &self.core.events.secrets.of_runs());
+    }
+
+    /// For a document in this folder.
+    pub(crate) fn vault(&self, folder: &Path) -> Vault {
+        Vault::new(self.core.keyring.clone(), folder)
     }
 
     /// The same host, for another thread. Dropping it does nothing.

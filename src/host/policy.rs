@@ -64,7 +64,6 @@ impl Host {
         let Stack { organization, project, name, config } = &setup.stack;
         for map in [config, &setup.config] {
             check_depth(map)?;
-            self.core.events.secrets.learn(map);
         }
         let whole = Value::from([
             organization.into(),
@@ -106,7 +105,7 @@ impl PolicyPack {
         // What is said of one resource may quote the secret of a later one.
         for map in resources.iter().flat_map(|each| [&each.inputs, &each.outputs]) {
             check_depth(map)?;
-            self.plugin.secrets().learn(map);
+            run.secrets().learn(map);
         }
         let by_urn: HashMap<_, _> = resources.iter().map(|each| (&each.urn, each)).collect();
         let (mut report, remediates) =

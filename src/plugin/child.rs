@@ -2,10 +2,9 @@
 
 use std::io::{self, PipeWriter};
 use std::process::ExitStatus;
-use std::sync::Arc;
 
 use crate::process::{Backlog, Command, Line, Process, Reader, Scope, Scratch};
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::Signal;
 
 pub(crate) type OnLine = Box<dyn FnMut(Line<'_>) + Send>;
@@ -43,7 +42,7 @@ impl Spawned {
         command: &Command,
         scope: Scope,
         scratch: Option<Scratch>,
-        secrets: &Arc<Secrets>,
+        secrets: &SecretScope,
         on_line: OnLine,
     ) -> io::Result<Spawned> {
         let ((output, [stdout, stderr]), (stdin, _stdin)) = (Reader::start(secrets, on_line)?, io::pipe()?);

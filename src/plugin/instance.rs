@@ -19,7 +19,7 @@ use crate::event::{Event, Events};
 use crate::provider::{Adapter, Provider};
 use crate::rpc::Limits;
 use crate::run::{Context, HostId, Inside, Member, Run};
-use crate::secrets::Secrets;
+use crate::secrets::{ProcessSecrets, SecretScope};
 use crate::sync::{self, FireOnDrop, Signal};
 
 /// What a plugin offers. Callers get it back as its own type.
@@ -48,6 +48,7 @@ pub(crate) struct Plugin {
     pub(super) host: HostId,
     pub(super) name: String,
     pub(crate) events: Arc<Events>,
+    pub(crate) secrets: ProcessSecrets,
     loader: Sender<Mail>,
     info: OnceLock<PluginInfo>,
     state: Mutex<State>,
@@ -137,7 +138,8 @@ impl Plugin {
     pub(super) fn new(id: Id, host: HostId, name: &str, events: Arc<Events>, loader: Sender<Mail>) -> Plugin {
         let [told, retired, settled, killed, dismissed, gone] = Default::default();
         let (name, info, state) = (name.into(), OnceLock::new(), Mutex::default());
-        Plugin { id, host, name, events, loader, info, state, told, retired, settled, killed, dismissed, gone }
+        let secrets = events.secrets.begin_process();
+        Plugin { id, host, name, events, secrets, loader, info, state, told, retired, settled, killed, dismissed, gone }
     }
 
     pub(crate) fn info(&self) -> &PluginInfo {
@@ -151,10 +153,6 @@ impl Plugin {
     /// Whether we started a process for it, ourselves or through a language runtime.
     fn has_process(&self) -> bool {
         self.info().path.is_some()
-    }
-
-    pub(crate) fn secrets(&self) -> &Arc<Secrets> {
-        &self.events.secrets
     }
 
     pub(crate) fn closed(&self) -> Error {
@@ -190,10 +188,13 @@ impl Plugin {
         let mutation = if operation.effect == Effect::Mutation { Some(origin()) } else { None };
         let cut = if mutation.is_some() { &run.gate().killed } else { run.cut() };
         let limits = Limits { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
+        let secrets = self.secrets.of_call(run.secrets());
         let answer = self.enter(mutation.as_ref()).and_then(|service| {
             let mut answer = self.stopping_after(operation.stop_after, || {
                 let service = (&*service as &dyn Any).downcast_ref().ok_or_else(Error::unimplemented)?;
-                self.with_context(limits, |cx| call(service, &Context { run_stopped: Some(run.stopped()), ..*cx }))
+                self.with_secrets(&secrets, limits, |cx| {
+                    call(service, &Context { run_stopped: Some(run.stopped()), ..*cx })
+                })
             });
             if let Some(mutation) = &mutation {
                 let is_overdue = limits.deadline.is_some_and(|deadline| deadline <= Instant::now());
@@ -209,7 +210,7 @@ impl Plugin {
         });
         answer.map_err(|error| match error {
             Error::Closed(_) if run.is_stopped() => Error::Stopped,
-            error => error.caused_in(&origin()).scrubbed(&self.events.secrets),
+            error => error.caused_in(&origin()).scrubbed(&secrets),
         })
     }
 
@@ -236,12 +237,22 @@ impl Plugin {
 
     /// Readies an error to leave the host as this plugin's.
     pub(crate) fn blame(&self, operation: &'static str, error: Error) -> Error {
-        error.leaving(&self.name, operation, &self.events.secrets)
+        error.leaving(&self.name, operation, &self.secrets.of_output())
     }
 
+    /// Makes a call that belongs to no run.
     pub(super) fn with_context<T>(&self, limits: Limits<'_>, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        let log = |event| self.emit(event);
-        contain(|| call(&Context::new(&self.told, limits, &self.events.secrets, &log)))
+        self.with_secrets(&self.secrets.of_output(), limits, call)
+    }
+
+    fn with_secrets<T>(
+        &self,
+        secrets: &SecretScope,
+        limits: Limits<'_>,
+        call: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
+        let log = |event: Event| self.events.emit(event.about(&self.name), secrets);
+        contain(|| call(&Context::new(&self.told, limits, secrets, &log)))
     }
 
     pub(super) fn ask_to_stop(&self, limits: Limits<'_>) -> Result<()> {
@@ -259,7 +270,7 @@ impl Plugin {
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        self.events.emit(event.about(&self.name));
+        self.events.emit(event.about(&self.name), &self.secrets.of_output());
     }
 
     fn enter(&self, mutation: Option<&Origin>) -> Result<Arc<dyn Service>> {
@@ -337,7 +348,10 @@ impl Plugin {
     }
 
     pub(super) fn become_ready(&self, launched: Launched) {
-        self.info.get_or_init(|| launched.info);
+        let info = self.info.get_or_init(|| launched.info);
+        if !self.has_process() && !info.via.is_attached() {
+            self.secrets.forget_sent();
+        }
         self.state.lock().service = Some(launched.service);
         self.report(Message::Ready(self.id));
     }
@@ -351,6 +365,7 @@ impl Plugin {
         drop(state);
         // This may run an embedder's `Drop`.
         survive(|| drop(service));
+        self.secrets.forget_sent();
         self.gone.fire();
         busy
     }

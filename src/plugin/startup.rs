@@ -18,7 +18,7 @@ use crate::event::{Event, Severity, Source};
 use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};
 use crate::rpc::Limits;
 use crate::run::{Context, Inside};
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::{self, Signal};
 
 const NO_INTERPRETER: &str = ". The file is there, so its #! line names a missing program or ends in CRLF";
@@ -66,7 +66,7 @@ impl<'a> Startup<'a> {
         dialect: &Dialect<T>,
         scratch: Option<Scratch>,
     ) -> Result<T> {
-        let (program, secrets) = (&command.program, self.secrets().clone());
+        let (program, secrets) = (&command.program, self.secrets());
         self.adopt(dialect, |on_line| {
             Spawned::start(&command, scope, scratch, &secrets, on_line).map_err(|error| {
                 let hint = match error.raw_os_error() {
@@ -106,9 +106,10 @@ impl<'a> Startup<'a> {
     /// Turns a line of the plugin's output into an event, and keeps it to quote in errors.
     pub(crate) fn relay<T>(&self, dialect: &Dialect<T>) -> impl Fn(Line<'_>) + Send + use<T> {
         let (plugin, tail, classify) = (self.plugin.clone(), self.tail.clone(), dialect.classify);
+        let secrets = self.secrets();
         move |line| {
             let (severity, text) = classify(line.text);
-            let text = plugin.events.secrets.scrub(&text);
+            let text = secrets.scrub(&text);
             if text.trim().is_empty() {
                 return;
             }
@@ -118,12 +119,12 @@ impl<'a> Startup<'a> {
             let source = if line.stream == Stream::Stdout { Source::Stdout } else { Source::Stderr };
             let severity = if plugin.dismissed.is_fired() { Severity::Debug } else { severity };
             let _inside = Inside::start_up(plugin.host, plugin.id);
-            plugin.emit(Event { source, ..Event::new(severity, text) });
+            plugin.events.emit_scrubbed(&Event { source, ..Event::new(severity, text).about(&plugin.name) });
         }
     }
 
-    pub(crate) fn secrets(&self) -> &Arc<Secrets> {
-        self.plugin.secrets()
+    pub(crate) fn secrets(&self) -> SecretScope {
+        self.plugin.secrets.of_output()
     }
 
     fn exited(&self) -> Option<&Signal> {

@@ -5,7 +5,6 @@
 
 use std::io::{self, PipeReader};
 use std::process::ExitStatus;
-use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
@@ -13,7 +12,7 @@ use crossbeam_channel::select_biased;
 
 use super::output::{Line, Quit, Splitter, Stream, drain};
 use super::{Command, Process, Scope, helper, spawn};
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::{self, Signal};
 
 pub(crate) struct Job<'a> {
@@ -26,7 +25,7 @@ pub(crate) struct Job<'a> {
     pub(crate) deadline: Option<Instant>,
     /// If it succeeds, what it started in the background lives on, past us too.
     pub(crate) release: bool,
-    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) secrets: SecretScope,
 }
 
 #[derive(Debug)]

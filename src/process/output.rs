@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::{self, Signal};
 
 /// A line longer than this is delivered in parts.
@@ -38,7 +38,7 @@ pub(crate) struct Reader {
 impl Reader {
     /// Also gives the stdout and stderr whose lines go to `on_line`.
     pub(crate) fn start(
-        secrets: &Arc<Secrets>,
+        secrets: &SecretScope,
         mut on_line: impl FnMut(Line<'_>) + Send + 'static,
     ) -> io::Result<(Reader, [PipeWriter; 2])> {
         let ((stdout, out_end), (stderr, err_end)) = (io::pipe()?, io::pipe()?);
@@ -171,11 +171,11 @@ fn catch_up(pipes: &mut [(PipeReader, Splitter)], on_line: &mut dyn FnMut(Line<'
 pub(crate) struct Splitter {
     stream: Stream,
     pending: Vec<u8>,
-    secrets: Arc<Secrets>,
+    secrets: SecretScope,
 }
 
 impl Splitter {
-    pub(crate) fn new(stream: Stream, secrets: Arc<Secrets>) -> Splitter {
+    pub(crate) fn new(stream: Stream, secrets: SecretScope) -> Splitter {
         Splitter { stream, pending: Vec::new(), secrets }
     }
 
@@ -200,8 +200,7 @@ impl Splitter {
 
     /// Delivers most of an overlong line, cutting through neither a secret nor a character.
     fn cut(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
-        self.pending = self.secrets.mask_bytes(&self.pending).into_owned();
-        let latest = self.pending.len().saturating_sub(Secrets::PIECE);
+        let latest = self.secrets.place_to_cut(&self.pending);
         let starts_character = |at: &usize| self.pending[*at] & 0xC0 != 0x80;
         let rest = self.pending.split_off((0..=latest).rev().take(4).find(starts_character).unwrap_or(latest));
         self.flush(on_line);
@@ -214,7 +213,7 @@ mod tests {
     use super::*;
 
     fn split(secret: &str, writes: &[&[u8]]) -> Vec<String> {
-        let mut splitter = Splitter::new(Stream::Stdout, Arc::default());
+        let mut splitter = Splitter::new(Stream::Stdout, SecretScope::of_served_call(Arc::default()));
         splitter.secrets.learn_text(secret);
         let mut lines = Vec::new();
         let mut on_line = |line: Line<'_>| lines.push(line.text.to_owned());
@@ -239,14 +238,17 @@ mod tests {
 
     #[test]
     fn an_overlong_line_is_never_cut_through_a_secret() {
-        for after in [0, Secrets::PIECE - 3] {
-            let whole = [".".repeat(LONGEST_LINE), "hunter2".into(), ".".repeat(after)].concat();
-            let (first, second) = whole.as_bytes().split_at(whole.len() - 3);
-            let parts = split("hunter2", &[first, second]);
-            let secrets = Secrets::default();
-            secrets.learn_text("hunter2");
-            let shown: String = parts.iter().map(|part| secrets.mask(part)).collect();
-            assert_eq!(shown.trim_matches('.'), "[secret]");
+        let long: String = (0..2000).map(|number| number.to_string()).collect();
+        for secret in ["hunter2", &long[..200], &long] {
+            let secrets = SecretScope::of_served_call(Arc::default());
+            secrets.learn_text(secret);
+            for after in [0, 100, 500, 512, 520, 700] {
+                let whole = [".".repeat(LONGEST_LINE), secret.into(), ".".repeat(after)].concat();
+                let (first, second) = whole.as_bytes().split_at(whole.len() - 3);
+                let parts = split(secret, &[first, second]);
+                let shown: String = parts.iter().map(|part| secrets.mask(part.trim_matches('.'))).collect();
+                assert_eq!((parts.len(), shown.replace("[secret]", "")), (2, String::new()));
+            }
         }
     }
 }

@@ -19,7 +19,6 @@ use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::resource::{Resource, Urn};
 use crate::run::Context;
-use crate::secrets::Secrets;
 use crate::value::{Map, PROVIDER_KEY, Value};
 
 pub(crate) struct Adapter {
@@ -28,7 +27,6 @@ pub(crate) struct Adapter {
     negotiated: AtomicBool,
     /// Its configuration holds an unknown, so it was never sent.
     unconfigured: AtomicBool,
-    config_secrets: Secrets,
     exit: Option<Exit>,
     pub(crate) witness: OnceLock<Witness>,
 }
@@ -41,14 +39,7 @@ type Witness = Box<dyn Fn(&'static str, &Map) + Send + Sync>;
 
 impl Adapter {
     pub(crate) fn new(provider: Box<dyn Provider>) -> Adapter {
-        Adapter {
-            provider,
-            negotiated: false.into(),
-            unconfigured: false.into(),
-            config_secrets: Secrets::default(),
-            exit: None,
-            witness: OnceLock::new(),
-        }
+        Adapter { provider, negotiated: false.into(), unconfigured: false.into(), exit: None, witness: OnceLock::new() }
     }
 
     /// For Rust code, which knows what it understands even if no host shakes hands with it.
@@ -77,7 +68,7 @@ impl Adapter {
     }
 
     fn exchange<'a, R: Request>(&'a self, cx: &Context<'a>, request: &'a R) -> Result<Exchange<'a, R>> {
-        Exchange::new(cx, request, &self.config_secrets, Capabilities { outputs: false, ..self.capabilities() })
+        Exchange::new(cx, request, Capabilities { outputs: false, ..self.capabilities() })
     }
 
     fn show_witness(&self, operation: &'static str, properties: &Map) {
@@ -166,6 +157,7 @@ impl Provider for Adapter {
     // These two stay unimplemented, since a served provider has to say so. `Protocol` falls back.
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
         let exchange = self.exchange(cx, request)?;
+        cx.secrets.config().learn_config(&request.news);
         self.provider.check_config(cx, &exchange.request).map(|config| exchange.marked(config))
     }
 
@@ -177,15 +169,17 @@ impl Provider for Adapter {
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
         // A provider that says what it accepts only in its answer to this call expects the marks to be there.
         let accepted = self.negotiated().unwrap_or(Capabilities { secrets: true, ..Capabilities::default() });
-        let exchange = Exchange::new(cx, request, &self.config_secrets, Capabilities { outputs: false, ..accepted })?;
-        self.config_secrets.learn(&request.config);
+        let exchange = Exchange::new(cx, request, Capabilities { outputs: false, ..accepted })?;
+        cx.secrets.config().learn_config(&request.config);
         // A dynamic provider gets each of a stack's keys as text, and takes a structured one apart itself.
-        let texts = request.config.iter().filter(|(key, value)| key.contains(':') && value.is_secret());
-        let parse = |(key, text): (&String, &Value)| {
-            Some((key.clone(), Value::secret(Value::from_json(text.expose().as_str()?).ok()?)))
-        };
-        let parts: Map = texts.filter_map(parse).collect();
-        [&self.config_secrets, cx.secrets].into_iter().for_each(|secrets| secrets.learn(&parts));
+        for (key, value) in &request.config {
+            if key.contains(':')
+                && value.is_secret()
+                && let Some(Ok(parts)) = value.expose().as_str().map(Value::from_json)
+            {
+                cx.secrets.config().learn(&crate::props! { key: Value::secret(parts) });
+            }
+        }
         self.unconfigured.store(exchange.require_known().is_err(), SeqCst);
         if self.is_unconfigured() {
             return Ok(());
@@ -333,7 +327,7 @@ impl Provider for Adapter {
     }
 
     fn call(&self, cx: &Context, request: &CallRequest) -> Result<CallResult> {
-        let exchange = Exchange::new(cx, request, &self.config_secrets, self.capabilities())?;
+        let exchange = Exchange::new(cx, request, self.capabilities())?;
         exchange.learn_deployment(&request.deployment)?;
         if self.is_unconfigured() {
             return Ok(CallResult::default());
@@ -343,7 +337,7 @@ impl Provider for Adapter {
     }
 
     fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
-        let exchange = Exchange::new(cx, request, &self.config_secrets, self.capabilities())?;
+        let exchange = Exchange::new(cx, request, self.capabilities())?;
         exchange.learn_deployment(&request.deployment)?;
         self.require_config()?;
         if !self.capabilities().secrets {

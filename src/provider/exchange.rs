@@ -8,8 +8,8 @@ use super::{Capabilities, Deployment, Diff};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::secrets::Secrets;
-use crate::value::{Map, PROVIDER_KEY, Survey, Value, check_depth};
+use crate::secrets::{SecretScope, Secrets, unmark_internal_copies, without_controls};
+use crate::value::{Map, Survey, Value, check_depth};
 
 pub(super) struct Exchange<'a, R: Request> {
     original: &'a R,
@@ -20,41 +20,48 @@ pub(super) struct Exchange<'a, R: Request> {
     /// Lowering may turn a reference into one.
     may_have_unknown: bool,
     sent_secrets: Secrets,
-    config_secrets: &'a Secrets,
-    seen_secrets: &'a Secrets,
+    secrets: &'a SecretScope,
 }
 
 impl<'a, R: Request> Exchange<'a, R> {
-    pub(super) fn new(
-        cx: &Context<'a>,
-        original: &'a R,
-        config_secrets: &'a Secrets,
-        accepted: Capabilities,
-    ) -> Result<Self> {
+    pub(super) fn new(cx: &Context<'a>, original: &'a R, accepted: Capabilities) -> Result<Self> {
         let survey = Survey::of(original.maps())?;
-        if let Some(old) = original.resource().filter(|old| old.secret_id) {
+        let sent_secrets = if survey.secret || survey.code { Secrets::of(original.maps()) } else { Secrets::default() };
+        if let Some(urn) = original.urn()
+            && urn.has_secret_name()
+        {
+            sent_secrets.learn_text(urn.name());
+        }
+        cx.secrets.learn_all(&sent_secrets);
+        if let Some(old) = original.resource()
+            && old.secret_id
+        {
             cx.secrets.learn_text(&old.id);
         }
-        let values = || original.maps().flat_map(Map::values);
-        let (mut request, sent_secrets) = (Cow::Borrowed(original), Secrets::default());
-        let secret = survey.secret;
-        for map in original.maps().filter(|map| secret || map.contains_key(PROVIDER_KEY)) {
-            sent_secrets.learn(map);
-            cx.secrets.learn(map);
+
+        let mut request = Cow::Borrowed(original);
+        if survey.secret && accepted.secrets && original.maps().any(Map::has_internal_secret) {
+            unmark_internal_copies(&mut Vec::from_iter(request.to_mut().maps_mut()), cx.secrets.config());
         }
-        if (secret || survey.link) && values().any(|value| value.any(&|inner| needs_lowering(inner, accepted))) {
-            request.to_mut().maps_mut().for_each(|map| lower(map, accepted));
+        let is_refused = |value: &Value| value.any(&|inner| needs_lowering(inner, accepted));
+        if (survey.secret || survey.link) && original.maps().flat_map(Map::values).any(is_refused) {
+            for map in request.to_mut().maps_mut() {
+                lower(map, accepted);
+            }
         }
-        let unwrapped = secret && !accepted.secrets;
         Ok(Exchange {
             original,
             request,
-            unwrapped,
+            unwrapped: survey.secret && !accepted.secrets,
             may_have_unknown: survey.unknown || survey.link,
             sent_secrets,
-            config_secrets,
-            seen_secrets: cx.secrets,
+            secrets: cx.secrets,
         })
+    }
+
+    /// Whether a text holds a secret of the request, or of the provider's configuration.
+    fn is_copy(&self, text: &str) -> bool {
+        self.sent_secrets.is_in(text) || self.secrets.config().is_in(text)
     }
 
     pub(super) fn require_known(&self) -> Result<()> {
@@ -70,8 +77,8 @@ impl<'a, R: Request> Exchange<'a, R> {
             self.original.maps().for_each(|sent| mark_by_key(sent, result));
         }
         self.sent_secrets.mark_copies(result);
-        self.config_secrets.mark_copies(result);
-        self.seen_secrets.learn(result);
+        self.secrets.config().mark_copies(result);
+        self.secrets.learn(result);
     }
 
     /// A function's results share no keys with its arguments, so any of them may come from a secret.
@@ -86,7 +93,7 @@ impl<'a, R: Request> Exchange<'a, R> {
         let Survey { secret, code, unknown, .. } = Survey::of([&result])?;
         if !(secret || code || unknown || self.unwrapped)
             && self.sent_secrets.is_empty()
-            && self.config_secrets.is_empty()
+            && self.secrets.config().is_empty()
         {
             return Ok(result);
         }
@@ -104,11 +111,15 @@ impl<'a, R: Request> Exchange<'a, R> {
         } else {
             self.mark(&mut resource.inputs)
         }
-        let own = Secrets::default();
-        [&resource.inputs, &resource.outputs].into_iter().for_each(|map| own.learn(map));
-        resource.secret_id |=
-            [&own, &self.sent_secrets, self.config_secrets].iter().any(|secrets| secrets.is_in(&resource.id))
-                || self.original.resource().is_some_and(|old| old.secret_id);
+        resource.secret_id |= self.is_copy(&resource.id)
+            || Secrets::of([&resource.inputs, &resource.outputs]).is_in(&resource.id)
+            || self.original.resource().is_some_and(|old| old.secret_id);
+        if let Some(urn) = self.original.urn()
+            && resource.urn == *urn
+        {
+            // A URN that has been over the wire no longer knows whether its name is secret.
+            resource.urn = urn.clone();
+        }
     }
 
     pub(super) fn complete_partial(&self, mut error: Error, inputs: &Map) -> Error {
@@ -146,7 +157,8 @@ impl<'a, R: Request> Exchange<'a, R> {
 
     /// A path may have a secret for one of its keys.
     pub(super) fn diff(&self, mut diff: Diff) -> Diff {
-        let mask = |path: String| self.seen_secrets.scrub(&path);
+        let mask =
+            |path: String| if self.secrets.is_in(&path) { self.secrets.scrub(&path) } else { without_controls(&path).into() };
         for paths in [&mut diff.changed, &mut diff.replaces, &mut diff.stables] {
             *paths = paths.drain(..).map(mask).collect();
         }
@@ -164,7 +176,7 @@ impl<'a, R: Request> Exchange<'a, R> {
     pub(super) fn learn_deployment(&self, deployment: &Deployment) -> Result<()> {
         check_depth(&deployment.config)?;
         self.sent_secrets.learn(&deployment.config);
-        self.seen_secrets.learn(&deployment.config);
+        self.secrets.learn_all(&self.sent_secrets);
         Ok(())
     }
 }

@@ -103,8 +103,6 @@ fn pattern_of(value: &Value) -> Value {
 /// assert_eq!(Value::from(given).to_string(), r#"{"hint":"[secret]","password":"[secret]","user":"ada"}"#);
 /// ```
 pub fn restore_marks(source: &Map, result: &mut Map) {
-    let secrets = Secrets::default();
-    secrets.learn(source);
     mark_by_key(source, result);
-    secrets.mark_copies(result);
+    Secrets::of([source]).mark_copies(result);
 }

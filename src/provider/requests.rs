@@ -302,10 +302,15 @@ pub(super) trait Request: Clone {
     fn resource(&self) -> Option<&Resource> {
         None
     }
+
+    /// That of the resource that it is about.
+    fn urn(&self) -> Option<&Urn> {
+        self.resource().map(|resource| &resource.urn)
+    }
 }
 
 macro_rules! requests {
-    ($($request:ty: $($($field:ident).+),+ $(=> $resource:expr)?;)*) => {$(
+    ($($request:ident $([$urn:ident])?: $($($field:ident).+),+ $(=> $resource:expr)?;)*) => {$(
         impl Request for $request {
             fn maps(&self) -> impl Iterator<Item = &Map> {
                 [$(&self.$($field).+),+].into_iter()
@@ -317,20 +322,24 @@ macro_rules! requests {
                 let find: fn(&Self) -> &Resource = $resource;
                 Some(find(self))
             })?
+            $(fn urn(&self) -> Option<&Urn> {
+                Some(&self.$urn)
+            })?
         }
     )*};
 }
 
+// Each line has a request, in brackets its URN if it has no resource, its maps, and after the arrow its resource.
 requests! {
     ConfigureRequest: config;
-    CheckRequest: olds, news;
+    CheckRequest [urn]: olds, news;
     DiffRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
-    CreateRequest: inputs;
+    CreateRequest [urn]: inputs;
     Resource: inputs, outputs => |resource| resource;
     ListRequest: query;
     UpdateRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
     DeleteRequest: resource.inputs, resource.outputs => |request| &request.resource;
-    ImportRequest: inputs;
+    ImportRequest [urn]: inputs;
     InvokeRequest: args;
     CallRequest: args;
     ConstructRequest: inputs;
@@ -347,5 +356,9 @@ impl Request for PlanRequest {
 
     fn resource(&self) -> Option<&Resource> {
         self.resource.as_ref()
+    }
+
+    fn urn(&self) -> Option<&Urn> {
+        Some(&self.urn)
     }
 }

@@ -121,7 +121,7 @@ impl RemoteProvider {
 }
 
 fn names(urn: &Urn) -> (String, String, String) {
-    (urn.to_string(), urn.type_token().into(), urn.name().into())
+    (urn.as_str().into(), urn.type_token().into(), urn.name().into())
 }
 
 fn unreadable(error: &Error) -> String {

@@ -40,7 +40,7 @@ impl Engine {
         let state = Arc::new(State { events, root: Mutex::default() });
         let server = Routes::new(state.clone())
             .unary(&methods::LOG, |state, request| {
-                state.events.emit(event(request));
+                state.events.emit(event(request), &state.events.secrets.of_engine());
                 Ok(Empty::new())
             })
             .unary(&methods::GET_ROOT_RESOURCE, |state, _| {

@@ -14,7 +14,7 @@ use crate::process::{Command, Line, Splitter, Stream, random};
 use crate::rpc::methods::language_runtime::RUN_PLUGIN;
 use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
 use crate::rpc::{Client, Limits};
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::{self, FireOnDrop, Signal};
 
 /// A plugin's source, and the runtime that has agreed to run it.
@@ -44,7 +44,7 @@ impl Guest {
         source: Source,
         spec: &PluginSpec,
         command: &Command,
-        secrets: Arc<Secrets>,
+        secrets: SecretScope,
         mut on_line: OnLine,
     ) -> Result<Guest> {
         let env =
@@ -79,7 +79,7 @@ fn attend(
     client: &Client,
     request: &RunPluginRequest,
     cancel: &Signal,
-    secrets: &Arc<Secrets>,
+    secrets: &SecretScope,
     on_line: &mut dyn FnMut(Line<'_>),
 ) -> Option<ExitStatus> {
     let [mut stdout, mut stderr] =

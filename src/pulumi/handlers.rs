@@ -19,12 +19,14 @@ use crate::rpc::pb::plugin::{PluginAttach, PluginInfo};
 use crate::rpc::pb::provider::{self as pb, call_response, construct_response, list_response, parameterize_request};
 use crate::rpc::{Answer, Client, Limits, Routes};
 use crate::run::Context;
+use crate::secrets::{SecretScope, Secrets};
 use crate::sync::Signal;
 use crate::value::Map;
 
 pub(super) struct Served {
     provider: Adapter,
     events: Events,
+    config_secrets: Arc<Secrets>,
     engine: Arc<Mutex<Option<Client>>>,
     /// What the host understands.
     accepted: Mutex<Capabilities>,
@@ -72,13 +74,21 @@ impl Served {
     pub(super) fn new(provider: Box<dyn Provider>) -> Served {
         let engine: Arc<Mutex<Option<Client>>> = Arc::default();
         let target = engine.clone();
-        let events = Events::new(move |event| {
+        let events = Events::new(Arc::default(), move |event| {
             let client = target.lock().clone();
             client.inspect(|client| engine::forward(client, event));
         });
         let accepted = Mutex::new(Capabilities { secrets: true, references: true, ..Capabilities::default() });
         let stop = Mutex::new(Some(Arc::default()));
-        Served { provider: Adapter::local(provider), events, engine, accepted, stop, mutations: RwLock::new(()) }
+        Served {
+            provider: Adapter::local(provider),
+            events,
+            config_secrets: Arc::default(),
+            engine,
+            accepted,
+            stop,
+            mutations: RwLock::new(()),
+        }
     }
 
     pub(super) fn log_to(&self, engine_address: &str) {
@@ -92,10 +102,11 @@ impl Served {
     }
 
     fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
-        let (stop, log) = (self.stop.lock().clone(), |event| self.events.emit(event));
+        let secrets = SecretScope::of_served_call(self.config_secrets.clone());
+        let (stop, log) = (self.stop.lock().clone(), |event| self.events.emit(event, &secrets));
         let open = stop.is_some();
         let stop = stop.unwrap_or_default();
-        let cx = Context::new(&stop, Limits::default(), &self.events.secrets, &log);
+        let cx = Context::new(&stop, Limits::default(), &secrets, &log);
         contain(|| if open { handler(&cx) } else { Err(Error::Stopped) }).map_err(|error| status::to_status(error, &cx))
     }
 

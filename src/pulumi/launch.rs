@@ -74,7 +74,7 @@ impl Launcher<'_> {
         self.brief(&mut command, &means, briefing);
         let port = match means {
             Means::Runtime(source) => {
-                let secrets = startup.secrets().clone();
+                let secrets = startup.secrets();
                 let start = |on_line| Guest::start(source, self.spec, &command, secrets, on_line);
                 startup.adopt(&DIALECT, |on_line| start(on_line).map_err(|error| error.to_string()))?
             }

@@ -150,8 +150,9 @@ fn registration_lane(request: &pb::RegisterResourceRequest) -> Option<String> {
 
 impl Served {
     fn answer<T>(&self, handler: impl FnOnce(&dyn Monitor, &Context) -> Result<T>) -> Answer<T> {
-        let (stop, log) = (Signal::default(), |event| self.events.emit(event));
-        let cx = Context::new(&stop, Limits::default(), &self.events.secrets, &log);
+        let secrets = self.events.secrets.of_runs();
+        let (stop, log) = (Signal::default(), |event| self.events.emit(event, &secrets));
+        let cx = Context::new(&stop, Limits::default(), &secrets, &log);
         handler(&*self.monitor, &cx).map_err(|error| {
             self.monitor.before_failure();
             status::to_status(error, &cx)

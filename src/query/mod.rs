@@ -109,6 +109,8 @@ impl Query {
         let request =
             RunRequest { args: &self.args, deployment: self.stack.deployment(address), query_mode: !self.captures };
         let (language, ended) = host.run_program(run, &self.project, &request)?;
+        // The runtime stays loaded, and so may whatever the program has left running in it.
+        language.secrets.of_output().learn_all(&monitor.secrets);
 
         let cut_short = given_up.is_fired();
         given_up.fire();

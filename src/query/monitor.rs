@@ -39,7 +39,7 @@ pub(super) struct ReadOnlyMonitor {
     registry: Registry,
     refused: Mutex<Vec<Urn>>,
     /// SDKs drop marks, so the exports are searched for every secret that has passed through here.
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     host: Host,
     nesting_calls: AtomicUsize,
 }
@@ -78,11 +78,12 @@ impl ReadOnlyMonitor {
         self.secrets.mark_copies(&mut exports);
         // A name cannot be marked.
         let name = |(place, (name, value)): (usize, (String, Value))| {
-            (if self.secrets.mask(&name) == "[secret]" { format!("[secret {place}]") } else { name }, value)
+            (if self.secrets.is_in_name(&name) { format!("[secret {place}]") } else { name }, value)
         };
         let exports: Map = exports.into_iter().enumerate().map(name).collect();
         for (name, _) in exports.iter().filter(|(_, value)| value.contains_unknown()) {
-            self.host.log(Event::new(Severity::Warning, format!("the export {name} cannot be known in a dry run")));
+            self.host
+                .log_in_run(Event::new(Severity::Warning, format!("the export {name} cannot be known in a dry run")));
         }
         exports
     }
@@ -98,8 +99,9 @@ impl ReadOnlyMonitor {
     }
 
     fn note(&self, map: &Map) {
-        self.secrets.learn(map);
-        self.host.events().secrets.learn(map);
+        let secrets = Secrets::of([map]);
+        self.secrets.learn_all(&secrets);
+        self.run.secrets().learn_all(&secrets);
     }
 
     fn noted(&self, map: Map) -> Map {

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -11,7 +10,7 @@ use crate::error::{Error, Origin, Result};
 use crate::event::{Event, Severity, Source};
 use crate::resource::Urn;
 use crate::rpc::Limits;
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::Signal;
 
 /// One call's stop signal, deadline and log.
@@ -21,7 +20,7 @@ pub struct Context<'a> {
     /// The run's own stop, which comes a moment before the watcher has fired `stop`.
     pub(crate) run_stopped: Option<&'a Signal>,
     pub(crate) limits: Limits<'a>,
-    pub(crate) secrets: &'a Arc<Secrets>,
+    pub(crate) secrets: &'a SecretScope,
     pub(crate) urn: Option<&'a Urn>,
     pub(crate) log: &'a (dyn Fn(Event) + Sync),
 }
@@ -30,7 +29,7 @@ impl<'a> Context<'a> {
     pub(crate) fn new(
         stop: &'a Signal,
         limits: Limits<'a>,
-        secrets: &'a Arc<Secrets>,
+        secrets: &'a SecretScope,
         log: &'a (dyn Fn(Event) + Sync),
     ) -> Self {
         Context { stop, run_stopped: None, limits, secrets, urn: None, log }

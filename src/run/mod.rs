@@ -21,6 +21,7 @@ pub(crate) use slot::Slot;
 pub(crate) use watcher::Patience;
 
 use crate::error::{Error, Origin, Result};
+use crate::secrets::Secrets;
 use crate::sync::Signal;
 
 /// A stretch of work that can be stopped as a whole. Every load and call belongs to one.
@@ -33,6 +34,8 @@ pub struct Run {
     owner: Option<(Arc<Slot>, JoinHandle<Vec<Error>>)>,
     /// Present in a [part](Run::part) of a run.
     given_up: Option<Arc<Signal>>,
+    /// Those that have crossed to a plugin or back in this run. They are forgotten with it.
+    secrets: Arc<Secrets>,
 }
 
 /// How a run ended.
@@ -89,20 +92,26 @@ impl Run {
         if stopped { Outcome::Stopped { unanswered } } else { Outcome::Completed }
     }
 
+    pub(crate) fn secrets(&self) -> &Arc<Secrets> {
+        &self.secrets
+    }
+
     pub(crate) fn gate(&self) -> &Arc<Gate> {
         &self.gate
     }
 
     /// The same run, to be lent to another thread. Dropping it does nothing.
     pub(crate) fn lend(&self) -> Run {
-        Run { gate: self.gate.clone(), owner: None, given_up: self.given_up.clone() }
+        Run { gate: self.gate.clone(), owner: None, given_up: self.given_up.clone(), secrets: self.secrets.clone() }
     }
 
     /// The same run, for work that changes nothing and can be given up by itself. The signal ends that work's
     /// loads and calls at once, and tells no plugin. A stop fires it too.
     pub(crate) fn part(&self) -> (Run, Arc<Signal>) {
         let given_up = self.gate.new_part();
-        (Run { gate: self.gate.clone(), owner: None, given_up: Some(given_up.clone()) }, given_up)
+        let mut part = self.lend();
+        part.given_up = Some(given_up.clone());
+        (part, given_up)
     }
 
     /// Fires when nothing new is to start.

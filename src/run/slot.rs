@@ -11,25 +11,27 @@ use super::gate::{Gate, Member};
 use super::inside::{HostId, Inside};
 use super::watcher::{self, Patience};
 use crate::error::{Error, Result};
+use crate::secrets::LiveSecrets;
 use crate::sync;
 
 pub(crate) struct Slot {
     pub(crate) host: HostId,
     patience: Patience,
+    secrets: Arc<LiveSecrets>,
     state: Mutex<State>,
     freed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    /// The run, and the thread that began it.
-    current: Option<(Arc<Gate>, ThreadId)>,
+    /// The run, lent, and the thread that began it.
+    current: Option<(Run, ThreadId)>,
     closed: bool,
 }
 
 impl Slot {
-    pub(crate) fn new(patience: Patience) -> Slot {
-        Slot { host: HostId::unique(), patience, state: Mutex::default(), freed: Condvar::new() }
+    pub(crate) fn new(patience: Patience, secrets: Arc<LiveSecrets>) -> Slot {
+        Slot { host: HostId::unique(), patience, secrets, state: Mutex::default(), freed: Condvar::new() }
     }
 
     pub(crate) fn begin(self: &Arc<Self>) -> Result<Run> {
@@ -47,8 +49,9 @@ impl Slot {
         let gate = Arc::new(Gate::new(self.host));
         let (watched, patience) = (gate.clone(), self.patience);
         let watcher = sync::spawn("watcher", move || watcher::watch(&watched, patience))?;
-        state.current = Some((gate.clone(), me));
-        Ok(Run { gate, owner: Some((self.clone(), watcher)), given_up: None })
+        let run = Run { gate, owner: Some((self.clone(), watcher)), given_up: None, secrets: self.secrets.begin_run() };
+        state.current = Some((run.lend(), me));
+        Ok(run)
     }
 
     pub(super) fn release(&self) {
@@ -58,7 +61,7 @@ impl Slot {
 
     /// The current run, to be lent to a callback.
     pub(crate) fn lend(&self) -> Option<Run> {
-        self.state.lock().current.as_ref().map(|(gate, _)| Run { gate: gate.clone(), owner: None, given_up: None })
+        self.state.lock().current.as_ref().map(|(run, _)| run.lend())
     }
 
     /// Stops the current run, and tells the `loaded` plugins that it will not. Returns those of them that
@@ -66,8 +69,8 @@ impl Slot {
     pub(crate) fn cancel_all(&self, loaded: impl FnOnce() -> Vec<Arc<dyn Member>>) -> Vec<Error> {
         // Under the lock, so that no new run can use a plugin that is about to be told.
         let state = self.state.lock();
-        let current = state.current.as_ref().filter(|(gate, _)| gate.stop());
-        let in_run = current.and_then(|(gate, _)| gate.to_tell()).unwrap_or_default();
+        let current = state.current.as_ref().filter(|(run, _)| run.gate.stop());
+        let in_run = current.and_then(|(run, _)| run.gate.to_tell()).unwrap_or_default();
         let in_run: HashSet<u64> = in_run.iter().map(|member| member.id()).collect();
         let mut others = loaded();
         drop(state);
@@ -83,10 +86,10 @@ impl Slot {
         let current = {
             let mut state = self.state.lock();
             state.closed = true;
-            state.current.clone()
+            state.current.as_ref().map(|(run, _)| run.gate.clone())
         };
         self.freed.notify_all();
-        if let Some((gate, _)) = current {
+        if let Some(gate) = current {
             gate.stop();
             gate.wait_until_over();
         }

@@ -1,4 +1,7 @@
-//! A host's passphrase, and the keys that it has derived from it. Each is derived at its first secret, and once.
+//! A host's keys and passphrases, and which of them encrypts.
+//!
+//! The first of these that there is encrypts: what was given through the API, `PROVHOST_KEY`, Pulumi's passphrase, and
+//! the [key file](super::key_file) beside the document. Any of them decrypts.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,56 +13,181 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{Cipher, Secrets};
+use super::cipher::{Cipher, Label};
+use super::{LiveSecrets, Secrets};
 use crate::error::{Error, Result};
 use crate::process::Environment;
 use crate::sync::Memo;
 
+const KEY: &str = "PROVHOST_KEY";
+const PASSPHRASE: &str = "PULUMI_CONFIG_PASSPHRASE";
+const PASSPHRASE_FILE: &str = "PULUMI_CONFIG_PASSPHRASE_FILE";
+/// The variables that hold or name a key or passphrase.
+pub(crate) const KEY_VARIABLES: [&str; 3] = [KEY, PASSPHRASE, PASSPHRASE_FILE];
+
 const LONGEST: u64 = 1 << 20;
 
+/// What a host's builder was told about encryption.
+#[derive(Default)]
+pub(crate) struct KeySettings {
+    pub(crate) key: Option<String>,
+    pub(crate) passphrase: Option<String>,
+    pub(crate) stores_plain: bool,
+}
+
 pub(crate) struct Keyring {
-    /// Given, or read from the file, which may be a pipe that has it only once.
-    passphrase: Mutex<Option<Vec<u8>>>,
-    file: Option<PathBuf>,
+    stores_plain: bool,
+    given_key: Option<Arc<Cipher>>,
+    given_passphrase: Option<Arc<Passphrase>>,
+    variable_key: Option<Arc<Cipher>>,
+    /// From its variable, or read from the file, which may be a pipe that has it only once.
+    variable_passphrase: Mutex<Option<Arc<Passphrase>>>,
+    passphrase_file: Option<PathBuf>,
     /// Whether to give up waiting for that file.
     stopped: Box<dyn Fn() -> bool + Send + Sync>,
-    /// By salt.
-    ciphers: Memo<String, Result<Arc<Cipher>>>,
-    pub(crate) secrets: Arc<Secrets>,
+    /// Where each key and passphrase is noted, to be masked.
+    masked: Arc<Secrets>,
+}
+
+/// What encrypts a document.
+pub(super) enum KeySource {
+    Nothing,
+    Key(Arc<Cipher>),
+    Passphrase(Arc<Passphrase>),
+    KeyFile,
+}
+
+/// A passphrase, which is stretched once for each salt.
+pub(super) struct Passphrase {
+    text: Vec<u8>,
+    /// By salt. `None` if the salt belongs to another passphrase.
+    ciphers: Memo<String, Result<Option<Arc<Cipher>>>>,
+    /// The one that new documents share.
+    shared: Mutex<Option<Arc<Cipher>>>,
 }
 
 impl Keyring {
     pub(crate) fn new(
+        settings: KeySettings,
         environment: &Environment,
         base: &Path,
-        secrets: Arc<Secrets>,
+        secrets: &LiveSecrets,
         stopped: impl Fn() -> bool + Send + Sync + 'static,
-    ) -> Keyring {
-        Keyring {
-            passphrase: Mutex::new(environment.raw("PULUMI_CONFIG_PASSPHRASE").map(|given| given.as_bytes().to_vec())),
-            file: environment.get("PULUMI_CONFIG_PASSPHRASE_FILE").map(|file| base.join(file)),
-            stopped: Box::new(stopped),
-            ciphers: Memo::default(),
-            secrets,
+    ) -> Result<Keyring> {
+        let masked = secrets.keys.clone();
+        let key = |name: &str, text: &str| {
+            masked.learn_text(text);
+            Cipher::from_key(text.trim()).map(Arc::new).map_err(|reason| Error::Invalid(format!("{name} {reason}")))
+        };
+        if settings.passphrase.as_deref() == Some("") {
+            return Err(Error::Invalid("the passphrase is empty".into()));
         }
+        let keyring = Keyring {
+            stores_plain: settings.stores_plain,
+            given_key: settings.key.map(|text| key("the encryption key", &text)).transpose()?,
+            given_passphrase: settings.passphrase.map(|text| Passphrase::new(text.as_bytes(), &masked)),
+            variable_key: environment.get(KEY).map(|text| key(KEY, &text.to_string_lossy())).transpose()?,
+            variable_passphrase: environment
+                .raw(PASSPHRASE)
+                .map(|text| Passphrase::new(text.as_bytes(), &masked))
+                .into(),
+            passphrase_file: environment.get(PASSPHRASE_FILE).map(|file| base.join(file)),
+            stopped: Box::new(stopped),
+            masked,
+        };
+        if keyring.passphrase_file.as_ref().is_some_and(|path| path.is_file()) {
+            // So that it is masked even if nothing needs it. If that fails, whatever needs it says so.
+            let _ = keyring.variable_passphrase();
+        }
+        Ok(keyring)
+    }
+
+    pub(super) fn source(&self) -> Result<KeySource> {
+        if self.stores_plain {
+            return Ok(KeySource::Nothing);
+        }
+        if let Some(key) = &self.given_key {
+            return Ok(KeySource::Key(key.clone()));
+        }
+        if let Some(passphrase) = &self.given_passphrase {
+            return Ok(KeySource::Passphrase(passphrase.clone()));
+        }
+        if let Some(key) = &self.variable_key {
+            return Ok(KeySource::Key(key.clone()));
+        }
+        Ok(self.variable_passphrase()?.map_or(KeySource::KeyFile, KeySource::Passphrase))
+    }
+
+    /// The keys that were given, as opposed to those in files.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Arc<Cipher>> {
+        self.given_key.iter().chain(&self.variable_key)
+    }
+
+    pub(super) fn passphrases(&self) -> Result<Vec<Arc<Passphrase>>> {
+        Ok(self.given_passphrase.clone().into_iter().chain(self.variable_passphrase()?).collect())
+    }
+
+    /// The cipher of the passphrase that a salt belongs to, if the host has that.
+    pub(super) fn cipher_with_salt(&self, salt: &str) -> Result<Option<Arc<Cipher>>> {
+        for passphrase in self.passphrases()? {
+            if let Some(cipher) = passphrase.open(salt)? {
+                return Ok(Some(cipher));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The cipher of a Pulumi stack that has this salt.
+    pub(crate) fn cipher(&self, salt: &str) -> Result<Arc<Cipher>> {
+        if self.passphrases()?.is_empty() {
+            return Err(Error::Invalid(format!("set {PASSPHRASE} or {PASSPHRASE_FILE}")));
+        }
+        self.cipher_with_salt(salt)?.ok_or_else(|| Error::Invalid("the passphrase is wrong".into()))
     }
 
     /// Pulumi's two ways to give one. An empty passphrase counts as given.
-    pub(crate) fn passphrase(&self) -> Result<Option<Vec<u8>>> {
-        let mut passphrase = self.passphrase.lock();
-        if let (None, Some(path)) = (&*passphrase, &self.file) {
-            let action = || format!("read {}, which PULUMI_CONFIG_PASSPHRASE_FILE names", path.display());
+    fn variable_passphrase(&self) -> Result<Option<Arc<Passphrase>>> {
+        let mut passphrase = self.variable_passphrase.lock();
+        if let (None, Some(path)) = (&*passphrase, &self.passphrase_file) {
+            let action = || format!("read {}, which {PASSPHRASE_FILE} names", path.display());
             let bytes = read_unless(path, &self.stopped).map_err(|error| Error::io(action(), &error))?;
-            *passphrase = Some(bytes.ok_or(Error::Stopped)?.trim_ascii().to_vec());
+            *passphrase = Some(Passphrase::new(bytes.ok_or(Error::Stopped)?.trim_ascii(), &self.masked));
         }
-        // Plugins inherit it, and may print their environment.
-        Ok(passphrase.clone().inspect(|passphrase| self.secrets.learn_text(&String::from_utf8_lossy(passphrase))))
+        Ok(passphrase.clone())
+    }
+}
+
+impl Passphrase {
+    fn new(text: &[u8], masked: &Secrets) -> Arc<Passphrase> {
+        masked.learn_text(&String::from_utf8_lossy(text));
+        Arc::new(Passphrase { text: text.into(), ciphers: Memo::default(), shared: Mutex::default() })
     }
 
-    pub(crate) fn cipher(&self, salt: &str) -> Result<Arc<Cipher>> {
-        let unset = || Error::Invalid("set PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE".into());
-        let passphrase = self.passphrase()?.ok_or_else(unset)?;
-        self.ciphers.get(salt.into(), || Cipher::open(&passphrase, salt).map(Arc::new))
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    /// `None` means that the salt belongs to another passphrase.
+    pub(super) fn open(&self, salt: &str) -> Result<Option<Arc<Cipher>>> {
+        let cipher = self.ciphers.get(salt.into(), || Ok(Cipher::with_salt(&self.text, salt)?.map(Arc::new)))?;
+        let mut shared = self.shared.lock();
+        if shared.is_none() {
+            shared.clone_from(&cipher);
+        }
+        Ok(cipher)
+    }
+
+    /// The cipher for a new document: the first that was derived, so that this costs no further stretching.
+    pub(super) fn shared_cipher(&self) -> Result<Arc<Cipher>> {
+        let mut shared = self.shared.lock();
+        if let Some(cipher) = &*shared {
+            return Ok(cipher.clone());
+        }
+        let cipher = Arc::new(Cipher::with_new_salt(&self.text)?);
+        if let Label::Salt(salt) = cipher.label() {
+            self.ciphers.get(salt.clone(), || Ok(Some(cipher.clone())))?;
+        }
+        Ok(shared.insert(cipher).clone())
     }
 }
 
@@ -88,13 +216,20 @@ mod tests {
 
     #[test]
     fn a_key_is_derived_once_however_many_threads_need_it() {
-        let mut environment = Environment::default();
-        environment.set("PULUMI_CONFIG_PASSPHRASE".into(), "".into());
-        let keyring = Keyring::new(&environment, Path::new("/"), Arc::default(), || false);
-        let salt = Cipher::generate(b"").unwrap().salt().to_owned();
-        let ciphers = std::thread::scope(|scope| {
-            [(); 4].map(|()| scope.spawn(|| keyring.cipher(&salt).unwrap())).map(|thread| thread.join().unwrap())
-        });
+        let passphrase = Passphrase::new(b"", &Secrets::default());
+        let Label::Salt(salt) = Cipher::with_new_salt(b"").unwrap().label().clone() else { panic!("it has no salt") };
+        let open = || passphrase.open(&salt).unwrap().unwrap();
+        let ciphers =
+            std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(open)).map(|thread| thread.join().unwrap()));
         assert!(ciphers.iter().all(|cipher| Arc::ptr_eq(cipher, &ciphers[0])));
+        assert!(Arc::ptr_eq(&passphrase.shared_cipher().unwrap(), &ciphers[0]));
+    }
+
+    #[test]
+    fn what_was_just_encrypted_opens_with_no_second_derivation() {
+        let passphrase = Passphrase::new(b"open sesame", &Secrets::default());
+        let made = passphrase.shared_cipher().unwrap();
+        let Label::Salt(salt) = made.label() else { panic!("it has no salt") };
+        assert!(Arc::ptr_eq(&passphrase.open(salt).unwrap().unwrap(), &made));
     }
 }

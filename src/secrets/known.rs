@@ -1,252 +1,287 @@
-//! Finds known secrets in text, to mask them or to mark the values that hold them.
+//! A set of known secrets: those of one request, one run, one process or one configuration.
 //!
-//! A secret is kept as short pieces in a sorted set. Learning one costs its length, a search costs the
-//! length of the text, and a secret that is printed over several lines is still found.
+//! Learning a secret only notes it. The indexes that find it are brought up to date when a text is first searched, so
+//! a call that prints nothing pays for no masking.
 
-use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
-use std::ops::{Bound, Range};
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use crate::value::{ArchiveSource, AssetSource, MASK, Map, PROVIDER_KEY, Value};
+use super::decoding::search;
+use super::escapes::{spellings, without_white_space};
+use super::fields::{Role, fields, names_credential};
+use super::fragments::{Fragments, PIECE, SHORTEST};
+use super::marking::{mark_where, text_of};
+use super::wholes::Wholes;
+use crate::value::{Map, PROVIDER_KEY, Value};
 
-/// Anything shorter turns up in ordinary text all the time, and masking it there would give it away.
-const SHORTEST: usize = 3;
-/// Node's `__provider` is source code, whose short lines, such as `id,`, are no more telling.
+/// Node's `__provider` is source code, whose short lines, such as `id,`, tell nothing.
 const SHORTEST_CODE: usize = 20;
 
-/// The secrets seen so far.
 #[derive(Default)]
-pub(crate) struct Secrets(RwLock<Pieces>);
+pub(crate) struct Secrets {
+    learned: RwLock<Learned>,
+    masking: RwLock<Index<Fragments>>,
+    marking: RwLock<Index<Copies>>,
+}
 
 #[derive(Default)]
-struct Pieces {
-    all: BTreeSet<Box<[u8]>>,
-    /// Whether any piece may start with given bytes, by their [`bucket`]. Most places in a text end here.
-    openings: Vec<bool>,
-    /// Strings that are too short to search for. A value that equals one is still a copy of it.
-    short: HashSet<String>,
+struct Learned {
+    /// In the order of their arrival.
+    entries: Vec<Entry>,
+    seen: HashSet<Entry>,
     /// The names of the properties that held them.
     names: HashSet<String>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Entry {
+    text: Arc<str>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    Secret,
+    /// The text of a `__provider`.
+    Code,
+    /// Configuration that nothing marks, but whose name says that it is a credential. It is masked, and marks nothing.
+    Suspected,
+}
+
+#[derive(Default)]
+struct Index<T> {
+    index: T,
+    /// How many of the entries it has.
+    count: usize,
+}
+
+/// What makes a value a copy of a secret.
+#[derive(Default)]
+struct Copies {
+    /// Holding one of these.
+    contained: Wholes,
+    /// Being one of these, which are too short or too ordinary to search for.
+    equal: HashSet<Box<str>>,
+}
+
 impl Secrets {
-    /// The longest piece. Whoever cuts a stream of text must hold this much back after masking it.
-    pub(crate) const PIECE: usize = 64;
+    pub(crate) fn of<'a>(maps: impl IntoIterator<Item = &'a Map>) -> Secrets {
+        let secrets = Secrets::default();
+        for map in maps {
+            secrets.learn(map);
+        }
+        secrets
+    }
 
     /// Learns every secret in a map.
     pub(crate) fn learn(&self, map: &Map) {
-        map.iter().for_each(|(key, value)| self.learn_entry(key, value, false));
+        self.learned.write().learn_map(map, None);
     }
 
-    fn learn_entry(&self, key: &str, value: &Value, secret: bool) {
-        if value.is_secret() || value.as_list().is_some_and(|items| items.iter().any(Value::is_secret)) {
-            self.0.write().names.insert(key.into());
+    /// Learns the secrets in a provider's configuration, and suspects the values that are named like credentials.
+    pub(crate) fn learn_config(&self, config: &Map) {
+        let mut learned = self.learned.write();
+        learned.learn_map(config, None);
+        for (key, value) in config {
+            learned.suspect(key, value);
         }
-        match value.expose().as_str().filter(|_| key == PROVIDER_KEY) {
-            Some(code) => {
-                code.lines().filter(|line| line.trim().len() >= SHORTEST_CODE).for_each(|line| self.learn_text(line))
-            }
-            None => self.learn_value(value, secret),
-        }
-    }
-
-    fn learn_value(&self, value: &Value, secret: bool) {
-        if let Value::Map(map) = value {
-            return map.iter().for_each(|(key, value)| self.learn_entry(key, value, secret));
-        }
-        if secret && let Some(text) = text_of(value) {
-            self.learn_text(&text);
-        }
-        value.children().for_each(|child| self.learn_value(child, secret || value.is_secret()));
     }
 
     pub(crate) fn learn_text(&self, text: &str) {
-        let pieces = &mut *self.0.write();
-        if text.len() < SHORTEST && !text.is_empty() {
-            pieces.short.insert(text.into());
-        }
-        for line in text.split(['\n', '\r']).map(str::trim) {
-            pieces.insert(line);
-        }
-        if !text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !br#""'\<>&"#.contains(&byte)) {
-            escaped_spellings(text).iter().for_each(|spelling| pieces.insert(spelling));
-        }
+        self.learned.write().add(Entry { text: text.into(), kind: Kind::Secret });
     }
 
-    /// Replaces each secret with `[secret]`.
-    pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.mask_bytes(text.as_bytes()) {
-            Cow::Borrowed(_) => Cow::Borrowed(text),
-            Cow::Owned(masked) => Cow::Owned(String::from_utf8_lossy(&masked).into_owned()),
+    /// Learns all that another set knows. The texts are shared, not copied.
+    pub(crate) fn learn_all(&self, other: &Secrets) {
+        let theirs = other.learned.read();
+        if theirs.entries.is_empty() && theirs.names.is_empty() {
+            return;
         }
-    }
-
-    pub(crate) fn mask_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let (mut masked, mut done) = (Vec::new(), 0);
-        for found in self.0.read().find(text) {
-            if found.start > done || masked.is_empty() {
-                masked.extend_from_slice(&text[done..found.start]);
-                masked.extend_from_slice(MASK.as_bytes());
-            }
-            done = done.max(found.end);
+        let entries = theirs.entries.clone();
+        let names = theirs.names.clone();
+        drop(theirs);
+        let mut learned = self.learned.write();
+        learned.names.extend(names);
+        for entry in entries {
+            learned.add(entry);
         }
-        if masked.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        masked.extend_from_slice(&text[done..]);
-        Cow::Owned(masked)
-    }
-
-    /// Makes a plugin's text fit to show: no secrets, and no terminal controls but newline and tab.
-    pub(crate) fn scrub(&self, text: &str) -> String {
-        let is_unsafe = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
-        let masked = self.mask(text);
-        if !masked.contains(is_unsafe) {
-            return masked.into_owned();
-        }
-        // The stripper would drop tabs, and swallow the lines after an unfinished escape.
-        let mut plain = String::new();
-        // A lone carriage return starts a line afresh, as in a progress bar.
-        for part in masked.replace("\r\n", "\n").replace('\r', "\n").split_inclusive(['\n', '\t']) {
-            let body = part.trim_end_matches(['\n', '\t']);
-            plain.extend(strip_ansi_escapes::strip_str(body).chars().filter(|&letter| !is_unsafe(letter)));
-            plain.push_str(&part[body.len()..]);
-        }
-        // Taking out an escape can join the halves of a secret.
-        self.mask(&plain).into_owned()
-    }
-
-    pub(crate) fn is_in(&self, text: &str) -> bool {
-        let pieces = self.0.read();
-        pieces.short.contains(text) || pieces.find(text.as_bytes()).next().is_some()
-    }
-
-    pub(crate) fn names(&self) -> HashSet<String> {
-        self.0.read().names.clone()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let pieces = self.0.read();
-        pieces.all.is_empty() && pieces.short.is_empty()
+        self.learned.read().entries.is_empty()
     }
 
-    /// Marks each value that holds a copy of a secret, and `__provider`.
+    pub(super) fn names(&self) -> HashSet<String> {
+        self.learned.read().names.clone()
+    }
+
+    /// Whether a text holds a whole secret, or an encoding of one.
+    pub(crate) fn is_in(&self, text: &str) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        let copies = &self.up_to_date(&self.marking, Copies::insert).index;
+        copies.equal.contains(text) || !search(&copies.contained, text.as_bytes()).is_empty()
+    }
+
+    /// Whether a name gives a secret away. One that only has a short secret in it, as `passwords` has `pass`, does not.
+    pub(crate) fn is_in_name(&self, name: &str) -> bool {
+        const TELLING_LENGTH: usize = 8;
+        let is_telling = |found: &Range<usize>| found.len() >= TELLING_LENGTH.min(name.len());
+        self.is_in(name) && self.fragments_in(name.as_bytes()).iter().any(is_telling)
+    }
+
+    /// Marks each value that [holds](Secrets::is_in) a secret, and `__provider`.
     pub(crate) fn mark_copies(&self, map: &mut Map) {
-        map.get_mut(PROVIDER_KEY).into_iter().filter(|code| code.as_str().is_some()).for_each(Value::conceal);
+        if let Some(code) = map.get_mut(PROVIDER_KEY)
+            && code.as_str().is_some()
+        {
+            code.conceal();
+        }
         if !self.is_empty() {
-            map.values_mut().for_each(|value| self.mark(value));
+            mark_where(map, &|text| self.is_in(text));
         }
     }
 
-    fn mark(&self, value: &mut Value) {
-        let copied = match &*value {
-            Value::Secret(_) => return,
-            // A count that happens to equal a one-digit secret is no copy of it.
-            Value::Number(number) => {
-                Some(number.to_string()).is_some_and(|text| text.len() >= SHORTEST && self.is_in(&text))
+    /// The stretches of a text that show anything of a secret. They may overlap, in any order.
+    pub(super) fn fragments_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        search(&self.up_to_date(&self.masking, insert_fragments).index, text)
+    }
+
+    fn up_to_date<'a, T>(
+        &self,
+        index: &'a RwLock<Index<T>>,
+        insert: fn(&mut T, &Entry),
+    ) -> RwLockReadGuard<'a, Index<T>> {
+        let current = index.read();
+        if current.count == self.learned.read().entries.len() {
+            return current;
+        }
+        drop(current);
+        let mut current = index.write();
+        let missing = self.learned.read().entries[current.count..].to_vec();
+        for entry in &missing {
+            insert(&mut current.index, entry);
+        }
+        current.count += missing.len();
+        RwLockWriteGuard::downgrade(current)
+    }
+}
+
+impl Learned {
+    fn add(&mut self, entry: Entry) {
+        if !entry.text.is_empty() && self.seen.insert(entry.clone()) {
+            self.entries.push(entry);
+        }
+    }
+
+    /// `kind` is that of the secret which the map is inside, if any.
+    fn learn_map(&mut self, map: &Map, kind: Option<Kind>) {
+        for (key, value) in map {
+            if value.is_secret() || value.as_list().is_some_and(|items| items.iter().any(Value::is_secret)) {
+                self.names.insert(key.clone());
             }
-            Value::Map(map) => map.keys().any(|key| self.is_in(key)),
-            // An archive's members cannot be secret by themselves.
-            Value::Archive(_) => value.any(&|inner| text_of(inner).is_some_and(|text| self.is_in(&text))),
-            other => text_of(other).is_some_and(|text| self.is_in(&text)),
-        };
-        if copied { value.conceal() } else { value.children_mut().for_each(|child| self.mark(child)) }
+            match value.expose().as_str() {
+                Some(code) if key == PROVIDER_KEY => self.add(Entry { text: code.into(), kind: Kind::Code }),
+                _ => self.learn_value(value, kind),
+            }
+        }
+    }
+
+    fn learn_value(&mut self, value: &Value, kind: Option<Kind>) {
+        match value {
+            Value::Map(map) => self.learn_map(map, kind),
+            Value::Secret(inner) => self.learn_value(inner, Some(Kind::Secret)),
+            _ => {
+                if let Some(kind) = kind
+                    && let Some(text) = text_of(value)
+                {
+                    self.add(Entry { text: text.into(), kind });
+                }
+                for child in value.children() {
+                    self.learn_value(child, kind);
+                }
+            }
+        }
+    }
+
+    fn suspect(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::String(text) if names_credential(name) => {
+                self.add(Entry { text: text.as_str().into(), kind: Kind::Suspected });
+            }
+            Value::Map(map) => {
+                for (key, each) in map {
+                    self.suspect(key, each);
+                }
+            }
+            Value::List(items) => {
+                for item in items {
+                    self.suspect(name, item);
+                }
+            }
+            _ => {}
+        }
     }
 }
 
-impl Value {
-    /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
-    pub fn mark_copies(&mut self) {
-        let (secrets, mut whole) = (Secrets::default(), crate::props! { "": std::mem::take(self) });
-        secrets.learn(&whole);
-        secrets.mark_copies(&mut whole);
-        *self = whole.remove("").unwrap_or_default();
+fn insert_fragments(fragments: &mut Fragments, entry: &Entry) {
+    let secret: Arc<[u8]> = entry.text.clone().into();
+    if entry.kind == Kind::Code {
+        return fragments.insert(secret, SHORTEST_CODE);
+    }
+    let fields = fields(&entry.text).into_iter().map(|field| field.text.into_bytes().into());
+    for text in fields.chain([secret]) {
+        for spelling in spellings(&text) {
+            fragments.insert(spelling.into(), SHORTEST);
+        }
+        fragments.insert(text, SHORTEST);
     }
 }
 
-impl Pieces {
-    fn insert(&mut self, text: &str) {
-        if text.len() < SHORTEST || matches!(text, "true" | "false") {
+impl Copies {
+    fn insert(&mut self, entry: &Entry) {
+        match entry.kind {
+            Kind::Suspected => {}
+            Kind::Code => self.contained.insert(entry.text.clone().into()),
+            Kind::Secret => {
+                self.insert_whole(&entry.text);
+                for field in fields(&entry.text) {
+                    match field.role {
+                        Role::Credential => self.insert_whole(&field.text.into()),
+                        Role::JsonWord if field.text.len() >= SHORTEST => {
+                            self.insert_whole(&format!("\"{}\"", field.text).into());
+                            self.equal.insert(field.text.into());
+                        }
+                        Role::JsonWord | Role::Setting => {}
+                    }
+                }
+            }
+        }
+    }
+
+    fn insert_whole(&mut self, secret: &Arc<str>) {
+        let trimmed = secret.trim();
+        if trimmed.len() < SHORTEST {
+            self.equal.insert((**secret).into());
             return;
         }
-        // Even pieces, so that the last is not too short to search for.
-        let (bytes, count) = (text.as_bytes(), text.len().div_ceil(Secrets::PIECE));
-        let edge = |index: usize| (index as u64 * bytes.len() as u64 / count as u64) as usize;
-        for piece in (0..count).map(|index| &bytes[edge(index)..edge(index + 1)]) {
-            if !self.all.contains(piece) {
-                self.openings.resize(BUCKETS, false);
-                self.openings[bucket(piece)] = true;
-                self.all.insert(piece.into());
-            }
+        for spelling in spellings(trimmed.as_bytes()) {
+            self.contained.insert(spelling.into());
         }
-    }
-
-    /// The longest piece at each place in the text. Finds may overlap.
-    fn find(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-        let end = if self.all.is_empty() { 0 } else { text.len() };
-        (0..end).filter_map(|at| self.longest_prefix(&text[at..]).map(|length| at..at + length))
-    }
-
-    fn longest_prefix(&self, mut text: &[u8]) -> Option<usize> {
-        while text.len() >= SHORTEST && self.openings[bucket(text)] {
-            // Any piece that the text starts with is also a prefix of the piece that sorts just before the text.
-            let before = self.all.range::<[u8], _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
-            if text.starts_with(before) {
-                return Some(before.len());
-            }
-            text = &text[..before.iter().zip(text).take_while(|(a, b)| a == b).count()];
+        // So that it is still found once it has been indented or wrapped.
+        if let Some(joined) = without_white_space(trimmed.as_bytes())
+            && joined.text.len() >= PIECE
+        {
+            self.contained.insert(joined.text.into());
         }
-        None
+        let is_untrimmed = trimmed.len() == secret.len();
+        self.contained.insert(if is_untrimmed { secret.clone().into() } else { trimmed.as_bytes().into() });
     }
-}
-
-const BUCKETS: usize = 1 << 14;
-
-fn bucket(text: &[u8]) -> usize {
-    let opening = u32::from_le_bytes([text[0], text[1], text[2], 0]);
-    (opening.wrapping_mul(0x9E37_79B1) >> (32 - BUCKETS.ilog2())) as usize
-}
-
-fn text_of(value: &Value) -> Option<Cow<'_, str>> {
-    match value {
-        Value::String(text) => Some(text.into()),
-        Value::Number(number) => Some(number.to_string().into()),
-        Value::Asset(asset) => {
-            let (AssetSource::Text(text) | AssetSource::Path(text) | AssetSource::Uri(text)) = asset.source.as_ref()?;
-            Some(text.into())
-        }
-        Value::Archive(archive) => match archive.source.as_ref()? {
-            ArchiveSource::Path(text) | ArchiveSource::Uri(text) => Some(text.into()),
-            ArchiveSource::Assets(_) => None,
-        },
-        _ => None,
-    }
-}
-
-/// The inside of a JSON string, as most encoders, Go's and Python's write it, and of one in protobuf's text
-/// format or Python's `repr`.
-fn escaped_spellings(text: &str) -> [String; 5] {
-    let quoted = serde_json::Value::from(text).to_string();
-    let plain = &quoted[1..quoted.len() - 1];
-    let escaping = |wanted: fn(char) -> bool| {
-        let mut escaped = String::new();
-        for letter in plain.chars() {
-            if wanted(letter) {
-                escaped.extend(letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-            } else {
-                escaped.push(letter);
-            }
-        }
-        escaped
-    };
-    let apostrophes = plain.replace('\'', r"\'");
-    [
-        apostrophes.replace(r#"\""#, "\""),
-        apostrophes,
-        plain.into(),
-        escaping(|letter| matches!(letter, '<' | '>' | '&')),
-        escaping(|letter| !letter.is_ascii()),
-    ]
 }

@@ -1,9 +1,30 @@
-//! Keeps secrets out of text, marked in values, and encrypted on disk.
+//! Keeps secrets out of text, marked in values, and encrypted on disk. `docs/secrets.md` has the rules for users.
+//!
+//! - **They are learned where values cross to a plugin and back**, in the adapter or client of each kind of plugin.
+//!   Code above those never has to announce a secret.
+//! - **They have a [scope](scope).** Each is remembered by the run and the process that saw it, and goes with them.
+//! - **Masking and marking differ.** Text is masked wherever it shows a [fragment](fragments) of a secret. A value is
+//!   [marked](marking) only if it holds a [whole](wholes) one. Both look through [encodings](decoding).
+//! - **At rest they are encrypted**, by a [`Vault`], with a key that the host's [`Keyring`] chooses.
 
 mod cipher;
+mod decoding;
+mod escapes;
+mod fields;
+mod fragments;
+mod key_file;
 mod keyring;
 mod known;
+mod marking;
+mod scope;
+mod vault;
+mod wholes;
 
-pub(crate) use cipher::{Cipher, each_secret};
-pub(crate) use keyring::Keyring;
+pub(crate) use keyring::{KEY_VARIABLES, KeySettings, Keyring};
 pub(crate) use known::Secrets;
+pub(crate) use marking::unmark_internal_copies;
+pub(crate) use scope::{LiveSecrets, ProcessSecrets, SecretScope, without_controls};
+pub(crate) use vault::{Vault, each_secret, wholly_secret};
+
+#[cfg(test)]
+mod tests;

@@ -98,7 +98,7 @@ impl<'a> PlanDisplay<'a> {
 }
 
 fn heading(plan: &Plan) -> String {
-    let name = format!("{} {:?}", plan.urn().type_token().escape_debug(), plan.urn().name());
+    let name = format!("{} {:?}", plan.urn().type_token().escape_debug(), plan.urn().name_value().to_string());
     match (plan.action(), plan.replace_reason()) {
         (_, Some(reason)) if plan.deletes_first() => format!("-/+ replace {name}, deleting it first, because {reason}"),
         (_, Some(reason)) => format!("+/- replace {name}, making the new one first, because {reason}"),

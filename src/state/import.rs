@@ -69,9 +69,6 @@ pub(super) fn import(
 ) -> Result<Option<Imported>> {
     let Import { id, inputs: given, overrides, earlier } = import;
     let provider = owner.provider(run)?;
-    for (_, value) in &overrides {
-        provider.plugin().secrets().learn(&crate::props! { "": value.clone() });
-    }
     let mut request = ImportRequest::new(urn, id);
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),

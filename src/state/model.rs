@@ -79,6 +79,7 @@ pub enum Pending {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         write_only: Vec<PropertyPath>,
         /// Its provider's configuration, which says where to look for it.
+        #[serde(with = "crate::secrets::wholly_secret")]
         config: Map,
         /// Whether the provider ran to its end and returned an error that does not say what it left. It most likely
         /// made nothing, so the next command warns and goes ahead.
@@ -208,6 +209,9 @@ impl State {
             self.options.mark(resource);
             restore_marks(&resource.outputs, &mut resource.inputs);
             restore_marks(&resource.inputs, &mut self.inputs);
+        }
+        if let Some(Pending::Create { inputs, checked_inputs, .. }) = &mut self.pending {
+            restore_marks(checked_inputs, inputs);
         }
     }
 }

@@ -104,7 +104,7 @@ impl Step {
         let mut request = ApplyRequest { resource: Some(resource.clone()), ..self.request.clone() };
         self.prepare.iter().try_for_each(|prepare| prepare(resource, &mut request))?;
         host.provisioner(run, &self.provisioner)?.apply(run, request, |line| {
-            host.log(self.event(Source::Stdout, Severity::Info, line, resource));
+            host.log_in_run(self.event(Source::Stdout, Severity::Info, line, resource));
             Ok(())
         })
     }
@@ -130,7 +130,12 @@ pub fn run(host: &Host, run: &Run, steps: &[Step], when: When, resource: &Resour
         match step.apply(host, run, resource) {
             _ if run.is_stopped() => return Err(Error::Stopped),
             Err(error) if step.on_failure == OnFailure::Continue => {
-                host.log(step.event(Source::Host, Severity::Warning, &format!("going on after: {error}"), resource));
+                host.log_in_run(step.event(
+                    Source::Host,
+                    Severity::Warning,
+                    &format!("going on after: {error}"),
+                    resource,
+                ));
             }
             answer => answer?,
         }

@@ -13,13 +13,12 @@ use crate::rpc::methods::{grpc_controller, provisioner5 as methods};
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::rpc::{Limits, Routes};
 use crate::run::Context;
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::sync::Signal;
 use crate::value::{Map, Type, Value};
 
 pub(super) struct Served {
     provisioner: Adapter,
-    secrets: Arc<Secrets>,
     /// For life, as with Terraform's own, so that a step which arrives just after the stop is stopped too.
     pub(super) stopped: Signal,
     pub(super) shutdown: Signal,
@@ -56,9 +55,10 @@ pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
 
 impl Served {
     pub(super) fn new(provisioner: Arc<dyn Provisioner>) -> Result<Served> {
-        let (secrets, stopped) = (Arc::default(), Signal::default());
+        let secrets = SecretScope::of_served_call(Arc::default());
+        let stopped = Signal::default();
         let cx = Context::new(&stopped, Limits::default(), &secrets, &|_| {});
-        Ok(Served { provisioner: Adapter::new(&cx, provisioner)?, secrets, stopped, shutdown: Signal::default() })
+        Ok(Served { provisioner: Adapter::new(&cx, provisioner)?, stopped, shutdown: Signal::default() })
     }
 
     fn answer(
@@ -66,7 +66,9 @@ impl Served {
         log: &(dyn Fn(Event) + Sync),
         handler: impl FnOnce(&Context) -> Result<()>,
     ) -> Vec<pb::Diagnostic> {
-        let cx = Context::new(&self.stopped, Limits::default(), &self.secrets, log);
+        let secrets = SecretScope::of_served_call(Arc::default());
+        let log = |event: Event| log(Event { message: secrets.scrub(&event.message), ..event });
+        let cx = Context::new(&self.stopped, Limits::default(), &secrets, &log);
         contain(|| handler(&cx)).err().map(|error| diagnostics::pack(&cx, error)).unwrap_or_default()
     }
 
@@ -85,7 +87,7 @@ impl Served {
         let log = |event: Event| {
             let label = if event.severity > Severity::Info { "Warning: " } else { "" };
             if event.severity > Severity::Debug {
-                let _ = say(&format!("{label}{}", self.secrets.scrub(&event.message)));
+                let _ = say(&format!("{label}{}", event.message));
             }
         };
         let diagnostics = self.answer(&log, |cx| {

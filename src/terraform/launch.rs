@@ -190,10 +190,8 @@ pub(super) struct SideChannel {
 impl SideChannel {
     fn drain(startup: &Startup<'_>, client: Client, dialect: &Dialect<Endpoint>) -> Result<SideChannel> {
         let (relay, done) = (startup.relay(dialect), Arc::new(Signal::default()));
-        let (mut streams, cut) = (
-            [Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, startup.secrets().clone())),
-            done.clone(),
-        );
+        let (mut streams, cut) =
+            ([Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, startup.secrets())), done.clone());
         let thread = sync::spawn("stdio", move || {
             let mut on_line = |line: Line<'_>| relay(line);
             // It ends with the plugin, or at once if the plugin has no such service.

@@ -3,7 +3,6 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::resource::Urn;
-use crate::secrets::Secrets;
 
 pub(crate) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
@@ -138,15 +137,6 @@ proptest! {
         prop_assert_eq!(Number::from(unsigned << shift).as_u64(), Some(unsigned << shift));
         prop_assert_eq!(Number::from(signed).to_string(), signed.to_string());
     }
-
-    #[test]
-    fn masking_hides_exactly_the_secrets(secrets in prop::collection::vec("[ab]{3,6}", 1..5), text in "[abc]{0,40}") {
-        let known = Secrets::default();
-        secrets.iter().for_each(|secret| known.learn_text(secret));
-        let covered = |at: usize| secrets.iter().any(|secret| (0..=at).any(|from| at < from + secret.len() && text[from..].starts_with(secret)));
-        let expected: String = text.char_indices().filter(|(at, _)| !covered(*at)).map(|(_, letter)| letter).collect();
-        prop_assert_eq!(known.mask(&text).replace("[secret]", ""), expected);
-    }
 }
 
 #[test]
@@ -204,21 +194,6 @@ fn serde_types_convert_both_ways_and_no_error_quotes_a_secret() {
 fn a_value_inside_a_secret_stays_secret_through_serde() {
     let inner: Map = Value::secret(props! { "password": "hunter2", "list": [1] }).to_serde().unwrap();
     assert_eq!(inner, props! { "password": Value::secret("hunter2"), "list": Value::secret([1]) });
-}
-
-#[test]
-fn secrets_are_masked_however_they_are_spelled() {
-    let secrets = Secrets::default();
-    let long = (0..200).map(|number| number.to_string()).collect::<String>();
-    secrets.learn(&props! { "a": Value::secret(props! { "text": "p<é\"w", "pin": 4711, "on": "true", "long": &long }), "open": "visible" });
-    for spelling in ["p<é\"w", r#"p<é\"w"#, r#"p\u003cé\"w"#, r#"p<\u00e9\"w"#, "4711", &long] {
-        assert_eq!(secrets.scrub(&format!("visible {spelling} true")), "visible [secret] true");
-    }
-    secrets.learn_text("it's \"x\"");
-    for spelling in [r#"it\'s "x""#, r#"it\'s \"x\""#] {
-        assert_eq!(secrets.scrub(spelling), "[secret]");
-    }
-    assert_eq!(secrets.scrub("a\tb\x1b]unfinished\n47\x1b[0m11\x07"), "a\tb\n[secret]");
 }
 
 #[test]

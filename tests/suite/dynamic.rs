@@ -334,7 +334,7 @@ fn a_record_follows_its_provider_and_deletes_a_namesake_that_another_one_made() 
     lab.cli("update __provider=second place=2 --replace --state r.json").succeeds();
     assert_eq!(lab.calls("Delete")[0]["properties"]["__provider"], "first");
     lab.cli("update __provider=third do=Diff:changes=1 --state r.json").succeeds();
-    assert_eq!(lab.stored("r.json")["outputs"]["__provider"]["value"], "third");
+    assert_eq!(lab.cli("show --show-secrets --state r.json").json()["outputs"]["__provider"], "third");
 }
 
 #[test]

@@ -39,7 +39,6 @@ fn the_files_read_the_same_however_they_were_saved() {
     for save in ways {
         assert_eq!(config(&lab, &host, &save(project), &save(&stack)).unwrap(), expected);
     }
-    assert_eq!(host.mask("hunter2"), "[secret]");
     assert_eq!(config(&lab, &host, project, "# nothing yet\n").unwrap()["shop:size"], 1.into());
 }
 

@@ -73,6 +73,9 @@ pub struct Global {
     /// Print the plain value of secrets in results, and write them to --record
     #[arg(long, global = true)]
     pub show_secrets: bool,
+    /// Store secrets in the plain in records and capture files
+    #[arg(long, global = true)]
+    pub no_encryption: bool,
     /// Print the result as JSON, even on a terminal
     #[arg(long, global = true, conflicts_with = "text")]
     pub json: bool,

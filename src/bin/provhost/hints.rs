@@ -27,6 +27,9 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         }
         Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
         Error::FolderGone { .. } => "say where the folder is now with --working-dir DIR",
+        Error::WrongKey { .. } => {
+            "If that is lost for good, a record still shows its type and id, with which `provhost import` makes another"
+        }
         _ => return None,
     };
     Some(hint)

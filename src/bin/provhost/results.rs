@@ -74,8 +74,8 @@ pub fn state(session: &Session, state: &State) -> Result<()> {
     let unverified = resource.and_then(|resource| resource.unverified.as_deref());
     Ok(session.terminal.result(props! {
         "type": state.urn.type_token(),
-        "name": state.urn.name(),
-        "urn": state.urn.as_str(),
+        "name": state.urn.name_value(),
+        "urn": state.urn.to_value(),
         "id": resource.map(Resource::id_value),
         "status": status,
         "inputs": state.inputs.clone(),

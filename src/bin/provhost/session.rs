@@ -104,6 +104,7 @@ impl Session {
             )
             .record_secrets(self.global.show_secrets && self.global.record.is_some())
             .on_event(move |event, _| terminal.event(event));
+        let builder = if self.global.no_encryption { builder.no_encryption() } else { builder };
         let builder = self.global.record.iter().fold(builder, |builder, file| builder.record_calls(file));
         self.global.plugin_dir.iter().fold(builder, |builder, folder| builder.plugin_dir(folder)).build()
     }

@@ -5,6 +5,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use crate::host::{Config, ProviderHandle};
 use crate::plugin::PluginSpec;
 use crate::resource::Resource;
 use crate::run::{Outcome, Run};
+use crate::secrets::Secrets;
 use crate::state::record::{Pending, Record, Target};
 use crate::sync;
 
@@ -31,6 +33,8 @@ pub(super) struct Rig<'a> {
     /// Holds the records, and the working folder.
     folder: PathBuf,
     run: Option<Run>,
+    /// Those of its finished runs, since a later step may quote what an earlier one was given.
+    earlier_secrets: Vec<Arc<Secrets>>,
     purpose: Purpose,
     providers: Vec<(PluginSpec, Config, ProviderHandle)>,
     /// In the order of their creation.
@@ -50,7 +54,15 @@ impl<'a> Rig<'a> {
         };
         let run = Some(driver.interrupt.begin(driver.host, Purpose::Work)?);
         let folder = make().map_err(|error| Error::io("make a temporary folder", &error))?;
-        Ok(Rig { driver, folder, run, purpose: Purpose::Work, providers: Vec::new(), targets: Vec::new() })
+        Ok(Rig {
+            driver,
+            folder,
+            run,
+            earlier_secrets: Vec::new(),
+            purpose: Purpose::Work,
+            providers: Vec::new(),
+            targets: Vec::new(),
+        })
     }
 
     pub(super) fn working_dir(&self) -> PathBuf {
@@ -68,6 +80,7 @@ impl<'a> Rig<'a> {
 
     /// Gives an error for each plugin that did not answer the run's stop.
     pub(super) fn finish_run(&mut self) -> Vec<Error> {
+        self.earlier_secrets.extend(self.run.as_ref().map(|run| run.secrets().clone()));
         match self.run.take().map(Run::finish) {
             Some(Outcome::Stopped { unanswered }) => unanswered,
             _ => Vec::new(),
@@ -101,6 +114,7 @@ impl<'a> Rig<'a> {
     pub(super) fn blank(&mut self, number: usize) -> Result<Record<'a>> {
         let mut record = Record::new(self.driver.host, self.path(number), self.targets[number].clone())?;
         record.lend_provider(self.provider_of(number)?);
+        record.announce_no_key();
         Ok(record)
     }
 
@@ -110,6 +124,7 @@ impl<'a> Rig<'a> {
         }
         let mut record = Record::open(self.driver.host, self.path(number))?;
         record.lend_provider(self.provider_of(number)?);
+        record.announce_no_key();
         record.set_steps(self.targets[number].steps.clone());
         Ok(record)
     }

@@ -67,6 +67,7 @@ impl Analyzer {
 
     /// Asks the pack what it has, and tells it every policy's level and settings.
     pub(crate) fn configure(&self, cx: &Context, given: &Map) -> Result<PackInfo> {
+        cx.secrets.config().learn(given);
         let info = call(&self.0, cx, &methods::GET_ANALYZER_INFO, &Empty::new())?;
         let mut policies = info.policies.into_iter().map(policy).collect::<Result<Vec<_>>>()?;
         let initial = info

@@ -182,7 +182,6 @@ impl Project {
             None => return Err(fault(&format!("this project has no Pulumi.{}.yaml, which may be empty", name.stack))),
         };
         self.defaults.iter().for_each(|default| default.apply(&default.path, &mut config));
-        keyring.secrets.learn(&config);
         Ok(Stack {
             organization: name.organization.into(),
             project: self.name.clone(),

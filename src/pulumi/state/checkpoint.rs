@@ -136,9 +136,7 @@ impl<'a> Checkpoint<'a> {
             Ok(_) => Err(Error::Invalid("they are not a map".into())),
             Err(error) => Err(Error::Invalid(error.to_string())),
         };
-        let map = read().map_err(|error| Error::Invalid(format!("the properties of {urn} cannot be read: {error}")))?;
-        keyring.secrets.learn(&map);
-        Ok(map)
+        read().map_err(|error| Error::Invalid(format!("the properties of {urn} cannot be read: {error}")))
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use crate::secrets::Secrets;
+use crate::secrets::SecretScope;
 use crate::value::{Map, Value};
 
 const REDACTED: &str = "REDACTED BY PROVHOST";
@@ -19,10 +19,10 @@ pub(crate) fn is_redacted(value: &Value) -> bool {
 }
 
 /// `unmarked` are the property names that hold secrets where the plugin does not mark them.
-pub(super) fn redact(message: &mut Map, secrets: &Secrets, unmarked: &HashSet<String>) {
+pub(super) fn redact(message: &mut Map, secrets: &SecretScope, unmarked: &HashSet<String>) {
     secrets.learn(message);
     message.values_mut().for_each(|field| empty_secrets(field, unmarked));
-    secrets.mark_copies(message);
+    secrets.mark_fragments(message);
     message.values_mut().for_each(replace_copies);
 
     // These repeat secrets as text, even those that are too short to search for.

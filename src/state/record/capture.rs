@@ -1,19 +1,19 @@
 //! A file of captured resources. It is written as a record is: at once, for its owner alone, and with its
-//! secrets encrypted if there is a passphrase. `docs/dynamic-providers.md` describes each field.
+//! secrets encrypted. `docs/dynamic-providers.md` describes each field.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::format::StoredProvider;
-use super::vault::Vault;
 use super::{Options, ProviderSetup, storage};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::query::Captured;
 use crate::resource::Urn;
+use crate::secrets::wholly_secret;
 use crate::text::read_text;
-use crate::value::Map;
+use crate::value::{Map, Value};
 
 const VERSION: u64 = 2;
 
@@ -29,6 +29,7 @@ struct Stored {
 #[serde(deny_unknown_fields)]
 struct Setup {
     provider: StoredProvider,
+    #[serde(with = "wholly_secret")]
     config: Map,
 }
 
@@ -37,7 +38,7 @@ struct Setup {
 struct Entry {
     #[serde(rename = "type")]
     type_token: String,
-    name: String,
+    name: Value,
     urn: Urn,
     inputs: Map,
     /// A place in `providers`.
@@ -61,10 +62,12 @@ pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]
         let setup = Setup { provider: StoredProvider::new(&setup, file.folder()), config: setup.config.values };
         let place = providers.iter().position(|each| *each == setup).unwrap_or(providers.len());
         providers.extend((place == providers.len()).then_some(setup));
-        let (type_token, name) = (urn.type_token().into(), urn.name().into());
+        let (type_token, name) = (urn.type_token().into(), urn.name_value());
         captured.push(Entry { type_token, name, urn, inputs, provider: place, options, unsupported });
     }
-    let text = Vault::new(host.passphrase()?).sealed_text(Stored { version: VERSION, providers, captured })?;
+    let mut vault = host.vault(file.folder());
+    let text = vault.sealed_text(Stored { version: VERSION, providers, captured })?;
+    storage::announce_keys(host, path, &mut vault);
     file.write(&text).map_err(|error| Error::io(format!("write {}", path.display()), &error))
 }
 
@@ -75,17 +78,17 @@ pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>
     let text = read_text(&host.absolute(path), u64::MAX)?;
     let in_file = |error| Error::file(path, error);
     let mut json = parse(&text).map_err(in_file)?;
-    Vault::new(host.passphrase()?).unseal(&mut json, path)?;
-    let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged).map_err(in_file)?;
     let real_path = storage::real_path(host, path)?;
     let folder = real_path.parent().unwrap_or(&real_path);
+    host.vault(folder).unseal(&mut json, path)?;
+    let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged).map_err(in_file)?;
     captured.into_iter().map(|entry| entry.into_captured(&providers, folder).map_err(in_file)).collect()
 }
 
 impl Entry {
     fn into_captured(self, providers: &[Setup], folder: &Path) -> Result<Captured> {
         let Entry { urn, inputs, provider, type_token, name, options, unsupported } = self;
-        if (urn.type_token(), urn.name()) != (&type_token, &name) {
+        if urn.type_token() != type_token || urn.name_value() != name {
             return Err(damaged("a type or name is not the one in its URN"));
         }
         let Setup { provider, config } = providers.get(provider).ok_or_else(|| damaged("a provider is missing"))?;
@@ -95,7 +98,7 @@ impl Entry {
 }
 
 fn parse(text: &str) -> Result<serde_json::Value> {
-    let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged)?;
+    let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
     match json["version"].as_u64().filter(|_| json["captured"].is_array()) {
         Some(1..=VERSION) => Ok(json),
         Some(newer) if newer > VERSION => {

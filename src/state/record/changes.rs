@@ -177,6 +177,7 @@ impl Record<'_> {
 
     /// Applies a plan that this record has just made.
     pub(crate) fn apply_now(&mut self, run: &Run, plan: Plan) -> Result<()> {
+        self.file.vault.require_key()?;
         if matches!(plan.action(), Action::Create | Action::Replace) {
             steps::validate(self.host, run, &self.steps)?;
         }

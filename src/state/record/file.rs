@@ -39,11 +39,8 @@ impl LockedFile {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    pub(super) fn read(&self) -> io::Result<Option<String>> {
-        match fs::read_to_string(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => read.map(Some),
-        }
+    pub(super) fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Returns once the new contents would survive a power cut.

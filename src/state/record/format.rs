@@ -12,13 +12,13 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::vault::Vault;
 use super::{Options, Pending, ProviderSetup, Replaced, State, folders};
 use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::plugin::{Kind, LocalPlugin, Location, PluginSpec};
 use crate::provider::Parameters;
 use crate::resource::{Health, Resource, Urn};
+use crate::secrets::{Vault, wholly_secret};
 use crate::value::{Map, PropertyPath, Value};
 
 const VERSION: u64 = 2;
@@ -28,6 +28,7 @@ const VERSION: u64 = 2;
 struct Stored {
     version: u64,
     provider: StoredProvider,
+    #[serde(with = "wholly_secret")]
     config: Map,
     #[serde(rename = "type")]
     type_token: String,
@@ -62,6 +63,7 @@ struct StoredReplaced {
     inputs: Map,
     outputs: Map,
     private: Value,
+    #[serde(with = "wholly_secret")]
     config: Map,
 }
 
@@ -75,12 +77,12 @@ pub(super) struct StoredProvider {
     reported_version: Option<Version>,
     plugin_dirs: Vec<PathBuf>,
     working_dir: Option<PathBuf>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "wholly_secret")]
     parameters: Option<Parameters>,
     /// Set for a provider that was attached to through the API, and so cannot be started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     port: Option<u16>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "wholly_secret")]
     env: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     env_mappings: BTreeMap<String, String>,
@@ -193,11 +195,13 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
 /// Reads the text of a record that lies in `folder`. `path` is what errors call it.
 pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) -> Result<State> {
     let in_file = |error| Error::file(path, error);
-    let mut json: serde_json::Value =
-        serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(damaged).map_err(in_file)?;
+    let mut json: serde_json::Value = serde_json::from_str(text).map_err(damaged).map_err(in_file)?;
+    if let Some(kind) = other_kind_of_state(&json) {
+        return Err(Error::file(path, format_args!("it is {kind}, not a resource record; name another file")));
+    }
     match json["version"].as_u64() {
-        Some(1..=VERSION) if json["captured"].is_null() => {}
-        Some(newer) if newer > VERSION && json["captured"].is_null() => {
+        Some(1..=VERSION) => {}
+        Some(newer) if newer > VERSION => {
             return Err(Error::file(path, format!("it has format version {newer}, which needs a newer provhost")));
         }
         _ => return Err(Error::file(path, "it is not a resource record")),
@@ -205,6 +209,18 @@ pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) ->
     vault.unseal(&mut json, path)?;
     let stored = serde_json::from_value::<Stored>(json).map_err(damaged);
     stored.and_then(|stored| stored.into_state(folder)).map_err(in_file)
+}
+
+/// What a file is, if it is one that people take for a record.
+fn other_kind_of_state(json: &serde_json::Value) -> Option<&'static str> {
+    let kinds = [
+        ("lineage", "Terraform's state"),
+        ("terraform_version", "Terraform's state"),
+        ("checkpoint", "a Pulumi stack's checkpoint"),
+        ("deployment", "an exported Pulumi stack"),
+        ("captured", "a capture"),
+    ];
+    kinds.into_iter().find(|(field, _)| !json[field].is_null()).map(|(_, kind)| kind)
 }
 
 impl Stored {
@@ -254,14 +270,11 @@ fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Val
     Ok(Resource { secret_id: id.is_secret(), inputs, private, ..Resource::new(urn, text, outputs) })
 }
 
-/// Private bytes may tell something of the resource's secrets, so they are secret if an output is.
+/// Private bytes may tell something of the resource's secrets, so they are secret if it has any.
 fn stored_private(resource: &Resource) -> Value {
     let text = BASE64.encode(&resource.private);
-    if !text.is_empty() && resource.outputs.values().any(Value::contains_secret) {
-        Value::secret(text)
-    } else {
-        text.into()
-    }
+    let has_marked = resource.inputs.values().chain(resource.outputs.values()).any(Value::contains_secret);
+    if !text.is_empty() && (has_marked || !resource.write_only.is_empty()) { Value::secret(text) } else { text.into() }
 }
 
 fn damaged(reason: impl std::fmt::Display) -> Error {

@@ -34,7 +34,6 @@ mod format;
 mod opening;
 mod storage;
 mod target;
-mod vault;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -80,6 +79,7 @@ pub struct Record<'a> {
     refresh: Refresh,
     options: Options,
     steps: Vec<Step>,
+    announces_keys: bool,
     /// Each warning is given once.
     warned: Mutex<Vec<Notice>>,
 }
@@ -208,6 +208,11 @@ impl Record<'_> {
         self.binding.lend(provider);
     }
 
+    /// For a record in a temporary folder, whose key is nothing to back up.
+    pub(crate) fn announce_no_key(&mut self) {
+        self.announces_keys = false;
+    }
+
     /// Starts the provider, once it is clear that its credentials will go nowhere new by accident.
     fn connect(&mut self, run: &Run) -> Result<ProviderHandle> {
         let keys = self.state.setup.changed_config(&self.binding.setup);
@@ -251,12 +256,20 @@ impl Owner for Record<'_> {
     fn run_steps(&self, run: &Run, when: When, resource: &Resource) -> Result<()> {
         let mut resource = resource.clone();
         self.options.mark(&mut resource);
+        // A command may print any file.
+        if let Some(key) = self.file.vault.file_key() {
+            run.secrets().learn_text(&key);
+        }
         steps::run(self.host, run, &self.steps, when, &resource)
     }
 
     fn save(&mut self, state: &mut State) -> Result<()> {
         state.spread_secret_marks();
-        self.file.write(state)?;
+        let written = self.file.write(state);
+        if self.announces_keys {
+            storage::announce_keys(self.host, &self.file.path, &mut self.file.vault);
+        }
+        written?;
         self.is_new = false;
         Ok(())
     }
@@ -280,7 +293,7 @@ impl Owner for Record<'_> {
         }
         warned.push(notice.clone());
         drop(warned);
-        self.host.log(Event::new(Severity::Warning, format!("{}: {notice}", self.file.path.display())));
+        self.host.log_in_run(Event::new(Severity::Warning, format!("{}: {notice}", self.file.path.display())));
     }
 }
 

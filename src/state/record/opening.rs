@@ -16,7 +16,7 @@ use crate::run::Run;
 use crate::state::import::Earlier;
 use crate::state::steps::When;
 use crate::state::{Owner, PathChange, import, rules};
-use crate::value::{Map, Value};
+use crate::value::Map;
 
 impl<'a> Record<'a> {
     /// A record for a resource that has yet to be made, ready for [`plan`](Record::plan) and [`apply`](Record::apply).
@@ -78,9 +78,9 @@ impl<'a> Record<'a> {
             record.resume(&existing, &mut import)?;
         }
         let mut state = State::clone(&record.state);
-        let id = Value::from(host.mask(&import.id));
+        let id = import.id.clone();
         let Some(imported) = import::import(&mut record, run, &state.urn, import, &state.options)? else {
-            return Err(Error::Gone { urn: state.urn, id });
+            return Err(Error::Gone { urn: state.urn, id: host.mask(&id).into() });
         };
         let mut resource = imported.resource;
         if state.pending.is_some() && record.has_steps(When::Create) {
@@ -119,6 +119,7 @@ impl<'a> Record<'a> {
             refresh: Refresh::default(),
             options: state.options.clone(),
             steps: Vec::new(),
+            announces_keys: true,
             warned: Mutex::default(),
             state: Arc::new(state),
         }

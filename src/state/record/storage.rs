@@ -1,27 +1,30 @@
 //! Reads and writes a record's file.
 
+use std::fs::Permissions;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::file::{self, LockedFile};
-use super::vault::Vault;
 use super::{State, format};
 use crate::error::{Error, Result};
+use crate::event::{Event, Severity};
 use crate::host::Host;
+use crate::secrets::Vault;
 use crate::text::read_text;
 
 pub(super) struct RecordFile {
     /// As the caller spelled it, for messages.
     pub(super) path: PathBuf,
     locked: LockedFile,
-    vault: Vault,
+    pub(super) vault: Vault,
 }
 
 impl RecordFile {
     /// Also returns the file's text, if it exists.
     pub(super) fn lock(host: &Host, path: &Path) -> Result<(RecordFile, Option<String>)> {
-        let vault = Vault::new(host.passphrase()?);
         let (locked, text) = lock_and_read(host, path)?;
+        let vault = host.vault(locked.folder());
         Ok((RecordFile { path: path.into(), locked, vault }, text))
     }
 
@@ -35,13 +38,18 @@ impl RecordFile {
         self.locked.write(&text).map_err(|error| Error::io(format!("write the record {}", self.path.display()), &error))
     }
 
-    /// Writes a state to a new file in another folder, when the record's own cannot be written.
-    pub(super) fn write_copy(&mut self, state: &State, folder: &Path) -> io::Result<PathBuf> {
+    /// Writes a state to a new folder inside another, when the record's own file cannot be written.
+    pub(super) fn write_copy(&self, state: &State, parent: &Path) -> io::Result<PathBuf> {
+        let owner_only = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("provhost-record-").permissions(owner_only).tempdir_in(parent)?;
+        let mut vault = self.vault.for_copy_in(folder.path()).map_err(io::Error::other)?;
         // Its folders are stored whole, since the user will move it.
-        let text = format::write(state, Path::new("/"), &mut self.vault).map_err(io::Error::other)?;
-        let mut copy = tempfile::Builder::new().prefix("provhost-record-").suffix(".json").tempfile_in(folder)?;
+        let text = format::write(state, Path::new("/"), &mut vault).map_err(io::Error::other)?;
+        let mut copy = tempfile::Builder::new().prefix("record-").suffix(".json").tempfile_in(&folder)?;
         copy.write_all(text.as_bytes())?;
-        Ok(copy.keep()?.1)
+        let (_, path) = copy.keep()?;
+        let _ = folder.keep();
+        Ok(path)
     }
 
     pub(super) fn remove(&self) -> Result<()> {
@@ -61,13 +69,15 @@ pub(super) fn read_unlocked(host: &Host, path: &Path) -> Result<State> {
         return Err(Error::NoRecord { path: path.into() });
     }
     let text = read_text(&real_path, u64::MAX)?;
-    format::read(&text, path, real_path.parent().unwrap_or(&real_path), &mut Vault::new(host.passphrase()?))
+    let folder = real_path.parent().unwrap_or(&real_path);
+    format::read(&text, path, folder, &mut host.vault(folder))
 }
 
 pub(super) fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {
     let file = LockedFile::lock(real_path(host, path)?).map_err(|error| unusable(path, &error))?;
     let file = file.ok_or_else(|| Error::Locked { path: path.into() })?;
-    let text = file.read().map_err(|error| unusable(path, &error))?;
+    let exists = file.path().try_exists().map_err(|error| unusable(path, &error))?;
+    let text = if exists { Some(read_text(file.path(), u64::MAX)?) } else { None };
     Ok((file, text))
 }
 
@@ -80,4 +90,11 @@ pub(super) fn real_path(host: &Host, path: &Path) -> Result<PathBuf> {
 
 fn unusable(path: &Path, error: &io::Error) -> Error {
     Error::io(format!("use {}", path.display()), error)
+}
+
+/// Tells the user that a key was made for a file, or that the file now needs another.
+pub(super) fn announce_keys(host: &Host, path: &Path, vault: &mut Vault) {
+    for news in vault.take_news() {
+        host.log_in_run(Event::new(Severity::Warning, format!("{}: {news}", path.display())));
+    }
 }

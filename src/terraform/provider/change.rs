@@ -30,8 +30,7 @@ impl TerraformProvider {
         let (request, private) = subject.upgrade_request(old)?;
         let response = self.calls.upgrade(cx, &request)?;
         diagnostics::unpack(cx, response.diagnostics)?;
-        let state = subject.decode(response.state, private)?;
-        cx.secrets.learn(&subject.outputs(&state.value, &Map::new()));
+        let state = self.receive(cx, subject, response.state, private)?;
         if state.value.as_map().is_none() {
             return Err(Error::failed("it upgraded the state to nothing"));
         }
@@ -108,11 +107,7 @@ impl TerraformProvider {
             return Err(Error::Stopped);
         }
         let response = self.calls.apply(cx, &request)?;
-        let decoded = subject.decode(response.state, response.private);
-        // Before any diagnostic is shown, since one may quote a secret that was just made.
-        if let Ok(state) = &decoded {
-            cx.secrets.learn(&subject.outputs(&state.value, given));
-        }
+        let decoded = self.receive(cx, &subject, response.state, response.private);
         let reported = diagnostics::unpack(cx, response.diagnostics);
         let mut state = match decoded {
             Ok(state) => state,

@@ -1,5 +1,7 @@
 //! Data sources and functions, which are both reached through `invoke`.
 
+use std::collections::HashSet;
+
 use super::TerraformProvider;
 use super::schema::{Field, Object};
 use super::state::{self, Subject};
@@ -40,9 +42,19 @@ impl TerraformProvider {
         };
         diagnostics::unpack(cx, self.calls.validate_data(cx, &request)?.diagnostics)?;
         let response = self.calls.read_data(cx, &request)?;
-        let outputs = subject.decode(response.state, Vec::new()).map(|state| subject.outputs(&state.value, &config));
-        outputs.iter().for_each(|outputs| cx.secrets.learn(outputs));
-        diagnostics::unpack(cx, response.diagnostics).and(outputs)
+        let state = self.receive(cx, subject, response.state, Vec::new());
+        let state = diagnostics::unpack(cx, response.diagnostics).and(state)?;
+        let mut outputs = subject.outputs(&state.value, &config);
+        if config.values().any(Value::contains_secret) {
+            let mut given = HashSet::new();
+            for value in config.values() {
+                collect_plain_strings(value, &mut given);
+            }
+            for value in outputs.values_mut() {
+                mark_computed_strings(value, &given);
+            }
+        }
+        Ok(outputs)
     }
 
     /// Arguments go by their parameters' names, and the variadic one takes a list.
@@ -79,5 +91,32 @@ impl TerraformProvider {
         }
         let (result, _) = state::decode(&response.result, &types::read(&signature.result.type_)?)?;
         Ok(props! { "result": if args.values().any(Value::contains_secret) { Value::secret(result) } else { result } })
+    }
+}
+
+fn collect_plain_strings<'a>(value: &'a Value, strings: &mut HashSet<&'a str>) {
+    match value {
+        Value::Secret(_) => {}
+        Value::String(text) => drop(strings.insert(text)),
+        _ => {
+            for child in value.children() {
+                collect_plain_strings(child, strings);
+            }
+        }
+    }
+}
+
+/// A data source that is given a secret may compute anything from it, in any encoding. So only the strings that it was
+/// `given` in the plain stay readable.
+fn mark_computed_strings(value: &mut Value, given: &HashSet<&str>) {
+    match value {
+        Value::Secret(_) => {}
+        Value::String(text) if text.is_empty() || given.contains(text.as_str()) => {}
+        Value::String(_) => value.conceal(),
+        _ => {
+            for child in value.children_mut() {
+                mark_computed_strings(child, given);
+            }
+        }
     }
 }

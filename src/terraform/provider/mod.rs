@@ -86,6 +86,19 @@ impl TerraformProvider {
         subject.fields.conform(given).inspect(|config| cx.secrets.learn(config))
     }
 
+    /// Decodes a state that the provider sent, and learns what is sensitive in it before a diagnostic can quote that.
+    fn receive(
+        &self,
+        cx: &Context,
+        subject: &Subject,
+        wire: MessageField<pb::DynamicValue>,
+        private: Vec<u8>,
+    ) -> Result<State> {
+        let state = subject.decode(wire, private)?;
+        cx.secrets.learn(&subject.outputs(&state.value, &Map::new()));
+        Ok(state)
+    }
+
     fn validate(&self, cx: &Context, subject: &Subject, config: &Map) -> Result<()> {
         let (type_name, config) = (subject.name.clone(), subject.config(config)?.wire);
         let request = pb::ValidateTypeRequest { type_name, config, capabilities: capabilities(), ..Default::default() };
@@ -120,13 +133,11 @@ impl TerraformProvider {
         let type_name = subject.name.clone();
         let request = pb::ReadRequest { type_name, state: prior.wire, private: prior.private, ..Default::default() };
         let response = self.calls.read(cx, &request)?;
-        let found = subject.decode(response.state, response.private).map(|state| {
+        let found = self.receive(cx, subject, response.state, response.private).map(|state| {
             if state.value.is_null() {
                 return None;
             }
             let resource = subject.resource(&old.urn, &state, &old.outputs);
-            // Before any diagnostic is shown, since one may quote a secret that was just read.
-            cx.secrets.learn(&resource.outputs);
             Some((state, resource))
         });
         diagnostics::unpack(cx, response.diagnostics).and(found)
@@ -176,9 +187,12 @@ impl Provider for TerraformProvider {
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
         let subject = Subject::read("", &self.schemas.provider)?;
+        let config = subject.fields.conform(&request.config)?;
+        // The schema may mark more of it than the user did.
+        cx.secrets.config().learn(&config);
         let message = pb::ConfigureRequest {
             terraform_version: TERRAFORM_VERSION.into(),
-            config: subject.config(&self.conform(cx, &subject, &request.config)?)?.wire,
+            config: subject.config(&config)?.wire,
             capabilities: capabilities(),
             ..Default::default()
         };
@@ -243,7 +257,7 @@ impl Provider for TerraformProvider {
         if candidates.next().is_some() {
             return Err(Error::failed("that id stands for several resources"));
         }
-        let imported = subject.decode(only.state, only.private)?;
+        let imported = self.receive(cx, &subject, only.state, only.private)?;
         if imported.value.is_null() {
             return Ok(None);
         }

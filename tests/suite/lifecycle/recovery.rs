@@ -64,8 +64,8 @@ fn a_killed_create_is_pending_until_it_is_imported(world: World) {
     assert_eq!(world.run("show").json()["pending"]["checked_inputs"], json!({"name": "a", "size": "small"}));
 
     assert_eq!(world.run("import TYPE a").json()["paths"], json!([]));
-    let record = world.record();
-    assert_eq!((&record["config"], record.get("pending")), (&json!({"region": "north"}), None));
+    let record = world.run("show --show-secrets").json();
+    assert_eq!((&record["config"], &record["status"]), (&json!({"region": "north"}), &json!("ok")));
     world.run("delete").succeeds();
     assert_eq!(world.region("north"), json!({}));
 }

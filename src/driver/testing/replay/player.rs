@@ -109,7 +109,7 @@ impl<'a> Player<'a> {
             }
         }
         if let Expected::Response(Value::Map(logged)) = &call.expected {
-            process.secrets().learn(logged);
+            self.run.secrets().learn(logged);
         }
         let name = method.rsplit('/').next().unwrap_or(method);
         let effect = if call.is(&MUTATIONS) { Effect::Mutation } else { Effect::ReadOnly };

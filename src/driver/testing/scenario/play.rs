@@ -150,6 +150,6 @@ impl Stage<'_> {
     }
 
     pub(super) fn filled(&self, map: &Map) -> Result<Map> {
-        self.scope.fill_map(map).inspect(|filled| self.host.events().secrets.learn(filled))
+        self.scope.fill_map(map)
     }
 }

@@ -60,7 +60,6 @@ impl<'a, 'r> Trial<'a, 'r> {
         let (secrets, leaks) = (self.secrets.clone(), self.leaks.clone());
         for given in [&self.verify.inputs, &self.verify.update] {
             secrets.learn(given);
-            self.host.events().secrets.learn(given);
         }
         let witness = move |operation, answer: &Map| {
             let mut marked = answer.clone();

@@ -1,0 +1,142 @@
+//! The fields of a secret that has a structure: a JSON text, a URL, a connection string or an HTTP credential.
+//!
+//! A provider takes such a secret apart, and may then show one field by itself.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use percent_encoding::percent_decode_str;
+use serde_json::Value as Json;
+
+/// Text of this length is no ordinary word, so a value that holds it has it from the secret.
+const TELLING_LENGTH: usize = 16;
+/// A secret may be a URL in JSON in base64.
+const MOST_LEVELS: usize = 3;
+
+pub(super) struct Field {
+    pub(super) text: String,
+    pub(super) role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// It is a secret in its own right, as the password in a URL is.
+    Credential,
+    /// A short string in a JSON text. It may be a password, or as ordinary as `prod`.
+    JsonWord,
+    /// Any other setting, such as the `sslmode` of a connection string.
+    Setting,
+}
+
+/// Whether a name such as `client_key`, `apiToken` or `Authorization` says that its value is a credential.
+pub(super) fn names_credential(name: &str) -> bool {
+    const ENDINGS: [&str; 13] = [
+        "auth",
+        "authorization",
+        "credential",
+        "credentials",
+        "key",
+        "kubeconfig",
+        "passphrase",
+        "passwd",
+        "password",
+        "pwd",
+        "secret",
+        "signature",
+        "token",
+    ];
+    let name = name.to_ascii_lowercase();
+    // Alone, `key` mostly names an entry, as in a tag.
+    name != "key" && ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+pub(super) fn fields(secret: &str) -> Vec<Field> {
+    let mut fields = Fields(Vec::new());
+    fields.split(secret.trim(), MOST_LEVELS);
+    fields.0
+}
+
+struct Fields(Vec<Field>);
+
+impl Fields {
+    fn add(&mut self, text: &str, role: Role, levels_left: usize) {
+        if !text.is_empty() {
+            self.0.push(Field { text: text.into(), role });
+            self.split(text, levels_left);
+        }
+    }
+
+    fn split(&mut self, text: &str, levels_left: usize) {
+        let Some(levels_left) = levels_left.checked_sub(1) else { return };
+        if text.starts_with(['{', '['])
+            && let Ok(json) = serde_json::from_str::<Json>(text)
+        {
+            return self.split_json("", &json, levels_left);
+        }
+        if let Some(decoded) = decoded_text(text) {
+            self.add(&decoded, Role::Credential, levels_left);
+        }
+        if let Some(token) = text.strip_prefix("Bearer ").or(text.strip_prefix("Basic ")) {
+            self.add(token.trim(), Role::Credential, levels_left);
+        }
+        for word in text.split(|char: char| char.is_whitespace() || matches!(char, '&' | ';' | '?')) {
+            if let Some((_, address)) = word.split_once("://") {
+                self.split_address(address);
+            } else if let Some((name, value)) = word.split_once('=') {
+                let role = if names_credential(name) { Role::Credential } else { Role::Setting };
+                self.add_escaped(value.trim_start_matches('=').trim_matches(['"', '\'']), role);
+            }
+        }
+    }
+
+    fn split_json(&mut self, name: &str, json: &Json, levels_left: usize) {
+        let text = match json {
+            Json::Object(entries) => {
+                for (name, entry) in entries {
+                    self.split_json(name, entry, levels_left);
+                }
+                return;
+            }
+            Json::Array(items) => {
+                for item in items {
+                    self.split_json(name, item, levels_left);
+                }
+                return;
+            }
+            Json::String(text) => text,
+            Json::Number(number) => &number.to_string(),
+            Json::Null | Json::Bool(_) => return,
+        };
+        let is_telling = text.len() >= TELLING_LENGTH || names_credential(name);
+        self.add(text, if is_telling { Role::Credential } else { Role::JsonWord }, levels_left);
+    }
+
+    /// What follows the scheme of a URL. The host is left readable, since errors are of little use without it.
+    fn split_address(&mut self, address: &str) {
+        let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+        match login.split_once(':') {
+            Some((user, password)) => {
+                self.add_escaped(password, Role::Credential);
+                if user.len() >= TELLING_LENGTH {
+                    self.add_escaped(user, Role::Credential);
+                }
+            }
+            None => self.add_escaped(login, Role::Setting),
+        }
+        // A webhook has its token in its path.
+        for segment in place.split('/').skip(1).filter(|segment| segment.len() >= TELLING_LENGTH) {
+            self.add_escaped(segment, Role::Setting);
+        }
+    }
+
+    fn add_escaped(&mut self, text: &str, role: Role) {
+        self.add(&percent_decode_str(text).decode_utf8_lossy(), role, 0);
+    }
+}
+
+/// The text that this is the base64 of. A password that only looks like base64 decodes to noise.
+fn decoded_text(text: &str) -> Option<String> {
+    let decoded = String::from_utf8(BASE64.decode(text).ok()?).ok()?;
+    let is_text =
+        decoded.len() > 3 && decoded.bytes().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    if is_text { Some(decoded) } else { None }
+}

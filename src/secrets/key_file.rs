@@ -1,0 +1,109 @@
+//! The random key in `.provhost/key`, which encrypts the documents in its folder unless the host was given another.
+//!
+//! It lies beside them so that a folder can be moved, and Git is told to ignore it so that a record can be committed.
+//! A key file is never replaced: whatever it once encrypted may still exist.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::cipher::Cipher;
+use crate::error::{Error, Result};
+use crate::process::random;
+use crate::text::read_text;
+
+const LARGEST: u64 = 4096;
+
+pub(super) struct KeyFile {
+    /// The folder of the documents.
+    folder: PathBuf,
+}
+
+impl KeyFile {
+    pub(super) fn beside(folder: &Path) -> KeyFile {
+        KeyFile { folder: folder.into() }
+    }
+
+    pub(super) fn path(&self) -> PathBuf {
+        self.hidden_folder().join("key")
+    }
+
+    fn hidden_folder(&self) -> PathBuf {
+        self.folder.join(".provhost")
+    }
+
+    /// The key as text, if there is one.
+    pub(super) fn text(&self) -> Result<Option<String>> {
+        let path = self.path();
+        if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            return Ok(None);
+        }
+        Ok(Some(read_text(&path, LARGEST)?.trim().into()))
+    }
+
+    pub(super) fn cipher(&self) -> Result<Option<Cipher>> {
+        let Some(key) = self.text()? else { return Ok(None) };
+        let damaged = |reason| Error::file(&self.path(), format_args!("it is damaged; a key {reason}"));
+        Cipher::from_key(&key).map(Some).map_err(damaged)
+    }
+
+    /// Fails unless there is a key, or one could be made. Leaves nothing behind.
+    ///
+    /// The documents' own folder is not tried, since whoever writes there holds a lock file in it.
+    pub(super) fn require_usable(&self) -> Result<()> {
+        if self.cipher()?.is_none() && self.hidden_folder().symlink_metadata().is_ok() {
+            NamedTempFile::new_in(self.hidden_folder()).map_err(|error| self.unwritable(&error))?;
+        }
+        Ok(())
+    }
+
+    /// Makes a random key. Returns false if someone else has just made one, which then stays.
+    pub(super) fn generate(&self) -> Result<bool> {
+        let key: String = random::<32>()?.iter().map(|byte| format!("{byte:02x}")).collect();
+        self.create(&key)
+    }
+
+    /// Returns once the key would survive a power cut, since the next thing to be written depends on it.
+    pub(super) fn create(&self, key: &str) -> Result<bool> {
+        match self.write_new(key) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(error) => Err(self.unwritable(&error)),
+        }
+    }
+
+    fn write_new(&self, key: &str) -> io::Result<()> {
+        let hidden = self.hidden_folder();
+        match DirBuilder::new().mode(0o700).create(&hidden) {
+            Ok(()) => self.give_to_owner(&hidden),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+        // Before the key, so that there is no moment at which Git would add it.
+        fs::write(hidden.join(".gitignore"), "*\n")?;
+        let mut file = NamedTempFile::new_in(&hidden)?;
+        writeln!(file, "{key}")?;
+        self.give_to_owner(file.path());
+        file.as_file().sync_all()?;
+        file.persist_noclobber(self.path())?;
+        for folder in [&hidden, &self.folder] {
+            // Not every file system can sync a folder.
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
+    }
+
+    /// So that a run as root does not lock the folder's owner out. For anyone else this fails, and need not succeed.
+    fn give_to_owner(&self, path: &Path) {
+        if let Ok(folder) = self.folder.metadata() {
+            let _ = chown(path, Some(folder.uid()), Some(folder.gid()));
+        }
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Error {
+        Error::io(format!("make the encryption key {}", self.path().display()), error)
+    }
+}

@@ -1,0 +1,261 @@
+//! Which secrets a text is masked with, and how long they are remembered.
+//!
+//! | Text | Is masked with the host's keys, and |
+//! |---|---|
+//! | A call's error, warnings and output | the secrets of its run, and of its provider's configuration |
+//! | A process's output | all that it was sent or has answered, and the secrets of the live runs |
+//! | What comes from nobody in particular | every secret that is still remembered |
+//!
+//! A run and a process each own their set, and the host only has weak references, so a set goes with its owner. One
+//! job's secret must not mask another job's errors: if it is an ordinary word, the gaps would give it away.
+
+use std::borrow::Cow;
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Secrets;
+use super::decoding::merge;
+use super::marking::mark_where;
+use crate::value::{MASK, Map};
+
+/// A message that a plugin sent to the engine server just before it ended may be handled this much later.
+const LATE_MESSAGES: Duration = Duration::from_secs(1);
+
+/// The sets of secrets that a host has at the moment.
+#[derive(Default)]
+pub(crate) struct LiveSecrets {
+    /// Its keys and passphrases.
+    pub(super) keys: Arc<Secrets>,
+    runs: WeakSets,
+    processes: WeakSets,
+    /// Those of the processes that ended within [`LATE_MESSAGES`], oldest first.
+    ended: Mutex<VecDeque<(Instant, Arc<Secrets>)>>,
+}
+
+#[derive(Default)]
+struct WeakSets(Mutex<Vec<Weak<Secrets>>>);
+
+impl WeakSets {
+    fn add(&self) -> Arc<Secrets> {
+        let secrets = Arc::default();
+        let mut sets = self.0.lock();
+        sets.retain(|set| set.strong_count() > 0);
+        sets.push(Arc::downgrade(&secrets));
+        secrets
+    }
+
+    fn live(&self) -> Vec<Arc<Secrets>> {
+        self.0.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl LiveSecrets {
+    /// The set of a new run.
+    pub(crate) fn begin_run(&self) -> Arc<Secrets> {
+        self.runs.add()
+    }
+
+    pub(crate) fn begin_process(self: &Arc<Self>) -> ProcessSecrets {
+        let sent = Some(self.processes.add());
+        ProcessSecrets { live: self.clone(), config: self.processes.add(), sent: Mutex::new(sent) }
+    }
+
+    /// For what the host itself says about a run.
+    pub(crate) fn of_runs(&self) -> SecretScope {
+        self.masking_with(self.runs.live())
+    }
+
+    /// For text of unknown origin.
+    pub(crate) fn of_all(&self) -> SecretScope {
+        self.masking_with([self.runs.live(), self.processes.live()].concat())
+    }
+
+    /// For a message to the engine server, which does not say what process it is from.
+    pub(crate) fn of_engine(&self) -> SecretScope {
+        let mut scope = self.of_all();
+        scope.masking.extend(self.recently_ended().iter().map(|(_, secrets)| secrets.clone()));
+        scope
+    }
+
+    fn recently_ended(&self) -> parking_lot::MutexGuard<'_, VecDeque<(Instant, Arc<Secrets>)>> {
+        let mut ended = self.ended.lock();
+        while ended.front().is_some_and(|(time, _)| time.elapsed() > LATE_MESSAGES) {
+            ended.pop_front();
+        }
+        ended
+    }
+
+    fn masking_with(&self, mut sets: Vec<Arc<Secrets>>) -> SecretScope {
+        sets.push(self.keys.clone());
+        SecretScope { masking: sets, learning: Vec::new(), config: Arc::default(), runs: None }
+    }
+}
+
+/// The secrets of one plugin.
+pub(crate) struct ProcessSecrets {
+    live: Arc<LiveSecrets>,
+    config: Arc<Secrets>,
+    /// All that it was sent or has answered, for as long as it can print.
+    sent: Mutex<Option<Arc<Secrets>>>,
+}
+
+impl ProcessSecrets {
+    /// For a call that belongs to the run with these secrets.
+    pub(crate) fn of_call(&self, run: &Arc<Secrets>) -> SecretScope {
+        let mut learning = vec![run.clone()];
+        learning.extend(self.sent.lock().clone());
+        let masking = vec![run.clone(), self.config.clone(), self.live.keys.clone()];
+        SecretScope { masking, learning, config: self.config.clone(), runs: None }
+    }
+
+    /// For what it prints, and for the calls that belong to no run, such as its greeting.
+    pub(crate) fn of_output(&self) -> SecretScope {
+        let learning = Vec::from_iter(self.sent.lock().clone());
+        let masking = [&learning[..], &[self.config.clone(), self.live.keys.clone()]].concat();
+        // A program or a component also gets secrets from its run's monitor, which are not sent in any call.
+        SecretScope { masking, learning, config: self.config.clone(), runs: Some(self.live.clone()) }
+    }
+
+    /// Stops remembering what it is sent, because it has ended, or runs in this process and has no output of its own.
+    pub(crate) fn forget_sent(&self) {
+        let Some(sent) = self.sent.lock().take() else { return };
+        let kept = Secrets::default();
+        kept.learn_all(&sent);
+        kept.learn_all(&self.config);
+        let mut ended = self.live.recently_ended();
+        if !kept.is_empty() {
+            ended.push_back((Instant::now(), Arc::new(kept)));
+        }
+    }
+}
+
+/// The secrets that one call or stream of text is masked with, and where it notes new ones.
+#[derive(Clone)]
+pub(crate) struct SecretScope {
+    masking: Vec<Arc<Secrets>>,
+    learning: Vec<Arc<Secrets>>,
+    /// Those of the provider's configuration.
+    config: Arc<Secrets>,
+    /// Set if it also masks with the secrets of whichever runs are live at the time.
+    runs: Option<Arc<LiveSecrets>>,
+}
+
+impl SecretScope {
+    /// For a call that a plugin of ours serves. Its host's runs are not known there, so each call stands alone.
+    pub(crate) fn of_served_call(config: Arc<Secrets>) -> SecretScope {
+        let call = Arc::<Secrets>::default();
+        SecretScope { masking: vec![call.clone(), config.clone()], learning: vec![call], config, runs: None }
+    }
+
+    pub(crate) fn config(&self) -> &Secrets {
+        &self.config
+    }
+
+    /// Learns every secret in a map.
+    pub(crate) fn learn(&self, map: &Map) {
+        self.learn_all(&Secrets::of([map]));
+    }
+
+    pub(crate) fn learn_text(&self, text: &str) {
+        for set in &self.learning {
+            set.learn_text(text);
+        }
+    }
+
+    pub(crate) fn learn_all(&self, secrets: &Secrets) {
+        for set in &self.learning {
+            set.learn_all(secrets);
+        }
+    }
+
+    /// The names of the properties that have held secrets.
+    pub(crate) fn names(&self) -> HashSet<String> {
+        self.masking.iter().flat_map(|set| set.names()).collect()
+    }
+
+    /// Whether a text holds a whole secret, or an encoding of one.
+    pub(crate) fn is_in(&self, text: &str) -> bool {
+        self.masking.iter().any(|set| set.is_in(text))
+    }
+
+    /// Marks each value that [holds](SecretScope::is_in) a secret.
+    pub(crate) fn mark_copies(&self, map: &mut Map) {
+        for set in &self.masking {
+            set.mark_copies(map);
+        }
+    }
+
+    /// Also marks each value that would be masked if it were text. This is for values that go into a log.
+    pub(crate) fn mark_fragments(&self, map: &mut Map) {
+        self.mark_copies(map);
+        mark_where(map, &|text| !self.fragments_in(text.as_bytes()).is_empty());
+    }
+
+    /// Replaces whatever a text shows of a secret with `[secret]`.
+    pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let found = self.fragments_in(text.as_bytes());
+        if found.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let whole_chars =
+            |range: Range<usize>| text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end);
+        let mut masked = String::new();
+        let mut copied = 0;
+        for range in merge(found.into_iter().map(whole_chars).collect(), |_| false) {
+            masked.push_str(&text[copied..range.start]);
+            masked.push_str(MASK);
+            copied = range.end;
+        }
+        masked.push_str(&text[copied..]);
+        Cow::Owned(masked)
+    }
+
+    /// Makes a plugin's text fit to show: no secrets, and no terminal controls but newline and tab.
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        let masked = self.mask(text);
+        match without_controls(&masked) {
+            Cow::Borrowed(_) => masked.into_owned(),
+            // Taking out an escape can join the halves of a secret.
+            Cow::Owned(plain) => self.mask(&plain).into_owned(),
+        }
+    }
+
+    /// Where to cut the start of an unfinished line off, so that both parts can still be masked by themselves.
+    pub(crate) fn place_to_cut(&self, line: &[u8]) -> usize {
+        /// Enough for a secret that is only beginning to arrive to be recognized later, however it is encoded.
+        const HELD_BACK: usize = 512;
+        let cut = line.len().saturating_sub(HELD_BACK);
+        let found = merge(self.fragments_in(line), |_| false);
+        match found.into_iter().find(|range| range.contains(&cut)) {
+            Some(range) if range.len() <= 2 * HELD_BACK => range.start,
+            Some(range) => range.start.midpoint(range.end),
+            None => cut,
+        }
+    }
+
+    fn fragments_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let runs = self.runs.as_ref().map(|live| live.runs.live()).unwrap_or_default();
+        self.masking.iter().chain(&runs).flat_map(|set| set.fragments_in(text)).collect()
+    }
+}
+
+/// Takes out the terminal controls, other than newline and tab.
+pub(crate) fn without_controls(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |char: char| char.is_control() && !matches!(char, '\n' | '\t');
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    // The stripper would drop tabs, and swallow the lines after an unfinished escape.
+    let mut plain = String::new();
+    // A lone carriage return starts a line afresh, as in a progress bar.
+    for part in text.replace("\r\n", "\n").replace('\r', "\n").split_inclusive(['\n', '\t']) {
+        let body = part.trim_end_matches(['\n', '\t']);
+        plain.extend(strip_ansi_escapes::strip_str(body).chars().filter(|&char| !is_unsafe(char)));
+        plain.push_str(&part[body.len()..]);
+    }
+    Cow::Owned(plain)
+}

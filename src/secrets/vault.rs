@@ -1,0 +1,209 @@
+//! Encrypts the secrets in a stored JSON document, as Pulumi does in a checkpoint.
+//!
+//! A secret's `value` becomes a `ciphertext` of its JSON text, and the document gains a `salt` or a `key_id`. A document
+//! with no secret needs no key, and none is made or derived for it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map as Object, Value as Json};
+
+use super::cipher::{Cipher, Label};
+use super::key_file::KeyFile;
+use super::keyring::{KeySource, Keyring};
+use crate::error::{Error, Result};
+use crate::value::tagged::{OUTPUT, SECRET, SIGNATURE};
+
+/// Seals and unseals one document.
+pub(crate) struct Vault {
+    keyring: Arc<Keyring>,
+    key_file: KeyFile,
+    /// That of the document as it was last read or written.
+    label: Option<Label>,
+    news: Vec<String>,
+}
+
+impl Vault {
+    /// For a document in this folder.
+    pub(crate) fn new(keyring: Arc<Keyring>, folder: &Path) -> Vault {
+        Vault { keyring, key_file: KeyFile::beside(folder), label: None, news: Vec::new() }
+    }
+
+    /// For a copy of the document in another folder. The copy has the same key, so that it can also be moved back.
+    pub(crate) fn for_copy_in(&self, folder: &Path) -> Result<Vault> {
+        let copy = Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), folder) };
+        if let Some(key) = self.file_key()
+            && Cipher::from_key(&key).is_ok()
+        {
+            copy.key_file.create(&key)?;
+        }
+        Ok(copy)
+    }
+
+    /// Fails unless a secret could be encrypted. Call it before a change, whose result may be the first to hold one.
+    pub(crate) fn require_key(&self) -> Result<()> {
+        match self.source()? {
+            KeySource::KeyFile => self.key_file.require_usable(),
+            _ => Ok(()),
+        }
+    }
+
+    /// The key in the folder's key file, if there is one.
+    pub(crate) fn file_key(&self) -> Option<String> {
+        self.key_file.text().ok()?
+    }
+
+    /// What the user has yet to be told: that a key was made, or that the document now needs another.
+    pub(crate) fn take_news(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.news)
+    }
+
+    pub(crate) fn sealed_text(&mut self, document: impl serde::Serialize) -> Result<String> {
+        let mut json = serde_json::to_value(document).map_err(|error| Error::Invalid(error.to_string()))?;
+        let mut has_secret = false;
+        each_secret(&mut json, &mut |_| {
+            has_secret = true;
+            Ok(())
+        })?;
+        if has_secret && let Some(cipher) = self.sealing_cipher()? {
+            each_secret(&mut json, &mut |secret| {
+                if let Some(value) = secret.remove("value") {
+                    secret.insert("ciphertext".into(), cipher.encrypt(value.to_string().as_bytes())?.into());
+                }
+                Ok(())
+            })?;
+            match cipher.label() {
+                Label::Salt(salt) => json["salt"] = salt.as_str().into(),
+                Label::KeyId(id) => json["key_id"] = id.as_str().into(),
+            }
+        }
+        Ok(format!("{json:#}\n"))
+    }
+
+    /// `path` is what errors call the document.
+    pub(crate) fn unseal(&mut self, document: &mut Json, path: &Path) -> Result<()> {
+        let mut take = |field| Some(document.as_object_mut()?.remove(field)?.as_str().unwrap_or_default().to_owned());
+        let cipher = if let Some(salt) = take("salt") {
+            self.cipher_with_salt(&salt, path)?
+        } else if let Some(id) = take("key_id") {
+            self.cipher_with_id(&Label::KeyId(id), path)?
+        } else {
+            return Ok(());
+        };
+        self.label = Some(cipher.label().clone());
+        let unsealed = each_secret(document, &mut |secret| {
+            if let Some(ciphertext) = secret.remove("ciphertext") {
+                let value = serde_json::from_slice(&cipher.decrypt(ciphertext.as_str().unwrap_or_default())?);
+                secret.insert(
+                    "value".into(),
+                    value.map_err(|_| Error::Invalid("an encrypted secret is not JSON".into()))?,
+                );
+            }
+            Ok(())
+        });
+        unsealed.map_err(|error| Error::file(path, error))
+    }
+
+    fn cipher_with_salt(&self, salt: &str, path: &Path) -> Result<Arc<Cipher>> {
+        let missing = self.keyring.passphrases()?.is_empty();
+        let cipher = self.keyring.cipher_with_salt(salt).map_err(|error| Error::file(path, error))?;
+        cipher.ok_or_else(|| Error::WrongKey { path: path.into(), missing, key_file: None })
+    }
+
+    fn cipher_with_id(&self, id: &Label, path: &Path) -> Result<Arc<Cipher>> {
+        if let Some(cipher) = self.keyring.keys().find(|cipher| cipher.label() == id) {
+            return Ok(cipher.clone());
+        }
+        match self.key_file.cipher()? {
+            Some(cipher) if cipher.label() == id => Ok(Arc::new(cipher)),
+            other => Err(Error::WrongKey {
+                path: path.into(),
+                missing: other.is_none() && self.keyring.keys().next().is_none(),
+                key_file: Some(self.key_file.path()),
+            }),
+        }
+    }
+
+    fn source(&self) -> Result<KeySource> {
+        let has_salt = matches!(self.label, Some(Label::Salt(_)));
+        match self.keyring.source()? {
+            // People set an empty passphrase to keep Pulumi from asking for one. It would protect nothing.
+            KeySource::Passphrase(passphrase) if passphrase.is_empty() && !has_salt => Ok(KeySource::KeyFile),
+            source => Ok(source),
+        }
+    }
+
+    /// `None` means that secrets are to be stored in the plain.
+    fn sealing_cipher(&mut self) -> Result<Option<Arc<Cipher>>> {
+        let (cipher, name) = match self.source()? {
+            KeySource::Nothing => return Ok(None),
+            KeySource::Key(cipher) => (cipher, "the key that was given"),
+            KeySource::Passphrase(passphrase) => {
+                let own = if let Some(Label::Salt(salt)) = &self.label { passphrase.open(salt)? } else { None };
+                (own.map_or_else(|| passphrase.shared_cipher(), Ok)?, "the passphrase")
+            }
+            KeySource::KeyFile => (Arc::new(self.file_cipher()?), "the key in .provhost/key"),
+        };
+        if self.label.replace(cipher.label().clone()).is_some_and(|earlier| earlier != *cipher.label()) {
+            self.news.push(format!("its secrets are now encrypted with {name}, and need that from now on"));
+        }
+        Ok(Some(cipher))
+    }
+
+    /// The file is read for each write, so that nothing is ever encrypted with a key that has since been deleted.
+    fn file_cipher(&mut self) -> Result<Cipher> {
+        if let Some(cipher) = self.key_file.cipher()? {
+            return Ok(cipher);
+        }
+        let path = self.key_file.path();
+        if self.key_file.generate()? {
+            self.news.push(format!(
+                "made the key {} to encrypt its secrets. Git ignores the key, and they cannot be read without it, so \
+                 back it up",
+                path.display()
+            ));
+        }
+        self.key_file.cipher()?.ok_or_else(|| Error::file(&path, "it was removed as soon as it was made"))
+    }
+}
+
+/// Visits the outermost secrets of a stored document. Those inside them are part of their text.
+pub(crate) fn each_secret(
+    json: &mut Json,
+    visit: &mut impl FnMut(&mut Object<String, Json>) -> Result<()>,
+) -> Result<()> {
+    let secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
+    match json {
+        Json::Object(fields) if secret => visit(fields),
+        Json::Object(fields) => fields.values_mut().try_for_each(|field| each_secret(field, visit)),
+        Json::Array(items) => items.iter_mut().try_for_each(|item| each_secret(item, visit)),
+        _ => Ok(()),
+    }
+}
+
+/// For `#[serde(with)]`: stores all of a field as one secret, unless it is empty.
+///
+/// This is for a provider's configuration, since schemas do not mark every credential. A field that was stored bare is
+/// read as well.
+pub(crate) mod wholly_secret {
+    use serde::de::DeserializeOwned;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    use super::{Json, Object, SECRET, SIGNATURE};
+
+    pub(crate) fn serialize<T: Serialize, S: Serializer>(field: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = serde_json::to_value(field).map_err(ser::Error::custom)?;
+        if json.as_object().is_some_and(Object::is_empty) {
+            return json.serialize(serializer);
+        }
+        serde_json::json!({ SIGNATURE: SECRET, "value": json }).serialize(serializer)
+    }
+
+    pub(crate) fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+        let mut json = Json::deserialize(deserializer)?;
+        if json[SIGNATURE] == SECRET {
+            json = json["value"].take();
+        }
+        serde_json::from_value(json).map_err(de::Error::custom)
+    }
+}
