@@ -94,7 +94,7 @@ impl<'a, 'text> Builder<'a, 'text> {
 
     fn number<E: de::Error>(self, parsed: impl Into<Value>) -> Result<Value, E> {
         match self.literals.and_then(|literals| literals.borrow_mut().next()) {
-            Some(literal) => literal.parse().map(Value::Number).map_err(E::custom),
+            Some(literal) => super::Number::from_literal(literal).map(Value::Number).map_err(E::custom),
             None => Ok(parsed.into()),
         }
     }

@@ -30,6 +30,8 @@ impl Value {
     }
 
     /// Reads JSON text, keeping every digit of every number. Pulumi's wrappers become the values that they spell.
+    ///
+    /// A number that prints otherwise than it was written, such as `1.10`, is refused later, if it is given for a string.
     pub fn from_json(text: &str) -> Result<Value> {
         let literals = RefCell::new(number_literals(text));
         let mut reader = serde_json::Deserializer::from_str(text);

@@ -11,6 +11,7 @@ mod json;
 mod map;
 mod number;
 mod path;
+mod secret_marks;
 mod ser;
 mod special;
 mod survey;
@@ -25,13 +26,14 @@ pub(crate) use hash::sha256_of;
 pub use json::Json;
 pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
+pub(crate) use number::RESPELLED;
 pub use path::{PathStep, PropertyPath};
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
 pub(crate) use survey::Survey;
 pub use types::Type;
 pub(crate) use types::{Path, Step, suggestion};
-pub(crate) use yaml::from_yaml;
+pub(crate) use yaml::from_pulumi_yaml;
 
 use crate::error::{Error, Result};
 
@@ -188,24 +190,6 @@ impl Value {
     /// The entries, if this is a map.
     pub fn as_map(&self) -> Option<&Map> {
         if let Value::Map(map) = self { Some(map) } else { None }
-    }
-
-    /// Turns each `{"fn::secret": value}` into a secret, which is how people mark one in a file.
-    #[must_use]
-    pub fn with_secret_marks(self) -> Value {
-        match self {
-            Value::Map(mut map) => match map.remove("fn::secret") {
-                Some(inner) if map.is_empty() => Value::secret(inner.with_secret_marks()),
-                inner => {
-                    // With other keys beside it, it is an ordinary key. Its value was still meant to be secret.
-                    map.extend(inner.map(|inner| ("fn::secret".into(), Value::secret(inner))));
-                    Value::Map(map.into_iter().map(|(key, value)| (key, value.with_secret_marks())).collect())
-                }
-            },
-            Value::List(items) => Value::List(items.into_iter().map(Value::with_secret_marks).collect()),
-            Value::Secret(inner) => Value::secret(inner.with_secret_marks()),
-            other => other,
-        }
     }
 
     pub(crate) fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {

@@ -6,7 +6,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::Value;
 use crate::error::Error;
+
+/// The problem with a number whose spelling would be lost, where a string is wanted.
+pub(crate) const RESPELLED: &str = "must be a string, and as a number it would not arrive as it was typed; quote it";
 
 /// A number that may be wider than an `f64`.
 ///
@@ -20,8 +24,17 @@ pub struct Number(Repr);
 
 #[derive(Clone)]
 enum Repr {
-    Float(f64),
-    Wide(Box<Decimal>),
+    Float(f64, Spelling),
+    Wide(Box<Decimal>, Spelling),
+}
+
+/// How a number was written in the text that it came from. This is no part of its value, and is never stored or sent.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Spelling {
+    /// As it prints, or it came from no text.
+    Printed,
+    /// Otherwise, such as `1.10` or `+15550100`. To turn it into a string would change what was typed.
+    Other,
 }
 
 /// `digits` times ten to the `exponent`. The digits have no zero at either end, so zero has none at all.
@@ -38,7 +51,7 @@ const EXACT_BELOW: f64 = u64::MAX as f64;
 impl Number {
     /// The number as a float, unless that would change it.
     pub fn as_f64(&self) -> Option<f64> {
-        if let Repr::Float(float) = self.0 { Some(float) } else { None }
+        if let Repr::Float(float, _) = self.0 { Some(float) } else { None }
     }
 
     /// The number as an `i64`, unless that would change it.
@@ -51,11 +64,47 @@ impl Number {
         self.as_i128()?.try_into().ok()
     }
 
+    /// Reads a number of JSON text, and notes how it was written.
+    pub(super) fn from_literal(text: &str) -> Result<Number, Error> {
+        let mut number: Number = text.parse()?;
+        // Most are short runs of digits, which JSON can spell in only one way.
+        let is_plain = text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_digit());
+        if !is_plain && number.to_string() != text {
+            number.set_spelling(Spelling::Other);
+        }
+        Ok(number)
+    }
+
+    pub(super) fn spelling(&self) -> Spelling {
+        let (Repr::Float(_, spelling) | Repr::Wide(_, spelling)) = self.0;
+        spelling
+    }
+
+    pub(super) fn set_spelling(&mut self, new: Spelling) {
+        let (Repr::Float(_, spelling) | Repr::Wide(_, spelling)) = &mut self.0;
+        *spelling = new;
+    }
+
     pub(super) fn as_i128(&self) -> Option<i128> {
         match self.0 {
-            Repr::Float(float) if float.abs() < EXACT_BELOW => (float.fract() == 0.0).then_some(float as i128),
+            Repr::Float(float, _) if float.abs() < EXACT_BELOW => (float.fract() == 0.0).then_some(float as i128),
             _ => self.to_string().parse().ok(),
         }
+    }
+}
+
+impl Value {
+    /// Whether this is a number that was written otherwise than it prints, such as `1.10`.
+    pub(crate) fn is_respelled_number(&self) -> bool {
+        matches!(self, Value::Number(number) if number.spelling() == Spelling::Other)
+    }
+
+    /// Lets every number in this value become a string as it prints, however it was written.
+    pub(crate) fn forget_spellings(&mut self) {
+        if let Value::Number(number) = self {
+            number.set_spelling(Spelling::Printed);
+        }
+        self.children_mut().for_each(Value::forget_spellings);
     }
 }
 
@@ -116,8 +165,8 @@ impl FromStr for Number {
         }
         let decimal = Decimal::parse(text).ok_or_else(|| Error::Invalid("not a decimal number".into()))?;
         Ok(Number(match text.parse() {
-            Ok(float) if Decimal::of(float).as_ref() == Some(&decimal) => Repr::Float(float),
-            _ => Repr::Wide(Box::new(decimal)),
+            Ok(float) if Decimal::of(float).as_ref() == Some(&decimal) => Repr::Float(float, Spelling::Printed),
+            _ => Repr::Wide(Box::new(decimal), Spelling::Printed),
         }))
     }
 }
@@ -126,8 +175,8 @@ impl FromStr for Number {
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Repr::Wide(decimal) => decimal.fmt(f),
-            Repr::Float(float) => match Decimal::of(*float) {
+            Repr::Wide(decimal, _) => decimal.fmt(f),
+            Repr::Float(float, _) => match Decimal::of(*float) {
                 Some(decimal) => decimal.fmt(f),
                 None => float.fmt(f),
             },
@@ -145,8 +194,8 @@ impl fmt::Debug for Number {
 impl PartialEq for Number {
     fn eq(&self, other: &Number) -> bool {
         match (&self.0, &other.0) {
-            (Repr::Float(a), Repr::Float(b)) => a == b || (a.is_nan() && b.is_nan()),
-            (Repr::Wide(a), Repr::Wide(b)) => a == b,
+            (Repr::Float(a, _), Repr::Float(b, _)) => a == b || (a.is_nan() && b.is_nan()),
+            (Repr::Wide(a, _), Repr::Wide(b, _)) => a == b,
             _ => false,
         }
     }
@@ -154,7 +203,7 @@ impl PartialEq for Number {
 
 impl From<f64> for Number {
     fn from(float: f64) -> Number {
-        Number(Repr::Float(float))
+        Number(Repr::Float(float, Spelling::Printed))
     }
 }
 

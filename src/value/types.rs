@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{Map, Value};
+use super::{Map, RESPELLED, Value};
 use crate::error::Problem;
 
 /// The type of an attribute. Null and unknown are of every type.
@@ -128,6 +128,10 @@ impl Type {
             (Type::Dynamic, _) => Some(value.clone()).filter(|value| !value.any(&is_pulumis_alone)),
             (Type::String, Value::String(_)) | (Type::Number, Value::Number(_)) | (Type::Bool, Value::Bool(_)) => {
                 Some(value.clone())
+            }
+            (Type::String, Value::Number(_)) if value.is_respelled_number() => {
+                problems.push(path.problem(RESPELLED));
+                Some(Value::Unknown)
             }
             (Type::String, Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
             (Type::Number, Value::String(text)) => text.parse().ok().map(Value::Number),

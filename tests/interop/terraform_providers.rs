@@ -44,6 +44,36 @@ fn the_command_takes_a_password_through_its_life() {
 }
 
 #[test]
+fn a_respelled_number_is_refused_for_a_string_and_taken_for_a_number() {
+    let lab = lab();
+    let create = |yaml: &str| {
+        lab.write("in.yaml", yaml);
+        lab.cli("create random_pet --input in.yaml --preview")
+    };
+    for number in
+        ["1.10", "+15550100", "1234e5", "007", "0x1F", "0o17", "0b1", "1_000", "1.", ".5", "-0", "1.0", ".inf"]
+    {
+        let ran = create(&format!("# é\nprefix: {number}"));
+        assert!(ran.status != Some(0) && ran.stderr.contains("quote it"), "{number}: {ran:?}");
+        assert_eq!(create(&format!("prefix: '{number}'")).json()["outputs"]["prefix"], number);
+    }
+    for text in
+        ["1.1", "-17", "1.10.0", "10.0.0.1", "2024-01-02", "12:30", "0xde0B295669a9FD93d5F28D9Ec85E40f4cb697BAe"]
+    {
+        assert_eq!(create(&format!("prefix: {text}")).json()["outputs"]["prefix"], text);
+    }
+    assert_eq!(create("length: 3.0\nprefix: 3").json()["outputs"]["length"], 3);
+    let ran = create("length: &n 0x3\nkeepers: {<<: {merged: 1.10}, aliased: *n, plain: 3}");
+    assert_lacks(&ran.fails(1, &["keepers.merged: must be", "keepers.aliased: must be"]).stderr, "plain");
+
+    lab.cli("create random_pet prefix=1.1 --state pet.json").succeeds();
+    lab.cli("update prefix:=1.10 --replace --state pet.json").fails(1, &["prefix: must be a string", "quote it"]);
+    lab.cli(r#"provision local-exec command=true environment:={"V":1.10}"#).fails(1, &["environment.V", "quote it"]);
+    lab.write("s.yaml", "steps:\n- create: random_pet\n  inputs: {prefix: 1.10}");
+    assert_has(&lab.cli("test s.yaml").fails(1, &[]).stdout, &["prefix: must be a string", "quote it"]);
+}
+
+#[test]
 fn mistakes_are_named_with_the_nearest_name_and_leave_no_record() {
     let lab = lab();
     let cases = [

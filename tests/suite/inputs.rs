@@ -44,14 +44,16 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values() {
     let lab = Lab::with("");
     let (deep_json, deep_yaml) = (format!("{{\"a\": {}", "[".repeat(100_000)), format!("a: {}", "[".repeat(100_000)));
-    let cases: [(&str, &[u8], &str); 13] = [
+    let cases: [(&str, &[u8], &str); 15] = [
         ("in.yaml", b"a: !hunter2", "unsupported tag (line 1)"),
         ("in.yaml", b"a: {hunter2, hunter2}", "duplicate"),
         ("in.yaml", b"a: hunter2\nmode: 0644", "line 2 has a number that starts with 0"),
         ("in.yaml", b"a: 123456789012345678901234567890", "would be rounded"),
         ("in.yaml", b"a: hunter2\na: 2", "not YAML"),
         ("in.yaml", b"a: [hunter2\nb: 2", "line"),
-        ("in.yaml", b"a: 1\n---\nb: 2", "not YAML"),
+        ("in.yaml", b"a: 1\n---\nb: 2", "several YAML documents"),
+        ("in.yaml", b"a: hunter2\nb: True", "line 2 has a boolean with capitals"),
+        ("in.yaml", b"a: hunter2\nb: 1234e567", "line 2 has a number that is not finite; quote it"),
         ("in.yaml", b"- hunter2", "no map"),
         ("in.yaml", b"# nothing\n", "empty"),
         ("in.yaml", b"a: hunter2 caf\xE9", "UTF-8"),
@@ -64,6 +66,48 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values
     }
     echo(&lab, "in.json", r#"{"a": 1, "a": 2}"#).fails(2, &["\"a\" appears twice"]);
     echo(&lab, "in.json", r#"{"a": 123456789012345678901234567890}"#).fails(1, &["would round"]);
+}
+
+#[test]
+fn empty_yaml_documents_are_skipped_and_a_key_is_text() {
+    let lab = Lab::with("");
+    for text in ["007: 1\n---\n", "---\n007: 1\n...\n", "---\n# a heading\n---\n007: 1\n---\n# the end\n"] {
+        assert_eq!(echo(&lab, "in.yaml", text).json(), json!({"007": 1}), "{text:?}");
+    }
+}
+
+#[test]
+fn a_mistyped_secret_mark_is_refused_without_its_value() {
+    let lab = Lab::with("Configure:accept=secrets");
+    let near_misses = [
+        "{fn::secret:hunter2}",
+        "{fn::secret hunter2}",
+        "{Fn::Secret: hunter2}",
+        "{fn:secret: hunter2}",
+        "{fn::secrets: hunter2}",
+        "{fn::secert: hunter2}",
+        "{fn::secure: hunter2}",
+        "{'fn::secret ': hunter2}",
+        "{fn::secret: one,hunter2}",
+        "[fn::secret:hunter2]",
+        "fn::secret:hunter2",
+        "'{fn::secret: hunter2}'",
+    ];
+    for near_miss in near_misses {
+        let ran = echo(&lab, "in.yaml", format!("db:\n  key: {near_miss}"));
+        assert_lacks(&ran.fails(2, &["in.yaml: db.key", "mistyped secret mark"]).stderr, "hunter2");
+        lab.write("s.yaml", format!("steps:\n- invoke: {ECHO}\n  inputs:\n    key: {near_miss}"));
+        assert_lacks(&lab.cli("test s.yaml").fails(2, &["line 4", "mistyped secret mark"]).stderr, "hunter2");
+        assert!(provhost::Value::from_yaml(near_miss).unwrap().with_secret_marks().contains_secret());
+    }
+    for item in [r#"key:={"Fn::Secret":"hunter2"}"#, r#"key={"fn::secret":"hunter2"}"#, "key.fn::secret=hunter2"] {
+        assert_lacks(&lab.cli(&format!("invoke {ECHO} {item}")).fails(2, &["mistyped secret mark"]).stderr, "hunter2");
+    }
+    let unrelated = "{FN_SECRET: a, 'Fn::Select': b, note: use fn::secret, key: {fn::secret: 'fn::secret:c'}}";
+    assert_eq!(
+        echo(&lab, "in.yaml", unrelated).json(),
+        json!({"FN_SECRET": "a", "Fn::Select": "b", "note": "use fn::secret", "key": "[secret]"})
+    );
 }
 
 #[test]

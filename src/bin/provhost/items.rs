@@ -55,11 +55,13 @@ impl Given {
         let mut items = Vec::new();
         for item in plain {
             let (key, value) = parse_item(item).map_err(Fault::Usage)?;
+            require_no_secret_mark(key)?;
+            let value = value.try_with_secret_marks().map_err(|error| Fault::Usage(format!("{key}: {error}")))?;
             items.push((read_key(key)?, value));
         }
         for item in secret {
             let (key, value) = parse_item(item).map_err(Fault::Usage)?;
-            items.push((read_key(key)?, Value::secret(value)));
+            items.push((read_key(key)?, Value::secret(value.with_secret_marks())));
         }
         Ok(Given { whole: None, items })
     }
@@ -153,10 +155,18 @@ fn parse_item(item: &str) -> Result<(&str, Value), String> {
     match key.strip_suffix(':') {
         None => Ok((key, text.into())),
         Some(key) => match Value::from_json(text) {
-            Ok(value) => Ok((key, value.with_secret_marks())),
+            Ok(value) => Ok((key, value)),
             Err(error) => Err(format!("what follows {key}:= is not JSON ({error}); for text, write {key}=")),
         },
     }
+}
+
+/// `password.fn::secret=VALUE` would make a plain map with that key.
+fn require_no_secret_mark(key: &str) -> Result<()> {
+    if key.split(['.', '[']).any(|part| Value::from(part).try_with_secret_marks().is_err()) {
+        return Err(Fault::usage("an item's key looks like a mistyped secret mark; write --secret KEY=VALUE"));
+    }
+    Ok(())
 }
 
 fn follow(host: &Host, link: &str) -> Result<(PropertyPath, Value)> {
@@ -199,7 +209,7 @@ fn parse_file(path: &Path, text: &str) -> Result<Map, String> {
         return Err("it has \"[secret]\" or \"[unknown]\", which a result prints in place of a value. Pass a resource's output \
                     with --link, or if you mean that text, give it as an item".into());
     }
-    match value.with_secret_marks() {
+    match value.try_with_secret_marks().map_err(|error| error.to_string())? {
         // Most often a command before the pipe that failed. Taken as "no inputs", it would unset them all.
         Value::Null => Err("it is empty; write {} for an empty map".into()),
         whole => Map::try_from(whole).map_err(|error| error.to_string()),

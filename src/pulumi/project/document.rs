@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::text::read_text;
-use crate::value::{Map, Value, from_yaml};
+use crate::value::{Map, Value, from_pulumi_yaml};
 
 /// In the order that they are tried.
 pub(super) const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -32,14 +32,16 @@ impl Document {
     /// `keys` are the top-level ones that will be read. An empty file is an empty map.
     pub(crate) fn read(path: &Path, keys: &[&str]) -> Result<Document> {
         let (text, fault) = (&read_text(path, LARGEST)?, |reason: &str| Error::file(path, reason));
-        let root = if path.extension().is_some_and(|extension| extension == "json") {
+        let mut root = if path.extension().is_some_and(|extension| extension == "json") {
             Value::from_json(text).map_err(|error| fault(&format!("not JSON: {error}")))?
         } else {
-            from_yaml(text, |key| keys.contains(&key)).map_err(|error| Error::file(path, error))?
+            from_pulumi_yaml(text, keys).map_err(|error| Error::file(path, error))?
         };
         if !matches!(root, Value::Map(_) | Value::Null) {
             return Err(fault("it holds no map"));
         }
+        // To Pulumi, `1.10` in these files is 1.1, even as text.
+        root.forget_spellings();
         Ok(Document { path: path.into(), root })
     }
 

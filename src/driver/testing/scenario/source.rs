@@ -40,7 +40,10 @@ impl<'a> Source<'a> {
         let events = Parser::new_from_str(text).map_while(std::result::Result::ok);
         let mut marks = events.filter_map(|(event, span)| Some((Mark::of(event)?, span.start.line())));
         let lines = marks.next().map(|first| Lines::read(first, &mut marks)).unwrap_or_default();
-        Ok(Source { path, value, lines })
+        let source = Source { path, value, lines };
+        // Before any message can quote a key that has a secret in it.
+        source.root().check_secret_marks()?;
+        Ok(source)
     }
 
     pub(super) fn root(&self) -> Node<'_> {
@@ -119,6 +122,16 @@ impl<'a> Node<'a> {
     pub(super) fn items(&self) -> Result<Vec<Node<'a>>> {
         let items = self.value.as_list().ok_or_else(|| self.is_not("a list"))?.iter().enumerate();
         Ok(items.map(|(index, item)| self.child(&index.to_string(), "this item", item)).collect())
+    }
+
+    /// Refuses a mistyped secret mark, at the line of the innermost node that has it.
+    fn check_secret_marks(&self) -> Result<()> {
+        let Err(error) = self.value.check_secret_marks() else { return Ok(()) };
+        let entries = self.entries().unwrap_or_default().into_iter().map(|(_, node)| node);
+        for child in entries.chain(self.items().unwrap_or_default()) {
+            child.check_secret_marks()?;
+        }
+        Err(self.fault(error))
     }
 
     /// Refuses any other key. `known` are separated by spaces.
