@@ -11,6 +11,7 @@ use semver::Version;
 use super::component;
 use super::convert::{self, pack, unpack, unpack_dependencies, unpack_failures};
 use super::old_assets::{pack_old, restore_assets, restore_in_partial};
+use super::spelling::check_spelling;
 use super::status::to_error;
 use super::traffic::Tap;
 use crate::error::{Error, Result};
@@ -92,6 +93,7 @@ impl RemoteProvider {
         method: &Method<pb::CheckRequest, pb::CheckResponse>,
         request: &CheckRequest,
     ) -> Result<Map> {
+        check_spelling(self, cx, request.urn.type_token(), &request.news)?;
         let (urn, type_, name) = names(&request.urn);
         let (olds, news, random_seed) = (pack(&request.olds)?, pack(&request.news)?, request.seed.clone());
         let autonaming = request.autonaming.as_ref().map(convert::pack_proposed_name).into();
@@ -318,10 +320,12 @@ impl Provider for RemoteProvider {
     }
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
+        check_spelling(self, cx, &request.token, &request.args)?;
         invoke_result(self.call(cx, &methods::INVOKE, invoke_request(request)?)?)
     }
 
     fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
+        check_spelling(self, cx, &request.token, &request.args)?;
         self.stream(cx, &methods::STREAM_INVOKE, invoke_request(request)?, |response| sink(invoke_result(response)?))
     }
 

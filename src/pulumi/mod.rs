@@ -16,6 +16,7 @@ mod old_assets;
 mod policy;
 mod project;
 mod serve;
+mod spelling;
 mod state;
 mod status;
 pub(crate) mod traffic;

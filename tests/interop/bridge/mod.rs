@@ -9,6 +9,7 @@ mod depot;
 mod failures;
 mod lifecycle;
 mod pair;
+mod spelling;
 
 const SDK_BUCKET: &str = "depot:sdk:Bucket";
 const FRAMEWORK_BUCKET: &str = "depot:framework:Bucket";
