@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::plugin::{Effect, Kind, Operation, Plugin, PluginSpec};
 use crate::pulumi::{Briefing, FileBackend, Language, PackageSource, Project, RunRequest, Stack};
 use crate::run::Run;
+use crate::value::Map;
 
 impl Host {
     /// Reads a stack's configuration from the project's files, and decrypts it.
@@ -16,10 +17,17 @@ impl Host {
     /// With no name, that is `PULUMI_STACK`, or else the only stack that has a file. The first secret under
     /// each salt takes about 0.3 seconds.
     pub fn stack(&self, project: &Project, name: Option<&str>) -> Result<Stack> {
+        self.stack_with_config(project, name, Map::new())
+    }
+
+    /// Like [`stack`](Host::stack), with these keys overridden. A key with no namespace is the project's.
+    ///
+    /// A value that is overridden is not decrypted, so its key is not needed. If it was secret, so is the new one.
+    pub fn stack_with_config(&self, project: &Project, name: Option<&str>, overrides: Map) -> Result<Stack> {
         let catalog = &self.core.catalog;
         let selected = catalog.environment.get("PULUMI_STACK").map(|name| name.to_string_lossy());
         let deployed = |name: &str| self.backend(Some(project)).is_ok_and(|backend| backend.has(name));
-        project.stack(name.or(selected.as_deref()), &self.core.keyring, deployed)
+        project.stack(name.or(selected.as_deref()), overrides, &self.core.keyring, deployed)
     }
 
     /// The backend that `PULUMI_BACKEND_URL` names, or else the project, or else the last `pulumi login`. Any but a

@@ -19,6 +19,7 @@
 
 mod builtin;
 mod capture;
+mod locked;
 mod monitor;
 mod providers;
 mod registry;
@@ -140,6 +141,7 @@ impl<T> Running<'_, T> {
     /// | the program succeeds | its exports or its capture, marked wherever they hold a secret that the query saw |
     /// | the program fails | [`Error::Program`] |
     /// | a provider fails to load or to be configured | that provider's error |
+    /// | the program uses another stack's secret that cannot be decrypted | [`Error::Invalid`], which names the output |
     /// | the query or its run is stopped | [`Error::Stopped`] |
     pub fn wait(mut self) -> Result<T> {
         match self.thread.take().and_then(|thread| thread.join().ok()) {

@@ -104,6 +104,12 @@ impl ReadOnlyMonitor {
         self.run.secrets().learn_all(&secrets);
     }
 
+    /// Takes in values from the program. One that comes from a secret that could not be decrypted ends the query.
+    fn receive(&self, map: &Map) -> Result<()> {
+        self.note(map);
+        self.providers.or_end(self.builtin.locked.check(map))
+    }
+
     fn noted(&self, map: Map) -> Map {
         self.note(&map);
         map
@@ -186,7 +192,7 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn invoke(&self, route: &Route, request: InvokeRequest) -> Result<Map> {
-        self.note(&request.args);
+        self.receive(&request.args)?;
         let result = match request.token.split(':').next() {
             _ if request.args.values().any(Value::contains_unknown) => Ok(Map::new()),
             Some(builtin::PACKAGE) => self.builtin.invoke(&self.registry, &request),
@@ -196,21 +202,22 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn stream_invoke(&self, route: &Route, request: InvokeRequest, sink: Sink<Map>) -> Result<()> {
-        self.note(&request.args);
+        self.receive(&request.args)?;
         self.providers
             .find(&request.token, route)?
             .stream_invoke(&self.run, &request, &mut |item| sink(self.noted(item)))
     }
 
     fn call(&self, route: &Route, request: CallRequest) -> Result<CallResult> {
-        self.note(&request.args);
+        self.receive(&request.args)?;
         let provider = self.provider_of_method(route, &request)?;
         let result = self.nesting(|deployment| provider.call(&self.run, &CallRequest { deployment, ..request }))?;
         Ok(CallResult { values: self.noted(result.values), ..result })
     }
 
     fn read(&self, id: String, resource: Declaration) -> Result<Registered> {
-        self.note(&resource.inputs);
+        self.receive(&resource.inputs)?;
+        self.receive(&crate::props! { "id": &id })?;
         let urn = urn_of(&self.stack, &resource);
         self.registry.add(&urn, &resource)?;
         self.registry.with(&urn, |resource| resource.external = true)?;
@@ -230,7 +237,7 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn register(&self, resource: Declaration) -> Result<Registered> {
-        self.note(&resource.inputs);
+        self.receive(&resource.inputs)?;
         let urn = urn_of(&self.stack, &resource);
         match (resource.custom, resource.token.strip_prefix(TYPE_PREFIX)) {
             // The YAML runtime calls its remote components custom as well.
@@ -264,7 +271,7 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn register_outputs(&self, urn: &Urn, outputs: Map) -> Result<()> {
-        let outputs = self.noted(outputs);
+        self.receive(&outputs)?;
         self.registry.with(urn, |resource| resource.outputs.extend(outputs))
     }
 

@@ -253,8 +253,8 @@ impl Providers {
         kept.map(|()| provider).ok_or(Error::Stopped)
     }
 
-    /// A provider that cannot be had ends the query, whatever the program would make of the error.
-    fn or_end<T>(&self, result: Result<T>) -> Result<T> {
+    /// Ends the query with this error, whatever the program would make of it.
+    pub(super) fn or_end<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| {
             if !self.given_up.is_fired() {
                 self.failure.get_or_init(|| error.clone());

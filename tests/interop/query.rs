@@ -112,6 +112,45 @@ fn a_program_and_the_command_read_a_stack_that_pulumi_deployed() {
 }
 
 #[test]
+fn a_stack_under_another_passphrase_gives_its_plain_outputs_and_using_a_secret_one_is_an_error() {
+    for (sdk, passphrase, cause) in
+        [(SDKS[0], Some("other"), "passphrase is wrong"), (SDKS[1], None, "set PULUMI_CONFIG_PASSPHRASE")]
+    {
+        let lab = Lab::published(sdk);
+        lab.write("Pulumi.reader.yaml", "config: {case: use, other: organization/files/dev}");
+        let ours = |words: &str| {
+            let mut command = lab.our_command(words);
+            command.env_remove("PULUMI_CONFIG_PASSPHRASE");
+            Running::start(command.envs(passphrase.map(|text| ("PULUMI_CONFIG_PASSPHRASE", text))), "").finish()
+        };
+        assert_eq!(ours("stack outputs dev").json(), lab.pulumi("stack output --json").json());
+        ours("stack outputs dev --show-secrets").fails(1, &[cause]);
+
+        assert_eq!(ours("query --stack reader --config how=ignore").json(), json!({"plain": {"port": 8080}}));
+        for (verb, how) in [("query", "export"), ("query", "format"), ("capture", "declare")] {
+            let ran = ours(&format!("{verb} --stack reader --config how={how}"));
+            assert_eq!(ran.fails(1, &["the program uses the output password of the stack", cause]).stdout, "");
+        }
+        ours("query --stack reader --config how=encode").fails(1, &["cannot be used: nested, password", cause]);
+    }
+}
+
+#[test]
+fn an_overridden_value_needs_no_key_and_stays_secret() {
+    let lab = Lab::project(SDKS[0], "cases.py");
+    let config = "config: {case: settings, keys: ['files:token'], token: {secure: AAAA}}";
+    lab.write("Pulumi.dev.yaml", format!("secretsprovider: awskms://alias/x\nencryptedkey: AAAA\n{config}"));
+    lab.ours("query").fails(1, &["`config.token` cannot be decrypted", "awskms"]);
+    for item in ["--secret-config token=hunter2", "--config files:token=hunter2"] {
+        assert_eq!(
+            lab.ours(&format!("query {item} --show-secrets")).json(),
+            json!({"values": {"files:token": "hunter2"}, "secret": ["files:token"]})
+        );
+    }
+    lab.ours("query --secret-config token:=1.10").fails(1, &["files:token: must be a string", "quote it"]);
+}
+
+#[test]
 fn a_stack_that_pulumi_compressed_or_wrote_in_its_older_layout_is_read() {
     let settings = [("PULUMI_DIY_BACKEND_GZIP", "files/dev.json.gz"), ("PULUMI_DIY_BACKEND_LEGACY_LAYOUT", "dev.json")];
     for (variable, file) in settings {

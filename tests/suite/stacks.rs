@@ -94,12 +94,29 @@ fn only_the_secrets_that_are_asked_for_need_the_passphrase_and_their_copies_are_
         checkpoint(json!({"key": plain, "url": "db://hunter2"}), json!([file("a", &sealed, false)])).to_string(),
     );
     assert_eq!(stack(&lab, "outputs dev").json(), json!({"key": "[secret]", "url": "[secret]"}));
-    stack(&lab, "resources dev").fails(1, &["fs:index:File::a", "set PULUMI_CONFIG_PASSPHRASE"]);
+    assert_eq!(stack(&lab, "resources dev").json()[0]["inputs"]["key"], "[secret]");
+    stack(&lab, "resources dev --show-secrets").fails(1, &["fs:index:File::a", "set PULUMI_CONFIG_PASSPHRASE"]);
 
     lab.write(DEV, checkpoint(json!({}), json!([file("old", &sealed, true), file("a", &plain, false)])).to_string());
     let resources = stack(&lab, "resources dev").json();
     assert_eq!((resources.as_array().unwrap().len(), &resources[0]["id"]), (2, &json!("[secret]")));
     assert_eq!(stack(&lab, "resources dev --show-secrets").json()[0]["inputs"]["key"], "hunter2");
+}
+
+#[test]
+fn a_byte_string_is_read_as_its_base64() {
+    let lab = lab();
+    let bytes = json!({SIGNATURE: "803fd3297a5875dc03ca845dda5d2a98", "value": "/w=="});
+    let secret = json!({SIGNATURE: SECRET, "plaintext": bytes.to_string()});
+    let mut stored = checkpoint(json!({"n": 1, "list": [bytes], "key": secret}), json!([]));
+    stored["version"] = 4.into();
+    stored["features"] = json!(["byteString"]);
+    lab.write(DEV, stored.to_string());
+    assert_eq!(
+        stack(&lab, "outputs dev --show-secrets").json(),
+        json!({"n": 1, "list": [{"base64": "/w=="}], "key": {"base64": "/w=="}})
+    );
+    assert_eq!(stack(&lab, "outputs dev").json()["key"], "[secret]");
 }
 
 #[test]
@@ -115,11 +132,12 @@ fn what_cannot_be_read_is_named() {
         (r#"{"version": 5}"#.into(), "checkpoint version 5"),
         (r#"{"version": 3}"#.into(), "not a checkpoint"),
         (r#"{"version": 3, "checkpoint": {"#.into(), "damaged"),
+        (r#"{"version": 4, "features": ["views", "teleport"], "checkpoint": {}}"#.into(), "not supported: teleport"),
         (deep, "recursion limit"),
     ];
     for (text, reason) in cases {
         lab.write(DEV, text);
-        stack(&lab, "outputs dev").fails(1, &["dev.json", reason]);
+        stack(&lab, "outputs dev --show-secrets").fails(1, &["dev.json", reason]);
     }
     std::fs::File::create(lab.path(DEV)).unwrap().set_len(2 << 30).unwrap();
     stack(&lab, "outputs dev").fails(1, &["limit of 1 GiB"]);

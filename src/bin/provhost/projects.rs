@@ -24,8 +24,7 @@ fn with_query(
     let read_key = |key: &str| Ok(PropertyPath::key(project.config_key(key)));
     let items = Given::with_keys(&arguments.config, &arguments.secret_config, read_key)?;
     session.run(&format!("{verb} {}", project.name()), |host, run| {
-        let mut stack = host.stack(&project, arguments.stack.as_deref())?;
-        stack.config = items.over(&stack.config)?;
+        let stack = host.stack_with_config(&project, arguments.stack.as_deref(), items.over(&Map::new())?)?;
         work(host, run, Query::new(project.clone(), stack).args(&arguments.args))
     })
 }
@@ -79,8 +78,17 @@ pub fn stack(session: &Session, command: &StackCommand) -> Result<()> {
     let (_, backend) = backend(session.host()?)?;
     let mut result: Value = match command {
         StackCommand::List => backend.stacks()?.into(),
-        StackCommand::Outputs { name } => backend.outputs(name)?.into(),
-        StackCommand::Resources { name } => backend.resources(name)?.into_iter().map(stored).collect::<Vec<_>>().into(),
+        StackCommand::Outputs { name } => match backend.outputs(name) {
+            Err(_) if !session.terminal.shows_secrets() => backend.undecrypted_outputs(name)?.into(),
+            outputs => outputs?.into(),
+        },
+        StackCommand::Resources { name } => {
+            let resources = match backend.resources(name) {
+                Err(_) if !session.terminal.shows_secrets() => backend.undecrypted_resources(name)?,
+                resources => resources?,
+            };
+            resources.into_iter().map(stored).collect::<Vec<_>>().into()
+        }
     };
     result.mark_copies();
     Ok(session.terminal.result(result)?)

@@ -109,6 +109,10 @@ impl Terminal {
         self.shown_an_error.load(Ordering::Relaxed)
     }
 
+    pub fn shows_secrets(&self) -> bool {
+        self.show_secrets
+    }
+
     /// Whether results are text rather than JSON.
     pub fn is_for_people(&self) -> bool {
         self.is_for_people

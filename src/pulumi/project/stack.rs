@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use super::Project;
 use super::document::{self, Document, EXTENSIONS, Field};
 use crate::error::{Error, Result};
-use crate::provider::Deployment;
+use crate::provider::{Deployment, restore_marks};
 use crate::pulumi::lock::Lock;
 use crate::secrets::Keyring;
-use crate::value::{Map, Value};
+use crate::value::{Map, Path, RESPELLED, Step, Value};
 
 /// What the file backend calls its only organization.
 const ORGANIZATION: &str = "organization";
@@ -161,9 +161,11 @@ impl Project {
     pub(crate) fn stack(
         &self,
         name: Option<&str>,
+        overrides: Map,
         keyring: &Keyring,
         deployed: impl Fn(&str) -> bool,
     ) -> Result<Stack> {
+        let mut overrides = self.qualify(overrides)?;
         let known = self.stacks();
         let fault = |reason: &str| Error::file(&self.file, format_args!("{reason}; it has {}", known.join(", ")));
         let name = StackName::parse(match (name, &known[..]) {
@@ -176,18 +178,28 @@ impl Project {
             return Err(Error::file(&self.file, format_args!("this project is {}, not {other}", self.name)));
         }
         let mut config = match self.stack_file(name.stack) {
-            Some(path) => self.own_config(&Document::read(&path, &["config"])?, keyring)?,
+            Some(path) => self.own_config(&Document::read(&path, &["config"])?, &overrides, keyring)?,
             None if known.is_empty() || deployed(name.stack) => Map::new(),
             // Most often a slip, which would run the program with no configuration.
             None => return Err(fault(&format!("this project has no Pulumi.{}.yaml, which may be empty", name.stack))),
         };
         self.defaults.iter().for_each(|default| default.apply(&default.path, &mut config));
+        restore_marks(&config, &mut overrides);
+        config.extend(overrides);
         Ok(Stack {
             organization: name.organization.into(),
             project: self.name.clone(),
             name: name.stack.into(),
             config,
         })
+    }
+
+    /// Gives each key its namespace. A program gets each value as text, so a number has to print as it was typed.
+    fn qualify(&self, overrides: Map) -> Result<Map> {
+        if let Some((key, _)) = overrides.iter().find(|(_, value)| value.expose().is_respelled_number()) {
+            return Err(Error::Invalid(Path::ROOT.join(Step::Name(key)).problem(RESPELLED).to_string()));
+        }
+        Ok(overrides.into_iter().map(|(key, value)| (self.config_key(&key), value)).collect())
     }
 
     fn stack_file(&self, name: &str) -> Option<PathBuf> {
@@ -198,7 +210,8 @@ impl Project {
             .or_else(|| document::find(&self.stack_dir, &format!("Pulumi.{name}")))
     }
 
-    fn own_config(&self, document: &Document, keyring: &Keyring) -> Result<Map> {
+    /// The secrets under the keys of `overrides` are not decrypted, and keep only their marks.
+    fn own_config(&self, document: &Document, overrides: &Map, keyring: &Keyring) -> Result<Map> {
         let environment = document.get("environment");
         if environment.value.any(&|value| !matches!(value, Value::Null | Value::List(_) | Value::Map(_))) {
             return Err(environment.fault("takes configuration from Pulumi ESC, which is not supported"));
@@ -208,8 +221,16 @@ impl Project {
         for (key, field) in document.get("config").entries()? {
             let (namespace, name) = split_key(key, &self.name, &field)?;
             let mut value = if field.is_absent() { "".into() } else { field.value.clone() };
-            decrypt(&mut value, &lock).map_err(|error| field.fault(format_args!("cannot be decrypted: {error}")))?;
-            if config.insert(format!("{namespace}:{name}"), value).is_some() {
+            let key = format!("{namespace}:{name}");
+            let open = |ciphertext: &str| {
+                if overrides.contains_key(&key) {
+                    Ok(Value::Unknown)
+                } else {
+                    lock.decrypt(ciphertext).map(Value::from)
+                }
+            };
+            decrypt(&mut value, &open).map_err(|error| field.fault(format_args!("cannot be decrypted: {error}")))?;
+            if config.insert(key, value).is_some() {
                 return Err(field.fault("is also given under another spelling"));
             }
         }
@@ -218,10 +239,10 @@ impl Project {
 }
 
 /// Turns each `{secure: CIPHERTEXT}` into a secret.
-fn decrypt(value: &mut Value, lock: &Lock<'_>) -> Result<()> {
+fn decrypt(value: &mut Value, open: &impl Fn(&str) -> Result<Value>) -> Result<()> {
     match value["secure"].as_str().filter(|_| value.as_map().is_some_and(|map| map.len() == 1)) {
-        Some(ciphertext) => *value = Value::secret(lock.decrypt(ciphertext)?),
-        None => value.children_mut().try_for_each(|child| decrypt(child, lock))?,
+        Some(ciphertext) => *value = Value::secret(open(ciphertext)?),
+        None => value.children_mut().try_for_each(|child| decrypt(child, open))?,
     }
     Ok(())
 }

@@ -8,17 +8,41 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::{ROOT_TYPE, StackResource};
-use crate::error::{Error, Result};
+use crate::error::{Commas, Error, Result};
 use crate::provider::{CustomTimeouts, ResourceOptions};
 use crate::pulumi::convert::provider_urn;
 use crate::pulumi::lock::Lock;
 use crate::resource::Urn;
 use crate::secrets::{Keyring, each_secret};
+use crate::value::tagged::SIGNATURE;
 use crate::value::{MAX_DEPTH, Map, Value, too_deep};
+
+/// The features that a checkpoint may require of its reader. All but `byteString` add only fields that say what a
+/// deployment should do, and that we do not read.
+const KNOWN_FEATURES: [&str; 8] = [
+    "byteString",
+    "extensionParameterization",
+    "hooks",
+    "refreshBeforeUpdate",
+    "replaceWith",
+    "snippets-prototype",
+    "taint",
+    "views",
+];
+/// The signature of a string that is not UTF-8. Its `value` is base64.
+const BYTE_STRING: &str = "803fd3297a5875dc03ca845dda5d2a98";
+
+/// What to do with an encrypted secret.
+#[derive(Clone, Copy)]
+pub(super) enum Encrypted {
+    Decrypt,
+    LeaveUnknown,
+}
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
     version: Option<u64>,
+    features: Option<Vec<String>>,
     #[serde(borrow)]
     checkpoint: Option<&'a RawValue>,
     /// What `pulumi stack export` writes in its place.
@@ -80,7 +104,13 @@ struct Stored<'a> {
 impl<'a> Checkpoint<'a> {
     pub(super) fn parse(text: &'a str) -> Result<Checkpoint<'a>> {
         let damaged = |error| Error::Invalid(format!("it is damaged, or not a checkpoint: {error}"));
-        match serde_json::from_str(text).map_err(damaged)? {
+        let envelope: Envelope<'_> = serde_json::from_str(text).map_err(damaged)?;
+        let features = envelope.features.iter().flatten();
+        let unknown: Vec<_> = features.filter(|feature| !KNOWN_FEATURES.contains(&feature.as_str())).collect();
+        if !unknown.is_empty() {
+            return Err(Error::Invalid(format!("it needs features that are not supported: {}", Commas(&unknown))));
+        }
+        match envelope {
             Envelope { version: Some(3 | 4), checkpoint: Some(history), .. } => {
                 Ok(serde_json::from_str::<History>(history.get()).map_err(damaged)?.latest.unwrap_or_default())
             }
@@ -99,12 +129,12 @@ impl<'a> Checkpoint<'a> {
         Some(self.resources.as_ref()?.first()?.urn.project())
     }
 
-    pub(super) fn outputs(&self, keyring: &Keyring) -> Result<Map> {
+    pub(super) fn outputs(&self, keyring: &Keyring, encrypted: Encrypted) -> Result<Map> {
         let root = self.live().find(|each| each.parent.is_none() && each.urn.type_token() == ROOT_TYPE);
-        root.map_or(Ok(Map::new()), |root| self.properties(&root.urn, root.outputs, keyring))
+        root.map_or(Ok(Map::new()), |root| self.properties(&root.urn, root.outputs, keyring, encrypted))
     }
 
-    pub(super) fn resources(&self, keyring: &Keyring) -> Result<Vec<StackResource>> {
+    pub(super) fn resources(&self, keyring: &Keyring, encrypted: Encrypted) -> Result<Vec<StackResource>> {
         let resource = |stored: &Stored<'_>| {
             let dependencies = stored.property_dependencies.clone().into_iter().flatten();
             Ok(StackResource {
@@ -112,8 +142,8 @@ impl<'a> Checkpoint<'a> {
                 id: stored.id.clone(),
                 custom: stored.custom,
                 external: stored.external,
-                inputs: self.properties(&stored.urn, stored.inputs, keyring)?,
-                outputs: self.properties(&stored.urn, stored.outputs, keyring)?,
+                inputs: self.properties(&stored.urn, stored.inputs, keyring, encrypted)?,
+                outputs: self.properties(&stored.urn, stored.outputs, keyring, encrypted)?,
                 provider: stored.provider.as_deref().and_then(provider_urn),
                 dependencies: dependencies.map(|(key, urns)| (key, urns.unwrap_or_default())).collect(),
                 options: stored.options(),
@@ -126,12 +156,16 @@ impl<'a> Checkpoint<'a> {
         self.resources.iter().flatten().filter(|each| !each.delete)
     }
 
-    fn properties(&self, urn: &Urn, text: Option<&RawValue>, keyring: &Keyring) -> Result<Map> {
+    fn properties(&self, urn: &Urn, text: Option<&RawValue>, keyring: &Keyring, encrypted: Encrypted) -> Result<Map> {
         let Some(text) = text else { return Ok(Map::new()) };
         let provider = self.secrets_providers.as_ref();
         let salt = provider.and_then(|provider| provider.state["salt"].as_str());
         let lock = Lock { keyring, provider: provider.map(|provider| provider.name.as_str()), salt };
-        let read = || match Value::deserialize(unsealed(text.get(), Some(&lock), 0)?) {
+        let open = |ciphertext: &str| match encrypted {
+            Encrypted::Decrypt => lock.decrypt(ciphertext),
+            Encrypted::LeaveUnknown => serde_json::to_string(&Value::Unknown).map_err(Error::failed),
+        };
+        let read = || match Value::deserialize(unsealed(text.get(), &open, 0)?) {
             Ok(Value::Map(map)) => Ok(map),
             Ok(_) => Err(Error::Invalid("they are not a map".into())),
             Err(error) => Err(Error::Invalid(error.to_string())),
@@ -161,22 +195,36 @@ impl Stored<'_> {
     }
 }
 
-/// Gives each stored secret its `value`. One inside another is not encrypted again, though its text is still
-/// called `ciphertext`, so there is no `lock` for it.
-fn unsealed(text: &str, lock: Option<&Lock<'_>>, depth: usize) -> Result<Json> {
+/// Gives each stored secret its `value`. `open` turns a ciphertext into JSON text.
+fn unsealed(text: &str, open: &dyn Fn(&str) -> Result<String>, depth: usize) -> Result<Json> {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
     let what = if depth == 0 { "they are" } else { "a secret's text is" };
     let mut json = serde_json::from_str(text).map_err(|error| Error::Invalid(format!("{what} not JSON: {error}")))?;
+    spell_out_byte_strings(&mut json);
     each_secret(&mut json, &mut |secret| {
-        let plain = match (secret.remove("ciphertext"), secret.remove("plaintext"), lock) {
-            (Some(Json::String(ciphertext)), _, Some(lock)) => lock.decrypt(&ciphertext)?,
-            (Some(Json::String(plain)), ..) | (_, Some(Json::String(plain)), _) => plain,
+        let plain = match (secret.remove("ciphertext"), secret.remove("plaintext")) {
+            // One inside another is not encrypted again, though its text is still called `ciphertext`.
+            (Some(Json::String(ciphertext)), _) if depth == 0 => open(&ciphertext)?,
+            (Some(Json::String(plain)), _) | (_, Some(Json::String(plain))) => plain,
             _ => return Ok(()),
         };
-        secret.insert("value".into(), unsealed(&plain, None, depth + 1)?);
+        secret.insert("value".into(), unsealed(&plain, open, depth + 1)?);
         Ok(())
     })?;
     Ok(json)
+}
+
+/// Turns each byte string into `{"base64": …}`. No string of ours could hold it without changing it.
+fn spell_out_byte_strings(json: &mut Json) {
+    if json[SIGNATURE] == BYTE_STRING {
+        *json = serde_json::json!({ "base64": json["value"] });
+        return;
+    }
+    match json {
+        Json::Object(fields) => fields.values_mut().for_each(spell_out_byte_strings),
+        Json::Array(items) => items.iter_mut().for_each(spell_out_byte_strings),
+        _ => {}
+    }
 }

@@ -12,7 +12,7 @@ use std::{fmt, fs};
 use percent_encoding::percent_decode_str;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Encrypted};
 use super::{Backend, StackResource};
 use crate::error::{Error, Result};
 use crate::process::Environment;
@@ -142,11 +142,19 @@ impl FileBackend {
 
 impl Backend for FileBackend {
     fn resources(&self, stack: &str) -> Result<Vec<StackResource>> {
-        self.read(stack, |checkpoint| checkpoint.resources(&self.keyring))
+        self.read(stack, |checkpoint| checkpoint.resources(&self.keyring, Encrypted::Decrypt))
     }
 
     fn outputs(&self, stack: &str) -> Result<Map> {
-        self.read(stack, |checkpoint| checkpoint.outputs(&self.keyring))
+        self.read(stack, |checkpoint| checkpoint.outputs(&self.keyring, Encrypted::Decrypt))
+    }
+
+    fn undecrypted_resources(&self, stack: &str) -> Result<Vec<StackResource>> {
+        self.read(stack, |checkpoint| checkpoint.resources(&self.keyring, Encrypted::LeaveUnknown))
+    }
+
+    fn undecrypted_outputs(&self, stack: &str) -> Result<Map> {
+        self.read(stack, |checkpoint| checkpoint.outputs(&self.keyring, Encrypted::LeaveUnknown))
     }
 }
 

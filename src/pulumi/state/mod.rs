@@ -40,8 +40,26 @@ pub trait Backend: Send + Sync + 'static {
 
     /// A stack's outputs, which are those of its root resource.
     fn outputs(&self, stack: &str) -> Result<Map> {
-        Ok(self.resources(stack)?.into_iter().find(StackResource::is_root).map(|root| root.outputs).unwrap_or_default())
+        Ok(root_outputs(self.resources(stack)?))
     }
+
+    /// Like [`resources`](Backend::resources), but needs no key: each encrypted secret is a [`Value::Secret`] around
+    /// [`Value::Unknown`]. A query asks for this when `resources` has failed. By default it is `resources` again.
+    ///
+    /// [`Value::Secret`]: crate::Value::Secret
+    /// [`Value::Unknown`]: crate::Value::Unknown
+    fn undecrypted_resources(&self, stack: &str) -> Result<Vec<StackResource>> {
+        self.resources(stack)
+    }
+
+    /// The same for [`outputs`](Backend::outputs).
+    fn undecrypted_outputs(&self, stack: &str) -> Result<Map> {
+        Ok(root_outputs(self.undecrypted_resources(stack)?))
+    }
+}
+
+fn root_outputs(resources: Vec<StackResource>) -> Map {
+    resources.into_iter().find(StackResource::is_root).map(|root| root.outputs).unwrap_or_default()
 }
 
 /// One resource of a stack, as a backend stores it and a policy pack sees it.

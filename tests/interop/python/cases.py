@@ -81,6 +81,22 @@ def refer() -> None:
     pulumi.export("resources", invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": name})["name"])
 
 
+def use() -> None:
+    """Exports a plain output of another stack, and does with its secret one what `how` says."""
+    other = pulumi.StackReference(config.require("other"))
+    pulumi.export("plain", other.require_output("plain"))
+    password = other.get_output("password")
+    how = config.require("how")
+    if how == "export":
+        pulumi.export("password", password)
+    elif how == "format":
+        pulumi.export("url", password.apply(lambda text: f"db://ada:{text}@host"))
+    elif how == "encode":
+        pulumi.export("encoded", password.apply(lambda text: base64.b64encode(text.encode()).decode()))
+    elif how == "declare":
+        pulumi.CustomResource("fs:index:File", "copy", {"path": "copy", "content": password})
+
+
 def declare() -> None:
     pulumi.export("early", "sent before the refusal")
     invoke("fake:index:echo", {})

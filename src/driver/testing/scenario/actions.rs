@@ -113,9 +113,7 @@ impl Stage<'_> {
             }
             Action::Query { folder, stack, config, args } => {
                 let project = Project::open(folder)?;
-                let mut stack = host.stack(&project, stack.as_deref())?;
-                let config = self.filled(config)?.into_iter().map(|(key, value)| (project.config_key(&key), value));
-                stack.config = over(&stack.config, config.collect());
+                let stack = host.stack_with_config(&project, stack.as_deref(), self.filled(config)?)?;
                 Box::new(move |run| {
                     Ok(props! { "outputs": Query::new(project, stack).args(args).start(host, run)?.wait()? })
                 })
