@@ -45,7 +45,7 @@ pub struct PolicyPack {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Those of each resource in turn, then those of the whole.
+    /// Those of each resource in turn, then those of the whole. They include what was [not judged](Violation::not_judged).
     pub violations: Vec<Violation>,
     /// What the policies at [`Level::Remediate`] would change.
     pub remediations: Vec<Remediation>,
@@ -128,12 +128,14 @@ impl PolicyPack {
         resource: &StackResource,
         provider: Option<&StackResource>,
     ) -> Result<Vec<Violation>> {
-        self.call(run, "Analyze", |analyzer, cx| analyzer.analyze(cx, resource, provider))
+        let violations = self.call(run, "Analyze", |analyzer, cx| analyzer.analyze(cx, resource, provider))?;
+        Ok(self.with_policy_levels(violations))
     }
 
     /// Runs the stack policies on the outputs of all of a stack's resources.
     pub fn analyze_stack(&self, run: &Run, resources: &[StackResource]) -> Result<Vec<Violation>> {
-        self.call(run, "AnalyzeStack", |analyzer, cx| analyzer.analyze_stack(cx, resources))
+        let violations = self.call(run, "AnalyzeStack", |analyzer, cx| analyzer.analyze_stack(cx, resources))?;
+        Ok(self.with_policy_levels(violations))
     }
 
     /// Asks what the remediating policies would make of one resource's inputs.
@@ -149,6 +151,15 @@ impl PolicyPack {
     /// Closes the pack for all that share it, and blocks until its process is gone.
     pub fn close(&self) {
         self.plugin.close();
+    }
+
+    /// A pack calls whatever it could not judge advisory. This gives each of those the level of its policy.
+    fn with_policy_levels(&self, mut violations: Vec<Violation>) -> Vec<Violation> {
+        for violation in violations.iter_mut().filter(|violation| violation.not_judged) {
+            let policy = self.pack.policies.iter().find(|policy| policy.name == violation.policy);
+            violation.level = policy.map_or(Level::Mandatory, |policy| policy.level);
+        }
+        violations
     }
 
     fn call<T>(&self, run: &Run, name: &'static str, call: impl FnOnce(&Analyzer, &Context) -> Result<T>) -> Result<T> {

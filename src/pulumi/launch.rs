@@ -11,10 +11,10 @@ use super::attach;
 use super::client::{self, Connection, RemoteProvider};
 use super::guest::{Guest, Source};
 use super::language::Language;
-use super::policy::Analyzer;
+use super::policy::{Analyzer, ConfigVariables};
 use super::project::{Program, Stack};
 use super::traffic::{Recorder, Wire};
-use crate::error::Result;
+use crate::error::{Commas, Result};
 use crate::event::Severity;
 use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Startup, parse_version};
 use crate::process::{Command, Scope};
@@ -71,7 +71,7 @@ impl Launcher<'_> {
             Means::PackLauncher(pack) => Some(pack.root.clone()),
             _ => command.program.parent().map(Path::to_path_buf),
         };
-        self.brief(&mut command, &means, briefing);
+        self.brief(startup, &mut command, &means, briefing);
         let port = match means {
             Means::Runtime(source) => {
                 let secrets = startup.secrets();
@@ -103,7 +103,13 @@ impl Launcher<'_> {
     }
 
     /// Adds the arguments and variables that this kind of plugin expects.
-    fn brief(&self, command: &mut Command, means: &Means, Briefing { config, stack, .. }: &Briefing) {
+    fn brief(
+        &self,
+        startup: &Startup<'_>,
+        command: &mut Command,
+        means: &Means,
+        Briefing { config, stack, .. }: &Briefing,
+    ) {
         command.args([self.engine_address]);
         if self.spec.kind == Kind::Provider {
             // Only a courtesy to code that runs before Configure, which always has the whole configuration.
@@ -122,7 +128,7 @@ impl Launcher<'_> {
         for (name, value) in names {
             command.envs([(format!("PULUMI_{name}"), value), (format!("PULUMI_NODEJS_{name}"), value)]);
         }
-        command.env("PULUMI_CONFIG", config_variable(&stack.config));
+        set_pack_config(startup, command, means, &stack.config);
         match means {
             Means::Executable => command.args([command.folder.clone()]),
             Means::PackLauncher(pack) => {
@@ -209,6 +215,22 @@ fn port_line(line: &str) -> Option<Result<u16, String>> {
     (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| {
         attach::port(digits).ok_or_else(|| format!("it printed \"{digits:.20}\", which is not a port from 1 to 65535"))
     })
+}
+
+fn set_pack_config(startup: &Startup<'_>, command: &mut Command, means: &Means, config: &Map) {
+    let runtime = match means {
+        Means::Executable => None,
+        Means::PackLauncher(program) | Means::Runtime(Source { program, .. }) => Some(program.runtime.as_str()),
+    };
+    let ConfigVariables { variables, left_out } = ConfigVariables::new(config, runtime);
+    command.envs(variables);
+    if !left_out.is_empty() {
+        startup.warn(format!(
+            "the stack's configuration is too large for the environment; unless the pack reads it from ConfigureStack, \
+             as Go's SDK does, it will not see {}",
+            Commas(&left_out)
+        ));
+    }
 }
 
 fn config_variable(config: &Map) -> String {

@@ -85,11 +85,62 @@ fn a_pack_is_shared_only_under_one_setup_and_cannot_judge_an_unknown() {
 
     let file = crate::with!(StackResource::new("fs:index:File"); inputs: props! { "content": Value::Unknown });
     let violation = first.analyze(&run, &file, None).unwrap().remove(0);
-    assert!(!violation.is_mandatory() && violation.message.contains("can't run policy"));
+    assert!(violation.is_mandatory() && violation.not_judged, "{violation:?}");
     let broken = StackResource::new("fs:index:File");
     assert_has(first.analyze(&run, &broken, None).unwrap_err(), &["Analyze on pack failed", "content"]);
     first.close();
     assert!(is_reaped(again.info().pid.unwrap()));
+}
+
+#[test]
+fn a_mandatory_policy_that_meets_an_unknown_fails_unless_that_is_allowed() {
+    for sdk in SDKS {
+        let lab = Lab::project(sdk, "cases.py");
+        lab.source("pack/PulumiPolicy.yaml", sdk, "policies.py");
+        lab.write("Pulumi.dev.yaml", "config: {case: chain}");
+        let analyze = |words: &str| lab.ours(&format!("analyze pack --program . --config all=disabled {words}"));
+        let ran = analyze("--config short=mandatory");
+        let report: Json = ran.fails(1, &["was not judged", "--allow-unknown"]).stdout.parse().unwrap();
+        assert_eq!(report["violations"], json!([]), "{sdk}");
+        let listed = report["not_judged"].as_array().unwrap();
+        let mut names: Vec<_> =
+            listed.iter().map(|each| each["urn"].as_str().unwrap().rsplit("::").next().unwrap()).collect();
+        names.sort();
+        assert_eq!(names, ["hidden", "second"]);
+        assert!(listed.iter().all(|each| each["policy"] == "short" && each["level"] == "mandatory"), "{report}");
+
+        analyze("--config short=mandatory --allow-unknown").succeeds();
+        assert_eq!(analyze("--config short=advisory").json()["not_judged"][0]["level"], "advisory");
+        let strict = r#"--config short:={"limit":1,"enforcementLevel":"mandatory"} --allow-unknown"#;
+        analyze(strict).fails(1, &["there is a mandatory violation"]);
+    }
+}
+
+#[test]
+fn a_pack_starts_with_more_configuration_than_one_variable_holds() {
+    let long = |length: usize| "x".repeat(length);
+    let config =
+        props! { "shop:a": long(50_000), "shop:b": long(60_000), "shop:token": long(90_000), "shop:z": long(200_000) };
+    let stack = crate::with!(Stack::new("shop", "dev"); config: config);
+    for sdk in SDKS {
+        let lab = Lab::new();
+        lab.source("pack/PulumiPolicy.yaml", sdk, "policies.py");
+        let host = lab.real_builder().build().unwrap();
+        let run = host.begin().unwrap();
+        let pack = host.policy_pack(&run, lab.path("pack"), &Setup::new(stack.clone(), props! {})).unwrap();
+        let file = crate::with!(StackResource::new("fs:index:File"); inputs: props! { "path": "a", "content": "b" });
+        let mended = pack.remediate(&run, &file, None).unwrap().remove(0).inputs.unwrap();
+        assert_eq!(mended["signature"].as_str().unwrap().len(), 90_000, "{sdk}");
+        assert!(lab.heard("the stack's configuration is too large").ends_with("will not see shop:z"));
+    }
+
+    let lab = Lab::new();
+    let host = lab.builder().plugin_dir(installed("bin")).build().unwrap();
+    let run = host.begin().unwrap();
+    let stack = crate::with!(stack; config: props! { "cloud:region": long(200_000) });
+    let pack = host.policy_pack(&run, "nosy", &Setup::new(stack, props! {})).unwrap();
+    let report = pack.check(&run, &[StackResource::new("fs:index:File")]).unwrap();
+    assert!(report.violations[0].message.contains(&long(200_000)));
 }
 
 #[test]

@@ -25,9 +25,14 @@ pub fn analyze(session: &Session, arguments: &Analyze) -> Result<()> {
             (.., name) => deployed(host, name.unwrap_or_default())?,
         };
         let report = host.policy_pack(run, spec, &Setup::new(stack, config))?.check(run, &resources)?;
-        let failures = report.violations.iter().filter(|violation| violation.is_mandatory()).count();
+        let mandatory = || report.violations.iter().filter(|violation| violation.is_mandatory());
+        let failures = mandatory().filter(|violation| !violation.not_judged).count();
+        let has_unjudged = mandatory().any(|violation| violation.not_judged);
         session.terminal.result(describe(report))?;
         match failures {
+            0 if has_unjudged && !arguments.allow_unknown => Err(Fault::failed(
+                "a mandatory policy was not judged, because a value is not known yet; --allow-unknown lets that pass",
+            )),
             0 => Ok(()),
             1 => Err(Fault::failed("there is a mandatory violation")),
             _ => Err(Fault::failed(format!("there are {failures} mandatory violations"))),
@@ -76,7 +81,9 @@ fn describe(Report { violations, remediations, .. }: Report) -> Map {
         let message = inputs.as_ref().err().cloned();
         props! { "pack": pack, "policy": policy, "urn": urn.as_str(), "inputs": inputs.ok(), "message": message }
     };
+    let (not_judged, violations): (Vec<_>, Vec<_>) = violations.into_iter().partition(|each| each.not_judged);
     props! {
+        "not_judged": not_judged.into_iter().map(violation).collect::<Vec<_>>(),
         "violations": violations.into_iter().map(violation).collect::<Vec<_>>(),
         "remediations": remediations.into_iter().map(remediation).collect::<Vec<_>>(),
     }

@@ -315,6 +315,9 @@ pub struct Analyze {
     /// The pack's whole configuration, as JSON or YAML; - is stdin. Items override it
     #[arg(long, value_name = "FILE")]
     pub config_file: Option<PathBuf>,
+    /// Pass even if a mandatory policy could not be judged, because a value is not known yet
+    #[arg(long)]
+    pub allow_unknown: bool,
 }
 
 #[derive(Args)]

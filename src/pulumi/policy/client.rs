@@ -179,6 +179,8 @@ fn policy(info: pb::PolicyInfo) -> Result<Policy> {
 
 fn violations(cx: &Context, response: pb::AnalyzeResponse, about: Option<&Urn>) -> Vec<Violation> {
     let violation = |each: pb::AnalyzeDiagnostic| Violation {
+        // The protocol has no field for it. Python's and Node's SDKs say so in an advisory with these words.
+        not_judged: each.message.starts_with(&format!("can't run policy '{}'", each.policy_name)),
         pack: each.policy_pack_name,
         policy: each.policy_name,
         level: level(each.enforcement_level),

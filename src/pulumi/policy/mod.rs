@@ -1,11 +1,13 @@
 //! Policy packs: what they say of themselves and of resources, and their protocol.
 
 mod client;
+mod environment;
 mod settings;
 
 use std::fmt;
 
 pub(crate) use client::Analyzer;
+pub(super) use environment::ConfigVariables;
 
 use crate::resource::Urn;
 use crate::value::Map;
@@ -59,7 +61,7 @@ impl fmt::Display for Level {
     }
 }
 
-/// Something that a policy objects to.
+/// Something that a policy objects to, or could not judge.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Violation {
@@ -73,6 +75,9 @@ pub struct Violation {
     pub message: String,
     /// The resource, unless it is about the stack as a whole.
     pub urn: Option<Urn>,
+    /// Whether the policy met an unknown value, and so reached no verdict. This counts at the policy's own level, so
+    /// that what a mandatory policy could not judge does not pass.
+    pub not_judged: bool,
 }
 
 impl Violation {

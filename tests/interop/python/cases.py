@@ -70,6 +70,12 @@ def publish() -> None:
         pulumi.CustomResource("fs:index:File", name, {"path": f"{name}.txt", "content": content}, options)
 
 
+def chain() -> None:
+    first = pulumi.CustomResource("fs:index:File", "first", {"path": "first", "content": "hi"})
+    for name, content in [("second", first.id), ("hidden", pulumi.Output.secret(first.id))]:
+        pulumi.CustomResource("fs:index:File", name, {"path": name, "content": content})
+
+
 def refer() -> None:
     name = config.require("other")
     other = pulumi.StackReference(name)
