@@ -20,6 +20,7 @@ mod spelling;
 mod state;
 mod status;
 pub(crate) mod traffic;
+mod transforms;
 mod version;
 
 pub(crate) use attach::Attachments;

@@ -1,4 +1,5 @@
-//! The resource monitor's service and the schema loader's, answered by a [`Monitor`]. This only translates.
+//! The resource monitor's service and the schema loader's, answered by a [`Monitor`]. This translates, and
+//! applies the program's transforms on the way.
 //!
 //! Construct and Call come back to the monitor while they run, so they never queue. Every other call waits its
 //! turn behind those to the same provider, which bounds the threads and lets no provider hold up another.
@@ -11,6 +12,7 @@ use semver::Version;
 use super::convert::{self, optional_urn, pack, pack_dependencies, provider_urn, unpack, unpack_dependencies, urns};
 use super::project::Project;
 use super::status::{self, or_failures};
+use super::transforms::Transforms;
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::plugin::{Kind, PluginSpec};
@@ -19,15 +21,23 @@ use crate::resource::Urn;
 use crate::rpc::methods::{loader, resource_monitor as methods};
 use crate::rpc::pb::provider::{CallResponse, InvokeResponse, call_response::ReturnDependencies};
 use crate::rpc::pb::{self as messages, monitor as pb};
-use crate::rpc::{Answer, Limits, Routes, Server};
+use crate::rpc::{Answer, Limits, Routes, Server, WIDE_LANE};
 use crate::run::Context;
 use crate::sync::Signal;
 use crate::value::Map;
 
 /// Aliases and `deletedWith` only say what a deployment would do, so there is nothing to honouring them.
-/// Transforms and hooks would have to be called back.
-const FEATURES: [&str; 6] =
-    ["secrets", "resourceReferences", "outputValues", "aliasSpecs", "deletedWith", "parameterization"];
+/// Hooks are not claimed: they run around a create, update or delete, when a captured program is long gone.
+const FEATURES: [&str; 8] = [
+    "secrets",
+    "resourceReferences",
+    "outputValues",
+    "aliasSpecs",
+    "deletedWith",
+    "parameterization",
+    "transforms",
+    "invokeTransforms",
+];
 
 /// Answers a running program.
 pub(crate) trait Monitor: Send + Sync + 'static {
@@ -40,6 +50,8 @@ pub(crate) trait Monitor: Send + Sync + 'static {
     fn read(&self, id: String, resource: Declaration) -> Result<Registered>;
     fn register(&self, resource: Declaration) -> Result<Registered>;
     fn register_outputs(&self, urn: &Urn, outputs: Map) -> Result<()>;
+    /// Is called with values that a transform is about to get, and whose secrets it could copy or print.
+    fn before_transform(&self, values: &Map);
     /// Is called before any failure is sent, and may hold it back.
     fn before_failure(&self);
 }
@@ -101,28 +113,33 @@ pub(crate) struct Registered {
 struct Served {
     monitor: Arc<dyn Monitor>,
     events: Arc<Events>,
+    transforms: Transforms,
 }
 
-pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>) -> Result<Server> {
+/// `given_up` cuts off the calls to the program's transforms.
+pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, given_up: Arc<Signal>) -> Result<Server> {
     macro_rules! unary {
         ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
-            $routes$(.unary_in($lane, &$method, |served, request| served.answer(|monitor, cx| $handler(monitor, cx, request))))*
+            $routes$(.unary_in($lane, &$method, |served, request| served.answer(|cx| $handler(served, cx, request))))*
         };
     }
-    let routes = unary! { Routes::new(Arc::new(Served { monitor, events })),
+    let served = Arc::new(Served { monitor, events, transforms: Transforms::new(given_up) });
+    let routes = unary! { Routes::new(served.clone()),
         methods::SUPPORTS_FEATURE => supports_feature in prompt,
         methods::REGISTER_PACKAGE => register_package in prompt,
         methods::REGISTER_RESOURCE_OUTPUTS => register_outputs in prompt,
+        methods::REGISTER_STACK_TRANSFORM => register_transform in prompt,
+        methods::REGISTER_STACK_INVOKE_TRANSFORM => register_invoke_transform in prompt,
         methods::SIGNAL_AND_WAIT_FOR_SHUTDOWN => shut_down in prompt,
-        methods::REGISTER_RESOURCE => register in registration_lane,
-        methods::READ_RESOURCE => read in |request| lane(&request.type_, [&request.provider, &request.version, &request.package_ref]),
+        methods::REGISTER_RESOURCE => register in move |request: &_| registration_lane(&served.transforms, request),
+        methods::READ_RESOURCE => read in read_lane,
         methods::INVOKE => invoke in invoke_lane,
-        methods::CALL => call in |_| None,
-        loader::GET_SCHEMA => schema in |_| Some("schemas".into()),
+        methods::CALL => call in |_: &_| None,
+        loader::GET_SCHEMA => schema in |_: &_| Some("schemas".into()),
     };
     routes
         .stream_in(invoke_lane, &methods::STREAM_INVOKE, |served, request, send| {
-            served.answer(|monitor, cx| stream_invoke(monitor, cx, request, send))
+            served.answer(|cx| stream_invoke(served, cx, request, send))
         })
         .serve()
 }
@@ -140,20 +157,26 @@ fn invoke_lane(request: &pb::ResourceInvokeRequest) -> Option<String> {
     lane(&request.tok, [&request.provider, &request.version, &request.package_ref])
 }
 
-fn registration_lane(request: &pb::RegisterResourceRequest) -> Option<String> {
+fn read_lane(request: &pb::ReadResourceRequest) -> Option<String> {
+    lane(&request.type_, [&request.provider, &request.version, &request.package_ref])
+}
+
+fn registration_lane(transforms: &Transforms, request: &pb::RegisterResourceRequest) -> Option<String> {
     match request {
         pb::RegisterResourceRequest { remote: true, .. } => None,
+        // A transform may wait for the outputs of a resource that is registered later.
+        _ if transforms.may_apply_to(request) => Some(WIDE_LANE.into()),
         pb::RegisterResourceRequest { custom: true, .. } => Some("custom resources".into()),
         _ => prompt(request),
     }
 }
 
 impl Served {
-    fn answer<T>(&self, handler: impl FnOnce(&dyn Monitor, &Context) -> Result<T>) -> Answer<T> {
+    fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
         let secrets = self.events.secrets.of_runs();
         let (stop, log) = (Signal::default(), |event| self.events.emit(event, &secrets));
         let cx = Context::new(&stop, Limits::default(), &secrets, &log);
-        handler(&*self.monitor, &cx).map_err(|error| {
+        handler(&cx).map_err(|error| {
             self.monitor.before_failure();
             status::to_status(error, &cx)
         })
@@ -174,7 +197,7 @@ fn route(provider: &str, version: &str, package_ref: String) -> Result<Route> {
 }
 
 fn supports_feature(
-    _: &dyn Monitor,
+    _: &Served,
     _: &Context,
     request: pb::SupportsFeatureRequest,
 ) -> Result<pb::SupportsFeatureResponse> {
@@ -182,12 +205,22 @@ fn supports_feature(
 }
 
 /// The program offers to stay for hooks, and there are none.
-fn shut_down(_: &dyn Monitor, _: &Context, _: Empty) -> Result<Empty> {
+fn shut_down(_: &Served, _: &Context, _: Empty) -> Result<Empty> {
+    Ok(Empty::new())
+}
+
+fn register_transform(served: &Served, _: &Context, transform: pb::Callback) -> Result<Empty> {
+    served.transforms.add_for_resources(transform);
+    Ok(Empty::new())
+}
+
+fn register_invoke_transform(served: &Served, _: &Context, transform: pb::Callback) -> Result<Empty> {
+    served.transforms.add_for_invokes(transform);
     Ok(Empty::new())
 }
 
 fn register_package(
-    monitor: &dyn Monitor,
+    served: &Served,
     _: &Context,
     request: pb::RegisterPackageRequest,
 ) -> Result<pb::RegisterPackageResponse> {
@@ -196,53 +229,53 @@ fn register_package(
     }
     let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
     let source = convert::package_source(request.name, &request.version, parameters)?;
-    Ok(pb::RegisterPackageResponse { ref_: monitor.register_package(source)?, ..Default::default() })
+    Ok(pb::RegisterPackageResponse { ref_: served.monitor.register_package(source)?, ..Default::default() })
 }
 
 fn schema(
-    monitor: &dyn Monitor,
+    served: &Served,
     _: &Context,
     request: messages::loader::GetSchemaRequest,
 ) -> Result<messages::loader::GetSchemaResponse> {
     let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
-    let schema = monitor.schema(convert::package_source(request.package, &request.version, parameters)?)?;
+    let schema = served.monitor.schema(convert::package_source(request.package, &request.version, parameters)?)?;
     Ok(messages::loader::GetSchemaResponse { schema: schema.into_bytes(), ..Default::default() })
 }
 
-fn invoke_request(request: pb::ResourceInvokeRequest) -> Result<(Route, InvokeRequest)> {
+fn invoke_request(served: &Served, mut request: pb::ResourceInvokeRequest) -> Result<(Route, InvokeRequest)> {
+    if served.transforms.has_any_for_invokes() {
+        served.monitor.before_transform(&unpack(&request.args)?);
+        served.transforms.apply_to_invoke(&mut request)?;
+    }
     let route = route(&request.provider, &request.version, request.package_ref)?;
     Ok((route, InvokeRequest { token: request.tok, args: unpack(&request.args)? }))
 }
 
-fn invoke(
-    monitor: &dyn Monitor,
-    cx: &Context,
-    request: pb::ResourceInvokeRequest,
-) -> Result<pb::ResourceInvokeResponse> {
-    let (references, (route, request)) = (request.accept_resources, invoke_request(request)?);
-    let (result, failures) = refusal(monitor, cx, monitor.invoke(&route, request))?;
+fn invoke(served: &Served, cx: &Context, request: pb::ResourceInvokeRequest) -> Result<pb::ResourceInvokeResponse> {
+    let (references, (route, request)) = (request.accept_resources, invoke_request(served, request)?);
+    let (result, failures) = refusal(served, cx, served.monitor.invoke(&route, request))?;
     Ok(pb::ResourceInvokeResponse { return_: pack_for(result, true, references)?, failures, ..Default::default() })
 }
 
 fn stream_invoke(
-    monitor: &dyn Monitor,
+    served: &Served,
     cx: &Context,
     request: pb::ResourceInvokeRequest,
     send: Sink<InvokeResponse>,
 ) -> Result<()> {
-    let (references, (route, request)) = (request.accept_resources, invoke_request(request)?);
+    let (references, (route, request)) = (request.accept_resources, invoke_request(served, request)?);
     let mut reply = |answer| {
-        let (result, failures) = refusal(monitor, cx, answer)?;
+        let (result, failures) = refusal(served, cx, answer)?;
         send(InvokeResponse { return_: pack_for(result, true, references)?, failures, ..Default::default() })
     };
-    monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))).or_else(|error| reply(Err(error)))
+    served.monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))).or_else(|error| reply(Err(error)))
 }
 
-fn call(monitor: &dyn Monitor, cx: &Context, request: pb::ResourceCallRequest) -> Result<CallResponse> {
+fn call(served: &Served, cx: &Context, request: pb::ResourceCallRequest) -> Result<CallResponse> {
     let route = route(&request.provider, &request.version, request.package_ref)?;
     let dependencies = unpack_dependencies(request.arg_dependencies, |each| each.urns);
     let request = CallRequest { token: request.tok, args: unpack(&request.args)?, dependencies, ..Default::default() };
-    let (result, failures) = refusal(monitor, cx, monitor.call(&route, request))?;
+    let (result, failures) = refusal(served, cx, served.monitor.call(&route, request))?;
     let return_dependencies = pack_dependencies(&result.dependencies, |each: &mut ReturnDependencies| &mut each.urns);
     Ok(CallResponse {
         return_: pack_for(result.values, true, true)?,
@@ -254,14 +287,15 @@ fn call(monitor: &dyn Monitor, cx: &Context, request: pb::ResourceCallRequest) -
 
 /// Refused arguments are a failure too, though they travel as an answer.
 fn refusal<T: Default>(
-    monitor: &dyn Monitor,
+    served: &Served,
     cx: &Context,
     answer: Result<T>,
 ) -> Result<(T, Vec<messages::provider::CheckFailure>)> {
-    or_failures(cx, answer.inspect_err(|_| monitor.before_failure()))
+    or_failures(cx, answer.inspect_err(|_| served.monitor.before_failure()))
 }
 
-fn read(monitor: &dyn Monitor, _: &Context, request: pb::ReadResourceRequest) -> Result<pb::ReadResourceResponse> {
+fn read(served: &Served, _: &Context, request: pb::ReadResourceRequest) -> Result<pb::ReadResourceResponse> {
+    let inheritance = served.transforms.inheritance_through_read(&request.parent);
     let options = ResourceOptions {
         parent: optional_urn(request.parent),
         depends_on: urns(request.dependencies),
@@ -277,17 +311,22 @@ fn read(monitor: &dyn Monitor, _: &Context, request: pb::ReadResourceRequest) ->
         route: route(&request.provider, &request.version, request.package_ref)?,
         ..Declaration::default()
     };
-    let found = monitor.read(request.id, resource)?;
+    let found = served.monitor.read(request.id, resource)?;
+    served.transforms.pass_to_children(&found.urn, inheritance);
     let properties = pack_for(found.state, request.accept_secrets, request.accept_resources)?;
     Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), id: found.id, properties, ..Default::default() })
 }
 
 fn register(
-    monitor: &dyn Monitor,
+    served: &Served,
     _: &Context,
-    request: pb::RegisterResourceRequest,
+    mut request: pb::RegisterResourceRequest,
 ) -> Result<pb::RegisterResourceResponse> {
     use pb::register_resource_response::PropertyDependencies;
+    if served.transforms.may_apply_to(&request) {
+        served.monitor.before_transform(&unpack(&request.object)?);
+    }
+    let inheritance = served.transforms.apply_to_resource(&mut request)?;
     let delete_first = request.delete_before_replace;
     let others = other_options(&request);
     let options = convert::unpack_options!(
@@ -297,7 +336,7 @@ fn register(
         env_var_mappings: request.env_var_mappings.into_iter().collect(),
         others
     );
-    let Registered { urn, id, state, dependencies } = monitor.register(Declaration {
+    let Registered { urn, id, state, dependencies } = served.monitor.register(Declaration {
         token: request.type_,
         name: request.name,
         custom: request.custom,
@@ -307,6 +346,7 @@ fn register(
         options,
         route: route(&request.provider, &request.version, request.package_ref)?,
     })?;
+    served.transforms.pass_to_children(&urn, inheritance);
     Ok(pb::RegisterResourceResponse {
         urn: urn.to_string(),
         id,
@@ -321,7 +361,6 @@ fn other_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
     // SDKs send null for no trigger.
     let has_trigger = request.replacement_trigger.kind.is_some() && !request.replacement_trigger.has_null_value();
     let options = [
-        ("transforms", !request.transforms.is_empty()),
         ("hooks", protobuf::Message::compute_size(&*request.hooks) > 0),
         ("hideDiffs", !request.hide_diffs.is_empty()),
         ("replaceWith", !request.replace_with.is_empty()),
@@ -331,6 +370,6 @@ fn other_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
     options.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.into()).collect()
 }
 
-fn register_outputs(monitor: &dyn Monitor, _: &Context, request: pb::RegisterResourceOutputsRequest) -> Result<Empty> {
-    monitor.register_outputs(&Urn::verbatim(request.urn), unpack(&request.outputs)?).map(|()| Empty::new())
+fn register_outputs(served: &Served, _: &Context, request: pb::RegisterResourceOutputsRequest) -> Result<Empty> {
+    served.monitor.register_outputs(&Urn::verbatim(request.urn), unpack(&request.outputs)?).map(|()| Empty::new())
 }

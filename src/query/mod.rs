@@ -104,7 +104,7 @@ impl Query {
     fn execute(self, host: &Host, run: &Run, given_up: &Arc<Signal>) -> Result<Arc<ReadOnlyMonitor>> {
         let required = host.required_packages(run, &self.project)?;
         let monitor = Arc::new(ReadOnlyMonitor::new(host, run, given_up, &self, required)?);
-        let server = pulumi::serve_monitor(monitor.clone(), host.events().clone())?;
+        let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), given_up.clone())?;
         let _handlers_end = (FireOnDrop(given_up), FireOnDrop(&monitor.program_gone));
         let address = monitor.address.get_or_init(|| format!("127.0.0.1:{}", server.port()));
         let request =

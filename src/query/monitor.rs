@@ -275,6 +275,10 @@ impl Monitor for ReadOnlyMonitor {
         self.registry.with(urn, |resource| resource.outputs.extend(outputs))
     }
 
+    fn before_transform(&self, values: &Map) {
+        self.note(values);
+    }
+
     /// A program that is being ended would otherwise report the cause a second time, as an error of its own.
     fn before_failure(&self) {
         if self.run.stopped().is_fired() {

@@ -11,6 +11,7 @@ mod server;
 
 pub(crate) use client::{Answer, Client, Limits};
 pub(crate) use grpcio::{Method, RpcStatus as Status, RpcStatusCode as Code};
+pub(crate) use pool::WIDE_LANE;
 pub(crate) use server::{Routes, Server};
 
 /// The largest message in either direction, which is also Pulumi's limit.

@@ -15,6 +15,9 @@ use crate::sync;
 /// Past this many busy workers, jobs wait their turn.
 const MOST_WORKERS: usize = 4096;
 const LANE_WIDTH: usize = 64;
+/// The name of a lane for jobs that may wait for each other, and must still leave workers for other jobs.
+pub(crate) const WIDE_LANE: &str = "wide";
+const WIDE_LANE_WIDTH: usize = 1024;
 const IDLE_LIFE: Duration = Duration::from_secs(10);
 
 struct Job {
@@ -63,8 +66,9 @@ impl Pool {
         if state.closed {
             return;
         }
+        let width = if job.lane.as_deref() == Some(WIDE_LANE) { WIDE_LANE_WIDTH } else { LANE_WIDTH };
         match job.lane.clone().map(|name| state.lanes.entry(name).or_default()) {
-            Some(full) if full.admitted == LANE_WIDTH => return full.waiting.push_back(job),
+            Some(full) if full.admitted == width => return full.waiting.push_back(job),
             Some(lane) => lane.admitted += 1,
             None => {}
         }

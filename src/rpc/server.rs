@@ -39,7 +39,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
     /// `lane` names the calls that this one may queue behind, if any. It runs on the poller.
     pub(crate) fn unary_in<Q: Message, R: Message>(
         self,
-        lane: fn(&Q) -> Option<String>,
+        lane: impl Fn(&Q) -> Option<String> + Clone + Send + 'static,
         method: &Method<Q, R>,
         handler: impl Fn(&S, Q) -> Answer<R> + Copy + Send + 'static,
     ) -> Self {

@@ -25,6 +25,7 @@ mod ssh;
 mod sshd;
 mod terraform;
 mod terraform_providers;
+mod transforms;
 
 use std::path::{Path, PathBuf};
 

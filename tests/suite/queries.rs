@@ -94,8 +94,8 @@ fn it_claims_only_the_features_that_it_has() {
         let request = SupportsFeatureRequest { id: id.into(), ..Default::default() };
         program.begin::<_, SupportsFeatureResponse>("SupportsFeature", &request)().unwrap().has_support
     };
-    assert!(["secrets", "resourceReferences", "outputValues", "parameterization"].into_iter().all(has));
-    assert!(!["transforms", "invokeTransforms", "resourceHooks", "errorHooks", "somethingNew"].into_iter().any(has));
+    assert!(["secrets", "resourceReferences", "outputValues", "parameterization", "transforms"].into_iter().all(has));
+    assert!(!["resourceHooks", "errorHooks", "somethingNew"].into_iter().any(has));
 }
 
 #[test]

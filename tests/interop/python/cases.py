@@ -72,7 +72,7 @@ def publish() -> None:
 
 def chain() -> None:
     first = pulumi.CustomResource("fs:index:File", "first", {"path": "first", "content": "hi"})
-    for name, content in [("second", first.id), ("hidden", pulumi.Output.secret(first.id))]:
+    for name, content in [("second", first.id), ("hidden", first.id.apply(pulumi.Output.secret))]:
         pulumi.CustomResource("fs:index:File", name, {"path": name, "content": content})
 
 
