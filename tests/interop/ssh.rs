@@ -78,6 +78,8 @@ fn inline_commands_and_scripts_run_and_their_files_are_removed() {
     s.lab.write("one.sh", "\u{FEFF}#!/bin/sh\r\n\r\n# saved on Windows\r\necho one\r\n");
     s.lab.write("two.sh", "echo two; exit 255");
     assert_eq!(s.exec(props! { "script": "one.sh" }).0, ["one"]);
+    s.lab.write("wide.sh", s.lab.read("one.sh").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(s.exec(props! { "script": "wide.sh" }).0, ["one"]);
     let (lines, result) = s.exec(props! { "scripts": ["one.sh", "two.sh", "one.sh"] });
     assert_eq!(lines, ["one", "two"]);
     assert_has(result.unwrap_err(), &["the script two.sh failed with status 255", "two"]);

@@ -84,11 +84,7 @@ fn inline(lines: &[Option<String>]) -> Vec<u8> {
 
 /// A script that was saved on Windows would fail in baffling ways. One with a binary part is left alone.
 fn with_unix_line_ends(script: Vec<u8>) -> Vec<u8> {
-    match str::from_utf8(&script).map(|text| text.trim_start_matches('\u{FEFF}')) {
-        Ok(text) if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) => {
-            text.replace("\r\n", "\n").into()
-        }
-        Ok(text) => text.into(),
-        Err(_) => script,
-    }
+    let Some(text) = crate::text::decode(&script) else { return script };
+    let has_windows_line_ends = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
+    if has_windows_line_ends { text.replace("\r\n", "\n").into() } else { text.into_owned().into() }
 }
