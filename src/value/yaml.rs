@@ -12,6 +12,9 @@ use super::{MAX_DEPTH, Number, Value, too_deep};
 use crate::error::{Error, Result};
 
 const LARGEST: usize = 64 << 20;
+/// Text that is copied from a web page has these, and YAML does not take one for a space.
+const NO_BREAK_AFTER_COLON: &str = ":\u{A0}";
+const NO_BREAK_FAULT: &str = "a no-break space after a colon; type an ordinary one, or quote the text";
 
 /// A scalar with no quotes and no tag that is not a key, and so has its type guessed.
 struct BareScalar<'a> {
@@ -35,6 +38,9 @@ impl Value {
             require_unambiguous_number(&scalar)?;
             if matches!(scalar.text, "True" | "TRUE" | "False" | "FALSE") {
                 return Err(scalar.fault("a boolean with capitals, which could be text; quote it, or use lower case"));
+            }
+            if scalar.text.contains(NO_BREAK_AFTER_COLON) {
+                return Err(scalar.fault(NO_BREAK_FAULT));
             }
             if may_be_respelled_number(scalar.text) {
                 suspects.push(scalar.bytes);
@@ -71,14 +77,15 @@ fn parse(text: &str) -> Result<Value> {
         reject_unsupported_tags: true,
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 },
     };
-    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).map_err(explain)?;
+    let mut documents: Vec<Value> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error, text))?;
     if documents.len() > 1 {
         return Err(Error::Invalid("it has several YAML documents, with --- between them; keep one".into()));
     }
     Ok(documents.pop().unwrap_or_default())
 }
 
-fn explain(error: serde_saphyr::Error) -> Error {
+fn explain(error: &serde_saphyr::Error, source: &str) -> Error {
     let text = error.to_string();
     if text.starts_with("budget breached: Depth") || text.starts_with("recursion limit") {
         return too_deep();
@@ -86,8 +93,11 @@ fn explain(error: serde_saphyr::Error) -> Error {
     if text.starts_with("budget breached") || text.starts_with("alias") && text.contains("limit") {
         return too_large();
     }
-    if let serde_saphyr::Error::NonFiniteFloat { location, .. } = &error {
+    if let serde_saphyr::Error::NonFiniteFloat { location, .. } = error {
         return Error::Invalid(format!("line {} has a number that is not finite; quote it", location.line()));
+    }
+    if let Some(index) = source.lines().position(|line| line.contains(NO_BREAK_AFTER_COLON)) {
+        return Error::Invalid(format!("line {} has {NO_BREAK_FAULT}", index + 1));
     }
     // The parser quotes what it read, after a colon or inside backticks.
     let kind = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());

@@ -44,7 +44,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values() {
     let lab = Lab::with("");
     let (deep_json, deep_yaml) = (format!("{{\"a\": {}", "[".repeat(100_000)), format!("a: {}", "[".repeat(100_000)));
-    let cases: [(&str, &[u8], &str); 15] = [
+    let cases: [(&str, &[u8], &str); 18] = [
         ("in.yaml", b"a: !hunter2", "unsupported tag (line 1)"),
         ("in.yaml", b"a: {hunter2, hunter2}", "duplicate"),
         ("in.yaml", b"a: hunter2\nmode: 0644", "line 2 has a number that starts with 0"),
@@ -56,6 +56,9 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values
         ("in.yaml", b"a: hunter2\nb: 1234e567", "line 2 has a number that is not finite; quote it"),
         ("in.yaml", b"- hunter2", "no map"),
         ("in.yaml", b"# nothing\n", "empty"),
+        ("in.json", b"\n", "empty"),
+        ("in.yaml", b"a:\xC2\xA0hunter2\nb: 2", "line 1 has a no-break space"),
+        ("in.yaml", b"a:\n  b:\xC2\xA0hunter2", "line 2 has a no-break space"),
         ("in.yaml", b"a: hunter2 caf\xE9", "UTF-8"),
         ("in", b"{ // note\n\"a\": \"hunter2\"}", "not JSON"),
         ("in.json", deep_json.as_bytes(), "100 levels"),

@@ -200,7 +200,7 @@ fn parse_file(path: &Path, text: &str) -> Result<Map, String> {
         Some("yaml" | "yml") => false,
         _ => text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with(['"', '/'])),
     };
-    let value = if is_json {
+    let value = if is_json && !text.trim().is_empty() {
         Value::from_json(text).map_err(|error| format!("not JSON: {error}"))?
     } else {
         Value::from_yaml(text).map_err(|error| error.to_string())?
