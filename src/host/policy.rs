@@ -103,9 +103,17 @@ impl PolicyPack {
     /// Runs every policy on a stack's resources, as they are: no remediation is applied first.
     pub fn check(&self, run: &Run, resources: &[StackResource]) -> Result<Report> {
         // What is said of one resource may quote the secret of a later one.
-        for map in resources.iter().flat_map(|each| [&each.inputs, &each.outputs]) {
-            check_depth(map)?;
-            run.secrets().learn(map);
+        for resource in resources {
+            for map in [&resource.inputs, &resource.outputs] {
+                check_depth(map)?;
+                run.secrets().learn(map);
+            }
+            if resource.urn.has_secret_name() {
+                run.secrets().learn_text(resource.urn.name());
+            }
+            if resource.urn.type_token().starts_with("pulumi:providers:") {
+                run.secrets().learn_config(&resource.inputs);
+            }
         }
         let by_urn: HashMap<_, _> = resources.iter().map(|each| (&each.urn, each)).collect();
         let (mut report, remediates) =

@@ -157,8 +157,9 @@ impl<'a, R: Request> Exchange<'a, R> {
 
     /// A path may have a secret for one of its keys.
     pub(super) fn diff(&self, mut diff: Diff) -> Diff {
-        let mask =
-            |path: String| if self.secrets.is_in(&path) { self.secrets.scrub(&path) } else { without_controls(&path).into() };
+        let mask = |path: String| {
+            if self.secrets.is_in(&path) { self.secrets.scrub(&path) } else { without_controls(&path).into() }
+        };
         for paths in [&mut diff.changed, &mut diff.replaces, &mut diff.stables] {
             *paths = paths.drain(..).map(mask).collect();
         }

@@ -56,7 +56,7 @@ pub(super) fn unpack_call(message: pb::CallRequest) -> Result<CallRequest> {
 
 pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::ConstructRequest> {
     let options = request.options.clone();
-    let text = |urn: Option<Urn>| urn.map(|urn| urn.to_string()).unwrap_or_default();
+    let text = |urn: Option<Urn>| urn.map(|urn| urn.as_str().to_owned()).unwrap_or_default();
     let timeouts = options.timeouts.map(|provider::CustomTimeouts { create, update, delete }| CustomTimeouts {
         create,
         update,

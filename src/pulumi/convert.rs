@@ -126,7 +126,7 @@ pub(crate) fn provider_urn(reference: &str) -> Option<Urn> {
 }
 
 pub(super) fn texts(urns: &[Urn]) -> Vec<String> {
-    urns.iter().map(Urn::to_string).collect()
+    urns.iter().map(|urn| urn.as_str().into()).collect()
 }
 
 pub(super) fn urns(texts: Vec<String>) -> Vec<Urn> {

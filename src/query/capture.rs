@@ -78,19 +78,18 @@ impl Captured {
     /// The one among `all` that has this name or URN.
     pub fn find<'a>(all: &'a [Captured], name: &str) -> Result<&'a Captured> {
         let found: Vec<_> = all.iter().filter(|each| each.urn.name() == name || each.urn.as_str() == name).collect();
-        let list = |names: Vec<&str>| names[..names.len().min(20)].join(", ");
+        let list = |names: Vec<String>| names[..names.len().min(20)].join(", ");
+        let shown = |each: &Captured| {
+            if name.starts_with("urn:") { each.urn.to_string() } else { each.urn.name_value().to_string() }
+        };
         match found[..] {
             [only] => Ok(only),
             [] => {
-                let names = list(
-                    all.iter()
-                        .map(|each| if name.starts_with("urn:") { each.urn.as_str() } else { each.urn.name() })
-                        .collect(),
-                );
+                let names = list(all.iter().map(shown).collect());
                 Err(Error::Invalid(format!("no captured resource is named {name}; there are: {names}")))
             }
             _ => {
-                let urns = list(found.iter().map(|each| each.urn.as_str()).collect());
+                let urns = list(found.iter().map(|each| each.urn.to_string()).collect());
                 Err(Error::Invalid(format!("several captured resources are named {name}; give one URN of: {urns}")))
             }
         }
@@ -118,12 +117,18 @@ impl Capture {
         let (mut resources, mut captured) = (providers.default_resources(), Vec::new());
         for mut resource in declared {
             [&mut resource.inputs, &mut resource.outputs].into_iter().for_each(|map| secrets.mark_copies(map));
+            for urn in resource.options.deleted_with.iter_mut().chain([&mut resource.urn]) {
+                if secrets.is_in(urn.name()) {
+                    *urn = urn.clone().with_secret_name();
+                }
+            }
             let is_made = resource.custom && !resource.external && !resource.urn.type_token().starts_with(TYPE_PREFIX);
             if let Some(provider) = resource.provider.as_ref().filter(|_| is_made) {
                 let (provider, mut config) = providers.setup_of(provider)?;
                 secrets.mark_copies(&mut config.values);
                 let entry = Captured::new(&resource, provider, config, stack);
-                captured.push(entry.map_err(|error| Error::Invalid(format!("{}: {error}", resource.urn.name())))?);
+                captured
+                    .push(entry.map_err(|error| Error::Invalid(format!("{}: {error}", resource.urn.name_value())))?);
                 resource.outputs.clone_from(&resource.inputs);
             }
             resources.push(resource);

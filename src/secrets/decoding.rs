@@ -146,11 +146,7 @@ impl<F: Finder> Search<'_, F> {
                 return Vec::from([Range { start: 0, end: decoded.len() }]);
             }
         }
-        if is_mostly_text(decoded) {
-            deeper.through_escapes(decoded, MOST_LAYERS)
-        } else {
-            self.finder.find(decoded)
-        }
+        if is_mostly_text(decoded) { deeper.through_escapes(decoded, MOST_LAYERS) } else { self.finder.find(decoded) }
     }
 }
 

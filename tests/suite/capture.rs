@@ -76,7 +76,7 @@ fn its_file_is_protected_as_a_record_is_and_never_replaces_one() {
     assert_lacks(lab.read("all.json"), "hunter2");
     assert_eq!(lab.path("all.json").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     lab.cli("create --from all.json first --state r.json").fails(1, &["all.json", "set PULUMI_CONFIG_PASSPHRASE"]);
-    lab.cli("read --state all.json").fails(1, &["not a resource record"]);
+    lab.cli("read --state all.json").fails(1, &["is a capture, not a resource record"]);
 
     lab.cli("create fake:index:Thing --state r.json").succeeds();
     let record = lab.read("r.json");
@@ -105,4 +105,31 @@ fn a_file_of_format_version_1_opens_however_it_was_saved() {
     }
     lab.write("all.json", text.replace("\"version\": 1", "\"version\": 3"));
     assert_has(read_capture(&host, lab.path("all.json")).unwrap_err(), &["needs a newer provhost"]);
+}
+
+#[test]
+fn a_name_that_was_built_from_a_secret_is_encrypted_in_the_capture_and_in_the_record() {
+    let lab = Lab::with(r#"Create:id=db-hunter2-1a2b Diff:replace=a"#).with_project("");
+    lab.write("Pulumi.yaml", "name: shop\nruntime: lang\nconfig: {password: {secret: true, value: hunter2}}");
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    let capture = lab.query(&host).capture(&host, &run).unwrap();
+    let program = lab.join(0, &capture);
+    for name in ["db-hunter2", "web"] {
+        program.register(RegisterResourceRequest { custom: true, ..resource(THING, name) }).unwrap();
+    }
+    lab.end_program();
+    let captured = capture.wait().unwrap().captured;
+    run.finish();
+    write_capture(&host, lab.path("all.json"), &captured).unwrap();
+    assert_eq!(lab.stored("all.json")["captured"][1]["name"], "web");
+
+    let created = lab.cli("create --from all.json db-hunter2 a=1 --state r.json");
+    assert_eq!((&created.json()["id"], &lab.calls("Create")[0]["name"]), (&json!("[secret]"), &json!("db-hunter2")));
+    let mut shown = format!("{captured:?} {created:?} {} {}", lab.read("all.json"), lab.read("r.json"));
+    for words in ["show", "read", "diff a=2 --text", "update a=2", "create --from all.json other", "delete"] {
+        shown += &format!("{:?}", lab.cli(&format!("{words} --state r.json")));
+    }
+    assert_lacks(shown, "hunter2");
+    assert_eq!(lab.calls("Check")[1]["urn"], "urn:pulumi:dev::shop::fake:index:Thing::db-hunter2");
 }

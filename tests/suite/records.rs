@@ -211,7 +211,8 @@ fn what_the_provider_calls_secret_is_stored_as_one() {
     let secret = |key| format!(r#"with={{"{key}":{{"{SIGNATURE}":"{SECRET}","value":"from-{key}"}}}}"#);
     let lab =
         Lab::with(&format!("CheckConfig:{} Check:{} Create:{}", secret("token"), secret("checked"), secret("made")));
-    lab.cli(&format!("{CREATE} checked=from-checked made=from-made --config token=from-token --no-encryption")).succeeds();
+    lab.cli(&format!("{CREATE} checked=from-checked made=from-made --config token=from-token --no-encryption"))
+        .succeeds();
     let stored = lab.stored("r.json");
     assert_eq!(
         [&stored["config"]["value"]["token"], &stored["inputs"]["checked"], &stored["inputs"]["made"]]

@@ -120,3 +120,30 @@ fn a_secret_shows_neither_in_a_path_nor_after_it_has_changed() {
         );
     }
 }
+
+#[test]
+fn a_mark_that_only_the_host_put_on_a_providers_own_data_is_not_sent_back() {
+    let own = format!(r#""__token":{{"{SIGNATURE}":"{SECRET}","value":"its-own"}}"#);
+    let lab = Lab::with(&format!(r#"Handshake:accept=secrets Create:with={{"__initialApiVersion":"v1",{own}}}"#));
+    let (_host, run, provider) = lab.start();
+    let resource = provider.create(&run, THING, props! { "data": Value::secret("v1") }).unwrap();
+    assert!(resource.outputs["__initialApiVersion"].is_secret());
+    assert_eq!(provider.read(&run, &resource).unwrap().as_ref(), Some(&resource));
+    provider.delete(&run, &resource).unwrap();
+    for method in ["Read", "Delete"] {
+        let sent = &lab.calls(method)[0]["properties"];
+        assert_eq!(sent["__initialApiVersion"], "v1");
+        assert_eq!([&sent["data"][SIGNATURE], &sent["__token"][SIGNATURE]], [SECRET; 2]);
+    }
+}
+
+#[test]
+fn a_result_that_holds_an_encoding_or_a_field_of_a_secret_is_marked() {
+    let results =
+        r#"{"basic":"Basic%20YWRhOnAmc3N3MHJk","query":"?p=p%2526ssw0rd","field":"p&ssw0rd","host":"db.example"}"#;
+    let lab = Lab::with(&format!("Handshake:accept=secrets Invoke:with={results}"));
+    let (_host, run, provider) = lab.start();
+    let result = provider.invoke(&run, ECHO, props! { "url": Value::secret("pg://ada:p%26ssw0rd@db.example/shop") });
+    let result = result.unwrap();
+    assert_eq!(["basic", "query", "field", "host"].map(|key| result[key].is_secret()), [true, true, true, false]);
+}

@@ -74,12 +74,12 @@ fn recorded(host: &Host, path: &Path) -> Result<(Stack, Vec<StackResource>)> {
 
 fn describe(Report { violations, remediations, .. }: Report) -> Map {
     let violation = |Violation { pack, policy, level, message, urn, .. }| {
-        let urn = urn.as_ref().map(Urn::as_str);
+        let urn = urn.as_ref().map(Urn::to_value);
         props! { "pack": pack, "policy": policy, "level": level.to_string(), "message": message, "urn": urn }
     };
     let remediation = |Remediation { pack, policy, urn, inputs, .. }| {
         let message = inputs.as_ref().err().cloned();
-        props! { "pack": pack, "policy": policy, "urn": urn.as_str(), "inputs": inputs.ok(), "message": message }
+        props! { "pack": pack, "policy": policy, "urn": urn.to_value(), "inputs": inputs.ok(), "message": message }
     };
     let (not_judged, violations): (Vec<_>, Vec<_>) = violations.into_iter().partition(|each| each.not_judged);
     props! {

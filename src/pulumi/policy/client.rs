@@ -113,11 +113,11 @@ impl Analyzer {
             Ok(pb::AnalyzerResource {
                 type_: resource.urn.type_token().into(),
                 name: resource.urn.name().into(),
-                urn: resource.urn.to_string(),
+                urn: resource.urn.as_str().into(),
                 properties: properties(cx, &resource.outputs)?,
                 options: options(resource),
                 provider: provider_resource(cx, provider)?,
-                parent: resource.options.parent.as_ref().map(Urn::to_string).unwrap_or_default(),
+                parent: resource.options.parent.as_ref().map_or("", Urn::as_str).into(),
                 dependencies: texts(&resource.options.depends_on),
                 property_dependencies: pack_dependencies(
                     &resource.dependencies,
@@ -148,7 +148,12 @@ impl Analyzer {
             cx.secrets.mark_copies(&mut inputs);
             inputs.extend(resource.inputs.clone().into_iter().filter(|(key, _)| is_internal(key)));
             let inputs = if each.diagnostic.is_empty() { Ok(inputs) } else { Err(cx.secrets.scrub(&each.diagnostic)) };
-            Ok(Remediation { pack: each.policy_pack_name, policy: each.policy_name, urn: resource.urn.clone(), inputs })
+            Ok(Remediation {
+                pack: each.policy_pack_name,
+                policy: each.policy_name,
+                urn: marked(cx, resource.urn.clone()),
+                inputs,
+            })
         };
         response.into_iter().flat_map(|response| response.remediations).map(remediation).collect()
     }
@@ -185,9 +190,13 @@ fn violations(cx: &Context, response: pb::AnalyzeResponse, about: Option<&Urn>) 
         policy: each.policy_name,
         level: level(each.enforcement_level),
         message: cx.secrets.scrub(&each.message),
-        urn: optional_urn(each.urn).or_else(|| about.cloned()),
+        urn: optional_urn(each.urn).or_else(|| about.cloned()).map(|urn| marked(cx, urn)),
     };
     response.diagnostics.into_iter().map(violation).collect()
+}
+
+fn marked(cx: &Context, urn: Urn) -> Urn {
+    if cx.secrets.is_in(urn.name()) { urn.with_secret_name() } else { urn }
 }
 
 fn is_internal(key: &str) -> bool {
@@ -207,7 +216,7 @@ fn request(cx: &Context, resource: &StackResource, provider: Option<&StackResour
     Ok(pb::AnalyzeRequest {
         type_: resource.urn.type_token().into(),
         name: resource.urn.name().into(),
-        urn: resource.urn.to_string(),
+        urn: resource.urn.as_str().into(),
         properties: properties(cx, &resource.inputs)?,
         options: options(resource),
         provider: provider_resource(cx, provider)?,
@@ -223,7 +232,7 @@ fn provider_resource(
     Ok(MessageField::some(pb::AnalyzerProviderResource {
         type_: urn.type_token().into(),
         name: urn.name().into(),
-        urn: urn.to_string(),
+        urn: urn.as_str().into(),
         properties: properties(cx, inputs)?,
         ..Default::default()
     }))
@@ -243,7 +252,7 @@ fn options(resource: &StackResource) -> MessageField<pb::AnalyzerResourceOptions
         delete_before_replace_defined: options.delete_before_replace.is_some(),
         additional_secret_outputs: options.additional_secret_outputs,
         custom_timeouts: timeouts.into(),
-        parent: options.parent.as_ref().map(Urn::to_string).unwrap_or_default(),
+        parent: options.parent.as_ref().map_or("", Urn::as_str).into(),
         ..Default::default()
     })
 }

@@ -196,9 +196,7 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
 pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) -> Result<State> {
     let in_file = |error| Error::file(path, error);
     let mut json: serde_json::Value = serde_json::from_str(text).map_err(damaged).map_err(in_file)?;
-    if let Some(kind) = other_kind_of_state(&json) {
-        return Err(Error::file(path, format_args!("it is {kind}, not a resource record; name another file")));
-    }
+    refuse_other_state(&json, path)?;
     match json["version"].as_u64() {
         Some(1..=VERSION) => {}
         Some(newer) if newer > VERSION => {
@@ -211,8 +209,8 @@ pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) ->
     stored.and_then(|stored| stored.into_state(folder)).map_err(in_file)
 }
 
-/// What a file is, if it is one that people take for a record.
-fn other_kind_of_state(json: &serde_json::Value) -> Option<&'static str> {
+/// Says what a file is, if it is one that people take for a record.
+pub(super) fn refuse_other_state(json: &serde_json::Value, path: &Path) -> Result<()> {
     let kinds = [
         ("lineage", "Terraform's state"),
         ("terraform_version", "Terraform's state"),
@@ -220,7 +218,12 @@ fn other_kind_of_state(json: &serde_json::Value) -> Option<&'static str> {
         ("deployment", "an exported Pulumi stack"),
         ("captured", "a capture"),
     ];
-    kinds.into_iter().find(|(field, _)| !json[field].is_null()).map(|(_, kind)| kind)
+    match kinds.into_iter().find(|(field, _)| !json[field].is_null()) {
+        Some((_, kind)) => {
+            Err(Error::file(path, format_args!("it is {kind}, not a resource record; name another file")))
+        }
+        None => Ok(()),
+    }
 }
 
 impl Stored {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::binding::ProviderBinding;
 use super::storage::{self, RecordFile};
-use super::{Import, Pending, ProviderSetup, Record, Refresh, State, Target};
+use super::{Import, Pending, ProviderSetup, Record, Refresh, State, Target, format};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::plugin::PluginSpec;
@@ -27,6 +27,7 @@ impl<'a> Record<'a> {
         let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
         let Some(existing) = existing else { return Ok(record) };
         let exists = Error::RecordExists { path: path.as_ref().into() };
+        format::refuse_other_state(&existing.parse().unwrap_or_default(), path.as_ref())?;
         let Ok(earlier) = record.file.parse(&existing) else { return Err(exists) };
         rules::require_no_pending_create(&earlier)?;
         let is_same_type = earlier.urn.type_token() == record.urn().type_token();
