@@ -11,6 +11,8 @@ use serde_json::Value as Json;
 const TELLING_LENGTH: usize = 16;
 /// A secret may be a URL in JSON in base64.
 const MOST_LEVELS: usize = 3;
+/// A larger secret is a file of data, whose words would only fill memory.
+const LARGEST_WITH_WORDS: usize = 1 << 20;
 
 pub(super) struct Field {
     pub(super) text: String,
@@ -23,8 +25,8 @@ pub(super) enum Role {
     Credential,
     /// A short string in a JSON text. It may be a password, or as ordinary as `prod`.
     JsonWord,
-    /// Any other setting, such as the `sslmode` of a connection string.
-    Setting,
+    /// Any other part, such as the `sslmode` of a connection string.
+    Part,
 }
 
 /// Whether a name such as `client_key`, `apiToken` or `Authorization` says that its value is a credential.
@@ -52,7 +54,20 @@ pub(super) fn names_credential(name: &str) -> bool {
 pub(super) fn fields(secret: &str) -> Vec<Field> {
     let mut fields = Fields(Vec::new());
     fields.split(secret.trim(), MOST_LEVELS);
+    if secret.len() <= LARGEST_WITH_WORDS {
+        // A parser that refuses a secret quotes the word at which it stopped.
+        for word in secret.split(|char: char| !char.is_alphanumeric() && char != '_') {
+            if word.len() < secret.len() && could_be_password(word) {
+                fields.add(word, Role::Part, 0);
+            }
+        }
+    }
     fields.0
+}
+
+fn could_be_password(word: &str) -> bool {
+    let is_mixed = word.contains(char::is_alphabetic) && word.contains(char::is_numeric);
+    word.len() >= TELLING_LENGTH || (word.len() >= 7 && is_mixed)
 }
 
 struct Fields(Vec<Field>);
@@ -82,7 +97,7 @@ impl Fields {
             if let Some((_, address)) = word.split_once("://") {
                 self.split_address(address);
             } else if let Some((name, value)) = word.split_once('=') {
-                let role = if names_credential(name) { Role::Credential } else { Role::Setting };
+                let role = if names_credential(name) { Role::Credential } else { Role::Part };
                 self.add_escaped(value.trim_start_matches('=').trim_matches(['"', '\'']), role);
             }
         }
@@ -120,11 +135,11 @@ impl Fields {
                     self.add_escaped(user, Role::Credential);
                 }
             }
-            None => self.add_escaped(login, Role::Setting),
+            None => self.add_escaped(login, Role::Part),
         }
         // A webhook has its token in its path.
         for segment in place.split('/').skip(1).filter(|segment| segment.len() >= TELLING_LENGTH) {
-            self.add_escaped(segment, Role::Setting);
+            self.add_escaped(segment, Role::Part);
         }
     }
 

@@ -259,7 +259,7 @@ impl Copies {
                             self.insert_whole(&format!("\"{}\"", field.text).into());
                             self.equal.insert(field.text.into());
                         }
-                        Role::JsonWord | Role::Setting => {}
+                        Role::JsonWord | Role::Part => {}
                     }
                 }
             }

@@ -115,10 +115,13 @@ fn the_fields_of_a_structured_secret_are_masked() {
         r#"{"user": "ada", "db": {"dsn": "pg://app:p%40ssw0rd@db.example:5432/shop?sslmode=require"}, "pin": 471108}"#,
         "host=db.internal password='sesame'",
         "Bearer abc.def",
+        "login { with hunter2 }",
         "https://hooks.example/services/T000/XXXXXXXXXXXXXXXXXXXXXXXX",
         &BASE64.encode("decoded twin"),
     ]);
-    for field in ["ada", "p@ssw0rd", "p%40ssw0rd", "471108", "sesame", "abc.def", &"X".repeat(24), "decoded twin"] {
+    for field in
+        ["ada", "p@ssw0rd", "p%40ssw0rd", "471108", "sesame", "abc.def", "hunter2", &"X".repeat(24), "decoded twin"]
+    {
         assert_eq!(scope.mask(&format!("user {field}, dsn")), "user [secret], dsn");
     }
     assert_eq!(scope.mask("cannot reach hooks.example"), "cannot reach hooks.example");

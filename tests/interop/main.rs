@@ -9,6 +9,7 @@ mod program;
 mod support;
 
 mod bridge;
+mod canary;
 mod descriptors;
 mod driver;
 mod dynamic;

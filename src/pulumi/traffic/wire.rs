@@ -30,6 +30,9 @@ impl Wire {
         let bytes = || Marshaller::<Vec<u8>> { ser: write, de: read };
         let method = Method { ty: MethodType::Unary, name: method, req_mar: bytes(), resp_mar: bytes() };
         cx.secrets.learn(request);
+        if method.name.contains("Config") {
+            cx.secrets.config().learn_config(request);
+        }
         match self.0.client.unary_of_any(&method, &shape.write_request(request)?, cx.limits)? {
             Ok(response) => shape.read_response(&response).inspect(|response| cx.secrets.learn(response)).map(Ok),
             Err(status) => {

@@ -1,0 +1,231 @@
+//! Every command, succeeding and failing, with plugins and a program that show whatever they are given.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{Watch, canary};
+use crate::SDKS;
+use crate::support::*;
+
+const INPUTS: &str = "--input given/inputs.json";
+const CONFIG: &str = "--config-file given/config.json";
+
+struct Tour<'a> {
+    watch: Watch<'a>,
+    /// Each command that was run, and whether it succeeded.
+    visited: BTreeSet<(String, bool)>,
+}
+
+impl Tour<'_> {
+    #[track_caller]
+    fn run(&mut self, words: &str) -> Ran {
+        let mut command = self.watch.lab.our_command(&format!("{words} -v --record calls.jsonl"));
+        command.env("PULUMI_CONFIG_PASSPHRASE", canary("passphrase")).env("PROVHOST_KEY", canary("encryptionKey"));
+        let ran = self.watch.run(&mut command);
+        let depth = if words.starts_with("plugins") || words.starts_with("stack") { 2 } else { 1 };
+        self.visited.insert((Vec::from_iter(words.split(' ').take(depth)).join(" "), ran.status == Some(0)));
+        ran
+    }
+
+    #[track_caller]
+    fn succeeds(&mut self, words: &str) {
+        self.run(words).succeeds();
+    }
+
+    /// The failure has to be one that quotes a secret.
+    #[track_caller]
+    fn fails_quoting(&mut self, words: &str) {
+        let ran = self.run(words);
+        assert_eq!(ran.status, Some(1), "{ran:#?}");
+        assert_has(format!("{}{}", ran.stdout, ran.stderr), &["[secret]"]);
+    }
+
+    #[track_caller]
+    fn fails(&mut self, words: &str) {
+        let ran = self.run(words);
+        assert!(matches!(ran.status, Some(1 | 2)), "{ran:#?}");
+    }
+}
+
+/// Both fakes, which print their environment and their secrets at every stage, and fail at the stage `failing`.
+fn install_fakes(lab: &Lab, failing: &str) {
+    install_fakes_with(lab, failing, "");
+}
+
+/// The Pulumi fake also follows these words.
+fn install_fakes_with(lab: &Lab, failing: &str, words: &str) {
+    for (name, is_pulumis) in [("pulumi-resource-fake", true), ("terraform-provider-fake", false)] {
+        let mut script = if is_pulumis { format!("{words} ") } else { String::new() };
+        for stage in ["CheckConfig", "Configure", "Check", "Diff", "Create", "Read", "Update", "Delete", "Invoke"] {
+            for property in ["token", "password"] {
+                script += &format!("{stage}:err-json=${property} ");
+                if is_pulumis {
+                    script += &format!("{stage}:log=${property} ");
+                }
+            }
+        }
+        if !failing.is_empty() {
+            script += &format!("{failing}:fail=3 {failing}:message=$token");
+        }
+        let start = format!("export FAKE_CLOUD='{}'\nexec {}", lab.text("cloud"), lab.fake_command(&script));
+        lab.script(&format!("plugins/{name}"), &format!("env >&2\nenv | base64 -w0 >&2\necho >&2\n{start}"));
+    }
+}
+
+fn resources(tour: &mut Tour<'_>, token: &str) {
+    let lab = tour.watch.lab;
+    let create = format!("create {token} {INPUTS} {CONFIG}");
+    let import = format!("import {token} a {INPUTS} {CONFIG} --state imported.json");
+    install_fakes(lab, "Create");
+    tour.fails_quoting(&format!("{create} --state r.json"));
+    let _ = std::fs::remove_file(lab.path("r.json"));
+    install_fakes(lab, "");
+    tour.succeeds(&format!("{create} --preview --text"));
+    tour.succeeds(&format!("{create} --state r.json"));
+
+    install_fakes(lab, "Read");
+    tour.fails_quoting("read --state r.json");
+    tour.fails_quoting("diff --state r.json");
+    tour.fails(&import);
+    install_fakes(lab, "Update");
+    let change = format!("--secret token={} --state r.json", canary("changed"));
+    tour.fails_quoting(&format!("update {change}"));
+    install_fakes(lab, "Delete");
+    tour.fails_quoting("delete --state r.json");
+
+    install_fakes(lab, "");
+    for words in ["show", "show --text", "read", "read --text"] {
+        tour.succeeds(&format!("{words} --state r.json"));
+    }
+    tour.succeeds(&import);
+    for words in ["diff", "diff --text", "update --preview", "update --text"] {
+        tour.succeeds(&format!("{words} {change}"));
+    }
+    tour.succeeds("forget --state imported.json");
+    tour.succeeds("delete --state r.json");
+    tour.fails("show --state given/inputs.json");
+    tour.fails("forget --state given/inputs.json");
+}
+
+fn calls_and_tests(tour: &mut Tour<'_>) {
+    let lab = tour.watch.lab;
+    let echo = format!("{ECHO} {INPUTS} {CONFIG}");
+    let verify = format!("verify {THING} {INPUTS} {CONFIG} --update size=big --junit verify.xml");
+    let steps = json!([
+        {"create": THING, "as": "it", "inputs": {"name": "tested", "token": {"fn::secret": canary("input")}}},
+        {"provision": "local-exec", "inputs": {"command": "env; echo $T | base64 -w0", "environment": {"T": "${it.outputs.token}"}}},
+        {"read": "it", "expect": {"outputs": {"token": {"fn::secret": canary("input")}}}},
+    ]);
+    let config: serde_json::Value = lab.stored("given/config.json");
+    lab.write("given/scenario.json", json!({"providers": {"fake": {"config": config}}, "steps": steps}).to_string());
+    let wrong = json!([steps[0], {"provision": "local-exec", "inputs": {"command": "env"}, "expect": {"output": "x"}}]);
+    lab.write("given/wrong.json", json!({"steps": wrong}).to_string());
+
+    tour.succeeds(&format!("invoke {echo}"));
+    tour.succeeds(&format!("bench {echo} --calls 2 --starts 1"));
+    tour.succeeds(&format!("info fake {CONFIG}"));
+    tour.succeeds(&verify);
+    tour.succeeds("test given/scenario.json --junit test.xml");
+    tour.fails("test given/wrong.json --junit wrong.xml");
+    // A log that the user chose to write in the plain. Only its marks tell a replay what is secret.
+    install_fakes_with(lab, "", "Handshake:accept=secrets");
+    lab.cli(&format!("invoke {echo} --record given/calls.jsonl --show-secrets")).succeeds();
+    tour.succeeds("replay given/calls.jsonl --junit replay.xml");
+
+    install_fakes_with(lab, "Invoke", "Handshake:accept=secrets");
+    tour.fails_quoting(&format!("invoke {echo}"));
+    tour.fails_quoting(&format!("bench {echo} --calls 2 --starts 1"));
+    tour.fails_quoting("replay given/calls.jsonl --junit replay.xml");
+    // This leaves the records of what could not be deleted.
+    install_fakes(lab, "Delete");
+    tour.fails_quoting(&verify);
+    tour.fails_quoting("test given/scenario.json --junit test.xml");
+    install_fakes(lab, "Configure");
+    tour.fails_quoting(&format!("info fake {CONFIG}"));
+
+    let environment = json!({"T": {"fn::secret": canary("input")}});
+    let command = r#"env; printf %s "$T" | od -An -tx1 | tr -d ' \n'; echo; echo "x$T" | base64; exit $STATUS"#;
+    lab.write("given/step.json", json!({"command": command, "environment": environment}).to_string());
+    tour.succeeds("provision local-exec --input given/step.json environment.STATUS=0");
+    tour.fails_quoting("provision local-exec --input given/step.json environment.STATUS=1");
+}
+
+fn projects(tour: &mut Tour<'_>) {
+    let lab = tour.watch.lab;
+    let set_token = format!("config set --secret token {}", canary("stack"));
+    for words in ["stack init dev", &set_token, "config set declare yes", "up --yes --skip-preview"] {
+        let mut command = lab.pulumi_command(words);
+        Running::start(command.env("PULUMI_CONFIG_PASSPHRASE", canary("passphrase")), "").finish().succeeds();
+    }
+    std::fs::remove_file(lab.path("made/note.txt")).unwrap();
+    lab.source("given/pack/PulumiPolicy.yaml", SDKS[0], "policies.py");
+
+    tour.succeeds("query --config declare=");
+    tour.succeeds(&format!("query --config declare= --secret-config token={}", canary("changed")));
+    tour.fails_quoting("query --config fail=yes");
+    tour.fails_quoting("query");
+    tour.succeeds("capture --out capture.json");
+    tour.fails_quoting("capture --config fail=yes");
+    tour.succeeds("create --from capture.json note --state note.json");
+    tour.fails_quoting("create --from capture.json other --state other.json");
+    for subject in ["--program .", "--stack dev", "--state note.json"] {
+        tour.fails_quoting(&format!("analyze given/pack --config few=disabled {subject}"));
+    }
+    tour.succeeds("analyze given/pack --config few=disabled --program . --config all=advisory");
+    for words in ["stack list", "stack outputs dev", "stack resources dev", "plugins required"] {
+        tour.succeeds(words);
+    }
+    for words in ["stack list extra", "stack outputs absent", "stack resources absent", "plugins required given"] {
+        tour.fails(words);
+    }
+}
+
+/// These take no secret, but have the keys in their environment.
+fn the_rest(tour: &mut Tour<'_>) {
+    for words in ["plugins list", "plugins which fake", "schema fs", "completions bash"] {
+        tour.succeeds(words);
+    }
+    for words in ["plugins list extra", "plugins which absent", "schema absent", "completions absent", "serve absent"] {
+        tour.fails(words);
+    }
+    // The command starts itself with `serve fs` for this.
+    tour.succeeds(&format!(
+        "create fs:index:File path=made/served --secret content={} --state fs.json",
+        canary("input")
+    ));
+    tour.visited.insert(("serve".into(), true));
+}
+
+/// What the help lists under "Commands".
+fn commands(lab: &Lab, parent: &str) -> Vec<String> {
+    let help = lab.cli(format!("{parent} --help").trim()).succeeds().stdout.clone();
+    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let mut all = Vec::new();
+    for name in names.filter(|name| !matches!(*name, "" | "help")) {
+        let command = format!("{parent} {name}").trim().to_owned();
+        let below = commands(lab, &command);
+        all.extend(if below.is_empty() { vec![command] } else { below });
+    }
+    all
+}
+
+#[test]
+fn no_command_shows_or_leaves_a_secret() {
+    let lab = Lab::project(SDKS[0], "careless.py");
+    lab.write("made/keep", "");
+    lab.write("given/inputs.json", json!({"name": "a", "token": {"fn::secret": canary("input")}}).to_string());
+    lab.write("given/config.json", json!({"token": {"fn::secret": canary("config")}}).to_string());
+    let secrets = ["input", "changed", "config", "stack", "passphrase", "encryptionKey"].map(canary);
+    let mut tour = Tour { watch: Watch::new(&lab, secrets), visited: BTreeSet::new() };
+
+    resources(&mut tour, THING);
+    resources(&mut tour, "fake_thing");
+    calls_and_tests(&mut tour);
+    projects(&mut tour);
+    the_rest(&mut tour);
+
+    let all = commands(&lab, "").into_iter().flat_map(|command| [(command.clone(), true), (command, false)]);
+    assert_eq!(tour.visited, all.collect(), "each command has to be in this test, succeeding and failing");
+}
