@@ -76,7 +76,7 @@ pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;
 pub use state::{Action, PathChange, Plan, PlanDisplay, record, steps};
 pub use terraform::serve_provisioner;
-pub use value::{Map, Value};
+pub use value::{Map, MaybeUnknown, Secret, Value};
 
 /// Checks resources against a Pulumi policy pack.
 ///

@@ -78,9 +78,10 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + S
 #[allow(unused_variables)]
 pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// What a resource is given: a struct, or a [`Map`]. A plain field gets a secret's content, and a
-    /// [`Value`](crate::Value) keeps its mark.
+    /// [`Secret`](crate::Secret) or a [`Value`](crate::Value) keeps its mark.
     type Inputs: Serialize + DeserializeOwned;
-    /// Its state: a struct, a [`Map`] or `()`. Copies of secret inputs are marked for you.
+    /// Its state: a struct, a [`Map`] or `()`. Copies of secret inputs are marked for you. Make any other secret a
+    /// [`Secret`](crate::Secret).
     type Outputs: Serialize + DeserializeOwned;
 
     /// Without a [`diff`](Dynamic::diff), the inputs whose change needs a new resource. `__provider` stands for
@@ -94,7 +95,8 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// Validates the inputs and fills in their defaults. Refuse one with [`Error::property`].
     ///
-    /// It is skipped in a preview whose unknowns do not fit the type. `olds` is absent for a new resource.
+    /// It is skipped in a preview whose unknowns do not fit the type, as they do a
+    /// [`MaybeUnknown`](crate::MaybeUnknown). `olds` is absent for a new resource.
     fn check(&self, cx: &Context, olds: Option<Self::Inputs>, news: Self::Inputs) -> Result<Self::Inputs> {
         Err(Error::unimplemented().into())
     }

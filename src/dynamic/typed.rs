@@ -39,11 +39,14 @@ pub(super) fn from_map<T: DeserializeOwned>(map: &Map) -> Result<T> {
 }
 
 pub(super) fn to_map(source: &impl Serialize) -> Result<Map> {
-    match Value::from_serde(source)? {
-        Value::Map(map) => check_depth(&map).map(|()| map),
-        Value::Null => Ok(Map::new()),
-        _ => Err(Error::Invalid("a resource's properties have to be a struct or a map".into())),
+    let value = Value::from_serde(source)?;
+    if value.expose().is_null() {
+        return Ok(Map::new());
     }
+    let unfit = |_| Error::Invalid("a resource's properties have to be a struct or a map".into());
+    let map = Map::try_from(value).map_err(unfit)?;
+    check_depth(&map)?;
+    Ok(map)
 }
 
 fn inputs<T: DeserializeOwned>(news: &Map) -> Result<T> {

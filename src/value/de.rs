@@ -1,5 +1,6 @@
 //! Values out of serde formats, and serde types out of values.
 
+use std::any::type_name;
 use std::cell::RefCell;
 use std::fmt;
 
@@ -11,11 +12,17 @@ use super::tagged::{self, View};
 use super::{MAX_DEPTH, Map, Value, too_deep};
 use crate::error::{Error, Problem, Result};
 
+pub(super) const WRONG_SECRET_TYPE: &str = "a secret is not of the type that is expected of it";
+
 impl Value {
     /// Converts into a serde type.
     ///
-    /// A field of a plain type such as `String` gets a secret's content. A field that is a [`Value`] keeps
-    /// the mark. An error names the field, and never quotes a secret.
+    /// A field of a plain type such as `String` gets a secret's content. A [`Secret`](super::Secret) or a [`Value`] keeps
+    /// the mark. An unknown fits only a [`MaybeUnknown`](super::MaybeUnknown) or a [`Value`]. An error names the field,
+    /// and never quotes a secret.
+    ///
+    /// Under `#[serde(flatten)]` and in an enum that is untagged or has a `tag`, serde reads a value before it knows the
+    /// field's type. There a secret fits only a `Secret` or a `Value`.
     ///
     /// ```
     /// #[derive(serde::Deserialize)]
@@ -195,8 +202,9 @@ impl<'a> Source<'a> {
                 Err(Error::Invalid("a value is unknown where it is needed".into()))
             }
             Source::Value(value) => read(View::of(value), Source::Value),
-            Source::Hidden(value) => read(View::of(value), Source::Hidden)
-                .map_err(|_| Error::Invalid("a secret is not of the type that is expected of it".into())),
+            Source::Hidden(value) => {
+                read(View::of(value), Source::Hidden).map_err(|_| Error::Invalid(WRONG_SECRET_TYPE.into()))
+            }
             Source::Part(view) => read(view, Source::Value),
         }
     }
@@ -256,7 +264,12 @@ impl<'a> Deserializer<'a> for Source<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        // Anything but a `Value` may be serde's buffer for a flattened or untagged type, from which an `Option` or a
+        // `String` is read later. The one has to find a null that was secret, and the other must not find an unknown.
+        let is_for_value = type_name::<V::Value>() == type_name::<Value>();
         let view = match self {
+            Source::Value(value) | Source::Hidden(value) if !is_for_value && value.expose().is_null() => View::Null,
+            Source::Value(Value::Unknown) => View::special(tagged::UNKNOWN, []),
             Source::Value(value) => View::of(value),
             Source::Hidden(value) => View::secret(value),
             Source::Part(view) => view,

@@ -24,7 +24,7 @@ impl Value {
     /// Shows this value as JSON, with a secret as `"[secret]"` and an unknown as `"[unknown]"`.
     ///
     /// Control characters are escaped, so the text is safe on a terminal. To keep a value rather than
-    /// show it, serialize it with serde.
+    /// show it, serialize it with serde. To send it to a provider as text, use [`Value::to_json_text`].
     pub fn json(&self) -> Json<'_> {
         Json { value: self, show_secrets: false }
     }

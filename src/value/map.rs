@@ -159,6 +159,20 @@ impl Map {
         self.iter_mut().map(|(_, value)| value)
     }
 
+    /// This map as a string of JSON, which is secret or unknown if any part is. See [`Value::to_json_text`].
+    ///
+    /// ```
+    /// use provhost::{Value, props};
+    ///
+    /// let data = props! { "password": Value::secret("hunter2") };
+    /// let inputs = props! { "mount": "secret", "name": "login", "data_json": data.to_json_text() };
+    /// assert_eq!(inputs["data_json"], Value::secret(r#"{"password":"hunter2"}"#));
+    /// ```
+    #[must_use]
+    pub fn to_json_text(&self) -> Value {
+        Value::Map(self.clone()).to_json_text()
+    }
+
     /// Gives back the room that insertions have left over.
     pub(super) fn shrink_to_fit(&mut self) {
         if let Form::List(list) = &mut self.0 {

@@ -1,7 +1,7 @@
 //! The one value type that crosses every plugin boundary.
 //!
 //! `Debug` and `Display` never show a secret. `Serialize` does, inside Pulumi's secret wrapper, because
-//! what is serialized has to come back whole.
+//! what is serialized has to come back whole. In a serde type of your own, use [`Secret`] and [`MaybeUnknown`].
 
 mod compare;
 mod de;
@@ -11,12 +11,14 @@ mod json;
 mod map;
 mod number;
 mod path;
+mod secret;
 mod secret_marks;
 mod ser;
 mod special;
 mod survey;
 pub(crate) mod tagged;
 mod types;
+mod unknown;
 mod yaml;
 
 use std::fmt;
@@ -28,11 +30,13 @@ pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
 pub(crate) use number::RESPELLED;
 pub use path::{PathStep, PropertyPath};
+pub use secret::Secret;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 
 pub(crate) use survey::Survey;
 pub use types::Type;
 pub(crate) use types::{Path, Step, suggestion};
+pub use unknown::MaybeUnknown;
 pub(crate) use yaml::from_pulumi_yaml;
 
 use crate::error::{Error, Result};
@@ -122,6 +126,22 @@ impl Value {
         }
         let joined = if unknown { Value::Unknown } else { text.into() };
         if secret { Value::secret(joined) } else { joined }
+    }
+
+    /// This value as a string of JSON, for an input such as a policy document. The string is secret or unknown if any
+    /// part of the value is.
+    ///
+    /// ```
+    /// use provhost::{Value, props};
+    ///
+    /// let data = Value::from(props! { "user": "ada", "password": Value::secret("a\"b") });
+    /// assert_eq!(data.to_json_text(), Value::secret(r#"{"password":"a\"b","user":"ada"}"#));
+    /// ```
+    #[must_use]
+    pub fn to_json_text(&self) -> Value {
+        let text =
+            if self.contains_unknown() { Value::Unknown } else { self.json().show_secrets(true).to_string().into() };
+        if self.contains_secret() { Value::secret(text) } else { text }
     }
 
     /// A string as it is and the rest as JSON, with secrets in the plain.
@@ -261,7 +281,7 @@ impl std::ops::Index<usize> for Value {
 }
 
 /// A string shows as its text, a secret as `[secret]`, an unknown as `[unknown]`, and the rest as JSON. So make
-/// text for a provider with [`Value::concat`], not with `format!`.
+/// text for a provider with [`Value::concat`] or [`Value::to_json_text`], not with `format!`.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,13 +1,32 @@
 //! Values into serde formats, and serde types into values.
 
+use std::any::type_name;
+
 use serde::ser::{self, Serialize, Serializer};
 
 use super::tagged::{self, View};
 use super::{Map, Number, Value};
 use crate::error::{Error, Result};
 
+/// A [`Secret`](super::Secret) serializes as a map with this one key. Pulumi's wrapper would not do, because flattening
+/// would mix its two keys with the fields around it.
+pub(super) const SECRET_CONTENT: &str = "provhost:secret-content";
+
+/// Fails unless what `S` is given ends up in a [`Value`].
+///
+/// serde puts serializers of its own in front of ours, for `flatten` and tagged enums. They all keep our error type.
+pub(super) fn require_own_serializer<S: Serializer>(what: &str) -> Result<(), S::Error> {
+    if type_name::<S::Error>() == type_name::<Error>() {
+        return Ok(());
+    }
+    Err(ser::Error::custom(format_args!(
+        "{what} can be serialized only by provhost's Value::from_serde; for JSON text, call to_json_text on its result"
+    )))
+}
+
 impl Value {
-    /// Converts a serde type. Fields that are themselves [`Value`]s keep their secret marks.
+    /// Converts a serde type. Fields that are [`Secret`](super::Secret)s are marked, and those that are themselves
+    /// [`Value`]s keep their marks.
     pub fn from_serde<T: Serialize + ?Sized>(source: &T) -> Result<Value> {
         source.serialize(ToValue)
     }
@@ -65,12 +84,14 @@ struct ToValue;
 struct Partial<T> {
     members: T,
     key: String,
+    /// The content of each [`Secret`](super::Secret) that this map stands for, or that was flattened into it.
+    secrets: Vec<Value>,
     variant: Option<&'static str>,
 }
 
 impl<T: Default> Partial<T> {
     fn new(variant: Option<&'static str>) -> Result<Self> {
-        Ok(Partial { members: T::default(), key: String::new(), variant })
+        Ok(Partial { members: T::default(), key: String::new(), secrets: Vec::new(), variant })
     }
 }
 
@@ -195,10 +216,26 @@ impl ser::SerializeMap for Partial<Map> {
         Ok(())
     }
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        self.members.insert(std::mem::take(&mut self.key), value.serialize(ToValue)?);
+        let key = std::mem::take(&mut self.key);
+        if key == SECRET_CONTENT {
+            // The type's own error might quote the content.
+            let unfit = |_| Error::Invalid("a secret cannot be converted into a value".into());
+            self.secrets.push(value.serialize(ToValue).map_err(unfit)?);
+        } else {
+            self.members.insert(key, value.serialize(ToValue)?);
+        }
         Ok(())
     }
-    fn end(self) -> Result<Value> {
+    fn end(mut self) -> Result<Value> {
+        if self.members.is_empty() && self.secrets.len() == 1 {
+            return in_variant(self.variant, Value::secret(self.secrets.remove(0)));
+        }
+        for content in self.secrets {
+            if !content.expose().is_null() {
+                let unfit = |_| Error::Invalid("a secret that is flattened has to be a struct or a map".into());
+                self.members.extend(Map::try_from(Value::secret(content)).map_err(unfit)?);
+            }
+        }
         in_variant(self.variant, tagged::map(self.members)?)
     }
 }

@@ -18,6 +18,8 @@ const REFERENCE: &str = "5cf8f73096256a8f31e491e813e4eb8e";
 pub(super) const FLOAT: &str = "8ad145fe-0d11-4827-bfd7-1abcbf086f5c";
 /// Ours: a number that serde has no type for. `value` holds it as decimal text.
 pub(super) const DECIMAL: &str = "provhost:decimal";
+/// Ours: an unknown on its way into a serde type, which could take the reserved string for text.
+pub(super) const UNKNOWN: &str = "provhost:unknown";
 
 /// One for each type that the value will have. We send the first, which stands for a string.
 const UNKNOWNS: [&str; 7] = [
@@ -119,6 +121,7 @@ pub(crate) fn map(mut map: Map) -> Result<Value> {
             bits.map(|bits| f64::from_bits(bits).into()).ok_or_else(|| malformed("value"))
         }
         Some(DECIMAL) => fields.text("value")?.ok_or_else(|| malformed("value"))?.parse().map(Value::Number),
+        Some(UNKNOWN) => Ok(Value::Unknown),
         _ => Err(Error::Invalid(format!("a map's {SIGNATURE} key names no known kind of value"))),
     }
 }

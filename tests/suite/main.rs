@@ -36,4 +36,5 @@ mod steps;
 mod stopping;
 mod terraform_discovery;
 mod text_files;
+mod typed;
 mod verify;

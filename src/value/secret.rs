@@ -1,0 +1,134 @@
+//! [`Secret`]: a field of a serde type that is always secret.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::de::WRONG_SECRET_TYPE;
+use super::ser::{SECRET_CONTENT, require_own_serializer};
+use super::{MASK, Value};
+
+/// A value that is marked secret whenever it is converted, and that `Debug` and `Display` show as `[secret]`.
+///
+/// ```
+/// use provhost::{Map, Secret, Value, props};
+///
+/// #[derive(Debug, serde::Deserialize, serde::Serialize)]
+/// struct Login { user: String, password: Secret<String> }
+///
+/// let inputs = props! { "user": "ada", "password": Value::secret("hunter2") };
+/// let login: Login = inputs.to_serde()?;
+/// assert_eq!(login.password.expose(), "hunter2");
+/// assert_eq!(format!("{login:?}"), r#"Login { user: "ada", password: [secret] }"#);
+/// assert_eq!(Map::from_serde(&login)?, inputs);
+/// # Ok::<(), provhost::Error>(())
+/// ```
+///
+/// It is read from a marked value or a plain one, in any self-describing format. If the content has the wrong type, the
+/// error does not quote it.
+///
+/// # Other serializers
+///
+/// Only [`Value::from_serde`] and [`Map::from_serde`](super::Map::from_serde) can write it. Any other serializer, such
+/// as serde_json's, gets an error, because its text would either show the secret or lose it. Make JSON text for a
+/// provider with [`Value::to_json_text`]. To store a secret in the plain, serialize the [`Value`].
+///
+/// ```
+/// let token = provhost::Secret::new("hunter2");
+/// assert!(serde_json::to_string(&token).is_err());
+/// ```
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret<T>(T);
+
+impl<T> Secret<T> {
+    /// Marks a value as secret.
+    pub const fn new(content: T) -> Secret<T> {
+        Secret(content)
+    }
+
+    /// The content, which nothing keeps from being shown.
+    pub fn expose(&self) -> &T {
+        &self.0
+    }
+
+    /// The same, by value.
+    pub fn into_exposed(self) -> T {
+        self.0
+    }
+
+    /// Makes another secret out of this one.
+    ///
+    /// ```
+    /// let header = provhost::Secret::new("hunter2").map(|token| format!("Bearer {token}"));
+    /// assert_eq!(provhost::Value::from(header), provhost::Value::secret("Bearer hunter2"));
+    /// ```
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Secret<U> {
+        Secret(convert(self.0))
+    }
+}
+
+impl<T> From<T> for Secret<T> {
+    fn from(content: T) -> Secret<T> {
+        Secret(content)
+    }
+}
+
+impl From<&str> for Secret<String> {
+    fn from(content: &str) -> Secret<String> {
+        Secret(content.into())
+    }
+}
+
+impl<T: Into<Value>> From<Secret<T>> for Value {
+    fn from(secret: Secret<T>) -> Value {
+        Value::secret(secret.0)
+    }
+}
+
+impl<T: Clone + Into<Value>> From<&Secret<T>> for Value {
+    fn from(secret: &Secret<T>) -> Value {
+        secret.clone().into()
+    }
+}
+
+impl<T> fmt::Debug for Secret<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(MASK)
+    }
+}
+
+impl<T> fmt::Display for Secret<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(MASK)
+    }
+}
+
+impl<T: Serialize> Serialize for Secret<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        require_own_serializer::<S>("a Secret")?;
+        let mut map = serializer.serialize_map(Some(1))?;
+        map.serialize_entry(SECRET_CONTENT, &self.0)?;
+        map.end()
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Secret<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Secret<T>, D::Error> {
+        let mut content = Value::deserialize(deserializer)?;
+        remove_marks(&mut content);
+        match content.to_serde_unnamed() {
+            Ok(content) => Ok(Secret(content)),
+            Err(_) if content.contains_unknown() => Err(de::Error::custom("a secret is unknown where it is needed")),
+            Err(_) => Err(de::Error::custom(WRONG_SECRET_TYPE)),
+        }
+    }
+}
+
+/// Inside a secret they add nothing, and would keep a flattened or untagged type from reading its plain fields.
+fn remove_marks(value: &mut Value) {
+    while let Value::Secret(inner) = value {
+        *value = std::mem::take(inner);
+    }
+    value.children_mut().for_each(remove_marks);
+}
