@@ -23,6 +23,7 @@ mod pulumi_cli;
 mod python_sdk;
 mod query;
 mod ssh;
+mod ssh_logins;
 mod sshd;
 mod terraform;
 mod terraform_providers;

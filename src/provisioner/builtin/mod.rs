@@ -3,6 +3,7 @@
 mod connection;
 mod file;
 mod local_exec;
+mod private_key;
 mod remote_exec;
 mod session;
 mod ssh;

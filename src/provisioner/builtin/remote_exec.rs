@@ -19,11 +19,17 @@ use crate::value::Type;
 /// Meanwhile a watcher waits for stdin to close, which means a stop or a lost connection, and then removes
 /// the file and ends the session. The second `cat` takes over the output when the connection has gone, or a
 /// background child would die of SIGPIPE. All of ours outlast SIGTERM, because scripts do use `kill 0`.
+///
+/// Status 126 may mean that the file could not be executed, or come from the script itself. Executing the file again,
+/// now empty, tells which.
 const RUN: &str = concat!(
     r#"exec 3<&0; trap : TERM; "#,
     r#"{ trap '' TERM; read _ <&3; rm -f "$f"; pkill -TERM -s 0; kill -TERM 0; sleep 1; pkill -KILL -s 0; kill -KILL 0; } "#,
     r#">/dev/null 2>&1 & w=$!; "#,
-    r#"{ trap : TERM; "$f" </dev/null 3<&-; s=$?; kill -KILL $w; rm -f "$f"; echo "$m $s"; } 2>&1 | "#,
+    r#"{ trap : TERM; "$f" </dev/null 3<&-; s=$?; kill -KILL $w; "#,
+    r#"if [ $s = 126 ] && [ -f "$f" ] && true >"$f" && ! "$f" 2>/dev/null; then "#,
+    r#"echo 'nothing can be executed at script_path, whose folder may be mounted noexec; set script_path to another'; fi; "#,
+    r#"rm -f "$f"; echo "$m $s"; } 2>&1 | "#,
     r#"{ trap '' TERM; cat; cat >/dev/null; } 2>/dev/null; exit"#,
 );
 

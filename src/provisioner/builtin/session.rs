@@ -33,9 +33,15 @@ const HOPELESS: [(&str, &str); 3] = [
         "a host key is not the expected one, or is new and known_hosts cannot be written. \
          If the machine was rebuilt, give its new host_key or bastion_host_key, or remove the old one from known_hosts",
     ),
-    ("Load key", "the private key cannot be used; it may be damaged"),
+    (
+        "Load key",
+        "the private key cannot be used; it may be damaged, or of a kind that SSH lacks, such as ECDSA on P224",
+    ),
     ("invalid characters", "ssh refuses the name"),
 ];
+
+/// What `ssh` says when a server has refused the keys and password that it offered.
+const LOGIN_REFUSED: [&str; 2] = ["Permission denied", "Too many authentication failures"];
 
 /// Something for the remote shell to do.
 pub(super) struct Order<'a> {
@@ -139,7 +145,7 @@ impl<'a> Remote<'a> {
         let (give_up, mut pause, mut said) =
             (sync::deadline_in(self.timeout), Duration::from_millis(250), String::new());
         loop {
-            let (progress, ending) = self.connect(orders, give_up, output)?;
+            let (progress, ending) = self.connect_with_each_login(orders, give_up, output)?;
             let current = orders.get(progress.marks.wrapping_sub(1)).map(|order| order.what.as_str());
             match (ending, current, &progress.failed_with) {
                 _ if progress.marks > orders.len() => return Ok(()),
@@ -185,11 +191,40 @@ impl<'a> Remote<'a> {
         Error::failed(format_args!("cannot connect to {}: {reason}\n{said}", self.name))
     }
 
+    /// Goes on to the next way to log in for as long as they are refused.
+    fn connect_with_each_login(
+        &self,
+        orders: &[Order<'_>],
+        give_up: Option<Instant>,
+        output: Lines,
+    ) -> Result<(Progress, Ending)> {
+        let mut login = 0;
+        loop {
+            let (progress, ending) = self.connect(login, orders, give_up, output)?;
+            let said = progress.last.text();
+            let is_refused = progress.marks == 0
+                && matches!(ending, Ending::Exited(_))
+                && LOGIN_REFUSED.iter().any(|sign| said.contains(sign))
+                && !HOPELESS.iter().any(|(sign, _)| said.contains(sign));
+            login += 1;
+            if !is_refused || login == self.ssh.login_count() {
+                return Ok((progress, ending));
+            }
+        }
+    }
+
     /// One run of `ssh`. Killing it closes the remote shell's stdin, which is how a stop gets there.
-    fn connect(&self, orders: &[Order<'_>], give_up: Option<Instant>, output: Lines) -> Result<(Progress, Ending)> {
+    fn connect(
+        &self,
+        login: usize,
+        orders: &[Order<'_>],
+        give_up: Option<Instant>,
+        output: Lines,
+    ) -> Result<(Progress, Ending)> {
         let unable = |error| Error::failed(format_args!("cannot run ssh: {error}"));
         let mark = format!("provhost-{:016x}", u64::from_le_bytes(process::random()?));
-        let (command, (stdin, feed)) = (self.ssh.command(&format!("{SHELL} {mark}")), io::pipe().map_err(unable)?);
+        let command = self.ssh.command(login, &format!("{SHELL} {mark}"));
+        let (stdin, feed) = io::pipe().map_err(unable)?;
         let (cx, enough, (go_ahead, ready)) = (self.cx, &Signal::default(), crossbeam_channel::unbounded());
         let (mut progress, mut heard, mark) = (Progress::default(), Ok(()), format!("{mark}:{mark} "));
         let (progress_ref, heard_ref) = (&mut progress, &mut heard);

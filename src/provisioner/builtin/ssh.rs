@@ -9,8 +9,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::PathBuf;
 
-use super::Surroundings;
 use super::connection::{Connection, Hop, key_lines};
+use super::{Surroundings, private_key};
 use crate::process::{Command, Scratch};
 
 const ALWAYS: [&str; 9] = [
@@ -26,32 +26,47 @@ const ALWAYS: [&str; 9] = [
     "EscapeChar=none",
 ];
 
+/// Without this, `ssh` offers an agent's keys before the given key or password, and six of them use up the tries that
+/// a server allows.
+const ONLY_GIVEN_KEYS: &str = "-oIdentitiesOnly=yes";
+const AGENT_KEYS_TOO: &str = "-oIdentitiesOnly=no";
+
 pub(super) struct Ssh<'a> {
     surroundings: &'a Surroundings,
     folder: Scratch,
-    arguments: Vec<String>,
+    /// The arguments of each way to log in, in the order in which to try them.
+    logins: Vec<Vec<String>>,
 }
 
 impl<'a> Ssh<'a> {
     pub(super) fn prepare(surroundings: &'a Surroundings, connection: &Connection) -> io::Result<Ssh<'a>> {
-        let mut ssh = Ssh { surroundings, folder: Scratch::new(&surroundings.environment)?, arguments: Vec::new() };
+        let mut ssh = Ssh { surroundings, folder: Scratch::new(&surroundings.environment)?, logins: Vec::new() };
         ssh.write("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n")?;
         if let Some(identity) = connection.agent_identity.as_ref() {
             symlink(surroundings.path(identity), ssh.folder.path().join("identity"))?;
         }
         let target = connection.target();
+        let mut proxies = Vec::new();
         if let Some(bastion) = connection.bastion() {
             let mut arguments = vec!["-W".into(), format!("[{}]:{}", target.host, target.port)];
             arguments.extend(ssh.login("bastion", &bastion, connection)?);
             let words: Vec<_> = arguments.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
-            ssh.write("bastion", &format!("PROVHOST_HOP=bastion exec ssh {}\n", words.join(" ")))?;
-            ssh.arguments.push("-oProxyCommand=/bin/sh bastion".into());
+            ssh.write("bastion", &format!("PROVHOST_HOP=bastion exec ssh \"$@\" {}\n", words.join(" ")))?;
+            for keys in keys_to_offer(&bastion, connection) {
+                proxies.push(format!("-oProxyCommand=/bin/sh bastion {keys}"));
+            }
+        } else {
+            proxies.push("-oProxyCommand=none".into());
         }
+        let mut arguments = ssh.login("target", &target, connection)?;
         if connection.agent == Some(true) {
-            ssh.arguments.push("-A".into());
+            arguments.insert(0, "-A".into());
         }
-        let login = ssh.login("target", &target, connection)?;
-        ssh.arguments.extend(login);
+        for keys in keys_to_offer(&target, connection) {
+            for proxy in &proxies {
+                ssh.logins.push([&[keys.to_string(), proxy.clone()], &arguments[..]].concat());
+            }
+        }
         Ok(ssh)
     }
 
@@ -63,7 +78,7 @@ impl<'a> Ssh<'a> {
         };
         let tidy = |text: &str| key_lines(text).flat_map(|line| [line, "\n"]).collect::<String>();
 
-        let key = hop.private_key.map(|key| file("key", &tidy(key))).transpose()?;
+        let key = hop.private_key.map(|key| file("key", &private_key::for_openssh(tidy(key)))).transpose()?;
         let identity = self.folder.path().join("identity").is_symlink().then(|| "identity".to_owned());
         let mut identities: Vec<_> = key.into_iter().chain(identity).collect();
         identities.extend(identities.is_empty().then(|| "none".into()));
@@ -76,10 +91,6 @@ impl<'a> Ssh<'a> {
             None => options.push("BatchMode=yes".into()),
         }
         options.extend((connection.agent == Some(false)).then(|| "IdentityAgent=none".into()));
-
-        // Else an agent's keys come first, and a few of them use up the tries that the server allows.
-        let has_own = hop.private_key.or(hop.password).is_some();
-        options.extend((has_own && connection.agent.is_none()).then(|| "IdentitiesOnly=yes".into()));
 
         if let Some(keys) = hop.host_key {
             // As in Terraform, the key may be the host's own or that of the authority that signed it.
@@ -124,9 +135,14 @@ impl<'a> Ssh<'a> {
             .write_all(text.as_bytes())
     }
 
-    pub(super) fn command(&self, remote_command: &str) -> Command {
+    /// How many ways to log in there are. The next is worth a try when a server has refused one.
+    pub(super) fn login_count(&self) -> usize {
+        self.logins.len()
+    }
+
+    pub(super) fn command(&self, login: usize, remote_command: &str) -> Command {
         let mut command = self.surroundings.environment.command("ssh", self.folder.path());
-        command.args(&self.arguments);
+        command.args(&self.logins[login]);
         command.args([remote_command]);
         command.envs([
             ("SSH_ASKPASS", "./askpass"),
@@ -135,5 +151,16 @@ impl<'a> Ssh<'a> {
             ("SHELL", "/bin/sh"),
         ]);
         command
+    }
+}
+
+/// `ssh` cannot be told to offer an agent's keys last, so those get a connection of their own.
+fn keys_to_offer(hop: &Hop<'_>, connection: &Connection) -> &'static [&'static str] {
+    if hop.private_key.is_none() && hop.password.is_none() {
+        &[AGENT_KEYS_TOO]
+    } else if connection.agent == Some(true) {
+        &[ONLY_GIVEN_KEYS, AGENT_KEYS_TOO]
+    } else {
+        &[ONLY_GIVEN_KEYS]
     }
 }
