@@ -14,6 +14,8 @@ pub(crate) trait Child {
     fn exited(&self) -> &Signal;
     /// Fires when there will be no more output. That may never be.
     fn output_ended(&self) -> &Signal;
+    /// Blocks until what it has printed so far has been delivered, or until `cut`.
+    fn wait_for_output(&self, cut: &Signal);
     /// Asks it to exit.
     fn interrupt(&self);
     /// Kills it, and returns once the last of its output has been delivered.
@@ -58,6 +60,10 @@ impl Child for Spawned {
 
     fn output_ended(&self) -> &Signal {
         self.output.ended()
+    }
+
+    fn wait_for_output(&self, cut: &Signal) {
+        self.output.backlog().wait(cut);
     }
 
     fn interrupt(&self) {

@@ -40,7 +40,10 @@ pub(crate) struct Startup<'a> {
     timeout: Duration,
     deadline: Option<Instant>,
     pub(super) child: Option<Box<dyn Child>>,
+    /// The lines that were shown, to quote after a crash.
     pub(super) tail: Arc<Tail>,
+    /// The same with those that the dialect hides, which may be all that tells why a start failed.
+    start_tail: Arc<Tail>,
 }
 
 /// How one family of plugins talks on its standard streams.
@@ -51,11 +54,16 @@ pub(crate) struct Dialect<T> {
     pub(crate) recognize: fn(&str) -> Option<Result<T, String>>,
     /// Finds the severity and the message in any other line.
     pub(crate) classify: fn(&str) -> (Severity, Cow<'_, str>),
+    /// Lines of this severity or a lower one are debug events.
+    pub(crate) hidden_up_to: Severity,
+    /// Whether a line on stderr begins the report of a crash. Ordinary lines on stderr are shown from there on.
+    pub(crate) begins_crash: fn(&str) -> bool,
 }
 
 impl<'a> Startup<'a> {
     pub(super) fn new(plugin: &'a Arc<Plugin>, timeout: Duration) -> Startup<'a> {
-        Startup { plugin, timeout, deadline: sync::deadline_in(timeout), child: None, tail: Arc::default() }
+        let deadline = sync::deadline_in(timeout);
+        Startup { plugin, timeout, deadline, child: None, tail: Arc::default(), start_tail: Arc::default() }
     }
 
     /// Starts the process, and waits as [`adopt`](Startup::adopt) does. `scratch` lasts as long as the process.
@@ -87,7 +95,7 @@ impl<'a> Startup<'a> {
         start: impl FnOnce(OnLine) -> Result<C, String>,
     ) -> Result<T> {
         let (announce, announced) = crossbeam_channel::bounded(1);
-        let (relay, recognize, mut announce) = (self.relay(dialect), dialect.recognize, Some(announce));
+        let (mut relay, recognize, mut announce) = (self.relay(dialect), dialect.recognize, Some(announce));
         let on_line = move |line: Line<'_>| {
             if line.stream == Stream::Stdout
                 && announce.is_some()
@@ -104,20 +112,30 @@ impl<'a> Startup<'a> {
     }
 
     /// Turns a line of the plugin's output into an event, and keeps it to quote in errors.
-    pub(crate) fn relay<T>(&self, dialect: &Dialect<T>) -> impl Fn(Line<'_>) + Send + use<T> {
-        let (plugin, tail, classify) = (self.plugin.clone(), self.tail.clone(), dialect.classify);
+    pub(crate) fn relay<T>(&self, dialect: &Dialect<T>) -> impl FnMut(Line<'_>) + Send + use<T> {
+        let Dialect { classify, hidden_up_to, begins_crash, .. } = *dialect;
+        let plugin = self.plugin.clone();
+        let tail = self.tail.clone();
+        let start_tail = self.start_tail.clone();
         let secrets = self.secrets();
+        let mut is_crashing = false;
         move |line| {
             let (severity, text) = classify(line.text);
             let text = secrets.scrub(&text);
             if text.trim().is_empty() {
                 return;
             }
-            if severity > Severity::Debug {
+            let is_ordinary_stderr = line.stream == Stream::Stderr && severity == Severity::Info;
+            is_crashing |= is_ordinary_stderr && begins_crash(line.text);
+            let is_shown = severity > hidden_up_to || (is_crashing && is_ordinary_stderr);
+            if is_shown {
                 tail.push(line.stream, &text);
             }
+            if severity > Severity::Debug {
+                start_tail.push(line.stream, &text);
+            }
             let source = if line.stream == Stream::Stdout { Source::Stdout } else { Source::Stderr };
-            let severity = if plugin.dismissed.is_fired() { Severity::Debug } else { severity };
+            let severity = if is_shown && !plugin.dismissed.is_fired() { severity } else { Severity::Debug };
             let _inside = Inside::start_up(plugin.host, plugin.id);
             plugin.events.emit_scrubbed(&Event { source, ..Event::new(severity, text).about(&plugin.name) });
         }
@@ -193,7 +211,7 @@ impl<'a> Startup<'a> {
             ref other => Some(other.to_string()),
         };
         let plugin = self.plugin.name.clone();
-        let error = reason.map_or(error, |reason| Error::Start { plugin, reason, output: self.tail.both() });
+        let error = reason.map_or(error, |reason| Error::Start { plugin, reason, output: self.start_tail.both() });
         self.plugin.blame("start", error)
     }
 }

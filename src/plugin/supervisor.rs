@@ -83,6 +83,8 @@ fn run_to_end(plugin: &Plugin, child: &dyn Child, patience: Duration) -> bool {
             ask_to_stop(plugin, limits(REMINDERS));
         }
     }
+    // What it printed before its last answer is no part of its shutdown, however far behind the reader is.
+    child.wait_for_output(killed);
     if over() {
         return exited.is_fired();
     }

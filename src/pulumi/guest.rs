@@ -3,7 +3,9 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use super::language::{Language, info, text};
 use super::project::Program;
@@ -16,6 +18,11 @@ use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
 use crate::rpc::{Client, Limits};
 use crate::secrets::SecretScope;
 use crate::sync::{self, FireOnDrop, Signal};
+
+/// The runtime cannot say whether output is still on its way, so this much silence has to mean that none is.
+const QUIET: Duration = Duration::from_millis(25);
+/// A plugin may go on printing for ever.
+const QUIET_WITHIN: Duration = Duration::from_secs(2);
 
 /// A plugin's source, and the runtime that has agreed to run it.
 pub(crate) struct Source {
@@ -36,6 +43,8 @@ pub(super) struct Guest {
 struct Signals {
     cancel: Signal,
     ended: Signal,
+    /// Goes up before and after each line is delivered, and so is odd during a delivery.
+    deliveries: AtomicU64,
 }
 
 impl Guest {
@@ -68,7 +77,11 @@ impl Guest {
             let signals = signals.clone();
             move || {
                 let _ended = FireOnDrop(&signals.ended);
-                attend(&client, &request, &signals.cancel, &secrets, &mut on_line)
+                attend(&client, &request, &signals.cancel, &secrets, &mut |line| {
+                    signals.deliveries.fetch_add(1, SeqCst);
+                    on_line(line);
+                    signals.deliveries.fetch_add(1, SeqCst);
+                })
             }
         })?;
         Ok(Guest { signals, thread, mark, source })
@@ -114,6 +127,16 @@ impl Child for Guest {
 
     fn output_ended(&self) -> &Signal {
         &self.signals.ended
+    }
+
+    fn wait_for_output(&self, cut: &Signal) {
+        let give_up = Instant::now() + QUIET_WITHIN;
+        while !self.signals.ended.is_fired() && Instant::now() < give_up {
+            let before = self.signals.deliveries.load(SeqCst);
+            if cut.wait_for(QUIET) || (before.is_multiple_of(2) && before == self.signals.deliveries.load(SeqCst)) {
+                return;
+            }
+        }
     }
 
     fn interrupt(&self) {

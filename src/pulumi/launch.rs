@@ -28,8 +28,13 @@ const LISTENS_WITHIN: Duration = Duration::from_secs(10);
 /// Linux refuses to start a program with a variable of over 128 KiB.
 const LONGEST_VARIABLE: usize = 100_000;
 
-const DIALECT: Dialect<u16> =
-    Dialect { announcement: "port", recognize: port_line, classify: |line| (Severity::Info, line.into()) };
+const DIALECT: Dialect<u16> = Dialect {
+    announcement: "port",
+    recognize: port_line,
+    classify: |line| (Severity::Info, line.into()),
+    hidden_up_to: Severity::Debug,
+    begins_crash: |_| false,
+};
 
 /// One plugin's launch.
 pub(crate) struct Launcher<'a> {

@@ -16,7 +16,7 @@ use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::plugin::{Dialect, Service, Startup};
-use crate::process::{Command, Environment, Line, Scope, Scratch, Splitter, Stream};
+use crate::process::{Command, Environment, Scope, Scratch, Splitter, Stream};
 use crate::provider;
 use crate::provisioner::Adapter;
 use crate::rpc::methods::{grpc_controller, grpc_stdio};
@@ -25,20 +25,28 @@ use crate::rpc::{self, Client, Limits};
 use crate::run::Context;
 use crate::sync::{self, Signal};
 
-const PROVISIONER: Dialect<Endpoint> =
-    Dialect { announcement: "handshake", recognize: |line| handshake_line(line, &[PROTOCOL]), classify };
-const PROVIDER: Dialect<Endpoint> = Dialect {
+// Terraform shows nothing that a plugin prints, so plugins print what must not be shown, such as whole HTTP requests.
+const PROVISIONER: Dialect<Endpoint> = Dialect {
     announcement: "handshake",
+    recognize: |line| handshake_line(line, &[PROTOCOL]),
+    classify,
+    hidden_up_to: Severity::Info,
+    begins_crash: begins_panic,
+};
+const PROVIDER: Dialect<Endpoint> = Dialect {
     recognize: |line| handshake_line(line, &PROVIDER_PROTOCOLS),
     // A provider's own failures come as diagnostics, which its log would only repeat.
-    classify: |line| match classify(line) {
-        (Severity::Info, text) if !["[WARN]", "[ERROR]"].iter().any(|level| text.contains(level)) => {
-            (Severity::Info, text)
-        }
-        (_, text) => (Severity::Debug, text),
-    },
+    hidden_up_to: Severity::Error,
+    ..PROVISIONER
 };
 const PROVIDER_PROTOCOLS: [&str; 2] = ["5", "6"];
+const LOG_LEVELS: [(&str, Severity); 5] = [
+    ("[TRACE]", Severity::Debug),
+    ("[DEBUG]", Severity::Debug),
+    ("[INFO]", Severity::Debug),
+    ("[WARN]", Severity::Warning),
+    ("[ERROR]", Severity::Error),
+];
 
 /// The address to dial, and the version of the protocol.
 type Endpoint = (String, u8);
@@ -163,8 +171,7 @@ fn endpoint([protocol, network, address, kind]: [&str; 4], protocols: &[&str]) -
     }
 }
 
-/// Plugins log to stderr, as JSON or with a level in brackets. Terraform shows none of that, and we show
-/// only warnings and errors. Anything else, such as a Go panic, is ordinary output.
+/// Plugins log to stderr, as JSON or with a level in brackets. Anything else, such as a Go panic, is ordinary output.
 fn classify(line: &str) -> (Severity, Cow<'_, str>) {
     if let Ok(serde_json::Value::Object(entry)) = serde_json::from_str(line)
         && let Some(message) = entry.get("@message").and_then(|message| message.as_str())
@@ -177,8 +184,16 @@ fn classify(line: &str) -> (Severity, Cow<'_, str>) {
         return (severity, message.to_owned().into());
     }
     let start = &line[..line.floor_char_boundary(40)];
-    let logged = ["[TRACE]", "[DEBUG]", "[INFO]"].iter().any(|level| start.contains(level));
-    (if logged { Severity::Debug } else { Severity::Info }, line.into())
+    let level = LOG_LEVELS.iter().find(|(label, _)| start.contains(label));
+    match level {
+        Some((_, severity)) if !begins_panic(line) => (*severity, line.into()),
+        _ => (Severity::Info, line.into()),
+    }
+}
+
+/// How Go's runtime begins its last words.
+fn begins_panic(line: &str) -> bool {
+    line.starts_with("panic: ") || line.starts_with("fatal error: ")
 }
 
 /// The thread that reads what a plugin prints after its handshake.
@@ -189,11 +204,10 @@ pub(super) struct SideChannel {
 
 impl SideChannel {
     fn drain(startup: &Startup<'_>, client: Client, dialect: &Dialect<Endpoint>) -> Result<SideChannel> {
-        let (relay, done) = (startup.relay(dialect), Arc::new(Signal::default()));
+        let (mut relay, done) = (startup.relay(dialect), Arc::new(Signal::default()));
         let (mut streams, cut) =
             ([Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, startup.secrets())), done.clone());
         let thread = sync::spawn("stdio", move || {
-            let mut on_line = |line: Line<'_>| relay(line);
             // It ends with the plugin, or at once if the plugin has no such service.
             let _ = client.stream(
                 &grpc_stdio::STREAM_STDIO,
@@ -201,11 +215,11 @@ impl SideChannel {
                 Limits { cut: Some(&cut), ..Limits::default() },
                 |chunk| {
                     streams[usize::from(chunk.channel.enum_value() == Ok(Channel::STDERR))]
-                        .push(&chunk.data, &mut on_line);
+                        .push(&chunk.data, &mut relay);
                     Ok(())
                 },
             );
-            streams.iter_mut().for_each(|lines| lines.flush(&mut on_line));
+            streams.iter_mut().for_each(|lines| lines.flush(&mut relay));
         })?;
         Ok(SideChannel { done, thread: Some(thread) })
     }
@@ -267,7 +281,9 @@ mod tests {
             (r#"{"@level":"debug","@message":"address"}"#, Severity::Debug, "address"),
             (r#"{"@level":"error","@message":"bad"}"#, Severity::Error, "bad"),
             ("2020/01/01 10:00:00 [TRACE] x", Severity::Debug, "2020/01/01 10:00:00 [TRACE] x"),
+            ("2020/01/01 10:00:00 [WARN] x", Severity::Warning, "2020/01/01 10:00:00 [WARN] x"),
             ("panic: nil map", Severity::Info, "panic: nil map"),
+            ("panic: [ERROR] no client", Severity::Info, "panic: [ERROR] no client"),
         ];
         cases.into_iter().for_each(|(line, severity, text)| assert_eq!(classify(line), (severity, text.into())));
     }

@@ -143,3 +143,22 @@ fn the_real_language_host_is_started_shared_and_stopped() {
     assert!(host.signal_cancellation().is_empty());
     dies(language.pid.unwrap());
 }
+
+#[test]
+fn the_last_lines_of_a_plugin_given_as_source_are_shown() {
+    let lab = Lab::project(crate::SDKS[0], "program.py");
+    lab.source("greeter/PulumiPlugin.yaml", crate::SDKS[0], "greeter.py");
+    let events = lab.events.clone();
+    let slow_listener = lab.real_builder().on_event(move |event, _| {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        events.push(event.clone());
+    });
+    let host = slow_listener.build().unwrap();
+    let run = host.begin().unwrap();
+    let greeter = host.provider(&run, lab.path("greeter"), Config::default()).unwrap();
+    greeter.invoke(&run, "greeter:index:greet", props! { "name": "\nAda".repeat(200) }).unwrap();
+    greeter.close();
+    let events = lab.events.all();
+    let shown = events.iter().filter(|event| event.message == "Ada" && event.severity == provhost::Severity::Info);
+    assert_eq!(shown.count(), 200);
+}

@@ -93,6 +93,7 @@ fn what_a_go_plugin_prints_after_its_handshake_is_drained() {
     apply(&noisy, &run, props! {}).1.unwrap();
     assert_eq!(lab.events.wait(|event| (event.message == "line 19999").then_some(event.source)), Source::Stdout);
     assert_eq!(lab.events.wait(|event| (event.message == "a complaint").then_some(event.source)), Source::Stderr);
+    assert!(lab.events.all().iter().all(|event| event.severity == provhost::Severity::Debug));
 }
 
 /// A folder with one resource and these provisioner blocks, where our provisioners take the place of the built-in ones.

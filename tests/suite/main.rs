@@ -20,6 +20,7 @@ mod lifecycle;
 mod limits;
 mod loading;
 mod local_exec;
+mod plugin_output;
 mod processes;
 mod projects;
 mod protocol;

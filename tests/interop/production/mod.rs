@@ -7,6 +7,7 @@ mod lifecycle;
 mod local_files;
 mod plans;
 mod provider_changes;
+mod raw_output;
 mod secret_text;
 pub mod servers;
 mod tofu;

@@ -28,7 +28,7 @@ in_both_ecosystems!(
 /// Runs a command until the fake reaches a stage, and kills it there.
 fn kill_at(world: &World, stage: &str, words: &str) {
     world.follow(&format!("{stage}:say {stage}:hang"));
-    let command = world.begin(words);
+    let command = world.begin_verbose(words);
     command.heard(&format!("in {stage}"));
     world.run("read").fails(1, &["another command is using it"]);
     command.signal(Signal::KILL);
@@ -82,7 +82,7 @@ fn a_create_whose_plugin_dies_is_pending_until_it_is_forgotten(world: World) {
 fn a_create_that_fails_after_a_stop_is_pending(world: World) {
     for code in [2, 3] {
         world.follow(&format!("Created:say Created:await-cancels=1 Created:fail={code} Created:message=canceled"));
-        let command = world.begin(&format!("create TYPE name=n{code}"));
+        let command = world.begin_verbose(&format!("create TYPE name=n{code}"));
         command.heard("in Created");
         command.signal(Signal::INT);
         command.finish().fails(130, &["canceled", "its resource may exist"]);
@@ -94,7 +94,7 @@ fn a_create_that_fails_after_a_stop_is_pending(world: World) {
 fn an_update_that_outlasts_a_stop_says_so(world: World) {
     world.create("name=a");
     world.follow("Updated:say Updated:await-cancels=1");
-    let command = world.begin("update size=big");
+    let command = world.begin_verbose("update size=big");
     command.heard("in Updated");
     command.signal(Signal::INT);
     let ran = command.finish();
@@ -107,7 +107,7 @@ fn a_stalled_create_says_what_it_waits_for(world: World) {
     world.follow("Create:say Create:hang");
     // On a busy machine a timeout may come before the create has begun.
     for timeout in [1, 4, 16] {
-        let command = world.begin(&format!("create TYPE --timeout {timeout}"));
+        let command = world.begin_verbose(&format!("create TYPE --timeout {timeout}"));
         if !command.heard("").contains("in Create") {
             command.finish().fails(1, &["timed out"]);
             continue;
@@ -176,7 +176,7 @@ fn a_replacement_that_fails_after_its_delete_keeps_the_inputs(world: World) {
 fn a_resource_whose_record_cannot_be_finished_is_saved_elsewhere(world: World) {
     world.follow("Create:say Create:await-file=go");
     world.write("records/keep", "");
-    let command = world.spawn(&format!("create {} name=precious --state records/r.json", world.token));
+    let command = world.spawn(&format!("-v create {} name=precious --state records/r.json", world.token));
     command.heard("in Create");
     fs::remove_dir_all(world.path("records")).unwrap();
     world.write("go", "");

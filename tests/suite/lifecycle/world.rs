@@ -59,6 +59,11 @@ impl World {
         self.spawn(&format!("{} --state r.json", words.replace("TYPE", self.token)))
     }
 
+    /// The same, showing what a Terraform provider prints, so that a test can wait for it.
+    pub fn begin_verbose(&self, words: &str) -> Running {
+        self.begin(&format!("-v {words}"))
+    }
+
     pub fn run(&self, words: &str) -> Ran {
         self.begin(words).finish()
     }
