@@ -166,6 +166,21 @@ impl Urn {
         self.part(2).rsplit('$').next().unwrap_or_default()
     }
 
+    /// The same URN with another type of its own.
+    pub(crate) fn with_type(&self, token: &str) -> Urn {
+        let parents = self.type_chain().strip_suffix(self.type_token()).unwrap_or_default();
+        Urn::new(self.part(0), self.part(1), &format!("{parents}{token}"), self.name())
+    }
+
+    /// Whether two resources have one type, as far as can be told without a schema. One of them may have it in the
+    /// short form, as `aws:s3:Bucket` is of `aws:s3/bucket:Bucket`.
+    pub(crate) fn has_type_of(&self, other: &Urn) -> bool {
+        match (Token::parse(self.type_token()), Token::parse(other.type_token())) {
+            (Some(ours), Some(theirs)) => ours.may_stand_for(&theirs) || theirs.may_stand_for(&ours),
+            _ => self.type_token() == other.type_token(),
+        }
+    }
+
     /// The resource's name, which may itself contain `::`.
     pub fn name(&self) -> &str {
         self.part(3)
@@ -188,6 +203,28 @@ impl Urn {
 
     fn part(&self, index: usize) -> &str {
         self.text.strip_prefix(PREFIX).and_then(|parts| parts.splitn(4, "::").nth(index)).unwrap_or_default()
+    }
+}
+
+/// The parts of a Pulumi token, `PACKAGE:MODULE:NAME`.
+pub(crate) struct Token<'a> {
+    pub(crate) package: &'a str,
+    pub(crate) module: &'a str,
+    pub(crate) name: &'a str,
+}
+
+impl<'a> Token<'a> {
+    /// `PACKAGE:NAME` is in the module `index`.
+    pub(crate) fn parse(token: &'a str) -> Option<Token<'a>> {
+        let (package, rest) = token.split_once(':')?;
+        let (module, name) = rest.split_once(':').unwrap_or(("index", rest));
+        Some(Token { package, module, name })
+    }
+
+    fn may_stand_for(&self, real: &Token<'_>) -> bool {
+        let is_in_module =
+            real.module.strip_prefix(self.module).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.package == real.package && self.name == real.name && is_in_module
     }
 }
 

@@ -88,6 +88,14 @@ impl Protocol<'_> {
         self.send(self.query("GetSchema"), |provider, cx| provider.schema(cx, package))
     }
 
+    /// The URN with the provider's [own token](Provider::resolve_type) for its type. The other methods for resources
+    /// send a URN as it is.
+    pub fn resolve_type(&self, urn: &Urn) -> Result<Urn> {
+        let operation = self.inspection("GetSchema", urn);
+        let token = self.send(operation, |provider, cx| provider.resolve_type(cx, urn.type_token()))?;
+        Ok(if token == urn.type_token() { urn.clone() } else { urn.with_type(&token) })
+    }
+
     /// [`Provider::check_config`].
     pub fn check_config(&self, request: &CheckRequest) -> Result<Map> {
         self.send(self.query("CheckConfig"), |provider, cx| {

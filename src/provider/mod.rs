@@ -135,6 +135,12 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
+    /// The provider's own token for a type that a caller has named, perhaps in a short form. By default that is the
+    /// same token. Only a host in this process asks, before it plans a new resource or imports one.
+    fn resolve_type(&self, cx: &Context, token: &str) -> Result<String> {
+        Ok(token.into())
+    }
+
     /// Validates a configuration and fills in its defaults. If unimplemented, it is used as it is.
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
         Err(Error::unimplemented())

@@ -35,7 +35,7 @@ impl ProviderHandle {
     pub fn plan(&self, run: &Run, urn: impl Into<Urn>, resource: Option<&Resource>, inputs: Map) -> Result<Plan> {
         let urn = urn.into();
         match resource {
-            Some(resource) if resource.urn.type_token() != urn.type_token() => Err(Error::Invalid(format!(
+            Some(resource) if !resource.urn.has_type_of(&urn) => Err(Error::Invalid(format!(
                 "the resource is a {}, not a {}",
                 resource.urn.type_token(),
                 urn.type_token()

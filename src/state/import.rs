@@ -52,6 +52,8 @@ impl Import {
 }
 
 pub(super) struct Imported {
+    /// With the provider's own token for its type.
+    pub(super) urn: Urn,
     pub(super) resource: Resource,
     /// To be stored: without the write-only ones.
     pub(super) inputs: Map,
@@ -69,6 +71,7 @@ pub(super) fn import(
 ) -> Result<Option<Imported>> {
     let Import { id, inputs: given, overrides, earlier } = import;
     let provider = owner.provider(run)?;
+    let urn = &provider.protocol(run).resolve_type(urn)?;
     let mut request = ImportRequest::new(urn, id);
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
@@ -138,7 +141,7 @@ pub(super) fn import(
     if let Some(earlier) = earlier {
         resource.write_only.extend(earlier.write_only.into_iter().filter(|path| write_only::lacks(&inputs, path)));
     }
-    Ok(Some(Imported { resource, inputs: storable, changes }))
+    Ok(Some(Imported { urn: urn.clone(), resource, inputs: storable, changes }))
 }
 
 /// The old inputs of a resource whose provider reads none. Where an output has an input's name, it is the truth.

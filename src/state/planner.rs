@@ -38,8 +38,12 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, wanted:
     if wanted.goal == Goal::Delete && !moved.is_empty() {
         return Err(Error::Unreachable { urn: stored.urn.clone(), keys: moved });
     }
+    let mut start = State { options: wanted.options.clone(), ..State::clone(&stored) };
+    if start.resource.is_none() && wanted.goal != Goal::Delete {
+        start.urn = owner.provider(run)?.protocol(run).resolve_type(&start.urn)?;
+    }
     let plan = Plan {
-        start: State { options: wanted.options.clone(), ..State::clone(&stored) },
+        start,
         stored,
         is_for_record: false,
         decision: Decision::Keep,

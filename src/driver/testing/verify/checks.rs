@@ -81,7 +81,8 @@ impl<'a, 'r> Trial<'a, 'r> {
 
     pub(super) fn check_is_repeatable(&mut self) -> Result<Verdict> {
         let check = |olds: &Map, seed: u8| {
-            let (urn, news) = (self.verify.target.urn.clone(), self.inputs.clone());
+            let urn = self.provider.protocol(&self.run).resolve_type(&self.verify.target.urn)?;
+            let news = self.inputs.clone();
             let request = CheckRequest { olds: olds.clone(), seed: vec![seed; 32], ..CheckRequest::new(urn, news) };
             self.provider.protocol(&self.run).check(&request)
         };
