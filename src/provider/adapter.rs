@@ -154,6 +154,10 @@ impl Provider for Adapter {
         self.provider.schema(cx, package)
     }
 
+    fn resolve_type(&self, cx: &Context, token: &str) -> Result<String> {
+        self.provider.resolve_type(cx, token)
+    }
+
     // These two stay unimplemented, since a served provider has to say so. `Protocol` falls back.
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
         let exchange = self.exchange(cx, request)?;

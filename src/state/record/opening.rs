@@ -30,7 +30,7 @@ impl<'a> Record<'a> {
         format::refuse_other_state(&existing.parse().unwrap_or_default(), path.as_ref())?;
         let Ok(earlier) = record.file.parse(&existing) else { return Err(exists) };
         rules::require_no_pending_create(&earlier)?;
-        let is_same_type = earlier.urn.type_token() == record.urn().type_token();
+        let is_same_type = earlier.urn.has_type_of(record.urn());
         if !is_same_type || earlier.pending.is_none() || earlier.resource.is_some() || !earlier.replaced.is_empty() {
             return Err(exists);
         }
@@ -83,6 +83,7 @@ impl<'a> Record<'a> {
         let Some(imported) = import::import(&mut record, run, &state.urn, import, &state.options)? else {
             return Err(Error::Gone { urn: state.urn, id: host.mask(&id).into() });
         };
+        state.urn = imported.urn;
         let mut resource = imported.resource;
         if state.pending.is_some() && record.has_steps(When::Create) {
             resource.health = Health::Tainted;
@@ -129,7 +130,7 @@ impl<'a> Record<'a> {
     /// Takes up an earlier record that is waiting for a resource, and keeps what the caller has given anew.
     fn resume(&mut self, text: &str, import: &mut Import) -> Result<()> {
         let earlier = self.file.parse(text)?;
-        let is_same_type = earlier.urn.type_token() == self.urn().type_token();
+        let is_same_type = earlier.urn.has_type_of(self.urn());
         let (inputs, checked_inputs, write_only, config) = match earlier.pending.clone() {
             Some(Pending::Create { inputs, checked_inputs, write_only, config, .. }) if is_same_type => {
                 (inputs, checked_inputs, write_only, config)
