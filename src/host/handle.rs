@@ -13,6 +13,7 @@ use super::{Config, Protocol};
 use crate::error::{Error, Result};
 use crate::plugin::{Kind, Lease, Plugin, PluginInfo, PluginSpec};
 use crate::provider::*;
+use crate::pulumi::PackageSchema;
 use crate::resource::{Resource, Urn};
 use crate::run::{Member, Run};
 use crate::value::{Map, Value, check_depth, suggestion};
@@ -133,7 +134,10 @@ impl ProviderHandle {
     /// What its schema says of one resource, function or type. `data.NAME` is a Terraform data source.
     pub fn schema_of(&self, run: &Run, token: &str) -> Result<Value> {
         let refusal = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.shared.spec));
-        let schema = Value::from_json(&self.schema(run)?).map_err(|error| refusal(format!("is not JSON: {error}")))?;
+        let text = self.schema(run)?;
+        let package = PackageSchema::parse(&text).unwrap_or_default();
+        let token = package.resolve_in_any_section(token)?;
+        let schema = Value::from_json(&text).map_err(|error| refusal(format!("is not JSON: {error}")))?;
         let (sections, name): (&[&str], _) = match token.strip_prefix("data.") {
             Some(name) => (&["data_source_schemas"], name),
             None if token.starts_with("provider::") => (&["functions"], token.rsplit("::").next().unwrap_or(token)),

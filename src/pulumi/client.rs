@@ -1,5 +1,7 @@
-//! A Pulumi provider in another process, as a [`Provider`]. This only translates: what to send, and what
-//! to do about UNIMPLEMENTED, is the adapter's business.
+//! A Pulumi provider in another process, as a [`Provider`]. This translates, and marks what the provider's schema
+//! calls secret. What to send, and what to do about UNIMPLEMENTED, is the adapter's business.
+//!
+//! The schema is fetched before the call that needs it, so that no failure to get it can lose that call's answer.
 
 use std::sync::Arc;
 
@@ -9,9 +11,12 @@ use protobuf::well_known_types::empty::Empty;
 use semver::Version;
 
 use super::component;
-use super::convert::{self, pack, unpack, unpack_dependencies, unpack_failures};
+use super::convert::{self, pack, unpack_dependencies, unpack_failures};
+use super::messages::{
+    check_request, check_result, diff_request, invoke_request, invoke_result, names, result, state, unreadable,
+};
 use super::old_assets::{pack_old, restore_assets, restore_in_partial};
-use super::spelling::check_spelling;
+use super::schema::{PackageSchema, SchemaCache, SecretProperties, Section, Side, has_respelled_number};
 use super::status::to_error;
 use super::traffic::Tap;
 use crate::error::{Error, Result};
@@ -36,16 +41,28 @@ pub(super) struct RemoteProvider {
     client: Connection,
     /// From Handshake if the provider has it, and else from Configure.
     capabilities: RwLock<Option<Capabilities>>,
+    schemas: SchemaCache,
 }
 
 /// One call to any Pulumi service.
 pub(super) fn call<Q: Message, R: Message + Unpin>(
-    Connection { client, tap }: &Connection,
+    connection: &Connection,
     cx: &Context,
     method: &Method<Q, R>,
     request: &Q,
 ) -> Result<R> {
-    let entry = tap.as_ref().and_then(|tap| tap.begin(cx, method.name, request, false));
+    call_with_secrets(connection, cx, method, request, None)
+}
+
+/// `secrets` are kept out of a recording.
+fn call_with_secrets<Q: Message, R: Message + Unpin>(
+    Connection { client, tap }: &Connection,
+    cx: &Context,
+    method: &Method<Q, R>,
+    request: &Q,
+    secrets: Option<SecretProperties<'_>>,
+) -> Result<R> {
+    let entry = tap.as_ref().and_then(|tap| tap.begin(cx, method.name, request, false, secrets));
     let answer = client.unary(method, request, cx.limits);
     entry.inspect(|entry| entry.end(&answer));
     answer?.map_err(|status| to_error(&status, cx.urn))
@@ -64,11 +81,31 @@ pub(super) fn attach(client: &Connection, cx: &Context, engine_address: &str) ->
 
 impl RemoteProvider {
     pub(super) fn new(client: Connection) -> RemoteProvider {
-        RemoteProvider { client, capabilities: RwLock::new(None) }
+        RemoteProvider { client, capabilities: RwLock::new(None), schemas: SchemaCache::default() }
     }
 
     fn call<Q: Message, R: Message + Unpin>(&self, cx: &Context, method: &Method<Q, R>, request: Q) -> Result<R> {
         call(&self.client, cx, method, &request)
+    }
+
+    /// A call about one resource or function. Partial state in its error is marked.
+    fn call_about<Q: Message, R: Message + Unpin>(
+        &self,
+        cx: &Context,
+        method: &Method<Q, R>,
+        request: Q,
+        secrets: SecretProperties<'_>,
+    ) -> Result<R> {
+        let answer = call_with_secrets(&self.client, cx, method, &request, Some(secrets));
+        answer.map_err(|error| secrets.mark_partial(error))
+    }
+
+    /// The schema of the token's package. This GetSchema is not recorded: it can be 40 MB, and a replay has no use for it.
+    fn schema_for(&self, cx: &Context, token: &str) -> Result<Arc<PackageSchema>> {
+        self.schemas.get(cx, token, |package| {
+            let unrecorded = Connection { client: self.client.client.clone(), tap: None };
+            get_schema(&unrecorded, cx, package)
+        })
     }
 
     fn stream<Q: Message, R: Message>(
@@ -76,9 +113,10 @@ impl RemoteProvider {
         cx: &Context,
         method: &Method<Q, R>,
         request: Q,
+        secrets: Option<SecretProperties<'_>>,
         mut each: impl FnMut(R) -> Result<()>,
     ) -> Result<()> {
-        let entry = self.client.tap.as_ref().and_then(|tap| tap.begin(cx, method.name, &request, true));
+        let entry = self.client.tap.as_ref().and_then(|tap| tap.begin(cx, method.name, &request, true, secrets));
         let answer = self.client.client.stream(method, &request, cx.limits, |response| {
             entry.iter().for_each(|entry| entry.item(&response));
             each(response)
@@ -86,68 +124,13 @@ impl RemoteProvider {
         entry.inspect(|entry| entry.end_stream(&answer));
         answer?.map_err(|status| to_error(&status, None))
     }
-
-    fn check_with(
-        &self,
-        cx: &Context,
-        method: &Method<pb::CheckRequest, pb::CheckResponse>,
-        request: &CheckRequest,
-    ) -> Result<Map> {
-        check_spelling(self, cx, request.urn.type_token(), &request.news)?;
-        let (urn, type_, name) = names(&request.urn);
-        let (olds, news, random_seed) = (pack(&request.olds)?, pack(&request.news)?, request.seed.clone());
-        let autonaming = request.autonaming.as_ref().map(convert::pack_proposed_name).into();
-        let response = self.call(
-            cx,
-            method,
-            pb::CheckRequest { urn, type_, name, olds, news, random_seed, autonaming, ..Default::default() },
-        )?;
-        unpack_failures(response.failures)?;
-        if response.inputs.is_none() { Ok(request.news.clone()) } else { result(&response.inputs) }
-    }
-
-    fn diff_with(
-        &self,
-        cx: &Context,
-        method: &Method<pb::DiffRequest, pb::DiffResponse>,
-        request: &DiffRequest,
-    ) -> Result<Diff> {
-        let (old, (urn, type_, name)) = (&request.resource, names(&request.resource.urn));
-        let (olds, old_inputs) = pack_old(old)?;
-        let news = pack(&request.news)?;
-        let (id, ignore_changes) = (old.id.clone(), request.ignore_changes.clone());
-        let request =
-            pb::DiffRequest { id, urn, type_, name, olds, old_inputs, news, ignore_changes, ..Default::default() };
-        self.call(cx, method, request).map(convert::unpack_diff)
-    }
 }
 
-fn names(urn: &Urn) -> (String, String, String) {
-    (urn.as_str().into(), urn.type_token().into(), urn.name().into())
-}
-
-fn unreadable(error: &Error) -> String {
-    format!("its answer cannot be read: {error}")
-}
-
-fn result(bytes: &Option<Vec<u8>>) -> Result<Map> {
-    unpack(bytes).map_err(|error| Error::failed(unreadable(&error)))
-}
-
-/// A resource whose state cannot be read exists all the same, so its id is kept.
-fn state(urn: &Urn, id: String, outputs: &Option<Vec<u8>>, old: Option<&Resource>) -> Result<Resource> {
-    convert::unpack_state(urn.clone(), id.clone(), outputs, &None).map_err(|error| match old {
-        None if !id.is_empty() => Error::with_partial(unreadable(&error), convert::salvage(urn, &id, outputs)),
-        _ => Error::uncertain(unreadable(&error)),
-    })
-}
-
-fn invoke_request(request: &InvokeRequest) -> Result<pb::InvokeRequest> {
-    Ok(pb::InvokeRequest { tok: request.token.clone(), args: pack(&request.args)?, ..Default::default() })
-}
-
-fn invoke_result(response: pb::InvokeResponse) -> Result<Map> {
-    unpack_failures(response.failures).and_then(|()| result(&response.return_))
+fn get_schema(connection: &Connection, cx: &Context, package: Option<&Package>) -> Result<String> {
+    let (subpackage_name, subpackage_version) =
+        package.map(|package| (package.name.clone(), package.version.to_string())).unwrap_or_default();
+    let request = pb::GetSchemaRequest { subpackage_name, subpackage_version, ..Default::default() };
+    Ok(call(connection, cx, &methods::GET_SCHEMA, &request)?.schema)
 }
 
 impl Provider for RemoteProvider {
@@ -188,22 +171,29 @@ impl Provider for RemoteProvider {
             }
         }
         let response = self.call(cx, &methods::PARAMETERIZE, request)?;
-        convert::package(response.name, &response.version).map_err(Error::failed)
+        let package = convert::package(response.name, &response.version).map_err(Error::failed)?;
+        self.schemas.add_package(&package);
+        Ok(package)
     }
 
     fn schema(&self, cx: &Context, package: Option<&Package>) -> Result<String> {
-        let (subpackage_name, subpackage_version) =
-            package.map(|package| (package.name.clone(), package.version.to_string())).unwrap_or_default();
-        let request = pb::GetSchemaRequest { subpackage_name, subpackage_version, ..Default::default() };
-        Ok(self.call(cx, &methods::GET_SCHEMA, request)?.schema)
+        get_schema(&self.client, cx, package)
+    }
+
+    fn resolve_type(&self, cx: &Context, token: &str) -> Result<String> {
+        Ok(self.schema_for(cx, token)?.resolve(Section::Resources, token)?.into())
     }
 
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        self.check_with(cx, &methods::CHECK_CONFIG, request)
+        if has_respelled_number(&request.news) {
+            let token = request.urn.type_token();
+            self.schema_for(cx, token)?.check_spelling(token, &request.news)?;
+        }
+        check_result(request, self.call(cx, &methods::CHECK_CONFIG, check_request(request)?)?)
     }
 
     fn diff_config(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        self.diff_with(cx, &methods::DIFF_CONFIG, request)
+        self.call(cx, &methods::DIFF_CONFIG, diff_request(request)?).map(convert::unpack_diff)
     }
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
@@ -237,19 +227,28 @@ impl Provider for RemoteProvider {
     }
 
     fn check(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        self.check_with(cx, &methods::CHECK, request)
+        let schema = self.schema_for(cx, request.urn.type_token())?;
+        let secrets = schema.secrets(Section::Resources, request.urn.type_token());
+        schema.check_spelling(request.urn.type_token(), &request.news)?;
+        let response = self.call_about(cx, &methods::CHECK, check_request(request)?, secrets)?;
+        Ok(secrets.marked(Side::Inputs, check_result(request, response)?))
     }
 
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        self.diff_with(cx, &methods::DIFF, request)
+        let schema = self.schema_for(cx, request.resource.urn.type_token())?;
+        let secrets = schema.secrets(Section::Resources, request.resource.urn.type_token());
+        self.call_about(cx, &methods::DIFF, diff_request(request)?, secrets).map(convert::unpack_diff)
     }
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         let ((urn, type_, name), preview) = (names(&request.urn), request.preview);
         let (properties, timeout) = (pack(&request.inputs)?, convert::seconds(request.timeout));
         let message = pb::CreateRequest { urn, type_, name, properties, timeout, preview, ..Default::default() };
-        let response = self.call(cx, &methods::CREATE, message)?;
-        state(&request.urn, response.id, &response.properties, None)
+        let schema = self.schema_for(cx, request.urn.type_token())?;
+        let secrets = schema.secrets(Section::Resources, request.urn.type_token());
+        let response = self.call_about(cx, &methods::CREATE, message, secrets)?;
+        let made = state(&request.urn, response.id, &response.properties, None);
+        Ok(secrets.marked_resource(made.map_err(|error| secrets.mark_partial(error))?))
     }
 
     fn read(&self, cx: &Context, old: &Resource) -> Result<Option<Resource>> {
@@ -257,18 +256,21 @@ impl Provider for RemoteProvider {
         let (properties, inputs) = pack_old(old)?;
         let request =
             pb::ReadRequest { id: old.id.clone(), urn, type_, name, properties, inputs, ..Default::default() };
-        let response = self.call(cx, &methods::READ, request).map_err(|error| restore_in_partial(old, error))?;
+        let schema = self.schema_for(cx, old.urn.type_token())?;
+        let secrets = schema.secrets(Section::Resources, old.urn.type_token());
+        let response =
+            self.call_about(cx, &methods::READ, request, secrets).map_err(|error| restore_in_partial(old, error))?;
         if response.id.is_empty() || response.properties.is_none() {
             return Ok(None);
         }
         let found = convert::unpack_state(old.urn.clone(), response.id, &response.properties, &response.inputs);
         let found = found.map_err(|error| Error::failed(unreadable(&error)))?;
-        Ok(Some(restore_assets(old, found)))
+        Ok(Some(secrets.marked_resource(restore_assets(old, found))))
     }
 
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
         let request = pb::ListRequest {
-            token: request.token.clone(),
+            token: self.resolve_type(cx, &request.token)?,
             query: pack(&request.query)?,
             limit: request.limit.into(),
             page_size: request.page_size.into(),
@@ -276,7 +278,7 @@ impl Provider for RemoteProvider {
             ..Default::default()
         };
         let mut end = ListEnd::Complete;
-        self.stream(cx, &methods::LIST, request, |item| {
+        self.stream(cx, &methods::LIST, request, None, |item| {
             match item.response {
                 Some(ListItem::Result(found)) => sink(Listed { id: found.id, name: found.name })?,
                 Some(ListItem::Computed(_)) => end = ListEnd::Unknown,
@@ -306,8 +308,12 @@ impl Provider for RemoteProvider {
             timeout: convert::seconds(request.timeout),
             ..Default::default()
         };
-        let response = self.call(cx, &methods::UPDATE, message).map_err(|error| restore_in_partial(old, error))?;
-        Ok(restore_assets(old, state(&old.urn, old.id.clone(), &response.properties, Some(old))?))
+        let schema = self.schema_for(cx, old.urn.type_token())?;
+        let secrets = schema.secrets(Section::Resources, old.urn.type_token());
+        let response =
+            self.call_about(cx, &methods::UPDATE, message, secrets).map_err(|error| restore_in_partial(old, error))?;
+        let updated = state(&old.urn, old.id.clone(), &response.properties, Some(old))?;
+        Ok(secrets.marked_resource(restore_assets(old, updated)))
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
@@ -316,30 +322,48 @@ impl Provider for RemoteProvider {
         let (properties, old_inputs) = pack_old(old)?;
         let timeout = convert::seconds(request.timeout);
         let request = pb::DeleteRequest { id, urn, type_, name, properties, old_inputs, timeout, ..Default::default() };
-        self.call(cx, &methods::DELETE, request).map(drop).map_err(|error| restore_in_partial(old, error))
+        let schema = self.schema_for(cx, old.urn.type_token())?;
+        let secrets = schema.secrets(Section::Resources, old.urn.type_token());
+        self.call_about(cx, &methods::DELETE, request, secrets)
+            .map(drop)
+            .map_err(|error| restore_in_partial(old, error))
     }
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
-        check_spelling(self, cx, &request.token, &request.args)?;
-        invoke_result(self.call(cx, &methods::INVOKE, invoke_request(request)?)?)
+        let schema = self.schema_for(cx, &request.token)?;
+        let token = schema.resolve(Section::Functions, &request.token)?;
+        schema.check_spelling(token, &request.args)?;
+        let secrets = schema.secrets(Section::Functions, token);
+        let response = self.call_about(cx, &methods::INVOKE, invoke_request(token, &request.args)?, secrets)?;
+        Ok(secrets.marked(Side::Outputs, invoke_result(response)?))
     }
 
     fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
-        check_spelling(self, cx, &request.token, &request.args)?;
-        self.stream(cx, &methods::STREAM_INVOKE, invoke_request(request)?, |response| sink(invoke_result(response)?))
+        let schema = self.schema_for(cx, &request.token)?;
+        let token = schema.resolve(Section::Functions, &request.token)?;
+        schema.check_spelling(token, &request.args)?;
+        let secrets = schema.secrets(Section::Functions, token);
+        self.stream(cx, &methods::STREAM_INVOKE, invoke_request(token, &request.args)?, Some(secrets), |response| {
+            sink(secrets.marked(Side::Outputs, invoke_result(response)?))
+        })
     }
 
     fn call(&self, cx: &Context, request: &CallRequest) -> Result<CallResult> {
-        let response = self.call(cx, &methods::CALL, component::pack_call(request)?)?;
+        let schema = self.schema_for(cx, &request.token)?;
+        let secrets = schema.secrets(Section::Functions, &request.token);
+        let response = self.call_about(cx, &methods::CALL, component::pack_call(request)?, secrets)?;
         unpack_failures(response.failures)?;
         let dependencies = unpack_dependencies(response.return_dependencies, |each| each.urns);
-        Ok(CallResult { values: result(&response.return_)?, dependencies })
+        Ok(CallResult { values: secrets.marked(Side::Outputs, result(&response.return_)?), dependencies })
     }
 
     fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
-        let response = self.call(cx, &methods::CONSTRUCT, component::pack_construct(request)?)?;
+        let schema = self.schema_for(cx, &request.token)?;
+        let secrets = schema.secrets(Section::Resources, &request.token);
+        let response = self.call_about(cx, &methods::CONSTRUCT, component::pack_construct(request)?, secrets)?;
+        let state = secrets.marked(Side::Outputs, result(&response.state)?);
         let dependencies = unpack_dependencies(response.state_dependencies, |each| each.urns);
-        Ok(Constructed { urn: Urn::verbatim(response.urn), state: result(&response.state)?, dependencies })
+        Ok(Constructed { urn: Urn::verbatim(response.urn), state, dependencies })
     }
 
     fn cancel(&self, cx: &Context) -> Result<()> {

@@ -37,7 +37,7 @@ const DEEDS: &str = "say out err err-json long-line show-env sleep hang exit awa
 /// The words that shape an answer, of either fake, and those of Pulumi's alone.
 const OPTIONS: &str = "announce fail message partial with id";
 const PULUMI_OPTIONS: &str = "pad missing-key bad-input refuse accept version schema items gone replace delete-first \
-                              changes copy requires bail error raw flood no-message";
+                              changes copy requires bail error raw flood no-message schema-file";
 
 /// Appends a call to the journal, and counts it if it is a Cancel.
 pub fn note(mut entry: Value) {

@@ -8,6 +8,7 @@
 //! | `refuse=PATH` | succeeds, with a check failure |
 //! | `accept=secrets,references,outputs,preview,autonaming` | in Handshake, which is otherwise UNIMPLEMENTED, or Configure |
 //! | `version=`, `id=`, `items=COUNT`, `gone`, `replace=KEY`, `delete-first`, `changes=0..2` | what they say |
+//! | `schema=JSON`, `schema-file=PATH` | its schema, which is otherwise `{}` |
 //! | `with=JSON`, `copy=KEY` | adds to the outputs; `copy` puts a property inside a longer text |
 //! | `requires=NAME@VERSION`, `bail`, `error=TEXT` | as a language runtime |
 //! | `raw=BYTES`, `flood=BYTES`, `no-message` | these properties, that many bytes, or no answer at all |
@@ -189,7 +190,10 @@ fn success(call: &Call, method: &str, entry: &Value, outputs: Option<Vec<u8>>) -
             supports_autonaming_configuration: accepts("autonaming")
         }),
         "GetPluginInfo" => message!(plugin::PluginInfo { version: call.option("version").unwrap_or_default() }),
-        "GetSchema" => message!(GetSchemaResponse { schema: call.option("schema").unwrap_or("{}".into()) }),
+        "GetSchema" => {
+            let from_file = call.option("schema-file").map(|path| std::fs::read_to_string(path).expect("a schema"));
+            message!(GetSchemaResponse { schema: call.option("schema").or(from_file).unwrap_or("{}".into()) })
+        }
         "CheckConfig" | "Check" => message!(CheckResponse { inputs: outputs, failures: failures }),
         "DiffConfig" | "Diff" => {
             let mut replaces = Vec::from_iter(call.option("replace"));

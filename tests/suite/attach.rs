@@ -24,7 +24,8 @@ fn attaching_skips_discovery_and_leaves_the_process_alone() {
         assert_eq!(lab.calls("Attach")[round]["engine"], host.engine_address());
     }
     assert!(by_hand.is_running());
-    assert_eq!(lab.methods(), ["Handshake", "Attach", "GetPluginInfo", "CheckConfig", "Configure", "Invoke"].repeat(2));
+    let round = ["Handshake", "Attach", "GetPluginInfo", "CheckConfig", "Configure", "GetSchema", "Invoke"];
+    assert_eq!(lab.methods(), round.repeat(2));
     assert!(lab.calls("Handshake")[0]["root"].is_null());
 }
 

@@ -29,6 +29,7 @@ mod queries;
 mod records;
 mod replay;
 mod scenarios;
+mod schemas;
 mod secret_scopes;
 mod secrets;
 mod serving;

@@ -144,7 +144,7 @@ fn a_preview_is_never_sent_to_a_provider_that_might_carry_it_out() {
 }
 
 #[test]
-fn a_provider_whose_configuration_is_unknown_hears_nothing_more() {
+fn a_provider_whose_configuration_is_unknown_is_asked_only_for_its_schema() {
     let lab = Lab::with("Handshake:accept=secrets");
     let host = lab.host();
     let run = host.begin().unwrap();
@@ -156,7 +156,7 @@ fn a_provider_whose_configuration_is_unknown_hears_nothing_more() {
     assert_eq!(provider.diff(&run, &resource, props! { "a": 2 }).unwrap().changed, ["a"]);
     lab.heard("the provider cannot compare");
     assert!(provider.create(&run, THING, props! {}).is_err() && provider.delete(&run, &resource).is_err());
-    assert_eq!(lab.methods(), ["Handshake", "GetPluginInfo", "CheckConfig"]);
+    assert_eq!(lab.methods(), ["Handshake", "GetPluginInfo", "CheckConfig", "GetSchema"]);
 }
 
 #[test]

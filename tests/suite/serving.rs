@@ -49,7 +49,7 @@ impl Provider for Witness {
     }
 
     fn schema(&self, _: &Context, package: Option<&Package>) -> Result<String> {
-        Ok(format!("{package:?}"))
+        Ok(props! { "description": format!("{package:?}") }.to_string())
     }
 
     fn configure(&self, _: &Context, request: &ConfigureRequest) -> Result<()> {
@@ -122,7 +122,7 @@ fn parameters_and_configuration_arrive() {
     both_ways(|_, witness, run, provider| {
         assert_eq!(
             (provider.info().version.clone(), provider.schema(run).unwrap()),
-            (Some(Version::new(1, 2, 3)), "None".into())
+            (Some(Version::new(1, 2, 3)), r#"{"description":"None"}"#.into())
         );
         for parameters in [Parameters::Args(vec!["a".into(), "b".into()]), Parameters::Value(package(), vec![1, 2])] {
             let config = crate::with!(Config::default(); values: props! { "token": Value::secret("x") }, parameters: Some(parameters.clone()));
@@ -133,7 +133,10 @@ fn parameters_and_configuration_arrive() {
             );
             assert!(witness.0.all().ends_with(&[format!("{parameters:?}"), format!("{expected:?}")]));
         }
-        assert_eq!(provider.schema(run).unwrap(), format!("{:?}", Some(package())));
+        assert_eq!(
+            Value::from_json(&provider.schema(run).unwrap()).unwrap()["description"],
+            format!("{:?}", Some(package())).into()
+        );
         assert_eq!(
             provider.configure(run, &props! { "fail": true }.into()).unwrap_err().to_string(),
             "Configure on witness failed:\n  set the missing config key region: where",

@@ -12,16 +12,20 @@ use std::time::{Instant, SystemTime};
 use parking_lot::Mutex;
 use protobuf::Message;
 
-use super::redact::redact;
+use super::redact::{redact, take_unmarked};
 use super::transcode::Shape;
 use super::wire::status_text;
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::plugin::{Kind, PluginSpec};
 use crate::props;
+use crate::pulumi::schema::SecretProperties;
 use crate::rpc::Answer;
 use crate::run::Context;
 use crate::value::{Map, Value};
+
+/// No message has a field of this name.
+const SCHEMA_SECRETS: &str = "provhost:schema-secrets";
 
 /// One host's log.
 pub(crate) struct Recorder {
@@ -48,6 +52,8 @@ pub(in crate::pulumi) struct Entry<'a> {
     shape: Shape,
     method: &'static str,
     request: Result<Map>,
+    /// What the schema says of the resource or function that the call is about.
+    schema: Option<SecretProperties<'a>>,
     began: Instant,
 }
 
@@ -100,10 +106,11 @@ impl Tap {
         method: &'static str,
         request: &impl Message,
         streams: bool,
+        schema: Option<SecretProperties<'a>>,
     ) -> Option<Entry<'a>> {
         let shape = Shape::of(method)?;
         let request = shape.read_request(&request.write_to_bytes().ok()?);
-        let entry = Entry { tap: self, cx, shape, method, request, began: Instant::now() };
+        let entry = Entry { tap: self, cx, shape, method, request, schema, began: Instant::now() };
         if streams {
             entry.write(props! { "request": entry.show(entry.request.clone()) });
         } else if !method.contains("/Check") {
@@ -153,7 +160,13 @@ impl Entry<'_> {
         let Ok(mut message) = message else { return "not well-formed".into() };
         if !self.tap.recorder.shows_secrets {
             let unmarked = if self.tap.marks_secrets.load(Relaxed) { HashSet::new() } else { self.cx.secrets.names() };
+            // They go through `redact` as a field of their own, so that it finds their copies in the other fields.
+            if let Some(schema) = self.schema {
+                let secrets = take_unmarked(&mut message, self.method, schema);
+                message.set(SCHEMA_SECRETS, Value::secret(secrets));
+            }
             redact(&mut message, self.cx.secrets, &unmarked);
+            message.remove(SCHEMA_SECRETS);
         }
         message.into()
     }

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use crate::pulumi::schema::{SecretProperties, Side};
 use crate::secrets::SecretScope;
 use crate::value::{Map, Value};
 
@@ -38,6 +39,31 @@ pub(super) fn redact(message: &mut Map, secrets: &SecretScope, unmarked: &HashSe
             }
         }
     }
+}
+
+/// Takes out what only the schema calls secret. Plain [`REDACTED`] is left, since the provider will not mark it in a
+/// replay either.
+pub(super) fn take_unmarked(message: &mut Map, method: &str, schema: SecretProperties<'_>) -> Vec<Value> {
+    let mut taken = Vec::new();
+    for (field, value) in message {
+        let sides: &[Side] = match field.as_str() {
+            "olds" if method.ends_with("/Check") => &[Side::Inputs],
+            "args" | "inputs" | "news" | "oldInputs" => &[Side::Inputs],
+            "olds" | "return" | "state" => &[Side::Outputs],
+            // They are inputs in a request to create, and outputs everywhere else.
+            "properties" => &[Side::Inputs, Side::Outputs],
+            _ => continue,
+        };
+        let Value::Map(properties) = value else { continue };
+        for side in sides {
+            schema.for_each_unmarked(*side, properties, &mut |secret| {
+                if !is_redaction(secret) {
+                    taken.push(std::mem::replace(secret, REDACTED.into()));
+                }
+            });
+        }
+    }
+    taken
 }
 
 fn empty_secrets(value: &mut Value, unmarked: &HashSet<String>) {

@@ -9,6 +9,7 @@ mod depot;
 mod failures;
 mod lifecycle;
 mod pair;
+mod schema;
 mod spelling;
 
 const SDK_BUCKET: &str = "depot:sdk:Bucket";

@@ -35,7 +35,7 @@ func (frameworkProvider) Configure(ctx context.Context, req provider.ConfigureRe
 }
 
 func (frameworkProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return nil
+	return []func() datasource.DataSource{func() datasource.DataSource { return frameworkKeys{} }}
 }
 
 func (frameworkProvider) Resources(context.Context) []func() resource.Resource {

@@ -68,6 +68,14 @@ func providerInfo(ctx context.Context) tfbridge.ProviderInfo {
 				Tok:       "depot:framework:Grant",
 				ComputeID: tfbridge.MissingIDComputeID(),
 			},
+			// Published providers have tokens of this form. The two crates have the same short one.
+			"depot_sdk_locker":      {Tok: "depot:storage/locker:Locker"},
+			"depot_sdk_large_crate": {Tok: "depot:storage/large:Crate"},
+			"depot_sdk_small_crate": {Tok: "depot:storage/small:Crate"},
+		},
+		DataSources: map[string]*tfbridge.DataSourceInfo{
+			"depot_sdk_login":      {Tok: "depot:auth/getLogin:getLogin"},
+			"depot_framework_keys": {Tok: "depot:index/getKeys:getKeys"},
 		},
 	}
 }

@@ -23,9 +23,13 @@ func sdkProvider() *schema.Provider {
 			return openAccount(data.Get("account").(string)), nil
 		},
 		ResourcesMap: map[string]*schema.Resource{
-			"depot_sdk_bucket":   sdkBucket(),
-			"depot_sdk_function": sdkFunction(),
+			"depot_sdk_bucket":      sdkBucket(),
+			"depot_sdk_function":    sdkFunction(),
+			"depot_sdk_locker":      sdkBucket(),
+			"depot_sdk_large_crate": sdkBucket(),
+			"depot_sdk_small_crate": sdkBucket(),
 		},
+		DataSourcesMap: map[string]*schema.Resource{"depot_sdk_login": sdkLogin()},
 	}
 }
 

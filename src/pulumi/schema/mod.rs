@@ -1,0 +1,95 @@
+//! What a host needs from a Pulumi package's schema: its real tokens, which properties are secret, and which inputs are
+//! strings.
+//!
+//! A schema can be 40 MB. So one pass splits it into the raw text of each resource, function and type, and such an
+//! entry is parsed only when a value reaches it.
+
+mod cache;
+mod secrets;
+mod spelling;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+pub(super) use cache::SchemaCache;
+use percent_encoding::percent_decode_str;
+use secrets::Definition;
+pub(super) use secrets::{SecretProperties, Side};
+use serde::Deserialize;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+pub(super) use spelling::has_respelled_number;
+
+/// The default is the schema of a provider that has none.
+#[derive(Default, Deserialize)]
+pub(crate) struct PackageSchema {
+    meta: Option<Meta>,
+    config: Option<Box<RawValue>>,
+    provider: Option<Box<RawValue>>,
+    resources: Option<Table>,
+    functions: Option<Table>,
+    types: Option<Table>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Meta {
+    module_format: Option<String>,
+}
+
+/// Entries by their tokens.
+type Table = HashMap<String, Entry>;
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Entry {
+    text: Box<RawValue>,
+    #[serde(skip)]
+    parsed: OnceLock<Box<Definition>>,
+}
+
+/// What a token names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Section {
+    Resources,
+    Functions,
+    Types,
+}
+
+impl PackageSchema {
+    pub(crate) fn parse(text: &str) -> serde_json::Result<PackageSchema> {
+        serde_json::from_str(text)
+    }
+
+    fn table(&self, section: Section) -> Option<&Table> {
+        match section {
+            Section::Resources => self.resources.as_ref(),
+            Section::Functions => self.functions.as_ref(),
+            Section::Types => self.types.as_ref(),
+        }
+    }
+
+    fn definition(&self, section: Section, token: &str) -> Option<&Definition> {
+        let entry = self.table(section)?.get(token)?;
+        Some(entry.parsed.get_or_init(|| Box::new(Definition::parse(section, &parse_entry(Some(&entry.text))))))
+    }
+
+    /// One entry in full, or null if there is none.
+    fn json(&self, section: Section, token: &str) -> Json {
+        let entry = self.table(section).and_then(|table| table.get(token));
+        parse_entry(entry.map(|entry| &*entry.text))
+    }
+}
+
+fn parse_entry(text: Option<&RawValue>) -> Json {
+    text.and_then(|text| serde_json::from_str(text.get()).ok()).unwrap_or_default()
+}
+
+/// `aws:s3/Rule:Rule` in `#/types/aws:s3%2FRule:Rule`.
+fn referenced_type(reference: &str) -> Option<String> {
+    let (_, token) = reference.split_once("#/types/")?;
+    Some(percent_decode_str(token).decode_utf8_lossy().into_owned())
+}

@@ -1,0 +1,175 @@
+//! Finds the properties that a schema calls secret.
+//!
+//! Pulumi leaves this to each package's generated SDK, so a provider need not mark them. The Terraform bridge, for
+//! one, answers a data source's sensitive attributes in the plain.
+
+use std::collections::HashMap;
+
+use serde_json::Value as Json;
+
+use super::{PackageSchema, Section, referenced_type};
+use crate::error::Error;
+use crate::resource::Resource;
+use crate::value::{Map, Value};
+
+/// A resource, function or type. A type's properties count as its outputs.
+pub(super) struct Definition {
+    inputs: TypeSpec,
+    outputs: TypeSpec,
+}
+
+/// The parts of a type that can lead to a secret.
+#[derive(Default)]
+struct TypeSpec {
+    is_secret: bool,
+    /// The token in `$ref`.
+    reference: Option<String>,
+    properties: HashMap<String, TypeSpec>,
+    /// The type of an array's items.
+    items: Option<Box<TypeSpec>>,
+    /// The type of a map's values.
+    additional_properties: Option<Box<TypeSpec>>,
+    one_of: Vec<TypeSpec>,
+}
+
+impl Definition {
+    /// A part that has an unexpected shape is passed over, so that it cannot hide the secrets beside it.
+    pub(super) fn parse(section: Section, json: &Json) -> Definition {
+        if section == Section::Functions {
+            return Definition { inputs: TypeSpec::parse(&json["inputs"]), outputs: TypeSpec::parse(&json["outputs"]) };
+        }
+        let inputs = TypeSpec { properties: parse_properties(&json["inputProperties"]), ..TypeSpec::default() };
+        Definition { inputs, outputs: TypeSpec::parse(json) }
+    }
+}
+
+impl TypeSpec {
+    fn parse(json: &Json) -> TypeSpec {
+        let nested = |key: &str| json.get(key).map(|inner| Box::new(TypeSpec::parse(inner)));
+        TypeSpec {
+            is_secret: json["secret"] == true,
+            reference: json["$ref"].as_str().and_then(referenced_type),
+            properties: parse_properties(&json["properties"]),
+            items: nested("items"),
+            additional_properties: nested("additionalProperties"),
+            one_of: json["oneOf"].as_array().into_iter().flatten().map(TypeSpec::parse).collect(),
+        }
+    }
+
+    fn member(&self, key: &str) -> Option<&TypeSpec> {
+        self.properties.get(key).or(self.additional_properties.as_deref())
+    }
+}
+
+fn parse_properties(json: &Json) -> HashMap<String, TypeSpec> {
+    json.as_object().into_iter().flatten().map(|(name, spec)| (name.clone(), TypeSpec::parse(spec))).collect()
+}
+
+/// Which properties of a resource or function a map holds.
+#[derive(Clone, Copy)]
+pub(in crate::pulumi) enum Side {
+    Inputs,
+    Outputs,
+}
+
+/// The secret properties of one resource or function.
+#[derive(Clone, Copy)]
+pub(in crate::pulumi) struct SecretProperties<'a> {
+    schema: &'a PackageSchema,
+    definition: Option<&'a Definition>,
+}
+
+type Found<'a> = &'a mut dyn FnMut(&mut Value);
+
+impl PackageSchema {
+    pub(in crate::pulumi) fn secrets(&self, section: Section, token: &str) -> SecretProperties<'_> {
+        SecretProperties { schema: self, definition: self.definition(section, token) }
+    }
+}
+
+impl<'a> SecretProperties<'a> {
+    pub(in crate::pulumi) fn marked(self, side: Side, mut map: Map) -> Map {
+        self.for_each_unmarked(side, &mut map, &mut Value::conceal);
+        map
+    }
+
+    pub(in crate::pulumi) fn marked_resource(self, mut resource: Resource) -> Resource {
+        resource.inputs = self.marked(Side::Inputs, resource.inputs);
+        resource.outputs = self.marked(Side::Outputs, resource.outputs);
+        resource
+    }
+
+    /// Marks the state that an error carries, if any.
+    pub(in crate::pulumi) fn mark_partial(self, mut error: Error) -> Error {
+        if let Error::Failed(failure) = &mut error {
+            failure.partial = failure.partial.take().map(|partial| self.marked_resource(partial));
+        }
+        error
+    }
+
+    /// Visits each that has something to hide: it is not marked already, null or unknown.
+    pub(in crate::pulumi) fn for_each_unmarked(self, side: Side, map: &mut Map, found: Found<'_>) {
+        let Some(definition) = self.definition else { return };
+        let spec = match side {
+            Side::Inputs => &definition.inputs,
+            Side::Outputs => &definition.outputs,
+        };
+        self.visit_map(vec![spec], map, found);
+        // A function that returns an array or a map answers with it under a key of its own choice.
+        if spec.items.is_some() || spec.additional_properties.is_some() {
+            for value in map.values_mut() {
+                self.visit(&[spec], value, found);
+            }
+        }
+    }
+
+    /// `specs` are all the types that the value may have. It is secret if any of them says so.
+    fn visit(self, specs: &[&'a TypeSpec], value: &mut Value, found: Found<'_>) {
+        match value {
+            Value::Secret(_) | Value::Null | Value::Unknown => {}
+            Value::Output(output) => self.visit(specs, &mut output.value, found),
+            _ if specs.iter().any(|spec| spec.is_secret) => found(value),
+            Value::Map(map) => self.visit_map(specs.to_vec(), map, found),
+            Value::List(items) => {
+                let specs = self.expand(specs.to_vec());
+                let item_specs: Vec<_> = specs.iter().filter_map(|spec| spec.items.as_deref()).collect();
+                if !item_specs.is_empty() {
+                    for item in items {
+                        self.visit(&item_specs, item, found);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn visit_map(self, specs: Vec<&'a TypeSpec>, map: &mut Map, found: Found<'_>) {
+        let specs = self.expand(specs);
+        let mut member_specs = Vec::new();
+        for (key, value) in map {
+            member_specs.clear();
+            member_specs.extend(specs.iter().filter_map(|spec| spec.member(key)));
+            if !member_specs.is_empty() {
+                self.visit(&member_specs, value, found);
+            }
+        }
+    }
+
+    /// Adds the types that these refer to or offer as alternatives. Each is added once, so a cycle ends.
+    fn expand(self, mut pending: Vec<&'a TypeSpec>) -> Vec<&'a TypeSpec> {
+        let mut all: Vec<&TypeSpec> = Vec::new();
+        while let Some(spec) = pending.pop() {
+            if all.iter().any(|seen| std::ptr::eq(*seen, spec)) {
+                continue;
+            }
+            all.push(spec);
+            pending.extend(&spec.one_of);
+            if let Some(token) = &spec.reference
+                && let Some(definition) = self.schema.definition(Section::Types, token)
+            {
+                pending.push(&definition.outputs);
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,87 @@
+//! Refuses a number such as `1.10` where a provider's schema wants a string.
+//!
+//! The wire has only the number, and a bridged provider would turn it into the text `1.1`.
+
+use serde_json::Value as Json;
+
+use super::{PackageSchema, Section, parse_entry, referenced_type};
+use crate::error::{Failure, Problem, Result};
+use crate::value::{Map, Path, RESPELLED, Step, Value};
+
+/// Whether [`PackageSchema::check_spelling`] has anything to look at.
+pub(in crate::pulumi) fn has_respelled_number(inputs: &Map) -> bool {
+    inputs.values().any(|value| value.any(&Value::is_respelled_number))
+}
+
+impl PackageSchema {
+    /// `token` is that of the resource, function or provider whose inputs these are. Where the schema does not give a
+    /// type, a number is a number.
+    pub(in crate::pulumi) fn check_spelling(&self, token: &str, inputs: &Map) -> Result<()> {
+        if !has_respelled_number(inputs) {
+            return Ok(());
+        }
+        let declared = self.inputs_of(token);
+        let mut problems = Vec::new();
+        for (key, value) in inputs {
+            let types: Vec<&Json> = declared.iter().filter_map(|properties| properties.get(key)).collect();
+            self.check(value, &types, &Path::ROOT.join(Step::Name(key)), &mut problems);
+        }
+        if problems.is_empty() { Ok(()) } else { Err(Failure { properties: problems, ..Failure::default() }.into()) }
+    }
+
+    /// The maps that may give the type of each input by its name.
+    fn inputs_of(&self, token: &str) -> [Json; 2] {
+        if token.starts_with("pulumi:providers:") {
+            let provider = parse_entry(self.provider.as_deref());
+            let config = parse_entry(self.config.as_deref());
+            return [provider["inputProperties"].clone(), config["variables"].clone()];
+        }
+        let resource = self.json(Section::Resources, token);
+        let function = self.json(Section::Functions, token);
+        [resource["inputProperties"].clone(), function["inputs"]["properties"].clone()]
+    }
+
+    /// `types` are those that the value may have.
+    fn check(&self, value: &Value, types: &[&Json], path: &Path<'_>, problems: &mut Vec<Problem>) {
+        if types.is_empty() || !value.any(&Value::is_respelled_number) {
+            return;
+        }
+        let types: Vec<Json> = types.iter().flat_map(|each| self.alternatives(each)).collect();
+        let allows = |name: &str| types.iter().any(|each| each["type"] == name);
+        match value.expose() {
+            Value::Number(_) if allows("string") && !allows("number") && !allows("integer") => {
+                problems.push(path.problem(RESPELLED));
+            }
+            Value::List(items) => {
+                let item_types: Vec<&Json> = types.iter().filter_map(|each| each.get("items")).collect();
+                for (index, item) in items.iter().enumerate() {
+                    self.check(item, &item_types, &path.join(Step::Index(index)), problems);
+                }
+            }
+            Value::Map(map) => {
+                for (key, inner) in map {
+                    let inner_types: Vec<&Json> = types.iter().filter_map(|each| property_type(each, key)).collect();
+                    self.check(inner, &inner_types, &path.join(Step::Name(key)), problems);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Spells a type out as its alternatives, with references to named types followed.
+    fn alternatives(&self, declared: &Json) -> Vec<Json> {
+        if let Some(alternatives) = declared["oneOf"].as_array() {
+            return alternatives.iter().flat_map(|each| self.alternatives(each)).collect();
+        }
+        match declared["$ref"].as_str().map(referenced_type) {
+            Some(Some(token)) => vec![self.json(Section::Types, &token)],
+            // Any, or a type of another package.
+            Some(None) => Vec::new(),
+            None => vec![declared.clone()],
+        }
+    }
+}
+
+fn property_type<'a>(object: &'a Json, key: &str) -> Option<&'a Json> {
+    object["properties"].get(key).or(object.get("additionalProperties"))
+}

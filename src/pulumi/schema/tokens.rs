@@ -1,0 +1,69 @@
+//! From the short form of a token, which people write and Pulumi displays, to the one that its provider knows.
+
+use regex::Regex;
+
+use super::{PackageSchema, Section};
+use crate::error::{Error, Result};
+use crate::resource::Token;
+
+impl PackageSchema {
+    /// The provider's own token: `aws:s3/bucket:Bucket` for `aws:s3:Bucket`.
+    ///
+    /// A token that the schema lacks in every form is returned as it is, since a provider may serve more than it lists.
+    pub(crate) fn resolve<'a>(&'a self, section: Section, token: &'a str) -> Result<&'a str> {
+        let (Some(table), Some(wanted)) = (self.table(section), Token::parse(token)) else { return Ok(token) };
+        if table.contains_key(token) {
+            return Ok(token);
+        }
+        let mut matches = Vec::new();
+        for candidate in table.keys() {
+            if let Some(real) = Token::parse(candidate)
+                && real.name == wanted.name
+                && real.package == wanted.package
+                && self.is_in_module(&real, wanted.module)
+            {
+                matches.push(candidate.as_str());
+            }
+        }
+        matches.sort_unstable();
+        match matches[..] {
+            [] => Ok(token),
+            [real] => Ok(real),
+            _ => Err(Error::Invalid(format!("{token} is ambiguous; use one of {}", matches.join(", ")))),
+        }
+    }
+
+    /// The same for a token that may name a resource, a function or a type.
+    pub(crate) fn resolve_in_any_section<'a>(&'a self, token: &'a str) -> Result<&'a str> {
+        let sections = [Section::Resources, Section::Functions, Section::Types];
+        if sections.iter().any(|section| self.has(*section, token)) {
+            return Ok(token);
+        }
+        for section in sections {
+            let real = self.resolve(section, token)?;
+            if real != token {
+                return Ok(real);
+            }
+        }
+        Ok(token)
+    }
+
+    fn has(&self, section: Section, token: &str) -> bool {
+        self.table(section).is_some_and(|table| table.contains_key(token))
+    }
+
+    fn is_in_module(&self, real: &Token<'_>, module: &str) -> bool {
+        // Pulumi's display leaves out a last part that only repeats the name, whatever the schema says.
+        let is_displayed_so = real
+            .module
+            .rsplit_once('/')
+            .is_some_and(|(start, file)| start == module && file.eq_ignore_ascii_case(real.name));
+        real.module == module || is_displayed_so || self.module_name(real.module) == Some(module)
+    }
+
+    /// What the first group of the schema's `moduleFormat` finds in the middle part of a token.
+    fn module_name<'a>(&self, module: &'a str) -> Option<&'a str> {
+        let format = Regex::new(self.meta.as_ref()?.module_format.as_ref()?).ok()?;
+        Some(format.captures(module)?.get(1)?.as_str())
+    }
+}
