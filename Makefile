@@ -50,6 +50,7 @@ bench: core programs
 
 soak: core
 	CHAOS_OPERATIONS=100000 cargo test --locked --test chaos -- --nocapture
+	SOAK_SECRETS=1000000 cargo test --locked --test secret_memory -- --nocapture
 	PROPTEST_CASES=50000 cargo test --locked --lib damaged
 
 lint: core programs

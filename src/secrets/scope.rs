@@ -56,6 +56,7 @@ impl WeakSets {
 impl LiveSecrets {
     /// The set of a new run.
     pub(crate) fn begin_run(&self) -> Arc<Secrets> {
+        drop(self.recently_ended());
         self.runs.add()
     }
 
@@ -81,6 +82,7 @@ impl LiveSecrets {
         scope
     }
 
+    /// Forgets those that ended longer ago.
     fn recently_ended(&self) -> parking_lot::MutexGuard<'_, VecDeque<(Instant, Arc<Secrets>)>> {
         let mut ended = self.ended.lock();
         while ended.front().is_some_and(|(time, _)| time.elapsed() > LATE_MESSAGES) {

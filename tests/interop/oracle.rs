@@ -286,8 +286,13 @@ fn outputs_sensitivity_and_every_edits_action_agree() {
         }
         let path = lab.path(&format!("{}.json", case.token));
         drop(Record::create(&host, &run, &path, Target::of(case.token).unwrap(), case.ours(None)).unwrap());
-        let record = Record::open(&host, path).unwrap();
+        let mut record = Record::open(&host, path).unwrap();
         case.compare(&record.resource().unwrap().outputs, &state);
+        let [mut created, mut read] = [BTreeSet::new(), BTreeSet::new()];
+        secret_paths(&record.resource().unwrap().outputs.clone().into(), "", &mut created);
+        assert_eq!(record.refresh(&run).unwrap(), [], "{}", case.token);
+        secret_paths(&record.resource().unwrap().outputs.clone().into(), "", &mut read);
+        assert_eq!(read, created, "{}", case.token);
         records.push((case, record));
     }
 

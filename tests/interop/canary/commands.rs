@@ -176,7 +176,7 @@ fn projects(tour: &mut Tour<'_>) {
     for words in ["stack list", "stack outputs dev", "stack resources dev", "plugins required"] {
         tour.succeeds(words);
     }
-    for words in ["stack list extra", "stack outputs absent", "stack resources absent", "plugins required given"] {
+    for words in ["stack list extra", "stack outputs absent", "stack resources absent", "plugins required /"] {
         tour.fails(words);
     }
 }

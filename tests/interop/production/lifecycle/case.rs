@@ -14,6 +14,9 @@ pub struct Case<B: Backend> {
     #[serde(default)]
     pub setup: Vec<B::Request>,
     pub inputs: Json,
+    /// The outputs that are hidden after the create.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     /// Where the server keeps the resource.
     pub object: B::Object,
     /// Parts of the server's object after the create. No later step may lose any of them.

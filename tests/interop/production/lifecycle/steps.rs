@@ -39,7 +39,18 @@ impl<'a, B: Backend> Resource<'a, B> {
         let id = created["id"].as_str().unwrap().to_owned();
         let resource = Resource { backend, case, workspace, id, expected: case.created.clone() };
         resource.assert_server_has(&resource.expected);
+        resource.assert_only_secrets_are_hidden(&created);
         resource
+    }
+
+    /// What is hidden is what the schema calls sensitive, and a read hides no more.
+    fn assert_only_secrets_are_hidden(&self, created: &Json) {
+        let read = self.workspace.cli("read --state first.json").json();
+        let mut hidden = Vec::new();
+        find_hidden(&created["outputs"], "", &mut hidden);
+        assert_eq!(hidden, self.case.secrets);
+        assert_eq!((&read["id"], paths(&read["drift"])), (&created["id"], Vec::new()));
+        assert_eq!(with_nulls_for_empties(&read["outputs"]), with_nulls_for_empties(&created["outputs"]));
     }
 
     fn edit(&mut self) {
@@ -137,6 +148,30 @@ impl<'a, B: Backend> Resource<'a, B> {
     fn assert_server_has(&self, parts: &Json) {
         let object = self.fetch().expect("the server does not have the resource");
         assert!(contains(&object, parts), "expected these parts: {parts:#}\nbut the server has: {object:#}");
+    }
+}
+
+/// Adds the path of each value that is shown as a secret.
+fn find_hidden(value: &Json, path: &str, hidden: &mut Vec<String>) {
+    match value {
+        Json::Object(entries) => {
+            entries.iter().for_each(|(key, each)| find_hidden(each, &format!("{path}.{key}"), hidden))
+        }
+        Json::Array(items) => items.iter().for_each(|item| find_hidden(item, path, hidden)),
+        _ if value == "[secret]" => hidden.push(path[1..].into()),
+        _ => {}
+    }
+}
+
+/// SDKv2 returns null from a create for what is not set, and an empty list or map from a read.
+fn with_nulls_for_empties(value: &Json) -> Json {
+    match value {
+        Json::Object(entries) if !entries.is_empty() => {
+            entries.iter().map(|(key, each)| (key.clone(), with_nulls_for_empties(each))).collect()
+        }
+        Json::Array(items) if !items.is_empty() => items.iter().map(with_nulls_for_empties).collect(),
+        Json::Object(_) | Json::Array(_) => Json::Null,
+        other => other.clone(),
     }
 }
 

@@ -21,6 +21,7 @@
     server: {Role: {Description: other}}
 
 - type: aws_ssm_parameter
+  secrets: [value]
   inputs: {name: /shop/color, type: String, value: red}
   object:
     call: {service: ssm, operation: get_parameter, parameters: {Name: /shop/color}}

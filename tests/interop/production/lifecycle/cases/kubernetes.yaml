@@ -16,6 +16,7 @@
     server: {data: {color: blue}}
 
 - type: kubernetes_secret_v1
+  secrets: [data]
   inputs:
     metadata: {name: login}
     data: {user: admin, password: first}

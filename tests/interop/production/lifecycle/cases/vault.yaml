@@ -38,6 +38,7 @@
     server: {description: other}
 
 - type: vault_kv_secret
+  secrets: [data, data_json]
   setup: [{path: sys/mounts/plain, data: {type: kv}}]
   inputs: {path: plain/login, data_json: '{"password":"first"}'}
   object: plain/login
@@ -52,6 +53,7 @@
     server: {password: other}
 
 - type: vault_generic_secret
+  secrets: [data, data_json]
   setup: [{path: sys/mounts/generic, data: {type: kv}}]
   inputs: {path: generic/login, data_json: '{"password":"first"}'}
   object: generic/login
