@@ -169,7 +169,8 @@ impl Urn {
     /// The same URN with another type of its own.
     pub(crate) fn with_type(&self, token: &str) -> Urn {
         let parents = self.type_chain().strip_suffix(self.type_token()).unwrap_or_default();
-        Urn::new(self.part(0), self.part(1), &format!("{parents}{token}"), self.name())
+        let urn = Urn::new(self.part(0), self.part(1), &format!("{parents}{token}"), self.name());
+        Urn { has_secret_name: self.has_secret_name, ..urn }
     }
 
     /// Whether two resources have one type, as far as can be told without a schema. One of them may have it in the

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use provhost::provider::{InvokeRequest, Package, Parameters, Provider};
-use provhost::{Config, Context, Error, Host, Map, PluginSpec, Result, Server, Severity, Value, Version, props};
+use provhost::{Config, Context, Error, Host, Map, PluginSpec, Result, Server, Severity, Urn, Value, Version, props};
 use serde_json::json;
 
 use crate::support::*;
@@ -55,6 +55,15 @@ fn every_answer_is_marked_from_one_fetch() {
     assert_eq!(failed.partial().unwrap().outputs["key"], Value::secret("made"));
 
     assert_eq!(lab.calls("GetSchema").len(), 1);
+}
+
+#[test]
+fn a_resolved_urn_keeps_its_parents_and_its_secret_name() {
+    let lab = lab("");
+    let (_host, run, provider) = lab.start();
+    let urn = |token: &str| Urn::new("dev", "shop", &format!("my:index:Parent${token}"), "it").with_secret_name();
+    let resolved = provider.protocol(&run).resolve_type(&urn("fake:things:Thing")).unwrap();
+    assert_eq!(resolved.to_value(), urn(REAL_THING).to_value());
 }
 
 #[test]
