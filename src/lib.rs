@@ -38,11 +38,21 @@
 //! working folder. Nothing prints but the two functions that are a plugin's `main`.
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::disallowed_methods,
+        clippy::manual_let_else,
+        clippy::match_bool,
+        clippy::missing_errors_doc,
+        clippy::too_many_lines
+    )
+)]
 
 #[cfg(not(unix))]
 compile_error!("provhost needs Unix process groups; Windows is not supported");
 
-mod driver;
+mod discovery;
 pub mod dynamic;
 mod error;
 mod event;
@@ -60,16 +70,16 @@ mod secrets;
 mod state;
 mod sync;
 mod terraform;
+pub mod testing;
 pub mod text;
 pub mod value;
 
 /// For a `select!` on [`Context::stopped`].
 pub use crossbeam_channel;
-pub use driver::testing;
+pub use discovery::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};
 pub use event::{Event, Severity, Source};
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
-pub use plugin::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Health, Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};

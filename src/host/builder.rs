@@ -7,19 +7,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::{Catalog, Registered, Vet};
-use super::discovery::Discovery;
+use super::registered::{LoadCallback, Registered};
 use super::{Core, Host};
+use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo};
 use crate::dynamic::Registry;
 use crate::error::{Error, Result, survive};
 use crate::event::{Event, Events};
-use crate::plugin::{Kind, Loader, PluginInfo, Timeouts};
+use crate::plugin::{Loader, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
-use crate::provisioner::Provisioner;
+use crate::provisioner::{BUILT_IN, Provisioner};
+use crate::pulumi::Engine;
 use crate::pulumi::traffic::Recorder;
-use crate::pulumi::{Attachments, Engine};
-use crate::run::{Inside, Patience, Run, Slot};
+use crate::run::{ReentrancyGuard, Run, Slot, StopTimeouts};
 use crate::secrets::{KeySettings, Keyring, LiveSecrets};
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
@@ -46,11 +46,11 @@ pub struct HostBuilder {
     plugin_dirs: Vec<PathBuf>,
     working_dir: PathBuf,
     timeouts: Timeouts,
-    patience: Patience,
+    patience: StopTimeouts,
     max_parallel_starts: usize,
     registered: BTreeMap<(Kind, String), Registered>,
     builtin_server: Option<PathBuf>,
-    vet: Option<Vet>,
+    on_load: Option<LoadCallback>,
     listener: Option<Listener>,
     recording: Option<PathBuf>,
     records_secrets: bool,
@@ -64,11 +64,11 @@ impl HostBuilder {
             plugin_dirs: Vec::new(),
             working_dir: PathBuf::new(),
             timeouts: Timeouts { start: Duration::from_secs(60), close: Duration::from_secs(2) },
-            patience: Patience { grace: Duration::from_secs(5), mutations: Duration::MAX },
+            patience: StopTimeouts { grace: Duration::from_secs(5), mutations: Duration::MAX },
             max_parallel_starts: usize::MAX,
             registered: BTreeMap::new(),
             builtin_server: None,
-            vet: None,
+            on_load: None,
             listener: None,
             recording: None,
             records_secrets: false,
@@ -172,9 +172,9 @@ impl HostBuilder {
     /// and is the reason given. It may use the host and the run, and load other plugins.
     pub fn on_load(
         mut self,
-        vet: impl Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync + 'static,
+        callback: impl Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        self.vet = Some(Box::new(vet));
+        self.on_load = Some(Box::new(callback));
         self
     }
 
@@ -231,8 +231,8 @@ impl HostBuilder {
             working_dir: discovery.absolute(&self.working_dir),
             builtin_server: self.builtin_server.map(|path| discovery.absolute(&path)),
             environment: self.environment,
-            registered: self.registered,
-            vet: self.vet,
+            registered: self.registered.keys().cloned().collect(),
+            builtin_provisioners: &BUILT_IN,
             discovery,
         };
         let secrets = Arc::new(LiveSecrets::default());
@@ -243,7 +243,7 @@ impl HostBuilder {
         let (listener, slot) = (self.listener, runs.clone());
         let events = Arc::new(Events::new(secrets, move |event| {
             if let Some(listener) = &listener {
-                let _inside = Inside::call(slot.host);
+                let _inside = ReentrancyGuard::call(slot.host);
                 // A panic here must not end the thread that drains a plugin's output.
                 survive(|| listener(event, slot.lend().as_ref()));
             }
@@ -256,6 +256,8 @@ impl HostBuilder {
             engine,
             events,
             catalog,
+            registered: self.registered,
+            on_load: self.on_load,
             keyring,
             recorder,
             claims: Arc::default(),

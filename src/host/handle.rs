@@ -10,12 +10,13 @@ use parking_lot::Mutex;
 
 use super::claims::{Claims, Setting};
 use super::{Config, Protocol};
+use crate::discovery::{Kind, PluginInfo, PluginSpec};
 use crate::error::{Error, Result};
-use crate::plugin::{Kind, Lease, Plugin, PluginInfo, PluginSpec};
+use crate::plugin::{Lease, Plugin};
 use crate::provider::*;
 use crate::pulumi::PackageSchema;
 use crate::resource::{Resource, Urn};
-use crate::run::{Member, Run};
+use crate::run::{Cancellable, Run};
 use crate::value::{Map, Value, check_depth, suggestion};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.

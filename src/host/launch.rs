@@ -3,24 +3,25 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::catalog::Registered;
+use super::registered::Registered;
 use super::{Core, Host};
+use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_policy_manifest};
 use crate::error::{Error, Result, contain};
-use crate::plugin::{Found, Greeted, Kind, Launch, Launched, Location, Plugin, PluginInfo, PluginSpec, Startup, Via};
+use crate::plugin::{Greeted, Launch, Launched, Plugin, Startup};
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, Provisioner, Surroundings};
-use crate::pulumi::{self, Briefing, Launcher, Means, Program, Source};
+use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, Program, Source};
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
 use crate::terraform::{self, Hosted};
 
 /// What the supervisor will run, should the loader decide on a new plugin.
-pub(super) fn prepare(host: &Host, run: &Run, spec: PluginSpec, briefing: Briefing) -> Launch {
+pub(super) fn prepare(host: &Host, run: &Run, spec: PluginSpec, options: LaunchOptions) -> Launch {
     let (host, run) = (host.lend(), run.lend());
     Box::new(move |startup| {
-        let launched = launch(&host, &run, startup, &spec, &briefing)?;
-        if let Some(vet) = &host.core.catalog.vet {
-            let verdict = contain(|| Ok(vet(&launched.info, &host, &run)))
+        let launched = launch(&host, &run, startup, &spec, &options)?;
+        if let Some(on_load) = &host.core.on_load {
+            let verdict = contain(|| Ok(on_load(&launched.info, &host, &run)))
                 .unwrap_or_else(|_| Err("the load callback panicked".into()));
             verdict.map_err(|reason| Error::Refused { plugin: spec.name.clone(), reason })?;
         }
@@ -33,18 +34,18 @@ fn launch(
     run: &Run,
     startup: &mut Startup<'_>,
     spec: &PluginSpec,
-    briefing: &Briefing,
+    options: &LaunchOptions,
 ) -> Result<Launched> {
     let (core, catalog) = (&*host.core, &host.core.catalog);
     // These go into its environment, so it may print them before any call is made.
-    for config in [&briefing.config, &briefing.stack.config] {
+    for config in [&options.config, &options.stack.config] {
         startup.secrets().config().learn_config(config);
     }
     let (found, working_dir) = (catalog.locate(spec)?, catalog.working_dir(spec));
     catalog.discovery.warning(&found).into_iter().for_each(|warning| startup.warn(warning));
 
     let launcher =
-        Launcher { spec, engine_address: core.engine.address(), recorder: core.recorder.as_ref(), bare: briefing.bare };
+        Launcher { spec, engine_address: core.engine.address(), recorder: core.recorder.as_ref(), bare: options.bare };
     let (service, reported) = if let Some((port, setting)) = catalog.attachment(spec)? {
         launcher.attach(startup, port, &setting)?
     } else if let Some(running) = catalog.reattachment(spec)? {
@@ -54,7 +55,7 @@ fn launch(
             return Err(startup.failure(format!("its working folder {} does not exist", working_dir.display())));
         }
         let (program, means) = means(host, run, spec, path)?;
-        let pack = Program::is_pack(path).then(|| path.parent()).flatten();
+        let pack = is_policy_manifest(path).then(|| path.parent()).flatten();
         let mut command = catalog.environment.command(program, pack.unwrap_or(&working_dir));
         // A provisioner runs the user's own commands, which may be `pulumi` or `provhost`. A language runtime would hand
         // the keys on to the providers that run in it.
@@ -81,7 +82,7 @@ fn launch(
             Kind::Provisioner => {
                 (Arc::new(terraform::start_provisioner(startup, command, &catalog.environment)?) as _, None)
             }
-            _ => launcher.start(startup, command, means, briefing)?,
+            _ => launcher.start(startup, command, means, options)?,
         }
     } else {
         in_process(core, startup, &found, &working_dir)?
@@ -99,19 +100,19 @@ fn launch(
 }
 
 /// The program to start for what discovery found. Source needs another plugin: a launcher, or its language runtime.
-fn means(host: &Host, run: &Run, spec: &PluginSpec, path: &Path) -> Result<(PathBuf, Means)> {
-    let Some(program) = Program::of_manifest(path)? else { return Ok((path.into(), Means::Executable)) };
-    if Program::is_pack(path) {
+fn means(host: &Host, run: &Run, spec: &PluginSpec, path: &Path) -> Result<(PathBuf, LaunchMethod)> {
+    let Some(program) = Program::of_manifest(path)? else { return Ok((path.into(), LaunchMethod::Executable)) };
+    if is_policy_manifest(path) {
         let name = if program.runtime == "nodejs" { "policy".into() } else { format!("policy-{}", program.runtime) };
         if let Ok(Found { path: Some(launcher), .. }) =
             host.core.catalog.locate(&spec.neighbour(Kind::Analyzer, &name)?)
         {
-            return Ok((launcher, Means::PackLauncher(program)));
+            return Ok((launcher, LaunchMethod::PackLauncher(program)));
         }
     }
     let runtime = spec.neighbour(Kind::Language, &program.runtime)?;
-    let (_lodging, language) = host.with_shared(run, &runtime, &Briefing::default(), Plugin::lodge)?.1?;
-    Ok((path.into(), Means::Runtime(Source { program, language, _lodging })))
+    let (_lodging, language) = host.with_shared(run, &runtime, &LaunchOptions::default(), Plugin::lodge)?.1?;
+    Ok((path.into(), LaunchMethod::Runtime(Source { program, language, _lodging })))
 }
 
 fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &Path) -> Result<Greeted> {
@@ -123,7 +124,7 @@ fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &P
         let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
         Ok((Arc::new(Hosted::from(adapter)) as _, None))
     };
-    match core.catalog.registered.get(&(found.kind, found.name.clone())) {
+    match core.registered.get(&(found.kind, found.name.clone())) {
         Some(Registered::Provider(make)) => provider(make()),
         Some(Registered::Provisioner(registered)) => provisioner(registered.clone()),
         None if found.kind == Kind::Provider => provider(Box::new(Fs::in_folder(working_dir))),

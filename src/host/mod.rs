@@ -1,17 +1,16 @@
 //! The host: wires the parts together, and takes them apart in the right order.
 
 mod builder;
-mod catalog;
 mod claims;
-mod discovery;
 mod handle;
 mod launch;
 mod policy;
 mod projects;
 mod protocol;
 mod provisioner;
+mod registered;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,14 +22,15 @@ pub use policy::{PolicyPack, Report, Setup};
 pub use protocol::Protocol;
 pub use provisioner::ProvisionerHandle;
 
+use crate::discovery::{Catalog, Found, Kind, PluginInfo, PluginSpec, ToSpec};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
-use crate::plugin::{Found, Kind, Lease, Loader, Plugin, PluginInfo, PluginSpec, ToSpec, Usage};
+use crate::plugin::{Lease, Loader, Plugin, Usage};
 use crate::provider::Parameters;
 use crate::pulumi::traffic::Recorder;
-use crate::pulumi::{Briefing, Engine};
+use crate::pulumi::{Engine, LaunchOptions};
 use crate::resource::Urn;
-use crate::run::{Inside, Member, Run, Slot};
+use crate::run::{Cancellable, ReentrancyGuard, Run, Slot};
 use crate::secrets::{Keyring, Vault};
 use crate::value::{Map, check_depth};
 
@@ -65,7 +65,9 @@ struct Core {
     loader: Loader,
     engine: Engine,
     events: Arc<Events>,
-    catalog: catalog::Catalog,
+    catalog: Catalog,
+    registered: BTreeMap<(Kind, String), registered::Registered>,
+    on_load: Option<registered::LoadCallback>,
     claims: Arc<claims::Claims>,
     keyring: Arc<Keyring>,
     recorder: Option<Arc<Recorder>>,
@@ -139,24 +141,28 @@ impl Host {
             run,
             Kind::Provisioner,
             &spec.to_spec(Kind::Provisioner)?,
-            Briefing::default(),
+            LaunchOptions::default(),
         )?))
     }
 
     pub(crate) fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
         let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
-        let plugin =
-            self.lease(run, Kind::Provider, &spec, Briefing { config: config.clone(), ..Briefing::default() })?;
+        let plugin = self.lease(
+            run,
+            Kind::Provider,
+            &spec,
+            LaunchOptions { config: config.clone(), ..LaunchOptions::default() },
+        )?;
         let working_dir = self.core.catalog.working_dir(&spec);
         Ok(ProviderHandle::new(plugin, spec, working_dir, self.core.claims.clone()))
     }
 
-    pub(crate) fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, briefing: Briefing) -> Result<Lease> {
+    pub(crate) fn lease(&self, run: &Run, kind: Kind, spec: &PluginSpec, options: LaunchOptions) -> Result<Lease> {
         if spec.kind != kind && !(kind.is_provider() && spec.kind.is_provider()) {
             return Err(Error::Invalid(format!("{spec} is no {kind}, but a {} plugin", spec.kind)));
         }
-        let launch = launch::prepare(self, run, spec.clone(), briefing);
+        let launch = launch::prepare(self, run, spec.clone(), options);
         self.core.loader.load(run, vec![(spec.clone(), Usage::Own, launch)])?.remove(0).map(Lease)
     }
 
@@ -165,11 +171,11 @@ impl Host {
         &self,
         run: &Run,
         spec: &PluginSpec,
-        briefing: &Briefing,
+        options: &LaunchOptions,
         use_it: impl Fn(&Arc<Plugin>) -> Result<T>,
     ) -> Result<(Arc<Plugin>, Result<T>)> {
         loop {
-            let launch = launch::prepare(self, run, spec.clone(), briefing.clone());
+            let launch = launch::prepare(self, run, spec.clone(), options.clone());
             let plugin = self.core.loader.load(run, vec![(spec.clone(), Usage::Shared, launch)])?.remove(0)?;
             match use_it(&plugin) {
                 // Someone else closed it just after the loader had handed it over.
@@ -197,7 +203,7 @@ impl Host {
                     } else {
                         Usage::Shared
                     };
-                    wanted.push((spec.clone(), usage, launch::prepare(self, run, spec, Briefing::default())));
+                    wanted.push((spec.clone(), usage, launch::prepare(self, run, spec, LaunchOptions::default())));
                 }
                 Ok(_) => {}
                 Err(error) => failures.push(error),
@@ -255,7 +261,7 @@ impl Host {
     pub fn signal_cancellation(&self) -> Vec<Error> {
         self.core.runs.cancel_all(|| {
             let loaded = self.core.loader.list().into_iter().inspect(|plugin| plugin.refuse_calls());
-            loaded.map(|plugin| plugin as Arc<dyn Member>).collect()
+            loaded.map(|plugin| plugin as Arc<dyn Cancellable>).collect()
         })
     }
 
@@ -264,7 +270,7 @@ impl Host {
     /// Like any stop, it waits for a create, update or delete in flight. Closing twice is harmless. Inside
     /// a call or callback it does nothing and gives [`Error::WouldDeadlock`].
     pub fn close(&self) -> Result<()> {
-        if Inside::find(self.core.runs.host).is_some() {
+        if ReentrancyGuard::find(self.core.runs.host).is_some() {
             return Err(Error::WouldDeadlock("closing the host"));
         }
         self.core.close();
@@ -304,7 +310,7 @@ impl Host {
 
     /// Whether a plugin's start-up is waiting for this thread.
     pub(crate) fn is_starting_a_plugin(&self) -> bool {
-        Inside::find(self.core.runs.host).is_some_and(|place| place.starting.is_some())
+        ReentrancyGuard::find(self.core.runs.host).is_some_and(|place| place.starting.is_some())
     }
 
     pub(crate) fn absolute(&self, path: &Path) -> PathBuf {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Host;
+use crate::discovery::{Kind, PluginInfo, ToSpec};
 use crate::error::{Error, Result};
-use crate::plugin::{Effect, Kind, Operation, Plugin, PluginInfo, ToSpec};
-use crate::pulumi::{Analyzer, Briefing, Level, PackInfo, Remediation, Stack, StackResource, Violation};
+use crate::plugin::{Effect, Operation, Plugin};
+use crate::pulumi::{Analyzer, LaunchOptions, Level, PackInfo, Remediation, Stack, StackResource, Violation};
 use crate::run::{Context, Run};
 use crate::value::{Map, Value, check_depth, sha256_of};
 
@@ -74,10 +75,12 @@ impl Host {
         ]);
         spec.setup = (*setup != Setup::default()).then(|| sha256_of(&whole.json().show_secrets(true).to_string()));
         let operation = Operation::new("Configure", Effect::ReadOnly, self.core.start_timeout);
-        let (plugin, pack) =
-            self.with_shared(run, &spec, &Briefing { stack: setup.stack.clone(), ..Briefing::default() }, |plugin| {
-                plugin.call(run, operation, |analyzer: &Analyzer, cx| analyzer.configure(cx, &setup.config))
-            })?;
+        let (plugin, pack) = self.with_shared(
+            run,
+            &spec,
+            &LaunchOptions { stack: setup.stack.clone(), ..LaunchOptions::default() },
+            |plugin| plugin.call(run, operation, |analyzer: &Analyzer, cx| analyzer.configure(cx, &setup.config)),
+        )?;
         let pack = pack.inspect_err(|_| plugin.close_if_idle())?.into();
         Ok(PolicyPack { plugin, pack, timeout: Duration::MAX })
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Host;
+use crate::discovery::{Kind, PluginSpec};
 use crate::error::Result;
-use crate::plugin::{Effect, Kind, Operation, Plugin, PluginSpec};
-use crate::pulumi::{Briefing, FileBackend, Language, PackageSource, Project, RunRequest, Stack};
+use crate::plugin::{Effect, Operation, Plugin};
+use crate::pulumi::{FileBackend, Language, LaunchOptions, PackageSource, Project, RunRequest, Stack};
 use crate::run::Run;
 use crate::value::Map;
 
@@ -60,7 +61,7 @@ impl Host {
 
     fn reported(&self, run: &Run, project: &Project) -> Result<Vec<(Kind, PackageSource)>> {
         let (program, operation) = (project.program()?, unhurried("GetRequiredPackages"));
-        self.with_shared(run, &project.language()?, &Briefing::default(), |plugin| {
+        self.with_shared(run, &project.language()?, &LaunchOptions::default(), |plugin| {
             plugin.call(run, operation, |language: &Language, cx| language.required(cx, program))
         })?
         .1
@@ -74,7 +75,7 @@ impl Host {
         request: &RunRequest<'_>,
     ) -> Result<(Arc<Plugin>, Result<()>)> {
         let program = project.program()?;
-        self.with_shared(run, &project.language()?, &Briefing::default(), |plugin| {
+        self.with_shared(run, &project.language()?, &LaunchOptions::default(), |plugin| {
             plugin.call(run, unhurried("Run"), |language: &Language, cx| language.run(cx, program, request))
         })
     }

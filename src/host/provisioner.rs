@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::discovery::PluginInfo;
 use crate::error::Result;
-use crate::plugin::{Effect, Lease, Operation, PluginInfo};
+use crate::plugin::{Effect, Lease, Operation};
 use crate::provisioner::{Adapter, ApplyRequest, Schema};
 use crate::run::{Context, Run};
 use crate::terraform::Hosted;

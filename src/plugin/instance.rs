@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
-use super::found::PluginInfo;
-use super::loader::Mail;
+use super::loader::LoaderMessage;
 use super::operation::{Effect, Operation};
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
+use crate::discovery::PluginInfo;
 use crate::error::{Error, Origin, Result, contain, survive};
 use crate::event::{Event, Events};
 use crate::provider::{Adapter, Provider};
-use crate::rpc::Limits;
-use crate::run::{Context, HostId, Inside, Member, Run};
+use crate::rpc::CallControl;
+use crate::run::{Cancellable, Context, HostId, ReentrancyGuard, Run};
 use crate::secrets::{ProcessSecrets, SecretScope};
 use crate::sync::{self, FireOnDrop, Signal};
 
@@ -49,7 +49,7 @@ pub(crate) struct Plugin {
     pub(super) name: String,
     pub(crate) events: Arc<Events>,
     pub(crate) secrets: ProcessSecrets,
-    loader: Sender<Mail>,
+    loader: Sender<LoaderMessage>,
     info: OnceLock<PluginInfo>,
     state: Mutex<State>,
     /// It was asked to wind down. Code in this process sees this as its stop.
@@ -116,9 +116,9 @@ impl Drop for Lease {
 }
 
 /// A guest's stay in another plugin.
-pub(crate) struct Lodging(Arc<Plugin>);
+pub(crate) struct RuntimeRef(Arc<Plugin>);
 
-impl Drop for Lodging {
+impl Drop for RuntimeRef {
     fn drop(&mut self) {
         self.0.leave(|state| state.guests -= 1);
     }
@@ -135,7 +135,7 @@ pub(super) struct Crash {
 const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
 
 impl Plugin {
-    pub(super) fn new(id: Id, host: HostId, name: &str, events: Arc<Events>, loader: Sender<Mail>) -> Plugin {
+    pub(super) fn new(id: Id, host: HostId, name: &str, events: Arc<Events>, loader: Sender<LoaderMessage>) -> Plugin {
         let [told, retired, settled, killed, dismissed, gone] = Default::default();
         let (name, info, state) = (name.into(), OnceLock::new(), Mutex::default());
         let secrets = events.secrets.begin_process();
@@ -161,14 +161,14 @@ impl Plugin {
 
     /// Lets another plugin run inside this one. Until that has left, this one is neither told to stop nor
     /// closed, short of a kill: its guest may be in the middle of a create.
-    pub(crate) fn lodge<S: Service>(self: &Arc<Self>) -> Result<(Lodging, Arc<S>)> {
+    pub(crate) fn lodge<S: Service>(self: &Arc<Self>) -> Result<(RuntimeRef, Arc<S>)> {
         let service = self.service().ok_or_else(|| self.closed())?;
         let mut state = self.state.lock();
         if state.refusing {
             return Err(self.closed());
         }
         state.guests += 1;
-        Ok((Lodging(self.clone()), service))
+        Ok((RuntimeRef(self.clone()), service))
     }
 
     /// The service, for what takes no call. `None` once the plugin is gone.
@@ -183,11 +183,12 @@ impl Plugin {
         operation: Operation<'_>,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
-        let _admission = run.admit(self.host, Some(&(self.clone() as Arc<dyn Member>)))?;
+        let _admission = run.admit(self.host, Some(&(self.clone() as Arc<dyn Cancellable>)))?;
         let origin = || operation.origin(&self.name);
         let mutation = if operation.effect == Effect::Mutation { Some(origin()) } else { None };
         let cut = if mutation.is_some() { &run.gate().killed } else { run.cut() };
-        let limits = Limits { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
+        let limits =
+            CallControl { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
         let secrets = self.secrets.of_call(run.secrets());
         let answer = self.enter(mutation.as_ref()).and_then(|service| {
             let mut answer = self.stopping_after(operation.stop_after, || {
@@ -220,7 +221,7 @@ impl Plugin {
         let returned = Signal::default();
         let timer = || {
             if !returned.wait_for(limit) {
-                let limits = Limits { deadline: None, cut: Some(&returned), gone: Some(&self.gone) };
+                let limits = CallControl { deadline: None, cut: Some(&returned), gone: Some(&self.gone) };
                 if let Err(error) = self.ask_to_stop(limits) {
                     log::debug!("{error}");
                 }
@@ -241,22 +242,26 @@ impl Plugin {
     }
 
     /// Makes a call that belongs to no run.
-    pub(super) fn with_context<T>(&self, limits: Limits<'_>, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+    pub(super) fn with_context<T>(
+        &self,
+        limits: CallControl<'_>,
+        call: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
         self.with_secrets(&self.secrets.of_output(), limits, call)
     }
 
     fn with_secrets<T>(
         &self,
         secrets: &SecretScope,
-        limits: Limits<'_>,
+        limits: CallControl<'_>,
         call: impl FnOnce(&Context) -> Result<T>,
     ) -> Result<T> {
         let log = |event: Event| self.events.emit(event.about(&self.name), secrets);
         contain(|| call(&Context::new(&self.told, limits, secrets, &log)))
     }
 
-    pub(super) fn ask_to_stop(&self, limits: Limits<'_>) -> Result<()> {
-        let _inside = Inside::call(self.host);
+    pub(super) fn ask_to_stop(&self, limits: CallControl<'_>) -> Result<()> {
+        let _inside = ReentrancyGuard::call(self.host);
         self.told.fire();
         let service = Some(self.state.lock()).filter(|state| state.guests == 0).and_then(|state| state.service.clone());
         let Some(service) = service else { return Ok(()) };
@@ -264,7 +269,7 @@ impl Plugin {
         answer.map_err(|error| self.blame(if self.info().kind.is_terraforms() { "Stop" } else { "Cancel" }, error))
     }
 
-    pub(super) fn ask_to_exit(&self, limits: Limits<'_>) -> bool {
+    pub(super) fn ask_to_exit(&self, limits: CallControl<'_>) -> bool {
         let service = self.state.lock().service.clone();
         self.with_context(limits, |cx| Ok(service.is_some_and(|service| service.shut_down(cx)))).unwrap_or(false)
     }
@@ -327,7 +332,7 @@ impl Plugin {
     /// Retires the plugin, and blocks until it is gone, unless that could be waiting for this very thread.
     pub(crate) fn close(&self) {
         self.retire();
-        if Inside::find(self.host).is_none() {
+        if ReentrancyGuard::find(self.host).is_none() {
             self.gone.wait();
         }
     }
@@ -344,7 +349,7 @@ impl Plugin {
     }
 
     pub(super) fn report(&self, message: Message<Launch>) {
-        let _ = self.loader.send(Mail::Table(message));
+        let _ = self.loader.send(LoaderMessage::Table(message));
     }
 
     pub(super) fn become_ready(&self, launched: Launched) {
@@ -371,13 +376,13 @@ impl Plugin {
     }
 }
 
-impl Member for Plugin {
+impl Cancellable for Plugin {
     fn id(&self) -> u64 {
         self.id
     }
 
-    fn tell(&self, limits: Limits<'_>) -> Result<()> {
-        match self.ask_to_stop(Limits { gone: Some(&self.gone), ..limits }) {
+    fn tell(&self, limits: CallControl<'_>) -> Result<()> {
+        match self.ask_to_stop(CallControl { gone: Some(&self.gone), ..limits }) {
             Err(Error::Disconnected { .. }) if self.has_process() && self.gone.wait_for(EXIT_FOLLOWS_WITHIN) => Ok(()),
             Err(_) if self.gone.is_fired() => Ok(()),
             answer => answer,

@@ -13,13 +13,13 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::Mutex;
 
 use super::instance::Plugin;
-use super::spec::PluginSpec;
 use super::startup::Launch;
 use super::supervisor::supervise;
 use super::table::{Action, Id, Message, Request, Table, Ticket, Usage, host_closed};
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::run::{HostId, Inside, Member, Run};
+use crate::run::{Cancellable, HostId, ReentrancyGuard, Run};
 use crate::sync;
 
 /// How long supervisors wait.
@@ -33,7 +33,7 @@ pub(crate) struct Timeouts {
 
 type Reply = Sender<Result<Arc<Plugin>>>;
 
-pub(super) enum Mail {
+pub(super) enum LoaderMessage {
     Load(Box<Request<Launch>>, Reply),
     Table(Message<Launch>),
     List(Sender<Vec<Arc<Plugin>>>),
@@ -42,7 +42,7 @@ pub(super) enum Mail {
 /// The way to the loader thread.
 pub(crate) struct Loader {
     host: HostId,
-    inbox: Sender<Mail>,
+    inbox: Sender<LoaderMessage>,
     next_ticket: AtomicU64,
     /// Ends with the supervisors that it has not joined.
     thread: Mutex<Option<JoinHandle<Vec<JoinHandle<()>>>>>,
@@ -56,7 +56,7 @@ impl Loader {
         max_parallel_starts: usize,
     ) -> Result<Loader> {
         let (inbox, mail) = crossbeam_channel::unbounded();
-        let desk = Desk {
+        let desk = LoaderActor {
             table: Table::new(max_parallel_starts),
             plugins: HashMap::new(),
             replies: HashMap::new(),
@@ -72,14 +72,15 @@ impl Loader {
 
     /// Asks for all of these at once, and blocks until each has its answer or the run is stopped.
     pub(crate) fn load(&self, run: &Run, wanted: Vec<(PluginSpec, Usage, Launch)>) -> Result<Vec<Result<Arc<Plugin>>>> {
-        let place = Inside::find(self.host);
+        let place = ReentrancyGuard::find(self.host);
         let (nested, parent) = (place.is_some(), place.and_then(|place| place.starting));
         let _admission = run.admit(self.host, None)?;
         let ask = |(spec, usage, launch)| {
             let (ticket, (reply, answer)) =
                 (self.next_ticket.fetch_add(1, Ordering::Relaxed), crossbeam_channel::bounded(1));
-            let _ =
-                self.inbox.send(Mail::Load(Box::new(Request { ticket, spec, usage, nested, parent, launch }), reply));
+            let _ = self
+                .inbox
+                .send(LoaderMessage::Load(Box::new(Request { ticket, spec, usage, nested, parent, launch }), reply));
             (ticket, answer)
         };
         let asked: Vec<_> = wanted.into_iter().map(ask).collect();
@@ -87,7 +88,7 @@ impl Loader {
         for (_, answer) in &asked {
             select_biased! {
                 recv(run.stopped().channel()) -> _ => {
-                    asked.iter().for_each(|(ticket, _)| drop(self.inbox.send(Mail::Table(Message::Abandon(*ticket)))));
+                    asked.iter().for_each(|(ticket, _)| drop(self.inbox.send(LoaderMessage::Table(Message::Abandon(*ticket)))));
                     return Err(Error::Stopped);
                 }
                 recv(answer) -> answer => answers.push(answer.unwrap_or_else(|_| Err(host_closed()))),
@@ -99,43 +100,43 @@ impl Loader {
     /// The plugins that can take calls, oldest first.
     pub(crate) fn list(&self) -> Vec<Arc<Plugin>> {
         let (reply, answer) = crossbeam_channel::bounded(1);
-        let _ = self.inbox.send(Mail::List(reply));
+        let _ = self.inbox.send(LoaderMessage::List(reply));
         answer.recv().unwrap_or_default()
     }
 
     /// Closes every plugin, and blocks until they and all their threads are gone.
     pub(crate) fn shut_down(&self) {
         let mut thread = self.thread.lock();
-        let _ = self.inbox.send(Mail::Table(Message::Shutdown));
+        let _ = self.inbox.send(LoaderMessage::Table(Message::Shutdown));
         let supervisors = thread.take().and_then(|thread| thread.join().ok());
         supervisors.into_iter().flatten().for_each(|supervisor| drop(supervisor.join()));
     }
 }
 
 /// What the loader thread owns.
-struct Desk {
+struct LoaderActor {
     table: Table<Launch>,
     plugins: HashMap<Id, Arc<Plugin>>,
     replies: HashMap<Ticket, Reply>,
     supervisors: Vec<JoinHandle<()>>,
-    inbox: Sender<Mail>,
+    inbox: Sender<LoaderMessage>,
     host: HostId,
     events: Arc<Events>,
     timeouts: Timeouts,
 }
 
-impl Desk {
-    fn work(mut self, inbox: &Receiver<Mail>) -> Vec<JoinHandle<()>> {
+impl LoaderActor {
+    fn work(mut self, inbox: &Receiver<LoaderMessage>) -> Vec<JoinHandle<()>> {
         while !self.table.is_finished()
             && let Ok(mail) = inbox.recv()
         {
             let message = match mail {
-                Mail::Table(message) => message,
-                Mail::Load(request, reply) => {
+                LoaderMessage::Table(message) => message,
+                LoaderMessage::Load(request, reply) => {
                     self.replies.insert(request.ticket, reply);
                     Message::Load(request)
                 }
-                Mail::List(reply) => {
+                LoaderMessage::List(reply) => {
                     let _ = reply.send(self.table.ready().filter_map(|id| self.plugins.get(&id).cloned()).collect());
                     continue;
                 }
@@ -172,7 +173,7 @@ impl Desk {
         let timeouts = self.timeouts;
         match sync::spawn("supervisor", move || supervise(&plugin, launch, timeouts)) {
             Ok(supervisor) => self.supervisors.push(supervisor),
-            Err(error) => drop(self.inbox.send(Mail::Table(Message::Ended(id, Some(error))))),
+            Err(error) => drop(self.inbox.send(LoaderMessage::Table(Message::Ended(id, Some(error))))),
         }
     }
 }

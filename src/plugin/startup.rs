@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 use semver::Version;
 
 use super::child::{Child, OnLine, Spawned};
-use super::found::PluginInfo;
 use super::instance::{Plugin, Service};
+use crate::discovery::PluginInfo;
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity, Source};
 use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};
-use crate::rpc::Limits;
-use crate::run::{Context, Inside};
+use crate::rpc::CallControl;
+use crate::run::{Context, ReentrancyGuard};
 use crate::secrets::SecretScope;
 use crate::sync::{self, Signal};
 
@@ -136,7 +136,7 @@ impl<'a> Startup<'a> {
             }
             let source = if line.stream == Stream::Stdout { Source::Stdout } else { Source::Stderr };
             let severity = if is_shown && !plugin.dismissed.is_fired() { severity } else { Severity::Debug };
-            let _inside = Inside::start_up(plugin.host, plugin.id);
+            let _inside = ReentrancyGuard::start_up(plugin.host, plugin.id);
             plugin.events.emit_scrubbed(&Event { source, ..Event::new(severity, text).about(&plugin.name) });
         }
     }
@@ -175,7 +175,7 @@ impl<'a> Startup<'a> {
     /// Makes a call before the plugin is ready.
     pub(crate) fn call<T>(&self, operation: &'static str, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         let gone = self.exited();
-        let limits = Limits { deadline: self.deadline, cut: Some(&self.plugin.retired), gone };
+        let limits = CallControl { deadline: self.deadline, cut: Some(&self.plugin.retired), gone };
         let answer = self.plugin.with_context(limits, call);
         answer.map_err(|error| self.plugin.blame(operation, error))
     }

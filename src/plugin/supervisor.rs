@@ -12,8 +12,8 @@ use super::startup::{Launch, Startup};
 use super::table::Message;
 use crate::error::{Exit, contain};
 use crate::event::{Event, Severity};
-use crate::rpc::Limits;
-use crate::run::Inside;
+use crate::rpc::CallControl;
+use crate::run::ReentrancyGuard;
 use crate::sync::{self, Signal};
 
 /// A launcher script dies of SIGINT at once. The real plugin behind it has this long to follow.
@@ -21,7 +21,7 @@ const STRAGGLERS: Duration = Duration::from_millis(250);
 const REMINDERS: Duration = Duration::from_secs(1);
 
 pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts) {
-    let _inside = Inside::start_up(plugin.host, plugin.id);
+    let _inside = ReentrancyGuard::start_up(plugin.host, plugin.id);
     let mut startup = Startup::new(plugin, timeouts.start);
     match contain(|| launch(&mut startup)) {
         Ok(launched) => plugin.become_ready(launched),
@@ -42,7 +42,10 @@ pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts
         None => {
             plugin.retired.wait();
             if !plugin.info().via.is_attached() && !plugin.told.is_fired() {
-                ask_to_stop(plugin, Limits { deadline: sync::deadline_in(timeouts.close), ..Limits::default() });
+                ask_to_stop(
+                    plugin,
+                    CallControl { deadline: sync::deadline_in(timeouts.close), ..CallControl::default() },
+                );
             }
             plugin.settled.wait();
             None
@@ -69,7 +72,7 @@ fn run_to_end(plugin: &Plugin, child: &dyn Child, patience: Duration) -> bool {
             recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
         }
     };
-    let limits = |timeout| Limits { deadline: sync::deadline_in(timeout), cut: Some(killed), gone: Some(exited) };
+    let limits = |timeout| CallControl { deadline: sync::deadline_in(timeout), cut: Some(killed), gone: Some(exited) };
     wait(&plugin.retired, exited, Duration::MAX);
     plugin.refuse_calls();
     if !over() && !plugin.told.is_fired() {
@@ -99,7 +102,7 @@ fn run_to_end(plugin: &Plugin, child: &dyn Child, patience: Duration) -> bool {
     false
 }
 
-fn ask_to_stop(plugin: &Plugin, limits: Limits<'_>) {
+fn ask_to_stop(plugin: &Plugin, limits: CallControl<'_>) {
     if let Err(error) = plugin.ask_to_stop(limits) {
         log::debug!("{error}");
     }

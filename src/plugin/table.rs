@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::spec::{Kind, PluginSpec};
+use crate::discovery::{Kind, PluginSpec};
 use crate::error::Error;
 
 /// Names one load request. A plugin's id is the ticket that started it.

@@ -97,12 +97,12 @@ pub(super) fn timeout(seconds: f64) -> Option<Duration> {
 
 pub(super) fn package(name: String, version: &str) -> Result<Package> {
     let unreadable = || Error::Invalid(format!("the package {name:?} has the unreadable version {version:?}"));
-    Ok(Package { version: crate::plugin::parse_version(version).ok_or_else(unreadable)?, name })
+    Ok(Package { version: crate::discovery::parse_version(version).ok_or_else(unreadable)?, name })
 }
 
 pub(super) fn optional_version(text: &str) -> Result<Option<semver::Version>> {
     let unreadable = || Error::Invalid(format!("{text:?} is no version like 1.2.3"));
-    (!text.is_empty()).then(|| crate::plugin::parse_version(text).ok_or_else(unreadable)).transpose()
+    (!text.is_empty()).then(|| crate::discovery::parse_version(text).ok_or_else(unreadable)).transpose()
 }
 
 /// Three messages each have a type of their own for a package's name, version and parameter.

@@ -14,7 +14,7 @@ use crate::event::{Event, Events, Severity, Source};
 use crate::resource::Urn;
 use crate::rpc::methods::engine as methods;
 use crate::rpc::pb::engine::{self as pb, LogSeverity};
-use crate::rpc::{Client, Code, Limits, Routes, Server, Status};
+use crate::rpc::{CallControl, Client, Code, Routes, Server, Status};
 use crate::sync;
 
 const SEVERITIES: [(LogSeverity, Severity); 4] = [
@@ -95,6 +95,6 @@ pub(super) fn forward(engine: &Client, event: &Event) {
         ephemeral: event.ephemeral,
         ..Default::default()
     };
-    let limits = Limits { deadline: sync::deadline_in(Duration::from_secs(5)), ..Limits::default() };
+    let limits = CallControl { deadline: sync::deadline_in(Duration::from_secs(5)), ..CallControl::default() };
     let _ = engine.unary(&methods::LOG, &request, limits);
 }

@@ -17,7 +17,7 @@ use crate::resource::{Resource, Urn};
 use crate::rpc::methods::resource_provider as methods;
 use crate::rpc::pb::plugin::{PluginAttach, PluginInfo};
 use crate::rpc::pb::provider::{self as pb, call_response, construct_response, list_response, parameterize_request};
-use crate::rpc::{Answer, Client, Limits, Routes};
+use crate::rpc::{Answer, CallControl, Client, Routes};
 use crate::run::Context;
 use crate::secrets::{SecretScope, Secrets};
 use crate::sync::Signal;
@@ -106,7 +106,7 @@ impl Served {
         let (stop, log) = (self.stop.lock().clone(), |event| self.events.emit(event, &secrets));
         let open = stop.is_some();
         let stop = stop.unwrap_or_default();
-        let cx = Context::new(&stop, Limits::default(), &secrets, &log);
+        let cx = Context::new(&stop, CallControl::default(), &secrets, &log);
         contain(|| if open { handler(&cx) } else { Err(Error::Stopped) }).map_err(|error| status::to_status(error, &cx))
     }
 

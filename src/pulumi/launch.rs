@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 
 use protobuf::well_known_types::empty::Empty;
 
-use super::attach;
 use super::client::{self, Connection, RemoteProvider};
-use super::guest::{Guest, Source};
 use super::language::Language;
 use super::policy::{Analyzer, ConfigVariables};
 use super::project::{Program, Stack};
+use super::source_plugin::{Source, SourcePlugin};
 use super::traffic::{Recorder, Wire};
+use crate::discovery::{Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
-use crate::plugin::{Dialect, Greeted, Kind, PluginSpec, Startup, parse_version};
+use crate::plugin::{Dialect, Greeted, Startup};
 use crate::process::{Command, Scope};
 use crate::provider::{Adapter, Handshake, Provider};
 use crate::rpc::Client;
@@ -47,7 +47,7 @@ pub(crate) struct Launcher<'a> {
 
 /// What a plugin is told as it starts: a provider its configuration, and an analyzer its stack.
 #[derive(Clone, Default)]
-pub(crate) struct Briefing {
+pub(crate) struct LaunchOptions {
     pub(crate) config: Map,
     pub(crate) stack: Stack,
     /// A provider is not to be greeted.
@@ -55,7 +55,7 @@ pub(crate) struct Briefing {
 }
 
 /// What a plugin's command is.
-pub(crate) enum Means {
+pub(crate) enum LaunchMethod {
     /// The plugin itself.
     Executable,
     /// The launcher that older Pulumis have for a policy pack in this language.
@@ -69,18 +69,18 @@ impl Launcher<'_> {
         &self,
         startup: &mut Startup<'_>,
         mut command: Command,
-        means: Means,
-        briefing: &Briefing,
+        means: LaunchMethod,
+        options: &LaunchOptions,
     ) -> Result<Greeted> {
         let plugin_dir = match &means {
-            Means::PackLauncher(pack) => Some(pack.root.clone()),
+            LaunchMethod::PackLauncher(pack) => Some(pack.root.clone()),
             _ => command.program.parent().map(Path::to_path_buf),
         };
-        self.brief(startup, &mut command, &means, briefing);
+        self.brief(startup, &mut command, &means, options);
         let port = match means {
-            Means::Runtime(source) => {
+            LaunchMethod::Runtime(source) => {
                 let secrets = startup.secrets();
-                let start = |on_line| Guest::start(source, self.spec, &command, secrets, on_line);
+                let start = |on_line| SourcePlugin::start(source, self.spec, &command, secrets, on_line);
                 startup.adopt(&DIALECT, |on_line| start(on_line).map_err(|error| error.to_string()))?
             }
             // What a runtime runs may make process groups of its own.
@@ -101,7 +101,7 @@ impl Launcher<'_> {
             }
             _ => {
                 let analyzer = Analyzer(client);
-                let version = analyzer.greet(startup, self.engine_address, plugin_dir.as_deref(), &briefing.stack)?;
+                let version = analyzer.greet(startup, self.engine_address, plugin_dir.as_deref(), &options.stack)?;
                 Ok((Arc::new(analyzer), version))
             }
         }
@@ -112,8 +112,8 @@ impl Launcher<'_> {
         &self,
         startup: &Startup<'_>,
         command: &mut Command,
-        means: &Means,
-        Briefing { config, stack, .. }: &Briefing,
+        means: &LaunchMethod,
+        LaunchOptions { config, stack, .. }: &LaunchOptions,
     ) {
         command.args([self.engine_address]);
         if self.spec.kind == Kind::Provider {
@@ -135,13 +135,13 @@ impl Launcher<'_> {
         }
         set_pack_config(startup, command, means, &stack.config);
         match means {
-            Means::Executable => command.args([command.folder.clone()]),
-            Means::PackLauncher(pack) => {
+            LaunchMethod::Executable => command.args([command.folder.clone()]),
+            LaunchMethod::PackLauncher(pack) => {
                 let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", value.plain_text()));
                 command.args([pack.folder.join(&pack.entry).components().as_path()]);
                 command.args(options);
             }
-            Means::Runtime(_) => {}
+            LaunchMethod::Runtime(_) => {}
         }
     }
 
@@ -218,14 +218,17 @@ fn port_line(line: &str) -> Option<Result<u16, String>> {
     let shown = line.rsplit('\r').map(strip_ansi_escapes::strip_str).find(|part| !part.trim().is_empty())?;
     let digits = shown.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{FEFF}');
     (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| {
-        attach::port(digits).ok_or_else(|| format!("it printed \"{digits:.20}\", which is not a port from 1 to 65535"))
+        crate::discovery::parse_port(digits)
+            .ok_or_else(|| format!("it printed \"{digits:.20}\", which is not a port from 1 to 65535"))
     })
 }
 
-fn set_pack_config(startup: &Startup<'_>, command: &mut Command, means: &Means, config: &Map) {
+fn set_pack_config(startup: &Startup<'_>, command: &mut Command, means: &LaunchMethod, config: &Map) {
     let runtime = match means {
-        Means::Executable => None,
-        Means::PackLauncher(program) | Means::Runtime(Source { program, .. }) => Some(program.runtime.as_str()),
+        LaunchMethod::Executable => None,
+        LaunchMethod::PackLauncher(program) | LaunchMethod::Runtime(Source { program, .. }) => {
+            Some(program.runtime.as_str())
+        }
     };
     let ConfigVariables { variables, left_out } = ConfigVariables::new(config, runtime);
     command.envs(variables);

@@ -1,12 +1,10 @@
 //! Pulumi's side of things: its files, how its plugins start, and their protocols in both directions.
 
-mod attach;
 mod client;
 mod codec;
 mod component;
 mod convert;
 mod engine;
-mod guest;
 mod handlers;
 mod language;
 mod launch;
@@ -18,18 +16,17 @@ mod policy;
 mod project;
 mod schema;
 mod serve;
+mod source_plugin;
 mod state;
 mod status;
 pub(crate) mod traffic;
 mod transforms;
 mod version;
 
-pub(crate) use attach::Attachments;
 pub(crate) use convert::{PRIVATE, provider_urn};
 pub(crate) use engine::Engine;
-pub(crate) use guest::Source;
 pub(crate) use language::{Language, RunRequest};
-pub(crate) use launch::{Briefing, Launcher, Means, greet};
+pub(crate) use launch::{LaunchMethod, LaunchOptions, Launcher, greet};
 pub(crate) use monitor::{Declaration, Monitor, PackageSource, Registered, Route, serve as serve_monitor};
 pub(crate) use policy::Analyzer;
 pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
@@ -37,5 +34,6 @@ pub(crate) use project::Program;
 pub use project::{Project, Stack};
 pub(crate) use schema::PackageSchema;
 pub use serve::{Server, serve};
+pub(crate) use source_plugin::Source;
 pub(crate) use state::ROOT_TYPE;
 pub use state::{Backend, FileBackend, StackResource};

@@ -13,15 +13,15 @@ use super::convert::{self, optional_urn, pack, pack_dependencies, provider_urn, 
 use super::project::Project;
 use super::status::{self, or_failures};
 use super::transforms::Transforms;
+use crate::discovery::{Kind, PluginSpec};
 use crate::error::{Error, Result};
 use crate::event::Events;
-use crate::plugin::{Kind, PluginSpec};
 use crate::provider::*;
 use crate::resource::Urn;
 use crate::rpc::methods::{loader, resource_monitor as methods};
 use crate::rpc::pb::provider::{CallResponse, InvokeResponse, call_response::ReturnDependencies};
 use crate::rpc::pb::{self as messages, monitor as pb};
-use crate::rpc::{Answer, Limits, Routes, Server, WIDE_LANE};
+use crate::rpc::{Answer, CallControl, Routes, Server, WIDE_LANE};
 use crate::run::Context;
 use crate::sync::Signal;
 use crate::value::Map;
@@ -175,7 +175,7 @@ impl Served {
     fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
         let secrets = self.events.secrets.of_runs();
         let (stop, log) = (Signal::default(), |event| self.events.emit(event, &secrets));
-        let cx = Context::new(&stop, Limits::default(), &secrets, &log);
+        let cx = Context::new(&stop, CallControl::default(), &secrets, &log);
         handler(&cx).map_err(|error| {
             self.monitor.before_failure();
             status::to_status(error, &cx)

@@ -18,7 +18,7 @@ use crate::provider::{Capabilities, lower};
 use crate::resource::Urn;
 use crate::rpc::methods::callbacks::INVOKE;
 use crate::rpc::pb::monitor::{self as pb, Callback, RegisterResourceRequest, ResourceInvokeRequest};
-use crate::rpc::{Client, Limits};
+use crate::rpc::{CallControl, Client};
 use crate::sync::Signal;
 use crate::value::{Map, Output, Value};
 
@@ -220,7 +220,7 @@ impl Transforms {
         };
         let connect = || Client::new(&transform.target);
         let client = self.state.lock().clients.entry(transform.target.clone()).or_insert_with(connect).clone();
-        let limits = Limits { cut: Some(&self.given_up), ..Limits::default() };
+        let limits = CallControl { cut: Some(&self.given_up), ..CallControl::default() };
         let answer = client.unary(&INVOKE, &request, limits).map_err(|error| failed(&error))?;
         let response = answer.map_err(|status| failed(&to_error(&status, None)))?;
         R::parse_from_bytes(&response.response).map_err(|error| failed(&error))

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::providers::{Providers, TYPE_PREFIX};
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::Config;
-use crate::plugin::PluginSpec;
 use crate::pulumi::{Stack, StackResource};
 use crate::resource::Urn;
 use crate::secrets::Secrets;

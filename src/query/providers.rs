@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::Query;
+use crate::discovery::{Found, Kind, PluginSpec, Via, parse_version};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
-use crate::plugin::{Found, Kind, PluginSpec, Via, parse_version};
 use crate::provider::*;
 use crate::pulumi::{Declaration, PackageSource, Project, Route, Stack, StackResource};
 use crate::resource::{Resource, Urn};

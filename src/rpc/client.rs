@@ -23,7 +23,7 @@ pub(crate) type Answer<T> = Result<T, Status>;
 
 /// What ends a call besides its answer.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Limits<'a> {
+pub(crate) struct CallControl<'a> {
     pub(crate) deadline: Option<Instant>,
     /// Ends the call at once.
     pub(crate) cut: Option<&'a Signal>,
@@ -31,7 +31,7 @@ pub(crate) struct Limits<'a> {
     pub(crate) gone: Option<&'a Signal>,
 }
 
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const REPLY_GRACE: Duration = Duration::from_millis(500);
 /// Most answers come within this, and are spared the locks of a `select!` on signals that every call shares.
 const QUICK_ANSWER: Duration = Duration::from_millis(5);
 
@@ -48,7 +48,7 @@ impl Client {
         &self,
         method: &Method<Q, R>,
         request: &Q,
-        limits: Limits<'_>,
+        limits: CallControl<'_>,
     ) -> Result<Answer<R>> {
         check_size(request.compute_size())?;
         self.unary_of_any(method, request, limits)
@@ -58,7 +58,7 @@ impl Client {
         &self,
         method: &Method<Q, R>,
         request: &Q,
-        limits: Limits<'_>,
+        limits: CallControl<'_>,
     ) -> Result<Answer<R>> {
         let client = self.0.open(limits);
         let mut waiter = Waiter::new(limits);
@@ -82,7 +82,7 @@ impl Client {
         &self,
         method: &Method<Q, R>,
         request: &Q,
-        limits: Limits<'_>,
+        limits: CallControl<'_>,
         mut each: impl FnMut(R) -> Result<()>,
     ) -> Result<Answer<()>> {
         check_size(request.compute_size())?;
@@ -131,14 +131,14 @@ fn unsent(error: grpcio::Error) -> Error {
 }
 
 struct Waiter<'a> {
-    limits: Limits<'a>,
+    limits: CallControl<'a>,
     wakeups: Wakeups,
     give_up: Option<Instant>,
     cancelled: bool,
 }
 
 impl<'a> Waiter<'a> {
-    fn new(limits: Limits<'a>) -> Waiter<'a> {
+    fn new(limits: CallControl<'a>) -> Waiter<'a> {
         Waiter { limits, wakeups: Wakeups::new(), give_up: None, cancelled: false }
     }
 
@@ -176,7 +176,7 @@ impl<'a> Waiter<'a> {
             select_biased! {
                 recv(self.wakeups.woken) -> _ => {}
                 recv(cut) -> _ => {}
-                recv(gone) -> _ => self.give_up = Some(Instant::now() + LAST_WORDS),
+                recv(gone) -> _ => self.give_up = Some(Instant::now() + REPLY_GRACE),
                 recv(give_up) -> _ => {}
             }
         }

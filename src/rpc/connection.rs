@@ -12,7 +12,7 @@ use grpcio::Client;
 use grpcio::ConnectivityState::{self, *};
 use parking_lot::RwLock;
 
-use super::Limits;
+use super::CallControl;
 use super::runtime::{self, Wakeups};
 use crate::sync::Signal;
 
@@ -27,7 +27,7 @@ impl Connection {
     }
 
     /// Blocks until it has connected or failed twice, or a limit has ended the call to come.
-    pub(super) fn open(&self, limits: Limits<'_>) -> Client {
+    pub(super) fn open(&self, limits: CallControl<'_>) -> Client {
         let mut client = self.current.read().clone();
         if settle(&client, limits) == GRPC_CHANNEL_TRANSIENT_FAILURE {
             client = dial(&self.address);
@@ -42,7 +42,7 @@ fn dial(address: &str) -> Client {
     Client::new(runtime::settings().connect(address))
 }
 
-fn settle(client: &Client, Limits { deadline, cut, gone }: Limits<'_>) -> ConnectivityState {
+fn settle(client: &Client, CallControl { deadline, cut, gone }: CallControl<'_>) -> ConnectivityState {
     let is_over =
         || [cut, gone].into_iter().flatten().any(Signal::is_fired) || deadline.is_some_and(|it| it <= Instant::now());
     loop {
@@ -70,14 +70,14 @@ mod tests {
 
     use crate::Error;
     use crate::rpc::methods::resource_provider::CANCEL;
-    use crate::rpc::{Client, Limits, Routes, socket_address};
+    use crate::rpc::{CallControl, Client, Routes, socket_address};
 
     #[test]
     fn a_connection_that_failed_does_not_fail_the_next_call() {
         let folder = tempfile::tempdir().unwrap();
         let address = socket_address(&folder.path().join("socket").to_string_lossy());
         let client = Client::new(&address);
-        let call = || client.unary(&CANCEL, &Empty::new(), Limits::default());
+        let call = || client.unary(&CANCEL, &Empty::new(), CallControl::default());
         assert!(matches!(call(), Err(Error::Disconnected { .. })));
 
         let _server = Routes::new(().into()).unary(&CANCEL, |(), request| Ok(request)).serve_at(&address).unwrap();

@@ -9,7 +9,7 @@ mod pool;
 mod runtime;
 mod server;
 
-pub(crate) use client::{Answer, Client, Limits};
+pub(crate) use client::{Answer, CallControl, Client};
 pub(crate) use grpcio::{Method, RpcStatus as Status, RpcStatusCode as Code};
 pub(crate) use pool::WIDE_LANE;
 pub(crate) use server::{Routes, Server};
@@ -38,6 +38,7 @@ pub(crate) fn socket_address(path: &str) -> String {
 }
 
 /// The messages of `protos/`, a module for each file.
+#[allow(clippy::too_many_lines, reason = "it is generated")]
 pub(crate) mod pb {
     include!(concat!(env!("OUT_DIR"), "/pb/mod.rs"));
 }

@@ -9,7 +9,7 @@ use crossbeam_channel::Receiver;
 use crate::error::{Error, Origin, Result};
 use crate::event::{Event, Severity, Source};
 use crate::resource::Urn;
-use crate::rpc::Limits;
+use crate::rpc::CallControl;
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
 
@@ -19,7 +19,7 @@ pub struct Context<'a> {
     pub(crate) stop: &'a Signal,
     /// The run's own stop, which comes a moment before the watcher has fired `stop`.
     pub(crate) run_stopped: Option<&'a Signal>,
-    pub(crate) limits: Limits<'a>,
+    pub(crate) limits: CallControl<'a>,
     pub(crate) secrets: &'a SecretScope,
     pub(crate) urn: Option<&'a Urn>,
     pub(crate) log: &'a (dyn Fn(Event) + Sync),
@@ -28,7 +28,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub(crate) fn new(
         stop: &'a Signal,
-        limits: Limits<'a>,
+        limits: CallControl<'a>,
         secrets: &'a SecretScope,
         log: &'a (dyn Fn(Event) + Sync),
     ) -> Self {

@@ -11,17 +11,17 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::inside::{HostId, Inside};
+use super::reentrancy::{HostId, ReentrancyGuard};
 use crate::error::{Error, Origin, Result};
-use crate::rpc::Limits;
+use crate::rpc::CallControl;
 use crate::sync::Signal;
 
 /// What a run needs of a plugin in order to stop it.
-pub(crate) trait Member: Send + Sync {
+pub(crate) trait Cancellable: Send + Sync {
     /// Unique within a host.
     fn id(&self) -> u64;
     /// Asks it to wind down its calls. A plugin that has ended counts as having answered.
-    fn tell(&self, limits: Limits<'_>) -> Result<()>;
+    fn tell(&self, limits: CallControl<'_>) -> Result<()>;
     /// The creates, updates and deletes that it has in flight.
     fn mutations(&self) -> Vec<Origin>;
     /// Refuses further calls and begins to close it. Never blocks.
@@ -61,7 +61,7 @@ struct State {
 }
 
 struct Enrolled {
-    member: Weak<dyn Member>,
+    member: Weak<dyn Cancellable>,
     calls: usize,
 }
 
@@ -69,7 +69,7 @@ struct Enrolled {
 pub(crate) struct Admission<'a> {
     gate: &'a Gate,
     member: Option<u64>,
-    _inside: Inside,
+    _inside: ReentrancyGuard,
 }
 
 impl Gate {
@@ -87,7 +87,7 @@ impl Gate {
     }
 
     /// Admits a call to a plugin, or with `None` a load. Either it is enrolled before the stop, or refused.
-    pub(super) fn admit(&self, host: HostId, member: Option<&Arc<dyn Member>>) -> Result<Admission<'_>> {
+    pub(super) fn admit(&self, host: HostId, member: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
         if host != self.host {
             return Err(Error::Invalid("the run belongs to another host".into()));
         }
@@ -106,7 +106,11 @@ impl Gate {
             let fresh = || Enrolled { member: Arc::downgrade(member), calls: 0 };
             state.enrolled.entry(member.id()).or_insert_with(fresh).calls += 1;
         }
-        Ok(Admission { gate: self, member: member.map(|member| member.id()), _inside: Inside::call(self.host) })
+        Ok(Admission {
+            gate: self,
+            member: member.map(|member| member.id()),
+            _inside: ReentrancyGuard::call(self.host),
+        })
     }
 
     /// A signal that a stop fires, and that may also be fired by itself.
@@ -147,7 +151,7 @@ impl Gate {
     }
 
     /// The plugins to tell, or `None` unless the run was stopped.
-    pub(super) fn to_tell(&self) -> Option<Vec<Arc<dyn Member>>> {
+    pub(super) fn to_tell(&self) -> Option<Vec<Arc<dyn Cancellable>>> {
         let state = self.state.lock();
         let members = || state.enrolled.values().filter_map(|enrolled| enrolled.member.upgrade()).collect();
         matches!(state.phase, Phase::Stopping | Phase::Stopped).then(members)

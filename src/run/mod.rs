@@ -5,7 +5,7 @@
 
 mod context;
 mod gate;
-mod inside;
+mod reentrancy;
 mod slot;
 mod watcher;
 
@@ -14,11 +14,11 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub use context::Context;
-pub(crate) use gate::Member;
+pub(crate) use gate::Cancellable;
 use gate::{Admission, Gate};
-pub(crate) use inside::{HostId, Inside};
+pub(crate) use reentrancy::{HostId, ReentrancyGuard};
 pub(crate) use slot::Slot;
-pub(crate) use watcher::Patience;
+pub(crate) use watcher::StopTimeouts;
 
 use crate::error::{Error, Origin, Result};
 use crate::secrets::Secrets;
@@ -125,7 +125,7 @@ impl Run {
     }
 
     /// Leave to make a call to this plugin, or with `None` a load.
-    pub(crate) fn admit(&self, host: HostId, member: Option<&Arc<dyn Member>>) -> Result<Admission<'_>> {
+    pub(crate) fn admit(&self, host: HostId, member: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
         let admission = self.gate.admit(host, member)?;
         if self.given_up.as_deref().is_some_and(Signal::is_fired) { Err(Error::Stopped) } else { Ok(admission) }
     }
@@ -158,7 +158,7 @@ impl Stopper {
     /// [`Error::WouldDeadlock`] instead of waiting.
     pub fn stop_and_wait(&self) -> Result<bool> {
         let stopped = self.stop();
-        if stopped && !self.0.is_over() && Inside::find(self.0.host).is_some() {
+        if stopped && !self.0.is_over() && ReentrancyGuard::find(self.0.host).is_some() {
             return Err(Error::WouldDeadlock("stop_and_wait"));
         }
         self.0.wait_until_over();

@@ -7,16 +7,16 @@ use std::thread::{self, ThreadId};
 use parking_lot::{Condvar, Mutex};
 
 use super::Run;
-use super::gate::{Gate, Member};
-use super::inside::{HostId, Inside};
-use super::watcher::{self, Patience};
+use super::gate::{Cancellable, Gate};
+use super::reentrancy::{HostId, ReentrancyGuard};
+use super::watcher::{self, StopTimeouts};
 use crate::error::{Error, Result};
 use crate::secrets::LiveSecrets;
 use crate::sync;
 
 pub(crate) struct Slot {
     pub(crate) host: HostId,
-    patience: Patience,
+    patience: StopTimeouts,
     secrets: Arc<LiveSecrets>,
     state: Mutex<State>,
     freed: Condvar,
@@ -30,7 +30,7 @@ struct State {
 }
 
 impl Slot {
-    pub(crate) fn new(patience: Patience, secrets: Arc<LiveSecrets>) -> Slot {
+    pub(crate) fn new(patience: StopTimeouts, secrets: Arc<LiveSecrets>) -> Slot {
         Slot { host: HostId::unique(), patience, secrets, state: Mutex::default(), freed: Condvar::new() }
     }
 
@@ -40,7 +40,7 @@ impl Slot {
             match &state.current {
                 _ if state.closed => return Err(Error::Closed("the host".into())),
                 None => break,
-                Some((_, beginner)) if *beginner == me || Inside::find(self.host).is_some() => {
+                Some((_, beginner)) if *beginner == me || ReentrancyGuard::find(self.host).is_some() => {
                     return Err(Error::WouldDeadlock("beginning a second run"));
                 }
                 Some(_) => self.freed.wait(&mut state),
@@ -66,7 +66,7 @@ impl Slot {
 
     /// Stops the current run, and tells the `loaded` plugins that it will not. Returns those of them that
     /// failed to answer. `loaded` must also refuse further calls to each plugin that it lists.
-    pub(crate) fn cancel_all(&self, loaded: impl FnOnce() -> Vec<Arc<dyn Member>>) -> Vec<Error> {
+    pub(crate) fn cancel_all(&self, loaded: impl FnOnce() -> Vec<Arc<dyn Cancellable>>) -> Vec<Error> {
         // Under the lock, so that no new run can use a plugin that is about to be told.
         let state = self.state.lock();
         let current = state.current.as_ref().filter(|(run, _)| run.gate.stop());

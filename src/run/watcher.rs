@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use crossbeam_channel::{never, select};
 
-use super::gate::{Gate, Member};
+use super::gate::{Cancellable, Gate};
 use crate::error::Error;
-use crate::rpc::Limits;
+use crate::rpc::CallControl;
 use crate::sync::{self, Signal};
 
 /// How long a stop waits.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience {
+pub(crate) struct StopTimeouts {
     /// For plugins to answer, and for calls that change nothing.
     pub(crate) grace: Duration,
     /// For creates, updates and deletes.
@@ -30,7 +30,7 @@ const LEAST_TO_ANSWER: Duration = Duration::from_millis(250);
 const HEAD_START: Duration = Duration::from_millis(50);
 
 /// Returns an error for each plugin that failed to answer.
-pub(super) fn watch(gate: &Gate, patience: Patience) -> Vec<Error> {
+pub(super) fn watch(gate: &Gate, patience: StopTimeouts) -> Vec<Error> {
     select! {
         recv(gate.stopped.channel()) -> _ => {}
         recv(gate.done.channel()) -> _ => {}
@@ -43,7 +43,7 @@ pub(super) fn watch(gate: &Gate, patience: Patience) -> Vec<Error> {
 }
 
 /// Tells and retires the members, and returns when their calls have.
-pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Member>], patience: Patience) -> Vec<Error> {
+pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Cancellable>], patience: StopTimeouts) -> Vec<Error> {
     let hang_up = &Signal::default();
     let (telling, reports) = crossbeam_channel::unbounded();
     thread::scope(|scope| {
@@ -97,7 +97,7 @@ pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Member>], patience: Pati
 
 /// A call that was admitted just before the stop can reach its plugin just after the news did, so a
 /// plugin that stays busy is told again.
-fn tell_until_idle(gate: &Gate, member: &dyn Member, patience: Patience, hang_up: &Signal) -> Option<Error> {
+fn tell_until_idle(gate: &Gate, member: &dyn Cancellable, patience: StopTimeouts, hang_up: &Signal) -> Option<Error> {
     let mut unanswered = tell(member, patience.grace.max(LEAST_TO_ANSWER), hang_up);
     let mut pause = Duration::from_millis(10);
     while !gate.wait_idle(member.id(), pause) {
@@ -111,6 +111,6 @@ fn tell_until_idle(gate: &Gate, member: &dyn Member, patience: Patience, hang_up
     unanswered
 }
 
-fn tell(member: &dyn Member, timeout: Duration, hang_up: &Signal) -> Option<Error> {
-    member.tell(Limits { deadline: sync::deadline_in(timeout), cut: Some(hang_up), gone: None }).err()
+fn tell(member: &dyn Cancellable, timeout: Duration, hang_up: &Signal) -> Option<Error> {
+    member.tell(CallControl { deadline: sync::deadline_in(timeout), cut: Some(hang_up), gone: None }).err()
 }

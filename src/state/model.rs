@@ -6,9 +6,9 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{Options, write_only};
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::Config;
-use crate::plugin::PluginSpec;
 use crate::provider::{Conventions, restore_marks};
 use crate::resource::{Health, Resource, Urn};
 use crate::value::{Difference, Map, PathStep, PropertyPath, Value, compare_maps};

@@ -22,10 +22,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::discovery::{Kind, PluginSpec, ToSpec};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity, Source};
 use crate::host::Host;
-use crate::plugin::{Kind, PluginSpec, ToSpec};
 use crate::provisioner::ApplyRequest;
 use crate::resource::Resource;
 use crate::run::Run;

@@ -11,7 +11,7 @@ use crate::event::{Event, Severity};
 use crate::provisioner::{Adapter, ApplyRequest, Provisioner};
 use crate::rpc::methods::{grpc_controller, provisioner5 as methods};
 use crate::rpc::pb::tfplugin5 as pb;
-use crate::rpc::{Limits, Routes};
+use crate::rpc::{CallControl, Routes};
 use crate::run::Context;
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
@@ -57,7 +57,7 @@ impl Served {
     pub(super) fn new(provisioner: Arc<dyn Provisioner>) -> Result<Served> {
         let secrets = SecretScope::of_served_call(Arc::default());
         let stopped = Signal::default();
-        let cx = Context::new(&stopped, Limits::default(), &secrets, &|_| {});
+        let cx = Context::new(&stopped, CallControl::default(), &secrets, &|_| {});
         Ok(Served { provisioner: Adapter::new(&cx, provisioner)?, stopped, shutdown: Signal::default() })
     }
 
@@ -68,7 +68,7 @@ impl Served {
     ) -> Vec<pb::Diagnostic> {
         let secrets = SecretScope::of_served_call(Arc::default());
         let log = |event: Event| log(Event { message: secrets.scrub(&event.message), ..event });
-        let cx = Context::new(&self.stopped, Limits::default(), &secrets, &log);
+        let cx = Context::new(&self.stopped, CallControl::default(), &secrets, &log);
         contain(|| handler(&cx)).err().map(|error| diagnostics::pack(&cx, error)).unwrap_or_default()
     }
 

@@ -11,8 +11,8 @@ use protobuf::well_known_types::empty::Empty;
 
 use super::client::RemoteProvisioner;
 use super::provider::TerraformProvider;
-use super::reattach::{self, Reattachment};
 use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
+use crate::discovery::Reattachment;
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::plugin::{Dialect, Service, Startup};
@@ -21,7 +21,7 @@ use crate::provider;
 use crate::provisioner::Adapter;
 use crate::rpc::methods::{grpc_controller, grpc_stdio};
 use crate::rpc::pb::go_plugin::stdio_data::Channel;
-use crate::rpc::{self, Client, Limits};
+use crate::rpc::{self, CallControl, Client};
 use crate::run::Context;
 use crate::sync::{self, Signal};
 
@@ -103,7 +103,7 @@ pub(crate) fn start_provider(
 pub(crate) fn attach_provider(startup: &Startup<'_>, running: &Reattachment) -> Result<provider::Adapter> {
     let (version, network, address) =
         (running.protocol_version.max(5).to_string(), &running.addr.network, running.address());
-    let refusal = |reason| startup.failure(format!("{} has it running, but {reason}", reattach::VARIABLE));
+    let refusal = |reason| startup.failure(format!("{} has it running, but {reason}", Reattachment::VARIABLE));
     let (address, protocol) =
         endpoint([&version, network, address, &running.protocol], &PROVIDER_PROTOCOLS).map_err(refusal)?;
     let provider = startup.call("GetSchema", |cx| TerraformProvider::new(cx, Client::new(&address), protocol, None));
@@ -212,7 +212,7 @@ impl SideChannel {
             let _ = client.stream(
                 &grpc_stdio::STREAM_STDIO,
                 &Empty::new(),
-                Limits { cut: Some(&cut), ..Limits::default() },
+                CallControl { cut: Some(&cut), ..CallControl::default() },
                 |chunk| {
                     streams[usize::from(chunk.channel.enum_value() == Ok(Channel::STDERR))]
                         .push(&chunk.data, &mut relay);

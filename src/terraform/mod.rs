@@ -3,19 +3,15 @@
 
 mod client;
 mod diagnostics;
-mod discovery;
 mod handlers;
 mod launch;
 mod msgpack;
 mod provider;
-mod reattach;
 mod schema;
 mod serve;
 mod types;
 
-pub(crate) use discovery::{is_named, laid_out, platform, provider_folders};
 pub(crate) use launch::{Hosted, attach_provider, start_provider, start_provisioner};
-pub(crate) use reattach::Reattachment;
 pub use serve::serve_provisioner;
 
 /// A plugin refuses to run unless its host has set this.

@@ -170,7 +170,10 @@ fn a_declared_resource_is_refused_and_its_provider_hears_nothing_of_it() {
         lab.install("fake", "");
         let ran = lab.ours("query --config case=declare");
         assert_eq!(ran.fails(1, &["refuses the resource \"precious\" of type fake:index:Thing"]).stdout, "");
-        assert_eq!(lab.methods(), ["Handshake", "GetPluginInfo", "CheckConfig", "Configure", "Invoke", "Cancel"]);
+        assert_eq!(
+            lab.methods(),
+            ["Handshake", "GetPluginInfo", "CheckConfig", "Configure", "GetSchema", "Invoke", "Cancel"]
+        );
     }
 }
 

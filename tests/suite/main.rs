@@ -16,6 +16,7 @@ mod dynamic;
 mod encryption;
 mod fs;
 mod inputs;
+mod layers;
 mod lifecycle;
 mod limits;
 mod loading;

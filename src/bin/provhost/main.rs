@@ -1,4 +1,8 @@
 //! The `provhost` command. It uses the library's public API only.
+#![cfg_attr(
+    not(test),
+    warn(clippy::disallowed_methods, clippy::manual_let_else, clippy::match_bool, clippy::too_many_lines)
+)]
 
 mod analyze;
 mod args;

@@ -27,7 +27,7 @@ use crate::sync::{self, Signal};
 const SHELL: &str = r#"sh -c 'exec 2>&1; nl=$(echo; echo x); nl=${nl%x}; m=$1:$1; echo "$m 0"; while IFS= read -r order; do eval "$order"; s=$?; echo "$m $s"; [ $s = 0 ] || exit; done' sh"#;
 
 /// What `ssh` says when trying again cannot help.
-const HOPELESS: [(&str, &str); 3] = [
+const FATAL_SSH_ERRORS: [(&str, &str); 3] = [
     (
         "Host key verification failed",
         "a host key is not the expected one, or is new and known_hosts cannot be written. \
@@ -165,7 +165,7 @@ impl<'a> Remote<'a> {
                 }
                 _ => said = Some(progress.last.text()).filter(|text| !text.is_empty()).unwrap_or(said),
             }
-            if let Some((_, reason)) = HOPELESS.iter().find(|(sign, _)| said.contains(sign)) {
+            if let Some((_, reason)) = FATAL_SSH_ERRORS.iter().find(|(sign, _)| said.contains(sign)) {
                 // Out of ssh's page of warnings, the line that says which machine or key it is.
                 let telling = said
                     .lines()
@@ -205,7 +205,7 @@ impl<'a> Remote<'a> {
             let is_refused = progress.marks == 0
                 && matches!(ending, Ending::Exited(_))
                 && LOGIN_REFUSED.iter().any(|sign| said.contains(sign))
-                && !HOPELESS.iter().any(|(sign, _)| said.contains(sign));
+                && !FATAL_SSH_ERRORS.iter().any(|(sign, _)| said.contains(sign));
             login += 1;
             if !is_refused || login == self.ssh.login_count() {
                 return Ok((progress, ending));

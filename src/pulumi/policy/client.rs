@@ -9,8 +9,9 @@ use semver::Version;
 
 use super::settings::{self, Layer};
 use super::{Level, PackInfo, Policy, Remediation, Violation};
+use crate::discovery::parse_version;
 use crate::error::{Error, Result};
-use crate::plugin::{Service, Startup, parse_version};
+use crate::plugin::{Service, Startup};
 use crate::provider::{Capabilities, lower, restore_marks};
 use crate::pulumi::client::Connection;
 use crate::pulumi::client::{call, optional};

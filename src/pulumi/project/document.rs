@@ -6,14 +6,7 @@ use crate::error::{Error, Result};
 use crate::text::read_text;
 use crate::value::{Map, Value, from_pulumi_yaml};
 
-/// In the order that they are tried.
-pub(super) const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const LARGEST: u64 = 64 << 20;
-
-/// The file in a folder that has this name and one of the extensions.
-pub(crate) fn find(folder: &Path, stem: &str) -> Option<PathBuf> {
-    EXTENSIONS.iter().map(|extension| folder.join(format!("{stem}.{extension}"))).find(|path| path.exists())
-}
 
 pub(crate) struct Document {
     pub(crate) path: PathBuf,

@@ -12,8 +12,9 @@ use semver::Version;
 pub use stack::Stack;
 pub(crate) use stack::StackName;
 
+use crate::discovery::find_settings_file;
+use crate::discovery::{Kind, LocalPlugin, PluginSpec, ToSpec, parse_version};
 use crate::error::{Error, Result};
-use crate::plugin::{Kind, LocalPlugin, PluginSpec, ToSpec, parse_version};
 
 /// What a `Pulumi.yaml` says.
 ///
@@ -56,7 +57,7 @@ impl Project {
     pub fn find(folder: impl AsRef<Path>) -> Result<Option<Project>> {
         let folder = folder.as_ref();
         let start = folder.canonicalize().map_err(|error| Error::io(format!("open {}", folder.display()), &error))?;
-        let file = start.ancestors().find_map(|folder| document::find(folder, "Pulumi"));
+        let file = start.ancestors().find_map(|folder| find_settings_file(folder, "Pulumi"));
         file.map(|file| Project::read(&Document::read(&file, &KEYS)?)).transpose()
     }
 

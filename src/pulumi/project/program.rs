@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::document::{self, Document};
+use super::document::Document;
+use crate::discovery::is_manifest;
 use crate::error::Result;
-use crate::plugin::Kind;
 use crate::value::Map;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,27 +19,13 @@ pub(crate) struct Program {
     pub(crate) entry: String,
 }
 
-const PLUGIN: &str = "PulumiPlugin";
-const POLICY: &str = "PulumiPolicy";
-
 impl Program {
-    /// The file that makes a folder a plugin of this kind, for a runtime to run.
-    pub(crate) fn manifest_in(folder: &Path, kind: Kind) -> Option<PathBuf> {
-        match kind {
-            Kind::Provider => document::find(folder, PLUGIN),
-            Kind::Analyzer => document::find(folder, POLICY).or_else(|| document::find(folder, PLUGIN)),
-            Kind::Language | Kind::Provisioner | Kind::TerraformProvider => None,
-        }
-    }
-
-    pub(crate) fn is_pack(manifest: &Path) -> bool {
-        manifest.file_stem().is_some_and(|stem| stem == POLICY)
-    }
-
     /// The plugin that a file describes, if it is such a file.
     pub(crate) fn of_manifest(path: &Path) -> Result<Option<Program>> {
-        let is_manifest = path.file_stem().is_some_and(|stem| stem == PLUGIN || stem == POLICY);
-        is_manifest.then(|| Program::read(&Document::read(path, &["runtime", "main"])?)).transpose()
+        if !is_manifest(path) {
+            return Ok(None);
+        }
+        Program::read(&Document::read(path, &["runtime", "main"])?).map(Some)
     }
 
     pub(super) fn read(document: &Document) -> Result<Program> {

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::Project;
-use super::document::{self, Document, EXTENSIONS, Field};
+use super::document::{Document, Field};
+use crate::discovery::{SETTINGS_EXTENSIONS, find_settings_file};
 use crate::error::{Error, Result};
 use crate::provider::{Deployment, restore_marks};
 use crate::pulumi::lock::Lock;
@@ -151,7 +152,7 @@ impl Project {
     pub fn stacks(&self) -> Vec<String> {
         let name = |file: String| {
             let (name, extension) = file.strip_prefix("Pulumi.")?.rsplit_once('.')?;
-            (EXTENSIONS.contains(&extension) && is_name(name)).then(|| name.to_owned())
+            (SETTINGS_EXTENSIONS.contains(&extension) && is_name(name)).then(|| name.to_owned())
         };
         let files = fs::read_dir(&self.stack_dir).into_iter().flatten().flatten();
         Vec::from_iter(files.filter_map(|file| name(file.file_name().into_string().ok()?)).collect::<BTreeSet<_>>())
@@ -207,7 +208,7 @@ impl Project {
         like_project
             .exists()
             .then_some(like_project)
-            .or_else(|| document::find(&self.stack_dir, &format!("Pulumi.{name}")))
+            .or_else(|| find_settings_file(&self.stack_dir, &format!("Pulumi.{name}")))
     }
 
     /// The secrets under the keys of `overrides` are not decrypted, and keep only their marks.

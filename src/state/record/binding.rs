@@ -1,8 +1,8 @@
 //! The provider that a record's calls go through: starting it, and making sure that it is the recorded one.
 
+use crate::discovery::{Location, PluginInfo, PluginSpec, Via};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
-use crate::plugin::{Location, PluginInfo, PluginSpec, Via};
 use crate::provider::restore_marks;
 use crate::resource::Urn;
 use crate::run::Run;

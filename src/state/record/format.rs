@@ -13,9 +13,9 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{Options, Pending, ProviderSetup, Replaced, State, folders};
+use crate::discovery::{Kind, LocalPlugin, Location, PluginSpec};
 use crate::error::{Error, Result};
 use crate::host::Config;
-use crate::plugin::{Kind, LocalPlugin, Location, PluginSpec};
 use crate::provider::Parameters;
 use crate::resource::{Health, Resource, Urn};
 use crate::secrets::{Vault, wholly_secret};

@@ -1,8 +1,8 @@
 //! Which resource a new record is for.
 
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::{Config, Host};
-use crate::plugin::PluginSpec;
 use crate::query::Captured;
 use crate::resource::{Resource, Urn};
 use crate::run::Run;

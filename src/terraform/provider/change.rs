@@ -7,7 +7,7 @@ use protobuf::Message;
 
 use super::TerraformProvider;
 use super::consistency::check_result_matches_plan;
-use super::state::{State, Subject};
+use super::state::{ResourceSchema, State};
 use crate::error::{Error, Failure, Result};
 use crate::event::Severity;
 use crate::provider::{Diff, PlanRequest, PlanToken, Planned};
@@ -26,7 +26,7 @@ pub(super) struct PlannedState {
 
 impl TerraformProvider {
     /// A stored state, as today's schema has it. Like Terraform, this asks even if the schema is the same.
-    pub(super) fn upgrade(&self, cx: &Context, subject: &Subject, old: &Resource) -> Result<State> {
+    pub(super) fn upgrade(&self, cx: &Context, subject: &ResourceSchema, old: &Resource) -> Result<State> {
         let (request, private) = subject.upgrade_request(old)?;
         let response = self.calls.upgrade(cx, &request)?;
         diagnostics::unpack(cx, response.diagnostics)?;
@@ -64,7 +64,7 @@ impl TerraformProvider {
     pub(super) fn plan_state(
         &self,
         cx: &Context,
-        subject: &Subject,
+        subject: &ResourceSchema,
         prior: &State,
         config: &State,
     ) -> Result<PlannedState> {
@@ -83,7 +83,7 @@ impl TerraformProvider {
     }
 
     /// The planned state of a delete is null. Only its private bytes can change.
-    fn plan_delete(&self, cx: &Context, subject: &Subject, prior: &State) -> Result<State> {
+    fn plan_delete(&self, cx: &Context, subject: &ResourceSchema, prior: &State) -> Result<State> {
         let null = subject.null()?;
         if !self.schemas.capabilities.plan_destroy {
             return Ok(State { private: prior.private.clone(), ..null });
@@ -127,7 +127,7 @@ impl TerraformProvider {
     }
 }
 
-fn token(subject: &Subject, prior: State, planned: State, config: State) -> Result<PlanToken> {
+fn token(subject: &ResourceSchema, prior: State, planned: State, config: State) -> Result<PlanToken> {
     let request = pb::ApplyRequest {
         type_name: subject.name.clone(),
         prior: prior.wire,
@@ -139,7 +139,7 @@ fn token(subject: &Subject, prior: State, planned: State, config: State) -> Resu
     request.write_to_bytes().map(PlanToken).map_err(Error::failed)
 }
 
-fn plan_request(subject: &Subject, prior: &State, proposed: &State, config: &State) -> pb::PlanRequest {
+fn plan_request(subject: &ResourceSchema, prior: &State, proposed: &State, config: &State) -> pb::PlanRequest {
     pb::PlanRequest {
         type_name: subject.name.clone(),
         prior: prior.wire.clone(),
@@ -150,7 +150,7 @@ fn plan_request(subject: &Subject, prior: &State, proposed: &State, config: &Sta
     }
 }
 
-fn check_result(cx: &Context, subject: &Subject, planned: &State, result: &State, legacy: bool) -> Result<()> {
+fn check_result(cx: &Context, subject: &ResourceSchema, planned: &State, result: &State, legacy: bool) -> Result<()> {
     if planned.value.is_null() {
         return Err(Error::failed("it says that the resource is still there"));
     }

@@ -7,7 +7,7 @@ use protobuf::well_known_types::empty::Empty;
 use crate::error::{Error, Result};
 use crate::rpc::methods::{provider5, provider6};
 use crate::rpc::pb::tfplugin5::*;
-use crate::rpc::{Client, Code, Limits};
+use crate::rpc::{CallControl, Client, Code};
 use crate::run::Context;
 
 macro_rules! calls {
@@ -52,7 +52,7 @@ impl Calls {
 
 /// Makes the calls that lead up to an apply. They change nothing, so a stop need not wait for them.
 pub(super) fn beforehand<T>(cx: &Context, calls: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-    let answer = calls(&Context { limits: Limits { cut: Some(cx.stop), ..cx.limits }, ..*cx });
+    let answer = calls(&Context { limits: CallControl { cut: Some(cx.stop), ..cx.limits }, ..*cx });
     match answer.and_then(|answer| cx.check().map(|()| answer)) {
         Err(Error::Aborted { .. } | Error::Failed(_)) if cx.is_stopped() => Err(Error::Stopped),
         Err(Error::Timeout { .. }) => Err(Error::failed("its deadline passed before anything was changed")),

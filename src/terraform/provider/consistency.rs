@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::state::{State, Subject};
+use super::state::{ResourceSchema, State};
 use crate::terraform::msgpack::Hints;
 use crate::value::{Map, Path, Step, Type, Value};
 
 /// The paths of the leaves at which `result` is not what `planned` knew.
-pub(super) fn check_result_matches_plan(subject: &Subject, planned: &State, result: &State) -> Vec<String> {
+pub(super) fn check_result_matches_plan(subject: &ResourceSchema, planned: &State, result: &State) -> Vec<String> {
     let stored_part = |state: &State| {
         let mut map = state.value.as_map().cloned().unwrap_or_default();
         subject.fields.forget_write_only(&mut map);

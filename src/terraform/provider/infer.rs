@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use super::TerraformProvider;
 use super::change::PlannedState;
 use super::schema::{Field, Object, members_mut};
-use super::state::{State, Subject};
+use super::state::{ResourceSchema, State};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
@@ -45,7 +45,7 @@ type Choice = BTreeSet<Group>;
 struct Search<'a> {
     provider: &'a TerraformProvider,
     cx: &'a Context<'a>,
-    subject: &'a Subject,
+    subject: &'a ResourceSchema,
     state: &'a State,
     outputs: &'a Map,
     groups: Choice,
@@ -59,7 +59,7 @@ impl TerraformProvider {
     pub(super) fn infer_inputs(
         &self,
         cx: &Context,
-        subject: &Subject,
+        subject: &ResourceSchema,
         state: &State,
         resource: &mut Resource,
     ) -> Result<()> {
@@ -225,7 +225,7 @@ fn toggled(choice: &Choice, group: &Group) -> Choice {
 type Keep<'a> = &'a mut dyn FnMut(Group) -> bool;
 
 /// The part of a state that can be given as inputs: what is required, and the optional values that `keep` picks.
-fn select(subject: &Subject, outputs: &Map, keep: Keep<'_>) -> Map {
+fn select(subject: &ResourceSchema, outputs: &Map, keep: Keep<'_>) -> Map {
     let mut inputs = outputs.clone();
     // SDKv2 calls every `id` optional.
     if subject.fields.0.get("id").is_some_and(|id| id.computed) {

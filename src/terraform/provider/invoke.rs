@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::TerraformProvider;
 use super::schema::{Field, Object};
-use super::state::{self, Subject};
+use super::state::{self, ResourceSchema};
 use crate::error::{Error, Result};
 use crate::props;
 use crate::provider::{InvokeRequest, unmarked};
@@ -19,7 +19,7 @@ impl TerraformProvider {
         let (data, function) =
             (token.strip_prefix("data.").unwrap_or(token), token.rsplit("::").next().unwrap_or(token));
         if let Some(schema) = self.schemas.data_sources.get(data) {
-            return self.read_data(cx, &Subject::read(data, schema)?, args);
+            return self.read_data(cx, &ResourceSchema::read(data, schema)?, args);
         }
         if let Some(signature) = self.schemas.functions.get(function) {
             return self.call_function(cx, function, signature, args);
@@ -32,7 +32,7 @@ impl TerraformProvider {
         Err(Error::Invalid(format!("the provider has no data source or function {token}{hint}")))
     }
 
-    fn read_data(&self, cx: &Context, subject: &Subject, args: &Map) -> Result<Map> {
+    fn read_data(&self, cx: &Context, subject: &ResourceSchema, args: &Map) -> Result<Map> {
         self.require_configured()?;
         let config = self.conform(cx, subject, args)?;
         let request = pb::TypeRequest {

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use client::{Calls, beforehand};
 use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
-use state::{State, Subject};
+use state::{ResourceSchema, State};
 
 use super::diagnostics;
 use super::launch::SideChannel;
@@ -39,7 +39,7 @@ pub(super) struct TerraformProvider {
     calls: Calls,
     schemas: pb::ProviderSchemas,
     /// Read when first used: a large provider has thousands.
-    resources: Memo<String, Result<Arc<Subject>>>,
+    resources: Memo<String, Result<Arc<ResourceSchema>>>,
     configured: AtomicBool,
     _output: Option<SideChannel>,
 }
@@ -57,7 +57,7 @@ impl TerraformProvider {
         Ok(TerraformProvider { calls, schemas, resources: Memo::default(), configured: false.into(), _output: output })
     }
 
-    fn subject(&self, urn: &Urn) -> Result<Arc<Subject>> {
+    fn subject(&self, urn: &Urn) -> Result<Arc<ResourceSchema>> {
         let (name, all) = (urn.type_token(), &self.schemas.resources);
         let Some(schema) = all.get(name) else {
             let is_data = self.schemas.data_sources.contains_key(name);
@@ -65,7 +65,7 @@ impl TerraformProvider {
                 if is_data { "; that is a data source, to be invoked".into() } else { suggestion(name, all.keys()) };
             return Err(Error::Invalid(format!("the provider has no resource type {name}{hint}")));
         };
-        self.resources.get(name.into(), || Subject::read(name, schema).map(Arc::new))
+        self.resources.get(name.into(), || ResourceSchema::read(name, schema).map(Arc::new))
     }
 
     /// Many crash if they are used before that.
@@ -77,12 +77,12 @@ impl TerraformProvider {
     }
 
     /// The subject of a call that needs the provider's configuration.
-    fn live_subject(&self, urn: &Urn) -> Result<Arc<Subject>> {
+    fn live_subject(&self, urn: &Urn) -> Result<Arc<ResourceSchema>> {
         self.require_configured().and_then(|()| self.subject(urn))
     }
 
     /// Learns what is sensitive before the provider can quote it.
-    fn conform(&self, cx: &Context, subject: &Subject, given: &Map) -> Result<Map> {
+    fn conform(&self, cx: &Context, subject: &ResourceSchema, given: &Map) -> Result<Map> {
         subject.fields.conform(given).inspect(|config| cx.secrets.learn(config))
     }
 
@@ -90,7 +90,7 @@ impl TerraformProvider {
     fn receive(
         &self,
         cx: &Context,
-        subject: &Subject,
+        subject: &ResourceSchema,
         wire: MessageField<pb::DynamicValue>,
         private: Vec<u8>,
     ) -> Result<State> {
@@ -99,7 +99,7 @@ impl TerraformProvider {
         Ok(state)
     }
 
-    fn validate(&self, cx: &Context, subject: &Subject, config: &Map) -> Result<()> {
+    fn validate(&self, cx: &Context, subject: &ResourceSchema, config: &Map) -> Result<()> {
         let (type_name, config) = (subject.name.clone(), subject.config(config)?.wire);
         let request = pb::ValidateTypeRequest { type_name, config, capabilities: capabilities(), ..Default::default() };
         diagnostics::unpack(cx, self.calls.validate_resource(cx, &request)?.diagnostics)
@@ -126,7 +126,7 @@ impl TerraformProvider {
     fn refresh(
         &self,
         cx: &Context,
-        subject: &Subject,
+        subject: &ResourceSchema,
         prior: State,
         old: &Resource,
     ) -> Result<Option<(State, Resource)>> {
@@ -178,7 +178,7 @@ impl Provider for TerraformProvider {
     }
 
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        let subject = Subject::read("", &self.schemas.provider)?;
+        let subject = ResourceSchema::read("", &self.schemas.provider)?;
         let config = self.conform(cx, &subject, &request.news)?;
         let message = pb::ValidateRequest { config: subject.config(&config)?.wire, ..Default::default() };
         diagnostics::unpack(cx, self.calls.validate_config(cx, &message)?.diagnostics)?;
@@ -186,7 +186,7 @@ impl Provider for TerraformProvider {
     }
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
-        let subject = Subject::read("", &self.schemas.provider)?;
+        let subject = ResourceSchema::read("", &self.schemas.provider)?;
         let config = subject.fields.conform(&request.config)?;
         // The schema may mark more of it than the user did.
         cx.secrets.config().learn(&config);

@@ -26,14 +26,14 @@ const VERSION: u64 = 1;
 const NO_ID: &str = "-";
 
 /// One type of resource or data source, or a provider's configuration.
-pub(super) struct Subject {
+pub(super) struct ResourceSchema {
     pub(super) name: String,
     pub(super) version: i64,
     pub(super) fields: Object,
     pub(super) kind: Type,
 }
 
-/// A whole value of a [`Subject`]. One that came from the provider goes back as the very bytes that came.
+/// A whole value of a [`ResourceSchema`]. One that came from the provider goes back as the very bytes that came.
 #[derive(Clone)]
 pub(super) struct State {
     /// Canonical.
@@ -52,10 +52,10 @@ struct Blob {
     types: BTreeMap<String, serde_json::Value>,
 }
 
-impl Subject {
-    pub(super) fn read(name: &str, schema: &pb::Schema) -> Result<Subject> {
+impl ResourceSchema {
+    pub(super) fn read(name: &str, schema: &pb::Schema) -> Result<ResourceSchema> {
         let fields = Object::read(&schema.block)?;
-        Ok(Subject { name: name.into(), version: schema.version, kind: fields.kind(), fields })
+        Ok(ResourceSchema { name: name.into(), version: schema.version, kind: fields.kind(), fields })
     }
 
     pub(super) fn encode(&self, value: Value, hints: &Hints) -> Result<State> {

@@ -17,7 +17,7 @@ impl Attachments {
         let (text, mut listed) = (environment.get(LIST).unwrap_or_default().to_string_lossy(), HashMap::new());
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let refuse = |reason| Error::Invalid(format!("{LIST} has the entry {entry:?}, which {reason}"));
-            let parts = entry.split_once(':').map(|(name, number)| (name.trim(), port(number)));
+            let parts = entry.split_once(':').map(|(name, number)| (name.trim(), parse_port(number)));
             let Some((name, Some(port))) = parts.filter(|(name, _)| !name.is_empty()) else {
                 return Err(refuse("is not NAME:PORT with a port from 1 to 65535"));
             };
@@ -36,10 +36,10 @@ impl Attachments {
         let variable = format!("PULUMI_PROVIDER_{}", name.to_uppercase().replace('-', "_"));
         let Some(text) = self.environment.get(&variable).map(|text| text.to_string_lossy()) else { return Ok(None) };
         let unusable = || Error::Invalid(format!("{variable} is {text:?}, which is not a port from 1 to 65535"));
-        Ok(Some((port(&text).ok_or_else(unusable)?, format!("{variable}={text}"))))
+        Ok(Some((parse_port(&text).ok_or_else(unusable)?, format!("{variable}={text}"))))
     }
 }
 
-pub(super) fn port(text: &str) -> Option<u16> {
+pub(crate) fn parse_port(text: &str) -> Option<u16> {
     text.trim().parse().ok().filter(|port| *port != 0)
 }

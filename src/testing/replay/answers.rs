@@ -1,10 +1,10 @@
 //! Compares an answer with a log's, in which `providertest`'s patterns may stand.
 
 use super::log::Expected;
-use crate::driver::testing::pattern::{Pattern, Rest};
 use crate::props;
 use crate::pulumi::PRIVATE;
 use crate::pulumi::traffic::is_redaction;
+use crate::testing::pattern::{Pattern, Rest};
 use crate::value::{Map, Value};
 
 /// The fields of a response whose order means nothing.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::plugin::{Found, Kind, Via};
+use super::{Found, Kind, Via};
 use crate::process::{Environment, entries, is_executable};
 
 /// Whether two spellings of a provider's address agree as far as both go, from the right.

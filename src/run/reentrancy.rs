@@ -19,7 +19,7 @@ thread_local! {
 }
 
 /// While this lives, the thread is inside a call or a callback of a host.
-pub(crate) struct Inside(PhantomData<*const ()>);
+pub(crate) struct ReentrancyGuard(PhantomData<*const ()>);
 
 /// Where a thread is.
 pub(crate) struct Place {
@@ -27,19 +27,19 @@ pub(crate) struct Place {
     pub(crate) starting: Option<u64>,
 }
 
-impl Inside {
-    pub(crate) fn call(host: HostId) -> Inside {
-        Inside::enter(host, None)
+impl ReentrancyGuard {
+    pub(crate) fn call(host: HostId) -> ReentrancyGuard {
+        ReentrancyGuard::enter(host, None)
     }
 
-    pub(crate) fn start_up(host: HostId, plugin: u64) -> Inside {
-        Inside::enter(host, Some(plugin))
+    pub(crate) fn start_up(host: HostId, plugin: u64) -> ReentrancyGuard {
+        ReentrancyGuard::enter(host, Some(plugin))
     }
 
     // A host that is kept in a thread-local can be used after ours is gone, hence `try_with`.
-    fn enter(host: HostId, starting: Option<u64>) -> Inside {
+    fn enter(host: HostId, starting: Option<u64>) -> ReentrancyGuard {
         let _ = FRAMES.try_with(|frames| frames.borrow_mut().push((host, starting)));
-        Inside(PhantomData)
+        ReentrancyGuard(PhantomData)
     }
 
     pub(crate) fn find(host: HostId) -> Option<Place> {
@@ -49,7 +49,7 @@ impl Inside {
     }
 }
 
-impl Drop for Inside {
+impl Drop for ReentrancyGuard {
     fn drop(&mut self) {
         let _ = FRAMES.try_with(|frames| frames.borrow_mut().pop());
     }

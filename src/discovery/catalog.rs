@@ -1,40 +1,24 @@
 //! The settings that decide which plugin a spec means, and how it runs.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use super::Host;
-use super::discovery::Discovery;
+use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachment, Via};
 use crate::error::{Error, Result};
-use crate::plugin::{Found, Kind, Location, PluginInfo, PluginSpec, Via};
 use crate::process::Environment;
-use crate::provider::Provider;
-use crate::provisioner::{self, Provisioner};
-use crate::pulumi::Attachments;
-use crate::run::Run;
-use crate::terraform::Reattachment;
 
-pub(super) type Vet = Box<dyn Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync>;
-
-/// What the embedder has given to run in this process.
-pub(super) enum Registered {
-    Provider(Box<dyn Fn() -> Box<dyn Provider> + Send + Sync>),
-    Provisioner(Arc<dyn Provisioner>),
-}
-
-pub(super) struct Catalog {
-    pub(super) environment: Environment,
-    pub(super) discovery: Discovery,
-    pub(super) attachments: Attachments,
-    pub(super) registered: BTreeMap<(Kind, String), Registered>,
-    pub(super) builtin_server: Option<PathBuf>,
-    pub(super) working_dir: PathBuf,
-    pub(super) vet: Option<Vet>,
+pub(crate) struct Catalog {
+    pub(crate) environment: Environment,
+    pub(crate) discovery: Discovery,
+    pub(crate) attachments: Attachments,
+    /// The plugins that the embedder has registered to run in this process.
+    pub(crate) registered: Vec<(Kind, String)>,
+    pub(crate) builtin_provisioners: &'static [&'static str],
+    pub(crate) builtin_server: Option<PathBuf>,
+    pub(crate) working_dir: PathBuf,
 }
 
 impl Catalog {
-    pub(super) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
+    pub(crate) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
         if spec.version.is_none() && spec.preferred_version.is_some() {
             let exact = PluginSpec { version: spec.preferred_version.clone(), ..spec.clone() };
             if let Ok(found) = self.locate(&exact) {
@@ -71,24 +55,24 @@ impl Catalog {
         built_in.filter(|_| !found.as_ref().is_ok_and(yields)).map_or(found, Ok)
     }
 
-    pub(super) fn installed(&self) -> Vec<Found> {
+    pub(crate) fn installed(&self) -> Vec<Found> {
         self.registered().chain(self.discovery.all(&self.working_dir)).chain(self.built_in()).collect()
     }
 
     fn registered(&self) -> impl Iterator<Item = Found> {
-        self.registered.keys().map(|(kind, name)| pathless(*kind, name, Via::Registered))
+        self.registered.iter().map(|(kind, name)| pathless(*kind, name, Via::Registered))
     }
 
     fn built_in(&self) -> impl Iterator<Item = Found> {
         let fs = Found { path: self.builtin_server.clone(), ..pathless(Kind::Provider, "fs", Via::BuiltIn) };
-        let provisioners = provisioner::BUILT_IN.map(|name| pathless(Kind::Provisioner, name, Via::BuiltIn));
+        let provisioners = self.builtin_provisioners.iter().map(|name| pathless(Kind::Provisioner, name, Via::BuiltIn));
         [fs].into_iter()
             .chain(provisioners)
             .map(|found| Found { version: env!("CARGO_PKG_VERSION").parse().ok(), ..found })
     }
 
     /// The port of a provider that is already running, and the setting that says so.
-    pub(super) fn attachment(&self, spec: &PluginSpec) -> Result<Option<(u16, String)>> {
+    pub(crate) fn attachment(&self, spec: &PluginSpec) -> Result<Option<(u16, String)>> {
         match (spec.kind, &spec.location) {
             (Kind::Provider, Location::Port(port)) => Ok(Some((*port, "the request".into()))),
             (Kind::Provider, Location::Search) => self.attachments.find(&spec.name),
@@ -99,12 +83,12 @@ impl Catalog {
         }
     }
 
-    pub(super) fn reattachment(&self, spec: &PluginSpec) -> Result<Option<Reattachment>> {
+    pub(crate) fn reattachment(&self, spec: &PluginSpec) -> Result<Option<Reattachment>> {
         let possible = (spec.kind, &spec.location) == (Kind::TerraformProvider, &Location::Search);
         if possible { Reattachment::find(&self.environment, &spec.name) } else { Ok(None) }
     }
 
-    pub(super) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {
+    pub(crate) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {
         spec.working_dir.as_ref().map_or_else(|| self.working_dir.clone(), |folder| self.discovery.absolute(folder))
     }
 }

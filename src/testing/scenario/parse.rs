@@ -5,13 +5,13 @@ use std::path::Path;
 
 use super::source::Node;
 use super::{Action, Provider, Provisioner, Scenario, Step, expectations};
-use crate::driver::testing::references::{self, Part};
-use crate::driver::testing::rig::{TIMEOUT, WIND_DOWN};
+use crate::discovery::{Kind, Location, PluginSpec, ToSpec};
 use crate::error::Result;
-use crate::plugin::{Kind, Location, PluginSpec, ToSpec};
 use crate::resource::Urn;
 use crate::state::record::Replace;
 use crate::state::steps::{OnFailure, When};
+use crate::testing::references::{self, Part};
+use crate::testing::rig::{TIMEOUT, WIND_DOWN};
 use crate::value::{Map, PathStep, PropertyPath, Value, suggestion};
 
 const RESOURCE: &str = "id outputs";

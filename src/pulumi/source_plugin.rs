@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 use super::language::{Language, info, text};
 use super::project::Program;
 use super::status::to_error;
+use crate::discovery::PluginSpec;
 use crate::error::Result;
-use crate::plugin::{Child, Lodging, OnLine, PluginSpec};
+use crate::plugin::{Child, OnLine, RuntimeRef};
 use crate::process::{Command, Line, Splitter, Stream, random};
 use crate::rpc::methods::language_runtime::RUN_PLUGIN;
 use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
-use crate::rpc::{Client, Limits};
+use crate::rpc::{CallControl, Client};
 use crate::secrets::SecretScope;
 use crate::sync::{self, FireOnDrop, Signal};
 
@@ -28,10 +29,10 @@ const QUIET_WITHIN: Duration = Duration::from_secs(2);
 pub(crate) struct Source {
     pub(crate) program: Program,
     pub(crate) language: Arc<Language>,
-    pub(crate) _lodging: Lodging,
+    pub(crate) _lodging: RuntimeRef,
 }
 
-pub(super) struct Guest {
+pub(super) struct SourcePlugin {
     signals: Arc<Signals>,
     thread: JoinHandle<Option<ExitStatus>>,
     /// In its environment, and so in that of all that it starts.
@@ -47,7 +48,7 @@ struct Signals {
     deliveries: AtomicU64,
 }
 
-impl Guest {
+impl SourcePlugin {
     /// `command` has the arguments, environment and folder.
     pub(super) fn start(
         source: Source,
@@ -55,7 +56,7 @@ impl Guest {
         command: &Command,
         secrets: SecretScope,
         mut on_line: OnLine,
-    ) -> Result<Guest> {
+    ) -> Result<SourcePlugin> {
         let env =
             command.env.iter().filter_map(|(name, value)| Some(format!("{}={}", name.to_str()?, value.to_str()?)));
         let mark = format!("{:032x}", u128::from_le_bytes(random()?));
@@ -84,7 +85,7 @@ impl Guest {
                 })
             }
         })?;
-        Ok(Guest { signals, thread, mark, source })
+        Ok(SourcePlugin { signals, thread, mark, source })
     }
 }
 
@@ -98,15 +99,16 @@ fn attend(
     let [mut stdout, mut stderr] =
         [Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, secrets.clone()));
     let mut code = None;
-    let answer = client.stream(&RUN_PLUGIN, request, Limits { cut: Some(cancel), ..Limits::default() }, |response| {
-        match response.output {
-            Some(Output::Stdout(bytes)) => stdout.push(&bytes, on_line),
-            Some(Output::Stderr(bytes)) => stderr.push(&bytes, on_line),
-            Some(Output::Exitcode(given)) => code = Some(given),
-            _ => {}
-        }
-        Ok(())
-    });
+    let answer =
+        client.stream(&RUN_PLUGIN, request, CallControl { cut: Some(cancel), ..CallControl::default() }, |response| {
+            match response.output {
+                Some(Output::Stdout(bytes)) => stdout.push(&bytes, on_line),
+                Some(Output::Stderr(bytes)) => stderr.push(&bytes, on_line),
+                Some(Output::Exitcode(given)) => code = Some(given),
+                _ => {}
+            }
+            Ok(())
+        });
     [stdout, stderr].iter_mut().for_each(|lines| lines.flush(on_line));
     match answer.and_then(|answer| answer.map_err(|status| to_error(&status, None))) {
         Ok(()) => code = code.or(Some(0)),
@@ -120,7 +122,7 @@ fn attend(
     code.and_then(|code| u8::try_from(code).ok()).map(|code| ExitStatus::from_raw(i32::from(code) << 8))
 }
 
-impl Child for Guest {
+impl Child for SourcePlugin {
     fn exited(&self) -> &Signal {
         &self.signals.ended
     }

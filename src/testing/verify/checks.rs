@@ -7,19 +7,19 @@ use parking_lot::Mutex;
 
 use super::Verify;
 use super::likeness::{essence, promised_by, same_as};
-use crate::driver::testing::pattern::Pattern;
-use crate::driver::testing::references::Scope;
-use crate::driver::testing::rig::Rig;
-use crate::driver::testing::{Driver, Verdict};
+use crate::discovery::Kind;
 use crate::error::{Error, Result};
 use crate::host::{Host, ProviderHandle};
-use crate::plugin::Kind;
 use crate::props;
 use crate::provider::{Adapter, Changes, CheckRequest, ImportRequest, or_else, restore_marks};
 use crate::resource::Resource;
 use crate::run::Run;
 use crate::secrets::Secrets;
 use crate::state::record::{Refresh, Replace};
+use crate::testing::pattern::Pattern;
+use crate::testing::references::Scope;
+use crate::testing::rig::Rig;
+use crate::testing::{Driver, Verdict};
 use crate::value::{Map, Value};
 
 /// The rig has one resource.

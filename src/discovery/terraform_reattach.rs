@@ -4,30 +4,32 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::discovery::is_named;
+use super::terraform_layout::is_named;
 use crate::error::{Error, Result};
 use crate::process::Environment;
 
-pub(super) const VARIABLE: &str = "TF_REATTACH_PROVIDERS";
+const VARIABLE: &str = "TF_REATTACH_PROVIDERS";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Reattachment {
-    pub(super) protocol: String,
+    pub(crate) protocol: String,
     /// Older SDKs leave it out.
     #[serde(default)]
-    pub(super) protocol_version: u8,
-    pub(super) addr: Address,
+    pub(crate) protocol_version: u8,
+    pub(crate) addr: Address,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub(super) struct Address {
-    pub(super) network: String,
-    pub(super) string: String,
+pub(crate) struct Address {
+    pub(crate) network: String,
+    pub(crate) string: String,
 }
 
 impl Reattachment {
+    pub(crate) const VARIABLE: &str = VARIABLE;
+
     pub(crate) fn find(environment: &Environment, name: &str) -> Result<Option<Reattachment>> {
         let Some(text) = environment.get(VARIABLE) else { return Ok(None) };
         let all: BTreeMap<String, Reattachment> = serde_json::from_slice(text.as_encoded_bytes()).map_err(|error| {

@@ -3,9 +3,9 @@
 use super::play::{Known, Stage};
 use super::source::fault;
 use super::{Action, Provider, Provisioner, Step};
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::Config;
-use crate::plugin::PluginSpec;
 use crate::props;
 use crate::provider::{Parameters, restore_marks};
 use crate::provisioner::ApplyRequest;

@@ -1,6 +1,6 @@
 //! When two states of a resource count as the same.
 
-use crate::driver::testing::pattern::{Pattern, Rest};
+use crate::testing::pattern::{Pattern, Rest};
 use crate::value::{Map, Value};
 
 /// What a provider keeps for itself starts with two underscores.

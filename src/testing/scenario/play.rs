@@ -7,17 +7,17 @@ use std::time::Duration;
 use super::actions::describe;
 use super::source::fault;
 use super::{Action, Scenario, Step, expectations};
-use crate::driver::testing::pattern::Pattern;
-use crate::driver::testing::references::Scope;
-use crate::driver::testing::report::{INTERRUPTED, Tally};
-use crate::driver::testing::rig::{Rig, watched};
-use crate::driver::testing::{Driver, Report, Verdict};
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::plugin::PluginSpec;
 use crate::props;
 use crate::pulumi::Project;
 use crate::resource::Resource;
+use crate::testing::pattern::Pattern;
+use crate::testing::references::Scope;
+use crate::testing::report::{INTERRUPTED, Tally};
+use crate::testing::rig::{Rig, watched};
+use crate::testing::{Driver, Report, Verdict};
 use crate::value::Map;
 
 impl Driver<'_> {

@@ -1,19 +1,16 @@
 //! Finds plugins on disk: where their project says, in the given folders, on `PATH`, beside our executable, then
 //! where Pulumi or Terraform keeps its own.
 
-mod folder;
-mod namespaces;
-
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use folder::{describe_miss, executable_name, found, given, loose, pick, startable, versioned};
-use namespaces::terraform_providers;
+use super::folder::{describe_miss, executable_name, found, given, loose, pick, startable, versioned};
 
+use super::terraform_layout;
+use super::{Found, Kind, Location, PluginSpec, Via};
 use crate::error::{Error, Result};
-use crate::plugin::{Found, Kind, Location, PluginSpec, Via};
 use crate::process::{Environment, is_executable};
-use crate::terraform;
 
 pub(crate) struct Discovery {
     /// Where relative paths start.
@@ -42,7 +39,7 @@ impl Discovery {
             search_path: search_path.collect(),
             ignore_ambient: environment.is_true("PULUMI_IGNORE_AMBIENT_PLUGINS"),
             terraform_dir: environment.get("HOME").map(|home| base.join(home).join(".terraform.d/plugins")),
-            provider_folders: terraform::provider_folders(environment),
+            provider_folders: terraform_layout::provider_folders(environment),
             beside_host: own_path.and_then(|path| Some(path.parent()?.into())),
             cache: environment.pulumi_home().map(|home| base.join(home).join("plugins")),
             at_least: environment.get("PULUMI_ENABLE_LEGACY_PLUGIN_SEARCH").is_some(),
@@ -60,7 +57,8 @@ impl Discovery {
         places.extend(self.search_path.iter().map(|dir| (dir.clone(), Via::SearchPath)));
         places.extend(self.beside_host.clone().map(|dir| (dir, Via::BesideHost)));
         places.extend(self.cache.clone().map(|dir| (dir, Via::Cache)));
-        let terraforms = self.terraform_dir.iter().flat_map(|dir| [dir.clone(), dir.join(terraform::platform())]);
+        let terraforms =
+            self.terraform_dir.iter().flat_map(|dir| [dir.clone(), dir.join(terraform_layout::platform())]);
         places.extend(terraforms.map(|dir| (dir, Via::TerraformDir)));
         places
     }
@@ -177,4 +175,52 @@ fn is_bundled(kind: Kind, name: &str) -> bool {
         Kind::Analyzer => matches!(name, "policy" | "policy-python"),
         Kind::Provisioner | Kind::TerraformProvider => false,
     }
+}
+
+impl Discovery {
+    fn terraform_places(&self, more_dirs: &[PathBuf], working_dir: &Path) -> Vec<(PathBuf, Via)> {
+        let (given, rest) =
+            self.places(more_dirs).into_iter().partition::<Vec<_>, _>(|(_, via)| matches!(via, Via::PluginDir(_)));
+        let own = self.provider_folders.iter().map(|folder| (working_dir.join(folder), Via::TerraformDir));
+        given.into_iter().chain(own).chain(rest.into_iter().filter(|(_, via)| *via == Via::SearchPath)).collect()
+    }
+
+    /// Every place is searched, because two namespaces that have the name are two different providers.
+    pub(crate) fn find_terraform_provider(&self, spec: &PluginSpec, working_dir: &Path) -> Result<Found> {
+        let places = self.terraform_places(&spec.plugin_dirs, working_dir);
+        let offers: Vec<_> =
+            places.iter().map(|(folder, via)| terraform_providers(folder, Some(&spec.name), via)).collect();
+        let addresses: BTreeSet<_> =
+            offers.iter().flatten().filter_map(|each| Some(format!("tf:{}", each.name.split_once('/')?.1))).collect();
+        if addresses.len() > 1 {
+            return Err(Error::Invalid(format!(
+                "{spec} could be {}; say which",
+                Vec::from_iter(addresses).join(" or ")
+            )));
+        }
+        let pick = |offered: &Vec<Found>| {
+            let (bare, picked) = (
+                offered.iter().find(|each| each.version.is_none()).cloned(),
+                pick(offered, spec.version.as_ref(), false),
+            );
+            if spec.version.is_some() { picked.or(bare) } else { bare.or(picked) }
+        };
+        let file_name = executable_name(spec.kind, spec.name.rsplit('/').next().unwrap_or_default());
+        offers.iter().find_map(pick).ok_or_else(|| {
+            let searched = places
+                .iter()
+                .zip(&offers)
+                .map(|((folder, via), offered)| describe_miss(folder, via, &file_name, offered));
+            Error::NotFound { plugin: format!("the provider {spec} ({file_name})"), searched: searched.collect() }
+        })
+    }
+}
+
+fn terraform_providers(folder: &Path, name: Option<&str>, via: &Via) -> Vec<Found> {
+    let mut all = loose(folder, via);
+    all.retain(|each| {
+        each.kind == Kind::TerraformProvider && name.is_none_or(|name| terraform_layout::is_named(&each.name, name))
+    });
+    all.extend((*via != Via::SearchPath).then(|| terraform_layout::laid_out(folder, name, via)).into_iter().flatten());
+    all
 }

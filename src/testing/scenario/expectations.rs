@@ -3,9 +3,9 @@
 use regex::Regex;
 
 use super::source::Node;
-use crate::driver::testing::pattern::{Pattern, Rest};
-use crate::driver::testing::references::Scope;
 use crate::error::Result;
+use crate::testing::pattern::{Pattern, Rest};
+use crate::testing::references::Scope;
 use crate::value::Value;
 
 const OPERATORS: &str = "$exact $literal $regex $contains $secret $unordered";

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::Driver;
 use super::interrupt::Purpose;
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::{Config, ProviderHandle};
-use crate::plugin::PluginSpec;
 use crate::run::Run;
 use crate::sync;
 use crate::value::Map;

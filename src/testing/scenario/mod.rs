@@ -12,8 +12,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::pattern::Pattern;
+use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
-use crate::plugin::PluginSpec;
 use crate::state::record::Replace;
 use crate::state::steps::{OnFailure, When};
 use crate::text::read_text_or_pipe;

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 
+use super::manifest::manifest_in;
+use super::{Found, Kind, PluginSpec, Via};
 use crate::error::{Error, Result};
-use crate::plugin::{Found, Kind, PluginSpec, Via};
 use crate::process::{entries, is_executable};
-use crate::pulumi::Program;
 
 /// An exact match, or else the highest, where any release beats any prerelease.
 pub(super) fn pick(versioned: &[Found], wanted: Option<&Version>, at_least: bool) -> Option<Found> {
@@ -29,7 +29,7 @@ pub(super) fn executable_name(kind: Kind, name: &str) -> String {
 pub(super) fn startable(folder: &Path, kind: Kind, name: &str) -> Option<PathBuf> {
     Some(folder.join(executable_name(kind, name)))
         .filter(|path| is_executable(path))
-        .or_else(|| Program::manifest_in(folder, kind))
+        .or_else(|| manifest_in(folder, kind))
 }
 
 pub(super) fn found(kind: Kind, name: &str, version: Option<Version>, path: PathBuf, via: &Via) -> Found {
@@ -96,17 +96,14 @@ pub(super) fn given(spec: &PluginSpec, path: &Path) -> Result<Found> {
     let version = path.file_name().and_then(|name| Kind::split(name.to_str()?)?.2);
     let itself = |path: PathBuf| found(spec.kind, &spec.name, version.clone(), path, &Via::Given);
     if is_executable(path)
-        || path
-            .parent()
-            .and_then(|folder| Program::manifest_in(folder, spec.kind))
-            .is_some_and(|manifest| manifest == path)
+        || path.parent().and_then(|folder| manifest_in(folder, spec.kind)).is_some_and(|manifest| manifest == path)
     {
         return Ok(itself(path.into()));
     }
     let mut inside = loose(path, &Via::Given);
     inside.retain(|each| each.kind == spec.kind || (each.kind.is_provider() && spec.kind.is_provider()));
     if inside.is_empty() {
-        inside.extend(Program::manifest_in(path, spec.kind).map(itself));
+        inside.extend(manifest_in(path, spec.kind).map(itself));
     }
     let note = match (inside.as_slice(), path.is_dir(), path.exists()) {
         ([only], ..) => return Ok(only.clone()),

@@ -5,16 +5,17 @@ use std::path::Path;
 
 use super::log::{Call, Expected};
 use super::{MUTATIONS, Replay, answers, has_redaction};
-use crate::driver::testing::Verdict;
-use crate::driver::testing::report::INTERRUPTED;
-use crate::driver::testing::rig::TIMEOUT;
+use crate::discovery::Kind;
 use crate::error::Result;
 use crate::host::Host;
-use crate::plugin::{Effect, Kind, Lease, Operation};
-use crate::pulumi::Briefing;
+use crate::plugin::{Effect, Lease, Operation};
+use crate::pulumi::LaunchOptions;
 use crate::pulumi::traffic::{Refusal, Wire};
 use crate::resource::Urn;
 use crate::run::Run;
+use crate::testing::Verdict;
+use crate::testing::report::INTERRUPTED;
+use crate::testing::rig::TIMEOUT;
 use crate::value::{Map, Value};
 
 pub(super) struct Player<'a> {
@@ -93,7 +94,8 @@ impl<'a> Player<'a> {
 
     fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, Refusal>> {
         if !self.processes.contains_key(&call.process) {
-            let (spec, bare) = (self.replay.spec(&call.provider)?, Briefing { bare: true, ..Briefing::default() });
+            let (spec, bare) =
+                (self.replay.spec(&call.provider)?, LaunchOptions { bare: true, ..LaunchOptions::default() });
             let started = self.host.lease(self.run, Kind::Provider, &spec, bare);
             let process = started.inspect_err(|_| self.unsound.extend([call.process.clone()]))?;
             self.processes.insert(call.process.clone(), process);

@@ -1,3 +1,0 @@
-//! Work that takes more than one call.
-
-pub mod testing;
