@@ -18,7 +18,7 @@ use crate::process::Environment;
 use crate::provider::Provider;
 use crate::provisioner::{BUILT_IN, Provisioner};
 use crate::pulumi::Engine;
-use crate::pulumi::traffic::Recorder;
+use crate::pulumi::recording::Recorder;
 use crate::run::{ReentrancyGuard, Run, Slot, StopTimeouts};
 use crate::secrets::{KeySettings, Keyring, LiveSecrets};
 

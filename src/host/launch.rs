@@ -111,8 +111,8 @@ fn means(host: &Host, run: &Run, spec: &PluginSpec, path: &Path) -> Result<(Path
         }
     }
     let runtime = spec.neighbour(Kind::Language, &program.runtime)?;
-    let (_lodging, language) = host.with_shared(run, &runtime, &LaunchOptions::default(), Plugin::lodge)?.1?;
-    Ok((path.into(), LaunchMethod::Runtime(Source { program, language, _lodging })))
+    let (_runtime, language) = host.with_shared(run, &runtime, &LaunchOptions::default(), Plugin::lodge)?.1?;
+    Ok((path.into(), LaunchMethod::Runtime(Source { program, language, _runtime })))
 }
 
 fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &Path) -> Result<Greeted> {

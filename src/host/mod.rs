@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::plugin::{Lease, Loader, Plugin, Usage};
 use crate::provider::Parameters;
-use crate::pulumi::traffic::Recorder;
+use crate::pulumi::recording::Recorder;
 use crate::pulumi::{Engine, LaunchOptions};
 use crate::resource::Urn;
 use crate::run::{Cancellable, ReentrancyGuard, Run, Slot};

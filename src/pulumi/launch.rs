@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use protobuf::well_known_types::empty::Empty;
 
-use super::client::{self, Connection, RemoteProvider};
-use super::language::Language;
+use super::connection::{self, Connection};
 use super::policy::{Analyzer, ConfigVariables};
 use super::project::{Program, Stack};
-use super::source_plugin::{Source, SourcePlugin};
-use super::traffic::{Recorder, Wire};
+use super::provider::{self, RawProvider, RemoteProvider};
+use super::recording::Recorder;
+use super::runtime::{Language, Source, SourcePlugin};
 use crate::discovery::{Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
@@ -41,7 +41,7 @@ pub(crate) struct Launcher<'a> {
     pub(crate) spec: &'a PluginSpec,
     pub(crate) engine_address: &'a str,
     pub(crate) recorder: Option<&'a Arc<Recorder>>,
-    /// It is wanted as a [`Wire`].
+    /// It is wanted as a [`RawProvider`].
     pub(crate) bare: bool,
 }
 
@@ -92,8 +92,8 @@ impl Launcher<'_> {
         match self.spec.kind {
             Kind::Provider => self.greet_remote(startup, client, plugin_dir.as_deref(), |_| Ok(())),
             Kind::Language => {
-                let info =
-                    startup.call("GetPluginInfo", |cx| client::call(&client, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
+                let info = startup
+                    .call("GetPluginInfo", |cx| connection::call(&client, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
                 Ok((
                     Arc::new(Language { client, pid: startup.pid(), output: startup.backlog() }),
                     parse_version(&info.version),
@@ -153,7 +153,8 @@ impl Launcher<'_> {
             );
         }
         let client = self.connect(port);
-        let attach = |client: &Connection| startup.call("Attach", |cx| client::attach(client, cx, self.engine_address));
+        let attach =
+            |client: &Connection| startup.call("Attach", |cx| provider::attach(client, cx, self.engine_address));
         self.greet_remote(startup, client, None, attach)
     }
 
@@ -170,7 +171,7 @@ impl Launcher<'_> {
         after_handshake: impl FnOnce(&Connection) -> Result<()>,
     ) -> Result<Greeted> {
         if self.bare {
-            return after_handshake(&client).map(|()| (Arc::new(Wire(client)) as _, None));
+            return after_handshake(&client).map(|()| (Arc::new(RawProvider(client)) as _, None));
         }
         let provider = Adapter::new(Box::new(RemoteProvider::new(client.clone())));
         let handshake =

@@ -1,39 +1,44 @@
-//! Pulumi's side of things: its files, how its plugins start, and their protocols in both directions.
+//! Everything that is specific to Pulumi: its files, how its plugins start, and its gRPC services.
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | `project` | `Pulumi.yaml` and the stack files beside it |
+//! | `wire` | Conversions to and from the protobuf types that several services share |
+//! | `backend` | A reader for the state that the Pulumi CLI keeps in files |
+//! | `schema` | What a provider's package schema says about tokens and secrets |
+//! | `recording` | A log of gRPC calls, in the format of `PULUMI_DEBUG_GRPC` |
+//! | `connection` | A connection to a plugin of any kind |
+//! | `engine` | The `Engine` service, which plugins log to |
+//! | `provider` | The `ResourceProvider` service: client and server |
+//! | `runtime` | Language runtimes, and the `ResourceMonitor` service that their programs call |
+//! | `policy` | Policy packs, which implement the `Analyzer` service |
+//! | `launch` | Starting a plugin and making its first calls |
+//!
+//! Each module imports only those above it in the table.
 
-mod client;
-mod codec;
-mod component;
-mod convert;
+mod backend;
+mod connection;
 mod engine;
-mod handlers;
-mod language;
 mod launch;
-mod lock;
-mod messages;
-mod monitor;
-mod old_assets;
 mod policy;
 mod project;
+mod provider;
+pub(crate) mod recording;
+mod runtime;
 mod schema;
-mod serve;
-mod source_plugin;
-mod state;
-mod status;
-pub(crate) mod traffic;
-mod transforms;
-mod version;
+mod wire;
 
-pub(crate) use convert::{PRIVATE, provider_urn};
+pub(crate) use backend::ROOT_TYPE;
+pub use backend::{Backend, FileBackend, StackResource};
 pub(crate) use engine::Engine;
-pub(crate) use language::{Language, RunRequest};
 pub(crate) use launch::{LaunchMethod, LaunchOptions, Launcher, greet};
-pub(crate) use monitor::{Declaration, Monitor, PackageSource, Registered, Route, serve as serve_monitor};
 pub(crate) use policy::Analyzer;
 pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
 pub(crate) use project::Program;
 pub use project::{Project, Stack};
+pub(crate) use provider::{RawError, RawProvider};
+pub use provider::{Server, serve};
+pub(crate) use runtime::{Declaration, Language, Monitor, Registered, Route, RunRequest, Source, serve_monitor};
 pub(crate) use schema::PackageSchema;
-pub use serve::{Server, serve};
-pub(crate) use source_plugin::Source;
-pub(crate) use state::ROOT_TYPE;
-pub use state::{Backend, FileBackend, StackResource};
+pub(crate) use wire::PackageSource;
+pub(crate) use wire::convert::{PRIVATE_BYTES_KEY, provider_urn};

@@ -13,11 +13,11 @@ use crate::discovery::parse_version;
 use crate::error::{Error, Result};
 use crate::plugin::{Service, Startup};
 use crate::provider::{Capabilities, lower, restore_marks};
-use crate::pulumi::client::Connection;
-use crate::pulumi::client::{call, optional};
-use crate::pulumi::convert::{optional_urn, pack, pack_config, pack_dependencies, texts, unpack};
+use crate::pulumi::backend::StackResource;
+use crate::pulumi::connection::Connection;
+use crate::pulumi::connection::{call, optional};
 use crate::pulumi::project::Stack;
-use crate::pulumi::state::StackResource;
+use crate::pulumi::wire::convert::{optional_urn, pack, pack_config, pack_dependencies, texts, unpack};
 use crate::resource::Urn;
 use crate::rpc::methods::analyzer as methods;
 use crate::rpc::pb::analyzer::{self as pb, EnforcementLevel, analyzer_resource_options::CustomTimeouts};
@@ -31,11 +31,11 @@ const LEVELS: [(EnforcementLevel, Level); 4] = [
     (EnforcementLevel::DISABLED, Level::Disabled),
 ];
 
-pub(crate) struct Analyzer(pub(in crate::pulumi) Connection);
+pub(crate) struct Analyzer(pub(crate) Connection);
 
 impl Analyzer {
     /// Newer runtimes do not start a pack until they are told of its stack, so that comes before the version.
-    pub(in crate::pulumi) fn greet(
+    pub(crate) fn greet(
         &self,
         startup: &Startup<'_>,
         engine_address: &str,

@@ -14,15 +14,15 @@ const MOST_IN_SINGLE_VARIABLES: usize = 512 << 10;
 const WHOLE: &str = "PULUMI_CONFIG";
 
 #[derive(Debug, Default)]
-pub(in crate::pulumi) struct ConfigVariables {
-    pub(in crate::pulumi) variables: Vec<(String, String)>,
+pub(crate) struct ConfigVariables {
+    pub(crate) variables: Vec<(String, String)>,
     /// The keys that are in no variable.
-    pub(in crate::pulumi) left_out: Vec<String>,
+    pub(crate) left_out: Vec<String>,
 }
 
 impl ConfigVariables {
     /// `runtime` is the pack's language, unless it is an executable.
-    pub(in crate::pulumi) fn new(config: &Map, runtime: Option<&str>) -> ConfigVariables {
+    pub(crate) fn new(config: &Map, runtime: Option<&str>) -> ConfigVariables {
         let known = config.iter().filter(|(_, value)| !value.contains_unknown());
         let mut entries: Vec<(&String, String)> = known.map(|(key, value)| (key, value.plain_text())).collect();
         // Smallest first, so that one large value does not push out many small ones.

@@ -1,5 +1,6 @@
 //! A Pulumi project, as its files describe it.
 
+pub(super) mod decrypt;
 pub(super) mod document;
 mod program;
 mod stack;

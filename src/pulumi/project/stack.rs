@@ -9,7 +9,7 @@ use super::document::{Document, Field};
 use crate::discovery::{SETTINGS_EXTENSIONS, find_settings_file};
 use crate::error::{Error, Result};
 use crate::provider::{Deployment, restore_marks};
-use crate::pulumi::lock::Lock;
+use crate::pulumi::project::decrypt::Lock;
 use crate::secrets::Keyring;
 use crate::value::{Map, Path, RESPELLED, Step, Value};
 

@@ -14,7 +14,7 @@ use crate::run::Context;
 use crate::sync::{self, Signal};
 
 #[derive(Default)]
-pub(in crate::pulumi) struct SchemaCache {
+pub(crate) struct SchemaCache {
     own: Arc<Slot>,
     /// Those of the packages that the provider was parameterized with, by name.
     packages: RwLock<HashMap<String, Arc<Slot>>>,
@@ -31,7 +31,7 @@ struct Slot {
 struct Locked<'a>(&'a Slot);
 
 impl SchemaCache {
-    pub(in crate::pulumi) fn add_package(&self, package: &Package) {
+    pub(crate) fn add_package(&self, package: &Package) {
         let slot = Slot { package: Some(package.clone()), ..Slot::default() };
         self.packages.write().insert(package.name.clone(), Arc::new(slot));
     }
@@ -39,7 +39,7 @@ impl SchemaCache {
     /// The schema of the token's package, which is empty if the provider has none. `fetch` makes the GetSchema call.
     ///
     /// It fails only if that call was cut off or the provider is gone, and the next call then tries again.
-    pub(in crate::pulumi) fn get(
+    pub(crate) fn get(
         &self,
         cx: &Context,
         token: &str,

@@ -67,14 +67,14 @@ fn parse_properties(json: &Json) -> HashMap<String, TypeSpec> {
 
 /// Which properties of a resource or function a map holds.
 #[derive(Clone, Copy)]
-pub(in crate::pulumi) enum Side {
+pub(crate) enum Side {
     Inputs,
     Outputs,
 }
 
 /// The secret properties of one resource or function.
 #[derive(Clone, Copy)]
-pub(in crate::pulumi) struct SecretProperties<'a> {
+pub(crate) struct SecretProperties<'a> {
     schema: &'a PackageSchema,
     definition: Option<&'a Definition>,
 }
@@ -82,25 +82,25 @@ pub(in crate::pulumi) struct SecretProperties<'a> {
 type Found<'a> = &'a mut dyn FnMut(&mut Value);
 
 impl PackageSchema {
-    pub(in crate::pulumi) fn secrets(&self, section: Section, token: &str) -> SecretProperties<'_> {
+    pub(crate) fn secrets(&self, section: Section, token: &str) -> SecretProperties<'_> {
         SecretProperties { schema: self, definition: self.definition(section, token) }
     }
 }
 
 impl<'a> SecretProperties<'a> {
-    pub(in crate::pulumi) fn marked(self, side: Side, mut map: Map) -> Map {
+    pub(crate) fn marked(self, side: Side, mut map: Map) -> Map {
         self.for_each_unmarked(side, &mut map, &mut Value::conceal);
         map
     }
 
-    pub(in crate::pulumi) fn marked_resource(self, mut resource: Resource) -> Resource {
+    pub(crate) fn marked_resource(self, mut resource: Resource) -> Resource {
         resource.inputs = self.marked(Side::Inputs, resource.inputs);
         resource.outputs = self.marked(Side::Outputs, resource.outputs);
         resource
     }
 
     /// Marks the state that an error carries, if any.
-    pub(in crate::pulumi) fn mark_partial(self, mut error: Error) -> Error {
+    pub(crate) fn mark_partial(self, mut error: Error) -> Error {
         if let Error::Failed(failure) = &mut error {
             failure.partial = failure.partial.take().map(|partial| self.marked_resource(partial));
         }
@@ -108,7 +108,7 @@ impl<'a> SecretProperties<'a> {
     }
 
     /// Visits each that has something to hide: it is not marked already, null or unknown.
-    pub(in crate::pulumi) fn for_each_unmarked(self, side: Side, map: &mut Map, found: Found<'_>) {
+    pub(crate) fn for_each_unmarked(self, side: Side, map: &mut Map, found: Found<'_>) {
         let Some(definition) = self.definition else { return };
         let spec = match side {
             Side::Inputs => &definition.inputs,

@@ -9,14 +9,14 @@ use crate::error::{Failure, Problem, Result};
 use crate::value::{Map, Path, RESPELLED, Step, Value};
 
 /// Whether [`PackageSchema::check_spelling`] has anything to look at.
-pub(in crate::pulumi) fn has_respelled_number(inputs: &Map) -> bool {
+pub(crate) fn has_respelled_number(inputs: &Map) -> bool {
     inputs.values().any(|value| value.any(&Value::is_respelled_number))
 }
 
 impl PackageSchema {
     /// `token` is that of the resource, function or provider whose inputs these are. Where the schema does not give a
     /// type, a number is a number.
-    pub(in crate::pulumi) fn check_spelling(&self, token: &str, inputs: &Map) -> Result<()> {
+    pub(crate) fn check_spelling(&self, token: &str, inputs: &Map) -> Result<()> {
         if !has_respelled_number(inputs) {
             return Ok(());
         }

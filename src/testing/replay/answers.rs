@@ -2,8 +2,8 @@
 
 use super::log::Expected;
 use crate::props;
-use crate::pulumi::PRIVATE;
-use crate::pulumi::traffic::is_redaction;
+use crate::pulumi::PRIVATE_BYTES_KEY;
+use crate::pulumi::recording::is_redaction;
 use crate::testing::pattern::{Pattern, Rest};
 use crate::value::{Map, Value};
 
@@ -52,7 +52,10 @@ fn pattern(expected: &Value, actual: &Value) -> Pattern {
             let has = |key: &str| actual.expose().as_map().is_some_and(|map| map.contains_key(key));
             let named = map.iter().filter(|(key, _)| *key != "*").map(|(key, each)| {
                 let key = key.strip_prefix('\\').filter(|_| !has(key)).unwrap_or(key);
-                (key.to_owned(), if key == PRIVATE { Pattern::Any } else { pattern(each, &actual.expose()[key]) })
+                (
+                    key.to_owned(),
+                    if key == PRIVATE_BYTES_KEY { Pattern::Any } else { pattern(each, &actual.expose()[key]) },
+                )
             });
             let rest = map.get("*").map_or(Rest::Refused, |each| Rest::Each(pattern(each, &Value::Null).into()));
             Pattern::Map(named.collect(), rest)

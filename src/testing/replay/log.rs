@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::pulumi::traffic::Shape;
+use crate::pulumi::recording::MethodTypes;
 use crate::resource::Urn;
 use crate::value::{Map, Value};
 
@@ -132,7 +132,7 @@ fn call(entry: &RawValue, line: usize) -> Result<Option<Call>, String> {
         return Err("it has no request".into());
     };
     request.retain(|field, _| !OF_THAT_RUN.contains(&field.as_str()));
-    if let Some(shape) = method.and_then(Shape::of).filter(|_| !super::has_redaction(&request)) {
+    if let Some(shape) = method.and_then(MethodTypes::of).filter(|_| !super::has_redaction(&request)) {
         shape.write_request(&request).map_err(|error| error.to_string())?;
     }
     let expected = match (entry.errors.filter(|errors| !errors.is_empty()), entry.response) {

@@ -17,7 +17,7 @@ use super::{Case, Driver, Report, Verdict};
 use crate::discovery::{Kind, PluginSpec, ToSpec};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
-use crate::pulumi::traffic::is_redacted;
+use crate::pulumi::recording::is_redacted;
 use crate::resource::Urn;
 use crate::text::read_text_or_pipe;
 use crate::value::Map;

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::host::Host;
 use crate::plugin::{Effect, Lease, Operation};
 use crate::pulumi::LaunchOptions;
-use crate::pulumi::traffic::{Refusal, Wire};
+use crate::pulumi::{RawError, RawProvider};
 use crate::resource::Urn;
 use crate::run::Run;
 use crate::testing::Verdict;
@@ -92,7 +92,7 @@ impl<'a> Player<'a> {
         now.cloned().unwrap_or_else(|| Some(call.text("id").into()))
     }
 
-    fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, Refusal>> {
+    fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, RawError>> {
         if !self.processes.contains_key(&call.process) {
             let (spec, bare) =
                 (self.replay.spec(&call.provider)?, LaunchOptions { bare: true, ..LaunchOptions::default() });
@@ -116,6 +116,6 @@ impl<'a> Player<'a> {
         let name = method.rsplit('/').next().unwrap_or(method);
         let effect = if call.is(&MUTATIONS) { Effect::Mutation } else { Effect::ReadOnly };
         let operation = Operation::new(name, effect, TIMEOUT);
-        process.call(self.run, operation, |wire: &Wire, cx| wire.send(cx, method, &request))
+        process.call(self.run, operation, |wire: &RawProvider, cx| wire.send(cx, method, &request))
     }
 }

@@ -4,14 +4,14 @@ use crate::error::{Error, Result};
 use crate::secrets::Keyring;
 
 /// What a stack's file or checkpoint says of how its secrets were encrypted.
-pub(super) struct Lock<'a> {
-    pub(super) keyring: &'a Keyring,
-    pub(super) provider: Option<&'a str>,
-    pub(super) salt: Option<&'a str>,
+pub(crate) struct Lock<'a> {
+    pub(crate) keyring: &'a Keyring,
+    pub(crate) provider: Option<&'a str>,
+    pub(crate) salt: Option<&'a str>,
 }
 
 impl Lock<'_> {
-    pub(super) fn decrypt(&self, ciphertext: &str) -> Result<String> {
+    pub(crate) fn decrypt(&self, ciphertext: &str) -> Result<String> {
         let unsupported = |name: &str| format!("the secrets provider is {name}, and only passphrase is supported");
         let salt = match (self.provider, self.salt) {
             (None | Some("passphrase" | "default"), Some(salt)) => Ok(salt),

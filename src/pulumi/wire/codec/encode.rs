@@ -7,7 +7,7 @@ use crate::value::Map;
 use crate::value::tagged::{SIGNATURE, View};
 
 /// Equal maps give equal bytes. The caller has checked the map's depth.
-pub(in crate::pulumi) fn encode(map: &Map) -> Result<Vec<u8>> {
+pub(crate) fn encode(map: &Map) -> Result<Vec<u8>> {
     let mut measure = Measure { total: 0, lengths: Vec::new() };
     properties(&mut measure, map)?;
     check_size(measure.total as u64)?;

@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::handlers::{self, Served};
+use super::service::{self, Served};
 use crate::error::{Error, Result};
 use crate::provider::Provider;
 use crate::rpc;
@@ -56,7 +56,7 @@ impl Server {
     pub fn start(provider: impl Provider, engine: Option<SocketAddr>) -> Result<Server> {
         let served = Arc::new(Served::new(Box::new(provider)));
         engine.inspect(|address| served.log_to(&address.to_string()));
-        Ok(Server { server: handlers::routes(served.clone()).serve()?, served, host: engine, ended: Signal::default() })
+        Ok(Server { server: service::routes(served.clone()).serve()?, served, host: engine, ended: Signal::default() })
     }
 
     /// The port, on 127.0.0.1.

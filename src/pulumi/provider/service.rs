@@ -7,12 +7,13 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use protobuf::well_known_types::empty::Empty;
 
-use super::convert::{self, pack, pack_dependencies, pack_state, unpack, unpack_state};
-use super::status::{self, or_failures};
-use super::{component, engine};
+use super::component;
 use crate::error::{Error, Result, contain};
 use crate::event::Events;
 use crate::provider::*;
+use crate::pulumi::engine;
+use crate::pulumi::wire::convert::{self, pack, pack_dependencies, pack_state, unpack, unpack_state};
+use crate::pulumi::wire::status::{self, or_failures};
 use crate::resource::{Resource, Urn};
 use crate::rpc::methods::resource_provider as methods;
 use crate::rpc::pb::plugin::{PluginAttach, PluginInfo};
@@ -23,7 +24,7 @@ use crate::secrets::{SecretScope, Secrets};
 use crate::sync::Signal;
 use crate::value::Map;
 
-pub(super) struct Served {
+pub(crate) struct Served {
     provider: Adapter,
     events: Events,
     config_secrets: Arc<Secrets>,
@@ -37,7 +38,7 @@ pub(super) struct Served {
     mutations: RwLock<()>,
 }
 
-pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
+pub(crate) fn routes(served: Arc<Served>) -> Routes<Served> {
     macro_rules! unary {
         ($routes:expr, $($method:ident => $handler:expr,)*) => {
             $routes$(.unary(&methods::$method, |served, request| served.answer(|cx| $handler(served, cx, request))))*
@@ -71,7 +72,7 @@ pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
 }
 
 impl Served {
-    pub(super) fn new(provider: Box<dyn Provider>) -> Served {
+    pub(crate) fn new(provider: Box<dyn Provider>) -> Served {
         let engine: Arc<Mutex<Option<Client>>> = Arc::default();
         let target = engine.clone();
         let events = Events::new(Arc::default(), move |event| {
@@ -91,12 +92,12 @@ impl Served {
         }
     }
 
-    pub(super) fn log_to(&self, engine_address: &str) {
+    pub(crate) fn log_to(&self, engine_address: &str) {
         *self.engine.lock() = Some(Client::new(engine_address));
     }
 
     /// Refuses new calls, stops those in flight, and waits for the ones whose answer must not be lost.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.stop.lock().take().inspect(|stop| stop.fire());
         drop(self.mutations.write());
     }

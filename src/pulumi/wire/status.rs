@@ -21,7 +21,7 @@ const UNCERTAIN: [Code; 6] =
     [Code::INTERNAL, Code::DATA_LOSS, Code::UNKNOWN, Code::CANCELLED, Code::DEADLINE_EXCEEDED, Code::UNAVAILABLE];
 
 /// `urn` is the resource that the call was about, if any.
-pub(super) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
+pub(crate) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
     if status.code() == Code::UNIMPLEMENTED {
         return Error::unimplemented();
     }
@@ -74,7 +74,7 @@ fn add_line(message: &mut String, line: &str) {
 }
 
 /// A served provider's error, with no secret in its text.
-pub(super) fn to_status(error: Error, cx: &Context) -> Status {
+pub(crate) fn to_status(error: Error, cx: &Context) -> Status {
     let error = error.leaving("", "", cx.secrets);
     let code = match &error {
         Error::Unimplemented { .. } => Code::UNIMPLEMENTED,
@@ -97,7 +97,7 @@ pub(super) fn to_status(error: Error, cx: &Context) -> Status {
 }
 
 /// Refused inputs are an answer, not a failed call, where the response has a place for them.
-pub(super) fn or_failures<T: Default>(cx: &Context, answer: Result<T>) -> Result<(T, Vec<CheckFailure>)> {
+pub(crate) fn or_failures<T: Default>(cx: &Context, answer: Result<T>) -> Result<(T, Vec<CheckFailure>)> {
     match answer.map_err(|error| error.leaving("", "", cx.secrets)) {
         Err(Error::Failed(failure)) if failure.message.is_empty() && !failure.properties.is_empty() => {
             Ok((T::default(), pack_failures(failure.properties)))
@@ -148,4 +148,12 @@ fn details(failure: Failure, message: &str) -> Vec<Any> {
 fn seal<M: Message>(detail: &M) -> Any {
     let type_url = format!("type.googleapis.com/pulumirpc.{}", M::NAME);
     Any { type_url, value: detail.write_to_bytes().unwrap_or_default(), ..Default::default() }
+}
+
+/// As Go's gRPC client words a status.
+pub(crate) fn status_text(status: &Status) -> String {
+    const CODES: &str = "OK Canceled Unknown InvalidArgument DeadlineExceeded NotFound AlreadyExists PermissionDenied \
+        ResourceExhausted FailedPrecondition Aborted OutOfRange Unimplemented Internal Unavailable DataLoss Unauthenticated";
+    let code = usize::try_from(i32::from(status.code())).ok().and_then(|number| CODES.split(' ').nth(number));
+    format!("rpc error: code = {} desc = {}", code.unwrap_or("Unknown"), status.message())
 }

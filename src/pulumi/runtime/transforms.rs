@@ -11,10 +11,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use protobuf::{Message, MessageField};
 
-use super::convert::{pack, texts, unpack, urns};
-use super::status::to_error;
 use crate::error::{Error, Result};
 use crate::provider::{Capabilities, lower};
+use crate::pulumi::wire::convert::{pack, texts, unpack, urns};
+use crate::pulumi::wire::status::to_error;
 use crate::resource::Urn;
 use crate::rpc::methods::callbacks::INVOKE;
 use crate::rpc::pb::monitor::{self as pb, Callback, RegisterResourceRequest, ResourceInvokeRequest};
@@ -26,7 +26,7 @@ const NO_OUTPUT_VALUES: Capabilities =
     Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
 /// Those of one program.
-pub(super) struct Transforms {
+pub(crate) struct Transforms {
     state: Mutex<State>,
     /// Cuts off the callbacks.
     given_up: Arc<Signal>,
@@ -47,7 +47,7 @@ struct State {
 
 /// What a resource's children inherit. Their SDK cannot pass it on, since it does not learn what a transform did.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Inheritance {
+pub(crate) struct Inheritance {
     transforms: Vec<Callback>,
     providers: HashMap<String, String>,
     protect: Option<bool>,
@@ -56,31 +56,31 @@ pub(super) struct Inheritance {
 }
 
 impl Transforms {
-    pub(super) fn new(given_up: Arc<Signal>) -> Transforms {
+    pub(crate) fn new(given_up: Arc<Signal>) -> Transforms {
         Transforms { state: Mutex::default(), given_up }
     }
 
-    pub(super) fn add_for_resources(&self, transform: Callback) {
+    pub(crate) fn add_for_resources(&self, transform: Callback) {
         let mut state = self.state.lock();
         state.is_in_use = true;
         state.for_resources.push(transform);
     }
 
-    pub(super) fn add_for_invokes(&self, transform: Callback) {
+    pub(crate) fn add_for_invokes(&self, transform: Callback) {
         self.state.lock().for_invokes.push(transform);
     }
 
-    pub(super) fn has_any_for_invokes(&self) -> bool {
+    pub(crate) fn has_any_for_invokes(&self) -> bool {
         !self.state.lock().for_invokes.is_empty()
     }
 
     /// Whether registering this resource may have to wait for the program.
-    pub(super) fn may_apply_to(&self, request: &RegisterResourceRequest) -> bool {
+    pub(crate) fn may_apply_to(&self, request: &RegisterResourceRequest) -> bool {
         !request.transforms.is_empty() || self.state.lock().is_in_use
     }
 
     /// Rewrites a request as its transforms and its parent have it. Give the result to [`Self::pass_to_children`].
-    pub(super) fn apply_to_resource(&self, request: &mut RegisterResourceRequest) -> Result<Inheritance> {
+    pub(crate) fn apply_to_resource(&self, request: &mut RegisterResourceRequest) -> Result<Inheritance> {
         let parent = self.inheritance_from(&request.parent);
         let own = self.take_own(request);
         let for_children = [own.as_slice(), &parent.transforms].concat();
@@ -118,7 +118,7 @@ impl Transforms {
     }
 
     /// Call this before the program is told the URN, and so before any child can name it.
-    pub(super) fn pass_to_children(&self, urn: &Urn, inheritance: Inheritance) {
+    pub(crate) fn pass_to_children(&self, urn: &Urn, inheritance: Inheritance) {
         if inheritance != Inheritance::default() {
             // A remote component's provider has registered it first, and knows more.
             self.state.lock().inheritances.entry(urn.to_string()).or_insert(inheritance);
@@ -126,11 +126,11 @@ impl Transforms {
     }
 
     /// A resource that is only read is not transformed, but its children are.
-    pub(super) fn inheritance_through_read(&self, parent: &str) -> Inheritance {
+    pub(crate) fn inheritance_through_read(&self, parent: &str) -> Inheritance {
         Inheritance { transforms: self.inheritance_from(parent).transforms, ..Inheritance::default() }
     }
 
-    pub(super) fn apply_to_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<()> {
+    pub(crate) fn apply_to_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<()> {
         let transforms = self.state.lock().for_invokes.clone();
         for transform in &transforms {
             let options = pb::TransformInvokeOptions {

@@ -1,16 +1,17 @@
 //! The engine service, through which plugins log and share the root resource: our server for it, and the
 //! client that a served provider uses.
 
+mod version;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use protobuf::well_known_types::empty::Empty;
 
-use super::convert::optional_urn;
-use super::version;
 use crate::error::Result;
 use crate::event::{Event, Events, Severity, Source};
+use crate::pulumi::wire::convert::optional_urn;
 use crate::resource::Urn;
 use crate::rpc::methods::engine as methods;
 use crate::rpc::pb::engine::{self as pb, LogSeverity};
@@ -85,7 +86,7 @@ fn event(request: pb::LogRequest) -> Event {
 }
 
 /// Sends an event to someone else's engine. One that does not arrive is no reason to fail a call.
-pub(super) fn forward(engine: &Client, event: &Event) {
+pub(crate) fn forward(engine: &Client, event: &Event) {
     let severity = SEVERITIES.iter().find(|(_, ours)| *ours == event.severity);
     let request = pb::LogRequest {
         severity: severity.map_or(LogSeverity::INFO, |(wire, _)| *wire).into(),

@@ -11,76 +11,40 @@ use protobuf::well_known_types::empty::Empty;
 use semver::Version;
 
 use super::component;
-use super::convert::{self, pack, unpack_dependencies, unpack_failures};
 use super::messages::{
     check_request, check_result, diff_request, invoke_request, invoke_result, names, result, state, unreadable,
 };
 use super::old_assets::{pack_old, restore_assets, restore_in_partial};
-use super::schema::{PackageSchema, SchemaCache, SecretProperties, Section, Side, has_respelled_number};
-use super::status::to_error;
-use super::traffic::Tap;
 use crate::discovery::parse_version;
 use crate::error::{Error, Result};
 use crate::provider::*;
+use crate::pulumi::connection::{Connection, call, call_with_secrets, optional};
+use crate::pulumi::schema::{PackageSchema, SchemaCache, SecretProperties, Section, Side, has_respelled_number};
+use crate::pulumi::wire::convert::{self, pack, unpack_dependencies, unpack_failures};
+use crate::pulumi::wire::status::to_error;
 use crate::resource::{Resource, Urn};
+use crate::rpc::Method;
 use crate::rpc::methods::resource_provider as methods;
 use crate::rpc::pb::plugin::PluginAttach;
 use crate::rpc::pb::provider::{self as pb, list_response::Response as ListItem, parameterize_request};
-use crate::rpc::{Client, Method};
 use crate::run::Context;
 use crate::value::Map;
 
-/// To any Pulumi plugin.
-#[derive(Clone)]
-pub(super) struct Connection {
-    pub(super) client: Client,
-    pub(super) tap: Option<Arc<Tap>>,
-}
-
-pub(super) struct RemoteProvider {
+pub(crate) struct RemoteProvider {
     client: Connection,
     /// From Handshake if the provider has it, and else from Configure.
     capabilities: RwLock<Option<Capabilities>>,
     schemas: SchemaCache,
 }
 
-/// One call to any Pulumi service.
-pub(super) fn call<Q: Message, R: Message + Unpin>(
-    connection: &Connection,
-    cx: &Context,
-    method: &Method<Q, R>,
-    request: &Q,
-) -> Result<R> {
-    call_with_secrets(connection, cx, method, request, None)
-}
-
-/// `secrets` are kept out of a recording.
-fn call_with_secrets<Q: Message, R: Message + Unpin>(
-    Connection { client, tap }: &Connection,
-    cx: &Context,
-    method: &Method<Q, R>,
-    request: &Q,
-    secrets: Option<SecretProperties<'_>>,
-) -> Result<R> {
-    let entry = tap.as_ref().and_then(|tap| tap.begin(cx, method.name, request, false, secrets));
-    let answer = client.unary(method, request, cx.limits);
-    entry.inspect(|entry| entry.end(&answer));
-    answer?.map_err(|status| to_error(&status, cx.urn))
-}
-
-/// The answer to a call that a plugin need not have.
-pub(super) fn optional<T>(answer: Result<T>) -> Result<Option<T>> {
-    if let Err(Error::Unimplemented { .. }) = answer { Ok(None) } else { answer.map(Some) }
-}
-
 /// Tells a provider that we did not start where the engine is. Many have no use for that.
-pub(super) fn attach(client: &Connection, cx: &Context, engine_address: &str) -> Result<()> {
+pub(crate) fn attach(client: &Connection, cx: &Context, engine_address: &str) -> Result<()> {
     let request = PluginAttach { address: engine_address.into(), ..Default::default() };
     optional(call(client, cx, &methods::ATTACH, &request)).map(drop)
 }
 
 impl RemoteProvider {
-    pub(super) fn new(client: Connection) -> RemoteProvider {
+    pub(crate) fn new(client: Connection) -> RemoteProvider {
         RemoteProvider { client, capabilities: RwLock::new(None), schemas: SchemaCache::default() }
     }
 

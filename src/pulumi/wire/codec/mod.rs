@@ -11,8 +11,8 @@
 mod decode;
 mod encode;
 
-pub(super) use decode::{decode, salvage};
-pub(super) use encode::encode;
+pub(crate) use decode::{decode, salvage};
+pub(crate) use encode::encode;
 
 // Each tag is a field number times eight, plus 0 for a varint, 1 for eight bytes, or 2 for a length.
 const MEMBER: u8 = 1 << 3 | 2;

@@ -13,13 +13,13 @@ use parking_lot::Mutex;
 use protobuf::Message;
 
 use super::redact::{redact, take_unmarked};
-use super::transcode::Shape;
-use super::wire::status_text;
+use super::transcode::MethodTypes;
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::props;
 use crate::pulumi::schema::SecretProperties;
+use crate::pulumi::wire::status::status_text;
 use crate::rpc::Answer;
 use crate::run::Context;
 use crate::value::{Map, Value};
@@ -46,10 +46,10 @@ pub(crate) struct Tap {
 }
 
 /// One call that has been sent.
-pub(in crate::pulumi) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     tap: &'a Tap,
     cx: &'a Context<'a>,
-    shape: Shape,
+    shape: MethodTypes,
     method: &'static str,
     request: Result<Map>,
     /// What the schema says of the resource or function that the call is about.
@@ -100,7 +100,7 @@ impl Recorder {
 
 impl Tap {
     /// Writes that a call has begun. As in Pulumi, a stream's lines say nothing of progress.
-    pub(in crate::pulumi) fn begin<'a>(
+    pub(crate) fn begin<'a>(
         &'a self,
         cx: &'a Context<'a>,
         method: &'static str,
@@ -108,7 +108,7 @@ impl Tap {
         streams: bool,
         schema: Option<SecretProperties<'a>>,
     ) -> Option<Entry<'a>> {
-        let shape = Shape::of(method)?;
+        let shape = MethodTypes::of(method)?;
         let request = shape.read_request(&request.write_to_bytes().ok()?);
         let entry = Entry { tap: self, cx, shape, method, request, schema, began: Instant::now() };
         if streams {
@@ -122,11 +122,11 @@ impl Tap {
 }
 
 impl Entry<'_> {
-    pub(in crate::pulumi) fn item(&self, response: &impl Message) {
+    pub(crate) fn item(&self, response: &impl Message) {
         self.write(props! { "response": self.response(response) });
     }
 
-    pub(in crate::pulumi) fn end(&self, answer: &Result<Answer<impl Message>>) {
+    pub(crate) fn end(&self, answer: &Result<Answer<impl Message>>) {
         let mut line = props! { "progress": "response_completed", "duration": self.began.elapsed().as_nanos() };
         match answer {
             Ok(Ok(response)) => line.extend(props! { "response": self.response(response) }),
@@ -136,7 +136,7 @@ impl Entry<'_> {
         self.write(line);
     }
 
-    pub(in crate::pulumi) fn end_stream(&self, answer: &Result<Answer<()>>) {
+    pub(crate) fn end_stream(&self, answer: &Result<Answer<()>>) {
         self.errors(answer).into_iter().for_each(|errors| self.write(Map::from([errors])));
     }
 

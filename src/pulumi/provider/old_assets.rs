@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use super::convert::{pack, pack_state};
 use crate::error::{Error, Result};
+use crate::pulumi::wire::convert::{pack, pack_state};
 use crate::resource::Resource;
 use crate::value::{ArchiveSource, Value};
 
@@ -14,7 +14,7 @@ use crate::value::{ArchiveSource, Value};
 type Packed = Option<Vec<u8>>;
 
 /// An existing resource's outputs and inputs, as they go into a request.
-pub(super) fn pack_old(old: &Resource) -> Result<(Packed, Packed)> {
+pub(crate) fn pack_old(old: &Resource) -> Result<(Packed, Packed)> {
     if !old.inputs.values().chain(old.outputs.values()).any(Value::contains_asset) {
         return Ok((pack_state(old)?, pack(&old.inputs)?));
     }
@@ -37,7 +37,7 @@ fn drop_sources(value: &mut Value) {
 }
 
 /// Gives each asset that came back as a bare hash the source that it had in `old`.
-pub(super) fn restore_assets(old: &Resource, mut answer: Resource) -> Resource {
+pub(crate) fn restore_assets(old: &Resource, mut answer: Resource) -> Resource {
     let mut by_hash = HashMap::new();
     for value in old.outputs.values().chain(old.inputs.values()) {
         collect(value, &mut by_hash);
@@ -50,7 +50,7 @@ pub(super) fn restore_assets(old: &Resource, mut answer: Resource) -> Resource {
     answer
 }
 
-pub(super) fn restore_in_partial(old: &Resource, mut error: Error) -> Error {
+pub(crate) fn restore_in_partial(old: &Resource, mut error: Error) -> Error {
     if let Error::Failed(failure) = &mut error {
         failure.partial = failure.partial.take().map(|partial| restore_assets(old, partial));
     }

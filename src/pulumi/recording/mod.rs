@@ -3,9 +3,7 @@
 mod recorder;
 mod redact;
 mod transcode;
-mod wire;
 
 pub(crate) use recorder::{Recorder, Tap};
 pub(crate) use redact::{is_redacted, is_redaction};
-pub(crate) use transcode::Shape;
-pub(crate) use wire::{Refusal, Wire};
+pub(crate) use transcode::MethodTypes;

@@ -8,12 +8,12 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::language::{Language, info, text};
-use super::project::Program;
-use super::status::to_error;
 use crate::discovery::PluginSpec;
 use crate::error::Result;
 use crate::plugin::{Child, OnLine, RuntimeRef};
 use crate::process::{Command, Line, Splitter, Stream, random};
+use crate::pulumi::project::Program;
+use crate::pulumi::wire::status::to_error;
 use crate::rpc::methods::language_runtime::RUN_PLUGIN;
 use crate::rpc::pb::language::{RunPluginRequest, run_plugin_response::Output};
 use crate::rpc::{CallControl, Client};
@@ -29,10 +29,10 @@ const QUIET_WITHIN: Duration = Duration::from_secs(2);
 pub(crate) struct Source {
     pub(crate) program: Program,
     pub(crate) language: Arc<Language>,
-    pub(crate) _lodging: RuntimeRef,
+    pub(crate) _runtime: RuntimeRef,
 }
 
-pub(super) struct SourcePlugin {
+pub(crate) struct SourcePlugin {
     signals: Arc<Signals>,
     thread: JoinHandle<Option<ExitStatus>>,
     /// In its environment, and so in that of all that it starts.
@@ -50,7 +50,7 @@ struct Signals {
 
 impl SourcePlugin {
     /// `command` has the arguments, environment and folder.
-    pub(super) fn start(
+    pub(crate) fn start(
         source: Source,
         spec: &PluginSpec,
         command: &Command,

@@ -1,19 +1,19 @@
 //! The client's side of the provider messages that several calls share: requests to pack, and answers to read.
 
-use super::convert::{self, pack, unpack, unpack_failures};
 use super::old_assets::pack_old;
 use crate::error::{Error, Result};
 use crate::provider::{CheckRequest, DiffRequest};
+use crate::pulumi::wire::convert::{self, pack, unpack, unpack_failures};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
 use crate::value::Map;
 
 /// The URN, the type and the name.
-pub(super) fn names(urn: &Urn) -> (String, String, String) {
+pub(crate) fn names(urn: &Urn) -> (String, String, String) {
     (urn.as_str().into(), urn.type_token().into(), urn.name().into())
 }
 
-pub(super) fn check_request(request: &CheckRequest) -> Result<pb::CheckRequest> {
+pub(crate) fn check_request(request: &CheckRequest) -> Result<pb::CheckRequest> {
     let (urn, type_, name) = names(&request.urn);
     Ok(pb::CheckRequest {
         urn,
@@ -27,12 +27,12 @@ pub(super) fn check_request(request: &CheckRequest) -> Result<pb::CheckRequest> 
     })
 }
 
-pub(super) fn check_result(request: &CheckRequest, response: pb::CheckResponse) -> Result<Map> {
+pub(crate) fn check_result(request: &CheckRequest, response: pb::CheckResponse) -> Result<Map> {
     unpack_failures(response.failures)?;
     if response.inputs.is_none() { Ok(request.news.clone()) } else { result(&response.inputs) }
 }
 
-pub(super) fn diff_request(request: &DiffRequest) -> Result<pb::DiffRequest> {
+pub(crate) fn diff_request(request: &DiffRequest) -> Result<pb::DiffRequest> {
     let old = &request.resource;
     let (urn, type_, name) = names(&old.urn);
     let (olds, old_inputs) = pack_old(old)?;
@@ -49,24 +49,24 @@ pub(super) fn diff_request(request: &DiffRequest) -> Result<pb::DiffRequest> {
     })
 }
 
-pub(super) fn invoke_request(token: &str, args: &Map) -> Result<pb::InvokeRequest> {
+pub(crate) fn invoke_request(token: &str, args: &Map) -> Result<pb::InvokeRequest> {
     Ok(pb::InvokeRequest { tok: token.into(), args: pack(args)?, ..Default::default() })
 }
 
-pub(super) fn invoke_result(response: pb::InvokeResponse) -> Result<Map> {
+pub(crate) fn invoke_result(response: pb::InvokeResponse) -> Result<Map> {
     unpack_failures(response.failures).and_then(|()| result(&response.return_))
 }
 
-pub(super) fn unreadable(error: &Error) -> String {
+pub(crate) fn unreadable(error: &Error) -> String {
     format!("its answer cannot be read: {error}")
 }
 
-pub(super) fn result(bytes: &Option<Vec<u8>>) -> Result<Map> {
+pub(crate) fn result(bytes: &Option<Vec<u8>>) -> Result<Map> {
     unpack(bytes).map_err(|error| Error::failed(unreadable(&error)))
 }
 
 /// A resource whose state cannot be read exists all the same, so its id is kept.
-pub(super) fn state(urn: &Urn, id: String, outputs: &Option<Vec<u8>>, old: Option<&Resource>) -> Result<Resource> {
+pub(crate) fn state(urn: &Urn, id: String, outputs: &Option<Vec<u8>>, old: Option<&Resource>) -> Result<Resource> {
     convert::unpack_state(urn.clone(), id.clone(), outputs, &None).map_err(|error| match old {
         None if !id.is_empty() => Error::with_partial(unreadable(&error), convert::salvage(urn, &id, outputs)),
         _ => Error::uncertain(unreadable(&error)),

@@ -1,10 +1,10 @@
 //! Call and Construct requests to and from the wire.
 
-use super::convert::{
-    pack, pack_config, pack_dependencies, texts, unpack, unpack_config, unpack_dependencies, unpack_options,
-};
 use crate::error::Result;
 use crate::provider::{self, CallRequest, ConstructRequest, Deployment};
+use crate::pulumi::wire::convert::{
+    pack, pack_config, pack_dependencies, texts, unpack, unpack_config, unpack_dependencies, unpack_options,
+};
 use crate::resource::Urn;
 use crate::rpc::pb::provider::construct_request::{CustomTimeouts, PropertyDependencies};
 use crate::rpc::pb::provider::{self as pb, call_request::ArgumentDependencies};
@@ -36,7 +36,7 @@ macro_rules! unpack_deployment {
     };
 }
 
-pub(super) fn pack_call(request: &CallRequest) -> Result<pb::CallRequest> {
+pub(crate) fn pack_call(request: &CallRequest) -> Result<pb::CallRequest> {
     Ok(pb::CallRequest {
         tok: request.token.clone(),
         args: pack(&request.args)?,
@@ -45,7 +45,7 @@ pub(super) fn pack_call(request: &CallRequest) -> Result<pb::CallRequest> {
     })
 }
 
-pub(super) fn unpack_call(message: pb::CallRequest) -> Result<CallRequest> {
+pub(crate) fn unpack_call(message: pb::CallRequest) -> Result<CallRequest> {
     Ok(CallRequest {
         token: message.tok,
         args: unpack(&message.args)?,
@@ -54,7 +54,7 @@ pub(super) fn unpack_call(message: pb::CallRequest) -> Result<CallRequest> {
     })
 }
 
-pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::ConstructRequest> {
+pub(crate) fn pack_construct(request: &ConstructRequest) -> Result<pb::ConstructRequest> {
     let options = request.options.clone();
     let text = |urn: Option<Urn>| urn.map(|urn| urn.as_str().to_owned()).unwrap_or_default();
     let timeouts = options.timeouts.map(|provider::CustomTimeouts { create, update, delete }| CustomTimeouts {
@@ -83,7 +83,7 @@ pub(super) fn pack_construct(request: &ConstructRequest) -> Result<pb::Construct
     })
 }
 
-pub(super) fn unpack_construct(message: pb::ConstructRequest) -> Result<ConstructRequest> {
+pub(crate) fn unpack_construct(message: pb::ConstructRequest) -> Result<ConstructRequest> {
     let options =
         unpack_options!(message, delete_before_replace: message.delete_before_replace, ..ResourceOptions::default());
     Ok(ConstructRequest {

@@ -7,16 +7,16 @@
 use std::sync::Arc;
 
 use protobuf::well_known_types::empty::Empty;
-use semver::Version;
 
-use super::convert::{self, optional_urn, pack, pack_dependencies, provider_urn, unpack, unpack_dependencies, urns};
-use super::project::Project;
-use super::status::{self, or_failures};
-use super::transforms::Transforms;
-use crate::discovery::{Kind, PluginSpec};
+use super::{Declaration, Monitor, Registered, Route};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::provider::*;
+use crate::pulumi::runtime::transforms::Transforms;
+use crate::pulumi::wire::convert::{
+    self, optional_urn, pack, pack_dependencies, provider_urn, unpack, unpack_dependencies, urns,
+};
+use crate::pulumi::wire::status::{self, or_failures};
 use crate::resource::Urn;
 use crate::rpc::methods::{loader, resource_monitor as methods};
 use crate::rpc::pb::provider::{CallResponse, InvokeResponse, call_response::ReturnDependencies};
@@ -38,77 +38,6 @@ const FEATURES: [&str; 8] = [
     "transforms",
     "invokeTransforms",
 ];
-
-/// Answers a running program.
-pub(crate) trait Monitor: Send + Sync + 'static {
-    /// Gives the reference that later requests name the package by.
-    fn register_package(&self, source: PackageSource) -> Result<String>;
-    fn schema(&self, source: PackageSource) -> Result<String>;
-    fn invoke(&self, route: &Route, request: InvokeRequest) -> Result<Map>;
-    fn stream_invoke(&self, route: &Route, request: InvokeRequest, sink: Sink<Map>) -> Result<()>;
-    fn call(&self, route: &Route, request: CallRequest) -> Result<CallResult>;
-    fn read(&self, id: String, resource: Declaration) -> Result<Registered>;
-    fn register(&self, resource: Declaration) -> Result<Registered>;
-    fn register_outputs(&self, urn: &Urn, outputs: Map) -> Result<()>;
-    /// Is called with values that a transform is about to get, and whose secrets it could copy or print.
-    fn before_transform(&self, values: &Map);
-    /// Is called before any failure is sent, and may hold it back.
-    fn before_failure(&self);
-}
-
-/// The plugin behind a package.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct PackageSource {
-    pub(crate) plugin: String,
-    pub(crate) version: Option<Version>,
-    pub(crate) parameters: Option<Parameters>,
-}
-
-impl PackageSource {
-    pub(crate) fn package(&self) -> &str {
-        if let Some(Parameters::Value(package, _)) = &self.parameters { &package.name } else { &self.plugin }
-    }
-
-    pub(crate) fn package_version(&self) -> Option<&Version> {
-        if let Some(Parameters::Value(package, _)) = &self.parameters {
-            Some(&package.version)
-        } else {
-            self.version.as_ref()
-        }
-    }
-
-    pub(crate) fn spec(&self, kind: Kind, project: &Project) -> Result<PluginSpec> {
-        project.plugin(PluginSpec { version: self.version.clone(), ..PluginSpec::new(kind, &self.plugin) })
-    }
-}
-
-/// Which provider a request is for. With none of these, it is the default one of the token's package.
-#[derive(Clone, Default)]
-pub(crate) struct Route {
-    pub(crate) provider: Option<Urn>,
-    pub(crate) version: Option<Version>,
-    pub(crate) package: Option<String>,
-}
-
-/// A resource, as a program declares it.
-#[derive(Default)]
-pub(crate) struct Declaration {
-    pub(crate) token: String,
-    pub(crate) name: String,
-    pub(crate) custom: bool,
-    pub(crate) remote: bool,
-    pub(crate) inputs: Map,
-    pub(crate) dependencies: Dependencies,
-    pub(crate) options: ResourceOptions,
-    pub(crate) route: Route,
-}
-
-pub(crate) struct Registered {
-    pub(crate) urn: Urn,
-    pub(crate) id: String,
-    pub(crate) state: Map,
-    pub(crate) dependencies: Dependencies,
-}
 
 struct Served {
     monitor: Arc<dyn Monitor>,

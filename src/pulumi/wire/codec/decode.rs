@@ -4,7 +4,7 @@ use super::{BOOL, KEY, LIST, MEMBER, NULL, NUMBER, STRING, STRUCT, VALUE};
 use crate::error::{Error, Result};
 use crate::value::{MAX_DEPTH, Map, Value, check_depth, tagged, too_deep};
 
-pub(in crate::pulumi) fn decode(bytes: &[u8]) -> Result<Map> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Map> {
     let map = entries(bytes, 1)?;
     check_depth(&map)?;
     if !map.contains_key(tagged::SIGNATURE) {
@@ -19,7 +19,7 @@ fn damaged() -> Error {
 }
 
 /// The properties that can be read, out of bytes that [`decode`] refuses.
-pub(in crate::pulumi) fn salvage(bytes: &[u8]) -> Map {
+pub(crate) fn salvage(bytes: &[u8]) -> Map {
     let mut members = Fields(bytes);
     let readable = std::iter::from_fn(|| members.next().ok().flatten()).filter(|(tag, _)| *tag == MEMBER);
     let each = readable.filter_map(|(_, bytes)| entry(bytes, 1).ok()).map(|entry| Map::from([entry]));

@@ -5,25 +5,25 @@ use std::path::Path;
 use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
 
-use super::client::{call, optional};
-use super::convert::{self, pack, pack_config};
-use super::monitor::PackageSource;
-use super::project::Program;
 use crate::discovery::Kind;
 use crate::error::{Error, Result};
 use crate::plugin::Service;
 use crate::process::{Backlog, kill_marked};
 use crate::provider::Deployment;
+use crate::pulumi::connection::{Connection, call, optional};
+use crate::pulumi::project::Program;
+use crate::pulumi::wire::PackageSource;
+use crate::pulumi::wire::convert::{self, pack, pack_config};
 use crate::rpc::methods::language_runtime as methods;
 use crate::rpc::pb::language as pb;
 use crate::run::Context;
 
 pub(crate) struct Language {
-    pub(super) client: super::client::Connection,
+    pub(crate) client: Connection,
     /// It leads a session, which has all that it runs.
-    pub(super) pid: Option<u32>,
+    pub(crate) pid: Option<u32>,
     /// Programs print through their runtime.
-    pub(super) output: Option<Backlog>,
+    pub(crate) output: Option<Backlog>,
 }
 
 /// How to run a program.
@@ -96,7 +96,7 @@ impl Language {
     }
 
     /// Ends the program or plugin that was started with this text for an argument or a variable.
-    pub(super) fn kill(&self, mark: &str) {
+    pub(crate) fn kill(&self, mark: &str) {
         self.pid.into_iter().for_each(|session| kill_marked(session, mark));
     }
 }
@@ -107,7 +107,7 @@ impl Service for Language {
     }
 }
 
-pub(super) fn info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
+pub(crate) fn info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
     Ok(MessageField::some(pb::ProgramInfo {
         root_directory: text(&program.root)?,
         program_directory: text(&program.folder)?,
@@ -117,6 +117,6 @@ pub(super) fn info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
     }))
 }
 
-pub(super) fn text(path: &Path) -> Result<String> {
+pub(crate) fn text(path: &Path) -> Result<String> {
     path.to_str().map(String::from).ok_or_else(|| Error::file(path, "a language runtime takes only UTF-8 paths"))
 }

@@ -12,7 +12,7 @@ use protobuf::reflect::{
 use protobuf::{Message, MessageDyn};
 
 use crate::error::{Error, Result};
-use crate::pulumi::codec;
+use crate::pulumi::wire::codec;
 use crate::value::{Map, Value};
 
 static FILES: LazyLock<Vec<FileDescriptor>> = LazyLock::new(|| {
@@ -22,25 +22,25 @@ static FILES: LazyLock<Vec<FileDescriptor>> = LazyLock::new(|| {
 
 /// The messages of one method.
 #[derive(Clone)]
-pub(crate) struct Shape {
+pub(crate) struct MethodTypes {
     request: MessageDescriptor,
     response: MessageDescriptor,
 }
 
-impl Shape {
+impl MethodTypes {
     /// `path` is such as `/pulumirpc.ResourceProvider/Create`.
-    pub(crate) fn of(path: &str) -> Option<Shape> {
+    pub(crate) fn of(path: &str) -> Option<MethodTypes> {
         let (service, method) = path.strip_prefix("/pulumirpc.")?.split_once('/')?;
         let service = FILES.iter().flat_map(FileDescriptor::services).find(|each| each.proto().name() == service)?;
         let method = service.methods().find(|each| each.proto().name() == method)?;
-        Some(Shape { request: method.input_type(), response: method.output_type() })
+        Some(MethodTypes { request: method.input_type(), response: method.output_type() })
     }
 
-    pub(super) fn read_request(&self, bytes: &[u8]) -> Result<Map> {
+    pub(crate) fn read_request(&self, bytes: &[u8]) -> Result<Map> {
         read_message(&*self.request.parse_from_bytes(bytes).map_err(Error::failed)?)
     }
 
-    pub(super) fn read_response(&self, bytes: &[u8]) -> Result<Map> {
+    pub(crate) fn read_response(&self, bytes: &[u8]) -> Result<Map> {
         read_message(&*self.response.parse_from_bytes(bytes).map_err(Error::failed)?)
     }
 
