@@ -1,24 +1,19 @@
-//! Terraform's side of things: how its plugins start, where its providers are kept, its types and values, the
-//! provider protocols, and the provisioner protocol in both directions.
+//! Terraform's plugins: providers on protocols 5 and 6, and provisioners on protocol 5.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`go_plugin`] | Starts a plugin process, reads its handshake and its output, and shuts it down |
+//! | [`wire`] | Converts values, types, schemas and diagnostics to and from the protocol's messages |
+//! | [`provider`] | Calls a provider plugin |
+//! | [`provisioner`] | Calls a provisioner plugin, and serves one |
+//!
+//! The last two are built on the first two, and never import each other.
 
-mod client;
-mod diagnostics;
-mod handlers;
-mod launch;
-mod msgpack;
+mod go_plugin;
 mod provider;
-mod schema;
-mod serve;
-mod types;
+mod provisioner;
+mod wire;
 
-pub(crate) use launch::{Hosted, attach_provider, start_provider, start_provisioner};
-pub use serve::serve_provisioner;
-
-/// A plugin refuses to run unless its host has set this.
-const COOKIE: (&str, &str) =
-    ("TF_PLUGIN_MAGIC_COOKIE", "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2");
-/// The only version of the protocol that has provisioners.
-const PROTOCOL: &str = "5";
-const VERSIONS_VARIABLE: &str = "PLUGIN_PROTOCOL_VERSIONS";
-/// Its presence asks for TLS.
-const CERTIFICATE_VARIABLE: &str = "PLUGIN_CLIENT_CERT";
+pub(crate) use provider::{attach_provider, start_provider};
+pub use provisioner::serve_provisioner;
+pub(crate) use provisioner::{Hosted, start_provisioner};

@@ -14,7 +14,7 @@ use crate::provider::{Diff, PlanRequest, PlanToken, Planned};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::run::Context;
-use crate::terraform::diagnostics;
+use crate::terraform::wire::diagnostics;
 use crate::value::{Map, Path, Value};
 
 pub(super) struct PlannedState {

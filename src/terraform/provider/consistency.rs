@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::state::{ResourceSchema, State};
-use crate::terraform::msgpack::Hints;
+use crate::terraform::wire::msgpack::Hints;
 use crate::value::{Map, Path, Step, Type, Value};
 
 /// The paths of the leaves at which `result` is not what `planned` knew.

@@ -10,7 +10,7 @@ use crate::props;
 use crate::provider::{InvokeRequest, unmarked};
 use crate::rpc::pb::tfplugin5::{self as pb, function::Parameter};
 use crate::run::Context;
-use crate::terraform::{diagnostics, msgpack, types};
+use crate::terraform::wire::{diagnostics, msgpack, types};
 use crate::value::{Map, Value, suggestion};
 
 impl TerraformProvider {

@@ -9,6 +9,7 @@ mod consistency;
 mod describe;
 mod infer;
 mod invoke;
+mod launch;
 mod plan;
 mod schema;
 mod state;
@@ -17,12 +18,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use client::{Calls, beforehand};
+pub(crate) use launch::{attach_provider, start_provider};
 use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
 use state::{ResourceSchema, State};
 
-use super::diagnostics;
-use super::launch::SideChannel;
+use super::go_plugin::StdioReader;
+use super::wire::diagnostics;
 use crate::error::{Error, ReplaceReason, Result};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
@@ -41,7 +43,7 @@ pub(super) struct TerraformProvider {
     /// Read when first used: a large provider has thousands.
     resources: Memo<String, Result<Arc<ResourceSchema>>>,
     configured: AtomicBool,
-    _output: Option<SideChannel>,
+    _output: Option<StdioReader>,
 }
 
 impl TerraformProvider {
@@ -49,7 +51,7 @@ impl TerraformProvider {
         cx: &Context,
         client: Client,
         protocol: u8,
-        output: Option<SideChannel>,
+        output: Option<StdioReader>,
     ) -> Result<TerraformProvider> {
         let calls = Calls { client, protocol };
         let mut schemas = calls.schemas(cx, &Empty::new())?;

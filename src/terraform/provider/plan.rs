@@ -8,7 +8,7 @@ use super::schema::{Field, Object};
 use crate::provider::{Change, Changes, Diff, PropertyDiff};
 use crate::provisioner::Nesting;
 use crate::rpc::pb::tfplugin5::{AttributePath, attribute_path::step::Selector};
-use crate::terraform::diagnostics::path_text;
+use crate::terraform::wire::diagnostics::path_text;
 use crate::value::{Map, Path, Step, Value};
 
 impl Object {

@@ -8,8 +8,8 @@ use protobuf::UnknownValueRef;
 use crate::error::Result;
 use crate::provisioner::Nesting;
 use crate::rpc::pb::tfplugin5 as pb;
-use crate::terraform::schema::{count, nesting};
-use crate::terraform::types;
+use crate::terraform::wire::schema::{count, nesting};
+use crate::terraform::wire::types;
 use crate::value::{Map, Type, Value};
 
 /// The fields of a resource, a data source, a configuration, or something nested in one.

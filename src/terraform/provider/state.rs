@@ -17,8 +17,8 @@ use crate::props;
 use crate::provider::{restore_marks, unmarked};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::tfplugin5 as pb;
-use crate::terraform::msgpack::{self, Hints};
-use crate::terraform::types;
+use crate::terraform::wire::msgpack::{self, Hints};
+use crate::terraform::wire::types;
 use crate::value::{Map, Path, Step, Type, Value};
 
 const VERSION: u64 = 1;

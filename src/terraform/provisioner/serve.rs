@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::PROTOCOL;
 use super::handlers::{self, Served};
-use super::{CERTIFICATE_VARIABLE, COOKIE, PROTOCOL, VERSIONS_VARIABLE};
 use crate::error::{Error, Result};
 use crate::process::{Environment, Scratch, is_hung_up};
 use crate::provisioner::Provisioner;
 use crate::rpc;
+use crate::terraform::go_plugin::{CERTIFICATE_VARIABLE, COOKIE, VERSIONS_VARIABLE};
 
 /// The whole `main` of a plugin: serves the provisioner, prints the handshake, and blocks until its host
 /// shuts it down or dies.

@@ -13,25 +13,25 @@ use crate::error::{Error, Result};
 use crate::value::{MAX_DEPTH, Map, Number, Path, Step, Type, Value};
 
 /// By path, the type that each dynamic value had. A `Value` cannot tell a list from a set or a tuple.
-pub(super) type Hints = BTreeMap<String, Type>;
+pub(crate) type Hints = BTreeMap<String, Type>;
 
 /// The value has been converted to the type, and has no secret marks.
-pub(super) fn encode(value: &Value, kind: &Type) -> Result<Vec<u8>> {
+pub(crate) fn encode(value: &Value, kind: &Type) -> Result<Vec<u8>> {
     encode_like(value, kind, &Hints::new())
 }
 
 /// A dynamic value gets the type that is hinted for it, if it fits.
-pub(super) fn encode_like(value: &Value, kind: &Type, hints: &Hints) -> Result<Vec<u8>> {
+pub(crate) fn encode_like(value: &Value, kind: &Type, hints: &Hints) -> Result<Vec<u8>> {
     let (mut bytes, packed) = (Vec::new(), pack(value, kind, &Path::ROOT, hints)?);
     rmpv::encode::write_value(&mut bytes, &packed).map_err(|error| Error::Invalid(error.to_string()))?;
     Ok(bytes)
 }
 
-pub(super) fn decode(bytes: &[u8], kind: &Type) -> Result<Value> {
+pub(crate) fn decode(bytes: &[u8], kind: &Type) -> Result<Value> {
     decode_with_hints(bytes, kind).map(|(value, _)| value)
 }
 
-pub(super) fn decode_with_hints(mut bytes: &[u8], kind: &Type) -> Result<(Value, Hints)> {
+pub(crate) fn decode_with_hints(mut bytes: &[u8], kind: &Type) -> Result<(Value, Hints)> {
     // rmpv counts two for each level, and a few more for what lies innermost.
     let packed =
         rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 6).map_err(|error| match error {

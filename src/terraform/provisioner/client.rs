@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
 
-use super::{diagnostics, msgpack, schema};
 use crate::error::{Error, Failure, Result};
 use crate::provisioner::{ApplyRequest, Lines, Provisioner, Schema};
 use crate::rpc::methods::provisioner5 as methods;
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::rpc::{Client, Code, Status};
 use crate::run::Context;
+use crate::terraform::wire::{diagnostics, msgpack, schema};
 use crate::value::{Map, Path, Step, Type, Value};
 
 pub(super) struct RemoteProvisioner {

@@ -8,7 +8,7 @@ use crate::run::Context;
 use crate::value::{PathStep, PropertyPath};
 
 /// Logs the warnings, and fails if there is anything else.
-pub(super) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
+pub(crate) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
     let (mut messages, mut properties) = (Vec::new(), Vec::new());
     for diagnostic in diagnostics {
         let reason = Problem { path: diagnostic.summary, reason: diagnostic.detail }.to_string();
@@ -28,7 +28,7 @@ pub(super) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
     Err(Failure { message: messages.join("\n"), properties, ..Failure::default() }.into())
 }
 
-pub(super) fn path_text(path: &AttributePath) -> String {
+pub(crate) fn path_text(path: &AttributePath) -> String {
     let steps = path.steps.iter().filter_map(|step| match step.selector.as_ref()? {
         Selector::AttributeName(name) | Selector::ElementKeyString(name) => Some(PathStep::Key(name.clone())),
         Selector::ElementKeyInt(index) => usize::try_from(*index).ok().map(PathStep::Index),
@@ -37,7 +37,7 @@ pub(super) fn path_text(path: &AttributePath) -> String {
 }
 
 /// A served provisioner's error, with no secret in its text.
-pub(super) fn pack(cx: &Context, error: Error) -> Vec<Diagnostic> {
+pub(crate) fn pack(cx: &Context, error: Error) -> Vec<Diagnostic> {
     let error_of = |summary: &str, detail: &str| Diagnostic {
         severity: diagnostic::Severity::ERROR.into(),
         summary: summary.into(),

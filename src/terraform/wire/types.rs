@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use crate::error::{Error, Result};
 use crate::value::{Type, Value};
 
-pub(super) fn read(bytes: &[u8]) -> Result<Type> {
+pub(crate) fn read(bytes: &[u8]) -> Result<Type> {
     let json = serde_json::from_slice(bytes).ok();
     json.as_ref().and_then(from_json).ok_or_else(|| Error::Invalid("a type is not one of Terraform's".into()))
 }
@@ -32,11 +32,11 @@ fn from_json(json: &Json) -> Option<Type> {
     })
 }
 
-pub(super) fn write(kind: &Type) -> Vec<u8> {
+pub(crate) fn write(kind: &Type) -> Vec<u8> {
     to_json(kind).to_string().into()
 }
 
-pub(super) fn to_json(kind: &Type) -> Json {
+pub(crate) fn to_json(kind: &Type) -> Json {
     match kind {
         Type::String => "string".into(),
         Type::Number => "number".into(),
@@ -53,7 +53,7 @@ pub(super) fn to_json(kind: &Type) -> Json {
 }
 
 /// The type that a value has by itself, as a literal does in Terraform's language.
-pub(super) fn of(value: &Value) -> Type {
+pub(crate) fn of(value: &Value) -> Type {
     match value {
         Value::String(_) => Type::String,
         Value::Number(_) => Type::Number,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use protobuf::well_known_types::empty::Empty;
 
-use super::{diagnostics, msgpack, schema};
 use crate::error::{Error, Result, contain};
 use crate::event::{Event, Severity};
 use crate::provisioner::{Adapter, ApplyRequest, Provisioner};
@@ -15,6 +14,7 @@ use crate::rpc::{CallControl, Routes};
 use crate::run::Context;
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
+use crate::terraform::wire::{diagnostics, msgpack, schema};
 use crate::value::{Map, Type, Value};
 
 pub(super) struct Served {

@@ -17,7 +17,7 @@ const NESTINGS: [(Wire, Nesting); 5] = [
     (Wire::MAP, Nesting::Map),
 ];
 
-pub(super) fn unpack(block: &pb::Block) -> Result<Schema> {
+pub(crate) fn unpack(block: &pb::Block) -> Result<Schema> {
     let mut schema = Schema::new();
     for wire in &block.attributes {
         let mut attribute = Attribute::new(types::read(&wire.type_)?).describe(&wire.description);
@@ -31,18 +31,18 @@ pub(super) fn unpack(block: &pb::Block) -> Result<Schema> {
     Ok(schema)
 }
 
-pub(super) fn nesting(wire: EnumOrUnknown<Wire>, name: &str) -> Result<Nesting> {
+pub(crate) fn nesting(wire: EnumOrUnknown<Wire>, name: &str) -> Result<Nesting> {
     let known = NESTINGS.iter().find(|(known, _)| wire.enum_value() == Ok(*known));
     known.map(|(_, ours)| *ours).ok_or_else(|| Error::Invalid(format!("the schema of {name} has no known nesting")))
 }
 
-pub(super) fn count(wire: &pb::NestedBlock) -> RangeInclusive<usize> {
+pub(crate) fn count(wire: &pb::NestedBlock) -> RangeInclusive<usize> {
     let most = usize::try_from(wire.max_items).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
     wire.min_items.try_into().unwrap_or(0)..=most
 }
 
 /// Defaults, conflicts and custom rules have no form on the wire. They are applied when the configuration comes back.
-pub(super) fn pack(schema: &Schema) -> pb::Block {
+pub(crate) fn pack(schema: &Schema) -> pb::Block {
     let attributes = schema.attributes.iter().map(|(name, attribute)| pb::Attribute {
         name: name.clone(),
         type_: types::write(&attribute.wire_type()),

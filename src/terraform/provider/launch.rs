@@ -1,0 +1,55 @@
+//! Starts a provider plugin, or attaches to one that is already running.
+
+use super::TerraformProvider;
+use crate::discovery::Reattachment;
+use crate::error::{Error, Result};
+use crate::event::Severity;
+use crate::plugin::{Dialect, Startup};
+use crate::process::{Command, Environment};
+use crate::provider::Adapter;
+use crate::rpc::Client;
+use crate::terraform::go_plugin::handshake::{self, Endpoint, Handshake};
+use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
+
+const PROTOCOLS: [&str; 2] = ["5", "6"];
+
+const DIALECT: Dialect<Endpoint> = Dialect {
+    announcement: "handshake",
+    recognize: |line| handshake::parse(line, &PROTOCOLS),
+    classify: log_lines::classify,
+    // Terraform shows nothing that a plugin prints, so plugins print what must not be shown, such as whole HTTP
+    // requests. Errors are hidden too: a provider reports those as diagnostics, which its log would only repeat.
+    hidden_up_to: Severity::Error,
+    begins_crash: log_lines::begins_panic,
+};
+
+/// Starts a provider, and blocks until it has sent its schemas.
+pub(crate) fn start_provider(
+    startup: &mut Startup<'_>,
+    mut command: Command,
+    environment: &Environment,
+) -> Result<Adapter> {
+    // At their default level, the SDKs spend more than half of each call's time on logging.
+    command.env("TF_LOG_SDK", environment.get("TF_LOG_SDK").unwrap_or("warn".as_ref()));
+    let StartedPlugin { client, protocol, stdio } =
+        go_plugin::start(startup, command, environment, &DIALECT, &PROTOCOLS)?;
+    let provider = startup.call("GetSchema", |cx| TerraformProvider::new(cx, client.clone(), protocol, Some(stdio)))?;
+    Ok(Adapter::local(Box::new(provider)).with_exit(move |cx| go_plugin::shut_down(&client, cx)))
+}
+
+/// Connects to a provider that someone else started. Its output is not read, and so stays in its own terminal.
+pub(crate) fn attach_provider(startup: &Startup<'_>, running: &Reattachment) -> Result<Adapter> {
+    let cannot_attach = |reason| startup.failure(format!("{} has it running, but {reason}", Reattachment::VARIABLE));
+    let handshake = Handshake {
+        protocol: &running.protocol_version.max(5).to_string(),
+        network: &running.addr.network,
+        address: running.address(),
+        transport: &running.protocol,
+    };
+    let Endpoint { address, protocol } = handshake.endpoint(&PROTOCOLS).map_err(cannot_attach)?;
+    match startup.call("GetSchema", |cx| TerraformProvider::new(cx, Client::new(&address), protocol, None)) {
+        Ok(provider) => Ok(Adapter::local(Box::new(provider))),
+        Err(Error::Disconnected { .. }) => Err(cannot_attach(format!("nothing listens on {}", running.address()))),
+        Err(error) => Err(error),
+    }
+}

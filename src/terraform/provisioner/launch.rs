@@ -1,0 +1,62 @@
+//! Starts a provisioner plugin.
+
+use std::sync::Arc;
+
+use super::PROTOCOL;
+use super::client::RemoteProvisioner;
+use crate::error::Result;
+use crate::event::Severity;
+use crate::plugin::{Dialect, Service, Startup};
+use crate::process::{Command, Environment};
+use crate::provisioner::Adapter;
+use crate::run::Context;
+use crate::terraform::go_plugin::handshake::{self, Endpoint};
+use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
+
+const DIALECT: Dialect<Endpoint> = Dialect {
+    announcement: "handshake",
+    recognize: |line| handshake::parse(line, &[PROTOCOL]),
+    classify: log_lines::classify,
+    // Terraform shows nothing that a plugin prints, so plugins print what must not be shown, such as whole HTTP
+    // requests.
+    hidden_up_to: Severity::Info,
+    begins_crash: log_lines::begins_panic,
+};
+
+/// A provisioner that a host has loaded.
+pub(crate) struct Hosted {
+    pub(crate) provisioner: Adapter,
+    /// `None` if the provisioner runs in this process.
+    plugin: Option<StartedPlugin>,
+}
+
+/// Starts a provisioner, and blocks until it has sent its schema.
+pub(crate) fn start_provisioner(
+    startup: &mut Startup<'_>,
+    command: Command,
+    environment: &Environment,
+) -> Result<Hosted> {
+    let plugin = go_plugin::start(startup, command, environment, &DIALECT, &[PROTOCOL])?;
+    let remote = Arc::new(RemoteProvisioner::new(plugin.client.clone()));
+    let provisioner = startup.call("GetSchema", |cx| Adapter::new(cx, remote))?;
+    Ok(Hosted { provisioner, plugin: Some(plugin) })
+}
+
+impl From<Adapter> for Hosted {
+    fn from(provisioner: Adapter) -> Hosted {
+        Hosted { provisioner, plugin: None }
+    }
+}
+
+impl Service for Hosted {
+    fn stop(&self, cx: &Context) -> Result<()> {
+        self.provisioner.stop(cx)
+    }
+
+    fn shut_down(&self, cx: &Context) -> bool {
+        match &self.plugin {
+            Some(plugin) => go_plugin::shut_down(&plugin.client, cx),
+            None => false,
+        }
+    }
+}

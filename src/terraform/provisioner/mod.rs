@@ -1,0 +1,14 @@
+//! Terraform's provisioner protocol, in both directions.
+//!
+//! [`launch`] and [`client`] host a provisioner plugin. [`serve`] and [`handlers`] make a plugin of one of ours.
+
+mod client;
+mod handlers;
+mod launch;
+mod serve;
+
+pub(crate) use launch::{Hosted, start_provisioner};
+pub use serve::serve_provisioner;
+
+/// The only version of the plugin protocol that has provisioners.
+const PROTOCOL: &str = "5";
