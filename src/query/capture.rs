@@ -7,10 +7,9 @@ use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::pulumi::{Stack, StackResource};
-use crate::resource::Urn;
 use crate::secrets::Secrets;
-use crate::state::{Autonaming, Options, Timeouts};
-use crate::value::{Map, PropertyPath};
+use crate::state::{Autonaming, Captured, Options, Timeouts};
+use crate::value::PropertyPath;
 
 /// What a program declared in a dry run.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,77 +22,30 @@ pub struct Capture {
     pub resources: Vec<StackResource>,
 }
 
-/// A resource, with all that it takes to create it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Captured {
-    /// Its type and name.
-    pub urn: Urn,
-    /// As the program gave them. One that comes from another resource is unknown.
-    pub inputs: Map,
-    /// Its provider, as the project would start it.
-    pub provider: PluginSpec,
-    /// That provider's configuration.
-    pub config: Config,
-    /// Its resource options.
-    pub options: Options,
-    /// The names of those that it has and a record cannot honour, such as `import`. A record refuses such a resource.
-    pub unsupported: Vec<String>,
-}
-
-impl Captured {
-    fn new(resource: &StackResource, provider: PluginSpec, config: Config, stack: &Stack) -> Result<Captured> {
-        let given = &resource.options;
-        let timeouts = given.timeouts.clone().unwrap_or_default();
-        let paths = |texts: &[String]| texts.iter().map(|text| text.parse()).collect::<Result<Vec<PropertyPath>>>();
-        let options = Options {
-            secret_outputs: given.additional_secret_outputs.clone(),
-            protect: given.protect == Some(true),
-            retain_on_delete: given.retain_on_delete == Some(true),
-            delete_before_replace: given.delete_before_replace == Some(true),
-            ignore_changes: paths(&given.ignore_changes)?,
-            replace_on_changes: paths(&given.replace_on_changes)?,
-            deleted_with: given.deleted_with.clone(),
-            timeouts: Timeouts {
-                create: timeout(&timeouts.create)?,
-                update: timeout(&timeouts.update)?,
-                delete: timeout(&timeouts.delete)?,
-            },
-            autonaming: Autonaming::of(stack, resource.urn.type_token())?,
-        };
-        let mut unsupported = given.others.clone();
-        if given.import.is_some() {
-            unsupported.push("import".into());
-        }
-        Ok(Captured {
-            urn: resource.urn.clone(),
-            inputs: resource.inputs.clone(),
-            provider,
-            config,
-            options,
-            unsupported,
-        })
+fn capture_resource(resource: &StackResource, provider: PluginSpec, config: Config, stack: &Stack) -> Result<Captured> {
+    let given = &resource.options;
+    let timeouts = given.timeouts.clone().unwrap_or_default();
+    let paths = |texts: &[String]| texts.iter().map(|text| text.parse()).collect::<Result<Vec<PropertyPath>>>();
+    let options = Options {
+        secret_outputs: given.additional_secret_outputs.clone(),
+        protect: given.protect == Some(true),
+        retain_on_delete: given.retain_on_delete == Some(true),
+        delete_before_replace: given.delete_before_replace == Some(true),
+        ignore_changes: paths(&given.ignore_changes)?,
+        replace_on_changes: paths(&given.replace_on_changes)?,
+        deleted_with: given.deleted_with.clone(),
+        timeouts: Timeouts {
+            create: timeout(&timeouts.create)?,
+            update: timeout(&timeouts.update)?,
+            delete: timeout(&timeouts.delete)?,
+        },
+        autonaming: Autonaming::of(stack, resource.urn.type_token())?,
+    };
+    let mut unsupported = given.others.clone();
+    if given.import.is_some() {
+        unsupported.push("import".into());
     }
-
-    /// The one among `all` that has this name or URN.
-    pub fn find<'a>(all: &'a [Captured], name: &str) -> Result<&'a Captured> {
-        let found: Vec<_> = all.iter().filter(|each| each.urn.name() == name || each.urn.as_str() == name).collect();
-        let list = |names: Vec<String>| names[..names.len().min(20)].join(", ");
-        let shown = |each: &Captured| {
-            if name.starts_with("urn:") { each.urn.to_string() } else { each.urn.name_value().to_string() }
-        };
-        match found[..] {
-            [only] => Ok(only),
-            [] => {
-                let names = list(all.iter().map(shown).collect());
-                Err(Error::Invalid(format!("no captured resource is named {name}; there are: {names}")))
-            }
-            _ => {
-                let urns = list(found.iter().map(|each| each.urn.to_string()).collect());
-                Err(Error::Invalid(format!("several captured resources are named {name}; give one URN of: {urns}")))
-            }
-        }
-    }
+    Ok(Captured { urn: resource.urn.clone(), inputs: resource.inputs.clone(), provider, config, options, unsupported })
 }
 
 /// One of Pulumi's `customTimeouts`, which is empty if it is unset.
@@ -126,7 +78,7 @@ impl Capture {
             if let Some(provider) = resource.provider.as_ref().filter(|_| is_made) {
                 let (provider, mut config) = providers.setup_of(provider)?;
                 secrets.mark_copies(&mut config.values);
-                let entry = Captured::new(&resource, provider, config, stack);
+                let entry = capture_resource(&resource, provider, config, stack);
                 captured
                     .push(entry.map_err(|error| Error::Invalid(format!("{}: {error}", resource.urn.name_value())))?);
                 resource.outputs.clone_from(&resource.inputs);

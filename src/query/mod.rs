@@ -29,7 +29,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use capture::{Capture, Captured};
+pub use capture::Capture;
 use monitor::ReadOnlyMonitor;
 
 use crate::error::{Error, Result, contain};
@@ -37,6 +37,7 @@ use crate::host::Host;
 use crate::pulumi::{self, Project, RunRequest, Stack};
 pub use crate::pulumi::{Backend, FileBackend, StackResource};
 use crate::run::Run;
+pub use crate::state::Captured;
 use crate::sync::{self, FireOnDrop, Signal};
 use crate::value::Map;
 

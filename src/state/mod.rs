@@ -15,6 +15,7 @@
 
 mod apply;
 mod autonaming;
+mod captured;
 mod changes;
 mod display;
 mod handle;
@@ -36,6 +37,7 @@ mod write_only;
 mod tests;
 
 pub use autonaming::Autonaming;
+pub use captured::Captured;
 pub use changes::PathChange;
 pub use display::PlanDisplay;
 use model::State;

@@ -9,9 +9,9 @@ use super::format::StoredProvider;
 use super::{Options, ProviderSetup, storage};
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::query::Captured;
 use crate::resource::Urn;
 use crate::secrets::wholly_secret;
+use crate::state::Captured;
 use crate::text::read_text;
 use crate::value::{Map, Value};
 

@@ -3,9 +3,9 @@
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::{Config, Host};
-use crate::query::Captured;
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
+use crate::state::Captured;
 use crate::state::steps::Step;
 use crate::state::{Options, Plan};
 use crate::value::Map;
