@@ -1,17 +1,19 @@
-//! A program to start, with its arguments, its whole environment and its folder.
+//! A program to start, with its arguments, its whole environment and its working directory.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 
+/// What to start. Unlike `std::process::Command`, it inherits no environment variable.
 pub(crate) struct Command {
-    /// One with no `/` is looked for on the command's own `PATH`.
+    /// A path, or a name without `/` to look for on the `PATH` in `env`.
     pub(crate) program: PathBuf,
     pub(crate) args: Vec<OsString>,
     pub(crate) env: BTreeMap<OsString, OsString>,
+    /// The working directory.
     pub(crate) folder: PathBuf,
 }
 
@@ -25,19 +27,23 @@ impl Command {
     }
 
     pub(crate) fn envs(&mut self, variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) {
-        variables.into_iter().for_each(|(name, value)| self.env(name, value));
+        for (name, value) in variables {
+            self.env(name, value);
+        }
     }
 
     pub(crate) fn env_remove(&mut self, name: &str) {
-        self.env.remove(std::ffi::OsStr::new(name));
+        self.env.remove(OsStr::new(name));
     }
 
+    /// Returns the path to pass to `exec`.
     pub(super) fn executable(&self) -> io::Result<PathBuf> {
         if self.program.as_os_str().as_encoded_bytes().contains(&b'/') {
             return Ok(self.program.clone());
         }
-        let listed = self.env.get(Path::new("PATH").as_os_str()).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
-        let mut candidates = std::env::split_paths(listed).map(|each| self.folder.join(each).join(&self.program));
+        let search_path = self.env.get(OsStr::new("PATH")).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
+        let mut candidates =
+            std::env::split_paths(search_path).map(|directory| self.folder.join(directory).join(&self.program));
         candidates
             .find(|path| path.is_file() && accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS).is_ok())
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is not on PATH"))

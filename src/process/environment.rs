@@ -1,4 +1,5 @@
-//! The environment as it was when a host was configured: its settings, and what its children inherit.
+//! A copy of the environment variables, taken when a host is configured. The host reads its settings from it, and its
+//! children inherit it.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -22,44 +23,63 @@ impl Environment {
         self.0.remove(name);
     }
 
-    /// The variable, even if it is empty.
+    /// Returns a variable, even if it is empty.
     pub(crate) fn raw(&self, name: &str) -> Option<&OsStr> {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    /// The variable, unless it is empty.
+    /// Returns a variable, unless it is empty.
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
-        self.raw(name).filter(|value| !value.is_empty())
+        let value = self.raw(name)?;
+        if value.is_empty() { None } else { Some(value) }
     }
 
+    /// Whether a variable is `1` or `true`.
     pub(crate) fn is_true(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
     }
 
+    /// Returns `$PULUMI_HOME`, or else `~/.pulumi`.
     pub(crate) fn pulumi_home(&self) -> Option<PathBuf> {
         self.get("PULUMI_HOME").map(PathBuf::from).or_else(|| Some(Path::new(self.get("HOME")?).join(".pulumi")))
     }
 
+    /// Returns `$TMPDIR` if that is an absolute path, or else `/tmp`.
     pub(crate) fn temp_dir(&self) -> &Path {
-        self.get("TMPDIR").map(Path::new).filter(|folder| folder.is_absolute()).unwrap_or(Path::new("/tmp"))
+        match self.get("TMPDIR").map(Path::new) {
+            Some(directory) if directory.is_absolute() => directory,
+            _ => Path::new("/tmp"),
+        }
     }
 
-    /// A command that inherits this environment, and reaches loopback directly whatever proxy it names.
+    /// Returns a command that runs in `folder` and inherits this environment. If the environment names a proxy, the
+    /// command is told to bypass it for loopback addresses, where the host and its plugins listen.
     pub(crate) fn command(&self, program: impl Into<PathBuf>, folder: &Path) -> Command {
         let mut command =
             Command { program: program.into(), args: Vec::new(), env: self.0.clone(), folder: folder.into() };
         command.env("PWD", folder);
-        let proxies = ["http_proxy", "https_proxy", "grpc_proxy", "all_proxy"];
-        if self.0.keys().any(|name| proxies.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))) {
-            // Programs disagree on which of these wins, so each starts from whichever the user set.
+        if self.has_proxy() {
             for name in ["no_proxy", "NO_PROXY", "no_grpc_proxy"] {
-                let listed = self.get(name).or(self.get("no_proxy")).or(self.get("NO_PROXY"));
-                let hosts: Vec<&OsStr> = listed.into_iter().chain([OsStr::new("127.0.0.1,localhost,::1")]).collect();
-                // A lone `*` already covers everything, and stops doing so in a list. gRPC does not know it.
-                let everything = listed.is_some_and(|listed| listed == "*") && name != "no_grpc_proxy";
-                command.env(name, if everything { "*".into() } else { hosts.join(OsStr::new(",")) });
+                command.env(name, self.no_proxy_with_loopback(name));
             }
         }
         command
+    }
+
+    fn has_proxy(&self) -> bool {
+        let proxies = ["http_proxy", "https_proxy", "grpc_proxy", "all_proxy"];
+        self.0.keys().any(|name| proxies.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)))
+    }
+
+    /// Returns the value for one of the `no_proxy` variables: the user's hosts, and loopback.
+    fn no_proxy_with_loopback(&self, name: &str) -> OsString {
+        let loopback = OsStr::new("127.0.0.1,localhost,::1");
+        // Programs disagree on which of the variables wins, so each starts from whichever one the user set.
+        match self.get(name).or(self.get("no_proxy")).or(self.get("NO_PROXY")) {
+            // A lone `*` already covers every host, and stops doing so in a list. gRPC does not understand it.
+            Some(hosts) if hosts == "*" && name != "no_grpc_proxy" => hosts.into(),
+            Some(hosts) => [hosts, loopback].join(OsStr::new(",")),
+            None => loopback.into(),
+        }
     }
 }

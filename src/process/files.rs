@@ -1,14 +1,15 @@
-//! What it takes to look for a program.
+//! File system helpers for finding a program.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+/// Whether the path leads to a regular file that has any execute bit set.
 pub(crate) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
-/// In order. A folder that cannot be read has none.
+/// Returns the paths in a directory, sorted. A directory that cannot be read counts as empty.
 pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();

@@ -1,7 +1,7 @@
-//! What kills a child and all that it started, even if we get SIGKILL.
+//! Kills a child and everything that it started when the host dies, even of SIGKILL.
 //!
-//! A guard goes off when a pipe closes that only this process holds. The child itself tells its guard who it is, before
-//! `exec`: if we did, we could be killed first.
+//! A guard is triggered when a pipe closes that only the host holds open. The child itself registers its pid with its
+//! guard, before `exec`. If the host did that, it could be killed between starting the child and registering it.
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
@@ -11,11 +11,12 @@ use std::{fs, io};
 use rustix::process::{self as os, Pid, Signal};
 
 use super::helper::Helper;
-use super::spawn::{Streams, check, past_stdio, spawn};
+use super::spawn::{Streams, above_stdio, check, spawn};
 use super::{Command, Scope, sys};
 
-/// Its first line is the child's id. Then it does what [`sweep`] does.
-const SHELL: &str = r#"
+/// The script of a [`Guard::Shell`]. It reads the child's pid, waits for its stdin to close, kills the child's group,
+/// and then does what [`kill_other_groups`] does.
+const KILL_SESSION_SCRIPT: &str = r#"
 read leader || exit
 read _
 kill -KILL "-$leader"
@@ -25,24 +26,26 @@ for pass in 1 2 3; do
     done
 done"#;
 
-/// Linux's command to choose the signal that `O_ASYNC` sends.
+/// Linux's `fcntl` command that chooses the signal which `O_ASYNC` sends.
 const F_SETSIG: libc::c_int = 10;
 
+/// Dropping a guard triggers it. Call [`disarm`](Guard::disarm) to avoid that.
 pub(super) enum Guard {
-    /// Both ends of a pipe. When either closes, Linux signals the group that owns the other. It costs no process, and
-    /// there is none that someone could kill along with us.
-    Tripwire([OwnedFd; 2]),
-    /// For a session, which the kernel cannot signal as a whole, and wherever a tripwire would not do.
+    /// Both ends of a pipe. When either closes, Linux sends SIGKILL to the process group that owns the other. This
+    /// costs no process, so there is none that someone could kill along with the host.
+    Pipe([OwnedFd; 2]),
+    /// A shell that waits to do the killing. It guards a session, which the kernel cannot signal as a whole, and any
+    /// group that a pipe could fail to kill.
     Shell(Helper),
 }
 
 impl Guard {
     pub(super) fn new(scope: Scope) -> io::Result<Guard> {
-        if scope == Scope::Session || !tripwire_reaches_all() {
-            return Helper::start(SHELL, None).map(Guard::Shell);
+        if scope == Scope::Session || !pipe_can_kill_any_child() {
+            return Helper::start(KILL_SESSION_SCRIPT, None).map(Guard::Shell);
         }
         let (reader, writer) = io::pipe()?;
-        let ends = [past_stdio(reader.into())?, past_stdio(writer.into())?];
+        let ends = [above_stdio(reader.into())?, above_stdio(writer.into())?];
         for end in &ends {
             // SAFETY: neither command takes a pointer.
             unsafe {
@@ -50,63 +53,80 @@ impl Guard {
                 check(libc::fcntl(end.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
             }
         }
-        Ok(Guard::Tripwire(ends))
+        Ok(Guard::Pipe(ends))
     }
 
-    /// Starts the child, as the leader of its group or session.
+    /// Starts the guarded child, as the leader of a new group or session.
     pub(super) fn spawn(&self, command: &Command, streams: Streams, scope: Scope) -> io::Result<Pid> {
         let in_child = || {
             match scope {
                 Scope::Group => os::setpgid(None, None)?,
                 Scope::Session => drop(os::setsid()?),
             }
-            self.enlist(os::getpid().as_raw_pid())
+            self.register(os::getpid().as_raw_pid())
         };
         // SAFETY: the closure makes only system calls.
         unsafe { spawn(command, streams, &[], &in_child) }
     }
 
-    fn enlist(&self, mut leader: libc::pid_t) -> io::Result<()> {
+    /// Tells the guard which group or session to kill. This runs in the child before `exec`, so it must not allocate.
+    fn register(&self, leader: libc::pid_t) -> io::Result<()> {
         match self {
-            Guard::Tripwire(ends) => ends.iter().try_for_each(|end| {
-                // SAFETY: the command takes no pointer.
-                check(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, -leader) }).map(drop)
-            }),
+            Guard::Pipe(ends) => {
+                for end in ends {
+                    // SAFETY: the command takes no pointer. A negative owner means a process group.
+                    check(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, -leader) })?;
+                }
+                Ok(())
+            }
             Guard::Shell(shell) => {
+                // The pid in decimal and a newline, filled in from the right.
                 let mut line = [b'\n'; 12];
                 let mut start = line.len() - 1;
-                while leader > 0 {
+                let mut rest = leader;
+                while rest > 0 {
                     start -= 1;
-                    (line[start], leader) = (b'0' + (leader % 10) as u8, leader / 10);
+                    line[start] = b'0' + (rest % 10) as u8;
+                    rest /= 10;
                 }
-                shell.say(&line[start..])
+                shell.write(&line[start..])
             }
         }
     }
 
-    /// Once the child is dead, or a session is to live on. A guard that is merely dropped goes off.
-    pub(super) fn dismiss(self) {
+    /// Ends the guard without running its script. Call it once the child is dead, or when its session is to keep
+    /// running.
+    pub(super) fn disarm(self) {
         if let Guard::Shell(shell) = self {
             shell.kill();
         }
     }
 }
 
-/// The root of a user namespace, as in a rootless container, may kill a plugin that has become another user. Its pipe may not.
-fn tripwire_reaches_all() -> bool {
+/// Whether a [`Guard::Pipe`] can kill every process that the host itself can.
+///
+/// It needs Linux. And the root of a user namespace, as in a rootless container, may kill a plugin that has become
+/// another user, while the signal from its pipe may not.
+fn pipe_can_kill_any_child() -> bool {
+    // Outside any user namespace, the map has one range, which covers all 2^32 - 1 users.
     let has_all_users =
         || fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.trim_end().ends_with(" 4294967295"));
     cfg!(target_os = "linux") && (!os::geteuid().is_root() || has_all_users())
 }
 
-/// Kills the groups in a session other than its leader's. One may make another meanwhile, so it looks until it
-/// finds no new one. Only Linux has the list to look in.
-pub(super) fn sweep(session: Pid) {
-    let mut killed = HashSet::from([session]);
+/// Kills every process group in a session, apart from that of its leader. This finds nothing without Linux's `/proc`.
+///
+/// A group may create another before it is killed, so this repeats until it finds no new group to kill.
+pub(super) fn kill_other_groups(session: Pid) {
+    let mut seen = HashSet::from([session]);
     loop {
-        let groups = sys::processes().filter_map(|pid| sys::group_in_session(pid, session));
-        let fresh = groups.filter(|group| killed.insert(*group));
-        if fresh.map(|group| os::kill_process_group(group, Signal::KILL)).filter(Result::is_ok).count() == 0 {
+        let mut killed_any = false;
+        for group in sys::processes().filter_map(|pid| sys::group_in_session(pid, session)) {
+            if seen.insert(group) && os::kill_process_group(group, Signal::KILL).is_ok() {
+                killed_any = true;
+            }
+        }
+        if !killed_any {
             return;
         }
     }

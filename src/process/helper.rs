@@ -1,5 +1,6 @@
-//! Shells that clean up after us, even if we get SIGKILL. Each waits for its stdin to close, which only this process
-//! holds open.
+//! Shell scripts that clean up after the host, even if it dies of SIGKILL.
+//!
+//! Each script waits for its stdin to close. Only the host holds that pipe open, so it closes when the host exits.
 #![allow(unsafe_code)]
 
 use std::fs;
@@ -10,24 +11,24 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{self as os, Pid};
 
-use super::spawn::{null, reap, spawn};
+use super::spawn::{dev_null, reap, spawn};
 use super::{Command, Environment};
 
-/// What a plugin or a terminal might send to everyone, short of SIGKILL. A `trap` would leave a gap before the shell
-/// has run it.
-const IGNORED: [libc::c_int; 7] =
+/// The signals that a script must survive, since a plugin or a terminal might send them to every process. They are
+/// ignored from before `exec`, because a `trap` would not protect the shell until it had run that line.
+const IGNORED_SIGNALS: [libc::c_int; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
-/// Starts a script in a process group of its own.
-pub(super) fn shell(script: &str, argument: Option<&Path>, stdin: OwnedFd) -> io::Result<Pid> {
+/// Starts a script in a process group of its own, with `argument` as its `$1`.
+pub(super) fn spawn_shell(script: &str, argument: Option<&Path>, stdin: OwnedFd) -> io::Result<Pid> {
     let mut command = Command { program: "/bin/sh".into(), args: Vec::new(), env: [].into(), folder: "/".into() };
     command.args(["-c", script, "provhost-guard"]);
     command.args(argument);
     // SAFETY: the closure makes one system call.
-    unsafe { spawn(&command, [stdin, null()?, null()?], &IGNORED, &|| Ok(os::setpgid(None, None)?)) }
+    unsafe { spawn(&command, [stdin, dev_null()?, dev_null()?], &IGNORED_SIGNALS, &|| Ok(os::setpgid(None, None)?)) }
 }
 
-/// A script that is waiting. Dropping this lets it do its work, and blocks until it has.
+/// A script that is waiting for its stdin to close. Dropping this closes it, and blocks until the script has finished.
 pub(super) struct Helper {
     pid: Pid,
     stdin: Option<PipeWriter>,
@@ -36,14 +37,18 @@ pub(super) struct Helper {
 impl Helper {
     pub(super) fn start(script: &str, argument: Option<&Path>) -> io::Result<Helper> {
         let (reader, writer) = io::pipe()?;
-        Ok(Helper { pid: shell(script, argument, reader.into())?, stdin: Some(writer) })
+        Ok(Helper { pid: spawn_shell(script, argument, reader.into())?, stdin: Some(writer) })
     }
 
-    pub(super) fn say(&self, line: &[u8]) -> io::Result<()> {
-        self.stdin.iter().try_for_each(|mut stdin| stdin.write_all(line))
+    /// Writes to the script's stdin. This only makes system calls, so a child may call it before `exec`.
+    pub(super) fn write(&self, line: &[u8]) -> io::Result<()> {
+        match self.stdin.as_ref() {
+            Some(mut stdin) => stdin.write_all(line),
+            None => Ok(()),
+        }
     }
 
-    /// Ends it with its work undone.
+    /// Kills the script before it does its work.
     pub(super) fn kill(self) {
         let _ = os::kill_process(self.pid, os::Signal::KILL);
     }
@@ -56,33 +61,37 @@ impl Drop for Helper {
     }
 }
 
-/// A folder that only its owner can enter, and that does not outlive us.
+/// A temporary directory that only its owner can enter. It is cleaned up when this is dropped, or when the host dies.
 pub(crate) struct Scratch {
     path: PathBuf,
     _remover: Helper,
 }
 
 impl Scratch {
-    /// For files of our own. All of it goes.
+    /// Creates a directory for the host's own files. It is removed with everything in it.
     pub(crate) fn new(environment: &Environment) -> io::Result<Scratch> {
-        Scratch::with(environment, r#"read _; rm -rf -- "$1""#)
+        Scratch::with_cleanup(environment, r#"read _; rm -rf -- "$1""#)
     }
 
-    /// For a plugin's socket. It is the plugin's temporary folder too, so anything else in it is left.
+    /// Creates a directory for a plugin's socket. The plugin uses it as its temporary directory too, so only sockets
+    /// are removed, and the directory itself only if it is then empty.
     pub(crate) fn for_socket(environment: &Environment) -> io::Result<Scratch> {
-        Scratch::with(
+        Scratch::with_cleanup(
             environment,
             r#"read _; for file in "$1"/*; do [ -S "$file" ] && rm -- "$file"; done; rmdir -- "$1""#,
         )
     }
 
-    fn with(environment: &Environment, script: &str) -> io::Result<Scratch> {
+    fn with_cleanup(environment: &Environment, script: &str) -> io::Result<Scratch> {
+        let mut parent = environment.temp_dir();
         // A socket's whole path has to fit in about a hundred bytes.
-        let base = Some(environment.temp_dir()).filter(|folder| folder.as_os_str().len() <= 60);
+        if parent.as_os_str().len() > 60 {
+            parent = Path::new("/tmp");
+        }
         let folder = tempfile::Builder::new()
             .prefix("provhost-")
             .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir_in(base.unwrap_or(Path::new("/tmp")))?;
+            .tempdir_in(parent)?;
         let _remover = Helper::start(script, Some(folder.path()))?;
         Ok(Scratch { path: folder.keep(), _remover })
     }

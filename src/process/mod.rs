@@ -1,7 +1,16 @@
-//! Child processes that cannot outlive us.
+//! Child processes that cannot outlive the host.
 //!
-//! Each child leads a process group or a session, and has a [`guard`] that kills all of that if we die. The child is
-//! reaped last, which keeps its id from being reused while we may signal it.
+//! Each child leads a process group or a session, and has a [`guard`] that kills all of it if the host dies. The child
+//! is reaped last, so that its pid cannot be reused while we may still signal it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | [`command`], [`environment`], [`files`] | What to start, in which environment, and how to look for it |
+//! | [`spawn`], [`guard`], [`helper`] | Start a child, and clean up after it even if the host is killed |
+//! | [`job`] | Runs one command to its end, for the built-in provisioners |
+//! | [`reader`], [`lines`] | Read a child's output as lines |
+//! | `kill_by_marker` | Kills one program of a language runtime |
+//! | [`sys`] | Lists the system's processes |
 
 mod command;
 mod environment;
@@ -9,8 +18,10 @@ mod files;
 mod guard;
 mod helper;
 mod job;
+#[cfg(target_os = "linux")]
 mod kill_by_marker;
-mod output;
+mod lines;
+mod reader;
 mod spawn;
 mod sys;
 
@@ -26,8 +37,10 @@ pub(crate) use files::{entries, is_executable};
 use guard::Guard;
 pub(crate) use helper::Scratch;
 pub(crate) use job::{Ending, Job};
+#[cfg(target_os = "linux")]
 pub(crate) use kill_by_marker::kill_marked;
-pub(crate) use output::{Backlog, Line, Reader, Splitter, Stream, is_hung_up};
+pub(crate) use lines::{Line, Splitter, Stream};
+pub(crate) use reader::{Backlog, Reader, is_hung_up};
 use rustix::io::retry_on_intr;
 use rustix::process::{self as os, Pid, WaitId, WaitIdOptions};
 use spawn::Streams;
@@ -35,46 +48,57 @@ pub(crate) use sys::random;
 
 use crate::sync::{self, Signal};
 
-/// SIGKILL takes far less, unless the process is not ours to kill, as under `sudo`, or is stuck in the kernel.
-const DIES_WITHIN: Duration = Duration::from_secs(2);
+/// How long to wait for a process to die of SIGKILL. It takes far less, unless the process is stuck in the kernel or
+/// we may not kill it, as under `sudo`.
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What holds a child and its descendants together.
+/// What a child leads. It holds the child's descendants too, so that they can all be killed together.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
     /// A process group. Plugins expect no more than that.
     Group,
-    /// A session. It also holds the groups that commands and programs make, as `timeout` does.
+    /// A session. It also holds any process groups that the child's descendants create, as `timeout` does.
     Session,
 }
 
-/// A running child. Dropping it kills and reaps it, and kills all that it started.
+/// What happens to the processes that a child leaves running when it exits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Background {
+    /// They are killed.
+    Kill,
+    /// If the child succeeded they keep running, even after the host exits. Otherwise they are killed.
+    KeepOnSuccess,
+}
+
+/// A running child. Dropping it kills the child and everything that it started, and reaps the child.
 pub(crate) struct Process {
     scope: Scope,
     pid: Pid,
-    /// Until it is ended.
+    /// `None` once the child has been ended.
     guard: Option<Guard>,
     exited: Arc<Signal>,
-    /// Ends with whether the child succeeded.
+    /// The thread that waits for the child to exit. It returns whether the child succeeded.
     waiter: Option<JoinHandle<bool>>,
 }
 
 impl Process {
-    /// `streams` become its standard input, output and error.
+    /// Starts a child, with `streams` as its stdin, stdout and stderr.
     pub(crate) fn spawn(command: &Command, streams: Streams, scope: Scope) -> io::Result<Process> {
         let guard = Guard::new(scope)?;
-        let (pid, exited) = match guard.spawn(command, streams, scope) {
-            Ok(pid) => (pid, Arc::new(Signal::default())),
+        let pid = match guard.spawn(command, streams, scope) {
+            Ok(pid) => pid,
             Err(error) => {
-                guard.dismiss();
+                guard.disarm();
                 return Err(error);
             }
         };
+        let exited = Arc::new(Signal::default());
         let mut process = Process { scope, pid, guard: Some(guard), exited: exited.clone(), waiter: None };
         process.waiter = Some(sync::builder("waiter").spawn(move || {
-            // Without reaping, so that the id stays ours until `end`.
+            // `NOWAIT` does not reap the child, so its pid stays ours until `end`.
             let status = retry_on_intr(|| os::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
             exited.fire();
-            status.is_ok_and(|status| status.is_some_and(|status| status.exit_status() == Some(0)))
+            matches!(status, Ok(Some(status)) if status.exit_status() == Some(0))
         })?);
         Ok(process)
     }
@@ -83,43 +107,58 @@ impl Process {
         self.pid.as_raw_pid().cast_unsigned()
     }
 
-    /// Fires when the child itself has exited. Its own children may live on.
+    /// Fires when the child itself has exited. Its descendants may still be running.
     pub(crate) fn exited(&self) -> &Signal {
         &self.exited
     }
 
-    /// Sends SIGINT to the whole group, because launchers are often scripts that do not `exec`.
+    /// Sends SIGINT to the whole process group, because launchers are often scripts that do not `exec`.
     pub(crate) fn interrupt(&self) {
         let _ = os::kill_process_group(self.pid, os::Signal::INT);
     }
 
-    /// Kills and reaps everything. Gives the child's exit status, unless the embedding program reaps
-    /// children itself.
+    /// Kills the child and its descendants, and reaps the child. Blocks for at most [`KILL_TIMEOUT`].
+    ///
+    /// Returns the child's exit status. There is none if the child was already ended or could not be killed, or if the
+    /// embedding program reaps children itself.
     pub(crate) fn end(&mut self) -> Option<ExitStatus> {
-        self.finish(false)
+        self.end_with(Background::Kill)
     }
 
-    /// With `release`, what a child that has succeeded left running lives on.
-    fn finish(&mut self, release: bool) -> Option<ExitStatus> {
+    /// Like [`end`](Self::end), but `background` may spare the descendants of a child that has already succeeded.
+    fn end_with(&mut self, background: Background) -> Option<ExitStatus> {
         let guard = self.guard.take()?;
-        let succeeded = self.waiter.take_if(|_| self.exited.is_fired()).map(|waiter| waiter.join().unwrap_or(false));
-        if !(release && succeeded == Some(true)) {
-            let _ = os::kill_process_group(self.pid, os::Signal::KILL);
-            match self.scope {
-                Scope::Session => guard::sweep(self.pid),
-                // It may have joined another group.
-                Scope::Group => drop(succeeded.is_none().then(|| os::kill_process(self.pid, os::Signal::KILL))),
-            }
+        let has_succeeded = self.exited.is_fired() && self.join_waiter();
+        if background == Background::Kill || !has_succeeded {
+            self.kill_all();
         }
-        guard.dismiss();
-        if self.waiter.is_some() && !self.exited.wait_for(DIES_WITHIN) {
+        guard.disarm();
+        if self.waiter.is_some() && !self.exited.wait_for(KILL_TIMEOUT) {
             log::warn!("process {} could not be killed, and is left running", self.id());
             let pid = self.pid;
             let _ = sync::spawn("reaper", move || spawn::reap(pid));
             return None;
         }
-        self.waiter.take().map(JoinHandle::join);
+        self.join_waiter();
         spawn::reap(self.pid)
+    }
+
+    fn kill_all(&self) {
+        let _ = os::kill_process_group(self.pid, os::Signal::KILL);
+        match self.scope {
+            Scope::Session => guard::kill_other_groups(self.pid),
+            // A child that is still running may have moved to another group.
+            Scope::Group if self.waiter.is_some() => drop(os::kill_process(self.pid, os::Signal::KILL)),
+            Scope::Group => {}
+        }
+    }
+
+    /// Joins the waiter thread, if there still is one, and returns whether it saw the child succeed.
+    fn join_waiter(&mut self) -> bool {
+        match self.waiter.take() {
+            Some(waiter) => waiter.join().unwrap_or(false),
+            None => false,
+        }
     }
 }
 
@@ -128,3 +167,7 @@ impl Drop for Process {
         self.end();
     }
 }
+
+/// Does nothing, because only Linux has a `/proc` in which to look for the marker.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn kill_marked(_leader: u32, _marker: &str) {}

@@ -69,7 +69,7 @@ fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
         stop: cx.stop,
         enough,
         deadline: cx.deadline(),
-        release: true,
+        background: process::Background::KeepOnSuccess,
         secrets: cx.secrets.clone(),
     };
     let ending = running.run(|line| {

@@ -259,7 +259,7 @@ impl<'a> Remote<'a> {
                 stop: cx.stop,
                 enough,
                 deadline: cx.deadline(),
-                release: false,
+                background: process::Background::Kill,
                 secrets: cx.secrets.clone(),
             };
             Ok::<_, Error>((job.run(on_line).map_err(unable), feeder.join()))

@@ -1,0 +1,109 @@
+//! Splits a child's output into lines, in bounded memory.
+
+use crate::secrets::SecretScope;
+
+/// A line longer than this is delivered in parts.
+const MAX_LINE_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// One line without its ending. Bytes that are not UTF-8 are replaced.
+pub(crate) struct Line<'a> {
+    pub(crate) stream: Stream,
+    pub(crate) text: &'a str,
+}
+
+/// Turns one stream's bytes into lines.
+pub(crate) struct Splitter {
+    stream: Stream,
+    pending: Vec<u8>,
+    secrets: SecretScope,
+}
+
+impl Splitter {
+    pub(crate) fn new(stream: Stream, secrets: SecretScope) -> Splitter {
+        Splitter { stream, pending: Vec::new(), secrets }
+    }
+
+    /// Adds bytes, and delivers each line that they complete.
+    pub(crate) fn push(&mut self, bytes: &[u8], on_line: &mut dyn FnMut(Line<'_>)) {
+        for part in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.pending.extend_from_slice(part);
+            if part.ends_with(b"\n") {
+                self.flush(on_line);
+            } else if self.pending.len() > MAX_LINE_BYTES {
+                self.flush_overlong(on_line);
+            }
+        }
+    }
+
+    /// Delivers the pending bytes as a line, even if it is unfinished.
+    pub(crate) fn flush(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+        if !self.pending.is_empty() {
+            let text = String::from_utf8_lossy(&self.pending);
+            on_line(Line { stream: self.stream, text: text.trim_end_matches(['\n', '\r']) });
+            self.pending.clear();
+        }
+    }
+
+    /// Delivers most of an overlong line. It is split neither inside a char nor inside a secret, whose halves would not
+    /// be masked.
+    fn flush_overlong(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+        let latest = self.secrets.place_to_cut(&self.pending);
+        // A UTF-8 char has at most four bytes, and all but the first look like 0b10xx_xxxx.
+        let starts_char = |index: &usize| self.pending[*index] & 0xC0 != 0x80;
+        let boundary = (0..=latest).rev().take(4).find(starts_char).unwrap_or(latest);
+        let rest = self.pending.split_off(boundary);
+        self.flush(on_line);
+        self.pending = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(secret: &str, writes: &[&[u8]]) -> Vec<String> {
+        let mut splitter = Splitter::new(Stream::Stdout, SecretScope::of_served_call(Arc::default()));
+        splitter.secrets.learn_text(secret);
+        let mut lines = Vec::new();
+        let mut on_line = |line: Line<'_>| lines.push(line.text.to_owned());
+        writes.iter().for_each(|bytes| splitter.push(bytes, &mut on_line));
+        splitter.flush(&mut on_line);
+        lines
+    }
+
+    #[test]
+    fn lines_are_whole_however_they_were_written() {
+        assert_eq!(split("", &[b"a\r\n\nb", b"c\nlast"]), ["a", "", "bc", "last"]);
+        assert_eq!(split("", &[b"caf\xC3", b"\xA9\n\xFF\n"]), ["café", "\u{FFFD}"]);
+    }
+
+    #[test]
+    fn an_overlong_line_is_cut_between_characters() {
+        let line = "€".repeat(MAX_LINE_BYTES / 2);
+        let parts = split("", &line.as_bytes().chunks(65_537).collect::<Vec<_>>());
+        assert_eq!(parts.len(), 2);
+        assert!(parts.concat() == line);
+    }
+
+    #[test]
+    fn an_overlong_line_is_never_cut_through_a_secret() {
+        let long: String = (0..2000).map(|number| number.to_string()).collect();
+        for secret in ["hunter2", &long[..200], &long] {
+            let secrets = SecretScope::of_served_call(Arc::default());
+            secrets.learn_text(secret);
+            for after in [0, 100, 500, 512, 520, 700] {
+                let whole = [".".repeat(MAX_LINE_BYTES), secret.into(), ".".repeat(after)].concat();
+                let (first, second) = whole.as_bytes().split_at(whole.len() - 3);
+                let parts = split(secret, &[first, second]);
+                let shown: String = parts.iter().map(|part| secrets.mask(part.trim_matches('.'))).collect();
+                assert_eq!((parts.len(), shown.replace("[secret]", "")), (2, String::new()));
+            }
+        }
+    }
+}
