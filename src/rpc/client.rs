@@ -1,4 +1,4 @@
-//! Blocking calls that another thread can cut off.
+//! Blocking gRPC calls that another thread can cancel.
 
 use std::cell::Cell;
 use std::pin::Pin;
@@ -14,28 +14,19 @@ use protobuf::Message;
 
 use super::connection::{Connection, is_broken};
 use super::runtime::Wakeups;
-use super::{Code, Status, check_size};
+use super::{Answer, CallControl, Code, Status, check_size};
 use crate::error::{Error, Origin, Result, contain};
-use crate::sync::Signal;
+use crate::sync::{self, Signal};
 
-/// What the peer said: a message or a failure. Errors of our own, or of the connection, lie outside it.
-pub(crate) type Answer<T> = Result<T, Status>;
-
-/// What ends a call besides its answer.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct CallControl<'a> {
-    pub(crate) deadline: Option<Instant>,
-    /// Ends the call at once.
-    pub(crate) cut: Option<&'a Signal>,
-    /// The peer is gone. Ends the call a moment later, so that an answer already sent still arrives.
-    pub(crate) gone: Option<&'a Signal>,
-}
-
+/// How long a reply may still take to arrive after the peer has exited.
 const REPLY_GRACE: Duration = Duration::from_millis(500);
-/// Most answers come within this, and are spared the locks of a `select!` on signals that every call shares.
-const QUICK_ANSWER: Duration = Duration::from_millis(5);
+/// How long a call parks its thread before it also watches its signals. Most replies come within this, and so avoid a
+/// `select!`, which locks signals that every call shares.
+const QUICK_REPLY: Duration = Duration::from_millis(5);
+/// How much earlier than ours the peer's clock may reach the same deadline.
+const CLOCK_TOLERANCE: Duration = Duration::from_millis(5);
 
-/// A connection, made on first use. Dropping its last clone disconnects.
+/// A gRPC client. It connects on first use, and disconnects when its last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Client(Arc<Connection>);
 
@@ -44,141 +35,161 @@ impl Client {
         Client(Arc::new(Connection::new(address)))
     }
 
+    /// Makes a call, and blocks until its reply arrives or `control` ends it.
     pub(crate) fn unary<Q: Message, R: Unpin>(
         &self,
         method: &Method<Q, R>,
         request: &Q,
-        limits: CallControl<'_>,
+        control: CallControl<'_>,
     ) -> Result<Answer<R>> {
         check_size(request.compute_size())?;
-        self.unary_of_any(method, request, limits)
+        self.unary_of_any(method, request, control)
     }
 
+    /// Like [`unary`](Self::unary), for a request that need not be a protobuf `Message`. Its size is not checked.
     pub(crate) fn unary_of_any<Q, R: Unpin>(
         &self,
         method: &Method<Q, R>,
         request: &Q,
-        limits: CallControl<'_>,
+        control: CallControl<'_>,
     ) -> Result<Answer<R>> {
-        let client = self.0.open(limits);
-        let mut waiter = Waiter::new(limits);
-        let mut call = client.unary_call_async(method, request, waiter.options()).map_err(unsent)?;
-        // grpcio panics on a reply that says OK and has no message. Cancelling can make one, so it is the last thing done.
-        let given_up = Cell::new(false);
+        let client = self.0.open(control);
+        let mut waiter = Waiter::new(control);
+        let mut call = client.unary_call_async(method, request, waiter.options()).map_err(send_error)?;
+        // grpcio panics when it polls a reply that has the status OK and no message. Cancelling can produce such a
+        // reply, so the call is polled one last time, then cancelled, and never polled again.
+        let should_cancel = Cell::new(false);
         let poll = |call: &mut ClientUnaryReceiver<R>, cx: &mut Context<'_>| match Pin::new(&mut *call).poll(cx) {
-            Poll::Pending if given_up.get() => {
+            Poll::Pending if should_cancel.get() => {
                 call.cancel();
                 Poll::Ready(Err(grpcio::Error::RpcFailure(Status::new(Code::CANCELLED))))
             }
             polled => polled,
         };
-        let reply = contain(|| Ok(waiter.wait(&mut call, poll, |_| given_up.set(true))))
-            .map_err(|_| Error::uncertain("its reply had no message"))?;
-        reply.map_or_else(|error| explain(&client, error, &waiter).map(Err), |message| Ok(Ok(message)))
+        match contain(|| Ok(waiter.wait(&mut call, poll, |_| should_cancel.set(true)))) {
+            Ok(Ok(message)) => Ok(Ok(message)),
+            Ok(Err(error)) => classify_failure(&client, error, &waiter),
+            Err(_panic) => Err(Error::uncertain("its reply had no message")),
+        }
     }
 
-    /// Hands each message to `each`, whose error ends the call.
+    /// Makes a server-streaming call, and passes each message to `on_message`. Blocks until the stream ends,
+    /// `on_message` fails or `control` ends the call.
     pub(crate) fn stream<Q: Message, R>(
         &self,
         method: &Method<Q, R>,
         request: &Q,
-        limits: CallControl<'_>,
-        mut each: impl FnMut(R) -> Result<()>,
+        control: CallControl<'_>,
+        mut on_message: impl FnMut(R) -> Result<()>,
     ) -> Result<Answer<()>> {
         check_size(request.compute_size())?;
-        let client = self.0.open(limits);
-        let mut waiter = Waiter::new(limits);
-        let mut call = client.server_streaming(method, request, waiter.options()).map_err(unsent)?;
+        let client = self.0.open(control);
+        let mut waiter = Waiter::new(control);
+        let mut call = client.server_streaming(method, request, waiter.options()).map_err(send_error)?;
         let mut failure = None;
-        loop {
-            match waiter.wait(&mut call, |call, cx| Pin::new(call).poll_next(cx), |call| call.cancel()) {
-                Some(Ok(message)) => each(message)?,
-                // The status can overtake the last messages, so read on.
-                Some(Err(status @ grpcio::Error::RpcFailure(_))) if failure.is_none() => failure = Some(status),
-                Some(Err(error)) => return explain(&client, failure.unwrap_or(error), &waiter).map(Err),
-                None => return failure.map_or(Ok(Ok(())), |error| explain(&client, error, &waiter).map(Err)),
+        while let Some(item) = waiter.wait(&mut call, |call, cx| Pin::new(call).poll_next(cx), |call| call.cancel()) {
+            match item {
+                Ok(message) => on_message(message)?,
+                // The status can overtake the last messages, so keep reading.
+                Err(status @ grpcio::Error::RpcFailure(_)) if failure.is_none() => failure = Some(status),
+                Err(error) => return classify_failure(&client, failure.unwrap_or(error), &waiter),
             }
+        }
+        match failure {
+            Some(error) => classify_failure(&client, error, &waiter),
+            None => Ok(Ok(())),
         }
     }
 }
 
-/// Tells the peer's own failures from those that gRPC made up on our side.
-fn explain(client: &grpcio::Client, error: grpcio::Error, waiter: &Waiter<'_>) -> Result<Status> {
+/// Returns a status that the peer sent as its answer, and one that gRPC generated on our side as an [`Error`].
+fn classify_failure<T>(client: &grpcio::Client, error: grpcio::Error, waiter: &Waiter<'_>) -> Result<Answer<T>> {
     let origin = Origin::default();
     let grpcio::Error::RpcFailure(status) = error else {
         return Err(Error::uncertain(format_args!("its reply could not be read: {error}")));
     };
-    // The peer's clock for the same deadline may run out a little before ours.
-    let overdue = waiter.limits.deadline.is_some_and(|deadline| deadline <= Instant::now() + Duration::from_millis(5));
+    let message = status.message();
+    let is_overdue = waiter.control.deadline.is_some_and(|deadline| deadline <= Instant::now() + CLOCK_TOLERANCE);
     match status.code() {
-        Code::CANCELLED if waiter.cancelled => Err(Error::Aborted { origin }),
-        Code::DEADLINE_EXCEEDED | Code::CANCELLED if overdue => Err(Error::Timeout { origin }),
-        Code::UNAVAILABLE if is_broken(client) => Err(Error::Disconnected { origin, reason: status.message().into() }),
-        Code::RESOURCE_EXHAUSTED
-            if ["larger than max", "metadata size"].iter().any(|cause| status.message().contains(cause)) =>
-        {
-            Err(Error::uncertain(format_args!(
-                "a message is past a size limit (ours is 400 MiB): {}",
-                status.message()
-            )))
+        Code::CANCELLED if waiter.is_cancelled => Err(Error::Aborted { origin }),
+        Code::DEADLINE_EXCEEDED | Code::CANCELLED if is_overdue => Err(Error::Timeout { origin }),
+        Code::UNAVAILABLE if is_broken(client) => Err(Error::Disconnected { origin, reason: message.into() }),
+        Code::RESOURCE_EXHAUSTED if message.contains("larger than max") || message.contains("metadata size") => {
+            Err(Error::uncertain(format_args!("a message is past a size limit (ours is 400 MiB): {message}")))
         }
-        _ => Ok(status),
+        _ => Ok(Err(status)),
     }
 }
 
-fn unsent(error: grpcio::Error) -> Error {
+fn send_error(error: grpcio::Error) -> Error {
     Error::Invalid(format!("the request could not be sent: {error}"))
 }
 
+/// Blocks on one call, and cancels it when its [`CallControl`] says so.
 struct Waiter<'a> {
-    limits: CallControl<'a>,
+    control: CallControl<'a>,
     wakeups: Wakeups,
-    give_up: Option<Instant>,
-    cancelled: bool,
+    /// When the [`REPLY_GRACE`] ends. It is set once the peer has exited.
+    grace_deadline: Option<Instant>,
+    is_cancelled: bool,
 }
 
 impl<'a> Waiter<'a> {
-    fn new(limits: CallControl<'a>) -> Waiter<'a> {
-        Waiter { limits, wakeups: Wakeups::new(), give_up: None, cancelled: false }
+    fn new(control: CallControl<'a>) -> Waiter<'a> {
+        Waiter { control, wakeups: Wakeups::new(), grace_deadline: None, is_cancelled: false }
     }
 
     fn options(&self) -> CallOption {
-        match self.limits.deadline {
+        match self.control.deadline {
             Some(deadline) => CallOption::default().timeout(deadline.saturating_duration_since(Instant::now())),
             None => CallOption::default(),
         }
     }
 
-    /// A call is still polled after `cancel`, so an answer that beat the cancellation is kept.
+    /// Blocks until `poll` is ready. The call is still polled after `cancel`, so a reply that came first is kept.
     fn wait<C, T>(
         &mut self,
         call: &mut C,
         poll: impl Fn(&mut C, &mut Context<'_>) -> Poll<T>,
         cancel: impl Fn(&mut C),
     ) -> T {
-        let (unset, mut is_first) = (never(), true);
+        let mut has_parked = false;
         loop {
-            let overdue = self.give_up.is_some_and(|moment| moment <= Instant::now());
-            if !self.cancelled && (overdue || self.limits.cut.is_some_and(Signal::is_fired)) {
-                self.cancelled = true;
+            let grace_is_over = self.grace_deadline.is_some_and(|deadline| deadline <= Instant::now());
+            if !self.is_cancelled && (grace_is_over || self.control.cut.is_some_and(Signal::is_fired)) {
+                self.is_cancelled = true;
                 cancel(call);
             }
             if let Poll::Ready(value) = poll(call, &mut self.wakeups.context()) {
                 return value;
             }
-            if std::mem::take(&mut is_first) {
-                thread::park_timeout(QUICK_ANSWER);
-                continue;
+            if has_parked {
+                self.wait_for_event();
+            } else {
+                thread::park_timeout(QUICK_REPLY);
+                has_parked = true;
             }
-            let cut = self.limits.cut.filter(|_| !self.cancelled).map_or(&unset, Signal::channel);
-            let gone = self.limits.gone.filter(|_| self.give_up.is_none()).map_or(&unset, Signal::channel);
-            let give_up = crate::sync::timer(self.give_up.filter(|_| !self.cancelled));
-            select_biased! {
-                recv(self.wakeups.woken) -> _ => {}
-                recv(cut) -> _ => {}
-                recv(gone) -> _ => self.give_up = Some(Instant::now() + REPLY_GRACE),
-                recv(give_up) -> _ => {}
-            }
+        }
+    }
+
+    /// Blocks until the call makes progress, a signal fires or the grace period ends.
+    fn wait_for_event(&mut self) {
+        // A signal stays fired, so one that has been acted on is no longer watched.
+        let unwatched = never();
+        let cut = match self.control.cut {
+            Some(signal) if !self.is_cancelled => signal.channel(),
+            _ => &unwatched,
+        };
+        let gone = match self.control.gone {
+            Some(signal) if self.grace_deadline.is_none() => signal.channel(),
+            _ => &unwatched,
+        };
+        let grace_timer = sync::timer(if self.is_cancelled { None } else { self.grace_deadline });
+        select_biased! {
+            recv(self.wakeups.woken) -> _ => {}
+            recv(cut) -> _ => {}
+            recv(gone) -> _ => self.grace_deadline = Some(Instant::now() + REPLY_GRACE),
+            recv(grace_timer) -> _ => {}
         }
     }
 }

@@ -1,12 +1,12 @@
-//! A channel that is connected before it is used, which avoids two faults of the gRPC core.
+//! A channel that is connected before each call is made on it. This avoids two bugs of the gRPC core:
 //!
-//! - A call that had to wait for its connection is resumed by a thread pool that, after a burst of work, can lose the
-//!   wake-up and take a second.
-//! - The core reads `errno` too long after `connect`, so under load a connection fails now and then for no reason. The
+//! - A call that has to wait for its connection is resumed by a thread pool. After a burst of work, that pool can lose
+//!   the wake-up and take a second.
+//! - The core reads `errno` too long after `connect`, so under load a connection sometimes fails for no reason. The
 //!   channel would then refuse calls for a second.
 
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use grpcio::Client;
 use grpcio::ConnectivityState::{self, *};
@@ -14,7 +14,6 @@ use parking_lot::RwLock;
 
 use super::CallControl;
 use super::runtime::{self, Wakeups};
-use crate::sync::Signal;
 
 pub(super) struct Connection {
     address: String,
@@ -23,43 +22,45 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(address: &str) -> Connection {
-        Connection { address: address.into(), current: RwLock::new(dial(address)) }
+        Connection { address: address.into(), current: RwLock::new(new_channel(address)) }
     }
 
-    /// Blocks until it has connected or failed twice, or a limit has ended the call to come.
-    pub(super) fn open(&self, limits: CallControl<'_>) -> Client {
+    /// Returns the channel to make a call on. Blocks until it has connected or has failed twice, or until `control`
+    /// ends the call.
+    pub(super) fn open(&self, control: CallControl<'_>) -> Client {
         let mut client = self.current.read().clone();
-        if settle(&client, limits) == GRPC_CHANNEL_TRANSIENT_FAILURE {
-            client = dial(&self.address);
-            settle(&client, limits);
+        if wait_for_connection(&client, control) == GRPC_CHANNEL_TRANSIENT_FAILURE {
+            client = new_channel(&self.address);
+            wait_for_connection(&client, control);
             self.current.write().clone_from(&client);
         }
         client
     }
 }
 
-fn dial(address: &str) -> Client {
-    Client::new(runtime::settings().connect(address))
+fn new_channel(address: &str) -> Client {
+    Client::new(runtime::channel_builder().connect(address))
 }
 
-fn settle(client: &Client, CallControl { deadline, cut, gone }: CallControl<'_>) -> ConnectivityState {
-    let is_over =
-        || [cut, gone].into_iter().flatten().any(Signal::is_fired) || deadline.is_some_and(|it| it <= Instant::now());
+/// Blocks until the channel has connected or failed, or until `control` ends the call. Returns the channel's state.
+fn wait_for_connection(client: &Client, control: CallControl<'_>) -> ConnectivityState {
     loop {
         let state = client.channel().check_connectivity_state(true);
-        if !matches!(state, GRPC_CHANNEL_IDLE | GRPC_CHANNEL_CONNECTING) || is_over() {
+        if !matches!(state, GRPC_CHANNEL_IDLE | GRPC_CHANNEL_CONNECTING) || control.has_ended() {
             return state;
         }
-        leaves(client, state, Duration::from_millis(10));
+        wait_for_state_change(client, state, Duration::from_millis(10));
     }
 }
 
-/// Calls fail a moment before the channel admits that its connection broke.
+/// Whether the connection has broken. This blocks briefly, because a call fails a moment before the channel's state
+/// changes.
 pub(super) fn is_broken(client: &Client) -> bool {
-    leaves(client, GRPC_CHANNEL_READY, Duration::from_millis(100))
+    wait_for_state_change(client, GRPC_CHANNEL_READY, Duration::from_millis(100))
 }
 
-fn leaves(client: &Client, state: ConnectivityState, timeout: Duration) -> bool {
+/// Returns whether the channel left `state` within the timeout.
+fn wait_for_state_change(client: &Client, state: ConnectivityState, timeout: Duration) -> bool {
     let mut change = pin!(client.channel().wait_for_state_change(state, timeout));
     Wakeups::new().wait(None, |cx| change.as_mut().poll(cx)) == Some(true)
 }

@@ -1,23 +1,30 @@
-//! Blocking gRPC clients and servers over grpcio.
+//! Blocking gRPC clients and servers, built on grpcio.
 //!
-//! grpcio's one poller thread serves the whole process, so nothing here blocks or panics on it: callers
-//! wait on their own threads, and handlers run on a pool.
+//! grpcio has one poller thread for the whole process, so no code may block or panic on that thread. Callers wait on
+//! their own threads, and handlers run on a thread pool. "The core" in this module is gRPC's C++ library.
 
 mod client;
 mod connection;
+mod control;
 mod pool;
 mod runtime;
 mod server;
 
-pub(crate) use client::{Answer, CallControl, Client};
+pub(crate) use client::Client;
+pub(crate) use control::CallControl;
 pub(crate) use grpcio::{Method, RpcStatus as Status, RpcStatusCode as Code};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use pool::WIDE_LANE;
 pub(crate) use server::{Routes, Server};
 
-/// The largest message in either direction, which is also Pulumi's limit.
+/// The peer's reply to a call: a message, or an error status. A failure on our side or of the connection is an `Error`
+/// instead, so a call returns `Result<Answer<T>>`.
+pub(crate) type Answer<T> = Result<T, Status>;
+
+/// The size in bytes of the largest message in either direction. Pulumi has the same limit.
 pub(crate) const MAX_MESSAGE: usize = 400 << 20;
 
-/// Refuses a message before the time is spent to build or send it.
+/// Fails if a message of this size is too large, so that no time is spent on building or sending it.
 pub(crate) fn check_size(bytes: u64) -> crate::Result<()> {
     if bytes <= MAX_MESSAGE as u64 {
         return Ok(());
@@ -25,26 +32,20 @@ pub(crate) fn check_size(bytes: u64) -> crate::Result<()> {
     Err(crate::Error::Invalid(format!("a message of {} MiB is past the limit of 400 MiB", bytes.div_ceil(1 << 20))))
 }
 
-/// The address of a Unix socket. gRPC reads it as a URI.
+/// Returns the gRPC address of a Unix socket. gRPC parses it as a URI, so the path is percent-encoded.
 pub(crate) fn socket_address(path: &str) -> String {
-    let escape = |byte: u8| {
-        if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
-            char::from(byte).into()
-        } else {
-            format!("%{byte:02X}")
-        }
-    };
-    format!("unix:{}", path.bytes().map(escape).collect::<String>())
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
+    format!("unix:{}", utf8_percent_encode(path, ESCAPED))
 }
 
-/// The messages of `protos/`, a module for each file.
+/// The message types that are generated from `protos/`, with a module for each file.
 #[allow(clippy::too_many_lines, reason = "it is generated")]
 pub(crate) mod pb {
     include!(concat!(env!("OUT_DIR"), "/pb/mod.rs"));
 }
 
-/// The methods of `protos/`, a module for each service.
-#[allow(dead_code, reason = "a replay calls some by name alone")]
+/// The method descriptors that are generated from `protos/`, with a module for each service.
+#[allow(dead_code, reason = "a replay calls some methods only by their names")]
 pub(crate) mod methods {
     use grpcio::{Marshaller, Method, MethodType, pb_de, pb_ser};
     use protobuf::Message;

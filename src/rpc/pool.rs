@@ -1,7 +1,9 @@
 //! The threads that run a server's handlers.
 //!
-//! The pool grows on demand, because a handler may wait for a call that has yet to arrive. Jobs that never
-//! wait for each other can share a lane, where only so many run at once and the rest queue without a thread.
+//! The pool grows on demand, because a handler may wait for a call that has yet to arrive.
+//!
+//! A *lane* is a named limit on concurrency. Only a fixed number of the jobs in one lane run at once, and the rest
+//! queue without taking a thread. Jobs that never wait for each other can safely share one.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -12,13 +14,16 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::sync;
 
-/// Past this many busy workers, jobs wait their turn.
-const MOST_WORKERS: usize = 4096;
+/// When this many workers are busy, further jobs queue.
+const MAX_WORKERS: usize = 4096;
+/// How many jobs of one lane run at once.
 const LANE_WIDTH: usize = 64;
-/// The name of a lane for jobs that may wait for each other, and must still leave workers for other jobs.
+/// The name of a lane with a far higher limit. It is for jobs that may wait for each other, but must still leave
+/// workers for other jobs.
 pub(crate) const WIDE_LANE: &str = "wide";
 const WIDE_LANE_WIDTH: usize = 1024;
-const IDLE_LIFE: Duration = Duration::from_secs(10);
+/// A worker exits after it has had no job for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Job {
     lane: Option<String>,
@@ -27,94 +32,121 @@ struct Job {
 
 #[derive(Default)]
 pub(super) struct Pool {
-    state: Mutex<State>,
-    work: Condvar,
+    queue: Mutex<Queue>,
+    /// Notified when a job is ready, or when the pool closes.
+    changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    jobs: VecDeque<Job>,
+struct Queue {
+    /// The jobs that only need a worker.
+    ready: VecDeque<Job>,
     lanes: HashMap<String, Lane>,
-    idle: usize,
+    idle_workers: usize,
     workers: Vec<JoinHandle<()>>,
-    closed: bool,
+    is_closed: bool,
 }
 
 #[derive(Default)]
 struct Lane {
+    /// How many of its jobs are ready or running.
     admitted: usize,
+    /// The jobs that wait for one of those to finish.
     waiting: VecDeque<Job>,
 }
 
-impl State {
-    /// The job that takes the place of one that has left its lane.
-    fn next_in(&mut self, name: &str) -> Option<Job> {
+impl Queue {
+    /// Takes a job's place in its lane, if it has one. Returns `None` if the lane is full, and then the job waits there.
+    fn enter_lane(&mut self, job: Job) -> Option<Job> {
+        let Some(name) = job.lane.clone() else { return Some(job) };
+        let width = if name == WIDE_LANE { WIDE_LANE_WIDTH } else { LANE_WIDTH };
+        let lane = self.lanes.entry(name).or_default();
+        if lane.admitted == width {
+            lane.waiting.push_back(job);
+            return None;
+        }
+        lane.admitted += 1;
+        Some(job)
+    }
+
+    /// Gives up a place in a lane. Returns the waiting job that takes the place, if there is one.
+    fn leave_lane(&mut self, name: &str) -> Option<Job> {
         let lane = self.lanes.get_mut(name)?;
-        let next = lane.waiting.pop_front();
-        lane.admitted -= usize::from(next.is_none());
+        if let Some(next) = lane.waiting.pop_front() {
+            return Some(next);
+        }
+        lane.admitted -= 1;
         if lane.admitted == 0 {
             self.lanes.remove(name);
         }
-        next
+        None
     }
 }
 
 impl Pool {
-    /// Never blocks. A job that cannot be run is dropped, which cancels its call.
+    /// Queues a job, and never blocks. A job that cannot be run is dropped, which cancels its call.
     pub(super) fn run(self: &Arc<Self>, lane: Option<String>, work: impl FnOnce() + Send + 'static) {
-        let (mut state, job) = (self.state.lock(), Job { lane, work: Box::new(work) });
-        if state.closed {
+        let mut queue = self.queue.lock();
+        if queue.is_closed {
             return;
         }
-        let width = if job.lane.as_deref() == Some(WIDE_LANE) { WIDE_LANE_WIDTH } else { LANE_WIDTH };
-        match job.lane.clone().map(|name| state.lanes.entry(name).or_default()) {
-            Some(full) if full.admitted == width => return full.waiting.push_back(job),
-            Some(lane) => lane.admitted += 1,
-            None => {}
-        }
-        state.jobs.push_back(job);
-        if state.jobs.len() <= state.idle {
-            self.work.notify_one();
+        let Some(job) = queue.enter_lane(Job { lane, work: Box::new(work) }) else { return };
+        queue.ready.push_back(job);
+        if queue.ready.len() <= queue.idle_workers {
+            self.changed.notify_one();
             return;
         }
-        state.workers.extract_if(.., |worker| worker.is_finished()).for_each(|worker| drop(worker.join()));
-        if state.workers.len() < MOST_WORKERS {
-            let pool = self.clone();
-            match sync::spawn("handler", move || pool.serve()) {
-                Ok(worker) => state.workers.push(worker),
-                Err(_) => drop(state.jobs.pop_back().and_then(|job| state.next_in(&job.lane?))),
+        for finished in queue.workers.extract_if(.., |worker| worker.is_finished()) {
+            let _ = finished.join();
+        }
+        if queue.workers.len() >= MAX_WORKERS {
+            return;
+        }
+        let pool = self.clone();
+        match sync::spawn("handler", move || pool.work()) {
+            Ok(worker) => queue.workers.push(worker),
+            Err(_) => {
+                if let Some(Job { lane: Some(name), .. }) = queue.ready.pop_back() {
+                    queue.leave_lane(&name);
+                }
             }
         }
     }
 
-    fn serve(&self) {
-        let (mut state, mut next) = (self.state.lock(), None);
+    /// The loop of a worker thread.
+    fn work(&self) {
+        let mut queue = self.queue.lock();
+        let mut next_in_lane = None;
         loop {
-            if let Some(Job { lane, work }) = next.take().or_else(|| state.jobs.pop_front()) {
-                MutexGuard::unlocked(&mut state, work);
-                next = lane.and_then(|name| state.next_in(&name));
+            if let Some(Job { lane, work }) = next_in_lane.take().or_else(|| queue.ready.pop_front()) {
+                MutexGuard::unlocked(&mut queue, work);
+                if let Some(name) = lane {
+                    next_in_lane = queue.leave_lane(&name);
+                }
                 continue;
             }
-            if state.closed {
+            if queue.is_closed {
                 return;
             }
-            state.idle += 1;
-            let unneeded = self.work.wait_for(&mut state, IDLE_LIFE).timed_out();
-            state.idle -= 1;
-            if unneeded && state.jobs.is_empty() {
+            queue.idle_workers += 1;
+            let timed_out = self.changed.wait_for(&mut queue, IDLE_TIMEOUT).timed_out();
+            queue.idle_workers -= 1;
+            if timed_out && queue.ready.is_empty() {
                 return;
             }
         }
     }
 
-    /// Takes no more jobs, and waits for those that it has.
+    /// Refuses new jobs, and blocks until those that were accepted have finished.
     pub(super) fn close(&self) {
         let workers = {
-            let mut state = self.state.lock();
-            state.closed = true;
-            std::mem::take(&mut state.workers)
+            let mut queue = self.queue.lock();
+            queue.is_closed = true;
+            std::mem::take(&mut queue.workers)
         };
-        self.work.notify_all();
-        workers.into_iter().for_each(|worker| drop(worker.join()));
+        self.changed.notify_all();
+        for worker in workers {
+            let _ = worker.join();
+        }
     }
 }

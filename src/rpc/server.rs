@@ -1,4 +1,4 @@
-//! A local server whose handlers may block. A method with no handler answers UNIMPLEMENTED.
+//! A local gRPC server whose handlers may block. A method that has no handler answers UNIMPLEMENTED.
 
 use std::io;
 use std::pin::{Pin, pin};
@@ -16,7 +16,7 @@ use super::{Answer, Code, Status, check_size};
 use crate::error::{Error, Result, contain};
 use crate::sync;
 
-/// The handlers of a server to be, which all share one state.
+/// Builds a [`Server`] from handlers, each of which is passed the same `S`.
 pub(crate) struct Routes<S> {
     state: Arc<S>,
     service: ServiceBuilder,
@@ -28,6 +28,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
         Routes { state, service: ServiceBuilder::new(), pool: Arc::default() }
     }
 
+    /// Adds the handler of a unary method.
     pub(crate) fn unary<Q: Message, R: Message>(
         self,
         method: &Method<Q, R>,
@@ -36,19 +37,21 @@ impl<S: Send + Sync + 'static> Routes<S> {
         self.unary_in(|_| None, method, handler)
     }
 
-    /// `lane` names the calls that this one may queue behind, if any. It runs on the poller.
+    /// Like [`unary`](Self::unary), but each call runs in the [lane](super::pool) that `lane` names for it, if any.
+    /// `lane` runs on the poller thread, so it must not block.
     pub(crate) fn unary_in<Q: Message, R: Message>(
         self,
         lane: impl Fn(&Q) -> Option<String> + Clone + Send + 'static,
         method: &Method<Q, R>,
         handler: impl Fn(&S, Q) -> Answer<R> + Copy + Send + 'static,
     ) -> Self {
-        let (state, pool) = (self.state.clone(), self.pool.clone());
+        let state = self.state.clone();
+        let pool = self.pool.clone();
         let service = self.service.add_unary_handler(method, move |_, request, sink| {
             let state = state.clone();
             pool.run(lane(&request), move || {
-                let reply = contained(|| handler(&state, request)).and_then(sendable);
-                // Dropping this before it is ready would cancel the reply.
+                let reply = catch_panic(|| handler(&state, request)).and_then(check_reply_size);
+                // Dropping this future before it is ready would cancel the reply.
                 block_on(match reply {
                     Ok(message) => sink.success(message),
                     Err(status) => sink.fail(status),
@@ -58,7 +61,8 @@ impl<S: Send + Sync + 'static> Routes<S> {
         Routes { service, ..self }
     }
 
-    /// The handler's last argument sends one message, and fails once the client has gone.
+    /// Adds the handler of a server-streaming method. The handler's last argument sends one message, and fails once the
+    /// client has disconnected.
     pub(crate) fn stream<Q: Message, R: Message + Unpin>(
         self,
         method: &Method<Q, R>,
@@ -67,38 +71,41 @@ impl<S: Send + Sync + 'static> Routes<S> {
         self.stream_in(|_| None, method, handler)
     }
 
+    /// Like [`stream`](Self::stream), with a lane as in [`unary_in`](Self::unary_in).
     pub(crate) fn stream_in<Q: Message, R: Message + Unpin>(
         self,
         lane: fn(&Q) -> Option<String>,
         method: &Method<Q, R>,
         handler: impl Fn(&S, Q, &mut (dyn FnMut(R) -> Result<()> + Send)) -> Answer<()> + Copy + Send + 'static,
     ) -> Self {
-        let (state, pool) = (self.state.clone(), self.pool.clone());
+        let state = self.state.clone();
+        let pool = self.pool.clone();
         let service = self.service.add_server_streaming_handler(method, move |_, request, sink| {
             let state = state.clone();
             pool.run(lane(&request), move || {
-                let mut outlet = Outlet { sink: Some(sink), wakeups: Wakeups::new() };
-                let outcome = contained(|| handler(&state, request, &mut |message| outlet.send(message)));
-                outlet.finish(outcome);
+                let mut sender = StreamSender { sink: Some(sink), wakeups: Wakeups::new() };
+                let outcome = catch_panic(|| handler(&state, request, &mut |message| sender.send(message)));
+                sender.finish(outcome);
             });
         });
         Routes { service, ..self }
     }
 
-    /// Listens on a free port of 127.0.0.1.
+    /// Starts the server on a free port of 127.0.0.1.
     pub(crate) fn serve(self) -> Result<Server> {
         self.serve_at("127.0.0.1:0")
     }
 
+    /// Starts the server at a gRPC address.
     pub(crate) fn serve_at(self, address: &str) -> Result<Server> {
-        let refused = |error| Error::io(format!("listen on {address}"), &io::Error::other(error));
+        let listen_error = |error| Error::io(format!("listen on {address}"), &io::Error::other(error));
         let mut server = ServerBuilder::new(runtime::environment())
-            .channel_args(runtime::settings().build_args())
+            .channel_args(runtime::channel_builder().build_args())
             .requests_slot_per_cq(16)
             .register_service(self.service.build())
             .build()
-            .map_err(refused)?;
-        let port = server.add_listening_port(address, ServerCredentials::insecure()).map_err(refused)?;
+            .map_err(listen_error)?;
+        let port = server.add_listening_port(address, ServerCredentials::insecure()).map_err(listen_error)?;
         server.start();
         Ok(Server { server: Mutex::new(Some(server)), pool: self.pool, port })
     }
@@ -116,16 +123,18 @@ impl Server {
         self.port
     }
 
-    /// Stops listening, gives the calls in flight this long to answer, then cancels them and joins their threads.
-    pub(crate) fn shut_down(&self, patience: Duration) {
+    /// Stops listening, and waits up to `grace` for the calls in flight to finish. Then cancels them, and blocks until
+    /// their handlers have returned.
+    pub(crate) fn shut_down(&self, grace: Duration) {
         let mut slot = self.server.lock();
         let Some(mut server) = slot.take() else { return };
-        let (mut drained, wakeups) = (server.shutdown(), Wakeups::new());
-        let in_time = wakeups.wait(sync::deadline_in(patience), |cx| Pin::new(&mut drained).poll(cx)).is_some();
+        let mut drained = server.shutdown();
+        let wakeups = Wakeups::new();
+        let in_time = wakeups.wait(sync::deadline_in(grace), |cx| Pin::new(&mut drained).poll(cx)).is_some();
         server.cancel_all_calls();
         self.pool.close();
         if !in_time {
-            // The core aborts the process if a server is destroyed before this.
+            // The core aborts the process if a server is destroyed before its shutdown has completed.
             block_on(drained);
         }
     }
@@ -137,12 +146,12 @@ impl Drop for Server {
     }
 }
 
-fn contained<R>(handler: impl FnOnce() -> Answer<R>) -> Answer<R> {
+fn catch_panic<R>(handler: impl FnOnce() -> Answer<R>) -> Answer<R> {
     contain(|| Ok(handler()))
         .unwrap_or_else(|_| Err(Status::with_message(Code::INTERNAL, "the handler panicked".into())))
 }
 
-fn sendable<R: Message>(message: R) -> Answer<R> {
+fn check_reply_size<R: Message>(message: R) -> Answer<R> {
     check_size(message.compute_size()).map_err(|error| Status::with_message(Code::INTERNAL, error.to_string()))?;
     Ok(message)
 }
@@ -152,24 +161,32 @@ fn block_on(future: impl Future) {
     Wakeups::new().wait(None, |cx| future.as_mut().poll(cx));
 }
 
-/// grpcio panics if a sink is used after its first error, so that error drops it.
-struct Outlet<R> {
+/// Sends the messages of one server-streaming call.
+struct StreamSender<R> {
+    /// `None` after the first error, because grpcio panics if a sink is used again after one.
     sink: Option<ServerStreamingSink<R>>,
     wakeups: Wakeups,
 }
 
-impl<R: Message + Unpin> Outlet<R> {
+impl<R: Message + Unpin> StreamSender<R> {
     fn send(&mut self, message: R) -> Result<()> {
         check_size(message.compute_size())?;
-        self.sink = self.sink.take().and_then(|mut sink| {
-            self.wakeups.wait(None, |cx| Pin::new(&mut sink).poll_ready(cx))?.ok()?;
-            Pin::new(&mut sink).start_send((message, WriteFlags::default())).ok()?;
-            self.wakeups.wait(None, |cx| Pin::new(&mut sink).poll_flush(cx))?.ok()?;
-            Some(sink)
-        });
-        if self.sink.is_some() { Ok(()) } else { Err(Error::Closed("the stream".into())) }
+        let closed = || Error::Closed("the stream".into());
+        let mut sink = self.sink.take().ok_or_else(closed)?;
+        self.send_and_flush(&mut sink, message).ok_or_else(closed)?;
+        self.sink = Some(sink);
+        Ok(())
     }
 
+    /// Returns `None` if any step fails.
+    fn send_and_flush(&self, sink: &mut ServerStreamingSink<R>, message: R) -> Option<()> {
+        let mut sink = Pin::new(sink);
+        self.wakeups.wait(None, |cx| sink.as_mut().poll_ready(cx))?.ok()?;
+        sink.as_mut().start_send((message, WriteFlags::default())).ok()?;
+        self.wakeups.wait(None, |cx| sink.as_mut().poll_flush(cx))?.ok()
+    }
+
+    /// Ends the stream with the handler's status.
     fn finish(self, outcome: Answer<()>) {
         match (self.sink, outcome) {
             (Some(mut sink), Ok(())) => drop(self.wakeups.wait(None, |cx| Pin::new(&mut sink).poll_close(cx))),
