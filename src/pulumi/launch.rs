@@ -159,8 +159,11 @@ impl Launcher<'_> {
     }
 
     fn connect(&self, port: u16) -> Connection {
-        let tap = self.recorder.filter(|_| !self.bare).map(|recorder| recorder.tap(self.spec));
-        Connection { client: Client::new(&address(port).to_string()), tap }
+        let recorder = match self.recorder {
+            Some(recorder) if !self.bare => Some(recorder.for_plugin(self.spec)),
+            _ => None,
+        };
+        Connection { client: Client::new(&address(port).to_string()), recorder }
     }
 
     fn greet_remote(

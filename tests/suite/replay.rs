@@ -66,6 +66,14 @@ fn our_recording_replays_and_a_redacted_value_is_never_sent() {
 }
 
 #[test]
+fn our_recording_of_a_provider_with_an_empty_configuration_replays() {
+    let lab = Lab::new();
+    lab.cli(&format!("--record log invoke {ECHO} a=1")).succeeds();
+    assert_has(lab.read("log"), &[r#""news":{}"#]);
+    assert_has(&lab.cli("replay log").succeeds().stdout, &["CheckConfig"]);
+}
+
+#[test]
 fn patterns_are_providertests() {
     let lab = Lab::with("");
     let secret =

@@ -1,5 +1,6 @@
-//! The engine service, through which plugins log and share the root resource: our server for it, and the
-//! client that a served provider uses.
+//! Pulumi's `Engine` service, which plugins call to log, to share the root resource, and to check Pulumi's version.
+//!
+//! [`Engine`] is the host's server for it. [`forward`] is the client that a served provider uses.
 
 mod version;
 
@@ -18,6 +19,9 @@ use crate::rpc::pb::engine::{self as pb, LogSeverity};
 use crate::rpc::{CallControl, Client, Code, Routes, Server, Status};
 use crate::sync;
 
+/// How long a served provider waits for its host to accept one log message.
+const LOG_TIMEOUT: Duration = Duration::from_secs(5);
+
 const SEVERITIES: [(LogSeverity, Severity); 4] = [
     (LogSeverity::DEBUG, Severity::Debug),
     (LogSeverity::INFO, Severity::Info),
@@ -25,40 +29,44 @@ const SEVERITIES: [(LogSeverity, Severity); 4] = [
     (LogSeverity::ERROR, Severity::Error),
 ];
 
+/// A running `Engine` server.
 pub(crate) struct Engine {
     server: Server,
-    state: Arc<State>,
+    service: Arc<EngineService>,
     address: String,
 }
 
-struct State {
+/// What the server's handlers share.
+struct EngineService {
     events: Arc<Events>,
-    root: Mutex<String>,
+    /// Empty until a plugin calls SetRootResource.
+    root_urn: Mutex<String>,
 }
 
 impl Engine {
+    /// Starts the server on a free loopback port. What plugins log is emitted to `events`.
     pub(crate) fn start(events: Arc<Events>) -> Result<Engine> {
-        let state = Arc::new(State { events, root: Mutex::default() });
-        let server = Routes::new(state.clone())
-            .unary(&methods::LOG, |state, request| {
-                state.events.emit(event(request), &state.events.secrets.of_engine());
+        let service = Arc::new(EngineService { events, root_urn: Mutex::default() });
+        let server = Routes::new(service.clone())
+            .unary(&methods::LOG, |service, request| {
+                service.events.emit(decode_event(request), &service.events.secrets.of_engine());
                 Ok(Empty::new())
             })
-            .unary(&methods::GET_ROOT_RESOURCE, |state, _| {
-                Ok(pb::GetRootResourceResponse { urn: state.root.lock().clone(), ..Default::default() })
+            .unary(&methods::GET_ROOT_RESOURCE, |service, _| {
+                Ok(pb::GetRootResourceResponse { urn: service.root_urn.lock().clone(), ..Default::default() })
             })
-            .unary(&methods::SET_ROOT_RESOURCE, |state, request| {
-                *state.root.lock() = request.urn;
+            .unary(&methods::SET_ROOT_RESOURCE, |service, request| {
+                *service.root_urn.lock() = request.urn;
                 Ok(pb::SetRootResourceResponse::new())
             })
             .unary(&methods::REQUIRE_PULUMI_VERSION, |_, request| {
-                let refusal = |error: crate::Error| Status::with_message(Code::FAILED_PRECONDITION, error.to_string());
-                version::require(&request.pulumi_version_range)
-                    .map(|()| pb::RequirePulumiVersionResponse::new())
-                    .map_err(refusal)
+                match version::require(&request.pulumi_version_range) {
+                    Ok(()) => Ok(pb::RequirePulumiVersionResponse::new()),
+                    Err(error) => Err(Status::with_message(Code::FAILED_PRECONDITION, error.to_string())),
+                }
             })
             .serve()?;
-        Ok(Engine { address: format!("127.0.0.1:{}", server.port()), server, state })
+        Ok(Engine { address: format!("127.0.0.1:{}", server.port()), server, service })
     }
 
     pub(crate) fn address(&self) -> &str {
@@ -66,7 +74,7 @@ impl Engine {
     }
 
     pub(crate) fn root_resource(&self) -> Option<Urn> {
-        optional_urn(self.state.root.lock().clone())
+        optional_urn(self.service.root_urn.lock().clone())
     }
 
     pub(crate) fn shut_down(&self) {
@@ -74,7 +82,7 @@ impl Engine {
     }
 }
 
-fn event(request: pb::LogRequest) -> Event {
+fn decode_event(request: pb::LogRequest) -> Event {
     let severity = SEVERITIES.iter().find(|(wire, _)| request.severity.enum_value() == Ok(*wire));
     Event {
         source: Source::Log,
@@ -85,7 +93,9 @@ fn event(request: pb::LogRequest) -> Event {
     }
 }
 
-/// Sends an event to someone else's engine. One that does not arrive is no reason to fail a call.
+/// Logs an event to the engine of the host that runs a served provider.
+///
+/// A failure is ignored, because a lost log message is no reason to fail the provider's call.
 pub(crate) fn forward(engine: &Client, event: &Event) {
     let severity = SEVERITIES.iter().find(|(_, ours)| *ours == event.severity);
     let request = pb::LogRequest {
@@ -96,6 +106,6 @@ pub(crate) fn forward(engine: &Client, event: &Event) {
         ephemeral: event.ephemeral,
         ..Default::default()
     };
-    let limits = CallControl { deadline: sync::deadline_in(Duration::from_secs(5)), ..CallControl::default() };
+    let limits = CallControl { deadline: sync::deadline_in(LOG_TIMEOUT), ..CallControl::default() };
     let _ = engine.unary(&methods::LOG, &request, limits);
 }

@@ -1,38 +1,44 @@
-//! Which Pulumi we pass for when a program asks for a range of versions.
+//! Answers RequirePulumiVersion, with which a program checks that the version of Pulumi is in a range.
 
 use semver::{Version, VersionReq};
 
 use crate::error::{Error, Result};
 
-/// The version whose protocol `protos/` follows.
-const CLAIMED: Version = Version::new(3, 272, 0);
+/// The version of Pulumi that we claim to be. `protos/` follows its protocol.
+const CLAIMED_VERSION: Version = Version::new(3, 272, 0);
 
-/// A range is comparisons that must all hold, with `||` between alternatives.
+/// Fails unless [`CLAIMED_VERSION`] is in the range.
+///
+/// A range is alternatives separated by `||`, each of which is comparisons separated by spaces: `>=3.0.0 <4.0.0 || 5.x`.
 pub(super) fn require(range: &str) -> Result<()> {
-    let alternatives: Option<Vec<bool>> = range.split("||").map(all_hold).collect();
-    match alternatives.map(|each| each.contains(&true)) {
-        Some(true) => Ok(()),
-        Some(false) => {
-            Err(Error::Invalid(format!("provhost stands in for Pulumi {CLAIMED}, which is not in {range:?}")))
-        }
-        None => Err(Error::Invalid(format!("{range:?} is no range of versions like \">=3.100.0 <4.0.0\""))),
+    let Some(alternatives) = range.split("||").map(all_comparisons_hold).collect::<Option<Vec<bool>>>() else {
+        return Err(Error::Invalid(format!("{range:?} is not a range of versions like \">=3.100.0 <4.0.0\"")));
+    };
+    if !alternatives.contains(&true) {
+        return Err(Error::Invalid(format!(
+            "provhost stands in for Pulumi {CLAIMED_VERSION}, which is not in {range:?}"
+        )));
     }
+    Ok(())
 }
 
-fn all_hold(comparisons: &str) -> Option<bool> {
-    let (mut words, mut verdict) = (comparisons.split_whitespace(), None);
+/// Returns `None` if there is no comparison, or one is malformed.
+fn all_comparisons_hold(comparisons: &str) -> Option<bool> {
+    let mut words = comparisons.split_whitespace().peekable();
+    words.peek()?;
+    let mut all_hold = true;
     while let Some(word) = words.next() {
-        let (operator, version) = word.split_at(word.find(|letter| !"<>=!".contains(letter)).unwrap_or(word.len()));
+        let (operator, version) = word.split_at(word.find(|char| !"<>=!".contains(char)).unwrap_or(word.len()));
+        // A space may follow the operator.
         let version = if version.is_empty() { words.next()? } else { version };
-        let (operator, wanted) = match operator {
+        let (operator, should_match) = match operator {
             "" | "==" => ("=", true),
             "!" | "!=" => ("=", false),
             other => (other, true),
         };
-        let holds = VersionReq::parse(&format!("{operator}{version}")).ok()?.matches(&CLAIMED) == wanted;
-        verdict = Some(verdict.unwrap_or(true) && holds);
+        all_hold &= VersionReq::parse(&format!("{operator}{version}")).ok()?.matches(&CLAIMED_VERSION) == should_match;
     }
-    verdict
+    Some(all_hold)
 }
 
 #[cfg(test)]
@@ -48,7 +54,7 @@ mod tests {
             assert!(require(range).unwrap_err().to_string().contains("which is not in"), "{range}");
         }
         for range in ["", "new", ">=", "3.x ||"] {
-            assert!(require(range).unwrap_err().to_string().contains("is no range"), "{range}");
+            assert!(require(range).unwrap_err().to_string().contains("is not a range"), "{range}");
         }
     }
 }

@@ -17,7 +17,9 @@ use crate::pulumi::backend::StackResource;
 use crate::pulumi::connection::Connection;
 use crate::pulumi::connection::{call, optional};
 use crate::pulumi::project::Stack;
-use crate::pulumi::wire::convert::{optional_urn, pack, pack_config, pack_dependencies, texts, unpack};
+use crate::pulumi::wire::convert::{
+    decode_struct, encode_config, encode_dependencies, encode_struct, encode_urns, optional_urn,
+};
 use crate::resource::Urn;
 use crate::rpc::methods::analyzer as methods;
 use crate::rpc::pb::analyzer::{self as pb, EnforcementLevel, analyzer_resource_options::CustomTimeouts};
@@ -51,7 +53,7 @@ impl Analyzer {
         };
         startup.call("Handshake", |cx| optional(call(&self.0, cx, &methods::HANDSHAKE, &handshake)))?;
         let (Stack { organization, project, name: stack, .. }, (config, config_secret_keys)) =
-            (stack.clone(), pack_config(&stack.config));
+            (stack.clone(), encode_config(&stack.config));
         let request = pb::AnalyzerStackConfigureRequest {
             organization,
             project,
@@ -71,17 +73,16 @@ impl Analyzer {
         cx.secrets.config().learn(given);
         let info = call(&self.0, cx, &methods::GET_ANALYZER_INFO, &Empty::new())?;
         let mut policies = info.policies.into_iter().map(policy).collect::<Result<Vec<_>>>()?;
-        let initial = info
-            .initial_config
-            .into_iter()
-            .map(|(name, config)| Ok((name, (Some(level(config.enforcement_level)), unpack(&config.properties)?))));
+        let initial = info.initial_config.into_iter().map(|(name, config)| {
+            Ok((name, (Some(level(config.enforcement_level)), decode_struct(&config.properties)?)))
+        });
         settings::settle(&mut policies, &initial.collect::<Result<Layer>>()?, given)?;
         if info.supports_config {
             let config = |policy: &Policy| {
                 let wire = LEVELS.iter().find(|(_, ours)| *ours == policy.level).map(|(wire, _)| *wire);
                 let mut settings = policy.config.clone();
                 lower(&mut settings, Capabilities::default());
-                let (enforcement_level, properties) = (wire.unwrap_or_default().into(), pack(&settings)?);
+                let (enforcement_level, properties) = (wire.unwrap_or_default().into(), encode_struct(&settings)?);
                 Ok((policy.name.clone(), pb::PolicyConfig { enforcement_level, properties, ..Default::default() }))
             };
             let policy_config = policies.iter().map(config).collect::<Result<_>>()?;
@@ -119,8 +120,8 @@ impl Analyzer {
                 options: options(resource),
                 provider: provider_resource(cx, provider)?,
                 parent: resource.options.parent.as_ref().map_or("", Urn::as_str).into(),
-                dependencies: texts(&resource.options.depends_on),
-                property_dependencies: pack_dependencies(
+                dependencies: encode_urns(&resource.options.depends_on),
+                property_dependencies: encode_dependencies(
                     &resource.dependencies,
                     |each: &mut pb::AnalyzerPropertyDependencies| &mut each.urns,
                 ),
@@ -143,7 +144,7 @@ impl Analyzer {
     ) -> Result<Vec<Remediation>> {
         let response = optional(call(&self.0, cx, &methods::REMEDIATE, &request(cx, resource, provider)?))?;
         let remediation = |each: pb::Remediation| {
-            let mut inputs = unpack(&each.properties)?;
+            let mut inputs = decode_struct(&each.properties)?;
             // Packs hand back unwrapped whatever secret they know of, and never saw the internal keys.
             restore_marks(&resource.inputs, &mut inputs);
             cx.secrets.mark_copies(&mut inputs);
@@ -178,7 +179,7 @@ fn policy(info: pb::PolicyInfo) -> Result<Policy> {
         description: info.description,
         level: level(info.enforcement_level),
         config: Map::new(),
-        schema: unpack(&schema.properties)?,
+        schema: decode_struct(&schema.properties)?,
         required: schema.required,
     })
 }
@@ -210,7 +211,7 @@ fn properties(cx: &Context, map: &Map) -> Result<Option<Vec<u8>>> {
     let mut shown: Map =
         map.iter().filter(|(key, _)| !is_internal(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
     lower(&mut shown, Capabilities { secrets: true, ..Capabilities::default() });
-    pack(&shown)
+    encode_struct(&shown)
 }
 
 fn request(cx: &Context, resource: &StackResource, provider: Option<&StackResource>) -> Result<pb::AnalyzeRequest> {

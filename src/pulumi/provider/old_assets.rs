@@ -6,23 +6,20 @@
 use std::collections::HashMap;
 
 use crate::error::{Error, Result};
-use crate::pulumi::wire::convert::{pack, pack_state};
+use crate::pulumi::wire::convert::{StructField, encode_state, encode_struct};
 use crate::resource::Resource;
 use crate::value::{ArchiveSource, Value};
 
-/// An encoded Struct.
-type Packed = Option<Vec<u8>>;
-
-/// An existing resource's outputs and inputs, as they go into a request.
-pub(crate) fn pack_old(old: &Resource) -> Result<(Packed, Packed)> {
+/// Encodes an existing resource's outputs and inputs for a request, with each asset reduced to its hash.
+pub(super) fn encode_old(old: &Resource) -> Result<(StructField, StructField)> {
     if !old.inputs.values().chain(old.outputs.values()).any(Value::contains_asset) {
-        return Ok((pack_state(old)?, pack(&old.inputs)?));
+        return Ok((encode_state(old)?, encode_struct(&old.inputs)?));
     }
     let mut old = old.clone();
     for value in old.inputs.values_mut().chain(old.outputs.values_mut()) {
         drop_sources(value);
     }
-    Ok((pack_state(&old)?, pack(&old.inputs)?))
+    Ok((encode_state(&old)?, encode_struct(&old.inputs)?))
 }
 
 fn drop_sources(value: &mut Value) {
@@ -36,36 +33,37 @@ fn drop_sources(value: &mut Value) {
     }
 }
 
-/// Gives each asset that came back as a bare hash the source that it had in `old`.
-pub(crate) fn restore_assets(old: &Resource, mut answer: Resource) -> Resource {
+/// Puts back the source of each asset that the provider returned as a bare hash, taking it from `old`.
+pub(super) fn restore_assets(old: &Resource, mut answer: Resource) -> Resource {
     let mut by_hash = HashMap::new();
     for value in old.outputs.values().chain(old.inputs.values()) {
-        collect(value, &mut by_hash);
+        index_by_hash(value, &mut by_hash);
     }
     if !by_hash.is_empty() {
         for value in answer.inputs.values_mut().chain(answer.outputs.values_mut()) {
-            restore(value, &by_hash);
+            restore_value(value, &by_hash);
         }
     }
     answer
 }
 
-pub(crate) fn restore_in_partial(old: &Resource, mut error: Error) -> Error {
+/// Does the same as [`restore_assets`] to the partial state that an error carries, if any.
+pub(super) fn restore_in_partial(old: &Resource, mut error: Error) -> Error {
     if let Error::Failed(failure) = &mut error {
         failure.partial = failure.partial.take().map(|partial| restore_assets(old, partial));
     }
     error
 }
 
-/// An asset and an archive of the same file have the same hash, so the key says which of the two it is.
-type Key = (std::mem::Discriminant<Value>, String);
+/// Identifies an asset or archive by its variant and hash. The hash alone is the same for both if they are of one file.
+type AssetKey = (std::mem::Discriminant<Value>, String);
 
-/// The key of an asset or archive that has a hash, and whether it also has a source.
-fn identify(value: &Value) -> Option<(Key, bool)> {
+/// For an asset or archive that has a hash, returns its key and whether it also has a source.
+fn identify(value: &Value) -> Option<(AssetKey, bool)> {
     let (hash, has_source) = match value {
         Value::Asset(asset) => (asset.hash.clone()?, asset.source.is_some()),
         Value::Archive(archive) => {
-            // Pulumi's Go SDK gives a bare hash back with an empty map of assets.
+            // Pulumi's Go SDK returns a bare hash with an empty map of assets.
             let is_empty = matches!(&archive.source, Some(ArchiveSource::Assets(members)) if members.is_empty());
             (archive.hash.clone()?, archive.source.is_some() && !is_empty)
         }
@@ -74,16 +72,16 @@ fn identify(value: &Value) -> Option<(Key, bool)> {
     Some(((std::mem::discriminant(value), hash), has_source))
 }
 
-fn collect<'a>(value: &'a Value, by_hash: &mut HashMap<Key, &'a Value>) {
+fn index_by_hash<'a>(value: &'a Value, by_hash: &mut HashMap<AssetKey, &'a Value>) {
     if let Some((key, true)) = identify(value) {
         by_hash.insert(key, value);
     }
     for child in value.children() {
-        collect(child, by_hash);
+        index_by_hash(child, by_hash);
     }
 }
 
-fn restore(value: &mut Value, by_hash: &HashMap<Key, &Value>) {
+fn restore_value(value: &mut Value, by_hash: &HashMap<AssetKey, &Value>) {
     if let Some((key, false)) = identify(value)
         && let Some(whole) = by_hash.get(&key)
     {
@@ -91,6 +89,6 @@ fn restore(value: &mut Value, by_hash: &HashMap<Key, &Value>) {
         return;
     }
     for child in value.children_mut() {
-        restore(child, by_hash);
+        restore_value(child, by_hash);
     }
 }

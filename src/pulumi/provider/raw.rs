@@ -1,4 +1,4 @@
-//! A provider that has not been greeted, and is sent nothing but what its caller spells out.
+//! A client that sends a provider exactly the requests that its caller gives it, for replaying a log.
 
 use grpcio::{GrpcSlice, Marshaller, MessageReader, MethodType};
 use protobuf::well_known_types::empty::Empty;
@@ -14,33 +14,40 @@ use crate::rpc::methods::resource_provider::CANCEL;
 use crate::run::Context;
 use crate::value::Map;
 
+/// A provider process that has been started, but not sent Handshake or any other call.
 pub(crate) struct RawProvider(pub(crate) Connection);
 
-/// A provider's own error.
+/// An error that the provider answered with.
 pub(crate) struct RawError {
-    /// Worded as in Pulumi's log.
+    /// The status, formatted as in Pulumi's log.
     pub(crate) text: String,
-    /// Of a resource that exists in spite of it.
+    /// The id of a resource that exists although the call failed.
     pub(crate) partial_id: Option<String>,
 }
 
 impl RawProvider {
+    /// Makes a unary call with messages in protobuf's JSON form, and blocks until it ends.
+    ///
+    /// The outer error means that the provider did not answer. The inner one is its answer.
     pub(crate) fn send(&self, cx: &Context, method: &'static str, request: &Map) -> Result<Result<Map, RawError>> {
-        let shape = MethodTypes::of(method).ok_or_else(Error::unimplemented)?;
-        let bytes = || Marshaller::<Vec<u8>> { ser: write, de: read };
+        let types = MethodTypes::of(method).ok_or_else(Error::unimplemented)?;
+        let bytes = || Marshaller::<Vec<u8>> { ser: write_bytes, de: read_bytes };
         let method = Method { ty: MethodType::Unary, name: method, req_mar: bytes(), resp_mar: bytes() };
         cx.secrets.learn(request);
         if method.name.contains("Config") {
             cx.secrets.config().learn_config(request);
         }
-        match self.0.client.unary_of_any(&method, &shape.write_request(request)?, cx.limits)? {
-            Ok(response) => shape.read_response(&response).inspect(|response| cx.secrets.learn(response)).map(Ok),
+        match self.0.client.unary_of_any(&method, &types.write_request(request)?, cx.limits)? {
+            Ok(response) => {
+                let response = types.read_response(&response)?;
+                cx.secrets.learn(&response);
+                Ok(Ok(response))
+            }
             Err(status) => {
+                // `to_error` keeps partial state only if it is given a URN. Just the id is needed, so any URN will do.
                 let error = to_error(&status, Some(&Urn::verbatim("")));
-                Ok(Err(RawError {
-                    text: status_text(&status),
-                    partial_id: error.partial().map(|made| made.id.clone()),
-                }))
+                let partial_id = error.partial().map(|resource| resource.id.clone());
+                Ok(Err(RawError { text: status_text(&status), partial_id }))
             }
         }
     }
@@ -53,12 +60,12 @@ impl Service for RawProvider {
 }
 
 #[allow(clippy::ptr_arg, reason = "grpcio fixes the signature")]
-fn write(bytes: &Vec<u8>, slice: &mut GrpcSlice) -> grpcio::Result<()> {
+fn write_bytes(bytes: &Vec<u8>, slice: &mut GrpcSlice) -> grpcio::Result<()> {
     *slice = bytes.as_slice().into();
     Ok(())
 }
 
-fn read(mut reader: MessageReader) -> grpcio::Result<Vec<u8>> {
+fn read_bytes(mut reader: MessageReader) -> grpcio::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::io::Read::read_to_end(&mut reader, &mut bytes).map_err(|error| grpcio::Error::Codec(error.into()))?;
     Ok(bytes)

@@ -6,13 +6,14 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::service::{self, Served};
+use super::service::{self, ProviderService};
 use crate::error::{Error, Result};
 use crate::provider::Provider;
 use crate::rpc;
 use crate::sync::Signal;
 
-/// The whole `main` of a plugin: serves the provider, prints the port, and blocks until the host is gone.
+/// Runs a provider as a Pulumi plugin: serves it, prints the port, and blocks until the host is gone.
+/// This can be a plugin's whole `main`.
 ///
 /// Name the executable `pulumi-resource-NAME`. Started by hand with no arguments, it waits for a host to
 /// attach, and serves until it is killed.
@@ -22,16 +23,22 @@ use crate::sync::Signal;
 ///     provhost::serve(provhost::provider::Fs::default())
 /// }
 /// ```
+///
+/// # Errors
+///
+/// Fails if the server cannot listen on a loopback port, or the port cannot be written to standard output.
 pub fn serve(provider: impl Provider) -> Result<()> {
-    // Hosts may put flags before the address.
-    let mut arguments = std::env::args_os().skip(1).rev();
-    let server = Server::start(provider, arguments.find_map(|argument| argument.to_str()?.parse().ok()))?;
+    // The engine's address is the last argument that parses as one. Hosts may put flags before it.
+    let engine = std::env::args_os().skip(1).rev().find_map(|argument| argument.to_str()?.parse().ok());
+    let server = Server::start(provider, engine)?;
     server.announce(io::stdout())?;
     server.wait();
     Ok(())
 }
 
-/// A provider that is being served on loopback, for when [`serve`] does too much. Dropping it shuts it down.
+/// A gRPC server for one provider, on loopback. Dropping it shuts it down.
+///
+/// Use it instead of [`serve`] to control when the port is printed and when serving ends.
 ///
 /// ```
 /// use provhost::provider::Fs;
@@ -46,48 +53,72 @@ pub fn serve(provider: impl Provider) -> Result<()> {
 /// ```
 pub struct Server {
     server: rpc::Server,
-    served: Arc<Served>,
-    host: Option<SocketAddr>,
+    service: Arc<ProviderService>,
+    engine: Option<SocketAddr>,
     ended: Signal,
 }
 
+/// How often [`Server::wait`] checks that the host is still there.
+const HOST_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
 impl Server {
-    /// Starts serving on a free port. `engine` is the address that a host which starts a plugin passes to it.
+    /// Starts serving on a free port.
+    ///
+    /// `engine` is the address that a host passes to a plugin as it starts it. The provider's log is sent there.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the server cannot listen on a loopback port, or cannot start its threads.
     pub fn start(provider: impl Provider, engine: Option<SocketAddr>) -> Result<Server> {
-        let served = Arc::new(Served::new(Box::new(provider)));
-        engine.inspect(|address| served.log_to(&address.to_string()));
-        Ok(Server { server: service::routes(served.clone()).serve()?, served, host: engine, ended: Signal::default() })
+        let service = Arc::new(ProviderService::new(Box::new(provider)));
+        if let Some(address) = engine {
+            service.log_to(&address.to_string());
+        }
+        let server = service::routes(service.clone()).serve()?;
+        Ok(Server { server, service, engine, ended: Signal::default() })
     }
 
-    /// The port, on 127.0.0.1.
+    /// Returns the port that it listens on, at 127.0.0.1.
     pub fn port(&self) -> u16 {
         self.server.port()
     }
 
-    /// Writes the line that a host waits for on the plugin's standard output.
+    /// Writes the port on a line of its own. A host waits for that line on the plugin's standard output.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `output` cannot be written to or flushed.
     pub fn announce(&self, mut output: impl Write) -> Result<()> {
         writeln!(output, "{}", self.port())
             .and_then(|()| output.flush())
             .map_err(|error| Error::io("print the port", &error))
     }
 
-    /// Blocks until [`shut_down`](Server::shut_down), or until nothing listens at the engine address that
-    /// the server was started with. Other hosts leave their plugins running when they are killed.
+    /// Blocks until [`shut_down`](Server::shut_down) is called, or nothing listens any more at the engine address that
+    /// was given to [`start`](Server::start).
+    ///
+    /// It watches that address because other hosts leave their plugins running when they are killed.
     pub fn wait(&self) {
-        const PERIOD: Duration = Duration::from_secs(2);
-        let refuses = |host| {
-            TcpStream::connect_timeout(&host, PERIOD)
-                .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
-        };
-        while !self.ended.wait_for(PERIOD) && !self.host.is_some_and(refuses) {}
+        while !self.ended.wait_for(HOST_CHECK_INTERVAL) {
+            if self.engine.is_some_and(refuses_connections) {
+                return;
+            }
+        }
     }
 
-    /// Stops the calls in flight, and blocks until they have returned. A create, update or delete still gets to answer.
+    /// Stops the calls in flight, and blocks until they have returned.
+    ///
+    /// A create, update or delete that is in flight still sends its response.
     pub fn shut_down(&self) {
-        self.served.close();
+        self.service.close();
         self.server.shut_down(Duration::from_millis(100));
         self.ended.fire();
     }
+}
+
+fn refuses_connections(address: SocketAddr) -> bool {
+    TcpStream::connect_timeout(&address, HOST_CHECK_INTERVAL)
+        .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 impl Drop for Server {

@@ -1,4 +1,4 @@
-//! Writes calls to a file, as Pulumi does for `PULUMI_DEBUG_GRPC`.
+//! Appends calls to a log file, one JSON object on each line.
 
 use std::collections::HashSet;
 use std::fs::{File, Permissions};
@@ -12,7 +12,7 @@ use std::time::{Instant, SystemTime};
 use parking_lot::Mutex;
 use protobuf::Message;
 
-use super::redact::{redact, take_unmarked};
+use super::redact::{redact, take_schema_secrets};
 use super::transcode::MethodTypes;
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::{Error, Result};
@@ -24,40 +24,87 @@ use crate::rpc::Answer;
 use crate::run::Context;
 use crate::value::{Map, Value};
 
-/// No message has a field of this name.
-const SCHEMA_SECRETS: &str = "provhost:schema-secrets";
+/// A temporary field that holds the secrets which only the schema identifies. No real message has this field.
+const SCHEMA_SECRETS_FIELD: &str = "provhost:schema-secrets";
 
-/// One host's log.
+/// The log file of one host.
 pub(crate) struct Recorder {
     file: Mutex<File>,
     shows_secrets: bool,
-    /// Tells this host's plugins from those of others that append to the file.
-    host: String,
-    plugins: AtomicU64,
+    /// A random id that tells this host's plugins from those of other hosts that append to the same file.
+    host_id: String,
+    plugin_count: AtomicU64,
+    /// Whether a write has failed. Only the first failure is reported.
     has_failed: AtomicBool,
 }
 
-/// What records one plugin process.
-pub(crate) struct Tap {
+/// Records the calls to one plugin process.
+pub(crate) struct PluginRecorder {
     recorder: Arc<Recorder>,
+    /// The `metadata` of each line, which identifies the process.
     metadata: Map,
-    /// Whether secrets go to it, and so come from it, with their marks.
+    /// Whether secrets are marked in the messages to and from the plugin.
     marks_secrets: AtomicBool,
 }
 
-/// One call that has been sent.
-pub(crate) struct Entry<'a> {
-    tap: &'a Tap,
+/// A call that is in progress and being recorded.
+pub(crate) struct RecordedCall<'a> {
+    plugin: &'a PluginRecorder,
     cx: &'a Context<'a>,
-    shape: MethodTypes,
     method: &'static str,
+    types: MethodTypes,
     request: Result<Map>,
-    /// What the schema says of the resource or function that the call is about.
-    schema: Option<SecretProperties<'a>>,
-    began: Instant,
+    /// The properties that the schema calls secret, for the resource or function that the call is about.
+    schema_secrets: Option<SecretProperties<'a>>,
+    started_at: Instant,
 }
 
-/// Whether a file is empty, or starts as a line of our log or of Pulumi's does.
+impl Recorder {
+    /// Opens a log for appending. It is created if necessary, and made readable only by its owner.
+    pub(crate) fn open(path: &Path, shows_secrets: bool) -> Result<Arc<Recorder>> {
+        let file = open_log(path).map_err(|error| Error::io(format!("record to {}", path.display()), &error))?;
+        Ok(Arc::new(Recorder {
+            file: Mutex::new(file),
+            shows_secrets,
+            host_id: format!("{:016x}", u64::from_le_bytes(crate::process::random()?)),
+            plugin_count: AtomicU64::new(0),
+            has_failed: AtomicBool::new(false),
+        }))
+    }
+
+    /// Returns the recorder for a new plugin process.
+    pub(crate) fn for_plugin(self: &Arc<Self>, spec: &PluginSpec) -> Arc<PluginRecorder> {
+        let instance = format!("{}-{}", self.host_id, self.plugin_count.fetch_add(1, Relaxed));
+        let name_key = if spec.kind == Kind::Language { "runtime" } else { "name" };
+        let metadata =
+            props! { "mode": "client", "kind": spec.kind.in_pulumi(), name_key: &spec.name, "instance": instance };
+        // A provider gets marked secrets only once it has answered with `acceptSecrets`.
+        let marks_secrets = AtomicBool::new(spec.kind != Kind::Provider);
+        Arc::new(PluginRecorder { recorder: self.clone(), metadata, marks_secrets })
+    }
+
+    fn append(&self, line: &Map) -> io::Result<()> {
+        let text = serde_json::to_string(line)? + "\n";
+        // A single write keeps the lines of several processes from mixing.
+        self.file.lock().write_all(text.as_bytes())
+    }
+}
+
+fn open_log(path: &Path) -> io::Result<File> {
+    // Without O_NONBLOCK, opening a pipe that nobody reads would block for ever.
+    let file =
+        File::options().read(true).append(true).create(true).mode(0o600).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if !is_log(&file)? {
+        return Err(io::Error::other("it holds something other than a log, which appending would damage"));
+    }
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(file)
+}
+
+/// Returns whether a file is empty, or starts like one of our logs or Pulumi's.
 fn is_log(file: &File) -> io::Result<bool> {
     let mut start = Vec::new();
     file.take(16).read_to_end(&mut start)?;
@@ -65,123 +112,122 @@ fn is_log(file: &File) -> io::Result<bool> {
     Ok(start.is_empty() || first_keys.iter().any(|key| start.starts_with(format!("{{\"{key}\"").as_bytes())))
 }
 
-impl Recorder {
-    pub(crate) fn open(path: &Path, shows_secrets: bool) -> Result<Arc<Recorder>> {
-        let open = || -> io::Result<File> {
-            // Or a pipe that nobody reads would block for ever.
-            let file = File::options()
-                .read(true)
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .custom_flags(libc::O_NONBLOCK)
-                .open(path)?;
-            if !file.metadata()?.is_file() {
-                return Err(io::Error::other("it is not a regular file"));
-            }
-            if !is_log(&file)? {
-                return Err(io::Error::other("it holds something other than a log, which appending would damage"));
-            }
-            file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
-        };
-        let file = open().map_err(|error| Error::io(format!("record to {}", path.display()), &error))?.into();
-        let host = format!("{:016x}", u64::from_le_bytes(crate::process::random()?));
-        Ok(Arc::new(Recorder { file, shows_secrets, host, plugins: 0.into(), has_failed: false.into() }))
-    }
-
-    pub(crate) fn tap(self: &Arc<Self>, spec: &PluginSpec) -> Arc<Tap> {
-        let instance = format!("{}-{}", self.host, self.plugins.fetch_add(1, Relaxed));
-        let name = if spec.kind == Kind::Language { "runtime" } else { "name" };
-        let metadata =
-            props! { "mode": "client", "kind": spec.kind.in_pulumi(), name: &spec.name, "instance": instance };
-        Arc::new(Tap { recorder: self.clone(), metadata, marks_secrets: (spec.kind != Kind::Provider).into() })
-    }
-}
-
-impl Tap {
-    /// Writes that a call has begun. As in Pulumi, a stream's lines say nothing of progress.
-    pub(crate) fn begin<'a>(
+impl PluginRecorder {
+    /// Records the start of a unary call. Returns `None` if the method is not in `protos/`.
+    pub(crate) fn begin_unary<'a>(
         &'a self,
         cx: &'a Context<'a>,
         method: &'static str,
         request: &impl Message,
-        streams: bool,
-        schema: Option<SecretProperties<'a>>,
-    ) -> Option<Entry<'a>> {
-        let shape = MethodTypes::of(method)?;
-        let request = shape.read_request(&request.write_to_bytes().ok()?);
-        let entry = Entry { tap: self, cx, shape, method, request, schema, began: Instant::now() };
-        if streams {
-            entry.write(props! { "request": entry.show(entry.request.clone()) });
-        } else if !method.contains("/Check") {
-            // A check's answer may tell that an input is secret, so its request waits for that.
-            entry.write(props! { "request": entry.show(entry.request.clone()), "progress": "request_started" });
+        schema_secrets: Option<SecretProperties<'a>>,
+    ) -> Option<RecordedCall<'a>> {
+        let call = self.new_call(cx, method, request, schema_secrets)?;
+        // The response to Check or CheckConfig may reveal that an input is secret, so those are written only at the end.
+        if !method.contains("/Check") {
+            call.write(props! { "request": call.logged_request(), "progress": "request_started" });
         }
-        Some(entry)
+        Some(call)
+    }
+
+    /// Records the start of a server-streaming call. As in Pulumi's log, its lines have no `progress`.
+    pub(crate) fn begin_stream<'a>(
+        &'a self,
+        cx: &'a Context<'a>,
+        method: &'static str,
+        request: &impl Message,
+        schema_secrets: Option<SecretProperties<'a>>,
+    ) -> Option<RecordedCall<'a>> {
+        let call = self.new_call(cx, method, request, schema_secrets)?;
+        call.write(props! { "request": call.logged_request() });
+        Some(call)
+    }
+
+    fn new_call<'a>(
+        &'a self,
+        cx: &'a Context<'a>,
+        method: &'static str,
+        request: &impl Message,
+        schema_secrets: Option<SecretProperties<'a>>,
+    ) -> Option<RecordedCall<'a>> {
+        let types = MethodTypes::of(method)?;
+        let request = types.read_request(&request.write_to_bytes().ok()?);
+        Some(RecordedCall { plugin: self, cx, method, types, request, schema_secrets, started_at: Instant::now() })
     }
 }
 
-impl Entry<'_> {
-    pub(crate) fn item(&self, response: &impl Message) {
-        self.write(props! { "response": self.response(response) });
-    }
-
-    pub(crate) fn end(&self, answer: &Result<Answer<impl Message>>) {
-        let mut line = props! { "progress": "response_completed", "duration": self.began.elapsed().as_nanos() };
-        match answer {
-            Ok(Ok(response)) => line.extend(props! { "response": self.response(response) }),
-            failure => line.extend(self.errors(failure)),
+impl RecordedCall<'_> {
+    pub(crate) fn end_unary(&self, answer: &Result<Answer<impl Message>>) {
+        let mut line = props! { "progress": "response_completed", "duration": self.started_at.elapsed().as_nanos() };
+        if let Ok(Ok(response)) = answer {
+            line.set("response", self.logged_response(response));
         }
-        line.extend(props! { "request": self.show(self.request.clone()) });
+        if let Some(error) = self.logged_error(answer) {
+            line.set("errors", [error]);
+        }
+        // The request comes last, so that the secrets which the response revealed are redacted in it too.
+        line.set("request", self.logged_request());
         self.write(line);
     }
 
-    pub(crate) fn end_stream(&self, answer: &Result<Answer<()>>) {
-        self.errors(answer).into_iter().for_each(|errors| self.write(Map::from([errors])));
+    pub(crate) fn stream_item(&self, response: &impl Message) {
+        self.write(props! { "response": self.logged_response(response) });
     }
 
-    fn response(&self, message: &impl Message) -> Value {
-        let response = self.show(self.shape.read_response(&message.write_to_bytes().unwrap_or_default()));
-        self.tap.marks_secrets.fetch_or(response["acceptSecrets"] == true.into(), Relaxed);
+    pub(crate) fn end_stream(&self, answer: &Result<Answer<()>>) {
+        if let Some(error) = self.logged_error(answer) {
+            self.write(props! { "errors": [error] });
+        }
+    }
+
+    fn logged_request(&self) -> Value {
+        self.logged_message(self.request.clone())
+    }
+
+    /// Also notes whether the plugin says that it accepts secrets.
+    fn logged_response(&self, message: &impl Message) -> Value {
+        let response = self.logged_message(self.types.read_response(&message.write_to_bytes().unwrap_or_default()));
+        if response["acceptSecrets"] == Value::Bool(true) {
+            self.plugin.marks_secrets.store(true, Relaxed);
+        }
         response
     }
 
-    fn errors<T>(&self, answer: &Result<Answer<T>>) -> Option<(String, Value)> {
+    fn logged_error<T>(&self, answer: &Result<Answer<T>>) -> Option<String> {
         let text = match answer {
-            Ok(answer) => status_text(answer.as_ref().err()?),
+            Ok(Ok(_)) => return None,
+            Ok(Err(status)) => status_text(status),
             Err(error) => error.to_string(),
         };
-        // Part of an error is better than none, and a replay takes the mask for a wildcard.
-        let text = if self.tap.recorder.shows_secrets { text } else { self.cx.secrets.mask(&text).into() };
-        Some(("errors".into(), [text].into()))
+        // Only the secrets are masked, so the rest of the error stays useful. A replay treats the mask as a wildcard.
+        Some(if self.plugin.recorder.shows_secrets { text } else { self.cx.secrets.mask(&text).into() })
     }
 
-    fn show(&self, message: Result<Map>) -> Value {
+    /// Returns a message as the log shows it: with its secrets redacted, unless the recorder shows them.
+    fn logged_message(&self, message: Result<Map>) -> Value {
         let Ok(mut message) = message else { return "not well-formed".into() };
-        if !self.tap.recorder.shows_secrets {
-            let unmarked = if self.tap.marks_secrets.load(Relaxed) { HashSet::new() } else { self.cx.secrets.names() };
-            // They go through `redact` as a field of their own, so that it finds their copies in the other fields.
-            if let Some(schema) = self.schema {
-                let secrets = take_unmarked(&mut message, self.method, schema);
-                message.set(SCHEMA_SECRETS, Value::secret(secrets));
-            }
-            redact(&mut message, self.cx.secrets, &unmarked);
-            message.remove(SCHEMA_SECRETS);
+        if self.plugin.recorder.shows_secrets {
+            return message.into();
         }
+        let secret_names =
+            if self.plugin.marks_secrets.load(Relaxed) { HashSet::new() } else { self.cx.secrets.names() };
+        if let Some(schema_secrets) = self.schema_secrets {
+            // Passing these to `redact` as a marked field makes it find their copies in the other fields.
+            let secrets = take_schema_secrets(&mut message, self.method, schema_secrets);
+            message.set(SCHEMA_SECRETS_FIELD, Value::secret(secrets));
+        }
+        redact(&mut message, self.cx.secrets, &secret_names);
+        message.remove(SCHEMA_SECRETS_FIELD);
         message.into()
     }
 
     fn write(&self, mut line: Map) {
         let timestamp = humantime::format_rfc3339_nanos(SystemTime::now()).to_string();
-        line.extend(props! { "method": self.method, "metadata": self.tap.metadata.clone(), "timestamp": timestamp });
-        // One write, so that lines from several processes do not mix.
-        let written = serde_json::to_string(&line)
-            .map_err(io::Error::from)
-            .and_then(|text| self.tap.recorder.file.lock().write_all((text + "\n").as_bytes()));
-        if let Err(error) = written
-            && !self.tap.recorder.has_failed.swap(true, Relaxed)
-        {
-            self.cx.log(Severity::Warning, format!("the recording is incomplete: {error}"));
+        line.extend(props! { "method": self.method, "metadata": self.plugin.metadata.clone(), "timestamp": timestamp });
+        if let Err(error) = self.plugin.recorder.append(&line) {
+            let had_failed = self.plugin.recorder.has_failed.swap(true, Relaxed);
+            if !had_failed {
+                self.cx.log(Severity::Warning, format!("the recording is incomplete: {error}"));
+            }
         }
     }
 }

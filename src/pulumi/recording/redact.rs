@@ -1,4 +1,4 @@
-//! Takes secrets out of a message that is to be logged.
+//! Removes the secrets from a message before it is logged.
 //!
 //! A marked secret keeps its wrapper and loses its content. An unmarked copy of one becomes plain [`REDACTED`].
 
@@ -9,24 +9,37 @@ use crate::secrets::SecretScope;
 use crate::value::{Map, Value};
 
 const REDACTED: &str = "REDACTED BY PROVHOST";
+/// What Pulumi's `providertest` library writes in place of a secret.
 const REDACTED_UPSTREAM: &str = "REDACTED BY PROVIDERTEST";
 
+/// Returns whether a value is the placeholder for a secret that was removed.
 pub(crate) fn is_redaction(value: &Value) -> bool {
     matches!(value.as_str(), Some(REDACTED | REDACTED_UPSTREAM))
 }
 
+/// Returns whether a value contains such a placeholder at any depth.
 pub(crate) fn is_redacted(value: &Value) -> bool {
     value.any(&is_redaction)
 }
 
-/// `unmarked` are the property names that hold secrets where the plugin does not mark them.
-pub(super) fn redact(message: &mut Map, secrets: &SecretScope, unmarked: &HashSet<String>) {
+/// Redacts a message in place.
+///
+/// `secret_names` are the names of the properties that hold secrets, for a plugin whose messages do not mark them.
+pub(super) fn redact(message: &mut Map, secrets: &SecretScope, secret_names: &HashSet<String>) {
     secrets.learn(message);
-    message.values_mut().for_each(|field| empty_secrets(field, unmarked));
+    for field in message.values_mut() {
+        redact_secrets(field, secret_names);
+    }
     secrets.mark_fragments(message);
-    message.values_mut().for_each(replace_copies);
+    for field in message.values_mut() {
+        replace_copies(field);
+    }
+    redact_config_strings(message);
+}
 
-    // These repeat secrets as text, even those that are too short to search for.
+/// Redacts the fields `config` and `variables` by key. They repeat secrets as strings, which may be too short to search
+/// for.
+fn redact_config_strings(message: &mut Map) {
     let listed = message.get("configSecretKeys").and_then(Value::as_list).unwrap_or_default();
     let mut secret_keys: HashSet<String> = listed.iter().map(Value::to_string).collect();
     let args = message.get("args").and_then(Value::as_map).into_iter().flatten();
@@ -34,23 +47,25 @@ pub(super) fn redact(message: &mut Map, secrets: &SecretScope, unmarked: &HashSe
     for field in ["config", "variables"] {
         let Some(Value::Map(texts)) = message.get_mut(field) else { continue };
         for (key, text) in texts {
-            if secret_keys.contains(key.split_once(":config:").map_or(key.as_str(), |(_, bare)| bare)) {
+            let bare_key = key.split_once(":config:").map_or(key.as_str(), |(_, bare)| bare);
+            if secret_keys.contains(bare_key) {
                 *text = REDACTED.into();
             }
         }
     }
 }
 
-/// Takes out what only the schema calls secret. Plain [`REDACTED`] is left, since the provider will not mark it in a
-/// replay either.
-pub(super) fn take_unmarked(message: &mut Map, method: &str, schema: SecretProperties<'_>) -> Vec<Value> {
+/// Removes and returns the values that the schema calls secret but the message does not mark.
+///
+/// Each is replaced by an unmarked [`REDACTED`], since the provider will not mark it in a replay either.
+pub(super) fn take_schema_secrets(message: &mut Map, method: &str, schema: SecretProperties<'_>) -> Vec<Value> {
     let mut taken = Vec::new();
     for (field, value) in message {
         let sides: &[Side] = match field.as_str() {
             "olds" if method.ends_with("/Check") => &[Side::Inputs],
             "args" | "inputs" | "news" | "oldInputs" => &[Side::Inputs],
             "olds" | "return" | "state" => &[Side::Outputs],
-            // They are inputs in a request to create, and outputs everywhere else.
+            // `properties` are inputs in a CreateRequest, and outputs everywhere else.
             "properties" => &[Side::Inputs, Side::Outputs],
             _ => continue,
         };
@@ -66,26 +81,36 @@ pub(super) fn take_unmarked(message: &mut Map, method: &str, schema: SecretPrope
     taken
 }
 
-fn empty_secrets(value: &mut Value, unmarked: &HashSet<String>) {
+/// Replaces the content of property marked secret, and property property that has one of `secret_names`.
+fn redact_secrets(value: &mut Value, secret_names: &HashSet<String>) {
     match value {
         Value::Secret(inner) if **inner == Value::Unknown => {}
         Value::Secret(inner) => **inner = REDACTED.into(),
         Value::Map(map) => {
-            for (key, each) in map {
-                if unmarked.contains(key) && !matches!(each, Value::Secret(_) | Value::Unknown | Value::Null) {
-                    *each = REDACTED.into();
+            for (key, property) in map {
+                if secret_names.contains(key) && !matches!(property, Value::Secret(_) | Value::Unknown | Value::Null) {
+                    *property = REDACTED.into();
                 }
-                empty_secrets(each, unmarked);
+                redact_secrets(property, secret_names);
             }
         }
-        _ => value.children_mut().for_each(|child| empty_secrets(child, unmarked)),
+        _ => {
+            for child in value.children_mut() {
+                redact_secrets(child, secret_names);
+            }
+        }
     }
 }
 
+/// Replaces the copies of secrets that `mark_fragments` has marked. They are the only secrets that still have content.
 fn replace_copies(value: &mut Value) {
     match value {
         Value::Secret(inner) if is_redaction(inner) || **inner == Value::Unknown => {}
         Value::Secret(_) => *value = REDACTED.into(),
-        _ => value.children_mut().for_each(replace_copies),
+        _ => {
+            for child in value.children_mut() {
+                replace_copies(child);
+            }
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::provider::Deployment;
 use crate::pulumi::connection::{Connection, call, optional};
 use crate::pulumi::project::Program;
 use crate::pulumi::wire::PackageSource;
-use crate::pulumi::wire::convert::{self, pack, pack_config};
+use crate::pulumi::wire::convert::{self, encode_config, encode_struct};
 use crate::rpc::methods::language_runtime as methods;
 use crate::rpc::pb::language as pb;
 use crate::run::Context;
@@ -44,7 +44,7 @@ impl Language {
         let needed = |each: pb::PackageDependency| {
             let kind = Kind::from_pulumi(&each.kind)?;
             let parameters = each.parameterization.into_option().map(|given| (given.name, given.version, given.value));
-            Some(convert::package_source(each.name, &each.version, parameters).map(|source| (kind, source)))
+            Some(convert::decode_package_source(each.name, &each.version, parameters).map(|source| (kind, source)))
         };
         packages.into_iter().filter_map(needed).collect()
     }
@@ -64,7 +64,7 @@ impl Language {
     /// Blocks until the program has ended, and what it printed has been delivered.
     pub(crate) fn run(&self, cx: &Context, program: &Program, request: &RunRequest<'_>) -> Result<()> {
         let deployment = request.deployment.clone();
-        let (config, config_secret_keys) = pack_config(&deployment.config);
+        let (config, config_secret_keys) = encode_config(&deployment.config);
         let request = pb::RunRequest {
             organization: deployment.organization,
             project: deployment.project,
@@ -112,7 +112,7 @@ pub(crate) fn info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
         root_directory: text(&program.root)?,
         program_directory: text(&program.folder)?,
         entry_point: program.entry.clone(),
-        options: pack(&program.options)?,
+        options: encode_struct(&program.options)?,
         ..Default::default()
     }))
 }

@@ -13,7 +13,7 @@ use protobuf::{Message, MessageField};
 
 use crate::error::{Error, Result};
 use crate::provider::{Capabilities, lower};
-use crate::pulumi::wire::convert::{pack, texts, unpack, urns};
+use crate::pulumi::wire::convert::{decode_struct, decode_urns, encode_struct, encode_urns};
 use crate::pulumi::wire::status::to_error;
 use crate::resource::Urn;
 use crate::rpc::methods::callbacks::INVOKE;
@@ -146,9 +146,9 @@ impl Transforms {
             };
             let answer: pb::TransformInvokeResponse = self.call(transform, &request.tok, &question)?;
             if answer.args.is_some() {
-                let mut args = unpack(&answer.args)?;
+                let mut args = decode_struct(&answer.args)?;
                 lower(&mut args, NO_OUTPUT_VALUES);
-                request.args = pack(&args)?;
+                request.args = encode_struct(&args)?;
             }
             if let Some(options) = answer.options.into_option() {
                 request.provider = options.provider;
@@ -177,12 +177,12 @@ impl Transforms {
     }
 
     fn run_on_resource(&self, all: &[Callback], request: &mut RegisterResourceRequest, has_own: bool) -> Result<()> {
-        let mut inputs = unpack(&request.object)?;
+        let mut inputs = decode_struct(&request.object)?;
         // Only for a resource with transforms of its own does Pulumi show which inputs have dependencies.
         if has_own {
             for (key, dependencies) in &request.property_dependencies {
                 if let Some(value) = inputs.get_mut(key) {
-                    attach_dependencies(value, urns(dependencies.urns.clone()));
+                    attach_dependencies(value, decode_urns(dependencies.urns.clone()));
                 }
             }
         }
@@ -197,10 +197,10 @@ impl Transforms {
         let subject = format!("the {} {:?}", request.type_, request.name);
         for transform in all {
             inputs.values_mut().for_each(to_output_values);
-            question.properties = pack(&inputs)?;
+            question.properties = encode_struct(&inputs)?;
             let answer: pb::TransformResponse = self.call(transform, &subject, &question)?;
             if answer.properties.is_some() {
-                inputs = unpack(&answer.properties)?;
+                inputs = decode_struct(&answer.properties)?;
             }
             if answer.options.is_some() {
                 question.options = answer.options;
@@ -243,7 +243,7 @@ fn to_output_values(value: &mut Value) {
 }
 
 fn dependencies_of(value: &Value) -> Vec<String> {
-    let mut all = if let Value::Output(output) = value { texts(&output.dependencies) } else { Vec::new() };
+    let mut all = if let Value::Output(output) = value { encode_urns(&output.dependencies) } else { Vec::new() };
     all.extend(value.children().flat_map(dependencies_of));
     all
 }
@@ -264,7 +264,7 @@ fn set_inputs(request: &mut RegisterResourceRequest, mut inputs: Map) -> Result<
     if !request.remote {
         lower(&mut inputs, NO_OUTPUT_VALUES);
     }
-    request.object = pack(&inputs)?;
+    request.object = encode_struct(&inputs)?;
     Ok(())
 }
 

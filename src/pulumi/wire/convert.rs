@@ -1,4 +1,4 @@
-//! The parts of provider messages that the client and the server both translate, each beside its inverse.
+//! Converts the parts of Pulumi's messages that several calls share. Each `encode_` function is beside its `decode_`.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,69 +8,87 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::codec;
 use super::package::PackageSource;
-use crate::error::{Error, Problem, Result};
-use crate::provider::{Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff, ProposedName};
+use crate::discovery::parse_version;
+use crate::error::{Error, Failure, Problem, Result};
+use crate::provider::{
+    Capabilities, Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff, ProposedName, lower,
+};
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
 use crate::rpc::pb::provider::check_request::AutonamingOptions;
 use crate::rpc::pb::provider::check_request::autonaming_options::Mode;
 use crate::rpc::pb::provider::diff_response::DiffChanges;
 use crate::rpc::pb::provider::property_diff::Kind;
-use crate::value::{Map, Value};
+use crate::value::Map;
 
-/// Pulumi has no place for a resource's private bytes, so they ride among its outputs.
+/// The output that carries a resource's private bytes, as base64. Pulumi's protocol has no field for them.
 pub(crate) const PRIVATE_BYTES_KEY: &str = "__private_bytes";
 
-/// Always present, because some providers never answer a request that lacks a Struct.
-pub(crate) fn pack(map: &Map) -> Result<Option<Vec<u8>>> {
+/// A `google.protobuf.Struct` field of a message. `protos/provider.proto` says why it is declared as bytes.
+pub(crate) type StructField = Option<Vec<u8>>;
+
+/// Encodes a map. The field is set even for an empty map, because some providers never answer a request without it.
+pub(crate) fn encode_struct(map: &Map) -> Result<StructField> {
     codec::encode(map).map(Some)
 }
 
-pub(crate) fn unpack(bytes: &Option<Vec<u8>>) -> Result<Map> {
-    codec::decode(bytes.as_deref().unwrap_or_default())
+/// Encodes a map for a peer, after lowering the special values that the peer does not accept to plain ones.
+pub(crate) fn encode_lowered(mut map: Map, accepted: Capabilities) -> Result<StructField> {
+    lower(&mut map, accepted);
+    encode_struct(&map)
 }
 
-pub(crate) fn pack_state(resource: &Resource) -> Result<Option<Vec<u8>>> {
+/// Decodes a map. An absent field is an empty map.
+pub(crate) fn decode_struct(field: &StructField) -> Result<Map> {
+    codec::decode(field.as_deref().unwrap_or_default())
+}
+
+/// Encodes a resource's outputs, with its private bytes under [`PRIVATE_BYTES_KEY`].
+pub(crate) fn encode_state(resource: &Resource) -> Result<StructField> {
     let mut bytes = codec::encode(&resource.outputs)?;
     if !resource.private.is_empty() {
-        // Two encoded Structs, one after the other, are their union.
+        // Protobuf reads two concatenated Structs as one Struct with the keys of both.
         bytes.extend(codec::encode(&crate::props! { PRIVATE_BYTES_KEY: BASE64_STANDARD.encode(&resource.private) })?);
     }
     Ok(Some(bytes))
 }
 
-pub(crate) fn unpack_state(
-    urn: Urn,
-    id: String,
-    outputs: &Option<Vec<u8>>,
-    inputs: &Option<Vec<u8>>,
-) -> Result<Resource> {
-    let mut outputs = unpack(outputs)?;
-    let private = outputs.get(PRIVATE_BYTES_KEY).and_then(|text| BASE64_STANDARD.decode(text.expose().as_str()?).ok());
-    if private.is_some() {
-        outputs.remove(PRIVATE_BYTES_KEY);
+/// Decodes a resource, and moves its private bytes out of its outputs.
+pub(crate) fn decode_state(urn: Urn, id: String, outputs: &StructField, inputs: &StructField) -> Result<Resource> {
+    let mut resource = Resource::new(urn, id, decode_struct(outputs)?);
+    resource.inputs = decode_struct(inputs)?;
+    if let Some(text) = resource.outputs.get(PRIVATE_BYTES_KEY).and_then(|value| value.expose().as_str())
+        && let Ok(private) = BASE64_STANDARD.decode(text)
+    {
+        resource.private = private;
+        resource.outputs.remove(PRIVATE_BYTES_KEY);
     }
-    Ok(Resource { inputs: unpack(inputs)?, private: private.unwrap_or_default(), ..Resource::new(urn, id, outputs) })
+    Ok(resource)
 }
 
-/// A resource whose state cannot all be read. Its id, and what can be read, may be enough to delete it.
-pub(crate) fn salvage(urn: &Urn, id: &str, outputs: &Option<Vec<u8>>) -> Resource {
+/// Decodes as much as possible of a state that [`decode_state`] refuses. That may be enough to delete the resource.
+pub(crate) fn salvage_state(urn: &Urn, id: &str, outputs: &StructField) -> Resource {
     Resource::new(urn, id, codec::salvage(outputs.as_deref().unwrap_or_default()))
 }
 
-/// A stack's configuration, and the keys that are secret.
-pub(crate) fn pack_config(config: &Map) -> (HashMap<String, String>, Vec<String>) {
+/// Returns a stack's configuration as strings, and a list of the keys whose values are secret.
+pub(crate) fn encode_config(config: &Map) -> (HashMap<String, String>, Vec<String>) {
+    let strings = config.iter().map(|(key, value)| (key.clone(), value.plain_text()));
     let secret_keys = config.iter().filter(|(_, value)| value.contains_secret()).map(|(key, _)| key.clone());
-    (config.iter().map(|(key, value)| (key.clone(), value.plain_text())).collect(), secret_keys.collect())
+    (strings.collect(), secret_keys.collect())
 }
 
-pub(crate) fn unpack_config(config: HashMap<String, String>, secret_keys: &[String]) -> Map {
-    let mut config: Map = config.into_iter().map(|(key, text)| (key, text.into())).collect();
-    secret_keys.iter().for_each(|key| config.get_mut(key).into_iter().for_each(Value::conceal));
+pub(crate) fn decode_config(strings: HashMap<String, String>, secret_keys: &[String]) -> Map {
+    let mut config: Map = strings.into_iter().map(|(key, text)| (key, text.into())).collect();
+    for key in secret_keys {
+        if let Some(value) = config.get_mut(key) {
+            value.conceal();
+        }
+    }
     config
 }
 
-pub(crate) fn pack_proposed_name(name: &ProposedName) -> AutonamingOptions {
+pub(crate) fn encode_proposed_name(name: &ProposedName) -> AutonamingOptions {
     let (mode, proposed_name) = match name {
         ProposedName::Suggested(name) => (Mode::PROPOSE, name.clone()),
         ProposedName::Enforced(name) => (Mode::ENFORCE, name.clone()),
@@ -79,7 +97,7 @@ pub(crate) fn pack_proposed_name(name: &ProposedName) -> AutonamingOptions {
     AutonamingOptions { mode: mode.into(), proposed_name, ..Default::default() }
 }
 
-pub(crate) fn unpack_proposed_name(options: AutonamingOptions) -> ProposedName {
+pub(crate) fn decode_proposed_name(options: AutonamingOptions) -> ProposedName {
     match options.mode.enum_value_or_default() {
         Mode::PROPOSE => ProposedName::Suggested(options.proposed_name),
         Mode::ENFORCE => ProposedName::Enforced(options.proposed_name),
@@ -87,78 +105,105 @@ pub(crate) fn unpack_proposed_name(options: AutonamingOptions) -> ProposedName {
     }
 }
 
-pub(crate) fn seconds(timeout: Option<Duration>) -> f64 {
+/// Returns a timeout in seconds. The protocol uses 0 for no timeout.
+pub(crate) fn encode_timeout(timeout: Option<Duration>) -> f64 {
     timeout.map_or(0.0, |timeout| timeout.as_secs_f64())
 }
 
-pub(crate) fn timeout(seconds: f64) -> Option<Duration> {
-    Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero())
+pub(crate) fn decode_timeout(seconds: f64) -> Option<Duration> {
+    match Duration::try_from_secs_f64(seconds) {
+        Ok(timeout) if !timeout.is_zero() => Some(timeout),
+        _ => None,
+    }
 }
 
-pub(crate) fn package(name: String, version: &str) -> Result<Package> {
-    let unreadable = || Error::Invalid(format!("the package {name:?} has the unreadable version {version:?}"));
-    Ok(Package { version: crate::discovery::parse_version(version).ok_or_else(unreadable)?, name })
+pub(crate) fn decode_package(name: String, version: &str) -> Result<Package> {
+    match parse_version(version) {
+        Some(version) => Ok(Package { name, version }),
+        None => Err(Error::Invalid(format!("the package {name:?} has the unreadable version {version:?}"))),
+    }
 }
 
-pub(crate) fn optional_version(text: &str) -> Result<Option<semver::Version>> {
-    let unreadable = || Error::Invalid(format!("{text:?} is no version like 1.2.3"));
-    (!text.is_empty()).then(|| crate::discovery::parse_version(text).ok_or_else(unreadable)).transpose()
-}
-
-/// Three messages each have a type of their own for a package's name, version and parameter.
-pub(crate) fn package_source(
+/// Decodes the plugin that provides a package.
+///
+/// `parameterization` is the package's name, version and parameter. It is a tuple because three messages each declare
+/// their own type for it.
+pub(crate) fn decode_package_source(
     plugin: String,
-    version: &str,
+    plugin_version: &str,
     parameterization: Option<(String, String, Vec<u8>)>,
 ) -> Result<PackageSource> {
-    let parameters = parameterization
-        .map(|(name, version, value)| package(name, &version).map(|package| Parameters::Value(package, value)));
-    Ok(PackageSource { plugin, version: optional_version(version)?, parameters: parameters.transpose()? })
+    let version = optional_version(plugin_version)?;
+    let parameters = match parameterization {
+        Some((name, package_version, value)) => Some(Parameters::Value(decode_package(name, &package_version)?, value)),
+        None => None,
+    };
+    Ok(PackageSource { plugin, version, parameters })
+}
+
+/// Reads a string field. Protobuf uses the empty string for one that is not set.
+pub(crate) fn optional_string(text: String) -> Option<String> {
+    if text.is_empty() { None } else { Some(text) }
 }
 
 pub(crate) fn optional_urn(text: String) -> Option<Urn> {
-    (!text.is_empty()).then(|| Urn::verbatim(text))
+    optional_string(text).map(Urn::verbatim)
 }
 
-/// A reference to a provider is its URN, `::`, and its id.
+pub(crate) fn optional_version(text: &str) -> Result<Option<semver::Version>> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    match parse_version(text) {
+        Some(version) => Ok(Some(version)),
+        None => Err(Error::Invalid(format!("{text:?} is not a version like 1.2.3"))),
+    }
+}
+
+/// Returns the URN in a reference to a provider, which has the form `URN::ID`.
 pub(crate) fn provider_urn(reference: &str) -> Option<Urn> {
     reference.rsplit_once("::").map(|(urn, _)| Urn::verbatim(urn))
 }
 
-pub(crate) fn texts(urns: &[Urn]) -> Vec<String> {
+pub(crate) fn encode_urns(urns: &[Urn]) -> Vec<String> {
     urns.iter().map(|urn| urn.as_str().into()).collect()
 }
 
-pub(crate) fn urns(texts: Vec<String>) -> Vec<Urn> {
-    texts.into_iter().map(Urn::verbatim).collect()
+pub(crate) fn decode_urns(strings: Vec<String>) -> Vec<Urn> {
+    strings.into_iter().map(Urn::verbatim).collect()
 }
 
-/// Four messages each have a type of their own for a list of URNs. `field` finds the list in one.
-pub(crate) fn pack_dependencies<M: Default>(
-    all: &Dependencies,
-    field: fn(&mut M) -> &mut Vec<String>,
+/// Encodes the URNs that each property depends on.
+///
+/// Four messages each declare their own type `M` for a list of URNs, so `urns_field` selects the list in it.
+pub(crate) fn encode_dependencies<M: Default>(
+    dependencies: &Dependencies,
+    urns_field: fn(&mut M) -> &mut Vec<String>,
 ) -> HashMap<String, M> {
-    let message = |urns| {
+    let mut messages = HashMap::with_capacity(dependencies.len());
+    for (property, urns) in dependencies {
         let mut message = M::default();
-        *field(&mut message) = texts(urns);
-        message
-    };
-    all.iter().map(|(key, urns)| (key.clone(), message(urns))).collect()
+        *urns_field(&mut message) = encode_urns(urns);
+        messages.insert(property.clone(), message);
+    }
+    messages
 }
 
-pub(crate) fn unpack_dependencies<M>(all: HashMap<String, M>, field: fn(M) -> Vec<String>) -> Dependencies {
-    all.into_iter().map(|(key, message)| (key, urns(field(message)))).collect()
+pub(crate) fn decode_dependencies<M>(messages: HashMap<String, M>, urns_field: fn(M) -> Vec<String>) -> Dependencies {
+    messages.into_iter().map(|(property, message)| (property, decode_urns(urns_field(message)))).collect()
 }
 
-/// Two messages have nearly the same fields for resource options, but share no type. The rest follow the message.
-macro_rules! unpack_options {
+/// Decodes the resource options that `RegisterResourceRequest` and `ConstructRequest` have in common.
+///
+/// It is a macro because the two messages share no type. The remaining fields of `ResourceOptions` follow the message.
+macro_rules! decode_options {
     ($message:ident, $($rest:tt)*) => {{
         use $crate::provider::{CustomTimeouts, ResourceOptions};
-        use $crate::pulumi::wire::convert::{optional_urn, urns};
+        use $crate::pulumi::wire::convert::{optional_urn, decode_urns};
         let timeouts = $message.custom_timeouts.into_option();
         ResourceOptions {
             parent: optional_urn($message.parent),
-            depends_on: urns($message.dependencies),
+            depends_on: decode_urns($message.dependencies),
             providers: $message.providers.into_iter().collect(),
             protect: $message.protect,
             retain_on_delete: $message.retain_on_delete,
@@ -171,35 +216,47 @@ macro_rules! unpack_options {
         }
     }};
 }
-pub(crate) use unpack_options;
+pub(crate) use decode_options;
 
-pub(crate) fn pack_failures(problems: Vec<Problem>) -> Vec<pb::CheckFailure> {
+pub(crate) fn encode_failures(problems: Vec<Problem>) -> Vec<pb::CheckFailure> {
     let failure = |Problem { path, reason }| pb::CheckFailure { property: path, reason, ..Default::default() };
     problems.into_iter().map(failure).collect()
 }
 
-/// A call can succeed on the wire and still refuse its inputs.
-pub(crate) fn unpack_failures(failures: Vec<pb::CheckFailure>) -> Result<()> {
-    let properties: Vec<_> =
-        failures.into_iter().map(|each| Problem { path: each.property, reason: each.reason }).collect();
-    if properties.is_empty() { Ok(()) } else { Err(crate::Failure { properties, ..Default::default() }.into()) }
+/// Turns the `failures` of a response into an error. A provider refuses inputs this way, with a gRPC status of OK.
+pub(crate) fn decode_failures(failures: Vec<pb::CheckFailure>) -> Result<()> {
+    if failures.is_empty() {
+        return Ok(());
+    }
+    let problems = failures.into_iter().map(|failure| Problem { path: failure.property, reason: failure.reason });
+    Err(Failure { properties: problems.collect(), ..Failure::default() }.into())
 }
 
-const KINDS: [(Kind, Change, bool); 6] = [
-    (Kind::ADD, Change::Add, false),
-    (Kind::ADD_REPLACE, Change::Add, true),
-    (Kind::DELETE, Change::Delete, false),
-    (Kind::DELETE_REPLACE, Change::Delete, true),
-    (Kind::UPDATE, Change::Update, false),
-    (Kind::UPDATE_REPLACE, Change::Update, true),
-];
-
-pub(crate) fn pack_diff(diff: Diff) -> pb::DiffResponse {
-    let property = |diff: PropertyDiff| {
-        let kind = KINDS.iter().find(|(_, change, replace)| (*change, *replace) == (diff.change, diff.replace));
-        let kind = kind.map_or(Kind::UPDATE, |(kind, ..)| *kind).into();
-        pb::PropertyDiff { kind, input_diff: diff.against_inputs, ..Default::default() }
+fn encode_property_diff(diff: PropertyDiff) -> pb::PropertyDiff {
+    let kind = match (diff.change, diff.replace) {
+        (Change::Add, false) => Kind::ADD,
+        (Change::Add, true) => Kind::ADD_REPLACE,
+        (Change::Delete, false) => Kind::DELETE,
+        (Change::Delete, true) => Kind::DELETE_REPLACE,
+        (Change::Update, false) => Kind::UPDATE,
+        (Change::Update, true) => Kind::UPDATE_REPLACE,
     };
+    pb::PropertyDiff { kind: kind.into(), input_diff: diff.against_inputs, ..Default::default() }
+}
+
+fn decode_property_diff(diff: &pb::PropertyDiff) -> PropertyDiff {
+    let (change, replace) = match diff.kind.enum_value_or(Kind::UPDATE) {
+        Kind::ADD => (Change::Add, false),
+        Kind::ADD_REPLACE => (Change::Add, true),
+        Kind::DELETE => (Change::Delete, false),
+        Kind::DELETE_REPLACE => (Change::Delete, true),
+        Kind::UPDATE => (Change::Update, false),
+        Kind::UPDATE_REPLACE => (Change::Update, true),
+    };
+    PropertyDiff { change, replace, against_inputs: diff.input_diff }
+}
+
+pub(crate) fn encode_diff(diff: Diff) -> pb::DiffResponse {
     let changes = match diff.changes {
         Changes::Unknown => DiffChanges::DIFF_UNKNOWN,
         Changes::None => DiffChanges::DIFF_NONE,
@@ -212,20 +269,23 @@ pub(crate) fn pack_diff(diff: Diff) -> pb::DiffResponse {
         stables: diff.stables,
         delete_before_replace: diff.delete_before_replace,
         has_detailed_diff: diff.detailed.is_some(),
-        detailed_diff: diff.detailed.into_iter().flatten().map(|(path, diff)| (path, property(diff))).collect(),
+        detailed_diff: diff
+            .detailed
+            .into_iter()
+            .flatten()
+            .map(|(path, diff)| (path, encode_property_diff(diff)))
+            .collect(),
         ..Default::default()
     }
 }
 
-pub(crate) fn unpack_diff(response: pb::DiffResponse) -> Diff {
-    let property = |diff: pb::PropertyDiff| {
-        let known = KINDS.iter().find(|(kind, ..)| diff.kind.enum_value() == Ok(*kind));
-        let (change, replace) = known.map_or((Change::Update, false), |(_, change, replace)| (*change, *replace));
-        PropertyDiff { change, replace, against_inputs: diff.input_diff }
+pub(crate) fn decode_diff(response: pb::DiffResponse) -> Diff {
+    // The Go SDK sends a detailed diff without setting the flag.
+    let detailed = if response.has_detailed_diff || !response.detailed_diff.is_empty() {
+        Some(response.detailed_diff.into_iter().map(|(path, diff)| (path, decode_property_diff(&diff))).collect())
+    } else {
+        None
     };
-    // The Go SDK sends the detail without setting the flag.
-    let has_detail = response.has_detailed_diff || !response.detailed_diff.is_empty();
-    let detailed = response.detailed_diff.into_iter().map(|(path, diff)| (path, property(diff)));
     Diff {
         changes: match response.changes.enum_value_or_default() {
             DiffChanges::DIFF_UNKNOWN => Changes::Unknown,
@@ -236,6 +296,6 @@ pub(crate) fn unpack_diff(response: pb::DiffResponse) -> Diff {
         replaces: response.replaces,
         stables: response.stables,
         delete_before_replace: response.delete_before_replace,
-        detailed: has_detail.then(|| detailed.collect()),
+        detailed,
     }
 }

@@ -7,27 +7,35 @@ use crate::error::Result;
 use crate::provider::Parameters;
 use crate::pulumi::project::Project;
 
-/// The plugin behind a package.
+/// The plugin that provides a package.
+///
+/// Usually the two have the same name and version. They differ for a parameterized package, such as a Terraform
+/// provider that runs inside the `terraform-provider` plugin.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PackageSource {
     pub(crate) plugin: String,
+    /// The plugin's version.
     pub(crate) version: Option<Version>,
     pub(crate) parameters: Option<Parameters>,
 }
 
 impl PackageSource {
+    /// Returns the package's name.
     pub(crate) fn package(&self) -> &str {
-        if let Some(Parameters::Value(package, _)) = &self.parameters { &package.name } else { &self.plugin }
-    }
-
-    pub(crate) fn package_version(&self) -> Option<&Version> {
-        if let Some(Parameters::Value(package, _)) = &self.parameters {
-            Some(&package.version)
-        } else {
-            self.version.as_ref()
+        match &self.parameters {
+            Some(Parameters::Value(package, _)) => &package.name,
+            _ => &self.plugin,
         }
     }
 
+    pub(crate) fn package_version(&self) -> Option<&Version> {
+        match &self.parameters {
+            Some(Parameters::Value(package, _)) => Some(&package.version),
+            _ => self.version.as_ref(),
+        }
+    }
+
+    /// Returns the spec with which `project` would start the plugin.
     pub(crate) fn spec(&self, kind: Kind, project: &Project) -> Result<PluginSpec> {
         project.plugin(PluginSpec { version: self.version.clone(), ..PluginSpec::new(kind, &self.plugin) })
     }

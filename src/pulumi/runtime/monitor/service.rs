@@ -14,9 +14,10 @@ use crate::event::Events;
 use crate::provider::*;
 use crate::pulumi::runtime::transforms::Transforms;
 use crate::pulumi::wire::convert::{
-    self, optional_urn, pack, pack_dependencies, provider_urn, unpack, unpack_dependencies, urns,
+    self, decode_dependencies, decode_struct, decode_urns, encode_dependencies, encode_struct, optional_urn,
+    provider_urn,
 };
-use crate::pulumi::wire::status::{self, or_failures};
+use crate::pulumi::wire::status::{self, split_check_failures};
 use crate::resource::Urn;
 use crate::rpc::methods::{loader, resource_monitor as methods};
 use crate::rpc::pb::provider::{CallResponse, InvokeResponse, call_response::ReturnDependencies};
@@ -113,9 +114,9 @@ impl Served {
 }
 
 /// No program is sent an output value: the dependencies travel beside the properties.
-fn pack_for(mut map: Map, secrets: bool, references: bool) -> Result<Option<Vec<u8>>> {
+fn encode_for(mut map: Map, secrets: bool, references: bool) -> Result<Option<Vec<u8>>> {
     lower(&mut map, Capabilities { secrets, references, ..Capabilities::default() });
-    pack(&map)
+    encode_struct(&map)
 }
 
 fn route(provider: &str, version: &str, package_ref: String) -> Result<Route> {
@@ -157,7 +158,7 @@ fn register_package(
         return Err(Error::Invalid(format!("{} is an extension package, which is not supported", extension.name)));
     }
     let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
-    let source = convert::package_source(request.name, &request.version, parameters)?;
+    let source = convert::decode_package_source(request.name, &request.version, parameters)?;
     Ok(pb::RegisterPackageResponse { ref_: served.monitor.register_package(source)?, ..Default::default() })
 }
 
@@ -167,23 +168,24 @@ fn schema(
     request: messages::loader::GetSchemaRequest,
 ) -> Result<messages::loader::GetSchemaResponse> {
     let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
-    let schema = served.monitor.schema(convert::package_source(request.package, &request.version, parameters)?)?;
+    let schema =
+        served.monitor.schema(convert::decode_package_source(request.package, &request.version, parameters)?)?;
     Ok(messages::loader::GetSchemaResponse { schema: schema.into_bytes(), ..Default::default() })
 }
 
 fn invoke_request(served: &Served, mut request: pb::ResourceInvokeRequest) -> Result<(Route, InvokeRequest)> {
     if served.transforms.has_any_for_invokes() {
-        served.monitor.before_transform(&unpack(&request.args)?);
+        served.monitor.before_transform(&decode_struct(&request.args)?);
         served.transforms.apply_to_invoke(&mut request)?;
     }
     let route = route(&request.provider, &request.version, request.package_ref)?;
-    Ok((route, InvokeRequest { token: request.tok, args: unpack(&request.args)? }))
+    Ok((route, InvokeRequest { token: request.tok, args: decode_struct(&request.args)? }))
 }
 
 fn invoke(served: &Served, cx: &Context, request: pb::ResourceInvokeRequest) -> Result<pb::ResourceInvokeResponse> {
     let (references, (route, request)) = (request.accept_resources, invoke_request(served, request)?);
     let (result, failures) = refusal(served, cx, served.monitor.invoke(&route, request))?;
-    Ok(pb::ResourceInvokeResponse { return_: pack_for(result, true, references)?, failures, ..Default::default() })
+    Ok(pb::ResourceInvokeResponse { return_: encode_for(result, true, references)?, failures, ..Default::default() })
 }
 
 fn stream_invoke(
@@ -195,19 +197,20 @@ fn stream_invoke(
     let (references, (route, request)) = (request.accept_resources, invoke_request(served, request)?);
     let mut reply = |answer| {
         let (result, failures) = refusal(served, cx, answer)?;
-        send(InvokeResponse { return_: pack_for(result, true, references)?, failures, ..Default::default() })
+        send(InvokeResponse { return_: encode_for(result, true, references)?, failures, ..Default::default() })
     };
     served.monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))).or_else(|error| reply(Err(error)))
 }
 
 fn call(served: &Served, cx: &Context, request: pb::ResourceCallRequest) -> Result<CallResponse> {
     let route = route(&request.provider, &request.version, request.package_ref)?;
-    let dependencies = unpack_dependencies(request.arg_dependencies, |each| each.urns);
-    let request = CallRequest { token: request.tok, args: unpack(&request.args)?, dependencies, ..Default::default() };
+    let dependencies = decode_dependencies(request.arg_dependencies, |each| each.urns);
+    let request =
+        CallRequest { token: request.tok, args: decode_struct(&request.args)?, dependencies, ..Default::default() };
     let (result, failures) = refusal(served, cx, served.monitor.call(&route, request))?;
-    let return_dependencies = pack_dependencies(&result.dependencies, |each: &mut ReturnDependencies| &mut each.urns);
+    let return_dependencies = encode_dependencies(&result.dependencies, |each: &mut ReturnDependencies| &mut each.urns);
     Ok(CallResponse {
-        return_: pack_for(result.values, true, true)?,
+        return_: encode_for(result.values, true, true)?,
         return_dependencies,
         failures,
         ..Default::default()
@@ -220,14 +223,14 @@ fn refusal<T: Default>(
     cx: &Context,
     answer: Result<T>,
 ) -> Result<(T, Vec<messages::provider::CheckFailure>)> {
-    or_failures(cx, answer.inspect_err(|_| served.monitor.before_failure()))
+    split_check_failures(cx, answer.inspect_err(|_| served.monitor.before_failure()))
 }
 
 fn read(served: &Served, _: &Context, request: pb::ReadResourceRequest) -> Result<pb::ReadResourceResponse> {
     let inheritance = served.transforms.inheritance_through_read(&request.parent);
     let options = ResourceOptions {
         parent: optional_urn(request.parent),
-        depends_on: urns(request.dependencies),
+        depends_on: decode_urns(request.dependencies),
         additional_secret_outputs: request.additional_secret_outputs,
         ..ResourceOptions::default()
     };
@@ -235,14 +238,14 @@ fn read(served: &Served, _: &Context, request: pb::ReadResourceRequest) -> Resul
         token: request.type_,
         name: request.name,
         custom: true,
-        inputs: unpack(&request.properties)?,
+        inputs: decode_struct(&request.properties)?,
         options,
         route: route(&request.provider, &request.version, request.package_ref)?,
         ..Declaration::default()
     };
     let found = served.monitor.read(request.id, resource)?;
     served.transforms.pass_to_children(&found.urn, inheritance);
-    let properties = pack_for(found.state, request.accept_secrets, request.accept_resources)?;
+    let properties = encode_for(found.state, request.accept_secrets, request.accept_resources)?;
     Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), id: found.id, properties, ..Default::default() })
 }
 
@@ -253,12 +256,12 @@ fn register(
 ) -> Result<pb::RegisterResourceResponse> {
     use pb::register_resource_response::PropertyDependencies;
     if served.transforms.may_apply_to(&request) {
-        served.monitor.before_transform(&unpack(&request.object)?);
+        served.monitor.before_transform(&decode_struct(&request.object)?);
     }
     let inheritance = served.transforms.apply_to_resource(&mut request)?;
     let delete_first = request.delete_before_replace;
     let others = other_options(&request);
-    let options = convert::unpack_options!(
+    let options = convert::decode_options!(
         request,
         delete_before_replace: (request.delete_before_replace_defined || delete_first).then_some(delete_first),
         import: Some(request.import_id).filter(|id| !id.is_empty()),
@@ -270,8 +273,8 @@ fn register(
         name: request.name,
         custom: request.custom,
         remote: request.remote,
-        inputs: unpack(&request.object)?,
-        dependencies: unpack_dependencies(request.property_dependencies, |each| each.urns),
+        inputs: decode_struct(&request.object)?,
+        dependencies: decode_dependencies(request.property_dependencies, |each| each.urns),
         options,
         route: route(&request.provider, &request.version, request.package_ref)?,
     })?;
@@ -279,8 +282,8 @@ fn register(
     Ok(pb::RegisterResourceResponse {
         urn: urn.to_string(),
         id,
-        object: pack_for(state, request.accept_secrets, request.accept_resources)?,
-        property_dependencies: pack_dependencies(&dependencies, |each: &mut PropertyDependencies| &mut each.urns),
+        object: encode_for(state, request.accept_secrets, request.accept_resources)?,
+        property_dependencies: encode_dependencies(&dependencies, |each: &mut PropertyDependencies| &mut each.urns),
         ..Default::default()
     })
 }
@@ -300,5 +303,8 @@ fn other_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
 }
 
 fn register_outputs(served: &Served, _: &Context, request: pb::RegisterResourceOutputsRequest) -> Result<Empty> {
-    served.monitor.register_outputs(&Urn::verbatim(request.urn), unpack(&request.outputs)?).map(|()| Empty::new())
+    served
+        .monitor
+        .register_outputs(&Urn::verbatim(request.urn), decode_struct(&request.outputs)?)
+        .map(|()| Empty::new())
 }

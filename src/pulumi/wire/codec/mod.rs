@@ -1,4 +1,4 @@
-//! Property maps straight to and from the wire form of `google.protobuf.Struct`.
+//! Encodes and decodes property maps in the wire format of `google.protobuf.Struct`.
 //!
 //! ```text
 //! Struct    { repeated Entry = 1 }      Entry { string key = 1; Value value = 2 }
@@ -6,7 +6,7 @@
 //! Value     { null = 1 | double = 2 | string = 3 | bool = 4 | Struct = 5 | ListValue = 6 }
 //! ```
 //!
-//! Going through the generated `Struct` is several times slower, and its order of keys is random.
+//! The protobuf crate's own `Struct` is not used: it is several times slower, and writes keys in a random order.
 
 mod decode;
 mod encode;
@@ -14,7 +14,8 @@ mod encode;
 pub(crate) use decode::{decode, salvage};
 pub(crate) use encode::encode;
 
-// Each tag is a field number times eight, plus 0 for a varint, 1 for eight bytes, or 2 for a length.
+// A tag is a field number shifted left by three bits, plus a wire type: 0 for a varint, 1 for eight bytes, or 2 for
+// length-delimited bytes. `MEMBER` is an entry of a Struct or an item of a ListValue.
 const MEMBER: u8 = 1 << 3 | 2;
 const KEY: u8 = 1 << 3 | 2;
 const VALUE: u8 = 2 << 3 | 2;

@@ -28,10 +28,10 @@ proptest! {
     }
 
     #[test]
-        fn damaged_bytes_are_an_error_or_a_sound_map(map in maps(), damage in crate::value::tests::damage()) {
+    fn damaged_bytes_are_an_error_or_a_sound_map(map in maps(), damage in crate::value::tests::damage()) {
         let bytes = damage.to(encode(&map).unwrap());
         super::salvage(&bytes);
-if let Ok(read) = decode(&bytes) {
+        if let Ok(read) = decode(&bytes) {
             prop_assert_eq!(decode(&encode(&read).unwrap()).unwrap(), read);
         }
     }
