@@ -56,6 +56,7 @@ mod discovery;
 pub mod dynamic;
 mod error;
 mod event;
+mod formats;
 mod host;
 mod plugin;
 mod process;

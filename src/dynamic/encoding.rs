@@ -14,7 +14,7 @@ const VERSION: i64 = 1;
 /// Equal values give equal text: a `Value` has its keys in order, whatever order a `HashMap` gave them in.
 pub(super) fn encode(name: &str, state: &impl Serialize) -> Result<Value> {
     let whole = props! { "version": VERSION, "name": name, "state": Value::from_serde(state)? };
-    crate::value::check_depth(&whole)?;
+    crate::formats::check_depth(&whole)?;
     serde_json::to_string(&whole).map(Value::secret).map_err(|error| Error::Invalid(error.to_string()))
 }
 

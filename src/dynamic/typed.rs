@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use super::encoding::refusal;
 use super::{Dynamic, Existing, Settings};
 use crate::error::{Error, Failure, Result};
+use crate::formats::check_depth;
 use crate::provider::*;
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY, Value, check_depth};
+use crate::value::{Map, PROVIDER_KEY, Value};
 
 /// Deserializes a state, and configures the result.
 pub(super) type Revive = fn(&Context, &Value, &Settings) -> Result<Box<dyn Provider>>;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Error;
 use super::text::{Commas, Lines};
 use crate::resource::{Resource, Urn};
+use crate::value::problem::Problem;
 
 /// The plugin and operation that an error came from. The host fills it in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,23 +74,6 @@ impl Failure {
     #[must_use]
     pub fn with_uncertain_effect(self) -> Failure {
         Failure { uncertain: true, ..self }
-    }
-}
-
-/// What is wrong with one property or configuration key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Problem {
-    /// The key or property path. Empty when the problem is with the whole.
-    pub path: String,
-    /// What is wrong with it.
-    pub reason: String,
-}
-
-impl Problem {
-    /// A problem with the property at `path`.
-    pub fn new(path: impl Into<String>, reason: impl Into<String>) -> Problem {
-        Problem { path: path.into(), reason: reason.into() }
     }
 }
 
@@ -176,12 +160,5 @@ impl fmt::Display for Failure {
             write!(f, "\n  set the missing config key {key}")?;
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let between = if self.path.is_empty() || self.reason.is_empty() { "" } else { ": " };
-        write!(f, "{}{between}{}", self.path, self.reason)
     }
 }

@@ -5,7 +5,6 @@ use std::{fmt, io};
 
 use super::{Error, Failure, Origin, Problem, Result};
 use crate::resource::{Resource, Urn};
-use crate::secrets::SecretScope;
 
 impl Error {
     /// For providers: the call failed and changed nothing.
@@ -140,8 +139,8 @@ impl Error {
         self
     }
 
-    /// Takes the known secrets and terminal controls out of an error's text.
-    pub(crate) fn scrubbed(mut self, secrets: &SecretScope) -> Error {
+    /// Applies `scrub` to each text in this error that may have come from a plugin.
+    pub(crate) fn scrubbed_with(mut self, scrub: &dyn Fn(&str) -> String) -> Error {
         let texts: Vec<&mut String> = match &mut self {
             Error::Exited { stderr, .. } => stderr.iter_mut().collect(),
             Error::Failed(failure) => {
@@ -156,25 +155,20 @@ impl Error {
             | Error::File { reason, .. } => vec![reason],
             Error::Program { reason, .. } => reason.iter_mut().collect(),
             Error::Io { action, kind, message, source } => {
-                let scrubbed = secrets.scrub(message);
+                let scrubbed = scrub(message);
                 if scrubbed != *message {
                     *source = io::Error::new(*kind, scrubbed).into();
                 }
                 vec![action, message]
             }
             Error::Several(errors) => {
-                return Error::Several(errors.drain(..).map(|each| each.scrubbed(secrets)).collect());
+                return Error::Several(errors.drain(..).map(|each| each.scrubbed_with(scrub)).collect());
             }
             _ => Vec::new(),
         };
         for text in texts {
-            *text = secrets.scrub(text);
+            *text = scrub(text);
         }
         self
-    }
-
-    /// Readies an error to leave the host: says where it came from, and scrubs its text.
-    pub(crate) fn leaving(self, plugin: &str, operation: &'static str, secrets: &SecretScope) -> Error {
-        self.caused_in(&Origin { plugin: plugin.into(), operation, ..Origin::default() }).scrubbed(secrets)
     }
 }

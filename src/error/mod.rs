@@ -9,12 +9,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-pub use details::{Cause, Failure, Origin, Problem, ReplaceReason};
+pub use details::{Cause, Failure, Origin, ReplaceReason};
 use semver::Version;
 pub(crate) use text::{Commas, Exit, Named};
 use text::{Lines, Optional, Quoted, lacking_key};
 
 use crate::resource::{Resource, Urn};
+pub use crate::value::problem::Problem;
 use crate::value::{PropertyPath, Value};
 
 /// A result whose error is [`Error`].

@@ -12,12 +12,13 @@ use super::claims::{Claims, Setting};
 use super::{Config, Protocol};
 use crate::discovery::{Kind, PluginInfo, PluginSpec};
 use crate::error::{Error, Result};
+use crate::formats::check_depth;
 use crate::plugin::{Lease, Plugin};
 use crate::provider::*;
 use crate::pulumi::PackageSchema;
 use crate::resource::{Resource, Urn};
 use crate::run::{Cancellable, Run};
-use crate::value::{Map, Value, check_depth, suggestion};
+use crate::value::{Map, Value, suggestion};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///

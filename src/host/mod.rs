@@ -25,6 +25,7 @@ pub use provisioner::ProvisionerHandle;
 use crate::discovery::{Catalog, Found, Kind, PluginInfo, PluginSpec, ToSpec};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
+use crate::formats::check_depth;
 use crate::plugin::{Lease, Loader, Plugin, Usage};
 use crate::provider::Parameters;
 use crate::pulumi::recording::Recorder;
@@ -32,7 +33,7 @@ use crate::pulumi::{Engine, LaunchOptions};
 use crate::resource::Urn;
 use crate::run::{Cancellable, ReentrancyGuard, Run, Slot};
 use crate::secrets::{Keyring, Vault};
-use crate::value::{Map, check_depth};
+use crate::value::Map;
 
 /// Starts plugins, hands them out, and makes sure that they end.
 ///

@@ -8,10 +8,11 @@ use std::time::Duration;
 use super::Host;
 use crate::discovery::{Kind, PluginInfo, ToSpec};
 use crate::error::{Error, Result};
+use crate::formats::{check_depth, sha256_of};
 use crate::plugin::{Effect, Operation, Plugin};
 use crate::pulumi::{Analyzer, LaunchOptions, Level, PackInfo, Remediation, Stack, StackResource, Violation};
 use crate::run::{Context, Run};
-use crate::value::{Map, Value, check_depth, sha256_of};
+use crate::value::{Map, Value};
 
 /// How to set up a policy pack.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,10 +6,11 @@ use super::marks::{lower, mark_by_key, needs_lowering};
 use super::requests::Request;
 use super::{Capabilities, Deployment, Diff};
 use crate::error::{Error, Result};
+use crate::formats::{Survey, check_depth};
 use crate::resource::Resource;
 use crate::run::Context;
 use crate::secrets::{SecretScope, Secrets, unmark_internal_copies, without_controls};
-use crate::value::{Map, Survey, Value, check_depth};
+use crate::value::{Map, Value};
 
 pub(super) struct Exchange<'a, R: Request> {
     original: &'a R,

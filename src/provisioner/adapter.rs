@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use super::{ApplyRequest, Lines, Provisioner, Schema};
 use crate::error::{Error, Failure, Problem, Result};
+use crate::formats::check_depth;
 use crate::provider::{Capabilities, lower};
 use crate::run::Context;
-use crate::value::{Map, Value, check_depth};
+use crate::value::{Map, Value};
 
 /// Terraform's connection keys that are secret, whether or not they come marked.
 const CREDENTIALS: [&str; 5] =

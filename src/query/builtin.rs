@@ -6,13 +6,14 @@ use super::locked::LockedSecrets;
 use super::registry::Registry;
 use crate::error::{Commas, Error, Result, contain};
 use crate::event::{Event, Severity};
+use crate::formats::check_depth;
 use crate::host::Host;
 use crate::props;
 use crate::provider::InvokeRequest;
 use crate::pulumi::{Backend, Project, StackResource};
 use crate::resource::Urn;
 use crate::sync::Memo;
-use crate::value::{Map, Value, check_depth};
+use crate::value::{Map, Value};
 
 pub(super) const PACKAGE: &str = "pulumi";
 pub(super) const SCHEMA: &str = include_str!("schema.json");

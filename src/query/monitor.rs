@@ -12,6 +12,7 @@ use super::registry::{Registry, urn_of};
 use super::{Capture, Query};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
+use crate::formats::{check_depth, tagged};
 use crate::host::Host;
 use crate::provider::*;
 use crate::pulumi::{Declaration, Monitor, PackageSource, ROOT_TYPE, Registered, Route, Stack, provider_urn};
@@ -19,7 +20,7 @@ use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::secrets::Secrets;
 use crate::sync::Signal;
-use crate::value::{Map, Value, check_depth, tagged};
+use crate::value::{Map, Value};
 
 /// Each holds a thread while it waits for others, so past this many they are refused rather than queued.
 const MOST_NESTING_CALLS: usize = 2048;

@@ -10,8 +10,8 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
+use crate::formats::sha256_of;
 use crate::process::random;
-use crate::value::sha256_of;
 
 /// Of PBKDF2-HMAC-SHA256. They take about 0.3 seconds, on purpose.
 const ROUNDS: u32 = 1_000_000;

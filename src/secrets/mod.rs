@@ -9,6 +9,7 @@
 
 mod cipher;
 mod decoding;
+mod errors;
 mod escapes;
 mod fields;
 mod fragments;

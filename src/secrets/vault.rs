@@ -12,7 +12,7 @@ use super::cipher::{Cipher, Label};
 use super::key_file::KeyFile;
 use super::keyring::{KeySource, Keyring};
 use crate::error::{Error, Result};
-use crate::value::tagged::{OUTPUT, SECRET, SIGNATURE};
+use crate::formats::tagged::{OUTPUT, SECRET, SIGNATURE};
 
 /// Seals and unseals one document.
 pub(crate) struct Vault {

@@ -7,10 +7,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, btree_map};
 use std::{fmt, mem, slice, vec};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use super::Value;
-use crate::error::Error;
 
 /// The most entries that one insertion or removal may move.
 const MOST_MOVED: usize = 64;
@@ -174,7 +171,7 @@ impl Map {
     }
 
     /// Gives back the room that insertions have left over.
-    pub(super) fn shrink_to_fit(&mut self) {
+    pub(crate) fn shrink_to_fit(&mut self) {
         if let Form::List(list) = &mut self.0 {
             list.shrink_to_fit();
         }
@@ -309,34 +306,6 @@ impl fmt::Debug for Map {
 impl fmt::Display for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&Value::Map(self.clone()), f)
-    }
-}
-
-/// A map that is secret as a whole gives one whose values each are.
-impl TryFrom<Value> for Map {
-    type Error = Error;
-
-    fn try_from(value: Value) -> Result<Map, Error> {
-        match value {
-            Value::Map(map) => Ok(map),
-            Value::Secret(inner) => {
-                Ok(Map::try_from(*inner)?.into_iter().map(|(key, value)| (key, Value::secret(value))).collect())
-            }
-            _ => Err(Error::Invalid("it holds no map".into())),
-        }
-    }
-}
-
-/// Writes secrets whole, as a [`Value`] does.
-impl Serialize for Map {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Map {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Map, D::Error> {
-        BTreeMap::deserialize(deserializer).map(Map::from_iter)
     }
 }
 

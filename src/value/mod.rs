@@ -4,42 +4,34 @@
 //! what is serialized has to come back whole. In a serde type of your own, use [`Secret`] and [`MaybeUnknown`].
 
 mod compare;
-mod de;
 mod from;
-mod hash;
 mod json;
 mod map;
 mod number;
 mod path;
+pub(crate) mod problem;
 mod secret;
-mod secret_marks;
-mod ser;
 mod special;
-mod survey;
-pub(crate) mod tagged;
+pub(crate) mod token;
 mod types;
 mod unknown;
-mod yaml;
+pub(crate) mod urn;
+pub(crate) mod view;
 
 use std::fmt;
 
 pub(crate) use compare::{Difference, Pairing, align, compare_maps, compare_values};
-pub(crate) use hash::sha256_of;
 pub use json::Json;
 pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
-pub(crate) use number::RESPELLED;
+pub(crate) use number::{RESPELLED, Spelling};
+pub(crate) use path::WILDCARD;
 pub use path::{PathStep, PropertyPath};
 pub use secret::Secret;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
-
-pub(crate) use survey::Survey;
 pub use types::Type;
 pub(crate) use types::{Path, Step, suggestion};
 pub use unknown::MaybeUnknown;
-pub(crate) use yaml::from_pulumi_yaml;
-
-use crate::error::{Error, Result};
 
 /// How many maps, lists and wrappers (a secret is one) may lie inside each other.
 pub const MAX_DEPTH: usize = 100;
@@ -251,14 +243,6 @@ impl Value {
     pub(crate) fn conceal(&mut self) {
         *self = Value::secret(std::mem::take(self));
     }
-}
-
-pub(crate) fn check_depth(map: &Map) -> Result<()> {
-    Survey::of([map]).map(drop)
-}
-
-pub(crate) fn too_deep() -> Error {
-    Error::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep"))
 }
 
 /// A missing key, like a key of something that is no map, gives [`Value::Null`]. A secret has to be

@@ -4,10 +4,8 @@
 //! digits. So equality is plain, and a number is never rounded on its way to a wire.
 
 use std::fmt;
-use std::str::FromStr;
 
 use super::Value;
-use crate::error::Error;
 
 /// The problem with a number whose spelling would be lost, where a string is wanted.
 pub(crate) const RESPELLED: &str = "must be a string, and as a number it would not arrive as it was typed; quote it";
@@ -30,7 +28,7 @@ enum Repr {
 
 /// How a number was written in the text that it came from. This is no part of its value, and is never stored or sent.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Spelling {
+pub(crate) enum Spelling {
     /// As it prints, or it came from no text.
     Printed,
     /// Otherwise, such as `1.10` or `+15550100`. To turn it into a string would change what was typed.
@@ -64,23 +62,12 @@ impl Number {
         self.as_i128()?.try_into().ok()
     }
 
-    /// Reads a number of JSON text, and notes how it was written.
-    pub(super) fn from_literal(text: &str) -> Result<Number, Error> {
-        let mut number: Number = text.parse()?;
-        // Most are short runs of digits, which JSON can spell in only one way.
-        let is_plain = text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_digit());
-        if !is_plain && number.to_string() != text {
-            number.set_spelling(Spelling::Other);
-        }
-        Ok(number)
-    }
-
     pub(super) fn spelling(&self) -> Spelling {
         let (Repr::Float(_, spelling) | Repr::Wide(_, spelling)) = self.0;
         spelling
     }
 
-    pub(super) fn set_spelling(&mut self, new: Spelling) {
+    pub(crate) fn set_spelling(&mut self, new: Spelling) {
         let (Repr::Float(_, spelling) | Repr::Wide(_, spelling)) = &mut self.0;
         *spelling = new;
     }
@@ -156,15 +143,14 @@ impl fmt::Display for Decimal {
     }
 }
 
-impl FromStr for Number {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Number, Error> {
+impl Number {
+    /// Parses decimal text, such as `-1.5e3`, keeping every digit. Returns `None` if it is not a decimal number.
+    pub(crate) fn parse(text: &str) -> Option<Number> {
         if let Ok(small) = text.parse::<i32>() {
-            return Ok(small.into());
+            return Some(small.into());
         }
-        let decimal = Decimal::parse(text).ok_or_else(|| Error::Invalid("not a decimal number".into()))?;
-        Ok(Number(match text.parse() {
+        let decimal = Decimal::parse(text)?;
+        Some(Number(match text.parse() {
             Ok(float) if Decimal::of(float).as_ref() == Some(&decimal) => Repr::Float(float, Spelling::Printed),
             _ => Repr::Wide(Box::new(decimal), Spelling::Printed),
         }))
@@ -213,7 +199,7 @@ macro_rules! from_integer {
             fn from(integer: $integer) -> Number {
                 match integer as f64 {
                     float if float.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64 => float.into(),
-                    _ => integer.to_string().parse().expect("an integer prints as a decimal number"),
+                    _ => Number::parse(&integer.to_string()).expect("an integer prints as a decimal number"),
                 }
             }
         }

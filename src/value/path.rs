@@ -4,12 +4,8 @@
 //! path that is printed can be typed back in.
 
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use super::{MAX_DEPTH, Map, Value};
-use crate::error::{Error, Result};
+use super::{Map, Value};
 
 /// The path to a value inside a [`Map`].
 ///
@@ -30,8 +26,7 @@ use crate::error::{Error, Result};
 /// assert_eq!(path.get(&inputs), Some(Value::from("shop")));
 /// # Ok::<(), provhost::Error>(())
 /// ```
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PropertyPath(Vec<PathStep>);
 
 /// One step of a [`PropertyPath`].
@@ -44,7 +39,7 @@ pub enum PathStep {
 }
 
 /// In a pattern, the key that stands for any key or index.
-const WILDCARD: &str = "*";
+pub(crate) const WILDCARD: &str = "*";
 
 impl PropertyPath {
     /// The path to a top-level property. The key is taken as it is, dots included.
@@ -70,80 +65,6 @@ impl PropertyPath {
             value = step.follow(value)?;
         }
         if self.steps_to_secret(map).is_some() { Some(Value::secret(value.clone())) } else { Some(value.clone()) }
-    }
-
-    /// Puts a value at this path, and keeps everything beside it. Missing maps and lists on the way are made, and an
-    /// index just past the end of a list appends to it.
-    ///
-    /// Fails if the path leads through something that has no such step, such as a string. No error quotes a value.
-    pub fn set(&self, map: &mut Map, value: Value) -> Result<()> {
-        let mut root = Value::Map(std::mem::take(map));
-        let outcome = self.set_from(0, &mut root, value);
-        if let Value::Map(changed) = root {
-            *map = changed;
-        }
-        outcome
-    }
-
-    fn set_from(&self, depth: usize, target: &mut Value, value: Value) -> Result<()> {
-        let Some(step) = self.0.get(depth) else {
-            *target = value;
-            return Ok(());
-        };
-        let refuse = |reason: String| Err(Error::Invalid(format!("cannot set {self}: {reason}")));
-        let parent = self.prefix(depth);
-        match (target, step) {
-            (Value::Secret(inner), _) => self.set_from(depth, inner, value),
-            (target @ (Value::Null | Value::Unknown), _) => {
-                *target = match step {
-                    PathStep::Key(_) => Value::Map(Map::new()),
-                    PathStep::Index(_) => Value::List(Vec::new()),
-                };
-                self.set_from(depth, target, value)
-            }
-            (Value::Map(map), PathStep::Key(key)) => {
-                if !map.contains_key(key) {
-                    if let Some(meant) = self.with_dotted_key(depth, map) {
-                        return refuse(format!("there is a key with dots in it, which is written {meant}"));
-                    }
-                    map.insert(key.clone(), Value::Null);
-                }
-                self.set_from(depth + 1, map.get_mut(key).expect("the key is there"), value)
-            }
-            (block @ Value::Map(_), PathStep::Index(0)) => self.set_from(depth + 1, block, value),
-            (block @ Value::Map(_), PathStep::Index(_)) => {
-                *block = Value::List(vec![std::mem::take(block)]);
-                self.set_from(depth, block, value)
-            }
-            (Value::List(items), _) => {
-                let (index, next_depth) = match step.as_index() {
-                    Some(index) => (index, depth + 1),
-                    None if items.len() <= 1 => (0, depth),
-                    None => return refuse(format!("{parent} has {} items; say which, as in {parent}[0]", items.len())),
-                };
-                if index > items.len() {
-                    return refuse(format!("the next item of {parent} is {parent}[{}]", items.len()));
-                }
-                if index == items.len() {
-                    items.push(Value::Null);
-                }
-                self.set_from(next_depth, &mut items[index], value)
-            }
-            _ => refuse(format!("{parent} is neither a map nor a list")),
-        }
-    }
-
-    /// The path that was probably meant, if `map` has a key that the steps from `depth` on spell with their dots.
-    fn with_dotted_key(&self, depth: usize, map: &Map) -> Option<PropertyPath> {
-        let mut keys = Vec::new();
-        for step in &self.0[depth..] {
-            let PathStep::Key(key) = step else { break };
-            keys.push(key.as_str());
-            if map.contains_key(&keys.join(".")) {
-                return Some(self.prefix(depth).join(PathStep::Key(keys.join("."))));
-            }
-        }
-        None
     }
 
     /// Takes out the value at this path, if there is one. The items after one in a list move up.
@@ -257,7 +178,7 @@ impl PathStep {
     }
 
     /// In a list, `ports.0` means the same as `ports[0]`.
-    fn as_index(&self) -> Option<usize> {
+    pub(crate) fn as_index(&self) -> Option<usize> {
         match self {
             PathStep::Index(index) => Some(*index),
             PathStep::Key(key) => key.parse().ok(),
@@ -283,62 +204,6 @@ impl Value {
 impl FromIterator<PathStep> for PropertyPath {
     fn from_iter<I: IntoIterator<Item = PathStep>>(steps: I) -> PropertyPath {
         PropertyPath(steps.into_iter().collect())
-    }
-}
-
-impl FromStr for PropertyPath {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<PropertyPath> {
-        parse(text).map_err(|reason| Error::Invalid(format!("{text:?} is not a path like a.b[0][\"c.d\"]: {reason}")))
-    }
-}
-
-fn parse(text: &str) -> Result<PropertyPath, String> {
-    let mut steps = Vec::new();
-    let mut rest = text;
-    while !rest.is_empty() || steps.is_empty() {
-        if steps.len() == MAX_DEPTH {
-            return Err(format!("it has more than {MAX_DEPTH} steps"));
-        }
-        let (step, after) = if let Some(inside) = rest.strip_prefix('[') {
-            parse_brackets(inside)?
-        } else if steps.is_empty() {
-            parse_key(rest)?
-        } else {
-            parse_key(rest.strip_prefix('.').ok_or("a dot or an opening bracket is missing")?)?
-        };
-        steps.push(step);
-        rest = after;
-    }
-    if matches!(steps[0], PathStep::Index(_)) {
-        return Err("it has to start with a key".into());
-    }
-    Ok(PropertyPath(steps))
-}
-
-fn parse_key(text: &str) -> Result<(PathStep, &str), String> {
-    let (key, rest) = text.split_at(text.find(['.', '[', ']']).unwrap_or(text.len()));
-    if key.is_empty() {
-        return Err("a key is empty".into());
-    }
-    Ok((PathStep::Key(key.into()), rest))
-}
-
-/// Reads what follows an opening bracket, up to and including the closing one.
-fn parse_brackets(text: &str) -> Result<(PathStep, &str), String> {
-    const UNCLOSED: &str = "a bracket is not closed";
-    if text.starts_with('"') {
-        let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
-        let Some(Ok(key)) = strings.next() else { return Err("a quoted key is not a JSON string".into()) };
-        let rest = text[strings.byte_offset()..].strip_prefix(']').ok_or(UNCLOSED)?;
-        return Ok((PathStep::Key(key), rest));
-    }
-    let (inside, rest) = text.split_once(']').ok_or(UNCLOSED)?;
-    match inside.parse() {
-        Ok(index) => Ok((PathStep::Index(index), rest)),
-        Err(_) if inside == WILDCARD => Ok((PathStep::Key(WILDCARD.into()), rest)),
-        Err(_) => Err("brackets hold a number, or a key in double quotes, which a shell removes unless quoted".into()),
     }
 }
 
@@ -371,14 +236,6 @@ impl fmt::Debug for PropertyPath {
 impl From<PropertyPath> for String {
     fn from(path: PropertyPath) -> String {
         path.to_string()
-    }
-}
-
-impl TryFrom<String> for PropertyPath {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<PropertyPath> {
-        text.parse()
     }
 }
 

@@ -2,11 +2,6 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
-use serde::ser::{Serialize, SerializeMap, Serializer};
-
-use super::de::WRONG_SECRET_TYPE;
-use super::ser::{SECRET_CONTENT, require_own_serializer};
 use super::{MASK, Value};
 
 /// A value that is marked secret whenever it is converted, and that `Debug` and `Display` show as `[secret]`.
@@ -102,33 +97,4 @@ impl<T> fmt::Display for Secret<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(MASK)
     }
-}
-
-impl<T: Serialize> Serialize for Secret<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        require_own_serializer::<S>("a Secret")?;
-        let mut map = serializer.serialize_map(Some(1))?;
-        map.serialize_entry(SECRET_CONTENT, &self.0)?;
-        map.end()
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Secret<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Secret<T>, D::Error> {
-        let mut content = Value::deserialize(deserializer)?;
-        remove_marks(&mut content);
-        match content.to_serde_unnamed() {
-            Ok(content) => Ok(Secret(content)),
-            Err(_) if content.contains_unknown() => Err(de::Error::custom("a secret is unknown where it is needed")),
-            Err(_) => Err(de::Error::custom(WRONG_SECRET_TYPE)),
-        }
-    }
-}
-
-/// Inside a secret they add nothing, and would keep a flattened or untagged type from reading its plain fields.
-fn remove_marks(value: &mut Value) {
-    while let Value::Secret(inner) = value {
-        *value = std::mem::take(inner);
-    }
-    value.children_mut().for_each(remove_marks);
 }

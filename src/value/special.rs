@@ -1,7 +1,7 @@
 //! The kinds of value that JSON lacks: assets, archives, references and outputs.
 
+use super::urn::Urn;
 use super::{Map, Value};
-use crate::resource::Urn;
 
 /// The contents of one file.
 #[derive(Clone, Debug, PartialEq)]

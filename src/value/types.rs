@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{Map, RESPELLED, Value};
-use crate::error::Problem;
+use super::problem::Problem;
+use super::{Map, Number, RESPELLED, Value};
 
 /// The type of an attribute. Null and unknown are of every type.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,7 +134,7 @@ impl Type {
                 Some(Value::Unknown)
             }
             (Type::String, Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
-            (Type::Number, Value::String(text)) => text.parse().ok().map(Value::Number),
+            (Type::Number, Value::String(text)) => Number::parse(text).map(Value::Number),
             (Type::Bool, Value::String(text)) => match text.as_str() {
                 "true" | "1" => Some(true.into()),
                 "false" | "0" => Some(false.into()),

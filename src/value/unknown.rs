@@ -2,12 +2,8 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
-use serde::ser::{Serialize, Serializer};
-
 use super::Value;
 use super::json::UNKNOWN;
-use super::ser::require_own_serializer;
 
 /// A value that a preview may not know yet. A field of a plain type fails to read an unknown.
 ///
@@ -91,39 +87,5 @@ impl<T: fmt::Display> fmt::Display for MaybeUnknown<T> {
             MaybeUnknown::Known(value) => value.fmt(f),
             MaybeUnknown::Unknown => f.pad(UNKNOWN),
         }
-    }
-}
-
-impl<T: Serialize> Serialize for MaybeUnknown<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            MaybeUnknown::Known(value) => value.serialize(serializer),
-            MaybeUnknown::Unknown => {
-                require_own_serializer::<S>("an unknown")?;
-                Value::Unknown.serialize(serializer)
-            }
-        }
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for MaybeUnknown<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<MaybeUnknown<T>, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        if is_wholly_unknown(&value) {
-            return Ok(MaybeUnknown::Unknown);
-        }
-        match value.to_serde() {
-            Ok(known) => Ok(MaybeUnknown::Known(known)),
-            Err(_) if value.contains_unknown() => Ok(MaybeUnknown::Unknown),
-            Err(error) => Err(de::Error::custom(error)),
-        }
-    }
-}
-
-fn is_wholly_unknown(value: &Value) -> bool {
-    match value.expose() {
-        Value::Unknown => true,
-        Value::Output(output) => is_wholly_unknown(&output.value),
-        _ => false,
     }
 }

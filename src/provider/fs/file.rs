@@ -13,11 +13,12 @@ use tempfile::NamedTempFile;
 
 use super::{Fs, metadata, refused, text};
 use crate::error::{Error, Result};
+use crate::formats::sha256_of;
 use crate::props;
 use crate::provider::{CreateRequest, Diff, DiffRequest, UpdateRequest};
 use crate::resource::{Resource, Urn};
 use crate::run::Context;
-use crate::value::{Map, Value, sha256_of};
+use crate::value::{Map, Value};
 
 impl Fs {
     /// One file has one id, however its folder is spelled.

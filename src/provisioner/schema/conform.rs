@@ -2,8 +2,9 @@
 
 use super::{Attribute, Block, Nesting, Schema};
 use crate::error::{Failure, Problem, Result};
+use crate::formats::check_depth;
 use crate::provider::unmarked;
-use crate::value::{Map, Path, Step, Type, Value, check_depth};
+use crate::value::{Map, Path, Step, Type, Value};
 
 impl Schema {
     /// Converts each attribute to its type, fills in defaults and nulls, and marks what is sensitive.

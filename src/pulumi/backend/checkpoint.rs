@@ -9,13 +9,14 @@ use serde_json::value::RawValue;
 
 use super::{ROOT_TYPE, StackResource};
 use crate::error::{Commas, Error, Result};
+use crate::formats::tagged::SIGNATURE;
+use crate::formats::too_deep;
 use crate::provider::{CustomTimeouts, ResourceOptions};
 use crate::pulumi::project::decrypt::Lock;
 use crate::pulumi::wire::convert::provider_urn;
 use crate::resource::Urn;
 use crate::secrets::{Keyring, each_secret};
-use crate::value::tagged::SIGNATURE;
-use crate::value::{MAX_DEPTH, Map, Value, too_deep};
+use crate::value::{MAX_DEPTH, Map, Value};
 
 /// The features that a checkpoint may require of its reader. All but `byteString` add only fields that say what a
 /// deployment should do, and that we do not read.

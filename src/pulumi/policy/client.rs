@@ -11,6 +11,7 @@ use super::settings::{self, Layer};
 use super::{Level, PackInfo, Policy, Remediation, Violation};
 use crate::discovery::parse_version;
 use crate::error::{Error, Result};
+use crate::formats::check_depth;
 use crate::plugin::{Service, Startup};
 use crate::provider::{Capabilities, lower, restore_marks};
 use crate::pulumi::backend::StackResource;
@@ -24,7 +25,7 @@ use crate::resource::Urn;
 use crate::rpc::methods::analyzer as methods;
 use crate::rpc::pb::analyzer::{self as pb, EnforcementLevel, analyzer_resource_options::CustomTimeouts};
 use crate::run::Context;
-use crate::value::{Map, check_depth};
+use crate::value::Map;
 
 const LEVELS: [(EnforcementLevel, Level); 4] = [
     (EnforcementLevel::ADVISORY, Level::Advisory),

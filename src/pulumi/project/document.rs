@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::formats::from_pulumi_yaml;
 use crate::text::read_text;
-use crate::value::{Map, Value, from_pulumi_yaml};
+use crate::value::{Map, Value};
 
 const LARGEST: u64 = 64 << 20;
 

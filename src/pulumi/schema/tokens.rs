@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::{PackageSchema, Section};
 use crate::error::{Error, Result};
-use crate::resource::Token;
+use crate::value::token::Token;
 
 impl PackageSchema {
     /// The provider's own token: `aws:s3/bucket:Bucket` for `aws:s3:Bucket`.

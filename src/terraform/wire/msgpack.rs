@@ -35,7 +35,7 @@ pub(crate) fn decode_with_hints(mut bytes: &[u8], kind: &Type) -> Result<(Value,
     // rmpv counts two for each level, and a few more for what lies innermost.
     let packed =
         rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 6).map_err(|error| match error {
-            rmpv::decode::Error::DepthLimitExceeded => crate::value::too_deep(),
+            rmpv::decode::Error::DepthLimitExceeded => crate::formats::too_deep(),
             _ => Error::Invalid("a value is cut short, or is not MessagePack".into()),
         })?;
     if !bytes.is_empty() {

@@ -2,7 +2,8 @@
 
 use super::{BOOL, KEY, LIST, MEMBER, NULL, NUMBER, STRING, STRUCT, VALUE};
 use crate::error::{Error, Result};
-use crate::value::{MAX_DEPTH, Map, Value, check_depth, tagged, too_deep};
+use crate::formats::{check_depth, tagged, too_deep};
+use crate::value::{MAX_DEPTH, Map, Value};
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<Map> {
     let map = decode_map(bytes, 1)?;

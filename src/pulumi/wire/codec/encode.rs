@@ -3,9 +3,9 @@
 
 use super::{BOOL, KEY, LIST, MEMBER, NULL, NUMBER, STRING, STRUCT, VALUE};
 use crate::error::{Error, Result};
+use crate::formats::tagged::{SIGNATURE, View};
 use crate::rpc::check_size;
 use crate::value::Map;
-use crate::value::tagged::{SIGNATURE, View};
 
 /// Encodes a map. Equal maps produce equal bytes. The caller must have checked the map's depth.
 pub(crate) fn encode(map: &Map) -> Result<Vec<u8>> {

@@ -3,8 +3,8 @@ use protobuf::Message;
 use protobuf::well_known_types::struct_::Struct;
 
 use super::{decode, encode};
+use crate::formats::tagged::{SECRET, SIGNATURE};
 use crate::props;
-use crate::value::tagged::{SECRET, SIGNATURE};
 use crate::value::tests::{floats, seeded, values};
 use crate::value::{Map, Value};
 

@@ -3,8 +3,8 @@
 //! A mistyped mark would leave its value as plain data, to be printed. So what is nearly a mark is refused, or failing
 //! that, hidden. No message quotes the near miss, since the secret may have become part of its key.
 
-use super::{Map, Path, Step, Value};
 use crate::error::{Error, Result};
+use crate::value::{Map, Path, Step, Value};
 
 const MARK: &str = "fn::secret";
 

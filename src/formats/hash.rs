@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::{ArchiveSource, AssetSource, Map, Value};
 use crate::error::{Error, Result};
+use crate::value::{ArchiveSource, AssetSource, Map, Value};
 
 /// Fails when the work should be given up.
 type GoOn<'a> = &'a dyn Fn() -> Result<()>;

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-use super::number::Spelling;
-use super::{MAX_DEPTH, Number, Value, too_deep};
+use super::survey::too_deep;
 use crate::error::{Error, Result};
+use crate::value::{MAX_DEPTH, Number, Spelling, Value};
 
 const LARGEST: usize = 64 << 20;
 /// Text that is copied from a web page has these, and YAML does not take one for a space.

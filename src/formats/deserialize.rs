@@ -8,17 +8,18 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use serde_path_to_error::Segment;
 
+use super::survey::too_deep;
 use super::tagged::{self, View};
-use super::{MAX_DEPTH, Map, Value, too_deep};
 use crate::error::{Error, Problem, Result};
+use crate::value::{MAX_DEPTH, Map, Number, Spelling, Value};
 
 pub(super) const WRONG_SECRET_TYPE: &str = "a secret is not of the type that is expected of it";
 
 impl Value {
     /// Converts into a serde type.
     ///
-    /// A field of a plain type such as `String` gets a secret's content. A [`Secret`](super::Secret) or a [`Value`] keeps
-    /// the mark. An unknown fits only a [`MaybeUnknown`](super::MaybeUnknown) or a [`Value`]. An error names the field,
+    /// A field of a plain type such as `String` gets a secret's content. A [`Secret`](crate::Secret) or a [`Value`] keeps
+    /// the mark. An unknown fits only a [`MaybeUnknown`](crate::MaybeUnknown) or a [`Value`]. An error names the field,
     /// and never quotes a secret.
     ///
     /// Under `#[serde(flatten)]` and in an enum that is untagged or has a `tag`, serde reads a value before it knows the
@@ -101,7 +102,7 @@ impl<'a, 'text> Builder<'a, 'text> {
 
     fn number<E: de::Error>(self, parsed: impl Into<Value>) -> Result<Value, E> {
         match self.literals.and_then(|literals| literals.borrow_mut().next()) {
-            Some(literal) => super::Number::from_literal(literal).map(Value::Number).map_err(E::custom),
+            Some(literal) => parse_number_literal(literal).map(Value::Number).map_err(E::custom),
             None => Ok(parsed.into()),
         }
     }
@@ -318,4 +319,15 @@ impl<'a> IntoDeserializer<'a, Error> for Source<'a> {
     fn into_deserializer(self) -> Self {
         self
     }
+}
+
+/// Parses a number in JSON text, and notes whether it prints as it was written.
+fn parse_number_literal(text: &str) -> Result<Number> {
+    let mut number: Number = text.parse()?;
+    // Most are short runs of digits, which JSON can spell in only one way.
+    let is_plain = text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_digit());
+    if !is_plain && number.to_string() != text {
+        number.set_spelling(Spelling::Other);
+    }
+    Ok(number)
 }

@@ -1,8 +1,8 @@
 //! What kinds of value a map holds, found in one pass. A walk over a large map costs about as much as encoding it,
 //! and most maps have nothing that needs another.
 
-use super::{MAX_DEPTH, Map, PROVIDER_KEY, Value, too_deep};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::value::{MAX_DEPTH, Map, PROVIDER_KEY, Value};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Survey {
@@ -41,4 +41,12 @@ impl Survey {
         let levels = if matches!(value, Value::Archive(_)) { 2 } else { 1 };
         value.children().all(|child| room >= levels && self.fits(child, room - levels))
     }
+}
+
+pub(crate) fn check_depth(map: &Map) -> Result<()> {
+    Survey::of([map]).map(drop)
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep"))
 }

@@ -5,10 +5,10 @@ use std::any::type_name;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::tagged::{self, View};
-use super::{Map, Number, Value};
 use crate::error::{Error, Result};
+use crate::value::{Map, Number, Value};
 
-/// A [`Secret`](super::Secret) serializes as a map with this one key. Pulumi's wrapper would not do, because flattening
+/// A [`Secret`](crate::Secret) serializes as a map with this one key. Pulumi's wrapper would not do, because flattening
 /// would mix its two keys with the fields around it.
 pub(super) const SECRET_CONTENT: &str = "provhost:secret-content";
 
@@ -25,7 +25,7 @@ pub(super) fn require_own_serializer<S: Serializer>(what: &str) -> Result<(), S:
 }
 
 impl Value {
-    /// Converts a serde type. Fields that are [`Secret`](super::Secret)s are marked, and those that are themselves
+    /// Converts a serde type. Fields that are [`Secret`](crate::Secret)s are marked, and those that are themselves
     /// [`Value`]s keep their marks.
     pub fn from_serde<T: Serialize + ?Sized>(source: &T) -> Result<Value> {
         source.serialize(ToValue)
@@ -84,7 +84,7 @@ struct ToValue;
 struct Partial<T> {
     members: T,
     key: String,
-    /// The content of each [`Secret`](super::Secret) that this map stands for, or that was flattened into it.
+    /// The content of each [`Secret`](crate::Secret) that this map stands for, or that was flattened into it.
     secrets: Vec<Value>,
     variant: Option<&'static str>,
 }

@@ -1,0 +1,21 @@
+//! Converts values to and from other forms: JSON, YAML, serde types and Pulumi's tagged maps.
+//!
+//! The `value` module is plain data, and lies below `error`. So each method of its types that can return an
+//! [`Error`](crate::Error) is implemented here, public ones such as [`Value::from_json`](crate::Value::from_json)
+//! included.
+
+mod convert;
+mod deserialize;
+mod hash;
+mod json;
+mod property_path;
+mod secret_marks;
+mod serde_impls;
+mod serialize;
+mod survey;
+pub(crate) mod tagged;
+mod yaml;
+
+pub(crate) use hash::sha256_of;
+pub(crate) use survey::{Survey, check_depth, too_deep};
+pub(crate) use yaml::from_pulumi_yaml;

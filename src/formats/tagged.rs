@@ -1,0 +1,99 @@
+//! Pulumi's spelling of every value in the six kinds that JSON has: a special value is a map whose
+//! signature key names its kind, and an unknown is a reserved string.
+//!
+//! [`View`] spells a value out; [`string`] and [`map`] read one back. The wire codec and serde both go
+//! through here. No error quotes what it read, which may be secret.
+
+use crate::error::{Error, Result};
+use crate::resource::Urn;
+use crate::value::view::{ARCHIVE, ASSET, REFERENCE, UNKNOWNS};
+pub(crate) use crate::value::view::{DECIMAL, FLOAT, OUTPUT, SECRET, SIGNATURE, UNKNOWN, View};
+use crate::value::{Archive, ArchiveSource, Asset, AssetSource, Map, Output, Reference, ReferenceId, Value};
+
+pub(crate) fn string(text: String) -> Value {
+    if UNKNOWNS.contains(&text.as_str()) { Value::Unknown } else { Value::String(text) }
+}
+
+pub(crate) fn map(mut map: Map) -> Result<Value> {
+    let Some(signature) = map.remove(SIGNATURE) else { return Ok(Value::Map(map)) };
+    let mut fields = Fields(map);
+    match signature.as_str() {
+        Some(SECRET) if fields.0.contains_key("ciphertext") && !fields.0.contains_key("value") => {
+            Err(Error::Invalid("a secret is encrypted, and can be read only as part of its own file".into()))
+        }
+        Some(SECRET) => fields.0.remove("value").map(Value::secret).ok_or_else(|| malformed("value")),
+        Some(ASSET) => fields.asset().map(Value::from),
+        Some(ARCHIVE) => fields.archive().map(Value::from),
+        Some(REFERENCE) => fields.reference().map(Value::from),
+        Some(OUTPUT) => fields.output().map(Value::from),
+        Some(FLOAT) => {
+            let bits = fields.text("value")?.and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+            bits.map(|bits| f64::from_bits(bits).into()).ok_or_else(|| malformed("value"))
+        }
+        Some(DECIMAL) => fields.text("value")?.ok_or_else(|| malformed("value"))?.parse().map(Value::Number),
+        Some(UNKNOWN) => Ok(Value::Unknown),
+        _ => Err(Error::Invalid(format!("a map's {SIGNATURE} key names no known kind of value"))),
+    }
+}
+
+fn malformed(key: &str) -> Error {
+    Error::Invalid(format!("a special value's \"{key}\" is missing or of the wrong type"))
+}
+
+struct Fields(Map);
+
+impl Fields {
+    fn text(&mut self, key: &str) -> Result<Option<String>> {
+        match self.0.remove(key) {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text)),
+            Some(_) => Err(malformed(key)),
+        }
+    }
+
+    /// Some SDKs write the fields that they do not use as empty strings.
+    fn filled(&mut self, key: &str) -> Result<Option<String>> {
+        Ok(self.text(key)?.filter(|text| !text.is_empty()))
+    }
+
+    fn asset(mut self) -> Result<Asset> {
+        let elsewhere = self.filled("path")?.map(AssetSource::Path).or(self.filled("uri")?.map(AssetSource::Uri));
+        Ok(Asset { source: elsewhere.or(self.text("text")?.map(AssetSource::Text)), hash: self.filled("hash")? })
+    }
+
+    fn archive(mut self) -> Result<Archive> {
+        let assets = match self.0.remove("assets") {
+            None | Some(Value::Null) => None,
+            Some(Value::Map(assets)) => Some(ArchiveSource::Assets(assets)),
+            Some(_) => return Err(malformed("assets")),
+        };
+        let elsewhere = self.filled("path")?.map(ArchiveSource::Path).or(self.filled("uri")?.map(ArchiveSource::Uri));
+        Ok(Archive { source: elsewhere.or(assets), hash: self.filled("hash")? })
+    }
+
+    fn reference(mut self) -> Result<Reference> {
+        let id = match self.0.remove("id") {
+            None | Some(Value::Null) => ReferenceId::Component,
+            Some(Value::String(id)) if !id.is_empty() => ReferenceId::Known(id),
+            Some(Value::String(_) | Value::Unknown) => ReferenceId::Unknown,
+            Some(_) => return Err(malformed("id")),
+        };
+        let urn = Urn::verbatim(self.text("urn")?.ok_or_else(|| malformed("urn"))?);
+        Ok(Reference { urn, id, package_version: self.filled("packageVersion")? })
+    }
+
+    fn output(mut self) -> Result<Output> {
+        let mut value = self.0.remove("value").unwrap_or(Value::Unknown);
+        match self.0.remove("secret") {
+            None | Some(Value::Null | Value::Bool(false)) => {}
+            Some(Value::Bool(true)) => value.conceal(),
+            Some(_) => return Err(malformed("secret")),
+        }
+        let dependencies = match self.0.remove("dependencies") {
+            None | Some(Value::Null) => Some(Vec::new()),
+            Some(Value::List(urns)) => urns.iter().map(|urn| urn.as_str().map(Urn::verbatim)).collect(),
+            Some(_) => None,
+        };
+        Ok(Output { value, dependencies: dependencies.ok_or_else(|| malformed("dependencies"))? })
+    }
+}
