@@ -11,5 +11,6 @@ mod raw_output;
 mod secret_text;
 pub mod servers;
 mod tofu;
+mod tutorial;
 mod workspace;
 mod write_only;
