@@ -9,6 +9,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::value::token;
 
 /// What a plugin is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -193,13 +194,9 @@ impl PluginSpec {
     /// The provider of a type or function: `aws` for `aws:s3:Bucket`, and `tf:time` for `time_sleep` or
     /// `provider::time::rfc3339_parse`.
     pub fn for_token(token: &str) -> Result<PluginSpec> {
-        let first = |text: &str, separator: &str| text.split(separator).next().unwrap_or_default().to_owned();
-        let spec = match (token.strip_prefix("provider::"), token.contains(':')) {
-            (Some(function), _) => PluginSpec::new(Kind::TerraformProvider, first(function, "::")),
-            (None, true) => PluginSpec::new(Kind::Provider, first(token, ":")),
-            (None, false) => {
-                PluginSpec::new(Kind::TerraformProvider, first(token.strip_prefix("data.").unwrap_or(token), "_"))
-            }
+        let spec = match token::terraform_provider(token) {
+            Some(name) => PluginSpec::new(Kind::TerraformProvider, name),
+            None => PluginSpec::new(Kind::Provider, token::package(token)),
         };
         spec.checked().ok().filter(|spec| !spec.name.contains('/')).ok_or_else(|| {
             Error::Invalid(format!(

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::props;
-use crate::value::{PROVIDER_KEY, Value};
+use crate::value::{Value, dynamic_code};
 
 const VERSION: i64 = 1;
 
@@ -30,5 +30,5 @@ pub(super) fn decode(text: &str) -> Result<(String, Value)> {
 }
 
 pub(super) fn refusal(reason: impl Into<String>) -> Error {
-    Error::property(PROVIDER_KEY, reason)
+    Error::property(dynamic_code::key(), reason)
 }

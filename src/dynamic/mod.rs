@@ -62,7 +62,8 @@ use crate::error::Error;
 use crate::provider::{Diff, Provider};
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY};
+pub use crate::value::dynamic_code::keep_provider;
+use crate::value::{Map, dynamic_code};
 
 /// What a dynamic provider's methods return. `?` takes any error.
 ///
@@ -187,7 +188,7 @@ impl Registry {
     pub fn inputs<D: Dynamic>(&self, provider: &D, inputs: &D::Inputs) -> crate::Result<Map> {
         let absent = || Error::Invalid(format!("{} is not registered", std::any::type_name::<D>()));
         let (name, mut map) = (self.name_of::<D>().ok_or_else(absent)?, typed::to_map(inputs)?);
-        map.insert(PROVIDER_KEY.into(), encoding::encode(name, provider)?);
+        dynamic_code::set(&mut map, encoding::encode(name, provider)?);
         Ok(map)
     }
 

@@ -14,7 +14,7 @@ use crate::resource::Resource;
 use crate::run::Context;
 use crate::secrets::Secrets;
 use crate::sync::Memo;
-use crate::value::{Map, PROVIDER_KEY, Value};
+use crate::value::{Map, Value, dynamic_code};
 
 pub(super) struct Generic {
     registry: Registry,
@@ -79,7 +79,7 @@ impl Generic {
 }
 
 fn text_in<'a>(sources: &[&'a Map]) -> Option<&'a str> {
-    sources.iter().find_map(|map| map.get(PROVIDER_KEY)?.expose().as_str())
+    sources.iter().find_map(|map| dynamic_code::get(map)?.expose().as_str())
 }
 
 impl Revived {
@@ -87,7 +87,7 @@ impl Revived {
     fn complete(&self, result: &mut Map, given: &Map) {
         restore_marks(given, result);
         self.secrets.mark_copies(result);
-        result.insert(PROVIDER_KEY.into(), self.encoded.clone());
+        dynamic_code::set(result, self.encoded.clone());
     }
 
     fn resource(&self, mut answer: Result<Resource>, urn: &crate::Urn, given: &Map) -> Result<Resource> {
@@ -133,7 +133,7 @@ impl Provider for Generic {
         let earlier = text_in(&[&old.inputs, &old.outputs]).and_then(|text| decode(text).ok());
         if earlier.is_some_and(|(name, _)| name != revived.name) {
             // Only the kind that made it knows how to delete it.
-            let keys = vec![PROVIDER_KEY.to_owned()];
+            let keys = vec![dynamic_code::key().to_owned()];
             return Ok(Diff { changes: Changes::Some, changed: keys.clone(), replaces: keys, ..Diff::default() });
         }
         revived.provider.diff(cx, request)

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Failure, Problem, Result};
 use crate::provider::ConfigureRequest;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, token};
 
 /// A provider's configuration, which for `pulumi-rust` in a query or a capture is the whole stack's.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,7 +16,7 @@ pub struct Settings {
 
 impl Settings {
     pub(super) fn new(ConfigureRequest { urn, config }: &ConfigureRequest) -> Settings {
-        let package = urn.type_token().rsplit(':').next().unwrap_or_default().into();
+        let package = token::last_part(urn.type_token()).into();
         Settings { values: config.clone(), project: urn.project().into(), package }
     }
 
@@ -25,7 +25,7 @@ impl Settings {
     /// A secret is given in plain, unless `T` is a [`Value`]. A stack's values arrive as text, so text that does
     /// not fit `T` is read as JSON.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let other = match key.split_once(':') {
+        let other = match token::split_config_key(key) {
             Some((namespace, bare)) => (namespace == self.package).then(|| bare.to_owned()),
             None => Some(format!("{}:{key}", self.project)),
         };

@@ -12,7 +12,7 @@ use crate::formats::check_depth;
 use crate::provider::*;
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY, Value};
+use crate::value::{Map, Value, dynamic_code};
 
 /// Deserializes a state, and configures the result.
 pub(super) type Revive = fn(&Context, &Value, &Settings) -> Result<Box<dyn Provider>>;
@@ -34,8 +34,11 @@ struct Typed<D>(D);
 
 /// The user's types never see `__provider`.
 pub(super) fn from_map<T: DeserializeOwned>(map: &Map) -> Result<T> {
-    let own: Map =
-        map.iter().filter(|(key, _)| *key != PROVIDER_KEY).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let own: Map = map
+        .iter()
+        .filter(|(key, _)| !dynamic_code::is_key(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
     own.to_serde().or_else(|error| Value::Null.to_serde().ok().filter(|_| own.is_empty()).ok_or(error))
 }
 
@@ -121,7 +124,7 @@ impl<D: Dynamic> Provider for Typed<D> {
         match self.0.update(cx, existing(old), inputs(news)?).map_err(uncertain) {
             Ok(outputs) => made(same, &outputs),
             Err(Error::Unimplemented { .. }) => {
-                match Diff::of_inputs(&old.inputs, news).changed.iter().find(|key| *key != PROVIDER_KEY) {
+                match Diff::of_inputs(&old.inputs, news).changed.iter().find(|key| !dynamic_code::is_key(key)) {
                     Some(key) => Err(Error::property(
                         key,
                         "cannot change, as the provider has no `update` and `REPLACES` does not list it",

@@ -6,6 +6,7 @@
 
 mod convert;
 mod deserialize;
+mod document;
 mod hash;
 mod json;
 mod property_path;
@@ -15,7 +16,8 @@ mod serialize;
 mod survey;
 pub(crate) mod tagged;
 mod yaml;
+mod yaml_lines;
 
+pub(crate) use document::{Document, Node, error_at_line};
 pub(crate) use hash::sha256_of;
 pub(crate) use survey::{Survey, check_depth, too_deep};
-pub(crate) use yaml::from_pulumi_yaml;

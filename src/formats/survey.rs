@@ -2,7 +2,7 @@
 //! and most maps have nothing that needs another.
 
 use crate::error::{Error, Result};
-use crate::value::{MAX_DEPTH, Map, PROVIDER_KEY, Value};
+use crate::value::{MAX_DEPTH, Map, Value, dynamic_code};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Survey {
@@ -23,7 +23,7 @@ impl Survey {
 
     fn map_fits(&mut self, map: &Map, room: usize) -> bool {
         map.iter().all(|(key, value)| {
-            self.code |= key == PROVIDER_KEY;
+            self.code |= dynamic_code::is_key(key);
             room >= 1 && self.fits(value, room - 1)
         })
     }

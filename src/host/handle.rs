@@ -18,7 +18,7 @@ use crate::provider::*;
 use crate::pulumi::PackageSchema;
 use crate::resource::{Resource, Urn};
 use crate::run::{Cancellable, Run};
-use crate::value::{Map, Value, suggestion};
+use crate::value::{Map, Value, suggestion, token};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///
@@ -140,9 +140,11 @@ impl ProviderHandle {
         let package = PackageSchema::parse(&text).unwrap_or_default();
         let token = package.resolve_in_any_section(token)?;
         let schema = Value::from_json(&text).map_err(|error| refusal(format!("is not JSON: {error}")))?;
-        let (sections, name): (&[&str], _) = match token.strip_prefix("data.") {
+        let (sections, name): (&[&str], _) = match token::terraform_data_source(token) {
             Some(name) => (&["data_source_schemas"], name),
-            None if token.starts_with("provider::") => (&["functions"], token.rsplit("::").next().unwrap_or(token)),
+            None if token::is_terraform_function(token) => {
+                (&["functions"], token::terraform_function(token).unwrap_or(token))
+            }
             None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
         };
         let sections = || sections.iter().filter_map(|section| schema[section].as_map());
@@ -209,7 +211,7 @@ impl ProviderHandle {
             .lock()
             .as_ref()
             .map_or_else(|| self.info().name.clone(), |package| package.name.clone());
-        let urn = Urn::from(format!("pulumi:providers:{package}").as_str());
+        let urn = Urn::from(token::provider_type(&package));
         let project = self.shared.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
         Urn::new("default", project, urn.type_token(), "default")
     }

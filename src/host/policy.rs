@@ -115,7 +115,7 @@ impl PolicyPack {
             if resource.urn.has_secret_name() {
                 run.secrets().learn_text(resource.urn.name());
             }
-            if resource.urn.type_token().starts_with("pulumi:providers:") {
+            if resource.urn.is_provider() {
                 run.secrets().learn_config(&resource.inputs);
             }
         }

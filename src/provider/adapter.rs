@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::event::Severity;
 use crate::resource::{Resource, Urn};
 use crate::run::Context;
-use crate::value::{Map, PROVIDER_KEY, Value};
+use crate::value::{Map, Value, dynamic_code, token};
 
 pub(crate) struct Adapter {
     provider: Box<dyn Provider>,
@@ -105,20 +105,10 @@ impl Adapter {
     }
 }
 
-/// Whether a preview cannot tell which dynamic provider a resource will have. The old one then answers for it.
-fn provider_is_unknown(news: &Map) -> bool {
-    news.get(PROVIDER_KEY).is_some_and(Value::contains_unknown)
-}
-
-fn with_old_provider(news: &Map, olds: &[&Map]) -> Option<Map> {
-    let old = olds.iter().find_map(|map| map.get(PROVIDER_KEY)).filter(|old| !old.contains_unknown())?;
-    Some(news.clone().into_iter().chain([(PROVIDER_KEY.into(), old.clone())]).collect())
-}
-
 /// Python's and Node's dynamic providers answer with no outputs if the user's class has no `update`. Nothing has
 /// changed then, and its `delete` still needs the old ones.
 fn keep_dynamic_outputs(old: &Resource, mut updated: Resource) -> Resource {
-    if updated.outputs.contains_key(PROVIDER_KEY) && !updated.has_public_outputs() {
+    if dynamic_code::get(&updated.outputs).is_some() && !updated.has_public_outputs() {
         let own = std::mem::replace(&mut updated.outputs, old.outputs.clone());
         updated.outputs.extend(own);
     }
@@ -177,7 +167,7 @@ impl Provider for Adapter {
         cx.secrets.config().learn_config(&request.config);
         // A dynamic provider gets each of a stack's keys as text, and takes a structured one apart itself.
         for (key, value) in &request.config {
-            if key.contains(':')
+            if token::split_config_key(key).is_some()
                 && value.is_secret()
                 && let Some(Ok(parts)) = value.expose().as_str().map(Value::from_json)
             {
@@ -201,11 +191,12 @@ impl Provider for Adapter {
         if self.is_unconfigured() {
             return Ok(request.news.clone());
         }
-        if provider_is_unknown(&request.news) {
-            let stand_in = with_old_provider(&request.news, &[&request.olds]);
+        if dynamic_code::is_unknown(&request.news) {
+            // A preview cannot tell which dynamic provider the resource will have, so the old one answers for it.
+            let stand_in = dynamic_code::with_old(&request.news, &[&request.olds]);
             let checked = stand_in.map(|news| self.check(cx, &CheckRequest { news, ..request.clone() })).transpose()?;
             let mut inputs = checked.unwrap_or_else(|| request.news.clone());
-            inputs.insert(PROVIDER_KEY.into(), request.news[PROVIDER_KEY].clone());
+            dynamic_code::set(&mut inputs, request.news[dynamic_code::key()].clone());
             return Ok(inputs);
         }
         let answer = self
@@ -221,8 +212,10 @@ impl Provider for Adapter {
             cx.log(Severity::Warning, "the provider cannot compare this resource while its configuration is unknown");
             return Ok(Diff::default());
         }
-        if provider_is_unknown(&request.news) {
-            let stand_in = with_old_provider(&request.news, &[&request.resource.inputs, &request.resource.outputs]);
+        if dynamic_code::is_unknown(&request.news) {
+            // A preview cannot tell which dynamic provider the resource will have, so the old one answers for it.
+            let stand_in =
+                dynamic_code::with_old(&request.news, &[&request.resource.inputs, &request.resource.outputs]);
             return stand_in
                 .map_or(Ok(Diff::default()), |news| self.diff(&cx, &DiffRequest { news, ..request.clone() }));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::providers::{Providers, TYPE_PREFIX};
+use super::providers::Providers;
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
 use crate::host::Config;
@@ -74,7 +74,7 @@ impl Capture {
                     *urn = urn.clone().with_secret_name();
                 }
             }
-            let is_made = resource.custom && !resource.external && !resource.urn.type_token().starts_with(TYPE_PREFIX);
+            let is_made = resource.custom && !resource.external && !resource.urn.is_provider();
             if let Some(provider) = resource.provider.as_ref().filter(|_| is_made) {
                 let (provider, mut config) = providers.setup_of(provider)?;
                 secrets.mark_copies(&mut config.values);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::builtin::{self, Builtin, STACK_REFERENCE};
-use super::providers::{Providers, ReadOnly, TYPE_PREFIX};
+use super::providers::{Providers, ReadOnly};
 use super::registry::{Registry, urn_of};
 use super::{Capture, Query};
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::secrets::Secrets;
 use crate::sync::Signal;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, token};
 
 /// Each holds a thread while it waits for others, so past this many they are refused rather than queued.
 const MOST_NESTING_CALLS: usize = 2048;
@@ -142,7 +142,7 @@ impl ReadOnlyMonitor {
     }
 
     fn construct(&self, mut component: Declaration) -> Result<Registered> {
-        let (package, route) = (component.token.split(':').next().unwrap_or_default(), &mut component.route);
+        let (package, route) = (token::package(&component.token), &mut component.route);
         route.provider = route.provider.take().or_else(|| provider_urn(component.options.providers.get(package)?));
         let provider = self.providers.find(&component.token, route)?;
         let Declaration { token, name, inputs, dependencies, mut options, .. } = component;
@@ -171,7 +171,7 @@ impl ReadOnlyMonitor {
             let receiver =
                 if let Value::Output(output) = receiver.expose() { output.value.expose() } else { receiver.expose() };
             let Value::Reference(reference) = receiver else { return None };
-            let is_provider = reference.urn.type_token().starts_with(TYPE_PREFIX);
+            let is_provider = reference.urn.is_provider();
             self.registry
                 .with(
                     &reference.urn,
@@ -194,9 +194,9 @@ impl Monitor for ReadOnlyMonitor {
 
     fn invoke(&self, route: &Route, request: InvokeRequest) -> Result<Map> {
         self.receive(&request.args)?;
-        let result = match request.token.split(':').next() {
+        let result = match token::package(&request.token) {
             _ if request.args.values().any(Value::contains_unknown) => Ok(Map::new()),
-            Some(builtin::PACKAGE) => self.builtin.invoke(&self.registry, &request),
+            builtin::PACKAGE => self.builtin.invoke(&self.registry, &request),
             _ => self.providers.find(&request.token, route)?.invoke(&self.run, &request),
         };
         result.map(|result| self.noted(result))
@@ -240,7 +240,7 @@ impl Monitor for ReadOnlyMonitor {
     fn register(&self, resource: Declaration) -> Result<Registered> {
         self.receive(&resource.inputs)?;
         let urn = urn_of(&self.stack, &resource);
-        match (resource.custom, resource.token.strip_prefix(TYPE_PREFIX)) {
+        match (resource.custom, token::provider_package(&resource.token)) {
             // The YAML runtime calls its remote components custom as well.
             _ if resource.remote => self.construct(resource),
             (false, _) => {

@@ -16,9 +16,8 @@ use crate::pulumi::{Declaration, PackageSource, Project, Route, Stack, StackReso
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::sync::{Memo, Signal};
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, token};
 
-pub(super) const TYPE_PREFIX: &str = "pulumi:providers:";
 const DISABLED: &str = "pulumi:disable-default-providers";
 
 pub(super) struct Providers {
@@ -122,12 +121,12 @@ impl Providers {
         if let Some(urn) = &route.provider {
             return self.wanted(urn).map(|_| urn.clone());
         }
-        let source = self.source(token.split(':').next().unwrap_or_default(), route)?;
+        let source = self.source(token::package(token), route)?;
         let (package, version) = (source.package(), source.package_version());
         self.require_default(package)?;
         let name =
             version.map_or("default".into(), |version| format!("default_{version}").replace(['.', '-', '+'], "_"));
-        let urn = Urn::new(&self.stack.name, &self.stack.project, &format!("{TYPE_PREFIX}{package}"), &name);
+        let urn = Urn::new(&self.stack.name, &self.stack.project, &token::provider_type(package), &name);
         let mut all = self.wanted.lock();
         let default = || {
             Wanted {

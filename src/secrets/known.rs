@@ -15,7 +15,7 @@ use super::fields::{Role, fields, names_credential};
 use super::fragments::{Fragments, PIECE, SHORTEST};
 use super::marking::{mark_where, text_of};
 use super::wholes::Wholes;
-use crate::value::{Map, PROVIDER_KEY, Value};
+use crate::value::{Map, Value, dynamic_code};
 
 /// Node's `__provider` is source code, whose short lines, such as `id,`, tell nothing.
 const SHORTEST_CODE: usize = 20;
@@ -136,11 +136,7 @@ impl Secrets {
 
     /// Marks each value that [holds](Secrets::is_in) a secret, and `__provider`.
     pub(crate) fn mark_copies(&self, map: &mut Map) {
-        if let Some(code) = map.get_mut(PROVIDER_KEY)
-            && code.as_str().is_some()
-        {
-            code.conceal();
-        }
+        dynamic_code::mark_secret(map);
         if !self.is_empty() {
             mark_where(map, &|text| self.is_in(text));
         }
@@ -188,7 +184,7 @@ impl Learned {
                 self.names.insert(key.clone());
             }
             match value.expose().as_str() {
-                Some(code) if key == PROVIDER_KEY => self.add(Entry { text: code.into(), kind: Kind::Code }),
+                Some(code) if dynamic_code::is_key(key) => self.add(Entry { text: code.into(), kind: Kind::Code }),
                 _ => self.learn_value(value, kind),
             }
         }

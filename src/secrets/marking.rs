@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Secrets;
 use super::fragments::SHORTEST;
-use crate::value::{ArchiveSource, AssetSource, Map, PROVIDER_KEY, Value};
+use crate::value::{ArchiveSource, AssetSource, Map, Value, dynamic_code};
 
 impl Value {
     /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
@@ -84,7 +84,7 @@ impl Map {
 }
 
 fn is_internal(key: &str) -> bool {
-    key.starts_with("__") && key != PROVIDER_KEY
+    key.starts_with("__") && !dynamic_code::is_key(key)
 }
 
 fn without_internal_keys(map: &Map) -> Map {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::provider::ProposedName;
 use crate::pulumi::Stack;
 use crate::resource::Urn;
-use crate::value::Value;
+use crate::value::{Value, token};
 
 const CONFIG_KEY: &str = "pulumi:autonaming";
 
@@ -65,7 +65,7 @@ impl Autonaming {
             return Err(unusable("it is secret, and names are not"));
         }
         let root: Setting = serde_json::from_str(&value.plain_text()).map_err(unusable)?;
-        let provider = root.providers.get(type_token.split(':').next().unwrap_or_default());
+        let provider = root.providers.get(token::package(type_token));
         let resource = provider.and_then(|provider| provider.resources.get(type_token));
         for level in [resource, provider, Some(&root)].into_iter().flatten() {
             match (level.mode, &level.pattern, level.enforce) {
@@ -124,7 +124,7 @@ fn fill_in_stack(pattern: &str, stack: &Stack) -> Result<String> {
     while let Some((before, after)) = rest.split_once("${config.")
         && let Some((key, after)) = after.split_once('}')
     {
-        let full_key = if key.contains(':') { key.into() } else { format!("{}:{key}", stack.project) };
+        let full_key = token::full_config_key(&stack.project, key);
         let value: &Value = stack.config.get(&full_key).ok_or_else(|| unusable(format!("{full_key} is not set")))?;
         if value.contains_secret() {
             return Err(unusable(format!("{full_key} is secret, and names are not")));

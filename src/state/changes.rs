@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::props;
 use crate::provider::{Change, Diff, restore_marks};
 use crate::resource::Resource;
-use crate::value::{Difference, Map, PROVIDER_KEY, PropertyPath, Value, compare_maps, compare_values};
+use crate::value::{Difference, Map, PropertyPath, Value, compare_maps, compare_values, dynamic_code};
 
 /// One leaf that changes. A secret is one leaf, whatever it holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -113,8 +113,7 @@ fn finish(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -
     let forcing: HashSet<PropertyPath> = diff.replaces.iter().map(|text| locate(text, &[new, old])).collect();
     let forces = |path: &PropertyPath| (1..=path.steps().len()).any(|length| forcing.contains(&path.prefix(length)));
 
-    let code = PropertyPath::key(PROVIDER_KEY);
-    differences.retain(|difference| !difference.path.is_internal() || difference.path == code);
+    differences.retain(|difference| !difference.path.is_internal() || dynamic_code::is_path(&difference.path));
 
     let mut changes = Vec::new();
     let mut shown = HashSet::new();

@@ -20,7 +20,7 @@ use super::steps::When;
 use crate::error::{Error, Result};
 use crate::provider::{Conventions, restore_marks};
 use crate::resource::{Health, Resource};
-use crate::value::{Map, PROVIDER_KEY, PropertyPath};
+use crate::value::{Map, PropertyPath, dynamic_code};
 
 /// Ids that providers give to every resource of a type that has no id of its own.
 const PLACEHOLDER_IDS: [&str; 3] = ["missing ID", "-", "none"];
@@ -335,9 +335,7 @@ impl Machine {
             // An input may have become secret without changing.
             restore_marks(checked, &mut resource.outputs);
             // Python's and Node's dynamic providers take the code for a read or a delete from the state.
-            if let (Some(stored), Some(code)) = (resource.outputs.get_mut(PROVIDER_KEY), checked.get(PROVIDER_KEY)) {
-                stored.clone_from(code);
-            }
+            dynamic_code::update_outputs(&mut resource.outputs, checked);
             resource.inputs.clone_from(checked);
             if self.desired.are_verified {
                 resource.unverified = None;
@@ -406,6 +404,6 @@ fn tasks_for(state: &State, decision: &Decision, circumstances: Circumstances) -
 /// Whether two resources are one, if they were made in the same place.
 fn has_same_identity(old: &Resource, new: &Resource) -> bool {
     // A dynamic provider's own fields may be what says where.
-    let has_same_provider = old.inputs.get(PROVIDER_KEY) == new.inputs.get(PROVIDER_KEY);
+    let has_same_provider = dynamic_code::get(&old.inputs) == dynamic_code::get(&new.inputs);
     old.id == new.id && !PLACEHOLDER_IDS.contains(&new.id.as_str()) && has_same_provider
 }

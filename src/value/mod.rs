@@ -4,6 +4,7 @@
 //! what is serialized has to come back whole. In a serde type of your own, use [`Secret`] and [`MaybeUnknown`].
 
 mod compare;
+pub(crate) mod dynamic_code;
 mod from;
 mod json;
 mod map;
@@ -38,9 +39,6 @@ pub const MAX_DEPTH: usize = 100;
 
 /// What is shown in place of a secret.
 pub(crate) const MASK: &str = "[secret]";
-
-/// The property that holds a dynamic provider. It counts as secret even where an SDK has not marked it.
-pub(crate) const PROVIDER_KEY: &str = "__provider";
 
 /// A property value.
 ///

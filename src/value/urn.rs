@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::token::Token;
+use super::token::{self, Token};
 use super::{MASK, Value};
 
 /// A resource's type and name: `urn:pulumi:STACK::PROJECT::TYPE::NAME`.
@@ -69,6 +69,11 @@ impl Urn {
     /// The resource's own type, without its parents'.
     pub fn type_token(&self) -> &str {
         self.part(2).rsplit('$').next().unwrap_or_default()
+    }
+
+    /// Whether this is the URN of a provider resource, whose type is `pulumi:providers:PACKAGE`.
+    pub(crate) fn is_provider(&self) -> bool {
+        token::is_provider_type(self.type_token())
     }
 
     /// The same URN with another type of its own.

@@ -74,12 +74,7 @@ impl Given {
     /// A file takes the place of the stored map, and each item changes one leaf of either. What was secret stays so.
     pub fn over(self, stored: &Map) -> Result<Map> {
         let mut map = self.whole.unwrap_or_else(|| stored.clone());
-        // It is the resource's provider more than an input, and nobody could type it.
-        if let Some(code) = stored.get("__provider")
-            && !map.contains_key("__provider")
-        {
-            map.set("__provider", code.clone());
-        }
+        provhost::dynamic::keep_provider(stored, &mut map);
         if !self.items.is_empty() {
             let before = map.clone();
             for (path, value) in self.items {

@@ -15,8 +15,8 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use super::checkpoint::{Checkpoint, Encrypted};
 use super::{Backend, StackResource};
 use crate::error::{Error, Result};
+use crate::formats::Document;
 use crate::process::Environment;
-use crate::pulumi::project::document::Document;
 use crate::pulumi::project::{Project, StackName};
 use crate::secrets::Keyring;
 use crate::text::{read_text, read_text_from, require_regular_file, unreadable};
@@ -87,8 +87,8 @@ impl FileBackend {
         if !path.exists() {
             return Ok(false);
         }
-        let meta = Document::read(&path, &["version"])?;
-        match meta.get("version").value {
+        let meta = Document::read_pulumi_settings(&path, &["version"])?;
+        match meta.field("version").value {
             Value::Number(version) if matches!(version.as_i64(), Some(0 | 1)) => Ok(version.as_i64() == Some(1)),
             other => {
                 Err(Error::file(&path, format_args!("it has layout version {other}, and only 0 and 1 are supported")))
@@ -166,8 +166,8 @@ impl fmt::Debug for FileBackend {
 
 fn last_login(environment: &Environment) -> Result<String> {
     let path = environment.pulumi_home().map(|home| home.join("credentials.json")).filter(|path| path.exists());
-    let credentials = path.map(|path| Document::read(&path, &[])).transpose()?;
-    let url = credentials.and_then(|credentials| credentials.get("current").text().ok()?.map(String::from));
+    let credentials = path.map(|path| Document::read_pulumi_settings(&path, &[])).transpose()?;
+    let url = credentials.and_then(|credentials| credentials.field("current").optional_text().ok()?.map(String::from));
     url.ok_or_else(|| {
         Error::Invalid("there is no backend to read stacks from; set PULUMI_BACKEND_URL=file://FOLDER".into())
     })

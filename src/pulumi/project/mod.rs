@@ -1,13 +1,11 @@
 //! A Pulumi project, as its files describe it.
 
 pub(super) mod decrypt;
-pub(super) mod document;
 mod program;
 mod stack;
 
 use std::path::{Path, PathBuf};
 
-use document::{Document, Field};
 pub(crate) use program::Program;
 use semver::Version;
 pub use stack::Stack;
@@ -16,6 +14,8 @@ pub(crate) use stack::StackName;
 use crate::discovery::find_settings_file;
 use crate::discovery::{Kind, LocalPlugin, PluginSpec, ToSpec, parse_version};
 use crate::error::{Error, Result};
+use crate::formats::{Document, Node};
+use crate::value::token;
 
 /// What a `Pulumi.yaml` says.
 ///
@@ -59,29 +59,30 @@ impl Project {
         let folder = folder.as_ref();
         let start = folder.canonicalize().map_err(|error| Error::io(format!("open {}", folder.display()), &error))?;
         let file = start.ancestors().find_map(|folder| find_settings_file(folder, "Pulumi"));
-        file.map(|file| Project::read(&Document::read(&file, &KEYS)?)).transpose()
+        file.map(|file| Project::read(&Document::read_pulumi_settings(&file, &KEYS)?)).transpose()
     }
 
     fn read(document: &Document) -> Result<Project> {
-        let (name, config, stack_dir) = (document.get("name"), document.get("config"), document.get("stackConfigDir"));
+        let (name, config, stack_dir) =
+            (document.field("name"), document.field("config"), document.field("stackConfigDir"));
         if !stack::is_name(name.required_text()?) {
-            return Err(name.fault("may have only letters, digits, '-', '_' and '.'"));
+            return Err(name.error("may have only letters, digits, '-', '_' and '.'"));
         }
         let name = name.required_text()?;
         // Older projects name the folder of their stack files under `config`.
         let (stack_dir, defaults) = match config.value.as_str() {
-            Some(_) if !stack_dir.is_absent() => return Err(config.fault("names a folder, as `stackConfigDir` does")),
+            Some(_) if !stack_dir.is_absent() => return Err(config.error("names a folder, as `stackConfigDir` does")),
             Some(folder) => (Some(folder), Vec::new()),
-            None => (stack_dir.text()?, stack::defaults(&config, name)?),
+            None => (stack_dir.optional_text()?, stack::defaults(&config, name)?),
         };
-        let analyzers = document.get("analyzers").items()?;
+        let analyzers = document.field("analyzers").items_or_empty()?;
         Ok(Project {
             name: name.into(),
             file: document.path.clone(),
             program: Program::read(document),
             analyzers: analyzers.iter().map(|each| each.required_text().map(String::from)).collect::<Result<_>>()?,
             local: local_plugins(document)?,
-            backend_url: document.get("backend").get("url").text()?.map(String::from),
+            backend_url: document.field("backend").field("url").optional_text()?.map(String::from),
             stack_dir: document.folder().join(stack_dir.unwrap_or(".")).components().collect(),
             defaults,
         })
@@ -94,7 +95,7 @@ impl Project {
 
     /// A key as a stack's configuration has it. One with no namespace is this project's.
     pub fn config_key(&self, key: &str) -> String {
-        if key.contains(':') { key.into() } else { format!("{}:{key}", self.name()) }
+        token::full_config_key(self.name(), key)
     }
 
     /// The folder that holds its `Pulumi.yaml`.
@@ -148,16 +149,16 @@ fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
         version,
         folder: document.folder().join(path).components().collect(),
     };
-    let (mut local, lists) = (Vec::new(), document.get("plugins"));
-    lists.map()?;
+    let (mut local, lists) = (Vec::new(), document.field("plugins"));
+    lists.map_or_empty()?;
     for (list, kind) in [("providers", Kind::Provider), ("languages", Kind::Language), ("analyzers", Kind::Analyzer)] {
-        for entry in lists.get(list).items()? {
-            let (name, path) = (entry.get("name").required_text()?, entry.get("path").required_text()?);
-            local.push(plugin(kind, name, version(&entry.get("version"))?, path));
+        for entry in lists.field(list).items_or_empty()? {
+            let (name, path) = (entry.field("name").required_text()?, entry.field("path").required_text()?);
+            local.push(plugin(kind, name, version(&entry.field("version"))?, path));
         }
     }
-    for (name, package) in document.get("packages").entries()? {
-        let source = if package.value.as_map().is_some() { package.get("source") } else { package };
+    for (name, package) in document.field("packages").entries_or_empty()? {
+        let source = if package.value.as_map().is_some() { package.field("source") } else { package };
         let source = source.required_text()?;
         if matches!(source.split('/').next(), Some("" | "." | "..")) {
             local.push(plugin(Kind::Provider, name, None, source));
@@ -166,6 +167,9 @@ fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
     Ok(local)
 }
 
-fn version(field: &Field<'_>) -> Result<Option<Version>> {
-    field.text()?.map(|text| parse_version(text).ok_or_else(|| field.fault("is no version like 1.2.3"))).transpose()
+fn version(field: &Node<'_>) -> Result<Option<Version>> {
+    field
+        .optional_text()?
+        .map(|text| parse_version(text).ok_or_else(|| field.error("is no version like 1.2.3")))
+        .transpose()
 }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::document::Document;
 use crate::discovery::is_manifest;
 use crate::error::Result;
+use crate::formats::Document;
 use crate::value::Map;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,19 +25,19 @@ impl Program {
         if !is_manifest(path) {
             return Ok(None);
         }
-        Program::read(&Document::read(path, &["runtime", "main"])?).map(Some)
+        Program::read(&Document::read_pulumi_settings(path, &["runtime", "main"])?).map(Some)
     }
 
     pub(super) fn read(document: &Document) -> Result<Program> {
-        let (runtime, main, root) = (document.get("runtime"), document.get("main"), document.folder());
+        let (runtime, main, root) = (document.field("runtime"), document.field("main"), document.folder());
         let (name, options) = match runtime.value.as_map() {
-            Some(_) => (runtime.get("name").required_text()?, runtime.get("options").map()?.clone()),
+            Some(_) => (runtime.field("name").required_text()?, runtime.field("options").map_or_empty()?.clone()),
             None => (runtime.required_text()?, Map::new()),
         };
-        let target: PathBuf = root.join(main.text()?.unwrap_or(".")).components().collect();
+        let target: PathBuf = root.join(main.optional_text()?.unwrap_or(".")).components().collect();
         let (folder, entry) = match (target.parent(), target.file_name()) {
             _ if !target.exists() => {
-                return Err(main.fault(format_args!("leads to {}, which does not exist", target.display())));
+                return Err(main.error(format_args!("leads to {}, which does not exist", target.display())));
             }
             (Some(folder), Some(file)) if !target.is_dir() => (folder.into(), file.to_string_lossy().into()),
             _ => (target, ".".into()),

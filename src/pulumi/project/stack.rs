@@ -5,9 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::Project;
-use super::document::{Document, Field};
 use crate::discovery::{SETTINGS_EXTENSIONS, find_settings_file};
 use crate::error::{Error, Result};
+use crate::formats::{Document, Node};
 use crate::provider::{Deployment, restore_marks};
 use crate::pulumi::project::decrypt::Lock;
 use crate::secrets::Keyring;
@@ -102,26 +102,26 @@ pub(super) struct Declared {
     secret: bool,
 }
 
-pub(super) fn defaults(config: &Field<'_>, project: &str) -> Result<Vec<Declared>> {
+pub(super) fn defaults(config: &Node<'_>, project: &str) -> Result<Vec<Declared>> {
     const DECLARATION: [&str; 6] = ["type", "items", "description", "secret", "default", "value"];
-    let default = |(key, field): (&str, Field<'_>)| {
+    let default = |(key, field): (&str, Node<'_>)| {
         let (value, secret) = match field.value.as_map() {
             Some(map) if map.keys().any(|key| !DECLARATION.contains(&key.as_str())) => {
-                return Err(field.fault("is a map, which in a project file has to go under `value`"));
+                return Err(field.error("is a map, which in a project file has to go under `value`"));
             }
             Some(map) => (map.get("default").unwrap_or(&field.value["value"]), field.value["secret"] == true.into()),
             None => (field.value, false),
         };
         let (namespace, name) = split_key(key, project, &field)?;
         if name.contains('[') {
-            return Err(field.fault("has brackets in its key, which are not supported; give the whole value"));
+            return Err(field.error("has brackets in its key, which are not supported; give the whole value"));
         }
         let mut path: Vec<String> = name.split('.').map(String::from).collect();
         path[0] = format!("{namespace}:{}", path[0]);
         let value = if secret && *value != Value::Null { Value::secret(value.clone()) } else { value.clone() };
         Ok(Declared { path, value, secret })
     };
-    config.entries()?.into_iter().map(default).collect()
+    config.entries_or_empty()?.into_iter().map(default).collect()
 }
 
 impl Declared {
@@ -139,11 +139,11 @@ impl Declared {
 }
 
 /// A bare key is the project's own, and `namespace:config:key` is an older spelling.
-fn split_key<'a>(key: &'a str, project: &'a str, field: &Field<'_>) -> Result<(&'a str, &'a str)> {
+fn split_key<'a>(key: &'a str, project: &'a str, field: &Node<'_>) -> Result<(&'a str, &'a str)> {
     match key.split(':').collect::<Vec<_>>()[..] {
         [name] => Ok((project, name)),
         [namespace, name] | [namespace, "config", name] => Ok((namespace, name)),
-        _ => Err(field.fault("is no key like NAMESPACE:NAME")),
+        _ => Err(field.error("is no key like NAMESPACE:NAME")),
     }
 }
 
@@ -179,7 +179,7 @@ impl Project {
             return Err(Error::file(&self.file, format_args!("this project is {}, not {other}", self.name)));
         }
         let mut config = match self.stack_file(name.stack) {
-            Some(path) => self.own_config(&Document::read(&path, &["config"])?, &overrides, keyring)?,
+            Some(path) => self.own_config(&Document::read_pulumi_settings(&path, &["config"])?, &overrides, keyring)?,
             None if known.is_empty() || deployed(name.stack) => Map::new(),
             // Most often a slip, which would run the program with no configuration.
             None => return Err(fault(&format!("this project has no Pulumi.{}.yaml, which may be empty", name.stack))),
@@ -213,13 +213,14 @@ impl Project {
 
     /// The secrets under the keys of `overrides` are not decrypted, and keep only their marks.
     fn own_config(&self, document: &Document, overrides: &Map, keyring: &Keyring) -> Result<Map> {
-        let environment = document.get("environment");
+        let environment = document.field("environment");
         if environment.value.any(&|value| !matches!(value, Value::Null | Value::List(_) | Value::Map(_))) {
-            return Err(environment.fault("takes configuration from Pulumi ESC, which is not supported"));
+            return Err(environment.error("takes configuration from Pulumi ESC, which is not supported"));
         }
-        let (provider, salt) = (document.get("secretsprovider").text()?, document.get("encryptionsalt").text()?);
+        let (provider, salt) =
+            (document.field("secretsprovider").optional_text()?, document.field("encryptionsalt").optional_text()?);
         let (lock, mut config) = (Lock { keyring, provider, salt }, Map::new());
-        for (key, field) in document.get("config").entries()? {
+        for (key, field) in document.field("config").entries_or_empty()? {
             let (namespace, name) = split_key(key, &self.name, &field)?;
             let mut value = if field.is_absent() { "".into() } else { field.value.clone() };
             let key = format!("{namespace}:{name}");
@@ -230,9 +231,9 @@ impl Project {
                     lock.decrypt(ciphertext).map(Value::from)
                 }
             };
-            decrypt(&mut value, &open).map_err(|error| field.fault(format_args!("cannot be decrypted: {error}")))?;
+            decrypt(&mut value, &open).map_err(|error| field.error(format_args!("cannot be decrypted: {error}")))?;
             if config.insert(key, value).is_some() {
-                return Err(field.fault("is also given under another spelling"));
+                return Err(field.error("is also given under another spelling"));
             }
         }
         Ok(config)

@@ -12,7 +12,7 @@ use crate::pulumi::wire::convert::{
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
 use crate::rpc::pb::provider::parameterize_request::{ParametersArgs, ParametersValue};
-use crate::value::Map;
+use crate::value::{Map, token};
 
 /// Returns the fields `urn`, `type` and `name`, which every request about a resource has.
 fn urn_fields(urn: &Urn) -> (String, String, String) {
@@ -33,7 +33,7 @@ pub(super) fn parameterize_request(parameters: &Parameters) -> pb::ParameterizeR
 
 pub(super) fn configure_request(request: &ConfigureRequest) -> Result<pb::ConfigureRequest> {
     let (urn, type_, name) = urn_fields(&request.urn);
-    let package = type_.rsplit(':').next().unwrap_or_default();
+    let package = token::last_part(&type_);
     // Older providers read `variables` instead of `args`.
     let variables = request.config.iter().filter(|(key, _)| *key != "version");
     Ok(pb::ConfigureRequest {

@@ -20,7 +20,7 @@ use crate::rpc::methods::callbacks::INVOKE;
 use crate::rpc::pb::monitor::{self as pb, Callback, RegisterResourceRequest, ResourceInvokeRequest};
 use crate::rpc::{CallControl, Client};
 use crate::sync::Signal;
-use crate::value::{Map, Output, Value};
+use crate::value::{Map, Output, Value, token};
 
 const NO_OUTPUT_VALUES: Capabilities =
     Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
@@ -86,7 +86,7 @@ impl Transforms {
         let for_children = [own.as_slice(), &parent.transforms].concat();
         let all = [for_children.as_slice(), &self.state.lock().for_resources].concat();
 
-        let package = request.type_.split(':').next().unwrap_or_default();
+        let package = token::package(&request.type_);
         if (request.custom || request.remote)
             && request.provider.is_empty()
             && let Some(provider) = request.providers.get(package).or(parent.providers.get(package))

@@ -12,6 +12,7 @@ use crate::event::Severity;
 use crate::provider::Package;
 use crate::run::Context;
 use crate::sync::{self, Signal};
+use crate::value::token;
 
 #[derive(Default)]
 pub(crate) struct SchemaCache {
@@ -45,7 +46,7 @@ impl SchemaCache {
         token: &str,
         fetch: impl FnOnce(Option<&Package>) -> Result<String>,
     ) -> Result<Arc<PackageSchema>> {
-        let package_name = token.trim_start_matches("pulumi:providers:").split(':').next().unwrap_or_default();
+        let package_name = token::serving_package(token);
         let slot = self.packages.read().get(package_name).unwrap_or(&self.own).clone();
         if let Some(schema) = slot.schema.get() {
             return Ok(schema.clone());

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{PackageSchema, Section, parse_entry, referenced_type};
 use crate::error::{Failure, Problem, Result};
-use crate::value::{Map, Path, RESPELLED, Step, Value};
+use crate::value::{Map, Path, RESPELLED, Step, Value, token};
 
 /// Whether [`PackageSchema::check_spelling`] has anything to look at.
 pub(crate) fn has_respelled_number(inputs: &Map) -> bool {
@@ -31,7 +31,7 @@ impl PackageSchema {
 
     /// The maps that may give the type of each input by its name.
     fn inputs_of(&self, token: &str) -> [Json; 2] {
-        if token.starts_with("pulumi:providers:") {
+        if token::is_provider_type(token) {
             let provider = parse_entry(self.provider.as_deref());
             let config = parse_entry(self.config.as_deref());
             return [provider["inputProperties"].clone(), config["variables"].clone()];

@@ -19,7 +19,7 @@ use crate::host::Config;
 use crate::provider::Parameters;
 use crate::resource::{Health, Resource, Urn};
 use crate::secrets::{Vault, wholly_secret};
-use crate::value::{Map, PropertyPath, Value};
+use crate::value::{Map, PropertyPath, Value, token};
 
 const VERSION: u64 = 2;
 
@@ -122,7 +122,8 @@ impl StoredProvider {
         let mut spec: PluginSpec = self.spec.parse()?;
         if spec.has_unusual_file_name() {
             // Only Terraform's types have no colon in them.
-            let implied = if urn.type_token().contains(':') { Kind::Provider } else { Kind::TerraformProvider };
+            let implied =
+                if token::is_pulumi_type(urn.type_token()) { Kind::Provider } else { Kind::TerraformProvider };
             spec.kind = self.kind.unwrap_or(implied);
         }
         if let Some(port) = self.port {

@@ -11,20 +11,20 @@ use crate::provider::{InvokeRequest, unmarked};
 use crate::rpc::pb::tfplugin5::{self as pb, function::Parameter};
 use crate::run::Context;
 use crate::terraform::wire::{diagnostics, msgpack, types};
-use crate::value::{Map, Value, suggestion};
+use crate::value::{Map, Value, suggestion, token};
 
 impl TerraformProvider {
     /// A data source is `NAME` or `data.NAME`, and a function `NAME` or `provider::PROVIDER::NAME`.
     pub(super) fn invoke_token(&self, cx: &Context, InvokeRequest { token, args }: &InvokeRequest) -> Result<Map> {
-        let (data, function) =
-            (token.strip_prefix("data.").unwrap_or(token), token.rsplit("::").next().unwrap_or(token));
+        let data = token::terraform_data_source(token).unwrap_or(token);
+        let function = token::terraform_function(token).unwrap_or(token);
         if let Some(schema) = self.schemas.data_sources.get(data) {
             return self.read_data(cx, &ResourceSchema::read(data, schema)?, args);
         }
         if let Some(signature) = self.schemas.functions.get(function) {
             return self.call_function(cx, function, signature, args);
         }
-        let hint = match (self.schemas.resources.contains_key(data), token.contains("::")) {
+        let hint = match (self.schemas.resources.contains_key(data), token::terraform_function(token).is_some()) {
             (true, _) => "; that is a resource, to be created".into(),
             (_, true) => suggestion(function, self.schemas.functions.keys()),
             _ => suggestion(data, self.schemas.data_sources.keys().chain(self.schemas.functions.keys())),

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::pulumi::recording::MethodTypes;
 use crate::resource::Urn;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, token};
 
 const SERVICE: &str = "/pulumirpc.ResourceProvider/";
 
@@ -92,7 +92,7 @@ impl Call {
     fn package(&self) -> Option<String> {
         let urn = Urn::verbatim(self.text("urn"));
         let token = [urn.type_token(), self.text("tok")].into_iter().find(|token| !token.is_empty())?;
-        token.strip_prefix("pulumi:providers:").or(token.split(':').next()).map(String::from)
+        Some(token::serving_package(token).into())
     }
 }
 

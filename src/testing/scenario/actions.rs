@@ -1,10 +1,10 @@
 //! What each kind of step does.
 
 use super::play::{Known, Stage};
-use super::source::fault;
 use super::{Action, Provider, Provisioner, Step};
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
+use crate::formats::error_at_line;
 use crate::host::Config;
 use crate::props;
 use crate::provider::{Parameters, restore_marks};
@@ -146,7 +146,7 @@ impl Stage<'_> {
             .on_failure(on_failure);
         let (path, line) = (self.path.to_owned(), provisioner.line);
         Ok(step.try_prepare(move |resource, request| {
-            let filled = fill(describe(resource).into()).map_err(|error: Error| fault(&path, line, error));
+            let filled = fill(describe(resource).into()).map_err(|error: Error| error_at_line(&path, line, error));
             filled.map(|filled| (request.config, request.connection) = filled)
         }))
     }

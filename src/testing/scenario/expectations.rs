@@ -2,8 +2,8 @@
 
 use regex::Regex;
 
-use super::source::Node;
 use crate::error::Result;
+use crate::formats::Node;
 use crate::testing::pattern::{Pattern, Rest};
 use crate::testing::references::Scope;
 use crate::value::Value;
@@ -18,13 +18,13 @@ pub(super) fn read(node: &Node<'_>, exact: bool) -> Result<Pattern> {
         Value::List(_) => Pattern::List(list(node)?),
         Value::Map(map) if map.contains_key("fn::secret") => Pattern::Equal(node.value.clone().with_secret_marks()),
         Value::Map(map) if map.keys().any(|key| key.starts_with('$')) => {
-            node.only(OPERATORS)?;
+            node.allow_only_keys(OPERATORS)?;
             let operator = |(name, operand): (&str, Node<'_>)| match name {
                 "$exact" => read(&operand, true),
                 "$literal" => Ok(Pattern::Equal(operand.value.clone())),
-                "$regex" => Regex::new(operand.text()?).map(Pattern::Regex).map_err(|error| operand.fault(error)),
+                "$regex" => Regex::new(operand.text()?).map(Pattern::Regex).map_err(|error| operand.error(error)),
                 "$contains" => Ok(Pattern::Contains(read(&operand, exact)?.into())),
-                "$secret" => operand.flag().map(Pattern::Secret),
+                "$secret" => operand.boolean().map(Pattern::Secret),
                 _ => list(&operand).map(Pattern::Set),
             };
             Pattern::All(node.entries()?.into_iter().map(operator).collect::<Result<_>>()?)
@@ -42,7 +42,7 @@ pub(super) fn read_error(node: &Node<'_>) -> Result<Pattern> {
     match read(node, false)? {
         text @ Pattern::Equal(Value::String(_)) if node.text().is_ok() => Ok(Pattern::Contains(text.into())),
         pattern @ (Pattern::Any | Pattern::All(_)) => Ok(pattern),
-        _ => Err(node.is_not(r#"part of the error's text, {$regex: …}, or "*" for any"#)),
+        _ => Err(node.expected(r#"part of the error's text, {$regex: …}, or "*" for any"#)),
     }
 }
 

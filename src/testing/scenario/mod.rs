@@ -4,7 +4,6 @@ mod actions;
 mod expectations;
 mod parse;
 mod play;
-mod source;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,6 +13,7 @@ use std::{fmt, io};
 use super::pattern::Pattern;
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
+use crate::formats::Document;
 use crate::state::record::Replace;
 use crate::state::steps::{OnFailure, When};
 use crate::text::read_text_or_pipe;
@@ -90,8 +90,8 @@ impl Scenario {
     pub fn from_yaml(path: impl AsRef<Path>, text: &str) -> Result<Scenario> {
         let path = path.as_ref();
         let folder = base_folder(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
-        let source = source::Source::read(path, text)?;
-        parse::scenario(path, &folder, &source.root())
+        let document = Document::parse_yaml(path, text, "a scenario")?;
+        parse::scenario(path, &folder, &document.root())
     }
 
     /// How many steps it has.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::source::Node;
 use super::{Action, Provider, Provisioner, Scenario, Step, expectations};
 use crate::discovery::{Kind, Location, PluginSpec, ToSpec};
 use crate::error::Result;
+use crate::formats::Node;
 use crate::resource::Urn;
 use crate::state::record::Replace;
 use crate::state::steps::{OnFailure, When};
@@ -42,9 +42,9 @@ struct Parser<'a> {
 
 pub(super) fn scenario(path: &Path, folder: &Path, root: &Node<'_>) -> Result<Scenario> {
     if let Some(version) = root.get("version").filter(|version| version.value.as_i64() != Some(1)) {
-        return Err(version.fault("this provhost reads only version 1 of the format"));
+        return Err(version.error("this provhost reads only version 1 of the format"));
     }
-    root.only("version name timeout providers steps")?;
+    root.allow_only_keys("version name timeout providers steps")?;
     let (providers, results, resources, variables) = Default::default();
     let mut parser = Parser { folder, providers, results, resources, variables };
     for (name, node) in root.read("providers", Node::entries)?.unwrap_or_default() {
@@ -52,12 +52,12 @@ pub(super) fn scenario(path: &Path, folder: &Path, root: &Node<'_>) -> Result<Sc
         parser.providers.insert(name.into(), provider);
     }
     let mut number = 0;
-    let steps = root.each("steps", |node| {
+    let steps = root.read_items("steps", |node| {
         number += 1;
         parser.step(node, number)
     })?;
     if steps.is_empty() {
-        return Err(root.fault("it has no steps"));
+        return Err(root.error("it has no steps"));
     }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     Ok(Scenario {
@@ -72,14 +72,14 @@ pub(super) fn scenario(path: &Path, folder: &Path, root: &Node<'_>) -> Result<Sc
 
 impl Parser<'_> {
     fn provider(&mut self, name: &str, node: &Node<'_>) -> Result<Provider> {
-        node.only("plugin config parameters working_dir")?;
+        node.allow_only_keys("plugin config parameters working_dir")?;
         let mut spec = match node.get("plugin") {
             Some(plugin) => self.spec(&plugin, Kind::Provider)?,
-            None => name.to_spec(Kind::Provider).map_err(|error| node.fault(error))?,
+            None => name.to_spec(Kind::Provider).map_err(|error| node.error(error))?,
         };
         spec.working_dir = node.read("working_dir", Node::text)?.map(|folder| self.folder.join(folder));
         Ok(Provider {
-            line: node.line,
+            line: node.line(),
             spec,
             config: self.map(node, "config")?,
             parameters: texts(node, "parameters")?,
@@ -87,7 +87,7 @@ impl Parser<'_> {
     }
 
     fn spec(&self, node: &Node<'_>, kind: Kind) -> Result<PluginSpec> {
-        let mut spec = node.text()?.to_spec(kind).map_err(|error| node.fault(error))?;
+        let mut spec = node.text()?.to_spec(kind).map_err(|error| node.error(error))?;
         if let Location::Path(path) = &mut spec.location {
             *path = self.folder.join(&path).components().collect();
         }
@@ -96,53 +96,55 @@ impl Parser<'_> {
 
     fn step(&mut self, node: &Node<'_>, number: usize) -> Result<Step> {
         let verbs: Vec<_> = VERBS.iter().filter_map(|verb| Some((verb, node.get(verb.0)?))).collect();
-        let [((verb, keys, fields), subject)] = verbs[..] else {
-            node.only(&VERBS.iter().fold(ANY_STEP.to_owned(), |all, (verb, keys, _)| format!("{verb} {all} {keys}")))?;
-            return Err(node.fault(format!("a step has exactly one of {}", VERBS.map(|(verb, ..)| verb).join(", "))));
+        let [((verb, keys, fields), ref subject)] = verbs[..] else {
+            node.allow_only_keys(
+                &VERBS.iter().fold(ANY_STEP.to_owned(), |all, (verb, keys, _)| format!("{verb} {all} {keys}")),
+            )?;
+            return Err(node.error(format!("a step has exactly one of {}", VERBS.map(|(verb, ..)| verb).join(", "))));
         };
-        node.only(&format!("{verb} {keys} {ANY_STEP}"))?;
-        let (action, inputs) = (self.action(verb, &subject, node)?, self.map(node, "inputs")?);
+        node.allow_only_keys(&format!("{verb} {keys} {ANY_STEP}"))?;
+        let (action, inputs) = (self.action(verb, subject, node)?, self.map(node, "inputs")?);
         let expect = node.read("expect", |expect| {
             if fields.is_empty() {
-                return Err(expect.fault("a delete has no result; read the resource, and expect exists: false"));
+                return Err(expect.error("a delete has no result; read the resource, and expect exists: false"));
             }
-            expect.only(fields).and_then(|()| self.check_references(expect))?;
+            expect.allow_only_keys(fields).and_then(|()| self.check_references(expect))?;
             expectations::read(expect, false)
         })?;
         let error =
             node.read("expect_error", |error| self.check_references(error).and(expectations::read_error(error)))?;
         let stop = match (node.read("stop_after", Node::duration)?, node.read("within", Node::duration)?) {
-            (None, Some(_)) => return Err(node.fault("within goes with stop_after")),
+            (None, Some(_)) => return Err(node.error("within goes with stop_after")),
             (after, within) => after.map(|after| (after, within.unwrap_or(WIND_DOWN))),
         };
         if error.is_some() && expect.is_some() {
-            return Err(node.fault("a step that fails has no result, so it cannot have both expect and expect_error"));
+            return Err(node.error("a step that fails has no result, so it cannot have both expect and expect_error"));
         }
         let name = node.read("as", |name| self.declare(name, fields))?;
         self.resources.extend(name.clone().filter(|_| *verb == "create"));
         let title = node.read("name", Node::text)?.map_or(format!("{number} {verb} {}", subject.text()?), String::from);
-        Ok(Step { line: node.line, title, name, action, inputs, expect, error, stop })
+        Ok(Step { line: node.line(), title, name, action, inputs, expect, error, stop })
     }
 
     fn action(&mut self, verb: &str, subject: &Node<'_>, node: &Node<'_>) -> Result<Action> {
         let text = subject.text()?.to_owned();
         if ["diff", "update", "read", "delete"].contains(&verb) && !self.resources.contains(&text) {
             let hint = suggestion(&text, &self.resources);
-            return Err(subject.fault(format!("no earlier step creates a resource as {text:?}{hint}")));
+            return Err(subject.error(format!("no earlier step creates a resource as {text:?}{hint}")));
         }
         Ok(match verb {
             "create" if Urn::from(text.as_str()).type_token() != text => {
-                return Err(subject.is_not("a resource's type"));
+                return Err(subject.expected("a resource's type"));
             }
             "create" => Action::Create {
                 provider: self.provider_for(subject, node)?,
-                provisioners: node.each("provisioners", |each| self.attached(each))?,
+                provisioners: node.read_items("provisioners", |each| self.attached(each))?,
                 token: text,
             },
             "diff" => Action::Diff { resource: text, unset: paths(node, "unset")? },
             "update" => {
                 let replace =
-                    if node.read("replace", Node::flag)? == Some(true) { Replace::Allow } else { Replace::Refuse };
+                    if node.read("replace", Node::boolean)? == Some(true) { Replace::Allow } else { Replace::Refuse };
                 Action::Update { resource: text, unset: paths(node, "unset")?, replace }
             }
             "read" => Action::Read { resource: text },
@@ -162,10 +164,10 @@ impl Parser<'_> {
     fn provider_for(&self, token: &Node<'_>, step: &Node<'_>) -> Result<Provider> {
         if let Some(node) = step.get("provider") {
             let name = node.text()?;
-            let absent = || node.fault(format!("providers has no {name:?}{}", suggestion(name, self.providers.keys())));
+            let absent = || node.error(format!("providers has no {name:?}{}", suggestion(name, self.providers.keys())));
             return self.providers.get(name).cloned().ok_or_else(absent);
         }
-        let spec = PluginSpec::for_token(token.text()?).map_err(|error| token.fault(error))?;
+        let spec = PluginSpec::for_token(token.text()?).map_err(|error| token.error(error))?;
         let serves =
             |each: &&Provider| each.spec.kind == spec.kind && each.spec.name.rsplit('/').next() == Some(&spec.name);
         match (self.providers.get(&spec.name), &self.providers.values().filter(serves).collect::<Vec<_>>()[..]) {
@@ -174,14 +176,14 @@ impl Parser<'_> {
                 Ok(Provider { spec: PluginSpec { kind: spec.kind, ..named.spec.clone() }, ..named.clone() })
             }
             (Some(provider), _) | (None, &[provider]) => Ok(provider.clone()),
-            (None, []) => Ok(Provider { line: token.line, spec, config: Map::new(), parameters: Vec::new() }),
-            _ => Err(token.fault("several providers have this plugin; name one with provider")),
+            (None, []) => Ok(Provider { line: token.line(), spec, config: Map::new(), parameters: Vec::new() }),
+            _ => Err(token.error("several providers have this plugin; name one with provider")),
         }
     }
 
     fn attached(&mut self, node: &Node<'_>) -> Result<Provisioner> {
-        node.only("provision inputs connection when on_failure")?;
-        let name = node.get("provision").ok_or_else(|| node.fault("provision has to name the provisioner"))?;
+        node.allow_only_keys("provision inputs connection when on_failure")?;
+        let name = node.get("provision").ok_or_else(|| node.error("provision has to name the provisioner"))?;
         self.results.insert("self".into(), RESOURCE);
         let provisioner = self.provisioner(&name, node);
         self.results.remove("self");
@@ -190,7 +192,7 @@ impl Parser<'_> {
 
     fn provisioner(&mut self, name: &Node<'_>, node: &Node<'_>) -> Result<Provisioner> {
         Ok(Provisioner {
-            line: name.line,
+            line: name.line(),
             spec: self.spec(name, Kind::Provisioner)?,
             inputs: self.map(node, "inputs")?,
             connection: self.map(node, "connection")?,
@@ -202,10 +204,10 @@ impl Parser<'_> {
     fn declare(&mut self, node: &Node<'_>, fields: &'static str) -> Result<String> {
         let name = node.text()?;
         if !name.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter)) {
-            return Err(node.is_not("a name of letters, digits, _ and -"));
+            return Err(node.expected("a name of letters, digits, _ and -"));
         }
         if RESERVED.contains(&name) || self.results.insert(name.into(), fields).is_some() {
-            return Err(node.fault(format!("the name {name:?} is taken")));
+            return Err(node.error(format!("the name {name:?} is taken")));
         }
         Ok(name.into())
     }
@@ -213,7 +215,7 @@ impl Parser<'_> {
     fn map(&mut self, node: &Node<'_>, key: &str) -> Result<Map> {
         let entries = node.read(key, |map| self.check_references(map).and(map.entries()))?.unwrap_or_default();
         if let Some((_, whole)) = entries.iter().find(|(key, _)| *key == "fn::secret") {
-            return Err(whole.fault("fn::secret goes around each value, not around all"));
+            return Err(whole.error("fn::secret goes around each value, not around all"));
         }
         Ok(entries.into_iter().map(|(key, each)| (key.into(), each.value.clone().with_secret_marks())).collect())
     }
@@ -227,7 +229,7 @@ impl Parser<'_> {
                 .filter(|(key, _)| *key != "$regex")
                 .try_for_each(|(_, each)| self.check_references(each)),
             Value::String(text) => {
-                references::parts(text).map_err(|error| node.fault(error))?.iter().try_for_each(|part| match part {
+                references::parts(text).map_err(|error| node.error(error))?.iter().try_for_each(|part| match part {
                     Part::Reference(reference) => self.check_reference(reference, node),
                     Part::Text(_) => Ok(()),
                 })
@@ -246,15 +248,15 @@ impl Parser<'_> {
         let fields = path.first().and_then(|name| self.results.get(*name));
         match (&path[..], fields) {
             (["tmp" | "dir"], _) | ([_], Some(_)) => {}
-            (["env", name], _) => drop(self.variables.entry((*name).into()).or_insert(node.line)),
+            (["env", name], _) => drop(self.variables.entry((*name).into()).or_insert(node.line())),
             ([_, field, ..], Some(fields)) if fields.split(' ').any(|known| known == *field) => {}
             ([name, ..], Some(fields)) => {
-                return Err(node.fault(format!("${{{name}}} has only {}", fields.replace(' ', ", "))));
+                return Err(node.error(format!("${{{name}}} has only {}", fields.replace(' ', ", "))));
             }
             // It may be part of a password, so it is not quoted.
             _ => {
                 let hint = suggestion(path.first().unwrap_or(&""), self.results.keys());
-                return Err(node.fault(format!(
+                return Err(node.error(format!(
                     "a ${{…}} names no earlier result, nor env.NAME, tmp or dir (write $${{ for those characters){hint}"
                 )));
             }
@@ -264,16 +266,16 @@ impl Parser<'_> {
 }
 
 fn paths(node: &Node<'_>, key: &str) -> Result<Vec<PropertyPath>> {
-    node.each(key, |item| item.text()?.parse().map_err(|error: crate::Error| item.fault(error)))
+    node.read_items(key, |item| item.text()?.parse().map_err(|error: crate::Error| item.error(error)))
 }
 
 fn texts(node: &Node<'_>, key: &str) -> Result<Vec<String>> {
-    node.each(key, |item| item.text().map(String::from))
+    node.read_items(key, |item| item.text().map(String::from))
 }
 
 /// The first is the default.
 fn choice<T: Copy>(node: &Node<'_>, key: &str, choices: [(&str, T); 2]) -> Result<T> {
     let Some(given) = node.get(key) else { return Ok(choices[0].1) };
     let chosen = choices.iter().find(|(word, _)| given.value.as_str() == Some(word));
-    chosen.map(|(_, choice)| *choice).ok_or_else(|| given.is_not(&format!("{} or {}", choices[0].0, choices[1].0)))
+    chosen.map(|(_, choice)| *choice).ok_or_else(|| given.expected(&format!("{} or {}", choices[0].0, choices[1].0)))
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::actions::describe;
-use super::source::fault;
 use super::{Action, Scenario, Step, expectations};
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
+use crate::formats::error_at_line;
 use crate::host::Host;
 use crate::props;
 use crate::pulumi::Project;
@@ -23,7 +23,7 @@ use crate::value::Map;
 impl Driver<'_> {
     /// Finds what a scenario lacks on this host: a variable, a plugin or a project. Starts nothing.
     pub fn check(&self, scenario: &Scenario) -> Result<()> {
-        let mistake = |line, error: Error| fault(&scenario.path, line, error);
+        let mistake = |line, error: Error| error_at_line(&scenario.path, line, error);
         self.environment(scenario)?;
         let locate = |line, spec: &PluginSpec| self.host.locate(spec).map(drop).map_err(|error| mistake(line, error));
         scenario.steps.iter().try_for_each(|step| match &step.action {
@@ -66,7 +66,7 @@ impl Driver<'_> {
     fn environment(&self, scenario: &Scenario) -> Result<Map> {
         let value = |(name, line): (&String, &usize)| match self.host.variable(name).and_then(|value| value.to_str()) {
             Some(value) => Ok((name.clone(), value.into())),
-            None => Err(fault(&scenario.path, *line, format!("the variable {name} is not set, or not UTF-8"))),
+            None => Err(error_at_line(&scenario.path, *line, format!("the variable {name} is not set, or not UTF-8"))),
         };
         scenario.variables.iter().map(value).collect()
     }

@@ -25,7 +25,7 @@ use crate::rpc::pb::{self as messages, monitor as pb};
 use crate::rpc::{Answer, CallControl, Routes, Server, WIDE_LANE};
 use crate::run::Context;
 use crate::sync::Signal;
-use crate::value::Map;
+use crate::value::{Map, token};
 
 /// Aliases and `deletedWith` only say what a deployment would do, so there is nothing to honouring them.
 /// Hooks are not claimed: they run around a create, update or delete, when a captured program is long gone.
@@ -80,7 +80,7 @@ fn prompt<Q>(_: &Q) -> Option<String> {
 }
 
 fn lane(token: &str, route: [&String; 3]) -> Option<String> {
-    Some(format!("{:?}", (token.split(':').next(), route)))
+    Some(format!("{:?}", (token::package(token), route)))
 }
 
 fn invoke_lane(request: &pb::ResourceInvokeRequest) -> Option<String> {
