@@ -1,4 +1,6 @@
-//! Starts a Pulumi plugin, or attaches to one, and greets it.
+//! Starts a Pulumi plugin or attaches to a running one, and makes its first calls.
+//!
+//! A plugin gets the engine's address as an argument, and prints the loopback port that it listens on.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::Path;
@@ -23,139 +25,123 @@ use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
 use crate::value::{Map, Value};
 
-/// A plugin may print its port a moment before it listens there.
-const LISTENS_WITHIN: Duration = Duration::from_secs(10);
-/// Linux refuses to start a program with a variable of over 128 KiB.
-const LONGEST_VARIABLE: usize = 100_000;
+/// How long to wait for a plugin to listen on its port. It may print the port a moment before it does.
+const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest `PULUMI_CONFIG` to give a provider. Linux refuses to start a program with a variable of over 128 KiB.
+const MAX_CONFIG_VARIABLE_BYTES: usize = 100_000;
 
 const DIALECT: Dialect<u16> = Dialect {
     announcement: "port",
-    recognize: port_line,
+    recognize: parse_port_line,
     classify: |line| (Severity::Info, line.into()),
     hidden_up_to: Severity::Debug,
     begins_crash: |_| false,
 };
 
-/// One plugin's launch.
+/// Launches one plugin.
 pub(crate) struct Launcher<'a> {
     pub(crate) spec: &'a PluginSpec,
     pub(crate) engine_address: &'a str,
     pub(crate) recorder: Option<&'a Arc<Recorder>>,
-    /// It is wanted as a [`RawProvider`].
+    /// Whether to return a [`RawProvider`], which is sent no Handshake and is not recorded.
     pub(crate) bare: bool,
 }
 
-/// What a plugin is told as it starts: a provider its configuration, and an analyzer its stack.
+/// What a plugin is told as it starts.
 #[derive(Clone, Default)]
 pub(crate) struct LaunchOptions {
+    /// For a provider, its configuration.
     pub(crate) config: Map,
+    /// For a policy pack, the stack that it checks.
     pub(crate) stack: Stack,
-    /// A provider is not to be greeted.
+    /// For a provider, whether to return it as a [`RawProvider`].
     pub(crate) bare: bool,
 }
 
-/// What a plugin's command is.
+/// How a plugin is started, and so what its `Command` method.
 pub(crate) enum LaunchMethod {
-    /// The plugin itself.
+    /// The command is the plugin itself.
     Executable,
-    /// The launcher that older Pulumis have for a policy pack in this language.
+    /// The command is the launcher that older versions of Pulumi ship for policy packs in this pack's language.
     PackLauncher(Program),
-    /// Only its environment and folder, for a language runtime to use.
+    /// A language runtime runs the plugin from source. The command supplies only its arguments, environment and directory.
     Runtime(Source),
 }
 
 impl Launcher<'_> {
+    /// Starts the plugin, and blocks until it has answered its first calls.
     pub(crate) fn start(
         &self,
         startup: &mut Startup<'_>,
         mut command: Command,
-        means: LaunchMethod,
+        method: LaunchMethod,
         options: &LaunchOptions,
     ) -> Result<Greeted> {
-        let plugin_dir = match &means {
+        let plugin_dir = match &method {
             LaunchMethod::PackLauncher(pack) => Some(pack.root.clone()),
             _ => command.program.parent().map(Path::to_path_buf),
         };
-        self.brief(startup, &mut command, &means, options);
-        let port = match means {
+        self.prepare_command(startup, &mut command, &method, options);
+        let port = match method {
             LaunchMethod::Runtime(source) => {
                 let secrets = startup.secrets();
                 let start = |on_line| SourcePlugin::start(source, self.spec, &command, secrets, on_line);
                 startup.adopt(&DIALECT, |on_line| start(on_line).map_err(|error| error.to_string()))?
             }
-            // What a runtime runs may make process groups of its own.
+            // A runtime's programs may create process groups of their own, so only a session contains them all.
             _ if self.spec.kind == Kind::Language => startup.spawn(command, Scope::Session, &DIALECT, None)?,
             _ => startup.spawn(command, Scope::Group, &DIALECT, None)?,
         };
-        await_listener(startup, port)?;
-        let client = self.connect(port);
+        wait_until_listening(startup, port)?;
+        let connection = self.connect(port);
         match self.spec.kind {
-            Kind::Provider => self.greet_remote(startup, client, plugin_dir.as_deref(), |_| Ok(())),
+            Kind::Provider => self.greet_remote(startup, connection, plugin_dir.as_deref(), |_| Ok(())),
             Kind::Language => {
                 let info = startup
-                    .call("GetPluginInfo", |cx| connection::call(&client, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
+                    .call("GetPluginInfo", |cx| connection::call(&connection, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
                 Ok((
-                    Arc::new(Language { client, pid: startup.pid(), output: startup.backlog() }),
+                    Arc::new(Language { connection, pid: startup.pid(), output: startup.backlog() }),
                     parse_version(&info.version),
                 ))
             }
             _ => {
-                let analyzer = Analyzer(client);
+                let analyzer = Analyzer(connection);
                 let version = analyzer.greet(startup, self.engine_address, plugin_dir.as_deref(), &options.stack)?;
                 Ok((Arc::new(analyzer), version))
             }
         }
     }
 
-    /// Adds the arguments and variables that this kind of plugin expects.
-    fn brief(
+    /// Adds the arguments and environment variables that this kind of plugin expects.
+    fn prepare_command(
         &self,
         startup: &Startup<'_>,
         command: &mut Command,
-        means: &LaunchMethod,
-        LaunchOptions { config, stack, .. }: &LaunchOptions,
+        method: &LaunchMethod,
+        options: &LaunchOptions,
     ) {
         command.args([self.engine_address]);
         if self.spec.kind == Kind::Provider {
-            // Only a courtesy to code that runs before Configure, which always has the whole configuration.
-            let json = Some(config_variable(config)).filter(|json| json.len() <= LONGEST_VARIABLE);
-            command.env("PULUMI_CONFIG", json.as_deref().unwrap_or("{}"));
-        }
-        if self.spec.kind != Kind::Analyzer {
-            return;
-        }
-        let names = [
-            ("ORGANIZATION", &*stack.organization),
-            ("PROJECT", &stack.project),
-            ("STACK", &stack.name),
-            ("DRY_RUN", "true"),
-        ];
-        for (name, value) in names {
-            command.envs([(format!("PULUMI_{name}"), value), (format!("PULUMI_NODEJS_{name}"), value)]);
-        }
-        set_pack_config(startup, command, means, &stack.config);
-        match means {
-            LaunchMethod::Executable => command.args([command.folder.clone()]),
-            LaunchMethod::PackLauncher(pack) => {
-                let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", value.plain_text()));
-                command.args([pack.folder.join(&pack.entry).components().as_path()]);
-                command.args(options);
-            }
-            LaunchMethod::Runtime(_) => {}
+            // This only helps code that runs before Configure, so it can be left out. Configure has every value.
+            let json = config_variable(&options.config);
+            command.env("PULUMI_CONFIG", if json.len() <= MAX_CONFIG_VARIABLE_BYTES { json.as_str() } else { "{}" });
+        } else if self.spec.kind == Kind::Analyzer {
+            prepare_pack_command(startup, command, method, &options.stack);
         }
     }
 
-    /// `setting` says where the port came from.
+    /// Connects to a provider that is already running. `setting` names where the port came from, for the error message.
     pub(crate) fn attach(&self, startup: &Startup<'_>, port: u16, setting: &str) -> Result<Greeted> {
         if !listens(port) {
             return Err(
                 startup.failure(format!("nothing listens on {}, where {setting} says that it runs", address(port)))
             );
         }
-        let client = self.connect(port);
-        let attach =
-            |client: &Connection| startup.call("Attach", |cx| provider::attach(client, cx, self.engine_address));
-        self.greet_remote(startup, client, None, attach)
+        let connection = self.connect(port);
+        let attach = |connection: &Connection| {
+            startup.call("Attach", |cx| provider::attach(connection, cx, self.engine_address))
+        };
+        self.greet_remote(startup, connection, None, attach)
     }
 
     fn connect(&self, port: u16) -> Connection {
@@ -169,21 +155,22 @@ impl Launcher<'_> {
     fn greet_remote(
         &self,
         startup: &Startup<'_>,
-        client: Connection,
+        connection: Connection,
         plugin_dir: Option<&Path>,
         after_handshake: impl FnOnce(&Connection) -> Result<()>,
     ) -> Result<Greeted> {
         if self.bare {
-            return after_handshake(&client).map(|()| (Arc::new(RawProvider(client)) as _, None));
+            after_handshake(&connection)?;
+            return Ok((Arc::new(RawProvider(connection)), None));
         }
-        let provider = Adapter::new(Box::new(RemoteProvider::new(client.clone())));
+        let provider = Adapter::new(Box::new(RemoteProvider::new(connection.clone())));
         let handshake =
             Handshake { engine_address: self.engine_address.into(), plugin_dir: plugin_dir.map(Into::into) };
-        greet(startup, provider, &handshake, || after_handshake(&client))
+        greet(startup, provider, &handshake, || after_handshake(&connection))
     }
 }
 
-/// Makes a provider's first calls, wherever it runs.
+/// Makes a provider's first calls, Handshake and GetPluginInfo. The provider may be in this process or another.
 pub(crate) fn greet(
     startup: &Startup<'_>,
     provider: Adapter,
@@ -196,14 +183,14 @@ pub(crate) fn greet(
     Ok((Arc::new(provider), version))
 }
 
-fn await_listener(startup: &Startup<'_>, port: u16) -> Result<()> {
-    let (give_up, deaf) =
-        (Instant::now() + LISTENS_WITHIN, format!("nothing listens on port {port}, which it printed"));
+fn wait_until_listening(startup: &Startup<'_>, port: u16) -> Result<()> {
+    let deadline = Instant::now() + LISTEN_TIMEOUT;
+    let problem = format!("nothing listens on port {port}, which it printed");
     while !listens(port) {
-        if Instant::now() > give_up {
-            return Err(startup.failure(deaf));
+        if Instant::now() > deadline {
+            return Err(startup.failure(problem));
         }
-        startup.pause(Duration::from_millis(10), &deaf)?;
+        startup.pause(Duration::from_millis(10), &problem)?;
     }
     Ok(())
 }
@@ -216,19 +203,45 @@ fn listens(port: u16) -> bool {
     TcpStream::connect_timeout(&address(port), Duration::from_secs(1)).is_ok()
 }
 
-/// A line that shows as nothing but digits is the port. Any other is ordinary output.
-fn port_line(line: &str) -> Option<Result<u16, String>> {
-    // A carriage return starts the line afresh, as progress bars use it.
+/// Parses the line on which a plugin prints its port: one that a terminal would show as only digits.
+///
+/// Returns `None` for any other line, which is ordinary output.
+fn parse_port_line(line: &str) -> Option<Result<u16, String>> {
+    // Progress bars use a carriage return to overwrite the line, so only the last part that is not blank counts.
     let shown = line.rsplit('\r').map(strip_ansi_escapes::strip_str).find(|part| !part.trim().is_empty())?;
-    let digits = shown.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{FEFF}');
-    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| {
-        crate::discovery::parse_port(digits)
-            .ok_or_else(|| format!("it printed \"{digits:.20}\", which is not a port from 1 to 65535"))
-    })
+    let digits = shown.trim_matches(|char: char| char.is_whitespace() || char == '\u{FEFF}');
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let port = crate::discovery::parse_port(digits);
+    Some(port.ok_or_else(|| format!("it printed \"{digits:.20}\", which is not a port from 1 to 65535")))
 }
 
-fn set_pack_config(startup: &Startup<'_>, command: &mut Command, means: &LaunchMethod, config: &Map) {
-    let runtime = match means {
+/// Tells a policy pack about its stack, and where its code is.
+fn prepare_pack_command(startup: &Startup<'_>, command: &mut Command, method: &LaunchMethod, stack: &Stack) {
+    let variables = [
+        ("ORGANIZATION", &*stack.organization),
+        ("PROJECT", &stack.project),
+        ("STACK", &stack.name),
+        ("DRY_RUN", "true"),
+    ];
+    for (name, value) in variables {
+        command.envs([(format!("PULUMI_{name}"), value), (format!("PULUMI_NODEJS_{name}"), value)]);
+    }
+    set_pack_config(startup, command, method, &stack.config);
+    match method {
+        LaunchMethod::Executable => command.args([command.folder.clone()]),
+        LaunchMethod::PackLauncher(pack) => {
+            let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", value.plain_text()));
+            command.args([pack.folder.join(&pack.entry).components().as_path()]);
+            command.args(options);
+        }
+        LaunchMethod::Runtime(_) => {}
+    }
+}
+
+fn set_pack_config(startup: &Startup<'_>, command: &mut Command, method: &LaunchMethod, config: &Map) {
+    let runtime = match method {
         LaunchMethod::Executable => None,
         LaunchMethod::PackLauncher(program) | LaunchMethod::Runtime(Source { program, .. }) => {
             Some(program.runtime.as_str())
@@ -245,6 +258,7 @@ fn set_pack_config(startup: &Startup<'_>, command: &mut Command, means: &LaunchM
     }
 }
 
+/// Returns a provider's `PULUMI_CONFIG`: a JSON object of strings, without the values that are unknown.
 fn config_variable(config: &Map) -> String {
     let known = config.iter().filter(|(_, value)| !value.contains_unknown());
     let texts: Map = known.map(|(key, value)| (key.clone(), value.plain_text().into())).collect();
@@ -253,7 +267,7 @@ fn config_variable(config: &Map) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::port_line;
+    use super::parse_port_line;
 
     proptest::proptest! {
         #![proptest_config(crate::value::tests::seeded())]
@@ -261,7 +275,7 @@ mod tests {
         #[test]
         fn a_damaged_line_gives_no_port_that_it_does_not_show(damage in crate::value::tests::damage()) {
             let line = String::from_utf8_lossy(&damage.to(b"50%\r\x1b[32m4242\x1b[0m".into())).into_owned();
-            if let Some(Ok(port)) = port_line(&line) {
+            if let Some(Ok(port)) = parse_port_line(&line) {
                 let shows = |part| strip_ansi_escapes::strip_str(part).contains(&port.to_string());
                 assert!(port > 0 && line.split('\r').any(shows), "{line:?}");
             }
@@ -269,8 +283,8 @@ mod tests {
     }
 
     #[test]
-    fn the_port_is_found_however_it_is_dressed() {
-        let dressed = [
+    fn the_port_is_found_among_whitespace_and_escape_codes() {
+        let lines = [
             "4242",
             " 4242\t",
             "4242\r",
@@ -279,14 +293,14 @@ mod tests {
             "50%\r\x1b[2K4242",
             "\x1b]9;4;0\x1b\\4242",
         ];
-        for line in dressed {
-            assert_eq!(port_line(line), Some(Ok(4242)), "{line:?}");
+        for line in lines {
+            assert_eq!(parse_port_line(line), Some(Ok(4242)), "{line:?}");
         }
         for line in ["", "listening on 4242", "-1", "+4242", "42.42", "42 42", "\u{FEFF}"] {
-            assert_eq!(port_line(line), None, "{line:?}");
+            assert_eq!(parse_port_line(line), None, "{line:?}");
         }
         for line in ["0", "65536", "99999999999999999999999"] {
-            assert!(matches!(port_line(line), Some(Err(_))), "{line:?}");
+            assert!(matches!(parse_port_line(line), Some(Err(_))), "{line:?}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A policy pack in another process.
+//! The client of a policy pack, which implements Pulumi's `Analyzer` service in another process.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,19 +7,18 @@ use protobuf::well_known_types::empty::Empty;
 use protobuf::{EnumOrUnknown, MessageField};
 use semver::Version;
 
-use super::settings::{self, Layer};
+use super::settings::{self, Layer, PolicyConfig};
 use super::{Level, PackInfo, Policy, Remediation, Violation};
 use crate::discovery::parse_version;
 use crate::error::{Error, Result};
 use crate::formats::check_depth;
 use crate::plugin::{Service, Startup};
-use crate::provider::{Capabilities, lower, restore_marks};
+use crate::provider::{Capabilities, restore_marks};
 use crate::pulumi::backend::StackResource;
-use crate::pulumi::connection::Connection;
-use crate::pulumi::connection::{call, optional};
+use crate::pulumi::connection::{Connection, call, optional};
 use crate::pulumi::project::Stack;
 use crate::pulumi::wire::convert::{
-    decode_struct, encode_config, encode_dependencies, encode_struct, encode_urns, optional_urn,
+    StructField, decode_struct, encode_config, encode_dependencies, encode_lowered, encode_urns, optional_urn,
 };
 use crate::resource::Urn;
 use crate::rpc::methods::analyzer as methods;
@@ -27,38 +26,33 @@ use crate::rpc::pb::analyzer::{self as pb, EnforcementLevel, analyzer_resource_o
 use crate::run::Context;
 use crate::value::Map;
 
-const LEVELS: [(EnforcementLevel, Level); 4] = [
-    (EnforcementLevel::ADVISORY, Level::Advisory),
-    (EnforcementLevel::MANDATORY, Level::Mandatory),
-    (EnforcementLevel::REMEDIATE, Level::Remediate),
-    (EnforcementLevel::DISABLED, Level::Disabled),
-];
-
+/// A policy pack that has started.
 pub(crate) struct Analyzer(pub(crate) Connection);
 
 impl Analyzer {
-    /// Newer runtimes do not start a pack until they are told of its stack, so that comes before the version.
+    /// Makes the pack's first calls, and returns its version.
+    ///
+    /// ConfigureStack comes before GetPluginInfo, because newer runtimes do not start the pack until they get it.
     pub(crate) fn greet(
         &self,
         startup: &Startup<'_>,
         engine_address: &str,
-        folder: Option<&Path>,
+        directory: Option<&Path>,
         stack: &Stack,
     ) -> Result<Option<Version>> {
-        let folder = folder.map(|folder| folder.display().to_string());
+        let directory = directory.map(|directory| directory.display().to_string());
         let handshake = pb::AnalyzerHandshakeRequest {
             engine_address: engine_address.into(),
-            root_directory: folder.clone(),
-            program_directory: folder,
+            root_directory: directory.clone(),
+            program_directory: directory,
             ..Default::default()
         };
         startup.call("Handshake", |cx| optional(call(&self.0, cx, &methods::HANDSHAKE, &handshake)))?;
-        let (Stack { organization, project, name: stack, .. }, (config, config_secret_keys)) =
-            (stack.clone(), encode_config(&stack.config));
+        let (config, config_secret_keys) = encode_config(&stack.config);
         let request = pb::AnalyzerStackConfigureRequest {
-            organization,
-            project,
-            stack,
+            organization: stack.organization.clone(),
+            project: stack.project.clone(),
+            stack: stack.name.clone(),
             dry_run: true,
             config,
             config_secret_keys,
@@ -69,96 +63,61 @@ impl Analyzer {
         Ok(parse_version(&info.version))
     }
 
-    /// Asks the pack what it has, and tells it every policy's level and settings.
-    pub(crate) fn configure(&self, cx: &Context, given: &Map) -> Result<PackInfo> {
-        cx.secrets.config().learn(given);
+    /// Asks the pack for its policies, applies the user's configuration to them, and sends the result to the pack.
+    pub(crate) fn configure(&self, cx: &Context, user_config: &Map) -> Result<PackInfo> {
+        cx.secrets.config().learn(user_config);
         let info = call(&self.0, cx, &methods::GET_ANALYZER_INFO, &Empty::new())?;
-        let mut policies = info.policies.into_iter().map(policy).collect::<Result<Vec<_>>>()?;
-        let initial = info.initial_config.into_iter().map(|(name, config)| {
-            Ok((name, (Some(level(config.enforcement_level)), decode_struct(&config.properties)?)))
-        });
-        settings::settle(&mut policies, &initial.collect::<Result<Layer>>()?, given)?;
+        let mut policies = info.policies.into_iter().map(decode_policy).collect::<Result<Vec<_>>>()?;
+        let mut initial = Layer::new();
+        for (name, config) in info.initial_config {
+            let level = Some(decode_level(config.enforcement_level));
+            initial.insert(name, PolicyConfig { level, settings: decode_struct(&config.properties)? });
+        }
+        settings::resolve(&mut policies, &initial, user_config)?;
         if info.supports_config {
-            let config = |policy: &Policy| {
-                let wire = LEVELS.iter().find(|(_, ours)| *ours == policy.level).map(|(wire, _)| *wire);
-                let mut settings = policy.config.clone();
-                lower(&mut settings, Capabilities::default());
-                let (enforcement_level, properties) = (wire.unwrap_or_default().into(), encode_struct(&settings)?);
-                Ok((policy.name.clone(), pb::PolicyConfig { enforcement_level, properties, ..Default::default() }))
-            };
-            let policy_config = policies.iter().map(config).collect::<Result<_>>()?;
-            call(
-                &self.0,
-                cx,
-                &methods::CONFIGURE,
-                &pb::ConfigureAnalyzerRequest { policy_config, ..Default::default() },
-            )?;
-        } else if !given.is_empty() {
+            call(&self.0, cx, &methods::CONFIGURE, &configure_request(&policies)?)?;
+        } else if !user_config.is_empty() {
             return Err(Error::failed("the pack takes no configuration"));
         }
         Ok(PackInfo { name: info.name, version: info.version, policies })
     }
 
+    /// Runs the policies that check the inputs of one resource.
     pub(crate) fn analyze(
         &self,
         cx: &Context,
         resource: &StackResource,
         provider: Option<&StackResource>,
     ) -> Result<Vec<Violation>> {
-        let response = call(&self.0, cx, &methods::ANALYZE, &request(cx, resource, provider)?)?;
-        Ok(violations(cx, response, Some(&resource.urn)))
+        let response = call(&self.0, cx, &methods::ANALYZE, &analyze_request(cx, resource, provider)?)?;
+        Ok(decode_violations(cx, response, Some(&resource.urn)))
     }
 
-    pub(crate) fn analyze_stack(&self, cx: &Context, all: &[StackResource]) -> Result<Vec<Violation>> {
-        let by_urn: HashMap<&Urn, &StackResource> = all.iter().map(|each| (&each.urn, each)).collect();
-        let message = |resource: &StackResource| {
+    /// Runs the policies that check the outputs of a whole stack. A pack without AnalyzeStack finds no violations.
+    pub(crate) fn analyze_stack(&self, cx: &Context, resources: &[StackResource]) -> Result<Vec<Violation>> {
+        let by_urn: HashMap<&Urn, &StackResource> =
+            resources.iter().map(|resource| (&resource.urn, resource)).collect();
+        let mut request = pb::AnalyzeStackRequest::new();
+        for resource in resources {
             let provider = resource.provider.as_ref().and_then(|urn| by_urn.get(urn).copied());
-            Ok(pb::AnalyzerResource {
-                type_: resource.urn.type_token().into(),
-                name: resource.urn.name().into(),
-                urn: resource.urn.as_str().into(),
-                properties: properties(cx, &resource.outputs)?,
-                options: options(resource),
-                provider: provider_resource(cx, provider)?,
-                parent: resource.options.parent.as_ref().map_or("", Urn::as_str).into(),
-                dependencies: encode_urns(&resource.options.depends_on),
-                property_dependencies: encode_dependencies(
-                    &resource.dependencies,
-                    |each: &mut pb::AnalyzerPropertyDependencies| &mut each.urns,
-                ),
-                ..Default::default()
-            })
-        };
-        let request = pb::AnalyzeStackRequest {
-            resources: all.iter().map(message).collect::<Result<_>>()?,
-            ..Default::default()
-        };
-        Ok(optional(call(&self.0, cx, &methods::ANALYZE_STACK, &request))?
-            .map_or_else(Vec::new, |response| violations(cx, response, None)))
+            request.resources.push(encode_stack_resource(cx, resource, provider)?);
+        }
+        match optional(call(&self.0, cx, &methods::ANALYZE_STACK, &request))? {
+            Some(response) => Ok(decode_violations(cx, response, None)),
+            None => Ok(Vec::new()),
+        }
     }
 
+    /// Asks the policies for better inputs for one resource. A pack without Remediate proposes none.
     pub(crate) fn remediate(
         &self,
         cx: &Context,
         resource: &StackResource,
         provider: Option<&StackResource>,
     ) -> Result<Vec<Remediation>> {
-        let response = optional(call(&self.0, cx, &methods::REMEDIATE, &request(cx, resource, provider)?))?;
-        let remediation = |each: pb::Remediation| {
-            let mut inputs = decode_struct(&each.properties)?;
-            // Packs hand back unwrapped whatever secret they know of, and never saw the internal keys.
-            restore_marks(&resource.inputs, &mut inputs);
-            cx.secrets.mark_copies(&mut inputs);
-            inputs.extend(resource.inputs.clone().into_iter().filter(|(key, _)| is_internal(key)));
-            let inputs = if each.diagnostic.is_empty() { Ok(inputs) } else { Err(cx.secrets.scrub(&each.diagnostic)) };
-            Ok(Remediation {
-                pack: each.policy_pack_name,
-                policy: each.policy_name,
-                urn: marked(cx, resource.urn.clone()),
-                inputs,
-            })
-        };
-        response.into_iter().flat_map(|response| response.remediations).map(remediation).collect()
+        let request = analyze_request(cx, resource, provider)?;
+        let Some(response) = optional(call(&self.0, cx, &methods::REMEDIATE, &request))? else { return Ok(Vec::new()) };
+        response.remediations.into_iter().map(|remediation| decode_remediation(cx, remediation, resource)).collect()
     }
 }
 
@@ -168,37 +127,71 @@ impl Service for Analyzer {
     }
 }
 
-/// A level that we do not know must not pass for a mere warning.
-fn level(wire: EnumOrUnknown<EnforcementLevel>) -> Level {
-    LEVELS.iter().find(|(known, _)| wire.enum_value() == Ok(*known)).map_or(Level::Mandatory, |(_, ours)| *ours)
+fn encode_level(level: Level) -> EnforcementLevel {
+    match level {
+        Level::Advisory => EnforcementLevel::ADVISORY,
+        Level::Mandatory => EnforcementLevel::MANDATORY,
+        Level::Remediate => EnforcementLevel::REMEDIATE,
+        Level::Disabled => EnforcementLevel::DISABLED,
+    }
 }
 
-fn policy(info: pb::PolicyInfo) -> Result<Policy> {
+/// An unknown level becomes `Mandatory`, so that it is never mistaken for a warning.
+fn decode_level(level: EnumOrUnknown<EnforcementLevel>) -> Level {
+    match level.enum_value_or(EnforcementLevel::MANDATORY) {
+        EnforcementLevel::ADVISORY => Level::Advisory,
+        EnforcementLevel::MANDATORY => Level::Mandatory,
+        EnforcementLevel::REMEDIATE => Level::Remediate,
+        EnforcementLevel::DISABLED => Level::Disabled,
+    }
+}
+
+fn decode_policy(info: pb::PolicyInfo) -> Result<Policy> {
     let schema = info.config_schema.unwrap_or_default();
     Ok(Policy {
         name: info.name,
         description: info.description,
-        level: level(info.enforcement_level),
+        level: decode_level(info.enforcement_level),
         config: Map::new(),
         schema: decode_struct(&schema.properties)?,
         required: schema.required,
     })
 }
 
-fn violations(cx: &Context, response: pb::AnalyzeResponse, about: Option<&Urn>) -> Vec<Violation> {
-    let violation = |each: pb::AnalyzeDiagnostic| Violation {
-        // The protocol has no field for it. Python's and Node's SDKs say so in an advisory with these words.
-        not_judged: each.message.starts_with(&format!("can't run policy '{}'", each.policy_name)),
-        pack: each.policy_pack_name,
-        policy: each.policy_name,
-        level: level(each.enforcement_level),
-        message: cx.secrets.scrub(&each.message),
-        urn: optional_urn(each.urn).or_else(|| about.cloned()).map(|urn| marked(cx, urn)),
+/// `default_urn` is the resource of the violations that do not name one.
+fn decode_violations(cx: &Context, response: pb::AnalyzeResponse, default_urn: Option<&Urn>) -> Vec<Violation> {
+    let decode = |diagnostic: pb::AnalyzeDiagnostic| Violation {
+        // The protocol has no field for this. Python's and Node's SDKs report it as an advisory with these words.
+        not_judged: diagnostic.message.starts_with(&format!("can't run policy '{}'", diagnostic.policy_name)),
+        pack: diagnostic.policy_pack_name,
+        policy: diagnostic.policy_name,
+        level: decode_level(diagnostic.enforcement_level),
+        message: cx.secrets.scrub(&diagnostic.message),
+        urn: optional_urn(diagnostic.urn).or_else(|| default_urn.cloned()).map(|urn| mark_secret_name(cx, urn)),
     };
-    response.diagnostics.into_iter().map(violation).collect()
+    response.diagnostics.into_iter().map(decode).collect()
 }
 
-fn marked(cx: &Context, urn: Urn) -> Urn {
+fn decode_remediation(cx: &Context, remediation: pb::Remediation, resource: &StackResource) -> Result<Remediation> {
+    let mut inputs = decode_struct(&remediation.properties)?;
+    // A pack returns secrets without their marks, and it was never sent the internal keys.
+    restore_marks(&resource.inputs, &mut inputs);
+    cx.secrets.mark_copies(&mut inputs);
+    inputs.extend(resource.inputs.clone().into_iter().filter(|(key, _)| is_internal(key)));
+    Ok(Remediation {
+        pack: remediation.policy_pack_name,
+        policy: remediation.policy_name,
+        urn: mark_secret_name(cx, resource.urn.clone()),
+        inputs: if remediation.diagnostic.is_empty() {
+            Ok(inputs)
+        } else {
+            Err(cx.secrets.scrub(&remediation.diagnostic))
+        },
+    })
+}
+
+/// Marks a URN's name as secret if it contains a secret.
+fn mark_secret_name(cx: &Context, urn: Urn) -> Urn {
     if cx.secrets.is_in(urn.name()) { urn.with_secret_name() } else { urn }
 }
 
@@ -206,28 +199,65 @@ fn is_internal(key: &str) -> bool {
     key.starts_with("__")
 }
 
-fn properties(cx: &Context, map: &Map) -> Result<Option<Vec<u8>>> {
+/// Encodes the properties that a pack may see, which excludes the internal ones. Their secrets are masked from now on.
+fn encode_properties(cx: &Context, map: &Map) -> Result<StructField> {
     check_depth(map)?;
     cx.secrets.learn(map);
-    let mut shown: Map =
-        map.iter().filter(|(key, _)| !is_internal(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
-    lower(&mut shown, Capabilities { secrets: true, ..Capabilities::default() });
-    encode_struct(&shown)
+    let visible = map.iter().filter(|(key, _)| !is_internal(key)).map(|(key, value)| (key.clone(), value.clone()));
+    encode_lowered(visible.collect(), Capabilities { secrets: true, ..Capabilities::default() })
 }
 
-fn request(cx: &Context, resource: &StackResource, provider: Option<&StackResource>) -> Result<pb::AnalyzeRequest> {
-    Ok(pb::AnalyzeRequest {
+fn configure_request(policies: &[Policy]) -> Result<pb::ConfigureAnalyzerRequest> {
+    let mut request = pb::ConfigureAnalyzerRequest::new();
+    for policy in policies {
+        let config = pb::PolicyConfig {
+            enforcement_level: encode_level(policy.level).into(),
+            properties: encode_lowered(policy.config.clone(), Capabilities::default())?,
+            ..Default::default()
+        };
+        request.policy_config.insert(policy.name.clone(), config);
+    }
+    Ok(request)
+}
+
+fn encode_stack_resource(
+    cx: &Context,
+    resource: &StackResource,
+    provider: Option<&StackResource>,
+) -> Result<pb::AnalyzerResource> {
+    let property_dependencies =
+        encode_dependencies(&resource.dependencies, |each: &mut pb::AnalyzerPropertyDependencies| &mut each.urns);
+    Ok(pb::AnalyzerResource {
         type_: resource.urn.type_token().into(),
         name: resource.urn.name().into(),
         urn: resource.urn.as_str().into(),
-        properties: properties(cx, &resource.inputs)?,
-        options: options(resource),
-        provider: provider_resource(cx, provider)?,
+        properties: encode_properties(cx, &resource.outputs)?,
+        options: encode_options(resource),
+        provider: encode_provider(cx, provider)?,
+        parent: resource.options.parent.as_ref().map_or("", Urn::as_str).into(),
+        dependencies: encode_urns(&resource.options.depends_on),
+        property_dependencies,
         ..Default::default()
     })
 }
 
-fn provider_resource(
+fn analyze_request(
+    cx: &Context,
+    resource: &StackResource,
+    provider: Option<&StackResource>,
+) -> Result<pb::AnalyzeRequest> {
+    Ok(pb::AnalyzeRequest {
+        type_: resource.urn.type_token().into(),
+        name: resource.urn.name().into(),
+        urn: resource.urn.as_str().into(),
+        properties: encode_properties(cx, &resource.inputs)?,
+        options: encode_options(resource),
+        provider: encode_provider(cx, provider)?,
+        ..Default::default()
+    })
+}
+
+fn encode_provider(
     cx: &Context,
     provider: Option<&StackResource>,
 ) -> Result<MessageField<pb::AnalyzerProviderResource>> {
@@ -236,17 +266,19 @@ fn provider_resource(
         type_: urn.type_token().into(),
         name: urn.name().into(),
         urn: urn.as_str().into(),
-        properties: properties(cx, inputs)?,
+        properties: encode_properties(cx, inputs)?,
         ..Default::default()
     }))
 }
 
-fn options(resource: &StackResource) -> MessageField<pb::AnalyzerResourceOptions> {
+fn encode_options(resource: &StackResource) -> MessageField<pb::AnalyzerResourceOptions> {
     let options = resource.options.clone();
-    let timeouts = options.timeouts.map(|texts| {
-        let [create, update, delete] = [texts.create, texts.update, texts.delete]
-            .map(|text| humantime::parse_duration(&text).map_or(0.0, |time| time.as_secs_f64()));
-        CustomTimeouts { create, update, delete, ..Default::default() }
+    let seconds = |text: &str| humantime::parse_duration(text).map_or(0.0, |duration| duration.as_secs_f64());
+    let timeouts = options.timeouts.map(|timeouts| CustomTimeouts {
+        create: seconds(&timeouts.create),
+        update: seconds(&timeouts.update),
+        delete: seconds(&timeouts.delete),
+        ..Default::default()
     });
     MessageField::some(pb::AnalyzerResourceOptions {
         protect: options.protect.unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! Policy packs: what they say of themselves and of resources, and their protocol.
+//! Policy packs: plugins that check resources against rules, through Pulumi's `Analyzer` service.
 
 mod client;
 mod environment;
@@ -12,7 +12,7 @@ pub(super) use environment::ConfigVariables;
 use crate::resource::Urn;
 use crate::value::Map;
 
-/// A policy pack, as it is configured.
+/// A policy pack and its policies, after configuration.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PackInfo {
@@ -30,26 +30,26 @@ pub struct PackInfo {
 pub struct Policy {
     /// Its name.
     pub name: String,
-    /// What it is for.
+    /// Its author's description of it.
     pub description: String,
-    /// How much it counts.
+    /// Its enforcement level.
     pub level: Level,
     /// Its settings, defaults included.
     pub config: Map,
     /// A JSON schema for each setting that it takes.
     pub schema: Map,
-    /// The settings that it cannot do without.
+    /// The settings that must have a value.
     pub required: Vec<String>,
 }
 
-/// How much a policy counts.
+/// A policy's enforcement level, which decides whether a violation is a warning or a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     /// A violation is a warning.
     Advisory,
     /// A violation is a failure.
     Mandatory,
-    /// A violation is a failure, and the policy proposes inputs that would mend it.
+    /// A violation is a failure, and the policy proposes inputs that would fix it.
     Remediate,
     /// The policy does not run.
     Disabled,
@@ -61,7 +61,7 @@ impl fmt::Display for Level {
     }
 }
 
-/// Something that a policy objects to, or could not judge.
+/// A breach of a policy, or a report that the policy could not be evaluated.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Violation {
@@ -69,25 +69,26 @@ pub struct Violation {
     pub pack: String,
     /// The policy's name.
     pub policy: String,
-    /// How much it counts.
+    /// The policy's enforcement level.
     pub level: Level,
     /// What is wrong, with secrets masked.
     pub message: String,
-    /// The resource, unless it is about the stack as a whole.
+    /// The resource, or `None` if the violation is about the stack as a whole.
     pub urn: Option<Urn>,
-    /// Whether the policy met an unknown value, and so reached no verdict. This counts at the policy's own level, so
-    /// that what a mandatory policy could not judge does not pass.
+    /// Whether the policy could not be evaluated, because it needed a value that is unknown.
+    ///
+    /// Such a violation still has the policy's own level, so a resource that a mandatory policy could not check fails.
     pub not_judged: bool,
 }
 
 impl Violation {
-    /// Whether it is a failure, and not just a warning.
+    /// Returns whether it is a failure rather than a warning.
     pub fn is_mandatory(&self) -> bool {
         matches!(self.level, Level::Mandatory | Level::Remediate)
     }
 }
 
-/// What a policy would do to a resource's inputs. Nothing applies it.
+/// The inputs that a policy proposes for a resource. They are only reported, never applied.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Remediation {
@@ -97,6 +98,6 @@ pub struct Remediation {
     pub policy: String,
     /// The resource.
     pub urn: Urn,
-    /// The new inputs, which build on those of the remediations before this one, or why there are none.
+    /// The proposed inputs, or the reason why there are none. They include the changes of earlier remediations.
     pub inputs: Result<Map, String>,
 }

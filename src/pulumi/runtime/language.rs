@@ -1,4 +1,4 @@
-//! A language runtime, which says what a program needs and runs it.
+//! The client of a language runtime: the plugin that reports which packages a program needs, and runs the program.
 
 use std::path::Path;
 
@@ -18,11 +18,12 @@ use crate::rpc::methods::language_runtime as methods;
 use crate::rpc::pb::language as pb;
 use crate::run::Context;
 
+/// A language runtime that has started.
 pub(crate) struct Language {
-    pub(crate) client: Connection,
-    /// It leads a session, which has all that it runs.
+    pub(crate) connection: Connection,
+    /// The runtime's process id. It is a session leader, so this also identifies the session of all that it runs.
     pub(crate) pid: Option<u32>,
-    /// Programs print through their runtime.
+    /// The runtime's output that has not been delivered yet. It includes what its programs print.
     pub(crate) output: Option<Backlog>,
 }
 
@@ -30,38 +31,47 @@ pub(crate) struct Language {
 pub(crate) struct RunRequest<'a> {
     pub(crate) args: &'a [String],
     pub(crate) deployment: Deployment,
-    /// Old SDKs declare no resources under it.
+    /// Whether to set `queryMode`, under which older SDKs declare no resources.
     pub(crate) query_mode: bool,
 }
 
 impl Language {
+    /// Returns the plugins that a program needs. One of a kind that we do not know is left out.
     pub(crate) fn required(&self, cx: &Context, program: &Program) -> Result<Vec<(Kind, PackageSource)>> {
-        let request = pb::GetRequiredPackagesRequest { info: info(program)?, ..Default::default() };
-        let packages = match optional(call(&self.client, cx, &methods::GET_REQUIRED_PACKAGES, &request))? {
+        let request = pb::GetRequiredPackagesRequest { info: program_info(program)?, ..Default::default() };
+        let packages = match optional(call(&self.connection, cx, &methods::GET_REQUIRED_PACKAGES, &request))? {
             Some(response) => response.packages,
             None => self.required_plugins(cx, program)?,
         };
-        let needed = |each: pb::PackageDependency| {
-            let kind = Kind::from_pulumi(&each.kind)?;
-            let parameters = each.parameterization.into_option().map(|given| (given.name, given.version, given.value));
-            Some(convert::decode_package_source(each.name, &each.version, parameters).map(|source| (kind, source)))
-        };
-        packages.into_iter().filter_map(needed).collect()
+        let mut required = Vec::new();
+        for package in packages {
+            let Some(kind) = Kind::from_pulumi(&package.kind) else { continue };
+            let parameters =
+                package.parameterization.into_option().map(|given| (given.name, given.version, given.value));
+            required.push((kind, convert::decode_package_source(package.name, &package.version, parameters)?));
+        }
+        Ok(required)
     }
 
+    /// Calls GetRequiredPlugins, which older runtimes have instead of GetRequiredPackages.
     fn required_plugins(&self, cx: &Context, program: &Program) -> Result<Vec<pb::PackageDependency>> {
-        let (pwd, info, program) = (text(&program.folder)?, info(program)?, program.entry.clone());
-        let request = pb::GetRequiredPluginsRequest { pwd, program, info, ..Default::default() };
-        let package = |pb::PluginDependency { name, kind, version, .. }| pb::PackageDependency {
-            name,
-            kind,
-            version,
+        let request = pb::GetRequiredPluginsRequest {
+            pwd: path_string(&program.folder)?,
+            program: program.entry.clone(),
+            info: program_info(program)?,
             ..Default::default()
         };
-        Ok(call(&self.client, cx, &methods::GET_REQUIRED_PLUGINS, &request)?.plugins.into_iter().map(package).collect())
+        let response = call(&self.connection, cx, &methods::GET_REQUIRED_PLUGINS, &request)?;
+        let to_package = |plugin: pb::PluginDependency| pb::PackageDependency {
+            name: plugin.name,
+            kind: plugin.kind,
+            version: plugin.version,
+            ..Default::default()
+        };
+        Ok(response.plugins.into_iter().map(to_package).collect())
     }
 
-    /// Blocks until the program has ended, and what it printed has been delivered.
+    /// Runs a program, and blocks until it has ended and its output has been delivered.
     pub(crate) fn run(&self, cx: &Context, program: &Program, request: &RunRequest<'_>) -> Result<()> {
         let deployment = request.deployment.clone();
         let (config, config_secret_keys) = encode_config(&deployment.config);
@@ -76,47 +86,55 @@ impl Language {
             parallel: deployment.parallel,
             loader_target: deployment.monitor.clone(),
             monitor_address: deployment.monitor,
-            pwd: text(&program.folder)?,
+            pwd: path_string(&program.folder)?,
             program: program.entry.clone(),
             args: request.args.into(),
-            info: info(program)?,
+            info: program_info(program)?,
             ..Default::default()
         };
-        let response = call(&self.client, cx, &methods::RUN, &request);
+        let response = call(&self.connection, cx, &methods::RUN, &request);
         if response.is_err() {
+            // Not every runtime kills the program when Run is cancelled. The monitor's address is unique to this one.
             self.kill(&request.monitor_address);
         }
-        self.output.iter().for_each(|output| output.wait(cx.limits.cut.unwrap_or(cx.stop)));
-        match response? {
-            pb::RunResponse { bail: false, error, .. } if error.is_empty() => Ok(()),
-            pb::RunResponse { bail, error, .. } => {
-                Err(Error::Program { reason: (!bail).then_some(error), refused: Vec::new() })
-            }
+        if let Some(output) = &self.output {
+            output.wait(cx.limits.cut.unwrap_or(cx.stop));
         }
+        let response = response?;
+        if response.bail {
+            // The program has already reported why it failed.
+            return Err(Error::Program { reason: None, refused: Vec::new() });
+        }
+        if !response.error.is_empty() {
+            return Err(Error::Program { reason: Some(response.error), refused: Vec::new() });
+        }
+        Ok(())
     }
 
-    /// Ends the program or plugin that was started with this text for an argument or a variable.
-    pub(crate) fn kill(&self, mark: &str) {
-        self.pid.into_iter().for_each(|session| kill_marked(session, mark));
+    /// Kills the program or plugin in this runtime's session that has `marker` in an argument or environment variable.
+    pub(crate) fn kill(&self, marker: &str) {
+        if let Some(session) = self.pid {
+            kill_marked(session, marker);
+        }
     }
 }
 
 impl Service for Language {
     fn stop(&self, cx: &Context) -> Result<()> {
-        optional(call(&self.client, cx, &methods::CANCEL, &Empty::new())).map(drop)
+        optional(call(&self.connection, cx, &methods::CANCEL, &Empty::new())).map(drop)
     }
 }
 
-pub(crate) fn info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
+pub(super) fn program_info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
     Ok(MessageField::some(pb::ProgramInfo {
-        root_directory: text(&program.root)?,
-        program_directory: text(&program.folder)?,
+        root_directory: path_string(&program.root)?,
+        program_directory: path_string(&program.folder)?,
         entry_point: program.entry.clone(),
         options: encode_struct(&program.options)?,
         ..Default::default()
     }))
 }
 
-pub(crate) fn text(path: &Path) -> Result<String> {
+pub(super) fn path_string(path: &Path) -> Result<String> {
     path.to_str().map(String::from).ok_or_else(|| Error::file(path, "a language runtime takes only UTF-8 paths"))
 }

@@ -3,7 +3,6 @@
 mod language;
 mod monitor;
 mod source_plugin;
-mod transforms;
 
 pub(crate) use language::{Language, RunRequest};
 pub(crate) use monitor::{Declaration, Monitor, Registered, Route, serve as serve_monitor};

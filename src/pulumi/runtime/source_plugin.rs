@@ -1,4 +1,6 @@
-//! A plugin that is given as source, and that a language runtime runs for as long as we keep a call open.
+//! Runs a plugin from its source code, through a language runtime's RunPlugin.
+//!
+//! The runtime starts the plugin's process and streams its output back. The plugin runs for as long as that call is open.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -7,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::language::{Language, info, text};
+use super::language::{Language, path_string, program_info};
 use crate::discovery::PluginSpec;
 use crate::error::Result;
 use crate::plugin::{Child, OnLine, RuntimeRef};
@@ -20,36 +22,40 @@ use crate::rpc::{CallControl, Client};
 use crate::secrets::SecretScope;
 use crate::sync::{self, FireOnDrop, Signal};
 
-/// The runtime cannot say whether output is still on its way, so this much silence has to mean that none is.
-const QUIET: Duration = Duration::from_millis(25);
-/// A plugin may go on printing for ever.
-const QUIET_WITHIN: Duration = Duration::from_secs(2);
+/// How long a plugin must print nothing for its output to count as delivered. RunPlugin has no way to ask.
+const QUIET_PERIOD: Duration = Duration::from_millis(25);
+/// The longest wait for such a pause, since a plugin may never stop printing.
+const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A plugin's source, and the runtime that has agreed to run it.
+/// A plugin's source code, and the language runtime that will run it.
 pub(crate) struct Source {
     pub(crate) program: Program,
     pub(crate) language: Arc<Language>,
+    /// Keeps the runtime loaded for as long as the plugin runs.
     pub(crate) _runtime: RuntimeRef,
 }
 
+/// A plugin that a language runtime is running.
 pub(crate) struct SourcePlugin {
-    signals: Arc<Signals>,
+    shared: Arc<Shared>,
+    /// Holds the RunPlugin call open, and returns the exit status if the runtime reported one.
     thread: JoinHandle<Option<ExitStatus>>,
-    /// In its environment, and so in that of all that it starts.
-    mark: String,
+    /// A random string in the plugin's environment, by which it and its child processes are found and killed.
+    marker: String,
     source: Source,
 }
 
+/// What a [`SourcePlugin`] shares with its thread.
 #[derive(Default)]
-struct Signals {
+struct Shared {
     cancel: Signal,
     ended: Signal,
-    /// Goes up before and after each line is delivered, and so is odd during a delivery.
+    /// Incremented before and after each line is delivered, so it is odd during a delivery.
     deliveries: AtomicU64,
 }
 
 impl SourcePlugin {
-    /// `command` has the arguments, environment and folder.
+    /// Calls RunPlugin on a new thread. `command` supplies only the arguments, environment and working directory.
     pub(crate) fn start(
         source: Source,
         spec: &PluginSpec,
@@ -59,45 +65,47 @@ impl SourcePlugin {
     ) -> Result<SourcePlugin> {
         let env =
             command.env.iter().filter_map(|(name, value)| Some(format!("{}={}", name.to_str()?, value.to_str()?)));
-        let mark = format!("{:032x}", u128::from_le_bytes(random()?));
-        // Python's policy packs do not flush their port.
-        let own = [format!("PROVHOST_PLUGIN={mark}"), "PYTHONUNBUFFERED=1".into()];
+        let marker = format!("{:032x}", u128::from_le_bytes(random()?));
+        // Without PYTHONUNBUFFERED, a policy pack in Python never flushes the line with its port.
+        let extra_env = [format!("PROVHOST_PLUGIN={marker}"), "PYTHONUNBUFFERED=1".into()];
         let request = RunPluginRequest {
-            pwd: text(&command.folder)?,
-            program: text(&source.program.folder)?,
+            pwd: path_string(&command.folder)?,
+            program: path_string(&source.program.folder)?,
             args: command.args.iter().map(|arg| arg.to_string_lossy().into()).collect(),
-            env: env.chain(own).collect(),
-            info: info(&source.program)?,
+            env: env.chain(extra_env).collect(),
+            info: program_info(&source.program)?,
             kind: spec.kind.in_pulumi().into(),
             name: spec.name.clone(),
             ..Default::default()
         };
-        // Not recorded, since the request has the whole environment.
-        let (client, signals) = (source.language.client.client.clone(), Arc::new(Signals::default()));
-        let thread = sync::spawn("guest", {
-            let signals = signals.clone();
+        // This bypasses the recording, since the request holds the whole environment.
+        let client = source.language.connection.client.clone();
+        let shared = Arc::new(Shared::default());
+        let thread = sync::spawn("source-plugin", {
+            let shared = shared.clone();
             move || {
-                let _ended = FireOnDrop(&signals.ended);
-                attend(&client, &request, &signals.cancel, &secrets, &mut |line| {
-                    signals.deliveries.fetch_add(1, SeqCst);
+                let _ended = FireOnDrop(&shared.ended);
+                run_plugin(&client, &request, &shared.cancel, &secrets, &mut |line| {
+                    shared.deliveries.fetch_add(1, SeqCst);
                     on_line(line);
-                    signals.deliveries.fetch_add(1, SeqCst);
+                    shared.deliveries.fetch_add(1, SeqCst);
                 })
             }
         })?;
-        Ok(SourcePlugin { signals, thread, mark, source })
+        Ok(SourcePlugin { shared, thread, marker, source })
     }
 }
 
-fn attend(
+/// Calls RunPlugin and passes each line of output to `on_line`, until the plugin exits or `cancel` fires.
+fn run_plugin(
     client: &Client,
     request: &RunPluginRequest,
     cancel: &Signal,
     secrets: &SecretScope,
     on_line: &mut dyn FnMut(Line<'_>),
 ) -> Option<ExitStatus> {
-    let [mut stdout, mut stderr] =
-        [Stream::Stdout, Stream::Stderr].map(|stream| Splitter::new(stream, secrets.clone()));
+    let mut stdout = Splitter::new(Stream::Stdout, secrets.clone());
+    let mut stderr = Splitter::new(Stream::Stderr, secrets.clone());
     let mut code = None;
     let answer =
         client.stream(&RUN_PLUGIN, request, CallControl { cut: Some(cancel), ..CallControl::default() }, |response| {
@@ -109,8 +117,10 @@ fn attend(
             }
             Ok(())
         });
-    [stdout, stderr].iter_mut().for_each(|lines| lines.flush(on_line));
+    stdout.flush(on_line);
+    stderr.flush(on_line);
     match answer.and_then(|answer| answer.map_err(|status| to_error(&status, None))) {
+        // A runtime does not send an exit code of 0.
         Ok(()) => code = code.or(Some(0)),
         Err(_) if cancel.is_fired() => {}
         Err(error) => {
@@ -118,37 +128,41 @@ fn attend(
             on_line(Line { stream: Stream::Stderr, text: &error.to_string() });
         }
     }
-    // Go gives -1 for a process that a signal ended.
+    // A runtime reports -1 for a process that a signal killed, which leaves no exit code to return.
     code.and_then(|code| u8::try_from(code).ok()).map(|code| ExitStatus::from_raw(i32::from(code) << 8))
 }
 
 impl Child for SourcePlugin {
     fn exited(&self) -> &Signal {
-        &self.signals.ended
+        &self.shared.ended
     }
 
     fn output_ended(&self) -> &Signal {
-        &self.signals.ended
+        &self.shared.ended
     }
 
     fn wait_for_output(&self, cut: &Signal) {
-        let give_up = Instant::now() + QUIET_WITHIN;
-        while !self.signals.ended.is_fired() && Instant::now() < give_up {
-            let before = self.signals.deliveries.load(SeqCst);
-            if cut.wait_for(QUIET) || (before.is_multiple_of(2) && before == self.signals.deliveries.load(SeqCst)) {
+        let deadline = Instant::now() + QUIET_TIMEOUT;
+        while !self.shared.ended.is_fired() && Instant::now() < deadline {
+            let before = self.shared.deliveries.load(SeqCst);
+            if cut.wait_for(QUIET_PERIOD) {
+                return;
+            }
+            let was_delivering = !before.is_multiple_of(2);
+            if !was_delivering && before == self.shared.deliveries.load(SeqCst) {
                 return;
             }
         }
     }
 
     fn interrupt(&self) {
-        self.signals.cancel.fire();
+        self.shared.cancel.fire();
     }
 
     fn end(self: Box<Self>) -> Option<ExitStatus> {
-        self.signals.cancel.fire();
+        self.shared.cancel.fire();
         let status = self.thread.join().ok().flatten();
-        self.source.language.kill(&self.mark);
+        self.source.language.kill(&self.marker);
         status
     }
 }

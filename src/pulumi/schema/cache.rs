@@ -1,4 +1,4 @@
-//! Asks one provider process for each of its schemas once, when a call first needs it.
+//! Caches the schemas of one provider process. Each is fetched once, when a call first needs it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -16,20 +16,23 @@ use crate::value::token;
 
 #[derive(Default)]
 pub(crate) struct SchemaCache {
+    /// The schema of the plugin itself.
     own: Arc<Slot>,
-    /// Those of the packages that the provider was parameterized with, by name.
+    /// The schemas of the packages that the provider was parameterized with, by name.
     packages: RwLock<HashMap<String, Arc<Slot>>>,
 }
 
+/// The place for one schema.
 struct Slot {
     package: Option<Package>,
     schema: OnceLock<Arc<PackageSchema>>,
-    /// Holds one message while a call is fetching. It stands in for a mutex, whose wait nothing could cut off.
+    /// A channel with room for one message, used as a mutex while a call fetches the schema. Unlike a wait for a real
+    /// mutex, a wait for this can be aborted.
     lock: Sender<()>,
     unlock: Receiver<()>,
 }
 
-struct Locked<'a>(&'a Slot);
+struct SlotGuard<'a>(&'a Slot);
 
 impl SchemaCache {
     pub(crate) fn add_package(&self, package: &Package) {
@@ -37,9 +40,9 @@ impl SchemaCache {
         self.packages.write().insert(package.name.clone(), Arc::new(slot));
     }
 
-    /// The schema of the token's package, which is empty if the provider has none. `fetch` makes the GetSchema call.
+    /// Returns the schema of the token's package, which is empty if the provider has none. `fetch` calls GetSchema.
     ///
-    /// It fails only if that call was cut off or the provider is gone, and the next call then tries again.
+    /// This fails only if the call was stopped or timed out, or the provider is gone. The next call then tries again.
     pub(crate) fn get(
         &self,
         cx: &Context,
@@ -55,7 +58,7 @@ impl SchemaCache {
         let schema = match slot.schema.get() {
             Some(schema) => schema,
             None => {
-                let schema = read_answer(cx, fetch(slot.package.as_ref()))?;
+                let schema = parse_or_empty(cx, fetch(slot.package.as_ref()))?;
                 slot.schema.get_or_init(|| Arc::new(schema))
             }
         };
@@ -65,7 +68,8 @@ impl SchemaCache {
     }
 }
 
-fn read_answer(cx: &Context, answer: Result<String>) -> Result<PackageSchema> {
+/// Parses the result of GetSchema. A schema that is missing or unusable counts as empty, so that calls still work.
+fn parse_or_empty(cx: &Context, answer: Result<String>) -> Result<PackageSchema> {
     let reason = match answer {
         Ok(text) if text.trim().is_empty() => return Ok(PackageSchema::default()),
         Ok(text) => match PackageSchema::parse(&text) {
@@ -92,17 +96,17 @@ impl Default for Slot {
 }
 
 impl Slot {
-    fn lock(&self, cx: &Context) -> Result<Locked<'_>> {
-        let uncut = never();
+    fn lock(&self, cx: &Context) -> Result<SlotGuard<'_>> {
+        let never_fires = never();
         select_biased! {
-            send(self.lock, ()) -> _ => Ok(Locked(self)),
-            recv(cx.limits.cut.map_or(&uncut, Signal::channel)) -> _ => Err(Error::Stopped),
+            send(self.lock, ()) -> _ => Ok(SlotGuard(self)),
+            recv(cx.limits.cut.map_or(&never_fires, Signal::channel)) -> _ => Err(Error::Stopped),
             recv(sync::timer(cx.deadline())) -> _ => Err(Error::Timeout { origin: Origin::default() }),
         }
     }
 }
 
-impl Drop for Locked<'_> {
+impl Drop for SlotGuard<'_> {
     fn drop(&mut self) {
         let _ = self.0.unlock.try_recv();
     }

@@ -1,8 +1,8 @@
-//! What a host needs from a Pulumi package's schema: its real tokens, which properties are secret, and which inputs are
-//! strings.
+//! Reads what a host needs from a Pulumi package's schema: the full form of its tokens, which properties are secret, and
+//! which inputs are strings.
 //!
-//! A schema can be 40 MB. So one pass splits it into the raw text of each resource, function and type, and such an
-//! entry is parsed only when a value reaches it.
+//! A schema can be 40 MB, so it is parsed lazily. One pass splits it into the JSON text of each resource, function and
+//! type. Such an entry is parsed only when a call needs it.
 
 mod cache;
 mod secrets;
@@ -23,7 +23,7 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 pub(super) use spelling::has_respelled_number;
 
-/// The default is the schema of a provider that has none.
+/// The schema of one package. The default is empty, and is used for a provider that has no schema.
 #[derive(Default, Deserialize)]
 pub(crate) struct PackageSchema {
     meta: Option<Meta>,
@@ -43,6 +43,7 @@ struct Meta {
 /// Entries by their tokens.
 type Table = HashMap<String, Entry>;
 
+/// One resource, function or type.
 #[derive(Deserialize)]
 #[serde(transparent)]
 struct Entry {
@@ -51,7 +52,7 @@ struct Entry {
     parsed: OnceLock<Box<Definition>>,
 }
 
-/// What a token names.
+/// The part of a schema in which a token is looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Section {
     Resources,
@@ -72,12 +73,13 @@ impl PackageSchema {
         }
     }
 
+    /// Returns the parts of an entry that can lead to a secret, which are parsed once.
     fn definition(&self, section: Section, token: &str) -> Option<&Definition> {
         let entry = self.table(section)?.get(token)?;
         Some(entry.parsed.get_or_init(|| Box::new(Definition::parse(section, &parse_entry(Some(&entry.text))))))
     }
 
-    /// One entry in full, or null if there is none.
+    /// Parses one entry in full. Returns null if there is none.
     fn json(&self, section: Section, token: &str) -> Json {
         let entry = self.table(section).and_then(|table| table.get(token));
         parse_entry(entry.map(|entry| &*entry.text))
@@ -88,7 +90,7 @@ fn parse_entry(text: Option<&RawValue>) -> Json {
     text.and_then(|text| serde_json::from_str(text.get()).ok()).unwrap_or_default()
 }
 
-/// `aws:s3/Rule:Rule` in `#/types/aws:s3%2FRule:Rule`.
+/// Returns the token in a `$ref`: `aws:s3/Rule:Rule` for `#/types/aws:s3%2FRule:Rule`.
 fn referenced_type(reference: &str) -> Option<String> {
     let (_, token) = reference.split_once("#/types/")?;
     Some(percent_decode_str(token).decode_utf8_lossy().into_owned())

@@ -1,7 +1,7 @@
 //! Finds the properties that a schema calls secret.
 //!
-//! Pulumi leaves this to each package's generated SDK, so a provider need not mark them. The Terraform bridge, for
-//! one, answers a data source's sensitive attributes in the plain.
+//! Pulumi leaves this to each package's generated SDK, so a provider need not mark them. For example, the Terraform
+//! bridge returns a data source's sensitive attributes unmarked.
 
 use std::collections::HashMap;
 
@@ -33,7 +33,7 @@ struct TypeSpec {
 }
 
 impl Definition {
-    /// A part that has an unexpected shape is passed over, so that it cannot hide the secrets beside it.
+    /// A part that has an unexpected shape is skipped, so that it cannot hide the secrets beside it.
     pub(super) fn parse(section: Section, json: &Json) -> Definition {
         if section == Section::Functions {
             return Definition { inputs: TypeSpec::parse(&json["inputs"]), outputs: TypeSpec::parse(&json["outputs"]) };
@@ -56,6 +56,7 @@ impl TypeSpec {
         }
     }
 
+    /// Returns the type of the value under `key`, if this is an object or a map.
     fn member(&self, key: &str) -> Option<&TypeSpec> {
         self.properties.get(key).or(self.additional_properties.as_deref())
     }
@@ -79,7 +80,8 @@ pub(crate) struct SecretProperties<'a> {
     definition: Option<&'a Definition>,
 }
 
-type Found<'a> = &'a mut dyn FnMut(&mut Value);
+/// Called with each secret that is found.
+type OnSecret<'a> = &'a mut dyn FnMut(&mut Value);
 
 impl PackageSchema {
     pub(crate) fn secrets(&self, section: Section, token: &str) -> SecretProperties<'_> {
@@ -88,6 +90,7 @@ impl PackageSchema {
 }
 
 impl<'a> SecretProperties<'a> {
+    /// Returns the map with its secret properties marked.
     pub(crate) fn marked(self, side: Side, mut map: Map) -> Map {
         self.for_each_unmarked(side, &mut map, &mut Value::conceal);
         map
@@ -107,35 +110,35 @@ impl<'a> SecretProperties<'a> {
         error
     }
 
-    /// Visits each that has something to hide: it is not marked already, null or unknown.
-    pub(crate) fn for_each_unmarked(self, side: Side, map: &mut Map, found: Found<'_>) {
+    /// Calls `on_secret` with each value that the schema calls secret, unless it is already marked, null or unknown.
+    pub(crate) fn for_each_unmarked(self, side: Side, map: &mut Map, on_secret: OnSecret<'_>) {
         let Some(definition) = self.definition else { return };
         let spec = match side {
             Side::Inputs => &definition.inputs,
             Side::Outputs => &definition.outputs,
         };
-        self.visit_map(vec![spec], map, found);
-        // A function that returns an array or a map answers with it under a key of its own choice.
+        self.visit_map(vec![spec], map, on_secret);
+        // A function that returns an array or a map puts it under an arbitrary key.
         if spec.items.is_some() || spec.additional_properties.is_some() {
             for value in map.values_mut() {
-                self.visit(&[spec], value, found);
+                self.visit(&[spec], value, on_secret);
             }
         }
     }
 
     /// `specs` are all the types that the value may have. It is secret if any of them says so.
-    fn visit(self, specs: &[&'a TypeSpec], value: &mut Value, found: Found<'_>) {
+    fn visit(self, specs: &[&'a TypeSpec], value: &mut Value, on_secret: OnSecret<'_>) {
         match value {
             Value::Secret(_) | Value::Null | Value::Unknown => {}
-            Value::Output(output) => self.visit(specs, &mut output.value, found),
-            _ if specs.iter().any(|spec| spec.is_secret) => found(value),
-            Value::Map(map) => self.visit_map(specs.to_vec(), map, found),
+            Value::Output(output) => self.visit(specs, &mut output.value, on_secret),
+            _ if specs.iter().any(|spec| spec.is_secret) => on_secret(value),
+            Value::Map(map) => self.visit_map(specs.to_vec(), map, on_secret),
             Value::List(items) => {
                 let specs = self.expand(specs.to_vec());
                 let item_specs: Vec<_> = specs.iter().filter_map(|spec| spec.items.as_deref()).collect();
                 if !item_specs.is_empty() {
                     for item in items {
-                        self.visit(&item_specs, item, found);
+                        self.visit(&item_specs, item, on_secret);
                     }
                 }
             }
@@ -143,19 +146,19 @@ impl<'a> SecretProperties<'a> {
         }
     }
 
-    fn visit_map(self, specs: Vec<&'a TypeSpec>, map: &mut Map, found: Found<'_>) {
+    fn visit_map(self, specs: Vec<&'a TypeSpec>, map: &mut Map, on_secret: OnSecret<'_>) {
         let specs = self.expand(specs);
         let mut member_specs = Vec::new();
         for (key, value) in map {
             member_specs.clear();
             member_specs.extend(specs.iter().filter_map(|spec| spec.member(key)));
             if !member_specs.is_empty() {
-                self.visit(&member_specs, value, found);
+                self.visit(&member_specs, value, on_secret);
             }
         }
     }
 
-    /// Adds the types that these refer to or offer as alternatives. Each is added once, so a cycle ends.
+    /// Returns these types and all that they reach through `$ref` and `oneOf`. Each is visited once, so a cycle ends.
     fn expand(self, mut pending: Vec<&'a TypeSpec>) -> Vec<&'a TypeSpec> {
         let mut all: Vec<&TypeSpec> = Vec::new();
         while let Some(spec) = pending.pop() {

@@ -1,6 +1,7 @@
 //! Refuses a number such as `1.10` where a provider's schema wants a string.
 //!
-//! The wire has only the number, and a bridged provider would turn it into the text `1.1`.
+//! The protocol carries only the value of a number, not how it was written. A provider that is bridged from Terraform
+//! would silently turn `1.10` into the string `1.1`.
 
 use serde_json::Value as Json;
 
@@ -8,14 +9,17 @@ use super::{PackageSchema, Section, parse_entry, referenced_type};
 use crate::error::{Failure, Problem, Result};
 use crate::value::{Map, Path, RESPELLED, Step, Value, token};
 
-/// Whether [`PackageSchema::check_spelling`] has anything to look at.
+/// Returns whether any number would print differently from how it was written.
+///
+/// If none would, [`PackageSchema::check_spelling`] has nothing to refuse, and the schema need not be fetched.
 pub(crate) fn has_respelled_number(inputs: &Map) -> bool {
     inputs.values().any(|value| value.any(&Value::is_respelled_number))
 }
 
 impl PackageSchema {
-    /// `token` is that of the resource, function or provider whose inputs these are. Where the schema does not give a
-    /// type, a number is a number.
+    /// Fails if an input is such a number and its type allows a string but no number. An input with no type passes.
+    ///
+    /// `token` names the resource, function or provider whose inputs these are.
     pub(crate) fn check_spelling(&self, token: &str, inputs: &Map) -> Result<()> {
         if !has_respelled_number(inputs) {
             return Ok(());
@@ -29,7 +33,7 @@ impl PackageSchema {
         if problems.is_empty() { Ok(()) } else { Err(Failure { properties: problems, ..Failure::default() }.into()) }
     }
 
-    /// The maps that may give the type of each input by its name.
+    /// Returns the two places in the schema that may declare the token's inputs. Each maps a name to a type.
     fn inputs_of(&self, token: &str) -> [Json; 2] {
         if token::is_provider_type(token) {
             let provider = parse_entry(self.provider.as_deref());
@@ -68,14 +72,14 @@ impl PackageSchema {
         }
     }
 
-    /// Spells a type out as its alternatives, with references to named types followed.
+    /// Expands a type into its alternatives, following `oneOf` and `$ref`.
     fn alternatives(&self, declared: &Json) -> Vec<Json> {
         if let Some(alternatives) = declared["oneOf"].as_array() {
             return alternatives.iter().flat_map(|each| self.alternatives(each)).collect();
         }
         match declared["$ref"].as_str().map(referenced_type) {
             Some(Some(token)) => vec![self.json(Section::Types, &token)],
-            // Any, or a type of another package.
+            // `pulumi.json#/Any`, or a type of another package.
             Some(None) => Vec::new(),
             None => vec![declared.clone()],
         }

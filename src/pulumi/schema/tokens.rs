@@ -1,4 +1,4 @@
-//! From the short form of a token, which people write and Pulumi displays, to the one that its provider knows.
+//! Resolves the short form of a token, which people write and Pulumi displays, to the full form that its provider knows.
 
 use regex::Regex;
 
@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::value::token::Token;
 
 impl PackageSchema {
-    /// The provider's own token: `aws:s3/bucket:Bucket` for `aws:s3:Bucket`.
+    /// Returns the full form of a token: `aws:s3/bucket:Bucket` for `aws:s3:Bucket`.
     ///
-    /// A token that the schema lacks in every form is returned as it is, since a provider may serve more than it lists.
+    /// A token that matches nothing is returned unchanged, since a provider may serve more than its schema lists.
     pub(crate) fn resolve<'a>(&'a self, section: Section, token: &'a str) -> Result<&'a str> {
         let (Some(table), Some(wanted)) = (self.table(section), Token::parse(token)) else { return Ok(token) };
         if table.contains_key(token) {
@@ -33,7 +33,7 @@ impl PackageSchema {
         }
     }
 
-    /// The same for a token that may name a resource, a function or a type.
+    /// Like [`resolve`](Self::resolve), for a token that may name a resource, a function or a type.
     pub(crate) fn resolve_in_any_section<'a>(&'a self, token: &'a str) -> Result<&'a str> {
         let sections = [Section::Resources, Section::Functions, Section::Types];
         if sections.iter().any(|section| self.has(*section, token)) {
@@ -53,15 +53,15 @@ impl PackageSchema {
     }
 
     fn is_in_module(&self, real: &Token<'_>, module: &str) -> bool {
-        // Pulumi's display leaves out a last part that only repeats the name, whatever the schema says.
-        let is_displayed_so = real
+        // Whatever the schema says, Pulumi displays `s3/bucket:Bucket` as `s3:Bucket`, since the last part repeats the name.
+        let is_short_form = real
             .module
             .rsplit_once('/')
             .is_some_and(|(start, file)| start == module && file.eq_ignore_ascii_case(real.name));
-        real.module == module || is_displayed_so || self.module_name(real.module) == Some(module)
+        real.module == module || is_short_form || self.module_name(real.module) == Some(module)
     }
 
-    /// What the first group of the schema's `moduleFormat` finds in the middle part of a token.
+    /// Returns what the first group of the schema's `moduleFormat` regex captures in the module part of a token.
     fn module_name<'a>(&self, module: &'a str) -> Option<&'a str> {
         let format = Regex::new(self.meta.as_ref()?.module_format.as_ref()?).ok()?;
         Some(format.captures(module)?.get(1)?.as_str())

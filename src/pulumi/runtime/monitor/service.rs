@@ -1,34 +1,32 @@
-//! The resource monitor's service and the schema loader's, answered by a [`Monitor`]. This translates, and
-//! applies the program's transforms on the way.
-//!
-//! Construct and Call come back to the monitor while they run, so they never queue. Every other call waits its
-//! turn behind those to the same provider, which bounds the threads and lets no provider hold up another.
+//! The handlers of the `ResourceMonitor` and `Loader` services. Each decodes a request, applies the program's
+//! transforms, and passes the result to a [`Monitor`].
 
 use std::sync::Arc;
 
 use protobuf::well_known_types::empty::Empty;
 
-use super::{Declaration, Monitor, Registered, Route};
+use super::transforms::{Transforms, delete_before_replace};
+use super::{Declaration, Monitor, Registered, Route, lanes};
 use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::provider::*;
-use crate::pulumi::runtime::transforms::Transforms;
 use crate::pulumi::wire::convert::{
-    self, decode_dependencies, decode_struct, decode_urns, encode_dependencies, encode_struct, optional_urn,
-    provider_urn,
+    self, decode_dependencies, decode_struct, decode_urns, encode_dependencies, encode_lowered, optional_string,
+    optional_urn, provider_urn,
 };
 use crate::pulumi::wire::status::{self, split_check_failures};
 use crate::resource::Urn;
 use crate::rpc::methods::{loader, resource_monitor as methods};
-use crate::rpc::pb::provider::{CallResponse, InvokeResponse, call_response::ReturnDependencies};
+use crate::rpc::pb::provider::{CallResponse, CheckFailure, InvokeResponse, call_response::ReturnDependencies};
 use crate::rpc::pb::{self as messages, monitor as pb};
-use crate::rpc::{Answer, CallControl, Routes, Server, WIDE_LANE};
+use crate::rpc::{Answer, CallControl, Routes, Server};
 use crate::run::Context;
 use crate::sync::Signal;
-use crate::value::{Map, token};
 
-/// Aliases and `deletedWith` only say what a deployment would do, so there is nothing to honouring them.
-/// Hooks are not claimed: they run around a create, update or delete, when a captured program is long gone.
+/// The features that SupportsFeature claims.
+///
+/// Aliases and `deletedWith` only affect what a deployment would do, so supporting them takes no work here. Hooks are not
+/// claimed: they run around a create, update or delete, and by then a captured program has exited.
 const FEATURES: [&str; 8] = [
     "secrets",
     "resourceReferences",
@@ -40,71 +38,56 @@ const FEATURES: [&str; 8] = [
     "invokeTransforms",
 ];
 
-struct Served {
+/// What the handlers share.
+struct MonitorService {
     monitor: Arc<dyn Monitor>,
     events: Arc<Events>,
     transforms: Transforms,
 }
 
-/// `given_up` cuts off the calls to the program's transforms.
-pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, given_up: Arc<Signal>) -> Result<Server> {
+/// Starts the server on a free loopback port. `cancel` aborts the calls that it makes to the program's transforms.
+pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<Signal>) -> Result<Server> {
     macro_rules! unary {
         ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
-            $routes$(.unary_in($lane, &$method, |served, request| served.answer(|cx| $handler(served, cx, request))))*
+            $routes$(.unary_in($lane, &$method, |service, request| service.answer(|cx| $handler(service, cx, request))))*
         };
     }
-    let served = Arc::new(Served { monitor, events, transforms: Transforms::new(given_up) });
-    let routes = unary! { Routes::new(served.clone()),
-        methods::SUPPORTS_FEATURE => supports_feature in prompt,
-        methods::REGISTER_PACKAGE => register_package in prompt,
-        methods::REGISTER_RESOURCE_OUTPUTS => register_outputs in prompt,
-        methods::REGISTER_STACK_TRANSFORM => register_transform in prompt,
-        methods::REGISTER_STACK_INVOKE_TRANSFORM => register_invoke_transform in prompt,
-        methods::SIGNAL_AND_WAIT_FOR_SHUTDOWN => shut_down in prompt,
-        methods::REGISTER_RESOURCE => register in move |request: &_| registration_lane(&served.transforms, request),
-        methods::READ_RESOURCE => read in read_lane,
-        methods::INVOKE => invoke in invoke_lane,
-        methods::CALL => call in |_: &_| None,
-        loader::GET_SCHEMA => schema in |_: &_| Some("schemas".into()),
+    let service = Arc::new(MonitorService { monitor, events, transforms: Transforms::new(cancel) });
+    let routes = unary! { Routes::new(service.clone()),
+        methods::SUPPORTS_FEATURE => supports_feature in lanes::quick,
+        methods::REGISTER_PACKAGE => register_package in lanes::quick,
+        methods::REGISTER_RESOURCE_OUTPUTS => register_outputs in lanes::quick,
+        methods::REGISTER_STACK_TRANSFORM => register_transform in lanes::quick,
+        methods::REGISTER_STACK_INVOKE_TRANSFORM => register_invoke_transform in lanes::quick,
+        methods::SIGNAL_AND_WAIT_FOR_SHUTDOWN => shut_down in lanes::quick,
+        methods::REGISTER_RESOURCE => register in move |request: &_| lanes::register(&service.transforms, request),
+        methods::READ_RESOURCE => read in lanes::read,
+        methods::INVOKE => invoke in lanes::invoke,
+        methods::CALL => call in lanes::unqueued,
+        loader::GET_SCHEMA => schema in lanes::schemas,
     };
     routes
-        .stream_in(invoke_lane, &methods::STREAM_INVOKE, |served, request, send| {
-            served.answer(|cx| stream_invoke(served, cx, request, send))
+        .stream_in(lanes::invoke, &methods::STREAM_INVOKE, |service, request, send| {
+            service.answer(|cx| stream_invoke(service, cx, request, send))
         })
         .serve()
 }
 
-/// The lane of the calls that wait for nothing.
-fn prompt<Q>(_: &Q) -> Option<String> {
-    Some(String::new())
-}
-
-fn lane(token: &str, route: [&String; 3]) -> Option<String> {
-    Some(format!("{:?}", (token::package(token), route)))
-}
-
-fn invoke_lane(request: &pb::ResourceInvokeRequest) -> Option<String> {
-    lane(&request.tok, [&request.provider, &request.version, &request.package_ref])
-}
-
-fn read_lane(request: &pb::ReadResourceRequest) -> Option<String> {
-    lane(&request.type_, [&request.provider, &request.version, &request.package_ref])
-}
-
-fn registration_lane(transforms: &Transforms, request: &pb::RegisterResourceRequest) -> Option<String> {
-    match request {
-        pb::RegisterResourceRequest { remote: true, .. } => None,
-        // A transform may wait for the outputs of a resource that is registered later.
-        _ if transforms.may_apply_to(request) => Some(WIDE_LANE.into()),
-        pb::RegisterResourceRequest { custom: true, .. } => Some("custom resources".into()),
-        _ => prompt(request),
+impl MonitorService {
+    /// Like [`split_check_failures`], but tells the monitor first. Refused arguments are a failure too, although they
+    /// are sent in a response.
+    fn split_failures<T: Default>(&self, cx: &Context, result: Result<T>) -> Result<(T, Vec<CheckFailure>)> {
+        if result.is_err() {
+            self.monitor.before_failure();
+        }
+        split_check_failures(cx, result)
     }
-}
 
-impl Served {
+    /// Runs a handler with a new context, and turns its error into a status.
     fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
         let secrets = self.events.secrets.of_runs();
-        let (stop, log) = (Signal::default(), |event| self.events.emit(event, &secrets));
+        let stop = Signal::default();
+        let log = |event| self.events.emit(event, &secrets);
         let cx = Context::new(&stop, CallControl::default(), &secrets, &log);
         handler(&cx).map_err(|error| {
             self.monitor.before_failure();
@@ -113,44 +96,43 @@ impl Served {
     }
 }
 
-/// No program is sent an output value: the dependencies travel beside the properties.
-fn encode_for(mut map: Map, secrets: bool, references: bool) -> Result<Option<Vec<u8>>> {
-    lower(&mut map, Capabilities { secrets, references, ..Capabilities::default() });
-    encode_struct(&map)
-}
+/// The most that a program is sent. It never gets output values, since a response has separate fields for dependencies.
+const SECRETS_AND_REFERENCES: Capabilities =
+    Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
-fn route(provider: &str, version: &str, package_ref: String) -> Result<Route> {
-    let malformed = || Error::Invalid(format!("{provider:?} is no reference to a provider"));
-    let provider = (!provider.is_empty()).then(|| provider_urn(provider).ok_or_else(malformed)).transpose()?;
-    let package = Some(package_ref).filter(|reference| !reference.is_empty());
-    Ok(Route { provider, version: convert::optional_version(version)?, package })
+fn decode_route(provider_reference: &str, version: &str, package_ref: String) -> Result<Route> {
+    let provider = provider_urn(provider_reference);
+    if provider.is_none() && !provider_reference.is_empty() {
+        return Err(Error::Invalid(format!("{provider_reference:?} is not a reference to a provider")));
+    }
+    Ok(Route { provider, version: convert::optional_version(version)?, package: optional_string(package_ref) })
 }
 
 fn supports_feature(
-    _: &Served,
+    _: &MonitorService,
     _: &Context,
     request: pb::SupportsFeatureRequest,
 ) -> Result<pb::SupportsFeatureResponse> {
     Ok(pb::SupportsFeatureResponse { has_support: FEATURES.contains(&request.id.as_str()), ..Default::default() })
 }
 
-/// The program offers to stay for hooks, and there are none.
-fn shut_down(_: &Served, _: &Context, _: Empty) -> Result<Empty> {
+/// Answers SignalAndWaitForShutdown at once. The program would stay alive to run hooks, and those are not supported.
+fn shut_down(_: &MonitorService, _: &Context, _: Empty) -> Result<Empty> {
     Ok(Empty::new())
 }
 
-fn register_transform(served: &Served, _: &Context, transform: pb::Callback) -> Result<Empty> {
-    served.transforms.add_for_resources(transform);
+fn register_transform(service: &MonitorService, _: &Context, transform: pb::Callback) -> Result<Empty> {
+    service.transforms.add_for_resources(transform);
     Ok(Empty::new())
 }
 
-fn register_invoke_transform(served: &Served, _: &Context, transform: pb::Callback) -> Result<Empty> {
-    served.transforms.add_for_invokes(transform);
+fn register_invoke_transform(service: &MonitorService, _: &Context, transform: pb::Callback) -> Result<Empty> {
+    service.transforms.add_for_invokes(transform);
     Ok(Empty::new())
 }
 
 fn register_package(
-    served: &Served,
+    service: &MonitorService,
     _: &Context,
     request: pb::RegisterPackageRequest,
 ) -> Result<pb::RegisterPackageResponse> {
@@ -159,75 +141,85 @@ fn register_package(
     }
     let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
     let source = convert::decode_package_source(request.name, &request.version, parameters)?;
-    Ok(pb::RegisterPackageResponse { ref_: served.monitor.register_package(source)?, ..Default::default() })
+    Ok(pb::RegisterPackageResponse { ref_: service.monitor.register_package(source)?, ..Default::default() })
 }
 
 fn schema(
-    served: &Served,
+    service: &MonitorService,
     _: &Context,
     request: messages::loader::GetSchemaRequest,
 ) -> Result<messages::loader::GetSchemaResponse> {
     let parameters = request.parameterization.into_option().map(|given| (given.name, given.version, given.value));
     let schema =
-        served.monitor.schema(convert::decode_package_source(request.package, &request.version, parameters)?)?;
+        service.monitor.schema(convert::decode_package_source(request.package, &request.version, parameters)?)?;
     Ok(messages::loader::GetSchemaResponse { schema: schema.into_bytes(), ..Default::default() })
 }
 
-fn invoke_request(served: &Served, mut request: pb::ResourceInvokeRequest) -> Result<(Route, InvokeRequest)> {
-    if served.transforms.has_any_for_invokes() {
-        served.monitor.before_transform(&decode_struct(&request.args)?);
-        served.transforms.apply_to_invoke(&mut request)?;
+/// Applies the program's transforms to a request, and decodes the result.
+fn transform_invoke(
+    service: &MonitorService,
+    mut request: pb::ResourceInvokeRequest,
+) -> Result<(Route, InvokeRequest)> {
+    if service.transforms.has_any_for_invokes() {
+        service.monitor.before_transform(&decode_struct(&request.args)?);
+        service.transforms.apply_to_invoke(&mut request)?;
     }
-    let route = route(&request.provider, &request.version, request.package_ref)?;
+    let route = decode_route(&request.provider, &request.version, request.package_ref)?;
     Ok((route, InvokeRequest { token: request.tok, args: decode_struct(&request.args)? }))
 }
 
-fn invoke(served: &Served, cx: &Context, request: pb::ResourceInvokeRequest) -> Result<pb::ResourceInvokeResponse> {
-    let (references, (route, request)) = (request.accept_resources, invoke_request(served, request)?);
-    let (result, failures) = refusal(served, cx, served.monitor.invoke(&route, request))?;
-    Ok(pb::ResourceInvokeResponse { return_: encode_for(result, true, references)?, failures, ..Default::default() })
+fn invoke(
+    service: &MonitorService,
+    cx: &Context,
+    request: pb::ResourceInvokeRequest,
+) -> Result<pb::ResourceInvokeResponse> {
+    let accepted = Capabilities { references: request.accept_resources, ..SECRETS_AND_REFERENCES };
+    let (route, request) = transform_invoke(service, request)?;
+    let (result, failures) = service.split_failures(cx, service.monitor.invoke(&route, request))?;
+    Ok(pb::ResourceInvokeResponse { return_: encode_lowered(result, accepted)?, failures, ..Default::default() })
 }
 
 fn stream_invoke(
-    served: &Served,
+    service: &MonitorService,
     cx: &Context,
     request: pb::ResourceInvokeRequest,
     send: Sink<InvokeResponse>,
 ) -> Result<()> {
-    let (references, (route, request)) = (request.accept_resources, invoke_request(served, request)?);
+    let accepted = Capabilities { references: request.accept_resources, ..SECRETS_AND_REFERENCES };
+    let (route, request) = transform_invoke(service, request)?;
     let mut reply = |answer| {
-        let (result, failures) = refusal(served, cx, answer)?;
-        send(InvokeResponse { return_: encode_for(result, true, references)?, failures, ..Default::default() })
+        let (result, failures) = service.split_failures(cx, answer)?;
+        send(InvokeResponse { return_: encode_lowered(result, accepted)?, failures, ..Default::default() })
     };
-    served.monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))).or_else(|error| reply(Err(error)))
+    match service.monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))) {
+        Ok(()) => Ok(()),
+        // Refused arguments are sent as one more response. Any other error fails the call.
+        Err(error) => reply(Err(error)),
+    }
 }
 
-fn call(served: &Served, cx: &Context, request: pb::ResourceCallRequest) -> Result<CallResponse> {
-    let route = route(&request.provider, &request.version, request.package_ref)?;
+fn call(service: &MonitorService, cx: &Context, request: pb::ResourceCallRequest) -> Result<CallResponse> {
+    let route = decode_route(&request.provider, &request.version, request.package_ref)?;
     let dependencies = decode_dependencies(request.arg_dependencies, |each| each.urns);
     let request =
         CallRequest { token: request.tok, args: decode_struct(&request.args)?, dependencies, ..Default::default() };
-    let (result, failures) = refusal(served, cx, served.monitor.call(&route, request))?;
+    let (result, failures) = service.split_failures(cx, service.monitor.call(&route, request))?;
     let return_dependencies = encode_dependencies(&result.dependencies, |each: &mut ReturnDependencies| &mut each.urns);
     Ok(CallResponse {
-        return_: encode_for(result.values, true, true)?,
+        return_: encode_lowered(result.values, SECRETS_AND_REFERENCES)?,
         return_dependencies,
         failures,
         ..Default::default()
     })
 }
 
-/// Refused arguments are a failure too, though they travel as an answer.
-fn refusal<T: Default>(
-    served: &Served,
-    cx: &Context,
-    answer: Result<T>,
-) -> Result<(T, Vec<messages::provider::CheckFailure>)> {
-    split_check_failures(cx, answer.inspect_err(|_| served.monitor.before_failure()))
-}
-
-fn read(served: &Served, _: &Context, request: pb::ReadResourceRequest) -> Result<pb::ReadResourceResponse> {
-    let inheritance = served.transforms.inheritance_through_read(&request.parent);
+fn read(service: &MonitorService, _: &Context, request: pb::ReadResourceRequest) -> Result<pb::ReadResourceResponse> {
+    let accepted = Capabilities {
+        secrets: request.accept_secrets,
+        references: request.accept_resources,
+        ..Capabilities::default()
+    };
+    let inheritance = service.transforms.inheritance_through_read(&request.parent);
     let options = ResourceOptions {
         parent: optional_urn(request.parent),
         depends_on: decode_urns(request.dependencies),
@@ -240,35 +232,40 @@ fn read(served: &Served, _: &Context, request: pb::ReadResourceRequest) -> Resul
         custom: true,
         inputs: decode_struct(&request.properties)?,
         options,
-        route: route(&request.provider, &request.version, request.package_ref)?,
+        route: decode_route(&request.provider, &request.version, request.package_ref)?,
         ..Declaration::default()
     };
-    let found = served.monitor.read(request.id, resource)?;
-    served.transforms.pass_to_children(&found.urn, inheritance);
-    let properties = encode_for(found.state, request.accept_secrets, request.accept_resources)?;
+    let found = service.monitor.read(request.id, resource)?;
+    service.transforms.pass_to_children(&found.urn, inheritance);
+    let properties = encode_lowered(found.state, accepted)?;
     Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), id: found.id, properties, ..Default::default() })
 }
 
 fn register(
-    served: &Served,
+    service: &MonitorService,
     _: &Context,
     mut request: pb::RegisterResourceRequest,
 ) -> Result<pb::RegisterResourceResponse> {
     use pb::register_resource_response::PropertyDependencies;
-    if served.transforms.may_apply_to(&request) {
-        served.monitor.before_transform(&decode_struct(&request.object)?);
+    if service.transforms.may_apply_to(&request) {
+        service.monitor.before_transform(&decode_struct(&request.object)?);
     }
-    let inheritance = served.transforms.apply_to_resource(&mut request)?;
-    let delete_first = request.delete_before_replace;
-    let others = other_options(&request);
+    let inheritance = service.transforms.apply_to_resource(&mut request)?;
+    let accepted = Capabilities {
+        secrets: request.accept_secrets,
+        references: request.accept_resources,
+        ..Capabilities::default()
+    };
+    let delete_before_replace = delete_before_replace(&request);
+    let others = unsupported_options(&request);
     let options = convert::decode_options!(
         request,
-        delete_before_replace: (request.delete_before_replace_defined || delete_first).then_some(delete_first),
-        import: Some(request.import_id).filter(|id| !id.is_empty()),
+        delete_before_replace,
+        import: optional_string(request.import_id),
         env_var_mappings: request.env_var_mappings.into_iter().collect(),
         others
     );
-    let Registered { urn, id, state, dependencies } = served.monitor.register(Declaration {
+    let Registered { urn, id, state, dependencies } = service.monitor.register(Declaration {
         token: request.type_,
         name: request.name,
         custom: request.custom,
@@ -276,21 +273,21 @@ fn register(
         inputs: decode_struct(&request.object)?,
         dependencies: decode_dependencies(request.property_dependencies, |each| each.urns),
         options,
-        route: route(&request.provider, &request.version, request.package_ref)?,
+        route: decode_route(&request.provider, &request.version, request.package_ref)?,
     })?;
-    served.transforms.pass_to_children(&urn, inheritance);
+    service.transforms.pass_to_children(&urn, inheritance);
     Ok(pb::RegisterResourceResponse {
         urn: urn.to_string(),
         id,
-        object: encode_for(state, request.accept_secrets, request.accept_resources)?,
+        object: encode_lowered(state, accepted)?,
         property_dependencies: encode_dependencies(&dependencies, |each: &mut PropertyDependencies| &mut each.urns),
         ..Default::default()
     })
 }
 
-/// The names of the options that would change how a resource is treated, and that nothing here reads.
-fn other_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
-    // SDKs send null for no trigger.
+/// Returns the names of the options that a request sets, but that nothing here supports.
+fn unsupported_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
+    // SDKs send a null value when there is no trigger.
     let has_trigger = request.replacement_trigger.kind.is_some() && !request.replacement_trigger.has_null_value();
     let options = [
         ("hooks", protobuf::Message::compute_size(&*request.hooks) > 0),
@@ -302,8 +299,12 @@ fn other_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
     options.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.into()).collect()
 }
 
-fn register_outputs(served: &Served, _: &Context, request: pb::RegisterResourceOutputsRequest) -> Result<Empty> {
-    served
+fn register_outputs(
+    service: &MonitorService,
+    _: &Context,
+    request: pb::RegisterResourceOutputsRequest,
+) -> Result<Empty> {
+    service
         .monitor
         .register_outputs(&Urn::verbatim(request.urn), decode_struct(&request.outputs)?)
         .map(|()| Empty::new())

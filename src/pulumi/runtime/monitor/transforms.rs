@@ -1,5 +1,5 @@
-//! Transforms: functions in a running program that the monitor calls back, to change a resource's inputs and options,
-//! or a function's arguments, before it acts on them.
+//! Applies a program's transforms: functions in the program that change a resource's inputs and options, or a function's
+//! arguments. The monitor calls them through the program's `Callbacks` service before it acts on a request.
 //!
 //! As in Pulumi, a resource's own transforms run first, then those of each ancestor from the nearest, then the stack's.
 //! No lock is held during a callback, since the program may call the monitor from inside one.
@@ -25,29 +25,36 @@ use crate::value::{Map, Output, Value, token};
 const NO_OUTPUT_VALUES: Capabilities =
     Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
-/// Those of one program.
-pub(crate) struct Transforms {
-    state: Mutex<State>,
-    /// Cuts off the callbacks.
-    given_up: Arc<Signal>,
+/// The transforms of one program.
+pub(super) struct Transforms {
+    table: Mutex<TransformTable>,
+    /// Aborts the callbacks.
+    cancel: Arc<Signal>,
 }
 
 #[derive(Default)]
-struct State {
+struct TransformTable {
+    /// Whether the program has registered any resource transform, on the stack or on a resource.
     is_in_use: bool,
+    /// The stack's transforms, which apply to every resource.
     for_resources: Vec<Callback>,
     for_invokes: Vec<Callback>,
-    /// By the URN of a parent.
+    /// What children inherit, by the URN of their parent.
     inheritances: HashMap<String, Inheritance>,
-    /// A remote component's own transforms, by its parent, type and name, until its provider registers it in turn.
+    /// The own transforms of each remote component, by its parent, type and name.
+    ///
+    /// Such a component is registered twice: by the program, and then by the provider that builds it. Only the first
+    /// request has the transforms, so they wait here for the second.
     pending: HashMap<[String; 3], Vec<Callback>>,
-    /// By address. A component's provider has a callback server of its own.
+    /// A client for each callback server, by its address. A component's provider has a server of its own.
     clients: HashMap<String, Client>,
 }
 
-/// What a resource's children inherit. Their SDK cannot pass it on, since it does not learn what a transform did.
+/// The transforms and options that a resource's children inherit.
+///
+/// The monitor has to pass these on, because the program's SDK never learns what a transform changed.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Inheritance {
+pub(super) struct Inheritance {
     transforms: Vec<Callback>,
     providers: HashMap<String, String>,
     protect: Option<bool>,
@@ -56,35 +63,37 @@ pub(crate) struct Inheritance {
 }
 
 impl Transforms {
-    pub(crate) fn new(given_up: Arc<Signal>) -> Transforms {
-        Transforms { state: Mutex::default(), given_up }
+    pub(super) fn new(cancel: Arc<Signal>) -> Transforms {
+        Transforms { table: Mutex::default(), cancel }
     }
 
-    pub(crate) fn add_for_resources(&self, transform: Callback) {
-        let mut state = self.state.lock();
-        state.is_in_use = true;
-        state.for_resources.push(transform);
+    pub(super) fn add_for_resources(&self, transform: Callback) {
+        let mut table = self.table.lock();
+        table.is_in_use = true;
+        table.for_resources.push(transform);
     }
 
-    pub(crate) fn add_for_invokes(&self, transform: Callback) {
-        self.state.lock().for_invokes.push(transform);
+    pub(super) fn add_for_invokes(&self, transform: Callback) {
+        self.table.lock().for_invokes.push(transform);
     }
 
-    pub(crate) fn has_any_for_invokes(&self) -> bool {
-        !self.state.lock().for_invokes.is_empty()
+    pub(super) fn has_any_for_invokes(&self) -> bool {
+        !self.table.lock().for_invokes.is_empty()
     }
 
-    /// Whether registering this resource may have to wait for the program.
-    pub(crate) fn may_apply_to(&self, request: &RegisterResourceRequest) -> bool {
-        !request.transforms.is_empty() || self.state.lock().is_in_use
+    /// Returns whether a transform may apply to this resource, in which case registering it waits for the program.
+    pub(super) fn may_apply_to(&self, request: &RegisterResourceRequest) -> bool {
+        !request.transforms.is_empty() || self.table.lock().is_in_use
     }
 
-    /// Rewrites a request as its transforms and its parent have it. Give the result to [`Self::pass_to_children`].
-    pub(crate) fn apply_to_resource(&self, request: &mut RegisterResourceRequest) -> Result<Inheritance> {
+    /// Rewrites a request by running its transforms and filling in what it inherits from its parent.
+    ///
+    /// Returns what its own children inherit, which the caller must give to [`Self::pass_to_children`].
+    pub(super) fn apply_to_resource(&self, request: &mut RegisterResourceRequest) -> Result<Inheritance> {
         let parent = self.inheritance_from(&request.parent);
         let own = self.take_own(request);
         let for_children = [own.as_slice(), &parent.transforms].concat();
-        let all = [for_children.as_slice(), &self.state.lock().for_resources].concat();
+        let all = [for_children.as_slice(), &self.table.lock().for_resources].concat();
 
         let package = token::package(&request.type_);
         if (request.custom || request.remote)
@@ -94,7 +103,12 @@ impl Transforms {
             request.provider.clone_from(provider);
         }
         if !all.is_empty() {
-            self.run_on_resource(&all, request, !own.is_empty())?;
+            let mut inputs = decode_struct(&request.object)?;
+            // Pulumi shows which inputs have dependencies only if the resource has transforms of its own.
+            if !own.is_empty() {
+                attach_dependencies(&mut inputs, request);
+            }
+            self.run_on_resource(&all, request, inputs)?;
         }
 
         request.protect = request.protect.or(parent.protect);
@@ -117,34 +131,34 @@ impl Transforms {
         })
     }
 
-    /// Call this before the program is told the URN, and so before any child can name it.
-    pub(crate) fn pass_to_children(&self, urn: &Urn, inheritance: Inheritance) {
+    /// Stores what a resource's children inherit. Call this before the program is told the URN, so that no child is missed.
+    pub(super) fn pass_to_children(&self, urn: &Urn, inheritance: Inheritance) {
         if inheritance != Inheritance::default() {
-            // A remote component's provider has registered it first, and knows more.
-            self.state.lock().inheritances.entry(urn.to_string()).or_insert(inheritance);
+            // An existing entry comes from a remote component's provider, whose registration is the more complete one.
+            self.table.lock().inheritances.entry(urn.to_string()).or_insert(inheritance);
         }
     }
 
-    /// A resource that is only read is not transformed, but its children are.
-    pub(crate) fn inheritance_through_read(&self, parent: &str) -> Inheritance {
+    /// Returns what the children of a read resource inherit. It is not transformed itself, but they are.
+    pub(super) fn inheritance_through_read(&self, parent: &str) -> Inheritance {
         Inheritance { transforms: self.inheritance_from(parent).transforms, ..Inheritance::default() }
     }
 
-    pub(crate) fn apply_to_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<()> {
-        let transforms = self.state.lock().for_invokes.clone();
+    pub(super) fn apply_to_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<()> {
+        let transforms = self.table.lock().for_invokes.clone();
         for transform in &transforms {
             let options = pb::TransformInvokeOptions {
                 provider: request.provider.clone(),
                 version: request.version.clone(),
                 ..Default::default()
             };
-            let question = pb::TransformInvokeRequest {
+            let transform_request = pb::TransformInvokeRequest {
                 token: request.tok.clone(),
                 args: Some(request.args.clone().unwrap_or_default()),
                 options: MessageField::some(options),
                 ..Default::default()
             };
-            let answer: pb::TransformInvokeResponse = self.call(transform, &request.tok, &question)?;
+            let answer: pb::TransformInvokeResponse = self.call(transform, &request.tok, &transform_request)?;
             if answer.args.is_some() {
                 let mut args = decode_struct(&answer.args)?;
                 lower(&mut args, NO_OUTPUT_VALUES);
@@ -159,34 +173,26 @@ impl Transforms {
     }
 
     fn inheritance_from(&self, parent: &str) -> Inheritance {
-        self.state.lock().inheritances.get(parent).cloned().unwrap_or_default()
+        self.table.lock().inheritances.get(parent).cloned().unwrap_or_default()
     }
 
+    /// Removes and returns the transforms that were given to the resource itself.
     fn take_own(&self, request: &mut RegisterResourceRequest) -> Vec<Callback> {
-        let mut state = self.state.lock();
+        let mut table = self.table.lock();
         let key = [request.parent.clone(), request.type_.clone(), request.name.clone()];
-        let mut own = state.pending.remove(&key).unwrap_or_default();
+        let mut own = table.pending.remove(&key).unwrap_or_default();
         own.append(&mut request.transforms);
         if !own.is_empty() {
-            state.is_in_use = true;
+            table.is_in_use = true;
             if request.remote {
-                state.pending.insert(key, own.clone());
+                table.pending.insert(key, own.clone());
             }
         }
         own
     }
 
-    fn run_on_resource(&self, all: &[Callback], request: &mut RegisterResourceRequest, has_own: bool) -> Result<()> {
-        let mut inputs = decode_struct(&request.object)?;
-        // Only for a resource with transforms of its own does Pulumi show which inputs have dependencies.
-        if has_own {
-            for (key, dependencies) in &request.property_dependencies {
-                if let Some(value) = inputs.get_mut(key) {
-                    attach_dependencies(value, decode_urns(dependencies.urns.clone()));
-                }
-            }
-        }
-        let mut question = pb::TransformRequest {
+    fn run_on_resource(&self, all: &[Callback], request: &mut RegisterResourceRequest, mut inputs: Map) -> Result<()> {
+        let mut transform_request = pb::TransformRequest {
             type_: request.type_.clone(),
             name: request.name.clone(),
             custom: request.custom,
@@ -196,48 +202,61 @@ impl Transforms {
         };
         let subject = format!("the {} {:?}", request.type_, request.name);
         for transform in all {
-            inputs.values_mut().for_each(to_output_values);
-            question.properties = encode_struct(&inputs)?;
-            let answer: pb::TransformResponse = self.call(transform, &subject, &question)?;
+            for value in inputs.values_mut() {
+                wrap_as_outputs(value);
+            }
+            transform_request.properties = encode_struct(&inputs)?;
+            let answer: pb::TransformResponse = self.call(transform, &subject, &transform_request)?;
             if answer.properties.is_some() {
                 inputs = decode_struct(&answer.properties)?;
             }
             if answer.options.is_some() {
-                question.options = answer.options;
+                transform_request.options = answer.options;
             }
         }
-        set_options(request, question.options.unwrap_or_default());
+        set_options(request, transform_request.options.unwrap_or_default());
         set_inputs(request, inputs)
     }
 
-    fn call<R: Message>(&self, transform: &Callback, subject: &str, question: &impl Message) -> Result<R> {
+    /// Calls one transform, and blocks until it answers. `subject` names the resource or function in an error.
+    fn call<R: Message>(&self, transform: &Callback, subject: &str, message: &impl Message) -> Result<R> {
         let failed =
             |reason: &dyn std::fmt::Display| Error::failed(format!("a transform of {subject} failed: {reason}"));
         let request = pb::CallbackInvokeRequest {
             token: transform.token.clone(),
-            request: question.write_to_bytes().map_err(|error| failed(&error))?,
+            request: message.write_to_bytes().map_err(|error| failed(&error))?,
             ..Default::default()
         };
         let connect = || Client::new(&transform.target);
-        let client = self.state.lock().clients.entry(transform.target.clone()).or_insert_with(connect).clone();
-        let limits = CallControl { cut: Some(&self.given_up), ..CallControl::default() };
+        let client = self.table.lock().clients.entry(transform.target.clone()).or_insert_with(connect).clone();
+        let limits = CallControl { cut: Some(&self.cancel), ..CallControl::default() };
         let answer = client.unary(&INVOKE, &request, limits).map_err(|error| failed(&error))?;
         let response = answer.map_err(|status| failed(&to_error(&status, None)))?;
         R::parse_from_bytes(&response.response).map_err(|error| failed(&error))
     }
 }
 
-fn attach_dependencies(value: &mut Value, dependencies: Vec<Urn>) {
-    if !dependencies.is_empty() && dependencies_of(value).is_empty() {
-        *value = Output { value: take(value), dependencies }.into();
+/// Wraps each input that has dependencies in an output value that lists them, unless it already contains one that does.
+fn attach_dependencies(inputs: &mut Map, request: &RegisterResourceRequest) {
+    for (key, dependencies) in &request.property_dependencies {
+        if let Some(value) = inputs.get_mut(key)
+            && !dependencies.urns.is_empty()
+            && dependencies_of(value).is_empty()
+        {
+            *value = Output { value: take(value), dependencies: decode_urns(dependencies.urns.clone()) }.into();
+        }
     }
 }
 
-/// A transform gets each secret and unknown as an `Output`, which is what the program gave.
-fn to_output_values(value: &mut Value) {
+/// Wraps each secret and unknown in an output value. The program gave them as `Output`s, and a transform expects that.
+fn wrap_as_outputs(value: &mut Value) {
     match value {
         Value::Secret(_) | Value::Unknown => *value = Output { value: take(value), dependencies: Vec::new() }.into(),
-        Value::List(_) | Value::Map(_) => value.children_mut().for_each(to_output_values),
+        Value::List(_) | Value::Map(_) => {
+            for child in value.children_mut() {
+                wrap_as_outputs(child);
+            }
+        }
         _ => {}
     }
 }
@@ -248,7 +267,7 @@ fn dependencies_of(value: &Value) -> Vec<String> {
     all
 }
 
-/// The resource also depends on whatever its new inputs come from.
+/// Stores the transformed inputs in a request, and adds the resources that they come from to its dependencies.
 fn set_inputs(request: &mut RegisterResourceRequest, mut inputs: Map) -> Result<()> {
     request.property_dependencies.retain(|key, _| inputs.contains_key(key));
     for (key, value) in &inputs {
@@ -268,8 +287,14 @@ fn set_inputs(request: &mut RegisterResourceRequest, mut inputs: Map) -> Result<
     Ok(())
 }
 
+/// Returns the option `deleteBeforeReplace`, or `None` if it is not set. `true` counts even without its `defined` flag.
+pub(super) fn delete_before_replace(request: &RegisterResourceRequest) -> Option<bool> {
+    let is_set = request.delete_before_replace_defined || request.delete_before_replace;
+    if is_set { Some(request.delete_before_replace) } else { None }
+}
+
+/// Moves a request's options into the message that transforms get. [`set_options`] moves them back.
 fn take_options(request: &mut RegisterResourceRequest) -> pb::TransformResourceOptions {
-    let is_defined = request.delete_before_replace_defined || request.delete_before_replace;
     pb::TransformResourceOptions {
         depends_on: take(&mut request.dependencies),
         protect: request.protect,
@@ -281,7 +306,7 @@ fn take_options(request: &mut RegisterResourceRequest) -> pb::TransformResourceO
         custom_timeouts: take(&mut request.custom_timeouts),
         retain_on_delete: request.retain_on_delete,
         deleted_with: take(&mut request.deleted_with),
-        delete_before_replace: if is_defined { Some(request.delete_before_replace) } else { None },
+        delete_before_replace: delete_before_replace(request),
         additional_secret_outputs: take(&mut request.additional_secret_outputs),
         providers: take(&mut request.providers),
         hooks: take(&mut request.hooks),
