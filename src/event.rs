@@ -1,21 +1,23 @@
-//! What plugins and the host have to say while they work.
+//! [`Event`]: the log messages and output of plugins and of the host.
 
 use std::sync::Arc;
 
 use crate::resource::Urn;
 use crate::secrets::{LiveSecrets, SecretScope};
 
-/// One message. By the time that anyone sees it, known secrets are masked and terminal controls are gone.
+/// One log message or line of output. Before it is delivered, known secrets are masked and terminal control sequences
+/// are removed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Event {
-    /// How much it matters.
+    /// How serious it is.
     pub severity: Severity,
     /// The text, which may span lines.
     pub message: String,
     /// How it reached the host.
     pub source: Source,
-    /// The plugin that it is from or about. Messages to the engine server do not tell.
+    /// The plugin that it is from or about. This is `None` for a message to Pulumi's Engine service, since those do not
+    /// say who sent them.
     pub plugin: Option<String>,
     /// The resource that it is about.
     pub urn: Option<Urn>,
@@ -25,14 +27,14 @@ pub struct Event {
     pub ephemeral: bool,
 }
 
-/// How much an [`Event`] matters.
+/// How serious an [`Event`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// Detail for whoever is debugging.
+    /// Detail for debugging.
     Debug,
     /// Ordinary progress.
     Info,
-    /// Something to look at.
+    /// Something may be wrong.
     Warning,
     /// Something failed.
     Error,
@@ -42,7 +44,7 @@ pub enum Severity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Source {
-    /// The host or its embedder said it.
+    /// It came from the host, or from the program that embeds the host.
     Host,
     /// A plugin logged it.
     Log,
@@ -53,18 +55,19 @@ pub enum Source {
 }
 
 impl Event {
-    /// A message from the host's side, for [`Host::log`](crate::Host::log).
+    /// Creates an event whose source is the host, to pass to [`Host::log`](crate::Host::log).
     pub fn new(severity: Severity, message: impl Into<String>) -> Event {
         let message = message.into();
         Event { severity, message, source: Source::Host, plugin: None, urn: None, stream_id: 0, ephemeral: false }
     }
 
+    /// Returns this event with its plugin set.
     pub(crate) fn about(self, plugin: &str) -> Event {
         Event { plugin: Some(plugin.into()), ..self }
     }
 }
 
-/// The one path that events take: scrubbed, written to `log`, then handed to the listener.
+/// Delivers every event of a host: scrubs it, writes it to the `log` crate, and then passes it to the listener.
 pub(crate) struct Events {
     pub(crate) secrets: Arc<LiveSecrets>,
     listener: Box<dyn Fn(&Event) + Send + Sync>,
@@ -75,13 +78,14 @@ impl Events {
         Events { secrets, listener: Box::new(listener) }
     }
 
+    /// Masks the secrets in an event, removes its terminal control sequences, and delivers it.
     pub(crate) fn emit(&self, mut event: Event, secrets: &SecretScope) {
         event.message = secrets.scrub(&event.message);
         event.urn = event.urn.map(|urn| Urn::verbatim(secrets.scrub(&urn.to_string())));
         self.emit_scrubbed(&event);
     }
 
-    /// For an event whose text has been scrubbed already.
+    /// Delivers an event whose text has been scrubbed already.
     pub(crate) fn emit_scrubbed(&self, event: &Event) {
         let level = match event.severity {
             Severity::Debug => log::Level::Debug,

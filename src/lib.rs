@@ -72,7 +72,6 @@ mod state;
 mod sync;
 mod terraform;
 pub mod testing;
-pub mod text;
 pub mod value;
 
 /// For a `select!` on [`Context::stopped`].
@@ -80,6 +79,7 @@ pub use crossbeam_channel;
 pub use discovery::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};
 pub use event::{Event, Severity, Source};
+pub use formats::text;
 pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
 pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Health, Resource, Urn};

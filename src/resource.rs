@@ -1,17 +1,17 @@
-//! A resource as the host knows it, and its name.
+//! [`Resource`]: what the host knows about one resource.
 
 use std::fmt;
 
 pub use crate::value::urn::Urn;
 use crate::value::{Map, PropertyPath, Value};
 
-/// What there is to know about one real resource. Whoever holds it can read, update and delete that resource.
+/// The identity and state of one real resource. This is all that is needed to read, update or delete it.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Resource {
     /// Its type and name.
     pub urn: Urn,
-    /// The provider's id for it. Empty after a preview that could not tell.
+    /// The provider's id for it. This is empty after a preview that could not determine it.
     pub id: String,
     /// Whether the id was built from a secret. The host sets this, and it stays set when that secret changes.
     pub secret_id: bool,
@@ -19,24 +19,24 @@ pub struct Resource {
     pub inputs: Map,
     /// The state that the provider reported.
     pub outputs: Map,
-    /// Bytes that only the provider understands. They go back to it with each call.
+    /// Opaque data that belongs to the provider. It is sent back to the provider with each call.
     pub private: Vec<u8>,
-    /// Whether its last change went through. The host sets this and the fields below.
+    /// Whether its last change succeeded. The host sets this and the fields below.
     pub health: Health,
-    /// The paths of the write-only inputs that it was given. Their values are kept nowhere, so a change has to give
-    /// them again.
+    /// The paths of the write-only inputs that it was given. Their values are never stored, so each change has to
+    /// supply them again.
     pub write_only: Vec<PropertyPath>,
-    /// Set if its inputs were inferred by an import and may not describe it: the properties that they would change or
-    /// that may have been misread, or an empty list if even that is not known. Set it to `None` to accept the
-    /// inputs.
+    /// `Some` if an import inferred its inputs, and they may not match the real resource. The list has the properties
+    /// that those inputs would change or that may have been misread, and is empty if even that is not known. Set this
+    /// to `None` to accept the inputs.
     pub unverified: Option<Vec<PropertyPath>>,
 }
 
-/// Whether a resource's last change went through.
+/// Whether a resource's last change succeeded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// It did.
+    /// The last change succeeded.
     #[default]
     Sound,
     /// A change failed part-way, and the next update finishes it in place.
@@ -46,7 +46,8 @@ pub enum Health {
 }
 
 impl Resource {
-    /// A resource with no inputs or private bytes. A provider may answer with this: the host fills in the inputs.
+    /// Creates a resource with no inputs or private data. A provider may return this as it is: the host fills in the
+    /// inputs.
     pub fn new(urn: impl Into<Urn>, id: impl Into<String>, outputs: Map) -> Resource {
         Resource {
             urn: urn.into(),
@@ -61,24 +62,24 @@ impl Resource {
         }
     }
 
-    /// The same resource with these inputs.
+    /// Returns this resource with these inputs.
     #[must_use]
     pub fn with_inputs(self, inputs: Map) -> Resource {
         Resource { inputs, ..self }
     }
 
-    /// The same resource with these private bytes.
+    /// Returns this resource with this private data.
     #[must_use]
     pub fn with_private(self, private: Vec<u8>) -> Resource {
         Resource { private, ..self }
     }
 
-    /// The id as a value, which is what to show.
+    /// Returns the id as a value, which is secret if the id was built from a secret. Use this to display the id.
     pub fn id_value(&self) -> Value {
         if self.secret_id { Value::secret(&self.id) } else { Value::from(&self.id) }
     }
 
-    /// Whether it has any output but the provider's own data, whose keys start with `__`.
+    /// Whether it has any output other than the provider's own bookkeeping, whose keys start with `__`.
     pub(crate) fn has_public_outputs(&self) -> bool {
         self.outputs.keys().any(|key| !key.starts_with("__"))
     }

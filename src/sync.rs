@@ -1,4 +1,4 @@
-//! What every thread here is built from: a name, signals to wait on, and values that are made once.
+//! Building blocks for threads: one-shot signals, deadlines, named threads, and a cache that computes each value once.
 
 use std::borrow::Borrow;
 use std::collections::HashMap;
@@ -14,8 +14,10 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
-/// Something that happens once and stays happened. Its channel carries nothing and closes at that moment,
-/// which wakes every `select!` on it, now and later.
+/// A flag that is set once and never cleared, and that threads can wait for.
+///
+/// Its channel carries no messages, and is closed when the signal fires. That wakes every `select!` on it, now and
+/// later.
 pub(crate) struct Signal {
     fired: AtomicBool,
     sender: Mutex<Option<Sender<Infallible>>>,
@@ -39,22 +41,24 @@ impl Signal {
         self.fired.load(Ordering::SeqCst)
     }
 
+    /// Returns a channel for `select!`, which becomes ready when the signal fires.
     pub(crate) fn channel(&self) -> &Receiver<Infallible> {
         &self.receiver
     }
 
+    /// Blocks until the signal fires.
     pub(crate) fn wait(&self) {
         let _ = self.receiver.recv();
     }
 
-    /// Whether it fired in time.
+    /// Blocks until the signal fires or the timeout passes. Returns whether it has fired.
     pub(crate) fn wait_for(&self, timeout: Duration) -> bool {
         let _ = self.receiver.recv_timeout(timeout);
         self.is_fired()
     }
 }
 
-/// Fires a signal however a scope is left.
+/// Fires a signal when it is dropped, so on an early return or a panic too.
 pub(crate) struct FireOnDrop<'a>(pub(crate) &'a Signal);
 
 impl Drop for FireOnDrop<'_> {
@@ -63,16 +67,19 @@ impl Drop for FireOnDrop<'_> {
     }
 }
 
-/// The moment that a timeout ends. One of more than a year is none, since clocks overflow on it.
+/// Returns the time at which a timeout that starts now ends. Returns `None`, for no deadline, if the timeout is a year
+/// or more, since a huge one would overflow the clock.
 pub(crate) fn deadline_in(timeout: Duration) -> Option<Instant> {
-    (timeout.as_secs() < 365 * 24 * 60 * 60).then(|| Instant::now() + timeout)
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    if timeout < YEAR { Some(Instant::now() + timeout) } else { None }
 }
 
-/// A channel that is ready at the deadline, or never.
+/// Returns a channel that becomes ready at the deadline, or never if there is none.
 pub(crate) fn timer(deadline: Option<Instant>) -> Receiver<Instant> {
     deadline.map_or_else(crossbeam_channel::never, crossbeam_channel::at)
 }
 
+/// Returns a builder for a thread that is named `ph-ROLE`.
 pub(crate) fn builder(role: &str) -> thread::Builder {
     thread::Builder::new().name(format!("ph-{role}"))
 }
@@ -82,7 +89,8 @@ pub(crate) fn spawn<T: Send + 'static>(role: &str, work: impl FnOnce() -> T + Se
     builder(role).spawn(work).map_err(|error| Error::io(format!("start the {role} thread"), &error))
 }
 
-/// Values that are each made once. Whoever wants one that is being made waits for it, and holds up no other.
+/// A cache that computes the value for each key once. A thread that wants a value which is being computed waits for it,
+/// without blocking other keys.
 pub(crate) struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
 
 impl<K, V> Default for Memo<K, V> {
@@ -92,12 +100,14 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    /// Returns the value for `key`, and calls `make` if no thread has done so yet.
     pub(crate) fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
         let cell = self.0.lock().entry(key).or_default().clone();
         cell.get_or_init(make).clone()
     }
 
-    /// Those that are waiting for it still get it.
+    /// Removes a key, so that the next `get` computes it again. Threads that are already waiting still get the old
+    /// value.
     pub(crate) fn forget<Q: Eq + Hash + ?Sized>(&self, key: &Q)
     where
         K: Borrow<Q>,

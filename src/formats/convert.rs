@@ -5,6 +5,7 @@ use std::str::FromStr;
 use crate::error::Error;
 use crate::value::{Map, Number, Value};
 
+/// Parses decimal text, such as `-1.5e3`, keeping every digit. Anything else is an [`Error::Invalid`].
 impl FromStr for Number {
     type Err = Error;
 
@@ -13,7 +14,8 @@ impl FromStr for Number {
     }
 }
 
-/// A map that is secret as a whole gives one whose values each are.
+/// Fails with [`Error::Invalid`] unless the value is a map. A secret map converts into a map whose values are each
+/// secret.
 impl TryFrom<Value> for Map {
     type Error = Error;
 
@@ -23,7 +25,7 @@ impl TryFrom<Value> for Map {
             Value::Secret(inner) => {
                 Ok(Map::try_from(*inner)?.into_iter().map(|(key, value)| (key, Value::secret(value))).collect())
             }
-            _ => Err(Error::Invalid("it holds no map".into())),
+            _ => Err(Error::Invalid("it is not a map of keys and values".into())),
         }
     }
 }

@@ -1,29 +1,31 @@
-//! Values out of serde formats, and serde types out of values.
+//! Converts a [`Value`] into a serde type, by acting as a serde `Deserializer`.
 
 use std::any::type_name;
-use std::cell::RefCell;
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 use serde_path_to_error::Segment;
 
-use super::survey::too_deep;
 use super::tagged::{self, View};
 use crate::error::{Error, Problem, Result};
-use crate::value::{MAX_DEPTH, Map, Number, Spelling, Value};
+use crate::value::{Map, Value};
 
 pub(super) const WRONG_SECRET_TYPE: &str = "a secret is not of the type that is expected of it";
 
 impl Value {
-    /// Converts into a serde type.
+    /// Converts this value into a serde type.
     ///
-    /// A field of a plain type such as `String` gets a secret's content. A [`Secret`](crate::Secret) or a [`Value`] keeps
-    /// the mark. An unknown fits only a [`MaybeUnknown`](crate::MaybeUnknown) or a [`Value`]. An error names the field,
-    /// and never quotes a secret.
+    /// A field of a plain type, such as `String`, receives a secret's content. A [`Secret`](crate::Secret) or [`Value`]
+    /// field keeps the mark. An unknown fits only a [`MaybeUnknown`](crate::MaybeUnknown) or a [`Value`].
     ///
-    /// Under `#[serde(flatten)]` and in an enum that is untagged or has a `tag`, serde reads a value before it knows the
-    /// field's type. There a secret fits only a `Secret` or a `Value`.
+    /// Under `#[serde(flatten)]`, and in an enum that is untagged or has a `tag`, serde reads a value before it knows
+    /// the field's type. There a secret fits only a `Secret` or a `Value`.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if the value does not fit `T`. The message names the field, and never quotes a
+    /// secret.
     ///
     /// ```
     /// #[derive(serde::Deserialize)]
@@ -35,17 +37,21 @@ impl Value {
     /// # Ok::<(), provhost::Error>(())
     /// ```
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        read(Source::Value(self), || View::of(self))
+        deserialize_with_path(Source::Value(self), || View::of(self))
     }
 
-    /// The same with no path in an error, for a value whose very keys are secret.
+    /// Like [`to_serde`](Value::to_serde), but an error names no field. Use it where the keys themselves are secret.
     pub(crate) fn to_serde_unnamed<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         T::deserialize(Source::Value(self))
     }
 }
 
 impl Map {
-    /// Converts into a serde type, as [`Value::to_serde`] does.
+    /// Converts this map into a serde type, as [`Value::to_serde`] does.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if the map does not fit `T`. The message names the field, and never quotes a secret.
     ///
     /// ```
     /// #[derive(Debug, serde::Deserialize, serde::Serialize)]
@@ -59,117 +65,35 @@ impl Map {
     /// # Ok::<(), provhost::Error>(())
     /// ```
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        read(Source::Part(View::Map(self)), || View::Map(self))
+        deserialize_with_path(Source::View(View::Map(self)), || View::Map(self))
     }
 }
 
-/// An error's path ends at the first secret, whose keys are a part of it.
-fn read<'a, T: Deserialize<'a>>(source: Source<'a>, whole: impl FnOnce() -> View<'a>) -> Result<T> {
+/// Deserializes `source`, and puts the path of the field that failed into any error. `root` returns the same value.
+fn deserialize_with_path<'a, T: Deserialize<'a>>(source: Source<'a>, root: impl FnOnce() -> View<'a>) -> Result<T> {
     serde_path_to_error::deserialize(source).map_err(|error| {
-        let (mut view, mut path) = (whole(), String::new());
-        for segment in error.path() {
-            (view, path) = match (view, segment) {
-                (View::List(items), Segment::Seq { index }) => {
-                    (items.get(*index).map_or(View::Null, View::of), format!("{path}[{index}]"))
-                }
-                (View::Map(map), Segment::Map { key }) => (View::of(&map[key]), format!("{path}.{key}")),
-                _ => break,
-            };
-        }
-        let path = path.strip_prefix('.').unwrap_or(&path).into();
+        let path = path_outside_secrets(root(), error.path());
         Error::Invalid(Problem { path, reason: error.into_inner().to_string() }.to_string())
     })
 }
 
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-        Builder { literals: None, depth: 0 }.deserialize(deserializer)
-    }
-}
-
-/// Builds a value from what a format finds.
-#[derive(Clone, Copy)]
-pub(super) struct Builder<'a, 'text> {
-    /// The text of each number still to come, where the format would round it.
-    literals: Option<&'a RefCell<dyn Iterator<Item = &'text str> + 'a>>,
-    depth: usize,
-}
-
-impl<'a, 'text> Builder<'a, 'text> {
-    pub(super) fn with_literals(literals: &'a RefCell<dyn Iterator<Item = &'text str> + 'a>) -> Self {
-        Builder { literals: Some(literals), depth: 0 }
-    }
-
-    fn number<E: de::Error>(self, parsed: impl Into<Value>) -> Result<Value, E> {
-        match self.literals.and_then(|literals| literals.borrow_mut().next()) {
-            Some(literal) => parse_number_literal(literal).map(Value::Number).map_err(E::custom),
-            None => Ok(parsed.into()),
-        }
-    }
-
-    fn inner<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth > MAX_DEPTH { Err(E::custom(too_deep())) } else { Ok(Builder { depth: self.depth + 1, ..self }) }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Builder<'_, '_> {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-macro_rules! numbers {
-    ($($method:ident: $source:ty),*) => {$(
-        fn $method<E: de::Error>(self, number: $source) -> Result<Value, E> {
-            self.number(number)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Builder<'_, '_> {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a property value")
-    }
-
-    numbers!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-    fn visit_none<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        self.deserialize(deserializer)
-    }
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(flag.into())
-    }
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(tagged::string(text.into()))
-    }
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let (inner, mut items) = (self.inner()?, Vec::new());
-        while let Some(item) = access.next_element_seed(inner)? {
-            items.push(item);
-        }
-        Ok(Value::List(items))
-    }
-    fn visit_map<A: de::MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let (inner, mut map) = (self.inner()?, Map::new());
-        while let Some(key) = access.next_key::<String>()? {
-            if map.contains_key(&key) {
-                return Err(de::Error::custom(format_args!("the key {key:?} appears twice")));
+/// Writes serde's path to an error, as far as the first secret. The keys inside a secret are secret too.
+fn path_outside_secrets(mut view: View<'_>, segments: &serde_path_to_error::Path) -> String {
+    let mut path = String::new();
+    for segment in segments {
+        match (view, segment) {
+            (View::List(items), Segment::Seq { index }) => {
+                view = items.get(*index).map_or(View::Null, View::of);
+                path += &format!("[{index}]");
             }
-            map.insert(key, access.next_value_seed(inner)?);
+            (View::Map(map), Segment::Map { key }) => {
+                view = View::of(&map[key]);
+                path += &format!(".{key}");
+            }
+            _ => break,
         }
-        map.shrink_to_fit();
-        tagged::map(map).map_err(de::Error::custom)
     }
+    path.strip_prefix('.').unwrap_or(&path).into()
 }
 
 impl de::Error for Error {
@@ -178,47 +102,49 @@ impl de::Error for Error {
     }
 }
 
-/// What serde reads from.
+/// The `Deserializer` for one value.
 enum Source<'a> {
     Value(&'a Value),
-    /// A value that lies inside a secret, and so is one.
-    Hidden(&'a Value),
-    /// A key, or a field of a special value.
-    Part(View<'a>),
+    /// A value inside a secret, which is therefore secret too.
+    InSecret(&'a Value),
+    /// A key of a map, a field of a tagged map, or a whole [`Map`].
+    View(View<'a>),
 }
 
-/// Makes the source of each member of a list or map.
-type Members<'a> = fn(&'a Value) -> Source<'a>;
+/// Makes the [`Source`] for each child of a list or map: either `Source::Value` or `Source::InSecret`.
+type ChildSource<'a> = fn(&'a Value) -> Source<'a>;
 
 impl<'a> Source<'a> {
-    /// Reads for a type that has said what it wants, and so has no place for a wrapper.
-    fn typed<T>(self, read: impl FnOnce(View<'a>, Members<'a>) -> Result<T>) -> Result<T> {
+    /// Calls `read` with the content of any secret or output, for a type such as `String` that has no place for the
+    /// wrapper. An error from inside a secret is replaced, since it might quote the content.
+    fn read_unwrapped<T>(self, read: impl FnOnce(View<'a>, ChildSource<'a>) -> Result<T>) -> Result<T> {
         match self {
-            Source::Value(Value::Secret(inner)) | Source::Hidden(Value::Secret(inner)) => {
-                Source::Hidden(inner).typed(read)
+            Source::Value(Value::Secret(inner)) | Source::InSecret(Value::Secret(inner)) => {
+                Source::InSecret(inner).read_unwrapped(read)
             }
-            Source::Value(Value::Output(output)) => Source::Value(&output.value).typed(read),
-            Source::Hidden(Value::Output(output)) => Source::Hidden(&output.value).typed(read),
-            Source::Value(Value::Unknown) | Source::Hidden(Value::Unknown) => {
+            Source::Value(Value::Output(output)) => Source::Value(&output.value).read_unwrapped(read),
+            Source::InSecret(Value::Output(output)) => Source::InSecret(&output.value).read_unwrapped(read),
+            Source::Value(Value::Unknown) | Source::InSecret(Value::Unknown) => {
                 Err(Error::Invalid("a value is unknown where it is needed".into()))
             }
             Source::Value(value) => read(View::of(value), Source::Value),
-            Source::Hidden(value) => {
-                read(View::of(value), Source::Hidden).map_err(|_| Error::Invalid(WRONG_SECRET_TYPE.into()))
+            Source::InSecret(value) => {
+                read(View::of(value), Source::InSecret).map_err(|_| Error::Invalid(WRONG_SECRET_TYPE.into()))
             }
-            Source::Part(view) => read(view, Source::Value),
+            Source::View(view) => read(view, Source::Value),
         }
     }
 }
 
-fn entries<'a>(
+fn map_deserializer<'a>(
     map: &'a Map,
-    member: Members<'a>,
+    child_source: ChildSource<'a>,
 ) -> MapDeserializer<'a, impl Iterator<Item = (Source<'a>, Source<'a>)>, Error> {
-    MapDeserializer::new(map.iter().map(move |(key, value)| (Source::Part(View::String(key)), member(value))))
+    MapDeserializer::new(map.iter().map(move |(key, value)| (Source::View(View::String(key)), child_source(value))))
 }
 
-fn visit<'a, V: Visitor<'a>>(view: View<'a>, member: Members<'a>, visitor: V) -> Result<V::Value> {
+/// Calls the visitor's method for the type of `view`.
+fn visit<'a, V: Visitor<'a>>(view: View<'a>, child_source: ChildSource<'a>, visitor: V) -> Result<V::Value> {
     match view {
         View::Null => visitor.visit_unit(),
         View::Bool(flag) => visitor.visit_bool(flag),
@@ -232,30 +158,30 @@ fn visit<'a, V: Visitor<'a>>(view: View<'a>, member: Members<'a>, visitor: V) ->
             }
         },
         View::String(text) => visitor.visit_borrowed_str(text),
-        View::List(items) => SeqDeserializer::new(items.iter().map(member)).deserialize_any(visitor),
+        View::List(items) => SeqDeserializer::new(items.iter().map(child_source)).deserialize_any(visitor),
         View::Urns(urns) => SeqDeserializer::new(urns.iter().map(|urn| urn.as_str())).deserialize_any(visitor),
-        View::Map(map) => entries(map, member).deserialize_any(visitor),
+        View::Map(map) => map_deserializer(map, child_source).deserialize_any(visitor),
         View::Special(fields) => {
-            let fields = fields.into_iter().map(|(key, field)| (key, Source::Part(field)));
+            let fields = fields.into_iter().map(|(key, field)| (key, Source::View(field)));
             MapDeserializer::new(fields).deserialize_any(visitor)
         }
     }
 }
 
-macro_rules! typed {
+macro_rules! deserialize_unwrapped {
     ($($method:ident($($unused:ty),*))*) => {$(
         fn $method<V: Visitor<'a>>(self, $(_: $unused,)* visitor: V) -> Result<V::Value> {
-            self.typed(|view, member| visit(view, member, visitor))
+            self.read_unwrapped(|view, child_source| visit(view, child_source, visitor))
         }
     )*};
 }
 
-macro_rules! wide {
+macro_rules! deserialize_128_bits {
     ($($method:ident => $visit:ident),*) => {$(
         fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
-            self.typed(|view, member| match view {
+            self.read_unwrapped(|view, child_source| match view {
                 View::Number(number) => visitor.$visit(number.to_string().parse().map_err(<Error as de::Error>::custom)?),
-                other => visit(other, member, visitor),
+                other => visit(other, child_source, visitor),
             })
         }
     )*};
@@ -265,20 +191,21 @@ impl<'a> Deserializer<'a> for Source<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
-        // Anything but a `Value` may be serde's buffer for a flattened or untagged type, from which an `Option` or a
-        // `String` is read later. The one has to find a null that was secret, and the other must not find an unknown.
+        // A visitor for anything but a `Value` may be the buffer that serde fills for a flattened or untagged type, and
+        // reads the fields from later. An `Option` read from it must see a secret null as `None`, so that mark is
+        // dropped. A `String` must not accept an unknown, so that is passed as a tagged map and not as a reserved string.
         let is_for_value = type_name::<V::Value>() == type_name::<Value>();
         let view = match self {
-            Source::Value(value) | Source::Hidden(value) if !is_for_value && value.expose().is_null() => View::Null,
+            Source::Value(value) | Source::InSecret(value) if !is_for_value && value.expose().is_null() => View::Null,
             Source::Value(Value::Unknown) => View::special(tagged::UNKNOWN, []),
             Source::Value(value) => View::of(value),
-            Source::Hidden(value) => View::secret(value),
-            Source::Part(view) => view,
+            Source::InSecret(value) => View::secret(value),
+            Source::View(view) => view,
         };
         visit(view, Source::Value, visitor)
     }
 
-    typed! {
+    deserialize_unwrapped! {
         deserialize_bool() deserialize_f32() deserialize_f64() deserialize_char() deserialize_str()
         deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_string()
         deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_identifier()
@@ -286,12 +213,12 @@ impl<'a> Deserializer<'a> for Source<'a> {
         deserialize_unit_struct(&'static str) deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize)
         deserialize_struct(&'static str, &'static [&'static str])
     }
-    wide!(deserialize_i128 => visit_i128, deserialize_u128 => visit_u128);
+    deserialize_128_bits!(deserialize_i128 => visit_i128, deserialize_u128 => visit_u128);
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match self {
-            Source::Value(value) | Source::Hidden(value) if *value.expose() == Value::Null => visitor.visit_none(),
-            Source::Part(View::Null) => visitor.visit_none(),
+            Source::Value(value) | Source::InSecret(value) if *value.expose() == Value::Null => visitor.visit_none(),
+            Source::View(View::Null) => visitor.visit_none(),
             some => visitor.visit_some(some),
         }
     }
@@ -301,10 +228,12 @@ impl<'a> Deserializer<'a> for Source<'a> {
     }
 
     fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &'static [&'static str], visitor: V) -> Result<V::Value> {
-        self.typed(|view, member| match view {
+        self.read_unwrapped(|view, child_source| match view {
             View::String(variant) => visitor.visit_enum(variant.into_deserializer()),
-            View::Map(map) if map.len() == 1 => visitor.visit_enum(MapAccessDeserializer::new(entries(map, member))),
-            other => visit(other, member, visitor),
+            View::Map(map) if map.len() == 1 => {
+                visitor.visit_enum(MapAccessDeserializer::new(map_deserializer(map, child_source)))
+            }
+            other => visit(other, child_source, visitor),
         })
     }
 
@@ -319,15 +248,4 @@ impl<'a> IntoDeserializer<'a, Error> for Source<'a> {
     fn into_deserializer(self) -> Self {
         self
     }
-}
-
-/// Parses a number in JSON text, and notes whether it prints as it was written.
-fn parse_number_literal(text: &str) -> Result<Number> {
-    let mut number: Number = text.parse()?;
-    // Most are short runs of digits, which JSON can spell in only one way.
-    let is_plain = text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_digit());
-    if !is_plain && number.to_string() != text {
-        number.set_spelling(Spelling::Other);
-    }
-    Ok(number)
 }

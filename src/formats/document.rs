@@ -8,10 +8,10 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::text::read_text;
 use super::yaml::from_pulumi_yaml;
 use super::yaml_lines::LineTree;
 use crate::error::{Error, Result};
-use crate::text::read_text;
 use crate::value::{Map, Value, suggestion};
 
 const MAX_SETTINGS_BYTES: u64 = 64 << 20;
@@ -67,7 +67,7 @@ impl Document {
             from_pulumi_yaml(&text, used_keys).map_err(|error| Error::file(path, error))?
         };
         if !matches!(value, Value::Map(_) | Value::Null) {
-            return Err(Error::file(path, "it holds no map"));
+            return Err(Error::file(path, "it is not a map of keys and values"));
         }
         // To Pulumi, `1.10` in these files is 1.1, even where a string is wanted.
         value.forget_spellings();

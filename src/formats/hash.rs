@@ -1,8 +1,10 @@
 //! Hashes the contents of assets and archives.
 //!
-//! Providers compare only hashes, so without one an edit never shows in a diff, and Pulumi's Terraform bridge fails.
-//! A file's hash is its SHA-256, as in Pulumi. That of a folder or a map of assets is the SHA-256 of its members' names
-//! and hashes, where Pulumi hashes a tar file of them.
+//! Providers compare only the hashes. Without one, an edited file never shows in a diff, and Pulumi's Terraform bridge
+//! fails.
+//!
+//! A file's hash is its SHA-256, as in Pulumi. The hash of a directory or a map of assets is the SHA-256 of its
+//! members' names and hashes. That differs from Pulumi, which hashes a tar file of them.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,11 +13,12 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use super::text::unreadable;
 use crate::error::{Error, Result};
 use crate::value::{ArchiveSource, AssetSource, Map, Value};
 
-/// Fails when the work should be given up.
-type GoOn<'a> = &'a dyn Fn() -> Result<()>;
+/// Called between reads. It returns an error to cancel the hashing.
+type CheckCancelled<'a> = &'a dyn Fn() -> Result<()>;
 
 impl Value {
     /// Whether this value, or any inside it, is an asset or an archive.
@@ -23,27 +26,32 @@ impl Value {
         self.any(&|value| matches!(value, Value::Asset(_) | Value::Archive(_)))
     }
 
-    /// Hashes each asset and archive inside this value. One whose contents are on another machine must have a hash.
-    pub(crate) fn hash_contents(&mut self, working_dir: &Path, go_on: GoOn<'_>) -> Result<()> {
+    /// Sets the hash of each asset and archive inside this value. Fails if a file cannot be read, or if one at a remote
+    /// URI has no hash already.
+    pub(crate) fn hash_contents(&mut self, working_dir: &Path, check_cancelled: CheckCancelled<'_>) -> Result<()> {
         for child in self.children_mut() {
-            child.hash_contents(working_dir, go_on)?;
+            child.hash_contents(working_dir, check_cancelled)?;
         }
         match self {
             Value::Asset(asset) => match &asset.source {
                 Some(AssetSource::Text(text)) => asset.hash = Some(sha256_of(text)),
-                Some(AssetSource::Path(path)) => asset.hash = Some(hash_file(&working_dir.join(path), go_on)?),
+                Some(AssetSource::Path(path)) => {
+                    asset.hash = Some(hash_file(&working_dir.join(path), check_cancelled)?)
+                }
                 Some(AssetSource::Uri(uri)) => match local_path(uri) {
-                    Some(path) => asset.hash = Some(hash_file(&path, go_on)?),
-                    None => require_given(&asset.hash)?,
+                    Some(path) => asset.hash = Some(hash_file(&path, check_cancelled)?),
+                    None => require_hash(&asset.hash)?,
                 },
                 None => {}
             },
             Value::Archive(archive) => match &archive.source {
                 Some(ArchiveSource::Assets(members)) => archive.hash = Some(hash_members(members)),
-                Some(ArchiveSource::Path(path)) => archive.hash = Some(hash_path(&working_dir.join(path), go_on)?),
+                Some(ArchiveSource::Path(path)) => {
+                    archive.hash = Some(hash_path(&working_dir.join(path), check_cancelled)?)
+                }
                 Some(ArchiveSource::Uri(uri)) => match local_path(uri) {
-                    Some(path) => archive.hash = Some(hash_path(&path, go_on)?),
-                    None => require_given(&archive.hash)?,
+                    Some(path) => archive.hash = Some(hash_path(&path, check_cancelled)?),
+                    None => require_hash(&archive.hash)?,
                 },
                 None => {}
             },
@@ -53,13 +61,14 @@ impl Value {
     }
 }
 
-/// The SHA-256 of some text, in hex.
+/// Returns the SHA-256 of a string, in hex.
 pub(crate) fn sha256_of(text: &str) -> String {
     hex(&Sha256::digest(text))
 }
 
-/// The host downloads nothing, and a hash of anything but the contents would let a provider deploy stale ones.
-fn require_given(hash: &Option<String>) -> Result<()> {
+/// Fails unless the caller gave a hash for remote contents. The host downloads nothing, and hashing anything else, such
+/// as the URI, would let a provider deploy stale contents.
+fn require_hash(hash: &Option<String>) -> Result<()> {
     match hash {
         Some(_) => Ok(()),
         None => Err(Error::Invalid(
@@ -70,13 +79,14 @@ fn require_given(hash: &Option<String>) -> Result<()> {
     }
 }
 
+/// Returns the path in a `file://` URI, or `None` for any other URI.
 fn local_path(uri: &str) -> Option<PathBuf> {
     let path = uri.strip_prefix("file://localhost").or_else(|| uri.strip_prefix("file://"))?;
     let bytes: Vec<u8> = percent_encoding::percent_decode_str(path).collect();
     Some(std::ffi::OsStr::from_bytes(&bytes).into())
 }
 
-/// The members have been hashed already.
+/// Hashes a map of assets and archives, each of which must have been hashed already.
 fn hash_members(members: &Map) -> String {
     let mut digest = Sha256::new();
     for (name, member) in members {
@@ -95,31 +105,33 @@ fn add_member(digest: &mut Sha256, name: &[u8], kind: &str, hash: &str) {
     digest.update(name);
 }
 
-fn hash_path(path: &Path, go_on: GoOn<'_>) -> Result<String> {
+/// Hashes a file or a directory.
+fn hash_path(path: &Path, check_cancelled: CheckCancelled<'_>) -> Result<String> {
     if !path.is_dir() {
-        return hash_file(path, go_on);
+        return hash_file(path, check_cancelled);
     }
     let mut digest = Sha256::new();
-    for file in files_in(path, go_on)? {
+    for file in files_in(path, check_cancelled)? {
         let name = file.strip_prefix(path).unwrap_or(&file);
-        add_member(&mut digest, name.as_os_str().as_bytes(), "asset", &hash_file(&file, go_on)?);
+        add_member(&mut digest, name.as_os_str().as_bytes(), "asset", &hash_file(&file, check_cancelled)?);
     }
     Ok(hex(&digest.finalize()))
 }
 
-/// The files that Pulumi packs, in order: it leaves out `.pulumi`, and follows links to files but not to folders.
-fn files_in(root: &Path, go_on: GoOn<'_>) -> Result<Vec<PathBuf>> {
+/// Returns the files under `root` that Pulumi would pack, sorted. Pulumi leaves out `.pulumi`, and follows symbolic
+/// links to files but not to directories.
+fn files_in(root: &Path, check_cancelled: CheckCancelled<'_>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    let mut folders = vec![root.to_path_buf()];
-    while let Some(folder) = folders.pop() {
-        go_on()?;
-        for entry in fs::read_dir(&folder).map_err(|error| unreadable(&folder, &error))? {
-            let entry = entry.map_err(|error| unreadable(&folder, &error))?;
+    let mut directories = vec![root.to_path_buf()];
+    while let Some(directory) = directories.pop() {
+        check_cancelled()?;
+        for entry in fs::read_dir(&directory).map_err(|error| unreadable(&directory, &error))? {
+            let entry = entry.map_err(|error| unreadable(&directory, &error))?;
             if entry.file_name() == ".pulumi" {
                 continue;
             }
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(entry.path());
+                directories.push(entry.path());
             } else if !entry.path().is_dir() {
                 files.push(entry.path());
             }
@@ -129,7 +141,7 @@ fn files_in(root: &Path, go_on: GoOn<'_>) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn hash_file(path: &Path, go_on: GoOn<'_>) -> Result<String> {
+fn hash_file(path: &Path, check_cancelled: CheckCancelled<'_>) -> Result<String> {
     if !path.metadata().map_err(|error| unreadable(path, &error))?.is_file() {
         // A pipe would block, and then have nothing left for the provider.
         return Err(unreadable(path, &io::Error::other("it is not a regular file")));
@@ -138,16 +150,12 @@ fn hash_file(path: &Path, go_on: GoOn<'_>) -> Result<String> {
     let mut digest = Sha256::new();
     let mut buffer = vec![0; 64 << 10];
     loop {
-        go_on()?;
+        check_cancelled()?;
         match file.read(&mut buffer).map_err(|error| unreadable(path, &error))? {
             0 => return Ok(hex(&digest.finalize())),
             count => digest.update(&buffer[..count]),
         }
     }
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::io(format!("read {}", path.display()), error)
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -1,8 +1,8 @@
-//! Converts values to and from other forms: JSON, YAML, serde types and Pulumi's tagged maps.
+//! Converts values to and from other forms: text files, JSON, YAML, serde types and Pulumi's tagged maps.
 //!
 //! The `value` module is plain data, and lies below `error`. So each method of its types that can return an
-//! [`Error`](crate::Error) is implemented here, public ones such as [`Value::from_json`](crate::Value::from_json)
-//! included.
+//! [`Error`](crate::Error) is implemented here, including public ones such as
+//! [`Value::from_json`](crate::Value::from_json).
 
 mod convert;
 mod deserialize;
@@ -15,6 +15,8 @@ mod serde_impls;
 mod serialize;
 mod survey;
 pub(crate) mod tagged;
+pub mod text;
+mod value_builder;
 mod yaml;
 mod yaml_lines;
 

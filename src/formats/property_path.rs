@@ -6,25 +6,30 @@ use crate::error::{Error, Result};
 use crate::value::{MAX_DEPTH, Map, PathStep, PropertyPath, Value, WILDCARD};
 
 impl PropertyPath {
-    /// Puts a value at this path, and keeps everything beside it. Missing maps and lists on the way are made, and an
-    /// index just past the end of a list appends to it.
+    /// Sets the value at this path, and leaves the rest of `map` as it is. Missing maps and lists on the way are
+    /// created, and an index just past the end of a list appends to it.
     ///
-    /// Fails if the path leads through something that has no such step, such as a string. No error quotes a value.
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if the path leads through something that is neither a map nor a list, has an index
+    /// further past the end of a list, has a key where a list has several items, or has dots where the map has one key
+    /// that contains those dots. The message never quotes a value.
     pub fn set(&self, map: &mut Map, value: Value) -> Result<()> {
         let mut root = Value::Map(std::mem::take(map));
-        let outcome = self.set_from(0, &mut root, value);
+        let result = self.set_from(0, &mut root, value);
         if let Value::Map(changed) = root {
             *map = changed;
         }
-        outcome
+        result
     }
 
+    /// Sets the value below `target`, which is what the first `depth` steps lead to.
     fn set_from(&self, depth: usize, target: &mut Value, value: Value) -> Result<()> {
         let Some(step) = self.steps().get(depth) else {
             *target = value;
             return Ok(());
         };
-        let refuse = |reason: String| Err(Error::Invalid(format!("cannot set {self}: {reason}")));
+        let fail = |reason: String| Err(Error::Invalid(format!("cannot set {self}: {reason}")));
         let parent = self.prefix(depth);
         match (target, step) {
             (Value::Secret(inner), _) => self.set_from(depth, inner, value),
@@ -37,13 +42,14 @@ impl PropertyPath {
             }
             (Value::Map(map), PathStep::Key(key)) => {
                 if !map.contains_key(key) {
-                    if let Some(meant) = self.with_dotted_key(depth, map) {
-                        return refuse(format!("there is a key with dots in it, which is written {meant}"));
+                    if let Some(intended) = self.with_dotted_key(depth, map) {
+                        return fail(format!("there is a key with dots in it, which is written {intended}"));
                     }
                     map.insert(key.clone(), Value::Null);
                 }
                 self.set_from(depth + 1, map.get_mut(key).expect("the key is there"), value)
             }
+            // A map counts as a list of one block.
             (block @ Value::Map(_), PathStep::Index(0)) => self.set_from(depth + 1, block, value),
             (block @ Value::Map(_), PathStep::Index(_)) => {
                 *block = Value::List(vec![std::mem::take(block)]);
@@ -52,22 +58,24 @@ impl PropertyPath {
             (Value::List(items), _) => {
                 let (index, next_depth) = match step.as_index() {
                     Some(index) => (index, depth + 1),
+                    // A key steps into the only block of a list, and is then applied to that block.
                     None if items.len() <= 1 => (0, depth),
-                    None => return refuse(format!("{parent} has {} items; say which, as in {parent}[0]", items.len())),
+                    None => return fail(format!("{parent} has {} items; say which, as in {parent}[0]", items.len())),
                 };
                 if index > items.len() {
-                    return refuse(format!("the next item of {parent} is {parent}[{}]", items.len()));
+                    return fail(format!("the next item of {parent} is {parent}[{}]", items.len()));
                 }
                 if index == items.len() {
                     items.push(Value::Null);
                 }
                 self.set_from(next_depth, &mut items[index], value)
             }
-            _ => refuse(format!("{parent} is neither a map nor a list")),
+            _ => fail(format!("{parent} is neither a map nor a list")),
         }
     }
 
-    /// The path that was probably meant, if `map` has a key that the steps from `depth` on spell with their dots.
+    /// Returns the path that was probably intended, if `map` has a key such as `"b.c"` and the steps from `depth` on
+    /// are `b` and `c`.
     fn with_dotted_key(&self, depth: usize, map: &Map) -> Option<PropertyPath> {
         let mut keys = Vec::new();
         for step in &self.steps()[depth..] {
@@ -81,6 +89,7 @@ impl PropertyPath {
     }
 }
 
+/// Parses a path such as `a.b[0]["c.d"]`. Anything else is an [`Error::Invalid`] that says what is wrong.
 impl FromStr for PropertyPath {
     type Err = Error;
 
@@ -112,6 +121,7 @@ fn parse(text: &str) -> Result<PropertyPath, String> {
     Ok(PropertyPath::from_iter(steps))
 }
 
+/// Parses a key without quotes, and returns it with the rest of the text.
 fn parse_key(text: &str) -> Result<(PathStep, &str), String> {
     let (key, rest) = text.split_at(text.find(['.', '[', ']']).unwrap_or(text.len()));
     if key.is_empty() {
@@ -120,7 +130,7 @@ fn parse_key(text: &str) -> Result<(PathStep, &str), String> {
     Ok((PathStep::Key(key.into()), rest))
 }
 
-/// Reads what follows an opening bracket, up to and including the closing one.
+/// Parses what follows an opening bracket, and returns it with the text after the closing one.
 fn parse_brackets(text: &str) -> Result<(PathStep, &str), String> {
     const UNCLOSED: &str = "a bracket is not closed";
     if text.starts_with('"') {

@@ -1,7 +1,7 @@
 //! `{"fn::secret": value}`, which is how people mark a secret in a file.
 //!
-//! A mistyped mark would leave its value as plain data, to be printed. So what is nearly a mark is refused, or failing
-//! that, hidden. No message quotes the near miss, since the secret may have become part of its key.
+//! A mistyped mark would leave its value as plain data, which gets printed. So a mistyped mark is an error, or where
+//! there can be no error, it is made secret. No message quotes it, since the secret may have become part of its key.
 
 use crate::error::{Error, Result};
 use crate::value::{Map, Path, Step, Value};
@@ -9,8 +9,12 @@ use crate::value::{Map, Path, Step, Value};
 const MARK: &str = "fn::secret";
 
 impl Value {
-    /// Turns each `{"fn::secret": value}` into a secret, and refuses what is nearly that: `Fn::Secret`, YAML's
-    /// `{fn::secret:value}` with no space, a mark with other keys beside it, or a mark inside a string.
+    /// Turns each `{"fn::secret": value}` into a secret.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] for what looks like a mistyped mark: `Fn::Secret`, YAML's `{fn::secret:value}` with
+    /// no space, a mark with other keys beside it, or a mark inside a string.
     ///
     /// ```
     /// use provhost::Value;
@@ -24,21 +28,24 @@ impl Value {
         Ok(self.with_secret_marks())
     }
 
-    /// Like [`try_with_secret_marks`](Value::try_with_secret_marks), but a near miss becomes a secret as it stands.
+    /// Like [`try_with_secret_marks`](Value::try_with_secret_marks), but never fails: the map or string that has a
+    /// mistyped mark becomes a secret as a whole.
     #[must_use]
     pub fn with_secret_marks(mut self) -> Value {
-        mark(&mut self);
+        apply_marks(&mut self);
         self
     }
 
+    /// Fails if this value contains a mistyped mark.
     pub(crate) fn check_secret_marks(&self) -> Result<()> {
-        check(self, &Path::ROOT)
+        check_marks(self, &Path::ROOT)
     }
 }
 
-fn mark(value: &mut Value) {
-    if is_near_miss(value) {
-        return value.conceal();
+fn apply_marks(value: &mut Value) {
+    if is_mistyped_mark(value) {
+        value.conceal();
+        return;
     }
     if let Value::Map(map) = value
         && let Some(inner) = map.remove(MARK)
@@ -47,32 +54,40 @@ fn mark(value: &mut Value) {
     } else if let Value::Secret(inner) = value {
         *value = Value::secret(std::mem::take(&mut **inner).with_secret_marks());
     } else {
-        value.children_mut().for_each(mark);
+        for child in value.children_mut() {
+            apply_marks(child);
+        }
     }
 }
 
-/// What is already secret is not looked into, so a secret may hold anything.
-fn check(value: &Value, path: &Path<'_>) -> Result<()> {
-    match value {
-        _ if is_near_miss(value) => {
-            let reason = "it looks like a mistyped secret mark; write {fn::secret: VALUE} in YAML, with a space after \
-                          the colon and no other key, or {\"fn::secret\": VALUE} in JSON";
-            Err(Error::Invalid(path.problem(reason).to_string()))
-        }
-        Value::Map(map) if is_mark(map) => Ok(()),
-        Value::Map(map) => map.iter().try_for_each(|(key, each)| check(each, &path.join(Step::Name(key)))),
-        Value::List(items) => {
-            items.iter().enumerate().try_for_each(|(index, item)| check(item, &path.join(Step::Index(index))))
-        }
-        _ => Ok(()),
+/// Fails on the first mistyped mark. It does not look inside secrets or correct marks, so those may hold anything.
+fn check_marks(value: &Value, path: &Path<'_>) -> Result<()> {
+    if is_mistyped_mark(value) {
+        let reason = "it looks like a mistyped secret mark; write {fn::secret: VALUE} in YAML, with a space after the \
+                      colon and no other key, or {\"fn::secret\": VALUE} in JSON";
+        return Err(Error::Invalid(path.problem(reason).to_string()));
     }
+    match value {
+        Value::Map(map) if !is_mark(map) => {
+            for (key, child) in map {
+                check_marks(child, &path.join(Step::Name(key)))?;
+            }
+        }
+        Value::List(items) => {
+            for (index, item) in items.iter().enumerate() {
+                check_marks(item, &path.join(Step::Index(index)))?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn is_mark(map: &Map) -> bool {
     map.len() == 1 && map.contains_key(MARK)
 }
 
-fn is_near_miss(value: &Value) -> bool {
+fn is_mistyped_mark(value: &Value) -> bool {
     match value {
         Value::Map(map) => !is_mark(map) && map.keys().any(|key| starts_like_mark(key)),
         Value::String(text) => starts_like_mark(text),
@@ -80,8 +95,8 @@ fn is_near_miss(value: &Value) -> bool {
     }
 }
 
-/// Whether text starts with `fn::secret`, give or take its case, its colons and two letters. `FN_SECRET` and
-/// CloudFormation's `Fn::Select` do not.
+/// Whether text starts with something like `fn::secret`: in any case, with other colons, or with up to two letters
+/// wrong. `FN_SECRET` and CloudFormation's `Fn::Select` do not count.
 fn starts_like_mark(text: &str) -> bool {
     let text = text.trim_start_matches(|char: char| char.is_whitespace() || "{\"'".contains(char));
     if !text.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("fn")) {

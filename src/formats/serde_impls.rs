@@ -10,7 +10,7 @@ use super::serialize::{SECRET_CONTENT, require_own_serializer};
 use crate::resource::Urn;
 use crate::value::{Map, MaybeUnknown, PropertyPath, Secret, Value};
 
-/// Writes secrets whole, as a [`Value`] does.
+/// **A secret is written as plain text**, inside Pulumi's wrapper, as it is for a [`Value`].
 impl Serialize for Map {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self)
@@ -23,7 +23,7 @@ impl<'de> Deserialize<'de> for Map {
     }
 }
 
-/// A string, in a secret's wrapper if the name is secret.
+/// A URN is serialized as a string, inside Pulumi's secret wrapper if its name is secret.
 impl Serialize for Urn {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.to_value().serialize(serializer)
@@ -64,7 +64,7 @@ impl<T: Serialize> Serialize for Secret<T> {
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Secret<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Secret<T>, D::Error> {
         let mut content = Value::deserialize(deserializer)?;
-        remove_marks(&mut content);
+        remove_secret_marks(&mut content);
         match content.to_serde_unnamed() {
             Ok(content) => Ok(Secret::new(content)),
             Err(_) if content.contains_unknown() => Err(de::Error::custom("a secret is unknown where it is needed")),
@@ -73,12 +73,15 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Secret<T> {
     }
 }
 
-/// Inside a secret they add nothing, and would keep a flattened or untagged type from reading its plain fields.
-fn remove_marks(value: &mut Value) {
+/// Removes every secret mark. Inside a `Secret` they add nothing, and they would keep a flattened or untagged type from
+/// reading its plain fields.
+fn remove_secret_marks(value: &mut Value) {
     while let Value::Secret(inner) = value {
         *value = std::mem::take(inner);
     }
-    value.children_mut().for_each(remove_marks);
+    for child in value.children_mut() {
+        remove_secret_marks(child);
+    }
 }
 
 impl<T: Serialize> Serialize for MaybeUnknown<T> {

@@ -1,4 +1,4 @@
-//! Values into serde formats, and serde types into values.
+//! `Serialize` for [`Value`], and the serde `Serializer` that converts a serde type into a [`Value`].
 
 use std::any::type_name;
 
@@ -8,13 +8,14 @@ use super::tagged::{self, View};
 use crate::error::{Error, Result};
 use crate::value::{Map, Number, Value};
 
-/// A [`Secret`](crate::Secret) serializes as a map with this one key. Pulumi's wrapper would not do, because flattening
-/// would mix its two keys with the fields around it.
+/// The only key of the map that a [`Secret`](crate::Secret) serializes as. Pulumi's wrapper would not do, because
+/// `#[serde(flatten)]` would mix its two keys with the fields around it.
 pub(super) const SECRET_CONTENT: &str = "provhost:secret-content";
 
-/// Fails unless what `S` is given ends up in a [`Value`].
+/// Fails unless `S` produces a [`Value`]. `what` names the thing being serialized, for the message.
 ///
-/// serde puts serializers of its own in front of ours, for `flatten` and tagged enums. They all keep our error type.
+/// For `flatten` and tagged enums, serde wraps our serializer in its own. Those all keep our error type, so that is
+/// what is compared.
 pub(super) fn require_own_serializer<S: Serializer>(what: &str) -> Result<(), S::Error> {
     if type_name::<S::Error>() == type_name::<Error>() {
         return Ok(());
@@ -25,21 +26,31 @@ pub(super) fn require_own_serializer<S: Serializer>(what: &str) -> Result<(), S:
 }
 
 impl Value {
-    /// Converts a serde type. Fields that are [`Secret`](crate::Secret)s are marked, and those that are themselves
-    /// [`Value`]s keep their marks.
+    /// Converts a serde type into a value. [`Secret`](crate::Secret) fields become secrets, and [`Value`] fields keep
+    /// their marks.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if a map has a key that is not a string, a flattened `Secret` holds neither a struct
+    /// nor a map, a map has Pulumi's signature key but is not a valid special value, or the type's own `Serialize`
+    /// fails.
     pub fn from_serde<T: Serialize + ?Sized>(source: &T) -> Result<Value> {
-        source.serialize(ToValue)
+        source.serialize(ValueSerializer)
     }
 }
 
 impl Map {
     /// Converts a struct or a map, as [`Value::from_serde`] does.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] where [`Value::from_serde`] does, and if `source` is neither a struct nor a map.
     pub fn from_serde<T: Serialize + ?Sized>(source: &T) -> Result<Map> {
         Value::from_serde(source)?.try_into()
     }
 }
 
-/// Loses nothing, so **a secret is written as plain text** inside Pulumi's wrapper.
+/// Serializing loses nothing, so **a secret is written as plain text**, inside Pulumi's wrapper.
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         View::of(self).serialize(serializer)
@@ -61,6 +72,7 @@ impl Serialize for View<'_> {
     }
 }
 
+/// Writes a number as an integer or a finite float if one holds it exactly, and otherwise as a tagged map.
 fn serialize_number<S: Serializer>(number: &Number, serializer: S) -> Result<S::Ok, S::Error> {
     let (kind, text) = match (number.as_i64(), number.as_u64(), number.as_f64()) {
         (Some(integer), ..) => return serializer.serialize_i64(integer),
@@ -78,31 +90,35 @@ impl ser::Error for Error {
     }
 }
 
-struct ToValue;
+/// The `Serializer` whose output is a [`Value`].
+struct ValueSerializer;
 
-/// A list or map under construction, and the enum variant that holds it, if any.
-struct Partial<T> {
+/// Collects the members of a list or map while it is being serialized.
+struct Collector<T> {
     members: T,
-    key: String,
+    /// The key whose value comes next.
+    pending_key: String,
     /// The content of each [`Secret`](crate::Secret) that this map stands for, or that was flattened into it.
     secrets: Vec<Value>,
+    /// The name of the enum variant that holds these members, if any.
     variant: Option<&'static str>,
 }
 
-impl<T: Default> Partial<T> {
+impl<T: Default> Collector<T> {
     fn new(variant: Option<&'static str>) -> Result<Self> {
-        Ok(Partial { members: T::default(), key: String::new(), secrets: Vec::new(), variant })
+        Ok(Collector { members: T::default(), pending_key: String::new(), secrets: Vec::new(), variant })
     }
 }
 
-fn in_variant(variant: Option<&'static str>, value: Value) -> Result<Value> {
+/// Returns `{variant: value}`, which is how serde writes an enum variant with data, or `value` if there is no variant.
+fn wrap_in_variant(variant: Option<&'static str>, value: Value) -> Result<Value> {
     Ok(match variant {
         Some(variant) => Value::Map(crate::props! { variant: value }),
         None => value,
     })
 }
 
-macro_rules! scalars {
+macro_rules! serialize_scalars {
     ($($method:ident: $source:ty),*) => {$(
         fn $method(self, value: $source) -> Result<Value> {
             Ok(value.into())
@@ -110,20 +126,20 @@ macro_rules! scalars {
     )*};
 }
 
-impl Serializer for ToValue {
+impl Serializer for ValueSerializer {
     type Ok = Value;
     type Error = Error;
-    type SerializeSeq = Partial<Vec<Value>>;
-    type SerializeTuple = Partial<Vec<Value>>;
-    type SerializeTupleStruct = Partial<Vec<Value>>;
-    type SerializeTupleVariant = Partial<Vec<Value>>;
-    type SerializeMap = Partial<Map>;
-    type SerializeStruct = Partial<Map>;
-    type SerializeStructVariant = Partial<Map>;
+    type SerializeSeq = Collector<Vec<Value>>;
+    type SerializeTuple = Collector<Vec<Value>>;
+    type SerializeTupleStruct = Collector<Vec<Value>>;
+    type SerializeTupleVariant = Collector<Vec<Value>>;
+    type SerializeMap = Collector<Map>;
+    type SerializeStruct = Collector<Map>;
+    type SerializeStructVariant = Collector<Map>;
 
-    scalars!(serialize_bool: bool, serialize_f64: f64);
-    scalars!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64, serialize_i128: i128);
-    scalars!(serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64, serialize_u128: u128);
+    serialize_scalars!(serialize_bool: bool, serialize_f64: f64);
+    serialize_scalars!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64, serialize_i128: i128);
+    serialize_scalars!(serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64, serialize_u128: u128);
 
     fn serialize_f32(self, value: f32) -> Result<Value> {
         Ok(f64::from(value).into())
@@ -159,90 +175,90 @@ impl Serializer for ToValue {
     where
         T: Serialize + ?Sized,
     {
-        in_variant(Some(variant), value.serialize(self)?)
+        wrap_in_variant(Some(variant), value.serialize(self)?)
     }
     fn serialize_seq(self, _: Option<usize>) -> Result<Self::SerializeSeq> {
-        Partial::new(None)
+        Collector::new(None)
     }
     fn serialize_tuple(self, _: usize) -> Result<Self::SerializeSeq> {
-        Partial::new(None)
+        Collector::new(None)
     }
     fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self::SerializeSeq> {
-        Partial::new(None)
+        Collector::new(None)
     }
     fn serialize_tuple_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Self::SerializeSeq> {
-        Partial::new(Some(variant))
+        Collector::new(Some(variant))
     }
-    fn serialize_map(self, _: Option<usize>) -> Result<Partial<Map>> {
-        Partial::new(None)
+    fn serialize_map(self, _: Option<usize>) -> Result<Collector<Map>> {
+        Collector::new(None)
     }
-    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Partial<Map>> {
-        Partial::new(None)
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Collector<Map>> {
+        Collector::new(None)
     }
-    fn serialize_struct_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Partial<Map>> {
-        Partial::new(Some(variant))
+    fn serialize_struct_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Collector<Map>> {
+        Collector::new(Some(variant))
     }
 }
 
-macro_rules! lists {
+macro_rules! collect_lists {
     ($($kind:ident: $method:ident),*) => {$(
-        impl ser::$kind for Partial<Vec<Value>> {
+        impl ser::$kind for Collector<Vec<Value>> {
             type Ok = Value;
             type Error = Error;
 
             fn $method<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<()> {
-                self.members.push(item.serialize(ToValue)?);
+                self.members.push(item.serialize(ValueSerializer)?);
                 Ok(())
             }
             fn end(self) -> Result<Value> {
-                in_variant(self.variant, Value::List(self.members))
+                wrap_in_variant(self.variant, Value::List(self.members))
             }
         }
     )*};
 }
 
-lists!(SerializeSeq: serialize_element, SerializeTuple: serialize_element);
-lists!(SerializeTupleStruct: serialize_field, SerializeTupleVariant: serialize_field);
+collect_lists!(SerializeSeq: serialize_element, SerializeTuple: serialize_element);
+collect_lists!(SerializeTupleStruct: serialize_field, SerializeTupleVariant: serialize_field);
 
-impl ser::SerializeMap for Partial<Map> {
+impl ser::SerializeMap for Collector<Map> {
     type Ok = Value;
     type Error = Error;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        let Value::String(key) = key.serialize(ToValue)? else {
+        let Value::String(key) = key.serialize(ValueSerializer)? else {
             return Err(Error::Invalid("a map's keys must be strings".into()));
         };
-        self.key = key;
+        self.pending_key = key;
         Ok(())
     }
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        let key = std::mem::take(&mut self.key);
+        let key = std::mem::take(&mut self.pending_key);
         if key == SECRET_CONTENT {
             // The type's own error might quote the content.
-            let unfit = |_| Error::Invalid("a secret cannot be converted into a value".into());
-            self.secrets.push(value.serialize(ToValue).map_err(unfit)?);
+            let replace_error = |_| Error::Invalid("a secret cannot be converted into a value".into());
+            self.secrets.push(value.serialize(ValueSerializer).map_err(replace_error)?);
         } else {
-            self.members.insert(key, value.serialize(ToValue)?);
+            self.members.insert(key, value.serialize(ValueSerializer)?);
         }
         Ok(())
     }
     fn end(mut self) -> Result<Value> {
         if self.members.is_empty() && self.secrets.len() == 1 {
-            return in_variant(self.variant, Value::secret(self.secrets.remove(0)));
+            return wrap_in_variant(self.variant, Value::secret(self.secrets.remove(0)));
         }
         for content in self.secrets {
             if !content.expose().is_null() {
-                let unfit = |_| Error::Invalid("a secret that is flattened has to be a struct or a map".into());
-                self.members.extend(Map::try_from(Value::secret(content)).map_err(unfit)?);
+                let replace_error = |_| Error::Invalid("a secret that is flattened has to be a struct or a map".into());
+                self.members.extend(Map::try_from(Value::secret(content)).map_err(replace_error)?);
             }
         }
-        in_variant(self.variant, tagged::map(self.members)?)
+        wrap_in_variant(self.variant, tagged::map(self.members)?)
     }
 }
 
-macro_rules! structs {
+macro_rules! collect_structs {
     ($($kind:ident),*) => {$(
-        impl ser::$kind for Partial<Map> {
+        impl ser::$kind for Collector<Map> {
             type Ok = Value;
             type Error = Error;
 
@@ -256,4 +272,4 @@ macro_rules! structs {
     )*};
 }
 
-structs!(SerializeStruct, SerializeStructVariant);
+collect_structs!(SerializeStruct, SerializeStructVariant);

@@ -1,52 +1,75 @@
-//! What kinds of value a map holds, found in one pass. A walk over a large map costs about as much as encoding it,
-//! and most maps have nothing that needs another.
+//! Checks how deeply maps nest, and in the same pass finds which kinds of value they hold.
+//!
+//! A walk over a large map costs about as much as encoding it. A [`Survey`] lets callers skip the walks that would find
+//! nothing, which for most maps is all of them.
 
 use crate::error::{Error, Result};
 use crate::value::{MAX_DEPTH, Map, Value, dynamic_code};
 
+/// Which kinds of value occur anywhere in some maps.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Survey {
+    /// Whether there is a secret.
     pub(crate) secret: bool,
-    /// A `__provider` key.
+    /// Whether there is a dynamic provider's code.
     pub(crate) code: bool,
+    /// Whether there is an unknown.
     pub(crate) unknown: bool,
-    /// A resource reference or an output.
+    /// Whether there is a resource reference or an output.
     pub(crate) link: bool,
 }
 
 impl Survey {
-    /// Refuses a map that nests past [`MAX_DEPTH`], so that later walks over it cannot overflow the stack.
+    /// Surveys some maps. Fails if one nests deeper than [`MAX_DEPTH`], so that later walks cannot overflow the stack.
     pub(crate) fn of<'a>(maps: impl IntoIterator<Item = &'a Map>) -> Result<Survey> {
         let mut survey = Survey::default();
-        if maps.into_iter().all(|map| survey.map_fits(map, MAX_DEPTH)) { Ok(survey) } else { Err(too_deep()) }
+        for map in maps {
+            if !survey.visit_map(map, MAX_DEPTH) {
+                return Err(too_deep());
+            }
+        }
+        Ok(survey)
     }
 
-    fn map_fits(&mut self, map: &Map, room: usize) -> bool {
-        map.iter().all(|(key, value)| {
+    /// Notes what a map holds. Returns false if it nests more than `levels_left` levels.
+    fn visit_map(&mut self, map: &Map, levels_left: usize) -> bool {
+        for (key, value) in map {
             self.code |= dynamic_code::is_key(key);
-            room >= 1 && self.fits(value, room - 1)
-        })
+            if levels_left == 0 || !self.visit_value(value, levels_left - 1) {
+                return false;
+            }
+        }
+        true
     }
 
-    fn fits(&mut self, value: &Value, room: usize) -> bool {
+    /// Notes what a value holds. Returns false if it nests more than `levels_left` levels.
+    fn visit_value(&mut self, value: &Value, levels_left: usize) -> bool {
         match value {
             Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) | Value::Asset(_) => return true,
-            Value::Map(map) => return self.map_fits(map, room),
+            Value::Map(map) => return self.visit_map(map, levels_left),
             Value::List(_) | Value::Archive(_) => {}
             Value::Secret(_) => self.secret = true,
             Value::Unknown => self.unknown = true,
             Value::Reference(_) | Value::Output(_) => self.link = true,
         }
-        // An archive is spelled as a map of members inside a wrapper.
+        // An archive is written as a map of members inside a tagged map.
         let levels = if matches!(value, Value::Archive(_)) { 2 } else { 1 };
-        value.children().all(|child| room >= levels && self.fits(child, room - levels))
+        for child in value.children() {
+            if levels_left < levels || !self.visit_value(child, levels_left - levels) {
+                return false;
+            }
+        }
+        true
     }
 }
 
+/// Fails if a map nests deeper than [`MAX_DEPTH`].
 pub(crate) fn check_depth(map: &Map) -> Result<()> {
-    Survey::of([map]).map(drop)
+    Survey::of([map])?;
+    Ok(())
 }
 
+/// Returns the error for a value that nests deeper than [`MAX_DEPTH`].
 pub(crate) fn too_deep() -> Error {
     Error::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep"))
 }

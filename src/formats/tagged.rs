@@ -1,22 +1,22 @@
-//! Pulumi's spelling of every value in the six kinds that JSON has: a special value is a map whose
-//! signature key names its kind, and an unknown is a reserved string.
+//! Reads Pulumi's tagged maps and reserved strings back into special values. [`View`] writes them.
 //!
-//! [`View`] spells a value out; [`string`] and [`map`] read one back. The wire codec and serde both go
-//! through here. No error quotes what it read, which may be secret.
+//! The wire codec and serde both read through this module. No error quotes what it read, which may be secret.
 
 use crate::error::{Error, Result};
 use crate::resource::Urn;
-use crate::value::view::{ARCHIVE, ASSET, REFERENCE, UNKNOWNS};
+use crate::value::view::{ARCHIVE, ASSET, REFERENCE, UNKNOWN_STRINGS};
 pub(crate) use crate::value::view::{DECIMAL, FLOAT, OUTPUT, SECRET, SIGNATURE, UNKNOWN, View};
 use crate::value::{Archive, ArchiveSource, Asset, AssetSource, Map, Output, Reference, ReferenceId, Value};
 
+/// Returns an unknown for one of Pulumi's reserved strings, and otherwise the string itself.
 pub(crate) fn string(text: String) -> Value {
-    if UNKNOWNS.contains(&text.as_str()) { Value::Unknown } else { Value::String(text) }
+    if UNKNOWN_STRINGS.contains(&text.as_str()) { Value::Unknown } else { Value::String(text) }
 }
 
+/// Returns the special value that a tagged map stands for, or the map itself if it has no [`SIGNATURE`] key.
 pub(crate) fn map(mut map: Map) -> Result<Value> {
     let Some(signature) = map.remove(SIGNATURE) else { return Ok(Value::Map(map)) };
-    let mut fields = Fields(map);
+    let mut fields = TaggedFields(map);
     match signature.as_str() {
         Some(SECRET) if fields.0.contains_key("ciphertext") && !fields.0.contains_key("value") => {
             Err(Error::Invalid("a secret is encrypted, and can be read only as part of its own file".into()))
@@ -27,10 +27,10 @@ pub(crate) fn map(mut map: Map) -> Result<Value> {
         Some(REFERENCE) => fields.reference().map(Value::from),
         Some(OUTPUT) => fields.output().map(Value::from),
         Some(FLOAT) => {
-            let bits = fields.text("value")?.and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+            let bits = fields.take_string("value")?.and_then(|bits| u64::from_str_radix(&bits, 16).ok());
             bits.map(|bits| f64::from_bits(bits).into()).ok_or_else(|| malformed("value"))
         }
-        Some(DECIMAL) => fields.text("value")?.ok_or_else(|| malformed("value"))?.parse().map(Value::Number),
+        Some(DECIMAL) => fields.take_string("value")?.ok_or_else(|| malformed("value"))?.parse().map(Value::Number),
         Some(UNKNOWN) => Ok(Value::Unknown),
         _ => Err(Error::Invalid(format!("a map's {SIGNATURE} key names no known kind of value"))),
     }
@@ -40,10 +40,11 @@ fn malformed(key: &str) -> Error {
     Error::Invalid(format!("a special value's \"{key}\" is missing or of the wrong type"))
 }
 
-struct Fields(Map);
+/// The fields of a tagged map, other than its signature.
+struct TaggedFields(Map);
 
-impl Fields {
-    fn text(&mut self, key: &str) -> Result<Option<String>> {
+impl TaggedFields {
+    fn take_string(&mut self, key: &str) -> Result<Option<String>> {
         match self.0.remove(key) {
             None | Some(Value::Null) => Ok(None),
             Some(Value::String(text)) => Ok(Some(text)),
@@ -51,14 +52,19 @@ impl Fields {
         }
     }
 
-    /// Some SDKs write the fields that they do not use as empty strings.
-    fn filled(&mut self, key: &str) -> Result<Option<String>> {
-        Ok(self.text(key)?.filter(|text| !text.is_empty()))
+    /// Treats an empty string as absent, because some SDKs write the fields that they do not use that way.
+    fn take_nonempty_string(&mut self, key: &str) -> Result<Option<String>> {
+        match self.take_string(key)? {
+            Some(text) if !text.is_empty() => Ok(Some(text)),
+            _ => Ok(None),
+        }
     }
 
     fn asset(mut self) -> Result<Asset> {
-        let elsewhere = self.filled("path")?.map(AssetSource::Path).or(self.filled("uri")?.map(AssetSource::Uri));
-        Ok(Asset { source: elsewhere.or(self.text("text")?.map(AssetSource::Text)), hash: self.filled("hash")? })
+        let path = self.take_nonempty_string("path")?.map(AssetSource::Path);
+        let uri = self.take_nonempty_string("uri")?.map(AssetSource::Uri);
+        let text = self.take_string("text")?.map(AssetSource::Text);
+        Ok(Asset { source: path.or(uri).or(text), hash: self.take_nonempty_string("hash")? })
     }
 
     fn archive(mut self) -> Result<Archive> {
@@ -67,8 +73,9 @@ impl Fields {
             Some(Value::Map(assets)) => Some(ArchiveSource::Assets(assets)),
             Some(_) => return Err(malformed("assets")),
         };
-        let elsewhere = self.filled("path")?.map(ArchiveSource::Path).or(self.filled("uri")?.map(ArchiveSource::Uri));
-        Ok(Archive { source: elsewhere.or(assets), hash: self.filled("hash")? })
+        let path = self.take_nonempty_string("path")?.map(ArchiveSource::Path);
+        let uri = self.take_nonempty_string("uri")?.map(ArchiveSource::Uri);
+        Ok(Archive { source: path.or(uri).or(assets), hash: self.take_nonempty_string("hash")? })
     }
 
     fn reference(mut self) -> Result<Reference> {
@@ -78,8 +85,8 @@ impl Fields {
             Some(Value::String(_) | Value::Unknown) => ReferenceId::Unknown,
             Some(_) => return Err(malformed("id")),
         };
-        let urn = Urn::verbatim(self.text("urn")?.ok_or_else(|| malformed("urn"))?);
-        Ok(Reference { urn, id, package_version: self.filled("packageVersion")? })
+        let urn = Urn::verbatim(self.take_string("urn")?.ok_or_else(|| malformed("urn"))?);
+        Ok(Reference { urn, id, package_version: self.take_nonempty_string("packageVersion")? })
     }
 
     fn output(mut self) -> Result<Output> {

@@ -1,7 +1,7 @@
-//! Values out of YAML text. Any of it may be secret, so no message here quotes a value.
+//! Parses YAML text into values. Any of it may be secret, so no message here quotes a value.
 //!
-//! YAML guesses the type of a bare scalar, and the guess can lose what was typed: `1.10` is the number 1.1. Such a
-//! number is flagged, so that it can be refused once a schema says that a string is wanted.
+//! YAML guesses the type of a scalar that has no quotes, and the guess can lose what was typed: `1.10` is the number
+//! 1.1. Such a number is flagged, so that it can be refused once a schema says that a string is wanted.
 
 use std::ops::Range;
 
@@ -11,64 +11,71 @@ use super::survey::too_deep;
 use crate::error::{Error, Result};
 use crate::value::{MAX_DEPTH, Number, Spelling, Value};
 
-const LARGEST: usize = 64 << 20;
-/// Text that is copied from a web page has these, and YAML does not take one for a space.
+const MAX_BYTES: usize = 64 << 20;
+/// A colon and a no-break space. Text that is copied from a web page has these, and YAML does not treat one as a space.
 const NO_BREAK_AFTER_COLON: &str = ":\u{A0}";
-const NO_BREAK_FAULT: &str = "a no-break space after a colon; type an ordinary one, or quote the text";
+const NO_BREAK_PROBLEM: &str = "a no-break space after a colon; type an ordinary one, or quote the text";
 
-/// A scalar with no quotes and no tag that is not a key, and so has its type guessed.
+/// A scalar whose type YAML has to guess: it has no quotes and no tag, and is not a key.
 struct BareScalar<'a> {
     text: &'a str,
     line: usize,
     bytes: Range<usize>,
-    /// The top-level key that it lies under. `None` if there is none, or if an alias could bring it in elsewhere.
-    section: Option<&'a str>,
+    /// The top-level key that it is under. `None` if there is none, or if an alias could also bring it in elsewhere.
+    top_level_key: Option<&'a str>,
 }
 
 impl Value {
-    /// Reads one YAML document, in which only `true` and `false` are booleans.
+    /// Parses one YAML document. Only `true` and `false` are booleans, so `yes` and `off` are strings.
     ///
-    /// What could be misread is refused: a repeated key, a bare `True`, a bare number like `0644`, and one that would
-    /// be rounded. A number that prints otherwise than it was written, such as `1.10` or `0x1F`, is refused later, if it
-    /// is given for a string.
+    /// A number that prints differently from how it was written, such as `1.10` or `0x1F`, is accepted here. It is
+    /// refused later if it is given where a string is wanted.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if the text is not YAML, has several documents, is over 64 MiB or a million nodes, or
+    /// nests deeper than [`MAX_DEPTH`]. It does the same for what could be misread: a repeated key, a no-break space
+    /// after a colon, and without quotes `True`, a number like `0644`, or a number that would be rounded or is not
+    /// finite.
     pub fn from_yaml(text: &str) -> Result<Value> {
         let mut value = parse(text)?;
-        let mut suspects = Vec::new();
-        each_bare_scalar(text, |scalar| {
+        let mut number_like = Vec::new();
+        visit_bare_scalars(text, |scalar| {
             require_unambiguous_number(&scalar)?;
             if matches!(scalar.text, "True" | "TRUE" | "False" | "FALSE") {
-                return Err(scalar.fault("a boolean with capitals, which could be text; quote it, or use lower case"));
+                return Err(scalar.error("a boolean with capitals, which could be text; quote it, or use lower case"));
             }
             if scalar.text.contains(NO_BREAK_AFTER_COLON) {
-                return Err(scalar.fault(NO_BREAK_FAULT));
+                return Err(scalar.error(NO_BREAK_PROBLEM));
             }
             if may_be_respelled_number(scalar.text) {
-                suspects.push(scalar.bytes);
+                number_like.push(scalar.bytes);
             }
             Ok(())
         })?;
-        if !suspects.is_empty() {
-            // Parsing again with the suspects in quotes finds each one's place, through any aliases and merges.
-            flag_respelled(&mut value, &parse(&with_quotes(text, &suspects))?);
+        if !number_like.is_empty() {
+            // Parse again with those scalars in quotes. Comparing the two results finds where each one ended up, even
+            // through aliases and merges.
+            flag_respelled(&mut value, &parse(&with_quotes(text, &number_like))?);
         }
         Ok(value)
     }
 }
 
-/// Reads one of Pulumi's settings files, in which `1.10` is 1.1 wherever it goes. Ambiguous numbers are refused only
-/// under the top-level keys that are `wanted`.
-pub(crate) fn from_pulumi_yaml(text: &str, wanted: &[&str]) -> Result<Value> {
+/// Parses one of Pulumi's settings files, in which `1.10` always means 1.1. An ambiguous number is an error only under
+/// the top-level keys in `used_keys`.
+pub(crate) fn from_pulumi_yaml(text: &str, used_keys: &[&str]) -> Result<Value> {
     let value = parse(text)?;
-    each_bare_scalar(text, |scalar| match scalar.section {
-        Some(key) if !wanted.contains(&key) => Ok(()),
+    visit_bare_scalars(text, |scalar| match scalar.top_level_key {
+        Some(key) if !used_keys.contains(&key) => Ok(()),
         _ => require_unambiguous_number(&scalar),
     })?;
     Ok(value)
 }
 
-/// Empty documents, such as a `---` at the end makes, are skipped.
+/// Parses the one document in `text`. Empty documents, such as a trailing `---` makes, are skipped.
 fn parse(text: &str) -> Result<Value> {
-    if text.len() > LARGEST {
+    if text.len() > MAX_BYTES {
         return Err(too_large());
     }
     let options = serde_saphyr::options! {
@@ -78,14 +85,15 @@ fn parse(text: &str) -> Result<Value> {
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 },
     };
     let mut documents: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error, text))?;
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe_parse_error(&error, text))?;
     if documents.len() > 1 {
         return Err(Error::Invalid("it has several YAML documents, with --- between them; keep one".into()));
     }
     Ok(documents.pop().unwrap_or_default())
 }
 
-fn explain(error: &serde_saphyr::Error, source: &str) -> Error {
+/// Converts the parser's error into one that quotes nothing from `source`.
+fn describe_parse_error(error: &serde_saphyr::Error, source: &str) -> Error {
     let text = error.to_string();
     if text.starts_with("budget breached: Depth") || text.starts_with("recursion limit") {
         return too_deep();
@@ -97,12 +105,12 @@ fn explain(error: &serde_saphyr::Error, source: &str) -> Error {
         return Error::Invalid(format!("line {} has a number that is not finite; quote it", location.line()));
     }
     if let Some(index) = source.lines().position(|line| line.contains(NO_BREAK_AFTER_COLON)) {
-        return Error::Invalid(format!("line {} has {NO_BREAK_FAULT}", index + 1));
+        return Error::Invalid(format!("line {} has {NO_BREAK_PROBLEM}", index + 1));
     }
-    // The parser quotes what it read, after a colon or inside backticks.
-    let kind = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());
+    // Keep only the start of the parser's message. After a colon or a quote, it shows text that may be secret.
+    let summary = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());
     let line = error.location().map(|place| format!(" (line {})", place.line()));
-    Error::Invalid(format!("not YAML: {}{}", kind.unwrap_or_default().trim(), line.unwrap_or_default()))
+    Error::Invalid(format!("not YAML: {}{}", summary.unwrap_or_default().trim(), line.unwrap_or_default()))
 }
 
 fn too_large() -> Error {
@@ -118,8 +126,8 @@ struct Collection {
     nodes: usize,
 }
 
-/// `text` has to be valid YAML.
-fn each_bare_scalar(text: &str, mut visit: impl FnMut(BareScalar<'_>) -> Result<()>) -> Result<()> {
+/// Calls `visit` with each [`BareScalar`] in `text`, which must be valid YAML.
+fn visit_bare_scalars(text: &str, mut visit: impl FnMut(BareScalar<'_>) -> Result<()>) -> Result<()> {
     let mut open: Vec<Collection> = Vec::new();
     let mut top_key = None;
     for (event, span) in Parser::new_from_str(text).map_while(std::result::Result::ok) {
@@ -146,9 +154,9 @@ fn each_bare_scalar(text: &str, mut visit: impl FnMut(BareScalar<'_>) -> Result<
             Event::SequenceStart { .. } => open.push(Collection { is_map: false, is_anchored, nodes: 0 }),
             Event::Scalar { value, .. } if is_key && open.len() == 1 => top_key = Some(value),
             Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } if !is_key => {
-                let section = if is_anchored { None } else { top_key.as_deref() };
+                let top_level_key = if is_anchored { None } else { top_key.as_deref() };
                 if let Some(bytes) = span.byte_range() {
-                    visit(BareScalar { text: &value, line: span.start.line(), bytes, section })?;
+                    visit(BareScalar { text: &value, line: span.start.line(), bytes, top_level_key })?;
                 }
             }
             _ => {}
@@ -158,25 +166,26 @@ fn each_bare_scalar(text: &str, mut visit: impl FnMut(BareScalar<'_>) -> Result<
 }
 
 impl BareScalar<'_> {
-    fn fault(&self, what: &str) -> Error {
+    fn error(&self, what: &str) -> Error {
         Error::Invalid(format!("line {} has {what}", self.line))
     }
 }
 
-/// Refuses a number whose very value is in doubt, whatever it is given for.
+/// Fails on a number whose value is in doubt even where a number is wanted.
 fn require_unambiguous_number(scalar: &BareScalar<'_>) -> Result<()> {
     let Ok(number) = scalar.text.parse::<Number>() else { return Ok(()) };
     if matches!(scalar.text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..]) {
         let what = "a number that starts with 0, and so could be decimal, octal or text; quote it, or drop the 0";
-        return Err(scalar.fault(what));
+        return Err(scalar.error(what));
     }
     if number.as_f64().is_none() && number.as_i64().is_none() && number.as_u64().is_none() {
-        return Err(scalar.fault("a number that would be rounded; quote it"));
+        return Err(scalar.error("a number that would be rounded; quote it"));
     }
     Ok(())
 }
 
-/// True of every number that prints otherwise than it is written, and of some strings, such as `10.0.0.1`.
+/// Whether this could be a number that prints differently from how it is written. It is also true of some strings, such
+/// as `10.0.0.1`.
 fn may_be_respelled_number(text: &str) -> bool {
     let starts_as_number = text.starts_with(|char: char| char.is_ascii_digit() || "+-.".contains(char));
     let has_only_number_chars = text.chars().all(|char| char.is_ascii_hexdigit() || "+-._xXoO".contains(char));
@@ -184,7 +193,7 @@ fn may_be_respelled_number(text: &str) -> bool {
     starts_as_number && has_only_number_chars && !prints_the_same()
 }
 
-/// `ranges` are in order.
+/// Returns `text` with single quotes around each of the `ranges`, which must be in order.
 fn with_quotes(text: &str, ranges: &[Range<usize>]) -> String {
     let mut quoted = String::with_capacity(text.len() + 2 * ranges.len());
     let mut copied = 0;
@@ -195,7 +204,7 @@ fn with_quotes(text: &str, ranges: &[Range<usize>]) -> String {
     quoted + &text[copied..]
 }
 
-/// Flags each number that is a string in `quoted`, which otherwise has the same shape.
+/// Flags each number in `value` that is a string in `quoted`. The two must otherwise have the same shape.
 fn flag_respelled(value: &mut Value, quoted: &Value) {
     if let (Value::Number(number), Value::String(_)) = (&mut *value, quoted) {
         number.set_spelling(Spelling::Other);

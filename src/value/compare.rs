@@ -1,7 +1,7 @@
-//! Finds the leaves at which two values differ.
+//! Finds the innermost places, or leaves, at which two values differ.
 //!
-//! A secret is one leaf, whatever it holds, so that neither its keys nor its shape are given away. A secret mark
-//! alone is no difference, and a missing key is the same as null.
+//! A secret is one leaf, whatever it holds, so that a difference reveals neither its keys nor its shape. Values that
+//! differ only in being marked secret count as equal, and so do a missing key and null.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
@@ -28,7 +28,7 @@ impl Difference {
         Difference { path, old, new }
     }
 
-    /// Whether one side is null and the other an empty or zero value. Many providers do not tell those apart.
+    /// Whether one side is null and the other is an empty or zero value. Many providers do not tell those apart.
     pub(crate) fn is_only_spelling(&self) -> bool {
         let old = self.old.expose();
         let new = self.new.expose();
@@ -36,27 +36,27 @@ impl Difference {
     }
 }
 
-/// The leaves at which two maps differ, in the order of their keys.
+/// Returns the leaves at which two maps differ, in the order of their keys.
 pub(crate) fn compare_maps(old: &Map, new: &Map) -> Vec<Difference> {
-    let mut found = Vec::new();
-    compare_entries(&PropertyPath::default(), old, new, &mut found);
-    found
+    let mut differences = Vec::new();
+    compare_entries(&PropertyPath::default(), old, new, &mut differences);
+    differences
 }
 
-/// Adds to `found` the leaves at which two values differ, which both lie at `path`.
-pub(crate) fn compare_values(path: PropertyPath, old: &Value, new: &Value, found: &mut Vec<Difference>) {
+/// Adds the leaves at which two values differ to `differences`. `path` is the path of both values.
+pub(crate) fn compare_values(path: PropertyPath, old: &Value, new: &Value, differences: &mut Vec<Difference>) {
     if old == new {
         return;
     }
     match (old, new) {
-        (Value::Map(old), Value::Map(new)) => compare_entries(&path, old, new, found),
-        (Value::Null, Value::Map(new)) if has_values(new) => compare_entries(&path, &Map::new(), new, found),
-        (Value::Map(old), Value::Null) if has_values(old) => compare_entries(&path, old, &Map::new(), found),
-        (Value::List(old), Value::List(new)) => compare_items(&path, old, new, found),
-        (Value::Null, Value::List(new)) if !new.is_empty() => compare_items(&path, &[], new, found),
-        (Value::List(old), Value::Null) if !old.is_empty() => compare_items(&path, old, &[], found),
+        (Value::Map(old), Value::Map(new)) => compare_entries(&path, old, new, differences),
+        (Value::Null, Value::Map(new)) if has_values(new) => compare_entries(&path, &Map::new(), new, differences),
+        (Value::Map(old), Value::Null) if has_values(old) => compare_entries(&path, old, &Map::new(), differences),
+        (Value::List(old), Value::List(new)) => compare_items(&path, old, new, differences),
+        (Value::Null, Value::List(new)) if !new.is_empty() => compare_items(&path, &[], new, differences),
+        (Value::List(old), Value::Null) if !old.is_empty() => compare_items(&path, old, &[], differences),
         _ if old.same_content(new) => {}
-        _ => found.push(Difference::new(path, old.clone(), new.clone())),
+        _ => differences.push(Difference::new(path, old.clone(), new.clone())),
     }
 }
 
@@ -64,31 +64,31 @@ fn has_values(map: &Map) -> bool {
     map.values().any(|value| !value.is_null())
 }
 
-fn compare_entries(path: &PropertyPath, old: &Map, new: &Map, found: &mut Vec<Difference>) {
+fn compare_entries(path: &PropertyPath, old: &Map, new: &Map, differences: &mut Vec<Difference>) {
     let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     for key in keys {
         if old[key] != new[key] {
-            compare_values(path.join(PathStep::Key(key.clone())), &old[key], &new[key], found);
+            compare_values(path.join(PathStep::Key(key.clone())), &old[key], &new[key], differences);
         }
     }
 }
 
-/// A removed item is reported at its old index, and any other at its new one.
-fn compare_items(path: &PropertyPath, old: &[Value], new: &[Value], found: &mut Vec<Difference>) {
+/// Compares two lists. A removed item is reported at its old index, and any other at its new one.
+fn compare_items(path: &PropertyPath, old: &[Value], new: &[Value], differences: &mut Vec<Difference>) {
     let contents = |items: &[Value]| -> Vec<String> {
         items.iter().map(|item| item.json().show_secrets(true).to_string()).collect()
     };
-    let at = |index: usize| path.join(PathStep::Index(index));
+    let item_path = |index: usize| path.join(PathStep::Index(index));
     for pairing in align(&contents(old), &contents(new)) {
         match pairing {
-            Pairing::Changed { from, to } => compare_values(at(to), &old[from], &new[to], found),
-            Pairing::Removed { from } => compare_values(at(from), &old[from], &Value::Null, found),
-            Pairing::Added { to } => compare_values(at(to), &Value::Null, &new[to], found),
+            Pairing::Changed { from, to } => compare_values(item_path(to), &old[from], &new[to], differences),
+            Pairing::Removed { from } => compare_values(item_path(from), &old[from], &Value::Null, differences),
+            Pairing::Added { to } => compare_values(item_path(to), &Value::Null, &new[to], differences),
         }
     }
 }
 
-/// What became of an item, by its indexes in the old sequence and the new.
+/// What happened to one item of a sequence. `from` is its old index, and `to` its new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pairing {
     Changed { from: usize, to: usize },
@@ -96,12 +96,12 @@ pub(crate) enum Pairing {
     Added { to: usize },
 }
 
-/// Pairs up two sequences in linear time, and leaves out the items that stay.
+/// Returns the changes, removals and additions that turn `old` into `new`, in linear time.
 ///
-/// An insertion does not make every later item look changed, which matters for Terraform's sets: they are held in
-/// sorted order. The result need not be the shortest if items are reordered.
+/// An insertion does not make every later item look changed. That matters for Terraform's sets, which are held in
+/// sorted order. If items are reordered, the result may not be the shortest possible.
 pub(crate) fn align<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Pairing> {
-    // Positive: the rest of the old sequence has more copies of an item than the rest of the new.
+    // For each item: how many more copies of it remain in the old sequence than in the new.
     let mut surplus: HashMap<&T, isize> = HashMap::new();
     for item in old {
         *surplus.entry(item).or_default() += 1;
@@ -142,7 +142,7 @@ pub(crate) fn align<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Pairing> {
 }
 
 impl Value {
-    /// Whether two values are equal but for their secret marks.
+    /// Whether two values are equal when their secret marks are ignored.
     pub(crate) fn same_content(&self, other: &Value) -> bool {
         match (self.expose(), other.expose()) {
             (Value::Map(own), Value::Map(other)) => {
@@ -174,8 +174,8 @@ mod tests {
 
     fn differences(old: &str, new: &str) -> Vec<String> {
         let map = |json| Map::try_from(Value::from_json(json).unwrap().with_secret_marks()).unwrap();
-        let found = compare_maps(&map(old), &map(new));
-        found.iter().map(|each| format!("{}: {} -> {}", each.path, each.old, each.new)).collect()
+        let differences = compare_maps(&map(old), &map(new));
+        differences.iter().map(|each| format!("{}: {} -> {}", each.path, each.old, each.new)).collect()
     }
 
     #[test]

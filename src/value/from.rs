@@ -1,4 +1,4 @@
-//! What converts into a value.
+//! The `From` conversions into a [`Value`].
 
 use super::{Archive, Asset, Map, Number, Output, Reference, Value};
 

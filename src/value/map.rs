@@ -1,7 +1,7 @@
-//! Properties by name.
+//! [`Map`]: values by key.
 //!
-//! Most maps have a few entries and never change, and a `BTreeMap` takes over 600 bytes for the first one. So a map is a
-//! sorted list, until a change would have to move much of that.
+//! Most maps have a few entries and never change, and a `BTreeMap` takes over 600 bytes for its first entry. So a map
+//! starts as a sorted `Vec`, and becomes a `BTreeMap` only when an insertion or removal would shift many entries.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, btree_map};
@@ -9,12 +9,12 @@ use std::{fmt, mem, slice, vec};
 
 use super::Value;
 
-/// The most entries that one insertion or removal may move.
-const MOST_MOVED: usize = 64;
+/// The most entries that one insertion or removal may shift before the list is converted to a tree.
+const MAX_SHIFTED_ENTRIES: usize = 64;
 
-/// Named properties, in the order of their names. [`props!`](crate::props) writes one.
+/// A map from strings to [`Value`]s, sorted by key. Build one with [`props!`](crate::props).
 ///
-/// Its methods cost no more than those of a [`BTreeMap`]. Indexing with a key that it lacks gives [`Value::Null`].
+/// Its methods cost no more than those of a [`BTreeMap`]. Indexing with a missing key returns [`Value::Null`].
 ///
 /// ```
 /// use provhost::{Value, props};
@@ -25,37 +25,39 @@ const MOST_MOVED: usize = 64;
 /// assert_eq!((inputs["size"].as_i64(), &inputs["colour"]), (Some(3), &Value::Null));
 /// ```
 #[derive(Clone)]
-pub struct Map(Form<Vec<(String, Value)>, Box<Tree>>);
+pub struct Map(Storage<Vec<(String, Value)>, Box<Tree>>);
 
 type Tree = BTreeMap<String, Value>;
 
+/// The two ways in which a map is stored. Its iterators have the same two.
 #[derive(Clone, Debug)]
-enum Form<L, T> {
+enum Storage<L, T> {
     List(L),
     Tree(T),
 }
 
-/// The order of `str`. Most keys differ in their first byte, which saves a call.
-fn order(first: &str, second: &str) -> Ordering {
+/// Compares as `str` does. Most keys differ in their first byte, and checking that first saves a function call.
+fn compare_keys(first: &str, second: &str) -> Ordering {
     first.bytes().next().cmp(&second.bytes().next()).then_with(|| first.cmp(second))
 }
 
+/// Returns the index of `key`, or as an error the index at which it belongs.
 fn search(list: &[(String, Value)], key: &str) -> Result<usize, usize> {
-    list.binary_search_by(|(each, _)| order(each, key))
+    list.binary_search_by(|(each, _)| compare_keys(each, key))
 }
 
 impl Map {
-    /// One with no entries.
+    /// Returns an empty map.
     pub const fn new() -> Map {
-        Map(Form::List(Vec::new()))
+        Map(Storage::List(Vec::new()))
     }
 
-    /// How many entries it has.
+    /// Returns the number of entries.
     pub fn len(&self) -> usize {
         self.iter().len()
     }
 
-    /// Whether it has none.
+    /// Whether it has no entries.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -65,24 +67,24 @@ impl Map {
         self.get(key).is_some()
     }
 
-    /// The value under this key.
+    /// Returns the value under a key.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.get_key_value(key).map(|(_, value)| value)
     }
 
-    /// The entry with this key.
+    /// Returns the stored key together with its value.
     pub fn get_key_value(&self, key: &str) -> Option<(&String, &Value)> {
         match &self.0 {
-            Form::List(list) => search(list, key).ok().map(|at| (&list[at].0, &list[at].1)),
-            Form::Tree(tree) => tree.get_key_value(key),
+            Storage::List(list) => search(list, key).ok().map(|index| (&list[index].0, &list[index].1)),
+            Storage::Tree(tree) => tree.get_key_value(key),
         }
     }
 
-    /// The value under this key, to change.
+    /// Returns a mutable reference to the value under a key.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         match &mut self.0 {
-            Form::List(list) => search(list, key).ok().map(|at| &mut list[at].1),
-            Form::Tree(tree) => tree.get_mut(key),
+            Storage::List(list) => search(list, key).ok().map(|index| &mut list[index].1),
+            Storage::Tree(tree) => tree.get_mut(key),
         }
     }
 
@@ -91,72 +93,72 @@ impl Map {
         self.insert(key.into(), value.into());
     }
 
-    /// Sets a key's value, and gives the one that it had.
+    /// Sets a key's value, and returns its previous value.
     pub fn insert(&mut self, key: String, value: Value) -> Option<Value> {
-        if let Form::List(list) = &mut self.0 {
+        if let Storage::List(list) = &mut self.0 {
             match search(list, &key) {
-                Ok(at) => return Some(mem::replace(&mut list[at].1, value)),
-                Err(at) if list.len() - at <= MOST_MOVED => {
-                    list.insert(at, (key, value));
+                Ok(index) => return Some(mem::replace(&mut list[index].1, value)),
+                Err(index) if list.len() - index <= MAX_SHIFTED_ENTRIES => {
+                    list.insert(index, (key, value));
                     return None;
                 }
                 Err(_) => {}
             }
         }
-        self.tree().insert(key, value)
+        self.convert_to_tree().insert(key, value)
     }
 
-    /// Takes out a key's value.
+    /// Removes a key, and returns its value.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        if let Form::List(list) = &mut self.0 {
-            let at = search(list, key).ok()?;
-            if list.len() - at <= MOST_MOVED {
-                return Some(list.remove(at).1);
+        if let Storage::List(list) = &mut self.0 {
+            let index = search(list, key).ok()?;
+            if list.len() - index <= MAX_SHIFTED_ENTRIES {
+                return Some(list.remove(index).1);
             }
         }
-        self.tree().remove(key)
+        self.convert_to_tree().remove(key)
     }
 
-    /// Keeps the entries that pass a test.
+    /// Removes the entries for which `keep` returns false.
     pub fn retain(&mut self, mut keep: impl FnMut(&String, &mut Value) -> bool) {
         match &mut self.0 {
-            Form::List(list) => list.retain_mut(|(key, value)| keep(key, value)),
-            Form::Tree(tree) => tree.retain(keep),
+            Storage::List(list) => list.retain_mut(|(key, value)| keep(key, value)),
+            Storage::Tree(tree) => tree.retain(keep),
         }
     }
 
-    /// Its entries.
+    /// Iterates over the entries, sorted by key.
     pub fn iter(&self) -> Iter<'_> {
         Iter(match &self.0 {
-            Form::List(list) => Form::List(list.iter()),
-            Form::Tree(tree) => Form::Tree(tree.iter()),
+            Storage::List(list) => Storage::List(list.iter()),
+            Storage::Tree(tree) => Storage::Tree(tree.iter()),
         })
     }
 
-    /// Its entries, with the values to change.
+    /// Iterates over the entries, sorted by key, with mutable values.
     pub fn iter_mut(&mut self) -> IterMut<'_> {
         IterMut(match &mut self.0 {
-            Form::List(list) => Form::List(list.iter_mut()),
-            Form::Tree(tree) => Form::Tree(tree.iter_mut()),
+            Storage::List(list) => Storage::List(list.iter_mut()),
+            Storage::Tree(tree) => Storage::Tree(tree.iter_mut()),
         })
     }
 
-    /// Its keys.
+    /// Iterates over the keys, in sorted order.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &String> {
         self.iter().map(|(key, _)| key)
     }
 
-    /// Its values.
+    /// Iterates over the values, in the order of their keys.
     pub fn values(&self) -> impl ExactSizeIterator<Item = &Value> {
         self.iter().map(|(_, value)| value)
     }
 
-    /// Its values, to change.
+    /// Iterates over mutable values, in the order of their keys.
     pub fn values_mut(&mut self) -> impl ExactSizeIterator<Item = &mut Value> {
         self.iter_mut().map(|(_, value)| value)
     }
 
-    /// This map as a string of JSON, which is secret or unknown if any part is. See [`Value::to_json_text`].
+    /// Returns this map as a string of JSON, which is secret or unknown if any part is. See [`Value::to_json_text`].
     ///
     /// ```
     /// use provhost::{Value, props};
@@ -170,27 +172,27 @@ impl Map {
         Value::Map(self.clone()).to_json_text()
     }
 
-    /// Gives back the room that insertions have left over.
+    /// Frees the spare capacity that insertions have left.
     pub(crate) fn shrink_to_fit(&mut self) {
-        if let Form::List(list) = &mut self.0 {
+        if let Storage::List(list) = &mut self.0 {
             list.shrink_to_fit();
         }
     }
 
-    fn tree(&mut self) -> &mut Tree {
-        if let Form::List(list) = &mut self.0 {
-            self.0 = Form::Tree(Box::new(mem::take(list).into_iter().collect()));
+    fn convert_to_tree(&mut self) -> &mut Tree {
+        if let Storage::List(list) = &mut self.0 {
+            self.0 = Storage::Tree(Box::new(mem::take(list).into_iter().collect()));
         }
-        let Form::Tree(tree) = &mut self.0 else { unreachable!("it has just become one") };
+        let Storage::Tree(tree) = &mut self.0 else { unreachable!("the list has just been converted") };
         tree
     }
 }
 
 macro_rules! iterators {
     ($($name:ident$(<$life:lifetime>)? of $owner:ty, $list:ty, $tree:ty => $item:ty;)*) => {$(
-        #[doc = concat!("The entries of a `", stringify!($owner), "`, in order.")]
+        #[doc = concat!("An iterator over the entries of a `", stringify!($owner), "`, sorted by key.")]
         #[derive(Debug)]
-        pub struct $name$(<$life>)?(Form<$list, $tree>);
+        pub struct $name$(<$life>)?(Storage<$list, $tree>);
 
         impl$(<$life>)? Iterator for $name$(<$life>)? {
             type Item = $item;
@@ -198,15 +200,15 @@ macro_rules! iterators {
             #[inline]
             fn next(&mut self) -> Option<$item> {
                 match &mut self.0 {
-                    Form::List(list) => list.next().map(|(key, value)| -> $item { (key, value) }),
-                    Form::Tree(tree) => tree.next(),
+                    Storage::List(list) => list.next().map(|(key, value)| -> $item { (key, value) }),
+                    Storage::Tree(tree) => tree.next(),
                 }
             }
 
             fn size_hint(&self) -> (usize, Option<usize>) {
                 match &self.0 {
-                    Form::List(list) => list.size_hint(),
-                    Form::Tree(tree) => tree.size_hint(),
+                    Storage::List(list) => list.size_hint(),
+                    Storage::Tree(tree) => tree.size_hint(),
                 }
             }
         }
@@ -245,22 +247,23 @@ impl IntoIterator for Map {
 
     fn into_iter(self) -> IntoIter {
         IntoIter(match self.0 {
-            Form::List(list) => Form::List(list.into_iter()),
-            Form::Tree(tree) => Form::Tree(tree.into_iter()),
+            Storage::List(list) => Storage::List(list.into_iter()),
+            Storage::Tree(tree) => Storage::Tree(tree.into_iter()),
         })
     }
 }
 
-/// Of a key that is repeated, the last value counts.
+/// If a key is repeated, its last value is kept.
 impl FromIterator<(String, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (String, Value)>>(entries: I) -> Map {
         let mut list = Vec::from_iter(entries);
-        if !list.is_sorted_by(|first, second| order(&first.0, &second.0).is_lt()) {
+        if !list.is_sorted_by(|first, second| compare_keys(&first.0, &second.0).is_lt()) {
+            // The sort is stable and `dedup_by` keeps the first of each key, so reversing makes the last one win.
             list.reverse();
-            list.sort_by(|first, second| order(&first.0, &second.0));
+            list.sort_by(|first, second| compare_keys(&first.0, &second.0));
             list.dedup_by(|second, first| first.0 == second.0);
         }
-        Map(Form::List(list))
+        Map(Storage::List(list))
     }
 }
 
@@ -272,7 +275,9 @@ impl<const N: usize> From<[(String, Value); N]> for Map {
 
 impl Extend<(String, Value)> for Map {
     fn extend<I: IntoIterator<Item = (String, Value)>>(&mut self, entries: I) {
-        entries.into_iter().for_each(|(key, value)| drop(self.insert(key, value)));
+        for (key, value) in entries {
+            self.insert(key, value);
+        }
     }
 }
 
@@ -302,7 +307,7 @@ impl fmt::Debug for Map {
     }
 }
 
-/// As JSON, with no secret shown.
+/// Shows the map as JSON, with secrets masked.
 impl fmt::Display for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&Value::Map(self.clone()), f)
@@ -333,7 +338,7 @@ mod tests {
                     _ => assert_eq!(ours.get_key_value(&key), theirs.get_key_value(&key)),
                 }
             }
-            trees += usize::from(matches!(ours.0, Form::Tree(_)));
+            trees += usize::from(matches!(ours.0, Storage::Tree(_)));
             assert_eq!((ours.len(), &ours), (theirs.len(), &Map::from_iter(theirs.clone())));
             assert!(ours.iter_mut().eq(&mut theirs) && ours.iter().eq(&theirs) && ours.into_iter().eq(theirs));
         }

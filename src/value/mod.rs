@@ -1,7 +1,8 @@
-//! The one value type that crosses every plugin boundary.
+//! [`Value`] and [`Map`]: the inputs, outputs and configuration that are sent to plugins and come back from them.
 //!
-//! `Debug` and `Display` never show a secret. `Serialize` does, inside Pulumi's secret wrapper, because
-//! what is serialized has to come back whole. In a serde type of your own, use [`Secret`] and [`MaybeUnknown`].
+//! `Debug` and `Display` never show a secret. `Serialize` writes it in plain text, inside Pulumi's secret wrapper,
+//! because a serialized value has to be read back without loss. For fields of your own serde types, use [`Secret`] and
+//! [`MaybeUnknown`].
 
 mod compare;
 pub(crate) mod dynamic_code;
@@ -28,19 +29,22 @@ pub use number::Number;
 pub(crate) use number::{RESPELLED, Spelling};
 pub(crate) use path::WILDCARD;
 pub use path::{PathStep, PropertyPath};
+pub(crate) use problem::{Path, Step, suggestion};
 pub use secret::Secret;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 pub use types::Type;
-pub(crate) use types::{Path, Step, suggestion};
 pub use unknown::MaybeUnknown;
 
-/// How many maps, lists and wrappers (a secret is one) may lie inside each other.
+/// The deepest that values may nest. Each map, list and wrapper, such as a secret, counts as one level.
 pub const MAX_DEPTH: usize = 100;
 
 /// What is shown in place of a secret.
 pub(crate) const MASK: &str = "[secret]";
 
-/// A property value.
+/// What is shown in place of an unknown.
+const UNKNOWN_TEXT: &str = "[unknown]";
+
+/// The value of a property: JSON's types, plus secrets, unknowns and Pulumi's special values.
 ///
 /// ```
 /// use provhost::{Value, props};
@@ -58,27 +62,27 @@ pub enum Value {
     Bool(bool),
     /// A number of any width.
     Number(Number),
-    /// Text.
+    /// A string.
     String(String),
-    /// Values in order.
+    /// A list of values.
     List(Vec<Value>),
-    /// Values by name.
+    /// A map from strings to values.
     Map(Map),
     /// A value that must not be shown.
     Secret(Box<Value>),
-    /// A value that a preview cannot know yet.
+    /// A placeholder in a preview, for a value that will be known only after the change is made.
     Unknown,
     /// The contents of a file.
     Asset(Box<Asset>),
     /// The contents of many files.
     Archive(Box<Archive>),
-    /// Another resource.
+    /// A reference to another resource.
     Reference(Box<Reference>),
-    /// A value together with the resources that it came from.
+    /// A value together with the resources that it depends on.
     Output(Box<Output>),
 }
 
-/// Writes a [`Map`]. Each value is anything that converts into a [`Value`].
+/// Builds a [`Map`] from keys and values. Each value is anything that converts into a [`Value`].
 ///
 /// ```
 /// let inputs = provhost::props! { "length": 20, "tags": ["a", "b"], "keepers": provhost::props! {} };
@@ -92,7 +96,7 @@ macro_rules! props {
 }
 
 impl Value {
-    /// Marks a value as secret. One that is already marked stays as it is.
+    /// Marks a value as secret. A value that is already marked is returned unchanged.
     pub fn secret(value: impl Into<Value>) -> Value {
         match value.into() {
             secret @ Value::Secret(_) => secret,
@@ -100,7 +104,8 @@ impl Value {
         }
     }
 
-    /// Joins values into one text, which is secret or unknown if any part is. What is no string is written as JSON.
+    /// Joins values into one string, which is secret or unknown if any part is. A part that is not a string is written
+    /// as JSON.
     ///
     /// ```
     /// use provhost::Value;
@@ -109,17 +114,20 @@ impl Value {
     /// assert_eq!(url, Value::secret("pg://ada:hunter2@db:5432"));
     /// ```
     pub fn concat(parts: impl IntoIterator<Item = Value>) -> Value {
-        let (mut text, mut secret, mut unknown) = (String::new(), false, false);
+        let mut text = String::new();
+        let mut is_secret = false;
+        let mut is_unknown = false;
         for part in parts {
-            (secret, unknown) = (secret || part.contains_secret(), unknown || part.contains_unknown());
+            is_secret |= part.contains_secret();
+            is_unknown |= part.contains_unknown();
             text += &part.plain_text();
         }
-        let joined = if unknown { Value::Unknown } else { text.into() };
-        if secret { Value::secret(joined) } else { joined }
+        let joined = if is_unknown { Value::Unknown } else { text.into() };
+        if is_secret { Value::secret(joined) } else { joined }
     }
 
-    /// This value as a string of JSON, for an input such as a policy document. The string is secret or unknown if any
-    /// part of the value is.
+    /// Returns this value as a string of JSON, for an input such as a policy document. The string is secret or unknown
+    /// if any part of the value is.
     ///
     /// ```
     /// use provhost::{Value, props};
@@ -134,9 +142,12 @@ impl Value {
         if self.contains_secret() { Value::secret(text) } else { text }
     }
 
-    /// A string as it is and the rest as JSON, with secrets in the plain.
+    /// Returns a string as it is, and any other value as JSON. Secrets are not masked.
     pub(crate) fn plain_text(&self) -> String {
-        self.expose().as_str().map_or_else(|| self.json().show_secrets(true).to_string(), String::from)
+        match self.expose() {
+            Value::String(text) => text.clone(),
+            _ => self.json().show_secrets(true).to_string(),
+        }
     }
 
     /// Whether this is null.
@@ -144,7 +155,7 @@ impl Value {
         matches!(self, Value::Null)
     }
 
-    /// Looks through the secret mark on this value, if any. Secrets deeper inside keep theirs.
+    /// Returns the content of a secret, or this value itself if it is not one. Secrets nested inside it stay marked.
     pub fn expose(&self) -> &Value {
         match self {
             Value::Secret(inner) => inner.expose(),
@@ -167,46 +178,47 @@ impl Value {
         self.any(&|value| matches!(value, Value::Unknown))
     }
 
-    /// The text, if this is a string. A secret has to be [exposed](Value::expose) first.
+    /// Returns the string, if this is one. A secret has to be [exposed](Value::expose) first.
     pub fn as_str(&self) -> Option<&str> {
         if let Value::String(text) = self { Some(text) } else { None }
     }
 
-    /// The boolean, if this is one.
+    /// Returns the boolean, if this is one.
     pub fn as_bool(&self) -> Option<bool> {
         if let Value::Bool(flag) = self { Some(*flag) } else { None }
     }
 
-    /// The number, if this is one and an `i64` holds it exactly.
+    /// Returns the number, if this is one and an `i64` holds it exactly.
     pub fn as_i64(&self) -> Option<i64> {
         if let Value::Number(number) = self { number.as_i64() } else { None }
     }
 
-    /// The number, if this is one and a `u64` holds it exactly.
+    /// Returns the number, if this is one and a `u64` holds it exactly.
     pub fn as_u64(&self) -> Option<u64> {
         if let Value::Number(number) = self { number.as_u64() } else { None }
     }
 
-    /// The number, if this is one and an `f64` holds it exactly.
+    /// Returns the number, if this is one and an `f64` holds it exactly.
     pub fn as_f64(&self) -> Option<f64> {
         if let Value::Number(number) = self { number.as_f64() } else { None }
     }
 
-    /// The items, if this is a list.
+    /// Returns the items, if this is a list.
     pub fn as_list(&self) -> Option<&[Value]> {
         if let Value::List(items) = self { Some(items) } else { None }
     }
 
-    /// The entries, if this is a map.
+    /// Returns the map, if this is one.
     pub fn as_map(&self) -> Option<&Map> {
         if let Value::Map(map) = self { Some(map) } else { None }
     }
 
+    /// Whether `test` is true of this value or of any value nested inside it.
     pub(crate) fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
         test(self) || self.children().any(|child| child.any(test))
     }
 
-    /// The values directly inside this one.
+    /// Returns the values directly inside this one.
     pub(crate) fn children(&self) -> impl Iterator<Item = &Value> {
         let (items, map): (&[Value], _) = match self {
             Value::List(items) => (items, None),
@@ -222,6 +234,7 @@ impl Value {
         items.iter().chain(map.into_iter().flat_map(Map::values))
     }
 
+    /// Like [`children`](Value::children), but mutable.
     pub(crate) fn children_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         let (items, map): (&mut [Value], _) = match self {
             Value::List(items) => (items, None),
@@ -237,13 +250,13 @@ impl Value {
         items.iter_mut().chain(map.into_iter().flat_map(Map::values_mut))
     }
 
-    /// Marks this value as secret where it stands.
+    /// Marks this value as secret, in place.
     pub(crate) fn conceal(&mut self) {
         *self = Value::secret(std::mem::take(self));
     }
 }
 
-/// A missing key, like a key of something that is no map, gives [`Value::Null`]. A secret has to be
+/// Looks up a key in a map. Returns [`Value::Null`] if the key is missing or this is not a map. A secret has to be
 /// [exposed](Value::expose) first.
 impl<K: AsRef<str> + ?Sized> std::ops::Index<&K> for Value {
     type Output = Value;
@@ -253,7 +266,7 @@ impl<K: AsRef<str> + ?Sized> std::ops::Index<&K> for Value {
     }
 }
 
-/// The same for a list.
+/// Looks up an item in a list. Returns [`Value::Null`] if the index is out of range or this is not a list.
 impl std::ops::Index<usize> for Value {
     type Output = Value;
 
@@ -262,14 +275,16 @@ impl std::ops::Index<usize> for Value {
     }
 }
 
-/// A string shows as its text, a secret as `[secret]`, an unknown as `[unknown]`, and the rest as JSON. So make
-/// text for a provider with [`Value::concat`] or [`Value::to_json_text`], not with `format!`.
+/// Shows a string without quotes, a secret as `[secret]`, an unknown as `[unknown]`, and anything else as JSON.
+///
+/// Those placeholders would reach a provider if you built an input with `format!`. Use [`Value::concat`] or
+/// [`Value::to_json_text`] for that.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Value::String(text) => f.pad(text),
             Value::Secret(_) => f.pad(MASK),
-            Value::Unknown => f.pad(json::UNKNOWN),
+            Value::Unknown => f.pad(UNKNOWN_TEXT),
             other => other.json().fmt(f),
         }
     }

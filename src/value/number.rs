@@ -1,16 +1,16 @@
-//! Numbers of any width.
+//! [`Number`]: a number of any size and precision.
 //!
-//! Each number has one representation: a float if the float prints as that very number, else decimal
-//! digits. So equality is plain, and a number is never rounded on its way to a wire.
+//! Each number has exactly one representation: an `f64` if that prints as the same number, and otherwise decimal
+//! digits. So equality only has to compare representations, and a number is never rounded on its way to a plugin.
 
 use std::fmt;
 
 use super::Value;
 
-/// The problem with a number whose spelling would be lost, where a string is wanted.
+/// The reason for refusing a number such as `1.10` where a string is wanted: it would arrive as `"1.1"`.
 pub(crate) const RESPELLED: &str = "must be a string, and as a number it would not arrive as it was typed; quote it";
 
-/// A number that may be wider than an `f64`.
+/// A number, which may be larger or more precise than an `f64` can hold.
 ///
 /// ```
 /// let id: provhost::value::Number = "9007199254740993".parse()?;
@@ -26,16 +26,18 @@ enum Repr {
     Wide(Box<Decimal>, Spelling),
 }
 
-/// How a number was written in the text that it came from. This is no part of its value, and is never stored or sent.
+/// Whether a number prints as it was written in its JSON or YAML. This is not part of its value, and is never stored or
+/// sent.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Spelling {
-    /// As it prints, or it came from no text.
+    /// It prints as it was written, or it was not parsed from text.
     Printed,
-    /// Otherwise, such as `1.10` or `+15550100`. To turn it into a string would change what was typed.
+    /// It was written differently, such as `1.10` or `+15550100`. Converting it to a string would change what was
+    /// typed.
     Other,
 }
 
-/// `digits` times ten to the `exponent`. The digits have no zero at either end, so zero has none at all.
+/// The number `digits` × 10^`exponent`. The digits have no leading or trailing zeros, so for zero they are empty.
 #[derive(Clone, PartialEq)]
 struct Decimal {
     negative: bool,
@@ -43,26 +45,38 @@ struct Decimal {
     exponent: i64,
 }
 
-/// Below this, a whole float stands for its exact value rather than for its shortest spelling.
+/// A whole float below this stands for its exact value. Any other stands for the shortest decimal that parses to it.
 const EXACT_BELOW: f64 = u64::MAX as f64;
 
 impl Number {
-    /// The number as a float, unless that would change it.
+    /// Returns the number as an `f64`, or `None` if that cannot hold it exactly.
     pub fn as_f64(&self) -> Option<f64> {
         if let Repr::Float(float, _) = self.0 { Some(float) } else { None }
     }
 
-    /// The number as an `i64`, unless that would change it.
+    /// Returns the number as an `i64`, or `None` if that cannot hold it exactly.
     pub fn as_i64(&self) -> Option<i64> {
         self.as_i128()?.try_into().ok()
     }
 
-    /// The number as a `u64`, unless that would change it.
+    /// Returns the number as a `u64`, or `None` if that cannot hold it exactly.
     pub fn as_u64(&self) -> Option<u64> {
         self.as_i128()?.try_into().ok()
     }
 
-    pub(super) fn spelling(&self) -> Spelling {
+    /// Parses decimal text, such as `-1.5e3`, keeping every digit. Returns `None` if it is not a decimal number.
+    pub(crate) fn parse(text: &str) -> Option<Number> {
+        if let Ok(small) = text.parse::<i32>() {
+            return Some(small.into());
+        }
+        let decimal = Decimal::parse(text)?;
+        Some(Number(match text.parse() {
+            Ok(float) if Decimal::from_float(float).as_ref() == Some(&decimal) => Repr::Float(float, Spelling::Printed),
+            _ => Repr::Wide(Box::new(decimal), Spelling::Printed),
+        }))
+    }
+
+    fn spelling(&self) -> Spelling {
         let (Repr::Float(_, spelling) | Repr::Wide(_, spelling)) = self.0;
         spelling
     }
@@ -72,26 +86,34 @@ impl Number {
         *spelling = new;
     }
 
-    pub(super) fn as_i128(&self) -> Option<i128> {
+    fn as_i128(&self) -> Option<i128> {
         match self.0 {
-            Repr::Float(float, _) if float.abs() < EXACT_BELOW => (float.fract() == 0.0).then_some(float as i128),
+            Repr::Float(float, _) if float.abs() < EXACT_BELOW => {
+                if float.fract() == 0.0 {
+                    Some(float as i128)
+                } else {
+                    None
+                }
+            }
             _ => self.to_string().parse().ok(),
         }
     }
 }
 
 impl Value {
-    /// Whether this is a number that was written otherwise than it prints, such as `1.10`.
+    /// Whether this is a number that prints differently from how it was written, such as `1.10`.
     pub(crate) fn is_respelled_number(&self) -> bool {
         matches!(self, Value::Number(number) if number.spelling() == Spelling::Other)
     }
 
-    /// Lets every number in this value become a string as it prints, however it was written.
+    /// Forgets how each number in this value was written, so that any of them may be converted to a string.
     pub(crate) fn forget_spellings(&mut self) {
         if let Value::Number(number) = self {
             number.set_spelling(Spelling::Printed);
         }
-        self.children_mut().for_each(Value::forget_spellings);
+        for child in self.children_mut() {
+            child.forget_spellings();
+        }
     }
 }
 
@@ -103,33 +125,35 @@ impl Decimal {
         };
         let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        let all = [whole, fraction].concat();
-        if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
+        let all_digits = [whole, fraction].concat();
+        if all_digits.is_empty() || !all_digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let trimmed = all.trim_end_matches('0');
-        let exponent = exponent + (all.len() - trimmed.len()) as i64 - fraction.len() as i64;
+        let trimmed = all_digits.trim_end_matches('0');
+        let exponent = exponent + (all_digits.len() - trimmed.len()) as i64 - fraction.len() as i64;
         Some(match trimmed.trim_start_matches('0') {
             "" => Decimal { negative: false, digits: String::new(), exponent: 0 },
             digits => Decimal { negative: mantissa.starts_with('-'), digits: digits.into(), exponent },
         })
     }
 
-    fn of(float: f64) -> Option<Decimal> {
-        let exact = float.fract() == 0.0 && float.abs() < EXACT_BELOW;
-        Decimal::parse(&if exact { format!("{float:.0}") } else { format!("{float:e}") })
+    /// Returns the decimal that a float stands for, or `None` for an infinity or NaN.
+    fn from_float(float: f64) -> Option<Decimal> {
+        let is_exact = float.fract() == 0.0 && float.abs() < EXACT_BELOW;
+        Decimal::parse(&if is_exact { format!("{float:.0}") } else { format!("{float:e}") })
     }
 }
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_ZEROS: i64 = 40;
+        const MAX_TRAILING_ZEROS: i64 = 40;
         let Decimal { negative, digits, exponent } = self;
         let sign = if *negative { "-" } else { "" };
+        // How many of the digits come before the decimal point.
         let point = digits.len() as i64 + exponent;
         if digits.is_empty() {
             f.write_str("0")
-        } else if (0..=MOST_ZEROS).contains(exponent) {
+        } else if (0..=MAX_TRAILING_ZEROS).contains(exponent) {
             write!(f, "{sign}{digits}{}", "0".repeat(*exponent as usize))
         } else if *exponent < 0 && point > 0 {
             let (whole, fraction) = digits.split_at(point as usize);
@@ -138,31 +162,18 @@ impl fmt::Display for Decimal {
             write!(f, "{sign}0.{}{digits}", "0".repeat(-point as usize))
         } else {
             let (first, rest) = digits.split_at(1);
-            write!(f, "{sign}{first}{}{rest}e{}", if rest.is_empty() { "" } else { "." }, point - 1)
+            let dot = if rest.is_empty() { "" } else { "." };
+            write!(f, "{sign}{first}{dot}{rest}e{}", point - 1)
         }
     }
 }
 
-impl Number {
-    /// Parses decimal text, such as `-1.5e3`, keeping every digit. Returns `None` if it is not a decimal number.
-    pub(crate) fn parse(text: &str) -> Option<Number> {
-        if let Ok(small) = text.parse::<i32>() {
-            return Some(small.into());
-        }
-        let decimal = Decimal::parse(text)?;
-        Some(Number(match text.parse() {
-            Ok(float) if Decimal::of(float).as_ref() == Some(&decimal) => Repr::Float(float, Spelling::Printed),
-            _ => Repr::Wide(Box::new(decimal), Spelling::Printed),
-        }))
-    }
-}
-
-/// Whole numbers show without a fraction.
+/// A whole number is shown without a fraction: `1`, not `1.0`.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Repr::Wide(decimal, _) => decimal.fmt(f),
-            Repr::Float(float, _) => match Decimal::of(*float) {
+            Repr::Float(float, _) => match Decimal::from_float(*float) {
                 Some(decimal) => decimal.fmt(f),
                 None => float.fmt(f),
             },
@@ -176,7 +187,7 @@ impl fmt::Debug for Number {
     }
 }
 
-/// NaN equals NaN here, or a resource that held one would differ from itself.
+/// NaN equals NaN. Otherwise a resource that held one would differ from itself.
 impl PartialEq for Number {
     fn eq(&self, other: &Number) -> bool {
         match (&self.0, &other.0) {
@@ -197,9 +208,11 @@ macro_rules! from_integer {
     ($($integer:ty),*) => {$(
         impl From<$integer> for Number {
             fn from(integer: $integer) -> Number {
-                match integer as f64 {
-                    float if float.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64 => float.into(),
-                    _ => Number::parse(&integer.to_string()).expect("an integer prints as a decimal number"),
+                let float = integer as f64;
+                if float.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64 {
+                    float.into()
+                } else {
+                    Number::parse(&integer.to_string()).expect("an integer prints as a decimal number")
                 }
             }
         }

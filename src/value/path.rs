@@ -1,7 +1,7 @@
-//! Paths to values inside a map of properties, such as `spec.ports[0].port`.
+//! [`PropertyPath`]: the path to a value inside a map of properties, such as `spec.ports[0].port`.
 //!
-//! One syntax serves the command line's items, scenarios' references and the paths that a plan shows. So any
-//! path that is printed can be typed back in.
+//! The command line, references in scenarios and plans all use this one syntax, so any path that is printed can be
+//! typed back in.
 
 use std::fmt;
 
@@ -38,16 +38,16 @@ pub enum PathStep {
     Index(usize),
 }
 
-/// In a pattern, the key that stands for any key or index.
+/// The key that matches any key or index, where a path is used as a pattern.
 pub(crate) const WILDCARD: &str = "*";
 
 impl PropertyPath {
-    /// The path to a top-level property. The key is taken as it is, dots included.
+    /// Returns the path to a top-level property. The key is not parsed, so it may contain dots.
     pub fn key(key: impl Into<String>) -> PropertyPath {
         PropertyPath(vec![PathStep::Key(key.into())])
     }
 
-    /// Its steps, from the top.
+    /// Returns its steps, outermost first.
     pub fn steps(&self) -> &[PathStep] {
         &self.0
     }
@@ -57,7 +57,8 @@ impl PropertyPath {
         self.0.starts_with(&prefix.0)
     }
 
-    /// A copy of the value at this path. It is secret if it lies inside a secret, and unknown inside an unknown.
+    /// Returns a copy of the value at this path, if there is one. A path into a secret returns a secret, and a path
+    /// into an unknown returns an unknown.
     pub fn get(&self, map: &Map) -> Option<Value> {
         let (PathStep::Key(first), rest) = self.0.split_first()? else { return None };
         let mut value = map.get(first)?;
@@ -67,7 +68,7 @@ impl PropertyPath {
         if self.steps_to_secret(map).is_some() { Some(Value::secret(value.clone())) } else { Some(value.clone()) }
     }
 
-    /// Takes out the value at this path, if there is one. The items after one in a list move up.
+    /// Removes the value at this path and returns it, if there is one. In a list, the later items move up.
     pub fn remove(&self, map: &mut Map) -> Option<Value> {
         match self.0.as_slice() {
             [PathStep::Key(key)] => map.remove(key),
@@ -76,23 +77,25 @@ impl PropertyPath {
         }
     }
 
+    /// Returns this path with one more step.
     pub(crate) fn join(&self, step: PathStep) -> PropertyPath {
         let mut steps = self.0.clone();
         steps.push(step);
         PropertyPath(steps)
     }
 
-    /// Its first `length` steps, or all of them if it has fewer.
+    /// Returns its first `length` steps, or all of them if it has fewer.
     pub(crate) fn prefix(&self, length: usize) -> PropertyPath {
         PropertyPath(self.0[..length.min(self.0.len())].to_vec())
     }
 
-    /// Whether one of the two paths lies inside the other. In this one, `*` stands for any step.
+    /// Whether either path is a prefix of the other. A `*` in `self` matches any step.
     pub(crate) fn overlaps(&self, other: &PropertyPath) -> bool {
         self.0.iter().zip(&other.0).all(|(own, other)| own == other || own.is_wildcard())
     }
 
-    /// The paths that this one stands for in `map`, with each `*` replaced by every key or index that is there.
+    /// Returns the paths that this pattern matches in `map`, with each `*` replaced by every key or index that is
+    /// there.
     pub(crate) fn expand_wildcards(&self, map: &Map) -> Vec<PropertyPath> {
         let mut paths = vec![PropertyPath::default()];
         for step in &self.0 {
@@ -106,7 +109,7 @@ impl PropertyPath {
                 match found.as_ref().map(Value::expose) {
                     Some(Value::Map(map)) => longer.extend(map.keys().map(|key| path.join(PathStep::Key(key.clone())))),
                     Some(Value::List(items)) => {
-                        longer.extend((0..items.len()).map(|at| path.join(PathStep::Index(at))))
+                        longer.extend((0..items.len()).map(|index| path.join(PathStep::Index(index))))
                     }
                     _ => {}
                 }
@@ -116,8 +119,9 @@ impl PropertyPath {
         paths
     }
 
-    /// Whether it leads to data that a Pulumi provider keeps for itself: under a top-level key that starts with `__`, or
-    /// in the bridge's lists of defaults. Deeper down, such a key may be the user's, as `__init__.py` is.
+    /// Whether it leads to a Pulumi provider's own bookkeeping: a top-level key that starts with `__`, or one of the
+    /// Terraform bridge's `__defaults` lists. Other nested keys that start with `__` may be the user's, as
+    /// `__init__.py` is.
     pub(crate) fn is_internal(&self) -> bool {
         self.0.iter().enumerate().any(|(depth, step)| match step {
             PathStep::Key(key) if depth == 0 => key.starts_with("__"),
@@ -126,12 +130,12 @@ impl PropertyPath {
         })
     }
 
-    /// How many of its steps it takes to reach a secret in `map`, if it passes one.
+    /// If this path leads into a secret in `map`, returns the number of steps to that secret.
     pub(crate) fn steps_to_secret(&self, map: &Map) -> Option<usize> {
         let (PathStep::Key(first), rest) = self.0.split_first()? else { return None };
         let mut value = map.get(first)?;
         for (taken, step) in rest.iter().enumerate() {
-            if value.hides_step(step) {
+            if value.step_enters_secret(step) {
                 return Some(taken + 1);
             }
             value = step.follow(value)?;
@@ -140,6 +144,7 @@ impl PropertyPath {
     }
 }
 
+/// Removes the value that `steps` lead to from `value`. A map counts as a list of one block, and the reverse.
 fn remove_inside(value: &mut Value, steps: &[PathStep]) -> Option<Value> {
     let (step, rest) = steps.split_first()?;
     match (value, step) {
@@ -162,7 +167,7 @@ fn remove_inside(value: &mut Value, steps: &[PathStep]) -> Option<Value> {
 }
 
 impl PathStep {
-    /// The value that this step leads to, looking through secret marks.
+    /// Returns the value that this step leads to from `value`, looking through secret marks.
     pub(crate) fn follow<'a>(&self, value: &'a Value) -> Option<&'a Value> {
         match (value.expose(), self) {
             (Value::Unknown, _) => Some(value),
@@ -177,7 +182,7 @@ impl PathStep {
         }
     }
 
-    /// In a list, `ports.0` means the same as `ports[0]`.
+    /// Returns the list index that this step can mean. A numeric key counts, so `ports.0` is the same as `ports[0]`.
     pub(crate) fn as_index(&self) -> Option<usize> {
         match self {
             PathStep::Index(index) => Some(*index),
@@ -191,11 +196,11 @@ impl PathStep {
 }
 
 impl Value {
-    /// Whether following `step` from here passes a secret mark: this value's, or that of the one block in it.
-    pub(crate) fn hides_step(&self, step: &PathStep) -> bool {
+    /// Whether following `step` from here enters a secret: this value itself, or the single block in this list.
+    pub(crate) fn step_enters_secret(&self, step: &PathStep) -> bool {
         match self {
             Value::Secret(_) => true,
-            Value::List(items) if step.as_index().is_none() => items.iter().any(|item| item.hides_step(step)),
+            Value::List(items) if step.as_index().is_none() => items.iter().any(|item| item.step_enters_secret(step)),
             _ => false,
         }
     }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::{MASK, Value};
 
-/// A value that is marked secret whenever it is converted, and that `Debug` and `Display` show as `[secret]`.
+/// A field of your own serde type that is always secret. It converts into a [`Value::Secret`], and `Debug` and
+/// `Display` show it as `[secret]`.
 ///
 /// ```
 /// use provhost::{Map, Secret, Value, props};
@@ -20,14 +21,14 @@ use super::{MASK, Value};
 /// # Ok::<(), provhost::Error>(())
 /// ```
 ///
-/// It is read from a marked value or a plain one, in any self-describing format. If the content has the wrong type, the
-/// error does not quote it.
+/// It deserializes from either a secret or a plain value, in any self-describing format. If the content has the wrong
+/// type, the error does not quote it.
 ///
 /// # Other serializers
 ///
 /// Only [`Value::from_serde`] and [`Map::from_serde`](super::Map::from_serde) can write it. Any other serializer, such
 /// as serde_json's, gets an error, because its text would either show the secret or lose it. Make JSON text for a
-/// provider with [`Value::to_json_text`]. To store a secret in the plain, serialize the [`Value`].
+/// provider with [`Value::to_json_text`]. To store a secret as plain text, serialize the [`Value`].
 ///
 /// ```
 /// let token = provhost::Secret::new("hunter2");
@@ -42,17 +43,17 @@ impl<T> Secret<T> {
         Secret(content)
     }
 
-    /// The content, which nothing keeps from being shown.
+    /// Returns the content. Take care not to print or log it.
     pub fn expose(&self) -> &T {
         &self.0
     }
 
-    /// The same, by value.
+    /// Like [`expose`](Secret::expose), but consumes the secret.
     pub fn into_exposed(self) -> T {
         self.0
     }
 
-    /// Makes another secret out of this one.
+    /// Converts the content, and keeps the result secret.
     ///
     /// ```
     /// let header = provhost::Secret::new("hunter2").map(|token| format!("Bearer {token}"));

@@ -1,4 +1,4 @@
-//! The kinds of value that JSON lacks: assets, archives, references and outputs.
+//! Pulumi's special values, which JSON has no type for: assets, archives, resource references and outputs.
 
 use super::urn::Urn;
 use super::{Map, Value};
@@ -12,14 +12,14 @@ pub struct Asset {
     pub hash: Option<String>,
 }
 
-/// Where an [`Asset`] has its contents.
+/// Where the contents of an [`Asset`] are.
 #[derive(Clone, Debug, PartialEq)]
 pub enum AssetSource {
-    /// Right here.
+    /// In this string.
     Text(String),
     /// In a file, relative to the plugin's working folder.
     Path(String),
-    /// Behind a URI.
+    /// At a URI.
     Uri(String),
 }
 
@@ -32,18 +32,18 @@ pub struct Archive {
     pub hash: Option<String>,
 }
 
-/// Where an [`Archive`] has its contents.
+/// Where the contents of an [`Archive`] are.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ArchiveSource {
-    /// In assets and archives, by file name.
+    /// In this map, from file names to assets and archives.
     Assets(Map),
     /// In a folder or an archive file, relative to the plugin's working folder.
     Path(String),
-    /// Behind a URI.
+    /// At a URI.
     Uri(String),
 }
 
-/// A value that stands for another resource.
+/// A reference to another resource.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
     /// The resource's URN.
@@ -57,15 +57,15 @@ pub struct Reference {
 /// The id in a [`Reference`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReferenceId {
-    /// The resource is a component, which has none.
+    /// The resource is a component, and so has no id.
     Component,
-    /// The resource does not exist yet.
+    /// The resource does not exist yet, so its id is not known.
     Unknown,
     /// The id itself.
     Known(String),
 }
 
-/// A value together with the resources that it came from.
+/// A value together with the resources that it depends on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     /// The value, which may be secret, unknown, or a secret around an unknown.

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::Value;
-use super::json::UNKNOWN;
+use super::{UNKNOWN_TEXT, Value};
 
-/// A value that a preview may not know yet. A field of a plain type fails to read an unknown.
+/// A field of your own serde type whose value a preview may not know yet. Deserializing an unknown into a field of a
+/// plain type, such as `String`, fails.
 ///
 /// ```
 /// use provhost::{MaybeUnknown, Value, props};
@@ -32,13 +32,13 @@ use super::json::UNKNOWN;
 pub enum MaybeUnknown<T> {
     /// The value.
     Known(T),
-    /// It will be known once the change is made.
+    /// The value will be known once the change is made.
     #[default]
     Unknown,
 }
 
 impl<T> MaybeUnknown<T> {
-    /// The value, if it is known.
+    /// Returns the value, if it is known.
     pub fn known(&self) -> Option<&T> {
         match self {
             MaybeUnknown::Known(value) => Some(value),
@@ -46,7 +46,7 @@ impl<T> MaybeUnknown<T> {
         }
     }
 
-    /// The same, by value.
+    /// Like [`known`](MaybeUnknown::known), but consumes `self`.
     pub fn into_known(self) -> Option<T> {
         match self {
             MaybeUnknown::Known(value) => Some(value),
@@ -85,7 +85,7 @@ impl<T: fmt::Display> fmt::Display for MaybeUnknown<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             MaybeUnknown::Known(value) => value.fmt(f),
-            MaybeUnknown::Unknown => f.pad(UNKNOWN),
+            MaybeUnknown::Unknown => f.pad(UNKNOWN_TEXT),
         }
     }
 }

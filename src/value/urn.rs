@@ -27,25 +27,27 @@ pub struct Urn {
 const PREFIX: &str = "urn:pulumi:";
 
 impl Urn {
-    /// Builds a URN. The type of a child is its parent's, then `$`, then its own.
+    /// Builds a URN from its parts. For a child resource, `type_chain` is its parent's chain, then `$`, then its own
+    /// type.
     pub fn new(stack: &str, project: &str, type_chain: &str, name: &str) -> Urn {
         Urn::verbatim(format!("{PREFIX}{stack}::{project}::{type_chain}::{name}"))
     }
 
-    /// Takes a peer's URN as it is. The parts that a malformed one lacks read as empty.
+    /// Wraps a URN from a plugin or a file without checking it. If it is malformed, its missing parts read as empty.
     pub(crate) fn verbatim(text: impl Into<String>) -> Urn {
         Urn { text: text.into().into(), has_secret_name: false }
     }
 
-    /// The same URN with another name.
+    /// Returns this URN with another name.
     pub fn with_name(&self, name: &str) -> Urn {
-        Urn::new(self.part(0), self.part(1), self.part(2), name)
+        Urn::new(self.stack(), self.project(), self.type_chain(), name)
     }
 
-    /// The same URN, for a name that was built from a secret.
+    /// Returns this URN with its name marked as secret. Use it for a name that was built from a secret.
     ///
-    /// `Display` and `Debug` then hide the name, files encrypt it, and a result that holds it is marked. A capture does
-    /// this for you. [`name`](Urn::name) and [`as_str`](Urn::as_str) still give the real text.
+    /// `Display` and `Debug` then hide the name, files encrypt it, and a result that contains it is marked secret.
+    /// Capturing a program's resources does this for you. [`name`](Urn::name) and [`as_str`](Urn::as_str) still return
+    /// the real text.
     #[must_use]
     pub fn with_secret_name(self) -> Urn {
         Urn { has_secret_name: true, ..self }
@@ -56,19 +58,19 @@ impl Urn {
         self.has_secret_name
     }
 
-    /// The name as a value, which is what to show.
+    /// Returns the name as a value, which is secret if the name is. Use this to display the name.
     pub fn name_value(&self) -> Value {
         if self.has_secret_name { Value::secret(self.name()) } else { self.name().into() }
     }
 
-    /// The whole URN as a value, which is secret if the name is.
+    /// Returns the whole URN as a value, which is secret if the name is.
     pub fn to_value(&self) -> Value {
         if self.has_secret_name { Value::secret(self.as_str()) } else { self.as_str().into() }
     }
 
-    /// The resource's own type, without its parents'.
+    /// Returns the resource's own type, without its parents' types.
     pub fn type_token(&self) -> &str {
-        self.part(2).rsplit('$').next().unwrap_or_default()
+        self.type_chain().rsplit('$').next().unwrap_or_default()
     }
 
     /// Whether this is the URN of a provider resource, whose type is `pulumi:providers:PACKAGE`.
@@ -76,15 +78,15 @@ impl Urn {
         token::is_provider_type(self.type_token())
     }
 
-    /// The same URN with another type of its own.
+    /// Returns this URN with the resource's own type replaced. Its parents' types stay.
     pub(crate) fn with_type(&self, token: &str) -> Urn {
         let parents = self.type_chain().strip_suffix(self.type_token()).unwrap_or_default();
-        let urn = Urn::new(self.part(0), self.part(1), &format!("{parents}{token}"), self.name());
+        let urn = Urn::new(self.stack(), self.project(), &format!("{parents}{token}"), self.name());
         Urn { has_secret_name: self.has_secret_name, ..urn }
     }
 
-    /// Whether two resources have one type, as far as can be told without a schema. One of them may have it in the
-    /// short form, as `aws:s3:Bucket` is of `aws:s3/bucket:Bucket`.
+    /// Whether two resources have the same type, as far as can be told without a schema. Either may use the short form
+    /// of it, as `aws:s3:Bucket` is of `aws:s3/bucket:Bucket`.
     pub(crate) fn has_type_of(&self, other: &Urn) -> bool {
         match (Token::parse(self.type_token()), Token::parse(other.type_token())) {
             (Some(ours), Some(theirs)) => ours.may_stand_for(&theirs) || theirs.may_stand_for(&ours),
@@ -92,24 +94,28 @@ impl Urn {
         }
     }
 
-    /// The resource's name, which may itself contain `::`.
+    /// Returns the resource's name, which may itself contain `::`.
     pub fn name(&self) -> &str {
         self.part(3)
     }
 
-    /// The name of its stack's project.
+    /// Returns the name of the project.
     pub fn project(&self) -> &str {
         self.part(1)
     }
 
-    /// Its parents' types and its own, with `$` between them.
+    /// Returns its parents' types and its own, with `$` between them.
     pub(crate) fn type_chain(&self) -> &str {
         self.part(2)
     }
 
-    /// The whole URN.
+    /// Returns the whole URN, even if the name is secret.
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    fn stack(&self) -> &str {
+        self.part(0)
     }
 
     fn part(&self, index: usize) -> &str {

@@ -54,7 +54,7 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause_and_without_its_values
         ("in.yaml", b"a: 1\n---\nb: 2", "several YAML documents"),
         ("in.yaml", b"a: hunter2\nb: True", "line 2 has a boolean with capitals"),
         ("in.yaml", b"a: hunter2\nb: 1234e567", "line 2 has a number that is not finite; quote it"),
-        ("in.yaml", b"- hunter2", "no map"),
+        ("in.yaml", b"- hunter2", "is not a map"),
         ("in.yaml", b"# nothing\n", "empty"),
         ("in.json", b"\n", "empty"),
         ("in.yaml", b"a:\xC2\xA0hunter2\nb: 2", "line 1 has a no-break space"),

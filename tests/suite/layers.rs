@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["value"],
     &["resource"],
     &["error"],
-    &["formats", "sync", "text"],
+    &["formats", "sync"],
     &["secrets", "schema"],
     &["event", "process", "rpc"],
     &["discovery", "run"],

@@ -93,7 +93,7 @@ fn what_could_be_misread_is_refused_with_its_place_and_without_its_value() {
         ("runtime: go", "", "`name` is missing"),
         ("name: ../up", "", "`name` may have only"),
         ("name: shop\nname: other", "", "duplicate"),
-        ("- hunter2", "", "holds no map"),
+        ("- hunter2", "", "is not a map"),
         ("name: shop\nconfig: {'a:tags': {team: hunter2}}", "", "`config.a:tags` is a map"),
         ("name: shop\nconfig: here\nstackConfigDir: there", "", "as `stackConfigDir` does"),
         ("name: shop\nplugins: {providers: [{name: a}]}", "", "`plugins.providers[0].path` is missing"),

@@ -1,7 +1,7 @@
-//! Reads the text files that people give: inputs, scenarios, project files and the rest.
+//! Reads the text files that users supply, such as inputs, scenarios and project files.
 //!
 //! Text is UTF-8, or UTF-16 if it starts with a byte-order mark, as Windows PowerShell's `>` writes it. The mark is
-//! dropped, and line ends are left as they are. Every error names the file, and none quotes it.
+//! dropped, and line endings are left as they are. Every error names the file, and none quotes its contents.
 //!
 //! ```
 //! let saved = b"\xFF\xFEh\0i\0";
@@ -19,14 +19,19 @@ use crate::error::{Error, Result};
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-/// Reads a regular file of at most `limit` bytes. A pipe is refused, since reading it could block for ever.
+/// Reads a regular file of at most `limit` bytes. A pipe is refused, since reading it could block forever.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     require_regular_file(path)?;
     read_text_or_pipe(path, limit)
 }
 
-/// Reads a file or a pipe, such as a shell's `<(command)`, of at most `limit` bytes. Blocks until a pipe's writer
-/// has closed it.
+/// Reads a file or a pipe, such as a shell's `<(command)`, of at most `limit` bytes. Blocks until a pipe's writer has
+/// closed it.
+///
+/// # Errors
+///
+/// Returns [`Error::Io`] if it cannot be opened or read, and [`Error::File`] if it is longer than `limit` or is neither
+/// UTF-8 nor UTF-16 with a byte-order mark.
 pub fn read_text_or_pipe(path: &Path, limit: u64) -> Result<String> {
     let file = File::open(path).map_err(|error| unreadable(path, &error))?;
     // A pipe's length is 0.
@@ -39,12 +44,18 @@ pub fn read_text_or_pipe(path: &Path, limit: u64) -> Result<String> {
     read_into(buffer, file, path, limit)
 }
 
-/// Reads a stream, such as standard input, of at most `limit` bytes. Errors call it `name`.
+/// Reads a stream, such as standard input, of at most `limit` bytes. Blocks until the stream ends. `name` is what error
+/// messages call it.
+///
+/// # Errors
+///
+/// Returns [`Error::Io`] if reading fails, and [`Error::File`] if the stream is longer than `limit` or is neither UTF-8
+/// nor UTF-16 with a byte-order mark.
 pub fn read_text_from(source: impl Read, name: &Path, limit: u64) -> Result<String> {
     read_into(Vec::new(), source, name, limit)
 }
 
-/// Returns the text that these bytes spell, without its byte-order mark, or `None` if they are malformed.
+/// Decodes bytes as text, without any byte-order mark. Returns `None` if they are malformed.
 pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (text, _encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed { None } else { Some(text) }
@@ -58,6 +69,7 @@ pub(crate) fn require_regular_file(path: &Path) -> Result<()> {
     }
 }
 
+/// Returns the error "cannot read PATH".
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::io(format!("read {}", path.display()), error)
 }
