@@ -1,4 +1,4 @@
-//! The settings that decide which plugin a spec means, and how it runs.
+//! Decides which plugin a spec means: one that is already running, registered, installed or built in.
 
 use std::path::PathBuf;
 
@@ -6,6 +6,7 @@ use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachm
 use crate::error::{Error, Result};
 use crate::process::Environment;
 
+/// Every source of plugins that a host has, and the settings that they run with.
 pub(crate) struct Catalog {
     pub(crate) environment: Environment,
     pub(crate) discovery: Discovery,
@@ -13,11 +14,14 @@ pub(crate) struct Catalog {
     /// The plugins that the embedder has registered to run in this process.
     pub(crate) registered: Vec<(Kind, String)>,
     pub(crate) builtin_provisioners: &'static [&'static str],
+    /// The executable that serves the built-in `fs` provider, if that is not to run in this process.
     pub(crate) builtin_server: Option<PathBuf>,
+    /// Where plugins run, unless a spec says otherwise.
     pub(crate) working_dir: PathBuf,
 }
 
 impl Catalog {
+    /// Returns the plugin that a spec means, without starting it.
     pub(crate) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
         if spec.version.is_none() && spec.preferred_version.is_some() {
             let exact = PluginSpec { version: spec.preferred_version.clone(), ..spec.clone() };
@@ -26,52 +30,70 @@ impl Catalog {
             }
         }
         if let Some((port, _)) = self.attachment(spec)? {
-            return Ok(pathless(spec.kind, &spec.name, Via::Attached(port)));
+            return Ok(Found::without_path(spec.kind, &spec.name, Via::Attached(port)));
         }
         if let Some(running) = self.reattachment(spec)? {
-            return Ok(pathless(spec.kind, &spec.name, Via::Reattached(running.address().into())));
+            return Ok(Found::without_path(spec.kind, &spec.name, Via::Reattached(running.address().into())));
         }
-        if (spec.kind, &spec.location) == (Kind::TerraformProvider, &Location::Search) {
+        if spec.location != Location::Search {
+            return self.discovery.find(spec);
+        }
+        if spec.kind == Kind::TerraformProvider {
             return self.discovery.find_terraform_provider(spec, &self.working_dir(spec));
         }
-        let by_name =
-            |found: &Found| spec.location == Location::Search && (found.kind, &found.name) == (spec.kind, &spec.name);
-        if let Some(registered) = self.registered().find(by_name) {
+        let is_wanted = |found: &Found| found.kind == spec.kind && found.name == spec.name;
+        if let Some(registered) = self.registered().find(is_wanted) {
             return Ok(registered);
         }
-        if let Some(listed) = self.discovery.listed(spec) {
-            return listed;
+        if let Some(found) = self.discovery.find_in_project(spec)? {
+            return Ok(found);
         }
-        let (mut found, built_in) = (self.discovery.find(spec), self.built_in().find(by_name));
-        if let (Err(Error::NotFound { searched, .. }), Location::Search) = (&mut found, &spec.location) {
-            let names: Vec<_> =
-                self.built_in().filter(|found| found.kind == spec.kind).map(|found| found.name).collect();
-            searched.extend((!names.is_empty()).then(|| format!("what is built in, which is {}", names.join(", "))));
+        match (self.find_installed(spec), self.built_in().find(is_wanted)) {
+            (Ok(installed), _) if may_replace_built_in(&installed) => Ok(installed),
+            (_, Some(built_in)) => Ok(built_in),
+            (installed, None) => installed,
         }
-        found = found.or_else(|error| self.discovery.in_node_modules(spec, &self.working_dir(spec)).ok_or(error));
-        // Terraform's own `local-exec` leaves processes behind, so one that merely happens to be around
-        // must not take the place of ours.
-        let yields = |found: &Found| found.kind != Kind::Provisioner || matches!(found.via, Via::PluginDir(_));
-        built_in.filter(|_| !found.as_ref().is_ok_and(yields)).map_or(found, Ok)
     }
 
+    /// Searches the disk. A "not found" error also names the built-in plugins of the same kind.
+    fn find_installed(&self, spec: &PluginSpec) -> Result<Found> {
+        let mut error = match self.discovery.find(spec) {
+            Ok(found) => return Ok(found),
+            Err(error) => error,
+        };
+        if let Some(found) = self.discovery.find_in_node_modules(spec, &self.working_dir(spec)) {
+            return Ok(found);
+        }
+        let names: Vec<_> = self.built_in().filter(|found| found.kind == spec.kind).map(|found| found.name).collect();
+        if let Error::NotFound { searched, .. } = &mut error
+            && !names.is_empty()
+        {
+            searched.push(format!("what is built in, which is {}", names.join(", ")));
+        }
+        Err(error)
+    }
+
+    /// Lists every plugin that is registered, installed or built in, in the order of the search.
     pub(crate) fn installed(&self) -> Vec<Found> {
-        self.registered().chain(self.discovery.all(&self.working_dir)).chain(self.built_in()).collect()
+        self.registered().chain(self.discovery.installed(&self.working_dir)).chain(self.built_in()).collect()
     }
 
     fn registered(&self) -> impl Iterator<Item = Found> {
-        self.registered.iter().map(|(kind, name)| pathless(*kind, name, Via::Registered))
+        self.registered.iter().map(|(kind, name)| Found::without_path(*kind, name, Via::Registered))
     }
 
     fn built_in(&self) -> impl Iterator<Item = Found> {
-        let fs = Found { path: self.builtin_server.clone(), ..pathless(Kind::Provider, "fs", Via::BuiltIn) };
-        let provisioners = self.builtin_provisioners.iter().map(|name| pathless(Kind::Provisioner, name, Via::BuiltIn));
-        [fs].into_iter()
-            .chain(provisioners)
-            .map(|found| Found { version: env!("CARGO_PKG_VERSION").parse().ok(), ..found })
+        let built_in = |kind, name: &str| Found {
+            version: env!("CARGO_PKG_VERSION").parse().ok(),
+            ..Found::without_path(kind, name, Via::BuiltIn)
+        };
+        let fs = Found { path: self.builtin_server.clone(), ..built_in(Kind::Provider, "fs") };
+        let provisioners = self.builtin_provisioners.iter().map(move |name| built_in(Kind::Provisioner, name));
+        [fs].into_iter().chain(provisioners)
     }
 
-    /// The port of a provider that is already running, and the setting that says so.
+    /// If the spec means a Pulumi provider that is already running, returns its port and a description of the setting
+    /// that says so.
     pub(crate) fn attachment(&self, spec: &PluginSpec) -> Result<Option<(u16, String)>> {
         match (spec.kind, &spec.location) {
             (Kind::Provider, Location::Port(port)) => Ok(Some((*port, "the request".into()))),
@@ -83,16 +105,27 @@ impl Catalog {
         }
     }
 
+    /// If the spec means a Terraform provider that is already running, returns how to reach it.
     pub(crate) fn reattachment(&self, spec: &PluginSpec) -> Result<Option<Reattachment>> {
-        let possible = (spec.kind, &spec.location) == (Kind::TerraformProvider, &Location::Search);
-        if possible { Reattachment::find(&self.environment, &spec.name) } else { Ok(None) }
+        match (spec.kind, &spec.location) {
+            (Kind::TerraformProvider, Location::Search) => Reattachment::find(&self.environment, &spec.name),
+            _ => Ok(None),
+        }
     }
 
+    /// Returns the absolute path of the directory in which the plugin is to run.
     pub(crate) fn working_dir(&self, spec: &PluginSpec) -> PathBuf {
-        spec.working_dir.as_ref().map_or_else(|| self.working_dir.clone(), |folder| self.discovery.absolute(folder))
+        match &spec.working_dir {
+            Some(directory) => self.discovery.absolute(directory),
+            None => self.working_dir.clone(),
+        }
     }
 }
 
-fn pathless(kind: Kind, name: &str, via: Via) -> Found {
-    Found { kind, name: name.into(), version: None, path: None, via }
+/// Whether an installed plugin wins over a built-in one of the same name.
+///
+/// A provisioner does so only from a plugin directory. Terraform's own `local-exec` leaves processes behind, so a copy
+/// that merely happens to be installed must not replace ours.
+fn may_replace_built_in(installed: &Found) -> bool {
+    installed.kind != Kind::Provisioner || matches!(installed.via, Via::PluginDir(_))
 }

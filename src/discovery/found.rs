@@ -1,4 +1,4 @@
-//! Where a plugin was found, and what it turned out to be.
+//! What discovery reports: where a plugin was found, and what is known about it once it is loaded.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -11,27 +11,37 @@ use super::Kind;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Found {
-    /// What it is for.
+    /// The kind of plugin.
     pub kind: Kind,
-    /// Its name. A Terraform provider's is its whole address, if that is known.
+    /// Its name. For a Terraform provider this is the whole address, if that is known.
     pub name: String,
     /// Its version, if that is known without starting it.
     pub version: Option<Version>,
-    /// Its executable, or for a plugin that is given as source its `PulumiPlugin.yaml` or `PulumiPolicy.yaml`.
+    /// Its executable. For a plugin that runs from source, this is its `PulumiPlugin.yaml` or `PulumiPolicy.yaml`.
     pub path: Option<PathBuf>,
-    /// Why it was picked.
+    /// How it was found.
     pub via: Via,
 }
 
-/// How a plugin was found, in the order that the host tries.
+impl Found {
+    pub(super) fn on_disk(kind: Kind, name: &str, version: Option<Version>, path: PathBuf, via: &Via) -> Found {
+        Found { kind, name: name.into(), version, path: Some(path), via: via.clone() }
+    }
+
+    pub(super) fn without_path(kind: Kind, name: &str, via: Via) -> Found {
+        Found { kind, name: name.into(), version: None, path: None, via }
+    }
+}
+
+/// How a plugin was found. The variants are in the order that the host tries them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Via {
     /// The spec gave its path.
     Given,
-    /// It is already running on this port, says the spec or the environment.
+    /// The spec or the environment says that it is already running on this port.
     Attached(u16),
-    /// It is already running at this socket or address, says `TF_REATTACH_PROVIDERS`.
+    /// `TF_REATTACH_PROVIDERS` says that it is already running at this socket or address.
     Reattached(String),
     /// The embedder registered it, to run in this process.
     Registered,
@@ -52,7 +62,7 @@ pub enum Via {
 }
 
 impl Via {
-    /// Whether its process is someone else's, which we never end.
+    /// Whether the plugin was already running. The host never ends such a process.
     pub(crate) fn is_attached(&self) -> bool {
         matches!(self, Via::Attached(_) | Via::Reattached(_))
     }
@@ -80,16 +90,16 @@ impl fmt::Display for Via {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PluginInfo {
-    /// What it is for.
+    /// The kind of plugin.
     pub kind: Kind,
     /// Its name.
     pub name: String,
-    /// The version that it reports, or else that of its folder.
+    /// The version that it reports, or else the one in the name of its folder.
     pub version: Option<Version>,
     /// What the host started, if anything: see [`Found::path`].
     pub path: Option<PathBuf>,
     /// How it was found.
     pub via: Via,
-    /// Its process, if that is the host's own child.
+    /// Its process id, if it is a child of the host.
     pub pid: Option<u32>,
 }

@@ -1,23 +1,32 @@
-//! Which plugin is wanted, and where it is: specs, the search on disk, and providers that are already running.
+//! Decides which plugin is wanted and where it is, for both Pulumi and Terraform.
 //!
-//! This covers both ecosystems. Nothing here starts a plugin or speaks to one. `docs/plugins.md` has the order of the
-//! search.
+//! Nothing here starts a plugin or speaks to one. `docs/plugins.md` has the order of the search.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`kind`], [`spec`], [`parse`] | The question: which plugin is wanted, and how that is written as text |
+//! | [`found`] | The answer: where the plugin is, and why that one was picked |
+//! | [`catalog`] | The entry point. Chooses among running, registered, installed and built-in plugins |
+//! | [`attach`] | The providers that the environment says are already running |
+//! | [`search`] | Which directories are searched, in which order, and which version wins |
+//! | [`layout`] | Which plugins one directory holds, going by each ecosystem's file names |
 
+mod attach;
 mod catalog;
-mod folder;
 mod found;
-mod manifest;
-mod pulumi_attach;
+mod kind;
+mod layout;
+mod parse;
 mod search;
 mod spec;
-mod terraform_layout;
-mod terraform_reattach;
 
+pub(crate) use attach::{Attachments, Reattachment, parse_port};
 pub(crate) use catalog::Catalog;
 pub use found::{Found, PluginInfo, Via};
-pub(crate) use manifest::{SETTINGS_EXTENSIONS, find_settings_file, is_manifest, is_policy_manifest};
-pub(crate) use pulumi_attach::{Attachments, parse_port};
+pub use kind::Kind;
+pub(crate) use layout::{SETTINGS_EXTENSIONS, find_settings_file, is_manifest, is_policy_manifest};
+pub use parse::ToSpec;
+pub(crate) use parse::parse_version;
 pub(crate) use search::Discovery;
-pub use spec::{Kind, Location, PluginSpec, ToSpec};
-pub(crate) use spec::{LocalPlugin, parse_version};
-pub(crate) use terraform_reattach::Reattachment;
+pub(crate) use spec::LocalPlugin;
+pub use spec::{Location, PluginSpec};

@@ -1,15 +1,16 @@
-//! The providers that `TF_REATTACH_PROVIDERS` says are already running.
+//! The Terraform providers that `TF_REATTACH_PROVIDERS` says are already running.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::terraform_layout::is_named;
+use crate::discovery::layout::terraform::address_matches;
 use crate::error::{Error, Result};
 use crate::process::Environment;
 
 const VARIABLE: &str = "TF_REATTACH_PROVIDERS";
 
+/// One entry of `TF_REATTACH_PROVIDERS`: how to reach a running provider.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Reattachment {
@@ -20,22 +21,27 @@ pub(crate) struct Reattachment {
     pub(crate) addr: Address,
 }
 
+/// Go's `net.Addr`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Address {
+    /// `unix` or `tcp`.
     pub(crate) network: String,
+    /// The socket's path, or `HOST:PORT`.
     pub(crate) string: String,
 }
 
 impl Reattachment {
     pub(crate) const VARIABLE: &str = VARIABLE;
 
+    /// Returns the entry for the provider of this name. Fails if the variable is malformed, or if several entries
+    /// match.
     pub(crate) fn find(environment: &Environment, name: &str) -> Result<Option<Reattachment>> {
         let Some(text) = environment.get(VARIABLE) else { return Ok(None) };
         let all: BTreeMap<String, Reattachment> = serde_json::from_slice(text.as_encoded_bytes()).map_err(|error| {
             Error::Invalid(format!("{VARIABLE} is not what a provider prints with -debug: {error}"))
         })?;
-        let mut found = all.into_iter().filter(|(address, _)| is_named(address, name));
+        let mut found = all.into_iter().filter(|(address, _)| address_matches(address, name));
         match (found.next(), found.next()) {
             (Some((first, _)), Some((second, _))) => Err(Error::Invalid(format!(
                 "{VARIABLE} has both {first} and {second}; say which, as tf:NAMESPACE/NAME"

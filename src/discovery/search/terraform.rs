@@ -1,0 +1,74 @@
+//! Finds Terraform providers: in the plugin directories, then where Terraform and OpenTofu keep them, then on `PATH`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Discovery, Place, VersionMatch, choose};
+use crate::discovery::layout::executables_in;
+use crate::discovery::layout::terraform::{address_matches, versioned_providers_in};
+use crate::discovery::{Found, Kind, PluginSpec, Via};
+use crate::error::{Error, Result};
+
+impl Discovery {
+    /// Returns the match in the first place that has one.
+    ///
+    /// Every place is read first. If two namespaces have a provider of this name, those are two different providers,
+    /// and the spec is refused as ambiguous.
+    pub(in crate::discovery) fn find_terraform_provider(&self, spec: &PluginSpec, working_dir: &Path) -> Result<Found> {
+        let places = self.terraform_places(&spec.plugin_dirs, working_dir);
+        let candidates_by_place: Vec<_> = places.iter().map(|place| providers_in(place, Some(&spec.name))).collect();
+        check_one_namespace(spec, candidates_by_place.iter().flatten())?;
+        for candidates in &candidates_by_place {
+            let unversioned = candidates.iter().find(|each| each.version.is_none()).cloned();
+            if let Some(found) = choose(unversioned, candidates, spec.version.as_ref(), VersionMatch::Exact) {
+                return Ok(found);
+            }
+        }
+        let short_name = spec.name.rsplit('/').next().unwrap_or_default();
+        let file_name = spec.kind.executable_name(short_name);
+        let mut searched = Vec::new();
+        for (place, candidates) in places.iter().zip(&candidates_by_place) {
+            searched.push(place.describe_miss(&file_name, candidates));
+        }
+        Err(Error::NotFound { plugin: format!("the provider {spec} ({file_name})"), searched })
+    }
+
+    pub(super) fn installed_terraform_providers(&self, working_dir: &Path) -> Vec<Found> {
+        self.terraform_places(&[], working_dir).iter().flat_map(|place| providers_in(place, None)).collect()
+    }
+
+    fn terraform_places(&self, extra_dirs: &[PathBuf], working_dir: &Path) -> Vec<Place> {
+        let mut places = self.plugin_dir_places(extra_dirs);
+        for directory in &self.terraform_provider_dirs {
+            places.push(Place { directory: working_dir.join(directory), via: Via::TerraformDir });
+        }
+        places.extend(self.search_path_places());
+        places
+    }
+}
+
+/// Lists the Terraform providers in one place. With a `name`, it lists only those that match it.
+fn providers_in(Place { directory, via }: &Place, name: Option<&str>) -> Vec<Found> {
+    let mut providers = executables_in(directory, via);
+    providers.retain(|each| {
+        each.kind == Kind::TerraformProvider && name.is_none_or(|name| address_matches(&each.name, name))
+    });
+    if *via != Via::SearchPath {
+        providers.extend(versioned_providers_in(directory, name, via));
+    }
+    providers
+}
+
+/// Fails if the candidates come from more than one namespace. Their registry hosts may differ.
+fn check_one_namespace<'a>(spec: &PluginSpec, candidates: impl Iterator<Item = &'a Found>) -> Result<()> {
+    let mut addresses = BTreeSet::new();
+    for candidate in candidates {
+        if let Some((_host, address)) = candidate.name.split_once('/') {
+            addresses.insert(format!("tf:{address}"));
+        }
+    }
+    if addresses.len() > 1 {
+        return Err(Error::Invalid(format!("{spec} could be {}; say which", Vec::from_iter(addresses).join(" or "))));
+    }
+    Ok(())
+}
