@@ -13,24 +13,33 @@ use crate::value::{Pairing, Value, align};
 /// A [`Plan`], or a list of changes, on its way to text.
 #[derive(Clone, Copy, Debug)]
 pub struct PlanDisplay<'a> {
-    subject: ResourceSchema<'a>,
+    subject: Subject<'a>,
     show_secrets: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum ResourceSchema<'a> {
+enum Subject<'a> {
     Plan(&'a Plan),
     Changes(&'a [PathChange]),
 }
 
-impl<'a> PlanDisplay<'a> {
-    pub(super) fn new(plan: &'a Plan) -> PlanDisplay<'a> {
-        PlanDisplay { subject: ResourceSchema::Plan(plan), show_secrets: false }
+impl Plan {
+    /// Returns the plan's text, as `Display` writes it, with an option to show secrets.
+    pub fn display(&self) -> PlanDisplay<'_> {
+        PlanDisplay { subject: Subject::Plan(self), show_secrets: false }
     }
+}
 
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.display().fmt(f)
+    }
+}
+
+impl<'a> PlanDisplay<'a> {
     /// Changes such as a refresh or an import returns, as a plan shows its own.
     pub fn of_changes(changes: &'a [PathChange]) -> PlanDisplay<'a> {
-        PlanDisplay { subject: ResourceSchema::Changes(changes), show_secrets: false }
+        PlanDisplay { subject: Subject::Changes(changes), show_secrets: false }
     }
 
     /// Whether to write the plain value of each secret.
@@ -130,8 +139,8 @@ fn changed_lines(old: &str, new: &str) -> Vec<String> {
 impl fmt::Display for PlanDisplay<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = match self.subject {
-            ResourceSchema::Plan(plan) => self.plan_lines(plan),
-            ResourceSchema::Changes(changes) => self.change_lines(changes),
+            Subject::Plan(plan) => self.plan_lines(plan),
+            Subject::Changes(changes) => self.change_lines(changes),
         };
         f.write_str(&lines.join("\n"))
     }

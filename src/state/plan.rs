@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::changes::{self, PathChange};
-use super::display::PlanDisplay;
 use super::machine::Desired;
 use super::model::State;
 use super::notice::Notice;
@@ -172,11 +171,6 @@ impl Plan {
         summary
     }
 
-    /// Its text, as `Display` gives it, with a way to show secrets.
-    pub fn display(&self) -> PlanDisplay<'_> {
-        PlanDisplay::new(self)
-    }
-
     /// Fails as `apply` would before it changes anything: with [`Error::Protected`], [`Error::UnverifiedInputs`] or
     /// [`Error::MissingWriteOnly`], or if an input is unknown.
     pub fn require_applicable(&self) -> Result<()> {
@@ -233,12 +227,6 @@ impl fmt::Display for Action {
             Action::Replace => "replace",
             Action::Delete => "delete",
         })
-    }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.display().fmt(f)
     }
 }
 

@@ -80,7 +80,7 @@ fn its_file_is_protected_as_a_record_is_and_never_replaces_one() {
 
     lab.cli("create fake:index:Thing --state r.json").succeeds();
     let record = lab.read("r.json");
-    assert_eq!(lab.cli("capture --out r.json").fails(1, &["is no capture"]).stdout, "");
+    assert_eq!(lab.cli("capture --out r.json").fails(1, &["is not a capture"]).stdout, "");
     lab.cli("create --from r.json first --state x.json").fails(1, &["it is not a capture"]);
     assert_eq!((lab.read("r.json"), lab.cli("capture --out all.json").json()), (record, json!([])));
 }

@@ -1,11 +1,13 @@
-//! A file of captured resources. It is written as a record is: at once, for its owner alone, and with its
-//! secrets encrypted. `docs/dynamic-providers.md` describes each field.
+//! The file in which captured resources are kept. `docs/dynamic-providers.md` describes each field.
+//!
+//! Like a record, it is replaced atomically, only its owner can read it, and its secrets are encrypted.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::format::StoredProvider;
+use super::versioned::VersionedFile;
 use super::{Options, ProviderSetup, storage};
 use crate::error::{Error, Result};
 use crate::host::Host;
@@ -15,19 +17,23 @@ use crate::state::Captured;
 use crate::text::read_text;
 use crate::value::{Map, Value};
 
-const VERSION: u64 = 2;
+const CAPTURE: VersionedFile = VersionedFile {
+    name: "a capture",
+    version: 2,
+    unrecognized: "it is not a capture; `provhost capture --out` writes one",
+    check_kind: require_captured_list,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
-    version: u64,
-    providers: Vec<Setup>,
-    captured: Vec<Entry>,
+    providers: Vec<StoredSetup>,
+    captured: Vec<StoredResource>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Setup {
+struct StoredSetup {
     provider: StoredProvider,
     #[serde(with = "wholly_secret")]
     config: Map,
@@ -35,13 +41,13 @@ struct Setup {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct StoredResource {
     #[serde(rename = "type")]
     type_token: String,
     name: Value,
     urn: Urn,
     inputs: Map,
-    /// A place in `providers`.
+    /// An index into `providers`.
     provider: usize,
     #[serde(default, skip_serializing_if = "Options::are_default")]
     options: Options,
@@ -49,65 +55,86 @@ struct Entry {
     unsupported: Vec<String>,
 }
 
-/// Writes captured resources to a file. The only file that it replaces is an earlier capture.
+/// Writes captured resources to a file, for [`read_capture`] to read later.
+///
+/// # Errors
+///
+/// - [`Error::File`] if the file exists, and is neither empty nor an earlier capture.
+/// - [`Error::Locked`] if another command holds the file.
+/// - [`Error::Io`] if the file cannot be written.
+///
+/// It also fails if there are secrets, and no key is available to encrypt them.
 pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]) -> Result<()> {
     let path = path.as_ref();
     let (file, existing) = storage::lock_and_read(host, path)?;
-    if existing.is_some_and(|text| !text.trim().is_empty() && parse(&text).is_err()) {
-        return Err(Error::file(path, "it exists and is no capture; name another file"));
+    if existing.is_some_and(|text| !text.trim().is_empty() && CAPTURE.parse(&text, path).is_err()) {
+        return Err(Error::file(path, "it exists and is not a capture; name another file"));
     }
-    let (mut providers, mut captured) = (Vec::new(), Vec::new());
-    for Captured { urn, inputs, provider, config, options, unsupported } in resources.iter().cloned() {
-        let setup = ProviderSetup { spec: provider, version: None, config };
-        let setup = Setup { provider: StoredProvider::new(&setup, file.folder()), config: setup.config.values };
-        let place = providers.iter().position(|each| *each == setup).unwrap_or(providers.len());
-        providers.extend((place == providers.len()).then_some(setup));
-        let (type_token, name) = (urn.type_token().into(), urn.name_value());
-        captured.push(Entry { type_token, name, urn, inputs, provider: place, options, unsupported });
+    let mut stored = Stored { providers: Vec::new(), captured: Vec::new() };
+    for resource in resources {
+        stored.push(resource.clone(), file.folder());
     }
     let mut vault = host.vault(file.folder());
-    let text = vault.sealed_text(Stored { version: VERSION, providers, captured })?;
+    let text = CAPTURE.encode(stored, &mut vault)?;
     storage::announce_keys(host, path, &mut vault);
     file.write(&text).map_err(|error| Error::io(format!("write {}", path.display()), &error))
 }
 
-/// Reads what [`write_capture`] wrote.
+/// Reads the resources that [`write_capture`] wrote. It takes no lock, so many commands can read one file at once.
+///
+/// # Errors
+///
+/// - [`Error::Io`] if the file cannot be read.
+/// - [`Error::File`] if it is not a capture, is damaged, or needs a newer provhost.
+/// - [`Error::WrongKey`] if the key to its secrets is not available.
 pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>> {
     let path = path.as_ref();
-    // With no lock, so that many commands can create from it at once.
     let text = read_text(&host.absolute(path), u64::MAX)?;
-    let in_file = |error| Error::file(path, error);
-    let mut json = parse(&text).map_err(in_file)?;
     let real_path = storage::real_path(host, path)?;
     let folder = real_path.parent().unwrap_or(&real_path);
-    host.vault(folder).unseal(&mut json, path)?;
-    let Stored { providers, captured, .. } = serde_json::from_value(json).map_err(damaged).map_err(in_file)?;
-    captured.into_iter().map(|entry| entry.into_captured(&providers, folder).map_err(in_file)).collect()
+    let Stored { providers, captured } = CAPTURE.decode(&text, path, &mut host.vault(folder))?;
+    let resources: Result<Vec<_>> = captured.into_iter().map(|entry| entry.into_captured(&providers, folder)).collect();
+    resources.map_err(|error| Error::file(path, error))
 }
 
-impl Entry {
-    fn into_captured(self, providers: &[Setup], folder: &Path) -> Result<Captured> {
-        let Entry { urn, inputs, provider, type_token, name, options, unsupported } = self;
+impl Stored {
+    /// Adds a resource, and its provider unless an equal one is listed already. The file is to be in `folder`.
+    fn push(&mut self, resource: Captured, folder: &Path) {
+        let Captured { urn, inputs, provider, config, options, unsupported } = resource;
+        let setup = ProviderSetup { spec: provider, version: None, config };
+        let setup = StoredSetup { provider: StoredProvider::new(&setup, folder), config: setup.config.values };
+        let provider = match self.providers.iter().position(|listed| *listed == setup) {
+            Some(index) => index,
+            None => {
+                self.providers.push(setup);
+                self.providers.len() - 1
+            }
+        };
+        let type_token = urn.type_token().into();
+        self.captured.push(StoredResource {
+            type_token,
+            name: urn.name_value(),
+            urn,
+            inputs,
+            provider,
+            options,
+            unsupported,
+        });
+    }
+}
+
+impl StoredResource {
+    fn into_captured(self, providers: &[StoredSetup], folder: &Path) -> Result<Captured> {
+        let StoredResource { urn, inputs, provider, type_token, name, options, unsupported } = self;
         if urn.type_token() != type_token || urn.name_value() != name {
-            return Err(damaged("a type or name is not the one in its URN"));
+            return Err(CAPTURE.damaged("a type or name is not the one in its URN"));
         }
-        let Setup { provider, config } = providers.get(provider).ok_or_else(|| damaged("a provider is missing"))?;
-        let ProviderSetup { spec, config, .. } = provider.setup(&urn, config.clone(), folder)?;
+        let stored = providers.get(provider).ok_or_else(|| CAPTURE.damaged("a provider is missing"))?;
+        let ProviderSetup { spec, config, .. } = stored.provider.setup(&urn, stored.config.clone(), folder)?;
         Ok(Captured { urn, inputs, provider: spec, config, options, unsupported })
     }
 }
 
-fn parse(text: &str) -> Result<serde_json::Value> {
-    let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
-    match json["version"].as_u64().filter(|_| json["captured"].is_array()) {
-        Some(1..=VERSION) => Ok(json),
-        Some(newer) if newer > VERSION => {
-            Err(Error::Invalid(format!("it has format version {newer}, which needs a newer provhost")))
-        }
-        _ => Err(Error::Invalid("it is not a capture; `provhost capture --out` writes one".into())),
-    }
-}
-
-fn damaged(reason: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("it is damaged, or not a capture: {reason}"))
+fn require_captured_list(json: &serde_json::Value, path: &Path) -> Result<()> {
+    if json["captured"].is_array() { Ok(()) } else { Err(Error::file(path, CAPTURE.unrecognized)) }
 }

@@ -12,6 +12,7 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::versioned::VersionedFile;
 use super::{Options, Pending, ProviderSetup, Replaced, State, folders};
 use crate::discovery::{Kind, LocalPlugin, Location, PluginSpec};
 use crate::error::{Error, Result};
@@ -21,12 +22,16 @@ use crate::resource::{Health, Resource, Urn};
 use crate::secrets::{Vault, wholly_secret};
 use crate::value::{Map, PropertyPath, Value, token};
 
-const VERSION: u64 = 2;
+const RECORD: VersionedFile = VersionedFile {
+    name: "a resource record",
+    version: 2,
+    unrecognized: "it is not a resource record",
+    check_kind: refuse_other_state,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
-    version: u64,
     provider: StoredProvider,
     #[serde(with = "wholly_secret")]
     config: Map,
@@ -171,8 +176,7 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
         Some(resource) if resource.inputs != state.inputs => Some(resource.inputs.clone()),
         _ => None,
     };
-    vault.sealed_text(Stored {
-        version: VERSION,
+    let stored = Stored {
         provider: StoredProvider::new(&state.setup, folder),
         config: state.setup.config.values.clone(),
         type_token: state.urn.type_token().into(),
@@ -190,24 +194,14 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
         pending: state.pending.clone(),
         replaced: replaced.collect(),
         options: state.options.clone(),
-    })
+    };
+    RECORD.encode(stored, vault)
 }
 
-/// Reads the text of a record that lies in `folder`. `path` is what errors call it.
+/// Parses the text of a record that is in `folder`. `path` names the file in errors.
 pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) -> Result<State> {
-    let in_file = |error| Error::file(path, error);
-    let mut json: serde_json::Value = serde_json::from_str(text).map_err(damaged).map_err(in_file)?;
-    refuse_other_state(&json, path)?;
-    match json["version"].as_u64() {
-        Some(1..=VERSION) => {}
-        Some(newer) if newer > VERSION => {
-            return Err(Error::file(path, format!("it has format version {newer}, which needs a newer provhost")));
-        }
-        _ => return Err(Error::file(path, "it is not a resource record")),
-    }
-    vault.unseal(&mut json, path)?;
-    let stored = serde_json::from_value::<Stored>(json).map_err(damaged);
-    stored.and_then(|stored| stored.into_state(folder)).map_err(in_file)
+    let stored: Stored = RECORD.decode(text, path, vault)?;
+    stored.into_state(folder).map_err(|error| Error::file(path, error))
 }
 
 /// Says what a file is, if it is one that people take for a record.
@@ -231,7 +225,7 @@ impl Stored {
     fn into_state(self, folder: &Path) -> Result<State> {
         let urn = self.urn;
         if self.type_token != urn.type_token() {
-            return Err(damaged("its type is not the one in its URN"));
+            return Err(RECORD.damaged("its type is not the one in its URN"));
         }
         let mut resource = None;
         if let Some(id) = self.id {
@@ -268,9 +262,9 @@ impl Stored {
 }
 
 fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Value) -> Result<Resource> {
-    let text = id.expose().as_str().ok_or_else(|| damaged("an id is not a string"))?;
+    let text = id.expose().as_str().ok_or_else(|| RECORD.damaged("an id is not a string"))?;
     let private = private.expose().as_str().and_then(|text| BASE64.decode(text).ok());
-    let private = private.ok_or_else(|| damaged("its private bytes are not base64"))?;
+    let private = private.ok_or_else(|| RECORD.damaged("its private bytes are not base64"))?;
     Ok(Resource { secret_id: id.is_secret(), inputs, private, ..Resource::new(urn, text, outputs) })
 }
 
@@ -279,8 +273,4 @@ fn stored_private(resource: &Resource) -> Value {
     let text = BASE64.encode(&resource.private);
     let has_marked = resource.inputs.values().chain(resource.outputs.values()).any(Value::contains_secret);
     if !text.is_empty() && (has_marked || !resource.write_only.is_empty()) { Value::secret(text) } else { text.into() }
-}
-
-fn damaged(reason: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("it is damaged, or not a resource record: {reason}"))
 }

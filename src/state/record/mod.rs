@@ -34,6 +34,7 @@ mod format;
 mod opening;
 mod storage;
 mod target;
+mod versioned;
 
 use std::fmt;
 use std::path::PathBuf;
