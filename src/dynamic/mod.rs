@@ -1,7 +1,7 @@
-//! Dynamic providers: one generic plugin, whose real logic each resource names in its `__provider` property.
+//! Dynamic providers: providers that are written as a plain Rust type, with no schema and no plugin of their own.
 //!
-//! Implement [`Dynamic`] on a serde type, and put it in a [`Registry`]. A value of that type travels with each
-//! resource, as data.
+//! Implement [`Dynamic`] on a serde type, and put it in a [`Registry`]. Each resource stores a serialized value of that
+//! type in its `__provider` property. One generic provider deserializes the value and passes each call on to it.
 //!
 //! ```
 //! use provhost::dynamic::{self, Dynamic, Existing, Registry};
@@ -45,7 +45,7 @@
 //! ```
 
 mod encoding;
-mod server;
+mod generic;
 mod settings;
 mod typed;
 
@@ -65,85 +65,128 @@ use crate::run::Context;
 pub use crate::value::dynamic_code::keep_provider;
 use crate::value::{Map, dynamic_code};
 
-/// What a dynamic provider's methods return. `?` takes any error.
+/// The result of a dynamic provider's methods. `?` works on any error type.
 ///
-/// One that is not a [`provhost::Error`](Error) leaves it open whether a create, update or delete changed
-/// something. [`Error::failed`] says that it did not, and [`partial`] what it did.
+/// If a create, update or delete fails with anything but a [`provhost::Error`](Error), the host cannot know whether it
+/// changed something. Return [`Error::failed`] to say that nothing changed, or [`partial`] to say what did.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The logic behind one kind of resource. Only [`create`](Dynamic::create) is required.
 ///
-/// The value is stored with the resource, so later releases of your type have to deserialize it. Skip the
-/// fields that `configure` fills in. Methods are called from many threads at once, and one that takes long should
-/// watch [`Context::stopped`]. A panic fails that one call. A preview calls only `configure`, `check` and `diff`.
+/// The value is stored with the resource, so later releases of your type must be able to deserialize it. Put
+/// `#[serde(skip)]` on the fields that `configure` fills in.
+///
+/// Methods are called from many threads at once, and one that takes long should watch
+/// [`Context::stopped`]. A panic fails that one call. A preview calls only `configure`, `check` and `diff`.
 #[allow(unused_variables)]
 pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// What a resource is given: a struct, or a [`Map`]. A plain field gets a secret's content, and a
+    /// A resource's inputs: a struct, or a [`Map`]. A plain field gets a secret's content, and a
     /// [`Secret`](crate::Secret) or a [`Value`](crate::Value) keeps its mark.
     type Inputs: Serialize + DeserializeOwned;
-    /// Its state: a struct, a [`Map`] or `()`. Copies of secret inputs are marked for you. Make any other secret a
-    /// [`Secret`](crate::Secret).
+    /// A resource's state: a struct, a [`Map`] or `()`. Copies of secret inputs are marked for you. Make any other
+    /// secret a [`Secret`](crate::Secret).
     type Outputs: Serialize + DeserializeOwned;
 
-    /// Without a [`diff`](Dynamic::diff), the inputs whose change needs a new resource. `__provider` stands for
-    /// this value itself, and `*` for everything.
+    /// The inputs whose change replaces the resource, if [`diff`](Dynamic::diff) is not implemented.
+    ///
+    /// `__provider` stands for the provider's own value, and `*` for every input.
     const REPLACES: &[&str] = &[];
 
-    /// Takes the configuration, once, before any other call to this value.
+    /// Receives the configuration. It is called once, before any other method of this value.
+    ///
+    /// # Errors
+    ///
+    /// An error fails every call that needs this value, until the provider gets a different configuration.
     fn configure(&mut self, cx: &Context, settings: &Settings) -> Result<()> {
         Ok(())
     }
 
-    /// Validates the inputs and fills in their defaults. Refuse one with [`Error::property`].
+    /// Validates the inputs and fills in their defaults. `olds` is `None` for a new resource.
     ///
-    /// It is skipped in a preview whose unknowns do not fit the type, as they do a
-    /// [`MaybeUnknown`](crate::MaybeUnknown). `olds` is absent for a new resource.
+    /// It is skipped in a preview if an input is unknown and its field cannot hold that. A
+    /// [`MaybeUnknown`](crate::MaybeUnknown) can.
+    ///
+    /// # Errors
+    ///
+    /// Return [`Error::property`] to refuse an input. The default returns [`Error::Unimplemented`], which accepts them all.
     fn check(&self, cx: &Context, olds: Option<Self::Inputs>, news: Self::Inputs) -> Result<Self::Inputs> {
         Err(Error::unimplemented().into())
     }
 
-    /// Says what new inputs would change. By default, and where `check` is skipped, the inputs are compared.
+    /// Returns what new inputs would change. Like `check`, it is skipped if an unknown input does not fit its field.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the diff. The default returns [`Error::Unimplemented`]. Then, or if this is skipped, the old and new
+    /// inputs are compared.
     fn diff(&self, cx: &Context, old: Existing<Self>, news: Self::Inputs) -> Result<Diff> {
         Err(Error::unimplemented().into())
     }
 
-    /// Makes a resource, and gives its id and state.
+    /// Creates a resource, and returns its id and state.
+    ///
+    /// # Errors
+    ///
+    /// Return [`Error::failed`] if nothing was created, or [`partial`] if the resource exists in spite of the failure.
     fn create(&self, cx: &Context, inputs: Self::Inputs) -> Result<(String, Self::Outputs)>;
 
-    /// Changes a resource in place. By default a change of inputs is an error, and one of this value alone is none.
+    /// Changes a resource in place, and returns its new state.
+    ///
+    /// # Errors
+    ///
+    /// Return [`Error::failed`] if nothing changed, or [`partial`] with the state that it has now. By default the update
+    /// fails if any input has changed, and succeeds if only the provider's own value has.
     fn update(&self, cx: &Context, old: Existing<Self>, news: Self::Inputs) -> Result<Self::Outputs> {
         Err(Error::unimplemented().into())
     }
 
-    /// Gives a resource's present state, or `None` if it is gone. By default, that is the stored state.
+    /// Returns a resource's current state, or `None` if it is gone.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the read. The default returns [`Error::Unimplemented`], and then the stored state is used.
     fn read(&self, cx: &Context, old: Existing<Self>) -> Result<Option<Self::Outputs>> {
         Err(Error::unimplemented().into())
     }
 
-    /// Removes a resource. By default there is nothing to remove.
+    /// Deletes a resource. The default does nothing.
+    ///
+    /// # Errors
+    ///
+    /// Return [`Error::failed`] if the resource is unchanged. See [`Result`] for other errors.
     fn delete(&self, cx: &Context, old: Existing<Self>) -> Result<()> {
         Ok(())
     }
 }
 
-/// A resource that exists. Its properties are converted only when asked for, since an import has none yet.
+/// An existing resource of a dynamic provider.
+///
+/// Its properties are converted only when they are asked for, since a resource that is being imported has none yet.
 pub struct Existing<'a, D> {
     resource: &'a Resource,
     kind: PhantomData<D>,
 }
 
 impl<D: Dynamic> Existing<'_, D> {
-    /// What `create` gave.
+    /// Returns the id that `create` gave it.
     pub fn id(&self) -> &str {
         &self.resource.id
     }
 
-    /// The inputs that it was last given.
+    /// Returns the inputs that it was last given.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the stored inputs do not fit `D::Inputs`.
     pub fn inputs(&self) -> crate::Result<D::Inputs> {
         typed::from_map(&self.resource.inputs).map_err(|error| Error::failed(format_args!("its old inputs: {error}")))
     }
 
-    /// The state that it last had.
+    /// Returns its last stored state.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the stored state does not fit `D::Outputs`.
     pub fn outputs(&self) -> crate::Result<D::Outputs> {
         typed::from_map(&self.resource.outputs).map_err(|error| Error::failed(format_args!("its old state: {error}")))
     }
@@ -155,51 +198,66 @@ impl<D> fmt::Debug for Existing<'_, D> {
     }
 }
 
-/// The error of a create or update that failed with the resource in existence, so that its host keeps it.
+/// Returns the error for a create or update that failed but left the resource in existence.
+///
+/// The error carries the id and state, so that the host can keep track of the resource.
 pub fn partial(reason: impl fmt::Display, id: impl Into<String>, outputs: &impl Serialize) -> Error {
-    // Even with no state, the id saves the resource.
+    // If the state cannot be converted, the id alone still keeps the host from losing the resource.
     Error::with_partial(reason, Resource::new("", id, typed::to_map(outputs).unwrap_or_default()))
 }
 
-/// The kinds of dynamic provider that a program has, by name.
+/// A program's types of dynamic provider, each under a name.
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Registry(BTreeMap<String, (TypeId, typed::Revive)>);
+pub struct Registry(BTreeMap<String, Registration>);
+
+#[derive(Clone, Copy)]
+struct Registration {
+    type_id: TypeId,
+    load: typed::Load,
+}
 
 impl Registry {
-    /// One with none.
+    /// Creates an empty registry.
     pub fn new() -> Registry {
         Registry::default()
     }
 
-    /// Adds a kind. Resources store the name, so it has to stay for as long as they do.
+    /// Adds a type of provider. Resources store the name, so it must stay registered for as long as they exist.
     ///
     /// # Panics
     ///
-    /// If the name or the type is already here.
+    /// If the name or the type is already registered.
     pub fn register<D: Dynamic>(mut self, name: impl Into<String>) -> Registry {
         let name = name.into();
         assert!(!self.0.contains_key(&name) && self.name_of::<D>().is_none(), "{name} is registered twice");
-        self.0.insert(name, (TypeId::of::<D>(), typed::revive::<D>));
+        self.0.insert(name, Registration { type_id: TypeId::of::<D>(), load: typed::load::<D> });
         self
     }
 
-    /// A resource's inputs, with this value in a secret `__provider`.
+    /// Returns the inputs for a resource: `inputs`, plus `provider` serialized into a secret `__provider`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `D` is not registered, either value cannot be serialized or is nested too deeply, or `inputs` is not a
+    /// struct or a map.
     pub fn inputs<D: Dynamic>(&self, provider: &D, inputs: &D::Inputs) -> crate::Result<Map> {
         let absent = || Error::Invalid(format!("{} is not registered", std::any::type_name::<D>()));
-        let (name, mut map) = (self.name_of::<D>().ok_or_else(absent)?, typed::to_map(inputs)?);
+        let name = self.name_of::<D>().ok_or_else(absent)?;
+        let mut map = typed::to_map(inputs)?;
         dynamic_code::set(&mut map, encoding::encode(name, provider)?);
         Ok(map)
     }
 
-    /// The generic provider, to [`serve`](crate::serve). [`HostBuilder::dynamic`](crate::HostBuilder::dynamic)
-    /// hosts it in process.
+    /// Returns the generic provider for these types, to pass to [`serve`](crate::serve).
+    ///
+    /// To run it in the host's own process instead, use [`HostBuilder::dynamic`](crate::HostBuilder::dynamic).
     pub fn provider(&self) -> impl Provider + use<> {
-        server::Generic::new(self.clone())
+        generic::GenericProvider::new(self.clone())
     }
 
     fn name_of<D: Dynamic>(&self) -> Option<&str> {
-        self.0.iter().find(|(_, (kind, _))| *kind == TypeId::of::<D>()).map(|(name, _)| name.as_str())
+        self.0.iter().find(|(_, registration)| registration.type_id == TypeId::of::<D>()).map(|(name, _)| name.as_str())
     }
 }
 

@@ -6,7 +6,7 @@ use crate::error::{Error, Failure, Problem, Result};
 use crate::provider::ConfigureRequest;
 use crate::value::{Map, Value, token};
 
-/// A provider's configuration, which for `pulumi-rust` in a query or a capture is the whole stack's.
+/// A dynamic provider's configuration. For `pulumi-rust` in a query or a capture, it is that of the whole stack.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     values: Map,
@@ -20,28 +20,53 @@ impl Settings {
         Settings { values: config.clone(), project: urn.project().into(), package }
     }
 
-    /// The value of `namespace:key`, or of a bare `key` that is the provider's own or else the project's.
+    /// Returns the value of a key, or `None` if it is not set.
     ///
-    /// A secret is given in plain, unless `T` is a [`Value`]. A stack's values arrive as text, so text that does
-    /// not fit `T` is read as JSON.
+    /// The key is `namespace:key`, or a bare `key` that is looked up as the provider's own and then as the project's.
+    ///
+    /// A secret is returned without its mark, unless `T` is a [`Value`]. A stack's values arrive as strings, so a string
+    /// that does not fit `T` is parsed as JSON.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the value does not fit `T`.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let other = match token::split_config_key(key) {
-            Some((namespace, bare)) => (namespace == self.package).then(|| bare.to_owned()),
-            None => Some(format!("{}:{key}", self.project)),
+        let Some(value) = self.lookup(key) else { return Ok(None) };
+        let error = match value.to_serde() {
+            Ok(converted) => return Ok(Some(converted)),
+            Err(error) => error,
         };
-        let convert = |value: &Value| {
-            let parsed = || Value::from_json(value.expose().as_str()?).ok();
-            let reread = || if value.is_secret() { Value::secret(parsed()?) } else { parsed()? }.to_serde().ok();
-            value
-                .to_serde()
-                .or_else(|error| reread().ok_or_else(|| Error::failed(format_args!("the config key {key}: {error}"))))
-        };
-        self.values.get(key).or_else(|| self.values.get(&other?)).map(convert).transpose()
+        match parse_as_json(value).map(|parsed| parsed.to_serde()) {
+            Some(Ok(converted)) => Ok(Some(converted)),
+            _ => Err(Error::failed(format_args!("the config key {key}: {error}"))),
+        }
     }
 
-    /// Like [`get`](Settings::get), but a missing key is an error that names it.
+    fn lookup(&self, key: &str) -> Option<&Value> {
+        if let Some(value) = self.values.get(key) {
+            return Some(value);
+        }
+        match token::split_config_key(key) {
+            // The provider's own keys are stored without their namespace.
+            Some((namespace, bare)) if namespace == self.package => self.values.get(bare),
+            Some(_) => None,
+            None => self.values.get(&format!("{}:{key}", self.project)),
+        }
+    }
+
+    /// Like [`get`](Settings::get), but the key must be set.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the key, if it is not set or its value does not fit `T`.
     pub fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         let missing_keys = vec![Problem { path: key.into(), reason: String::new() }];
         self.get(key)?.ok_or_else(|| Failure { missing_keys, ..Failure::default() }.into())
     }
+}
+
+/// Parses a string value as JSON. The result is secret if the string was.
+fn parse_as_json(value: &Value) -> Option<Value> {
+    let parsed = Value::from_json(value.expose().as_str()?).ok()?;
+    Some(if value.is_secret() { Value::secret(parsed) } else { parsed })
 }

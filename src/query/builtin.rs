@@ -1,9 +1,11 @@
-//! The provider of the package `pulumi`, which has no process: other stacks, and this program's own resources.
+//! The built-in provider of the package `pulumi`, which runs in this process.
+//!
+//! It reads the outputs of other stacks, and looks up the resources that the program itself has registered.
 
 use std::sync::{Arc, OnceLock};
 
-use super::locked::LockedSecrets;
 use super::registry::Registry;
+use super::undecrypted::UndecryptedSecrets;
 use crate::error::{Commas, Error, Result, contain};
 use crate::event::{Event, Severity};
 use crate::formats::check_depth;
@@ -20,105 +22,110 @@ pub(super) const SCHEMA: &str = include_str!("schema.json");
 pub(super) const STACK_REFERENCE: &str = "pulumi:pulumi:StackReference";
 
 /// One of a backend's methods.
-type Question<T> = fn(&dyn Backend, &str) -> Result<T>;
+type BackendMethod<T> = fn(&dyn Backend, &str) -> Result<T>;
 
 pub(super) struct Builtin {
     host: Host,
     project: Project,
+    /// The query's own, or else the host's default, which is opened when it is first needed.
     backend: OnceLock<Result<Arc<dyn Backend>>>,
-    /// Each stack is read once, so a program sees it as it was at one moment.
+    /// Each stack is read once, so that a program sees one consistent state of it.
     outputs: Memo<String, Result<Map>>,
-    pub(super) locked: LockedSecrets,
+    pub(super) undecrypted: UndecryptedSecrets,
 }
 
 impl Builtin {
     pub(super) fn new(host: &Host, project: &Project, backend: Option<Arc<dyn Backend>>) -> Builtin {
-        let backend = backend.map(|given| Ok(given).into()).unwrap_or_default();
+        let backend = match backend {
+            Some(backend) => OnceLock::from(Ok(backend)),
+            None => OnceLock::new(),
+        };
         Builtin {
             host: host.lend(),
             project: project.clone(),
             backend,
             outputs: Memo::default(),
-            locked: LockedSecrets::default(),
+            undecrypted: UndecryptedSecrets::default(),
         }
     }
 
     pub(super) fn invoke(&self, registry: &Registry, InvokeRequest { token, args }: &InvokeRequest) -> Result<Map> {
-        let text = |key: &str| {
+        let string_arg = |key: &str| {
             args.get(key)
                 .and_then(|value| value.expose().as_str())
                 .ok_or_else(|| Error::property(key, "has to be text"))
         };
         match token.as_str() {
-            "pulumi:pulumi:readStackOutputs" => self.stack_outputs(text("name")?),
-            "pulumi:pulumi:readStackResourceOutputs" => self.resource_outputs(text("stackName")?),
-            "pulumi:pulumi:getResource" => registry.with(&Urn::verbatim(text("urn")?), |found| {
+            "pulumi:pulumi:readStackOutputs" => self.stack_outputs(string_arg("name")?),
+            "pulumi:pulumi:readStackResourceOutputs" => self.resource_outputs(string_arg("stackName")?),
+            "pulumi:pulumi:getResource" => registry.with(&Urn::verbatim(string_arg("urn")?), |found| {
                 props! { "urn": found.urn.as_str(), "id": found.id.clone().unwrap_or_default(), "state": found.outputs.clone() }
             }),
             _ => Err(Error::Invalid(format!("the builtin provider has no function {token}"))),
         }
     }
 
-    /// Also the state of a stack reference.
+    /// Answers `readStackOutputs`. The result is also the state of a `StackReference` resource.
     pub(super) fn stack_outputs(&self, name: &str) -> Result<Map> {
         let outputs = self.outputs.get(name.into(), || self.read_outputs(name))?;
-        let secret = outputs.iter().filter(|(_, value)| value.contains_secret()).map(|(key, _)| key.clone());
-        Ok(props! { "name": name, "secretOutputNames": secret.collect::<Vec<_>>(), "outputs": outputs })
+        let secret_names = outputs.iter().filter(|(_, value)| value.contains_secret()).map(|(key, _)| key.clone());
+        Ok(props! { "name": name, "secretOutputNames": secret_names.collect::<Vec<_>>(), "outputs": outputs })
     }
 
     fn read_outputs(&self, name: &str) -> Result<Map> {
-        let (mut outputs, failure) = self.ask_with_fallback(name, Backend::outputs, Backend::undecrypted_outputs)?;
+        let (mut outputs, failure) = self.read_with_fallback(name, Backend::outputs, Backend::undecrypted_outputs)?;
         check_depth(&outputs)?;
         if let Some(failure) = failure {
-            let mut locked_keys = Vec::new();
+            let mut unusable_keys = Vec::new();
             for (key, value) in outputs.iter_mut() {
-                let reason = format!("the output {key} of the stack {name}, which cannot be decrypted: {failure}");
-                if self.locked.replace(value, &reason) {
-                    locked_keys.push(key.clone());
+                let description = format!("the output {key} of the stack {name}, which cannot be decrypted: {failure}");
+                if self.undecrypted.replace(value, &description) {
+                    unusable_keys.push(key.clone());
                 }
             }
-            // A program that fails on a stand-in by itself says nothing of the cause.
-            let warning = format!("these outputs of the stack {name} cannot be used: {}", Commas(&locked_keys));
+            // A program may crash on a placeholder without sending it back. This warning is then the only hint of the cause.
+            let warning = format!("these outputs of the stack {name} cannot be used: {}", Commas(&unusable_keys));
             self.host.log(Event::new(Severity::Warning, format!("{warning}\n{failure}")));
         }
         Ok(outputs)
     }
 
+    /// Answers `readStackResourceOutputs`.
     fn resource_outputs(&self, name: &str) -> Result<Map> {
-        let (resources, failure) = self.ask_with_fallback(name, Backend::resources, Backend::undecrypted_resources)?;
+        let (resources, failure) = self.read_with_fallback(name, Backend::resources, Backend::undecrypted_resources)?;
         let entry = |StackResource { urn, outputs, .. }| {
             check_depth(&outputs)?;
             Ok((urn.to_string(), Value::from(props! { "type": urn.type_token(), "outputs": outputs })))
         };
         let mut all = Value::from(resources.into_iter().map(entry).collect::<Result<Map>>()?);
         if let Some(failure) = failure {
-            let reason = format!("a secret of the stack {name}, which cannot be decrypted: {failure}");
-            self.locked.replace(&mut all, &reason);
+            let description = format!("a secret of the stack {name}, which cannot be decrypted: {failure}");
+            self.undecrypted.replace(&mut all, &description);
             let warning = format!("the secrets of the stack {name} cannot be used\n{failure}");
             self.host.log(Event::new(Severity::Warning, warning));
         }
         Ok(props! { "name": name, "outputs": all })
     }
 
-    /// If only `undecrypted` succeeds, also returns why `decrypted` failed.
-    fn ask_with_fallback<T>(
+    /// Reads a stack with `decrypted`, or if that fails with `undecrypted`. In that case it also returns the first error.
+    fn read_with_fallback<T>(
         &self,
         stack: &str,
-        decrypted: Question<T>,
-        undecrypted: Question<T>,
+        decrypted: BackendMethod<T>,
+        undecrypted: BackendMethod<T>,
     ) -> Result<(T, Option<Error>)> {
-        match self.ask(|backend| decrypted(backend, stack)) {
+        match self.with_backend(|backend| decrypted(backend, stack)) {
             Ok(answer) => Ok((answer, None)),
-            Err(failure) => match self.ask(|backend| undecrypted(backend, stack)) {
+            Err(failure) => match self.with_backend(|backend| undecrypted(backend, stack)) {
                 Ok(answer) => Ok((answer, Some(failure))),
                 Err(_) => Err(failure),
             },
         }
     }
 
-    fn ask<T>(&self, question: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
+    fn with_backend<T>(&self, read: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         let default = || self.host.backend(Some(&self.project)).map(|backend| Arc::new(backend) as _);
         let backend = self.backend.get_or_init(default).clone()?;
-        contain(|| question(&*backend))
+        contain(|| read(&*backend))
     }
 }

@@ -1,4 +1,4 @@
-//! What a capture gives: the resources that a program declares, none of which was created.
+//! The result of a capture: the resources that a program declares, none of which has been created.
 
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use crate::secrets::Secrets;
 use crate::state::{Autonaming, Captured, Options, Timeouts};
 use crate::value::PropertyPath;
 
-/// What a program declared in a dry run.
+/// The resources that a program declared in a dry run.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Capture {
     /// The resources that a deployment would create, in the order of their names.
     pub captured: Vec<Captured>,
-    /// The whole stack, with its components and providers, for a [policy pack](crate::policy) to judge. What was
-    /// not created has its inputs for outputs.
+    /// The whole stack, with its components and providers, for a [policy pack](crate::policy) to check. The
+    /// outputs of a captured resource are a copy of its inputs.
     pub resources: Vec<StackResource>,
 }
 
@@ -35,9 +35,9 @@ fn capture_resource(resource: &StackResource, provider: PluginSpec, config: Conf
         replace_on_changes: paths(&given.replace_on_changes)?,
         deleted_with: given.deleted_with.clone(),
         timeouts: Timeouts {
-            create: timeout(&timeouts.create)?,
-            update: timeout(&timeouts.update)?,
-            delete: timeout(&timeouts.delete)?,
+            create: parse_timeout(&timeouts.create)?,
+            update: parse_timeout(&timeouts.update)?,
+            delete: parse_timeout(&timeouts.delete)?,
         },
         autonaming: Autonaming::of(stack, resource.urn.type_token())?,
     };
@@ -48,8 +48,8 @@ fn capture_resource(resource: &StackResource, provider: PluginSpec, config: Conf
     Ok(Captured { urn: resource.urn.clone(), inputs: resource.inputs.clone(), provider, config, options, unsupported })
 }
 
-/// One of Pulumi's `customTimeouts`, which is empty if it is unset.
-fn timeout(text: &str) -> Result<Option<Duration>> {
+/// Parses one of Pulumi's `customTimeouts`. An empty string and zero both mean no timeout.
+fn parse_timeout(text: &str) -> Result<Option<Duration>> {
     if text.is_empty() {
         return Ok(None);
     }
@@ -59,33 +59,40 @@ fn timeout(text: &str) -> Result<Option<Duration>> {
 }
 
 impl Capture {
-    /// `secrets` are those that the program has seen, and may have copied without their marks.
+    /// `secrets` are all that the program has seen. It may have copied them without their marks, which are restored here.
     pub(super) fn new(
         declared: Vec<StackResource>,
         providers: &Providers,
         stack: &Stack,
         secrets: &Secrets,
     ) -> Result<Capture> {
-        let (mut resources, mut captured) = (providers.default_resources(), Vec::new());
+        let mut resources = providers.default_resources();
+        let mut captured = Vec::new();
         for mut resource in declared {
-            [&mut resource.inputs, &mut resource.outputs].into_iter().for_each(|map| secrets.mark_copies(map));
-            for urn in resource.options.deleted_with.iter_mut().chain([&mut resource.urn]) {
-                if secrets.is_in(urn.name()) {
-                    *urn = urn.clone().with_secret_name();
-                }
-            }
-            let is_made = resource.custom && !resource.external && !resource.urn.is_provider();
-            if let Some(provider) = resource.provider.as_ref().filter(|_| is_made) {
-                let (provider, mut config) = providers.setup_of(provider)?;
+            mark_secrets(&mut resource, secrets);
+            let would_be_created = resource.custom && !resource.external && !resource.urn.is_provider();
+            if would_be_created && let Some(provider) = &resource.provider {
+                let (spec, mut config) = providers.spec_and_config(provider)?;
                 secrets.mark_copies(&mut config.values);
-                let entry = capture_resource(&resource, provider, config, stack);
-                captured
-                    .push(entry.map_err(|error| Error::Invalid(format!("{}: {error}", resource.urn.name_value())))?);
+                let entry = capture_resource(&resource, spec, config, stack)
+                    .map_err(|error| Error::Invalid(format!("{}: {error}", resource.urn.name_value())))?;
+                captured.push(entry);
                 resource.outputs.clone_from(&resource.inputs);
             }
             resources.push(resource);
         }
         captured.sort_by(|first, second| (first.urn.name(), &first.urn).cmp(&(second.urn.name(), &second.urn)));
         Ok(Capture { captured, resources })
+    }
+}
+
+/// Marks the copies of secrets in a resource's properties, in its name, and in the name that `deletedWith` refers to.
+fn mark_secrets(resource: &mut StackResource, secrets: &Secrets) {
+    secrets.mark_copies(&mut resource.inputs);
+    secrets.mark_copies(&mut resource.outputs);
+    for urn in resource.options.deleted_with.iter_mut().chain([&mut resource.urn]) {
+        if secrets.is_in(urn.name()) {
+            *urn = urn.clone().with_secret_name();
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Runs a real Pulumi program read-only, and reads the stacks that Pulumi has deployed.
 //!
 //! A query's program can call functions and methods, build components, and read resources and other stacks. Any
-//! resource that would have to be created is refused. The program, and a provider's functions, are still code:
-//! they can do whatever their process may.
+//! resource that would have to be created is refused. This is not a sandbox: the program and a provider's
+//! functions can still do anything that their process is allowed to.
 //!
 //! ```no_run
 //! use provhost::query::Query;
@@ -19,10 +19,10 @@
 
 mod builtin;
 mod capture;
-mod locked;
 mod monitor;
 mod providers;
 mod registry;
+mod undecrypted;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -30,7 +30,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub use capture::Capture;
-use monitor::ReadOnlyMonitor;
+use monitor::{Mode, ReadOnlyMonitor};
 
 use crate::error::{Error, Result, contain};
 use crate::host::Host;
@@ -49,42 +49,56 @@ pub struct Query {
     stack: Stack,
     args: Vec<String>,
     backend: Option<Arc<dyn Backend>>,
-    captures: bool,
+    mode: Mode,
 }
 
-/// A query that has started. Dropping it stops it, and waits until it is gone.
+/// A query that has started. Dropping it stops it, and blocks until it has ended.
 #[must_use]
 pub struct Running<'a, T = Map> {
-    given_up: Arc<Signal>,
+    cancel: Arc<Signal>,
     thread: Option<JoinHandle<Result<T>>>,
     run: PhantomData<&'a Run>,
 }
 
 impl Query {
-    /// The project's program, as this stack. [`Host::stack`] reads one from the project's files.
+    /// Creates a query that runs the project's program against a stack. [`Host::stack`] reads a stack
+    /// from the project's files.
     pub fn new(project: Project, stack: Stack) -> Query {
-        Query { project, stack, args: Vec::new(), backend: None, captures: false }
+        Query { project, stack, args: Vec::new(), backend: None, mode: Mode::Query }
     }
 
-    /// The program's arguments.
+    /// Sets the program's arguments.
     pub fn args(self, args: impl IntoIterator<Item: Into<String>>) -> Query {
         Query { args: args.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Where other stacks are read from. By default that is [`Host::backend`], looked for when the first is needed.
+    /// Sets where other stacks are read from. The default is [`Host::backend`], which is opened when it is first needed.
     pub fn backend(self, backend: impl Backend) -> Query {
         Query { backend: Some(Arc::new(backend)), ..self }
     }
 
-    /// Starts it on a thread of its own. Queries can run side by side, and beside the run's other work.
+    /// Starts the query on its own thread, and returns without waiting for it.
+    ///
+    /// Several queries can run at the same time, and alongside the run's other work.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the thread cannot be started. Returns [`Error::WouldDeadlock`] if it is called from a callback that a
+    /// plugin's start is waiting for. The query's own failures come from [`Running::wait`].
     pub fn start<'a>(self, host: &'a Host, run: &'a Run) -> Result<Running<'a>> {
         self.spawn(host, run, |monitor| Ok(monitor.exports()))
     }
 
-    /// Starts it as a capture, which notes each resource that a query would refuse, and tells the program that its
-    /// outputs are unknown. Nothing is created, and such a resource's provider need not be installed.
+    /// Like [`start`](Query::start), but records each resource that a query would refuse.
+    ///
+    /// The program is told that the resource's outputs are unknown. Nothing is created, and the resource's provider need
+    /// not be installed.
+    ///
+    /// # Errors
+    ///
+    /// Fails in the same cases as [`start`](Query::start).
     pub fn capture<'a>(self, host: &'a Host, run: &'a Run) -> Result<Running<'a, Capture>> {
-        Query { captures: true, ..self }.spawn(host, run, ReadOnlyMonitor::capture)
+        Query { mode: Mode::Capture, ..self }.spawn(host, run, ReadOnlyMonitor::capture)
     }
 
     fn spawn<'a, T: Send + 'static>(
@@ -96,40 +110,56 @@ impl Query {
         if host.is_starting_a_plugin() {
             return Err(Error::WouldDeadlock("a query that holds up a plugin's start"));
         }
-        let (host, (run, given_up)) = (host.lend(), run.part());
-        let signal = given_up.clone();
-        let thread = sync::spawn("query", move || contain(|| result(&*self.execute(&host, &run, &signal)?)))?;
-        Ok(Running { given_up, thread: Some(thread), run: PhantomData })
+        let host = host.lend();
+        let (run, cancel) = run.part();
+        let signal = cancel.clone();
+        let thread = sync::spawn("query", move || {
+            contain(|| {
+                let monitor = self.execute(&host, &run, &signal)?;
+                result(&monitor)
+            })
+        })?;
+        Ok(Running { cancel, thread: Some(thread), run: PhantomData })
     }
 
-    fn execute(self, host: &Host, run: &Run, given_up: &Arc<Signal>) -> Result<Arc<ReadOnlyMonitor>> {
+    /// Runs the program to its end, closes its providers, and returns the monitor that holds its results.
+    fn execute(self, host: &Host, run: &Run, cancel: &Arc<Signal>) -> Result<Arc<ReadOnlyMonitor>> {
         let required = host.required_packages(run, &self.project)?;
-        let monitor = Arc::new(ReadOnlyMonitor::new(host, run, given_up, &self, required)?);
-        let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), given_up.clone())?;
-        let _handlers_end = (FireOnDrop(given_up), FireOnDrop(&monitor.program_gone));
+        let monitor = Arc::new(ReadOnlyMonitor::new(host, run, cancel, &self, required)?);
+        let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), cancel.clone())?;
+        // Dropping the server waits for its handlers, so on every way out these are fired first to release them.
+        let _release_handlers = (FireOnDrop(cancel), FireOnDrop(&monitor.program_gone));
         let address = monitor.address.get_or_init(|| format!("127.0.0.1:{}", server.port()));
-        let request =
-            RunRequest { args: &self.args, deployment: self.stack.deployment(address), query_mode: !self.captures };
-        let (language, ended) = host.run_program(run, &self.project, &request)?;
-        // The runtime stays loaded, and so may whatever the program has left running in it.
+        let request = RunRequest {
+            args: &self.args,
+            deployment: self.stack.deployment(address),
+            query_mode: self.mode == Mode::Query,
+        };
+        let (language, outcome) = host.run_program(run, &self.project, &request)?;
+        // The runtime stays loaded, and a process that the program left behind may still print these secrets through it.
         language.secrets.of_output().learn_all(&monitor.secrets);
 
-        let cut_short = given_up.is_fired();
-        given_up.fire();
-        if !cut_short {
+        let was_cancelled = cancel.is_fired();
+        cancel.fire();
+        if !was_cancelled {
             monitor.program_gone.fire();
         }
-        // First, because some may be running inside the language runtime.
+        // The providers are closed before the language runtime, because some may be running inside it.
         monitor.providers.close();
-        if cut_short {
-            // Some run the program themselves, and one may have been about to start it.
+        if was_cancelled {
+            // Some runtimes run the program in their own process, and any runtime may have been about to start it.
             language.close_if_idle();
         }
-        match (monitor.providers.failure(), ended) {
-            (Some(failure), _) => Err(failure),
-            _ if cut_short || run.is_stopped() => Err(Error::Stopped),
-            (_, Err(Error::Program { reason, .. })) => Err(Error::Program { reason, refused: monitor.refused() }),
-            (_, ended) => ended.map(|()| monitor.clone()),
+        if let Some(failure) = monitor.providers.failure() {
+            return Err(failure);
+        }
+        if was_cancelled || run.is_stopped() {
+            return Err(Error::Stopped);
+        }
+        match outcome {
+            Ok(()) => Ok(monitor.clone()),
+            Err(Error::Program { reason, .. }) => Err(Error::Program { reason, refused: monitor.refused() }),
+            Err(error) => Err(error),
         }
     }
 }
@@ -137,16 +167,19 @@ impl Query {
 impl<T> Running<'_, T> {
     /// Blocks until the query has ended, and its program, monitor, providers and threads are gone.
     ///
-    /// | It ends because | And gives |
+    /// Returns the program's exports, or for a capture its resources. Any copy of a secret that the query saw is marked.
+    ///
+    /// # Errors
+    ///
+    /// | Cause | Error |
     /// |---|---|
-    /// | the program succeeds | its exports or its capture, marked wherever they hold a secret that the query saw |
     /// | the program fails | [`Error::Program`] |
     /// | a provider fails to load or to be configured | that provider's error |
     /// | the program uses another stack's secret that cannot be decrypted | [`Error::Invalid`], which names the output |
     /// | the query or its run is stopped | [`Error::Stopped`] |
     pub fn wait(mut self) -> Result<T> {
         match self.thread.take().and_then(|thread| thread.join().ok()) {
-            // Whatever was cut off on its way to the program.
+            // An aborted call means that the query was stopped before or while its program ran.
             Some(Err(Error::Aborted { .. })) | None => Err(Error::Stopped),
             Some(result) => result,
         }
@@ -154,10 +187,10 @@ impl<T> Running<'_, T> {
 
     /// Stops this query alone, and leaves the run going. Never blocks.
     pub fn stop(&self) {
-        self.given_up.fire();
+        self.cancel.fire();
     }
 
-    /// Whether [`wait`](Running::wait) would return at once.
+    /// Returns whether [`wait`](Running::wait) would return at once.
     pub fn is_finished(&self) -> bool {
         self.thread.as_ref().is_none_or(JoinHandle::is_finished)
     }
@@ -166,7 +199,9 @@ impl<T> Running<'_, T> {
 impl<T> Drop for Running<'_, T> {
     fn drop(&mut self) {
         self.stop();
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 

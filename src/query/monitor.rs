@@ -1,5 +1,7 @@
-//! What a query answers its program. It accepts what has no effect, and refuses every other resource, or in a
-//! capture notes it. No provider hears of such a one.
+//! Answers a query's program.
+//!
+//! Anything that has no effect is accepted. A resource that would have to be created is refused, or in a capture is
+//! recorded. Either way, no provider is told of it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -7,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::builtin::{self, Builtin, STACK_REFERENCE};
-use super::providers::{Providers, ReadOnly};
+use super::providers::{Providers, ReadOnlyProvider};
 use super::registry::{Registry, urn_of};
 use super::{Capture, Query};
 use crate::error::{Error, Result};
@@ -22,42 +24,56 @@ use crate::secrets::Secrets;
 use crate::sync::Signal;
 use crate::value::{Map, Value, token};
 
-/// Each holds a thread while it waits for others, so past this many they are refused rather than queued.
-const MOST_NESTING_CALLS: usize = 2048;
-/// An output value means nothing once its program has ended.
-const KEPT: Capabilities =
+/// The most Construct and Call requests that may be in flight at once.
+///
+/// Each holds a thread while its provider calls back here, so queueing more could deadlock. They are refused instead.
+const MAX_REENTRANT_CALLS: usize = 2048;
+
+/// The special values that a query's results keep. An output value means nothing once its program has ended.
+const KEPT_IN_RESULTS: Capabilities =
     Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
+/// What to do with a resource that would have to be created.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// Refuse it.
+    Query,
+    /// Record it, and tell the program that its outputs are unknown.
+    Capture,
+}
+
+/// The monitor of one query.
 pub(super) struct ReadOnlyMonitor {
+    /// The address of the monitor's own server, once that has started.
     pub(super) address: OnceLock<String>,
     pub(super) providers: Providers,
+    /// Fired once the program has ended.
     pub(super) program_gone: Signal,
-    /// It notes the resources that it would otherwise refuse.
-    captures: bool,
+    /// Every secret that has passed through here. SDKs drop marks, so the results are searched for these.
+    pub(super) secrets: Secrets,
+    mode: Mode,
+    host: Host,
     run: Run,
     stack: Stack,
     builtin: Builtin,
     registry: Registry,
     refused: Mutex<Vec<Urn>>,
-    /// SDKs drop marks, so the exports are searched for every secret that has passed through here.
-    pub(super) secrets: Secrets,
-    host: Host,
-    nesting_calls: AtomicUsize,
+    reentrant_calls: AtomicUsize,
 }
 
 impl ReadOnlyMonitor {
     pub(super) fn new(
         host: &Host,
         run: &Run,
-        given_up: &Arc<Signal>,
+        cancel: &Arc<Signal>,
         query: &Query,
         required: Vec<PackageSource>,
     ) -> Result<ReadOnlyMonitor> {
         let monitor = ReadOnlyMonitor {
             address: OnceLock::new(),
-            providers: Providers::new(host, run, given_up, query, required),
+            providers: Providers::new(host, run, cancel, query, required),
             program_gone: Signal::default(),
-            captures: query.captures,
+            mode: query.mode,
             run: run.lend(),
             stack: query.stack.clone(),
             builtin: Builtin::new(host, &query.project, query.backend.clone()),
@@ -65,33 +81,40 @@ impl ReadOnlyMonitor {
             refused: Mutex::default(),
             secrets: Secrets::default(),
             host: host.lend(),
-            nesting_calls: AtomicUsize::new(0),
+            reentrant_calls: AtomicUsize::new(0),
         };
         check_depth(&query.stack.config)?;
-        monitor.note(&query.stack.config);
+        monitor.learn_secrets(&query.stack.config);
         Ok(monitor)
     }
 
+    /// Returns the program's exports, which are the outputs of its root resource, with their secrets marked.
     pub(super) fn exports(&self) -> Map {
         let root = self.registry.root().and_then(|root| self.registry.with(&root, |root| root.outputs.clone()).ok());
-        let mut exports = root.unwrap_or_default();
-        lower(&mut exports, KEPT);
-        self.secrets.mark_copies(&mut exports);
-        // A name cannot be marked.
-        let name = |(place, (name, value)): (usize, (String, Value))| {
-            (if self.secrets.is_in_name(&name) { format!("[secret {place}]") } else { name }, value)
-        };
-        let exports: Map = exports.into_iter().enumerate().map(name).collect();
-        for (name, _) in exports.iter().filter(|(_, value)| value.contains_unknown()) {
-            self.host
-                .log_in_run(Event::new(Severity::Warning, format!("the export {name} cannot be known in a dry run")));
+        let mut outputs = root.unwrap_or_default();
+        lower(&mut outputs, KEPT_IN_RESULTS);
+        self.secrets.mark_copies(&mut outputs);
+        let mut exports = Map::new();
+        for (index, (name, value)) in outputs.into_iter().enumerate() {
+            // A name cannot be marked, so one that contains a secret is replaced.
+            let name = if self.secrets.is_in_name(&name) { format!("[secret {index}]") } else { name };
+            exports.insert(name, value);
+        }
+        for (name, value) in &exports {
+            if value.contains_unknown() {
+                let warning = format!("the export {name} cannot be known in a dry run");
+                self.host.log_in_run(Event::new(Severity::Warning, warning));
+            }
         }
         exports
     }
 
     pub(super) fn capture(&self) -> Result<Capture> {
         let mut declared = self.registry.all();
-        declared.iter_mut().flat_map(|each| [&mut each.inputs, &mut each.outputs]).for_each(|map| lower(map, KEPT));
+        for resource in &mut declared {
+            lower(&mut resource.inputs, KEPT_IN_RESULTS);
+            lower(&mut resource.outputs, KEPT_IN_RESULTS);
+        }
         Capture::new(declared, &self.providers, &self.stack, &self.secrets)
     }
 
@@ -99,87 +122,101 @@ impl ReadOnlyMonitor {
         self.refused.lock().clone()
     }
 
-    fn note(&self, map: &Map) {
+    /// Remembers the secrets in a map, so that they are marked in the results and masked in the run's output.
+    fn learn_secrets(&self, map: &Map) {
         let secrets = Secrets::of([map]);
         self.secrets.learn_all(&secrets);
         self.run.secrets().learn_all(&secrets);
     }
 
-    /// Takes in values from the program. One that comes from a secret that could not be decrypted ends the query.
+    /// Checks values that come from the program, and learns their secrets.
+    ///
+    /// A value that was made from a secret which could not be decrypted ends the query.
     fn receive(&self, map: &Map) -> Result<()> {
-        self.note(map);
-        self.providers.or_end(self.builtin.locked.check(map))
+        self.learn_secrets(map);
+        self.providers.end_on_error(self.builtin.undecrypted.check(map))
     }
 
-    fn noted(&self, map: Map) -> Map {
-        self.note(&map);
-        map
-    }
-
-    /// Makes a call that comes back here while it runs.
-    fn nesting<T>(&self, call: impl FnOnce(Deployment) -> Result<T>) -> Result<T> {
-        let answer = if self.nesting_calls.fetch_add(1, SeqCst) < MOST_NESTING_CALLS {
+    /// Makes a Construct or Call request, during which the provider calls back to this monitor.
+    fn reentrant<T>(&self, call: impl FnOnce(Deployment) -> Result<T>) -> Result<T> {
+        let already_in_flight = self.reentrant_calls.fetch_add(1, SeqCst);
+        let answer = if already_in_flight < MAX_REENTRANT_CALLS {
             call(self.stack.deployment(self.address.wait()))
         } else {
             Err(Error::Invalid(format!(
-                "a query runs at most {MOST_NESTING_CALLS} remote components and methods at once"
+                "a query runs at most {MAX_REENTRANT_CALLS} remote components and methods at once"
             )))
         };
-        self.nesting_calls.fetch_sub(1, SeqCst);
+        self.reentrant_calls.fetch_sub(1, SeqCst);
         answer
     }
 
-    /// Gives a registered resource its state.
-    fn settle(&self, urn: Urn, id: &str, mut state: Map, provider: Option<Urn>) -> Result<Registered> {
+    /// Stores the id, state and provider of a registered resource, and returns what the program is told about it.
+    fn set_state(&self, urn: Urn, id: &str, mut state: Map, provider: Option<Urn>) -> Result<Registered> {
         self.registry.with(&urn, |resource| {
             for key in &resource.options.additional_secret_outputs {
-                state.get_mut(key).into_iter().for_each(Value::conceal);
+                if let Some(value) = state.get_mut(key) {
+                    value.conceal();
+                }
             }
-            (resource.id, resource.outputs, resource.provider) =
-                ((!id.is_empty()).then(|| id.into()), state.clone(), provider);
+            resource.id = if id.is_empty() { None } else { Some(id.into()) };
+            resource.outputs = state.clone();
+            resource.provider = provider;
         })?;
-        Ok(Registered { urn, id: id.into(), state: self.noted(state), dependencies: Dependencies::new() })
+        self.learn_secrets(&state);
+        Ok(Registered { urn, id: id.into(), state, dependencies: Dependencies::new() })
     }
 
-    fn construct(&self, mut component: Declaration) -> Result<Registered> {
-        let (package, route) = (token::package(&component.token), &mut component.route);
-        route.provider = route.provider.take().or_else(|| provider_urn(component.options.providers.get(package)?));
-        let provider = self.providers.find(&component.token, route)?;
-        let Declaration { token, name, inputs, dependencies, mut options, .. } = component;
+    /// Has a remote component built by its provider.
+    fn construct(&self, component: Declaration) -> Result<Registered> {
+        let Declaration { token, name, inputs, dependencies, mut options, mut route, .. } = component;
+        if route.provider.is_none()
+            && let Some(reference) = options.providers.get(token::package(&token))
+        {
+            route.provider = provider_urn(reference);
+        }
+        let provider = self.providers.find(&token, &route)?;
         // Older SDKs cannot build a component that has no parent.
-        let Stack { project, name: stack, .. } = &self.stack;
-        let root = || {
-            self.registry.root().unwrap_or_else(|| Urn::new(stack, project, ROOT_TYPE, &format!("{project}-{stack}")))
-        };
-        options.parent.get_or_insert_with(root);
-        let Constructed { urn, state, dependencies } = self.nesting(|deployment| {
+        if options.parent.is_none() {
+            options.parent = Some(self.root_urn());
+        }
+        let Constructed { urn, state, dependencies } = self.reentrant(|deployment| {
             provider.construct(&self.run, &ConstructRequest { token, name, inputs, dependencies, options, deployment })
         })?;
-        // The provider has registered it, unless it is careless.
+        // The provider should have registered the component during Construct. One that has not is tolerated.
         let _ = self.registry.with(&urn, |component| {
             component.provider = Some(provider.urn.clone());
             if component.outputs.is_empty() {
                 component.outputs.clone_from(&state);
             }
         });
-        Ok(Registered { urn, id: String::new(), state: self.noted(state), dependencies })
+        self.learn_secrets(&state);
+        Ok(Registered { urn, id: String::new(), state, dependencies })
     }
 
-    /// A method goes to the provider of its resource, unless the request names one.
-    fn provider_of_method(&self, route: &Route, request: &CallRequest) -> Result<ReadOnly> {
-        let own = request.args.get("__self__").and_then(|receiver| {
-            let receiver =
-                if let Value::Output(output) = receiver.expose() { output.value.expose() } else { receiver.expose() };
-            let Value::Reference(reference) = receiver else { return None };
-            let is_provider = reference.urn.is_provider();
-            self.registry
-                .with(
-                    &reference.urn,
-                    |found| if is_provider { Some(found.urn.clone()) } else { found.provider.clone() },
-                )
-                .ok()?
+    /// Returns the URN of the root resource, or the usual one for it if the program has registered none.
+    fn root_urn(&self) -> Urn {
+        let Stack { project, name: stack, .. } = &self.stack;
+        self.registry.root().unwrap_or_else(|| Urn::new(stack, project, ROOT_TYPE, &format!("{project}-{stack}")))
+    }
+
+    /// Returns the provider that a request names, or else that of the resource whose method it calls.
+    fn provider_of_method(&self, route: &Route, request: &CallRequest) -> Result<ReadOnlyProvider> {
+        let provider = route.provider.clone().or_else(|| self.provider_of_receiver(request));
+        self.providers.find(&request.token, &Route { provider, ..route.clone() })
+    }
+
+    /// Returns the provider of the resource in a method's `__self__`. If that resource is a provider, it is its own.
+    fn provider_of_receiver(&self, request: &CallRequest) -> Option<Urn> {
+        let mut receiver = request.args.get("__self__")?.expose();
+        if let Value::Output(output) = receiver {
+            receiver = output.value.expose();
+        }
+        let Value::Reference(reference) = receiver else { return None };
+        let provider = self.registry.with(&reference.urn, |resource| {
+            if reference.urn.is_provider() { Some(resource.urn.clone()) } else { resource.provider.clone() }
         });
-        self.providers.find(&request.token, &Route { provider: route.provider.clone().or(own), ..route.clone() })
+        provider.ok().flatten()
     }
 }
 
@@ -194,26 +231,33 @@ impl Monitor for ReadOnlyMonitor {
 
     fn invoke(&self, route: &Route, request: InvokeRequest) -> Result<Map> {
         self.receive(&request.args)?;
-        let result = match token::package(&request.token) {
-            _ if request.args.values().any(Value::contains_unknown) => Ok(Map::new()),
-            builtin::PACKAGE => self.builtin.invoke(&self.registry, &request),
-            _ => self.providers.find(&request.token, route)?.invoke(&self.run, &request),
+        let result = if request.args.values().any(Value::contains_unknown) {
+            // A function cannot run with an unknown argument, so its result is left empty.
+            Map::new()
+        } else if token::package(&request.token) == builtin::PACKAGE {
+            self.builtin.invoke(&self.registry, &request)?
+        } else {
+            self.providers.find(&request.token, route)?.invoke(&self.run, &request)?
         };
-        result.map(|result| self.noted(result))
+        self.learn_secrets(&result);
+        Ok(result)
     }
 
     fn stream_invoke(&self, route: &Route, request: InvokeRequest, sink: Sink<Map>) -> Result<()> {
         self.receive(&request.args)?;
-        self.providers
-            .find(&request.token, route)?
-            .stream_invoke(&self.run, &request, &mut |item| sink(self.noted(item)))
+        let provider = self.providers.find(&request.token, route)?;
+        provider.stream_invoke(&self.run, &request, &mut |item| {
+            self.learn_secrets(&item);
+            sink(item)
+        })
     }
 
     fn call(&self, route: &Route, request: CallRequest) -> Result<CallResult> {
         self.receive(&request.args)?;
         let provider = self.provider_of_method(route, &request)?;
-        let result = self.nesting(|deployment| provider.call(&self.run, &CallRequest { deployment, ..request }))?;
-        Ok(CallResult { values: self.noted(result.values), ..result })
+        let result = self.reentrant(|deployment| provider.call(&self.run, &CallRequest { deployment, ..request }))?;
+        self.learn_secrets(&result.values);
+        Ok(result)
     }
 
     fn read(&self, id: String, resource: Declaration) -> Result<Registered> {
@@ -222,51 +266,59 @@ impl Monitor for ReadOnlyMonitor {
         let urn = urn_of(&self.stack, &resource);
         self.registry.add(&urn, &resource)?;
         self.registry.with(&urn, |resource| resource.external = true)?;
-        if tagged::string(id.clone()) == Value::Unknown || resource.inputs.values().any(Value::contains_unknown) {
-            return self.settle(urn, "", Map::new(), None);
+        let is_id_unknown = tagged::string(id.clone()) == Value::Unknown;
+        if is_id_unknown || resource.inputs.values().any(Value::contains_unknown) {
+            return self.set_state(urn, "", Map::new(), None);
         }
         if resource.token == STACK_REFERENCE {
             let name = resource.inputs.get("name").and_then(|name| name.expose().as_str()).unwrap_or(&id);
-            return self.settle(urn, name, self.builtin.stack_outputs(name)?, None);
+            return self.set_state(urn, name, self.builtin.stack_outputs(name)?, None);
         }
         let provider = self.providers.find(&resource.token, &resource.route)?;
         let absent = || Error::Invalid(format!("there is no {} with the id {id:?}", resource.token));
-        // Some providers look for what the program gave among the inputs, and others in the state.
+        // The program's properties are sent twice, because some providers look in the inputs and others in the state.
         let wanted = Resource { inputs: resource.inputs.clone(), ..Resource::new(&urn, &id, resource.inputs) };
         let found = provider.read(&self.run, &wanted)?.ok_or_else(absent)?;
-        self.settle(urn, &found.id, found.outputs, Some(provider.urn))
+        self.set_state(urn, &found.id, found.outputs, Some(provider.urn))
     }
 
     fn register(&self, resource: Declaration) -> Result<Registered> {
         self.receive(&resource.inputs)?;
+        // This is tested first, because the YAML runtime sets `custom` on its remote components too.
+        if resource.remote {
+            return self.construct(resource);
+        }
         let urn = urn_of(&self.stack, &resource);
-        match (resource.custom, token::provider_package(&resource.token)) {
-            // The YAML runtime calls its remote components custom as well.
-            _ if resource.remote => self.construct(resource),
-            (false, _) => {
-                self.registry.add(&urn, &resource)?;
-                Ok(Registered { urn, id: String::new(), state: Map::new(), dependencies: Dependencies::new() })
-            }
-            (true, Some(package)) => {
-                self.registry.add(&urn, &resource)?;
-                self.providers.declare(&urn, package, &resource)?;
+        if !resource.custom {
+            self.registry.add(&urn, &resource)?;
+            return Ok(Registered { urn, id: String::new(), state: Map::new(), dependencies: Dependencies::new() });
+        }
+        if let Some(package) = token::provider_package(&resource.token) {
+            self.registry.add(&urn, &resource)?;
+            self.providers.declare(&urn, package, &resource)?;
+            let state = match self.mode {
+                Mode::Query => self.providers.running(&urn)?.config(),
                 // A capture starts only the providers that it has to call.
-                let state = if self.captures { resource.inputs } else { self.providers.running(&urn)?.config() };
-                self.settle(urn, "query", state, None)
-            }
-            (true, None) if resource.token == STACK_REFERENCE => self.read(resource.name.clone(), resource),
-            (true, None) if self.captures => {
-                let provider = self.providers.choose(&resource.token, &resource.route)?;
-                self.registry.add(&urn, &resource)?;
-                // In a dry run, an SDK takes what is missing for unknown.
-                self.settle(urn, "", Map::new(), Some(provider))
-            }
-            (true, None) => {
+                Mode::Capture => resource.inputs,
+            };
+            return self.set_state(urn, "query", state, None);
+        }
+        if resource.token == STACK_REFERENCE {
+            return self.read(resource.name.clone(), resource);
+        }
+        match self.mode {
+            Mode::Query => {
                 self.refused.lock().push(urn);
                 Err(Error::Invalid(format!(
                     "a query is read-only, so it refuses the resource {:?} of type {}",
                     resource.name, resource.token
                 )))
+            }
+            Mode::Capture => {
+                let provider = self.providers.choose(&resource.token, &resource.route)?;
+                self.registry.add(&urn, &resource)?;
+                // In a dry run, an SDK treats a missing id and missing outputs as unknown.
+                self.set_state(urn, "", Map::new(), Some(provider))
             }
         }
     }
@@ -277,10 +329,11 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn before_transform(&self, values: &Map) {
-        self.note(values);
+        self.learn_secrets(values);
     }
 
-    /// A program that is being ended would otherwise report the cause a second time, as an error of its own.
+    /// After a stop, holds a failure back until the program has ended. The program would otherwise report the stop a
+    /// second time, as an error of its own.
     fn before_failure(&self) {
         if self.run.stopped().is_fired() {
             self.program_gone.wait();

@@ -1,6 +1,6 @@
-//! A query's providers: which one a request means, starting each once, and closing them all.
+//! Manages a query's providers: picks the one that a request is for, starts each once, and closes them all at the end.
 //!
-//! They leave this file only as [`ReadOnly`], so nothing else in a query can reach Create, Update or Delete.
+//! This module hands providers out only as [`ReadOnlyProvider`], so nothing else in a query can reach Create, Update or Delete.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
@@ -18,47 +18,52 @@ use crate::run::Run;
 use crate::sync::{Memo, Signal};
 use crate::value::{Map, Value, token};
 
-const DISABLED: &str = "pulumi:disable-default-providers";
+/// The configuration key that lists the packages whose default provider must not be used.
+const DISABLE_DEFAULTS_KEY: &str = "pulumi:disable-default-providers";
 
+/// The providers of one query.
 pub(super) struct Providers {
     host: Host,
     run: Run,
-    given_up: Arc<Signal>,
+    /// Fired to end the query.
+    cancel: Arc<Signal>,
     project: Project,
     stack: Stack,
     /// By package, the highest version that the program's runtime reported.
     required: HashMap<String, PackageSource>,
-    /// A package's reference is its place here.
+    /// The packages that the program has registered. A package's reference is its index here.
     packages: Mutex<Vec<PackageSource>>,
-    wanted: Mutex<BTreeMap<Urn, Arc<Wanted>>>,
-    running: Memo<Urn, Result<ReadOnly>>,
-    /// `None` once they are closed.
+    /// Every provider that the program has declared or used, whether or not it has been started.
+    known: Mutex<BTreeMap<Urn, Arc<ProviderSettings>>>,
+    running: Memo<Urn, Result<ReadOnlyProvider>>,
+    /// The providers to close at the end. It is `None` once they have been closed.
     started: Mutex<Option<Vec<ProviderHandle>>>,
+    /// The error that ended the query, if any.
     failure: OnceLock<Error>,
 }
 
-/// A provider that has been declared, or chosen by default.
-struct Wanted {
+/// How to start a provider that the program has declared, or that is a package's default.
+struct ProviderSettings {
     source: PackageSource,
     config: Map,
     env_mappings: BTreeMap<String, String>,
-    default: bool,
+    is_default: bool,
 }
 
-impl Wanted {
-    fn setup(&self) -> Config {
+impl ProviderSettings {
+    fn to_config(&self) -> Config {
         Config { values: self.config.clone(), parameters: self.source.parameters.clone() }
     }
 }
 
-/// A provider, with only the calls that change no resource.
+/// A running provider, restricted to the calls that change no resource.
 #[derive(Clone)]
-pub(super) struct ReadOnly {
+pub(super) struct ReadOnlyProvider {
     pub(super) urn: Urn,
     handle: ProviderHandle,
 }
 
-impl ReadOnly {
+impl ReadOnlyProvider {
     pub(super) fn config(&self) -> Map {
         self.handle.checked_config()
     }
@@ -88,63 +93,68 @@ impl Providers {
     pub(super) fn new(
         host: &Host,
         run: &Run,
-        given_up: &Arc<Signal>,
+        cancel: &Arc<Signal>,
         query: &Query,
         mut required: Vec<PackageSource>,
     ) -> Providers {
+        // When they are collected into a map, the last version of each package wins.
         required.sort_by(|first, second| first.version.cmp(&second.version));
         Providers {
             host: host.lend(),
             run: run.lend(),
-            given_up: given_up.clone(),
+            cancel: cancel.clone(),
             project: query.project.clone(),
             stack: query.stack.clone(),
             required: required.into_iter().map(|source| (source.package().into(), source)).collect(),
             packages: Mutex::default(),
-            wanted: Mutex::default(),
+            known: Mutex::default(),
             running: Memo::default(),
             started: Mutex::new(Some(Vec::new())),
             failure: OnceLock::new(),
         }
     }
 
+    /// Returns the reference of a package, which is the same each time that it is registered.
     pub(super) fn register_package(&self, source: PackageSource) -> String {
         let mut packages = self.packages.lock();
-        let known = packages.iter().position(|each| *each == source);
-        let place = known.unwrap_or(packages.len());
-        packages.extend(known.is_none().then_some(source));
-        place.to_string()
+        if let Some(index) = packages.iter().position(|known| *known == source) {
+            return index.to_string();
+        }
+        packages.push(source);
+        (packages.len() - 1).to_string()
     }
 
-    /// The provider that a request for this token names, or else the default one. It is not started.
+    /// Returns the URN of the provider that `route` names, or else of the default one for the token. Starts nothing.
     pub(super) fn choose(&self, token: &str, route: &Route) -> Result<Urn> {
         if let Some(urn) = &route.provider {
-            return self.wanted(urn).map(|_| urn.clone());
+            // This fails if the program has not declared it.
+            self.settings_of(urn)?;
+            return Ok(urn.clone());
         }
         let source = self.source(token::package(token), route)?;
-        let (package, version) = (source.package(), source.package_version());
-        self.require_default(package)?;
-        let name =
-            version.map_or("default".into(), |version| format!("default_{version}").replace(['.', '-', '+'], "_"));
+        let package = source.package();
+        self.check_default_allowed(package)?;
+        let name = match source.package_version() {
+            Some(version) => format!("default_{version}").replace(['.', '-', '+'], "_"),
+            None => "default".into(),
+        };
         let urn = Urn::new(&self.stack.name, &self.stack.project, &token::provider_type(package), &name);
-        let mut all = self.wanted.lock();
-        let default = || {
-            Wanted {
+        let mut known = self.known.lock();
+        let settings = known.entry(urn.clone()).or_insert_with(|| {
+            Arc::new(ProviderSettings {
                 config: self.stack.provider_config(package),
                 source: source.clone(),
                 env_mappings: BTreeMap::new(),
-                default: true,
-            }
-            .into()
-        };
-        let wanted = all.entry(urn.clone()).or_insert_with(default);
-        if !wanted.default || wanted.source != source {
+                is_default: true,
+            })
+        });
+        if !settings.is_default || settings.source != source {
             return Err(Error::Invalid(format!("two different providers would have the URN {urn}")));
         }
         Ok(urn)
     }
 
-    /// Notes a provider that the program declares. It gets its inputs, and none of the stack's configuration.
+    /// Adds a provider that the program declares. It is configured with its inputs alone, and nothing from the stack.
     pub(super) fn declare(&self, urn: &Urn, package: &str, declaration: &Declaration) -> Result<()> {
         let route = &declaration.route;
         let env_mappings = declaration.options.env_var_mappings.clone();
@@ -152,92 +162,108 @@ impl Providers {
         config.remove("__internal");
         let version = route.version.clone().or_else(|| parse_version(config.get("version")?.as_str()?));
         let source = self.source(package, &Route { version, ..route.clone() })?;
-        let mut all = self.wanted.lock();
-        if all.contains_key(urn) {
+        let mut known = self.known.lock();
+        if known.contains_key(urn) {
             return Err(Error::Invalid(format!("{urn} is the default provider; give this one another name")));
         }
-        all.insert(urn.clone(), Wanted { source, config, env_mappings, default: false }.into());
+        known.insert(urn.clone(), ProviderSettings { source, config, env_mappings, is_default: false }.into());
         Ok(())
     }
 
-    pub(super) fn find(&self, token: &str, route: &Route) -> Result<ReadOnly> {
+    /// Returns the provider for a request, and starts it if necessary.
+    pub(super) fn find(&self, token: &str, route: &Route) -> Result<ReadOnlyProvider> {
         self.running(&self.choose(token, route)?)
     }
 
-    /// Starts it, unless someone has.
-    pub(super) fn running(&self, urn: &Urn) -> Result<ReadOnly> {
-        let wanted = self.wanted(urn)?;
+    /// Returns a provider, and starts and configures it the first time. A failure to do so ends the query.
+    pub(super) fn running(&self, urn: &Urn) -> Result<ReadOnlyProvider> {
+        let settings = self.settings_of(urn)?;
         let start = || {
-            let handle = self.load(self.spec_of(&wanted)?, &wanted.config)?;
+            let handle = self.load(self.spec_of(&settings)?, &settings.config)?;
             handle.set_urn(urn);
-            handle.with_timeout(self.host.start_timeout()).configure(&self.run, &wanted.setup())?;
-            Ok(ReadOnly { urn: urn.clone(), handle })
+            handle.with_timeout(self.host.start_timeout()).configure(&self.run, &settings.to_config())?;
+            Ok(ReadOnlyProvider { urn: urn.clone(), handle })
         };
-        self.running.get(urn.clone(), || self.or_end(start()))
+        self.running.get(urn.clone(), || self.end_on_error(start()))
     }
 
-    /// What it takes to start it from anywhere, as far as is known.
-    pub(super) fn setup_of(&self, urn: &Urn) -> Result<(PluginSpec, Config)> {
-        let wanted = self.wanted(urn)?;
-        let mut spec = self.spec_of(&wanted)?;
+    /// Returns what a record needs in order to start this provider later, from any directory.
+    pub(super) fn spec_and_config(&self, urn: &Urn) -> Result<(PluginSpec, Config)> {
+        let settings = self.settings_of(urn)?;
+        let mut spec = self.spec_of(&settings)?;
         if let Ok(Found { via: Via::PluginDir(folder), .. }) = self.host.locate(&spec) {
             spec.plugin_dirs.push(folder);
         }
-        Ok((spec, wanted.setup()))
+        Ok((spec, settings.to_config()))
     }
 
+    /// Returns a resource for each default provider that was used. The program does not register those itself.
     pub(super) fn default_resources(&self) -> Vec<StackResource> {
-        let resource = |(urn, wanted): (&Urn, &Arc<Wanted>)| {
-            let (inputs, outputs) = (wanted.config.clone(), wanted.config.clone());
-            wanted.default.then(|| StackResource { custom: true, inputs, outputs, ..StackResource::new(urn) })
-        };
-        self.wanted.lock().iter().filter_map(resource).collect()
+        let mut resources = Vec::new();
+        for (urn, settings) in self.known.lock().iter() {
+            if settings.is_default {
+                resources.push(StackResource {
+                    custom: true,
+                    inputs: settings.config.clone(),
+                    outputs: settings.config.clone(),
+                    ..StackResource::new(urn)
+                });
+            }
+        }
+        resources
     }
 
-    fn spec_of(&self, wanted: &Wanted) -> Result<PluginSpec> {
-        let spec = wanted.source.spec(Kind::Provider, &self.project)?;
-        Ok(PluginSpec { env_mappings: wanted.env_mappings.clone(), ..spec })
+    fn spec_of(&self, settings: &ProviderSettings) -> Result<PluginSpec> {
+        let spec = settings.source.spec(Kind::Provider, &self.project)?;
+        Ok(PluginSpec { env_mappings: settings.env_mappings.clone(), ..spec })
     }
 
-    fn wanted(&self, urn: &Urn) -> Result<Arc<Wanted>> {
-        self.wanted.lock().get(urn).cloned().ok_or_else(|| Error::Invalid(format!("no provider has the URN {urn}")))
+    fn settings_of(&self, urn: &Urn) -> Result<Arc<ProviderSettings>> {
+        self.known.lock().get(urn).cloned().ok_or_else(|| Error::Invalid(format!("no provider has the URN {urn}")))
     }
 
-    /// From a process of its own, since a package may be used without its default provider being configurable.
+    /// Returns a package's schema.
+    ///
+    /// It comes from a separate process that is never configured, because a program may use a package whose default
+    /// provider cannot be configured.
     pub(super) fn schema(&self, source: PackageSource) -> Result<String> {
-        let plain = source.parameters.is_none() && source.version.is_none();
-        let source = if plain { self.source(&source.plugin, &Route::default())? } else { source };
-        let provider = self.or_end(self.load(source.spec(Kind::Provider, &self.project)?, &Map::new()))?;
+        let is_name_only = source.parameters.is_none() && source.version.is_none();
+        let source = if is_name_only { self.source(&source.plugin, &Route::default())? } else { source };
+        let provider = self.end_on_error(self.load(source.spec(Kind::Provider, &self.project)?, &Map::new()))?;
         if let Some(parameters) = &source.parameters {
-            self.or_end(provider.with_timeout(self.host.start_timeout()).parameterize(&self.run, parameters))?;
+            self.end_on_error(provider.with_timeout(self.host.start_timeout()).parameterize(&self.run, parameters))?;
         }
         let schema = provider.schema(&self.run);
         provider.retire();
         schema
     }
 
+    /// Returns the plugin that provides a package, at the version that the request or else the program asks for.
     fn source(&self, package: &str, route: &Route) -> Result<PackageSource> {
         if let Some(reference) = &route.package {
-            let known = reference.parse().ok().and_then(|place: usize| self.packages.lock().get(place).cloned());
-            return known.ok_or_else(|| Error::Invalid(format!("no package has the reference {reference:?}")));
+            let source = reference.parse().ok().and_then(|index: usize| self.packages.lock().get(index).cloned());
+            return source.ok_or_else(|| Error::Invalid(format!("no package has the reference {reference:?}")));
         }
-        let asked = || PackageSource { plugin: package.into(), version: route.version.clone(), parameters: None };
-        let fits =
-            |source: &&PackageSource| route.version.is_none() || route.version.as_ref() == source.package_version();
-        Ok(self.required.get(package).filter(fits).cloned().unwrap_or_else(asked))
+        if let Some(required) = self.required.get(package)
+            && (route.version.is_none() || route.version.as_ref() == required.package_version())
+        {
+            return Ok(required.clone());
+        }
+        Ok(PackageSource { plugin: package.into(), version: route.version.clone(), parameters: None })
     }
 
-    fn require_default(&self, package: &str) -> Result<()> {
-        let Some(setting) = self.stack.config.get(DISABLED).map(Value::plain_text).filter(|text| !text.is_empty())
-        else {
+    /// Fails if the stack's configuration disables the package's default provider.
+    fn check_default_allowed(&self, package: &str) -> Result<()> {
+        let setting = self.stack.config.get(DISABLE_DEFAULTS_KEY).map(Value::plain_text).unwrap_or_default();
+        if setting.is_empty() {
             return Ok(());
-        };
+        }
         let disabled: Vec<String> = serde_json::from_str(&setting).map_err(|_| {
-            Error::Invalid(format!("{DISABLED} has to be a list of packages, such as [\"aws\"] or [\"*\"]"))
+            Error::Invalid(format!("{DISABLE_DEFAULTS_KEY} has to be a list of packages, such as [\"aws\"] or [\"*\"]"))
         })?;
-        if disabled.iter().any(|each| each == package || each == "*") {
+        if disabled.iter().any(|entry| entry == package || entry == "*") {
             return Err(Error::Invalid(format!(
-                "{DISABLED} rules out the default provider for {package}; give an explicit one"
+                "{DISABLE_DEFAULTS_KEY} rules out the default provider for {package}; give an explicit one"
             )));
         }
         Ok(())
@@ -245,31 +271,39 @@ impl Providers {
 
     fn load(&self, spec: PluginSpec, config: &Map) -> Result<ProviderHandle> {
         let provider = self.host.load_with(&self.run, spec, config)?;
-        let kept = self.started.lock().as_mut().map(|started| started.push(provider.clone()));
-        if kept.is_none() {
-            provider.close();
+        if let Some(started) = self.started.lock().as_mut() {
+            started.push(provider.clone());
+            return Ok(provider);
         }
-        kept.map(|()| provider).ok_or(Error::Stopped)
+        // The query ended while this provider was starting.
+        provider.close();
+        Err(Error::Stopped)
     }
 
-    /// Ends the query with this error, whatever the program would make of it.
-    pub(super) fn or_end<T>(&self, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| {
-            if !self.given_up.is_fired() {
-                self.failure.get_or_init(|| error.clone());
-                self.given_up.fire();
-            }
-        })
+    /// Passes a result through. If it is an error, the query ends with it, even if the program would have caught it.
+    pub(super) fn end_on_error<T>(&self, result: Result<T>) -> Result<T> {
+        if let Err(error) = &result
+            && !self.cancel.is_fired()
+        {
+            self.failure.get_or_init(|| error.clone());
+            self.cancel.fire();
+        }
+        result
     }
 
     pub(super) fn failure(&self) -> Option<Error> {
         self.failure.get().cloned()
     }
 
-    /// Blocks until they are all gone.
+    /// Closes every provider, and blocks until they have all exited.
     pub(super) fn close(&self) {
         let started = self.started.lock().take().unwrap_or_default();
-        started.iter().for_each(ProviderHandle::retire);
-        started.iter().for_each(ProviderHandle::close);
+        // All are told to exit first, so that they do it in parallel.
+        for provider in &started {
+            provider.retire();
+        }
+        for provider in &started {
+            provider.close();
+        }
     }
 }

@@ -13,15 +13,19 @@ pub(super) struct Registry(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
-    in_order: Vec<StackResource>,
-    places: HashMap<Urn, usize>,
+    /// In the order that they were registered.
+    resources: Vec<StackResource>,
+    /// The index of each in `resources`.
+    indexes: HashMap<Urn, usize>,
     root: Option<Urn>,
 }
 
-/// A child's type follows its parents', other than the root's.
+/// Returns the URN of a resource. Its type is prefixed with those of its ancestors, except the stack's root resource.
 pub(super) fn urn_of(stack: &Stack, resource: &Declaration) -> Urn {
-    let parents = resource.options.parent.as_ref().map(Urn::type_chain).filter(|chain| *chain != ROOT_TYPE);
-    let chain = parents.map_or_else(|| resource.token.clone(), |parents| format!("{parents}${}", resource.token));
+    let chain = match resource.options.parent.as_ref().map(Urn::type_chain) {
+        None | Some(ROOT_TYPE) => resource.token.clone(),
+        Some(ancestors) => format!("{ancestors}${}", resource.token),
+    };
     Urn::new(&stack.name, &stack.project, &chain, &resource.name)
 }
 
@@ -34,26 +38,27 @@ impl Registry {
             options: declared.options.clone(),
             ..StackResource::new(urn)
         };
-        let Entries { in_order, places, root } = &mut *self.0.lock();
-        if places.contains_key(urn) {
+        let Entries { resources, indexes, root } = &mut *self.0.lock();
+        if indexes.contains_key(urn) {
             return Err(Error::Invalid(format!("there are two resources with the URN {urn}; give one another name")));
         }
         if resource.is_root() {
             root.get_or_insert_with(|| urn.clone());
         }
-        places.insert(urn.clone(), in_order.len());
-        in_order.push(resource);
+        indexes.insert(urn.clone(), resources.len());
+        resources.push(resource);
         Ok(())
     }
 
-    pub(super) fn with<T>(&self, urn: &Urn, use_it: impl FnOnce(&mut StackResource) -> T) -> Result<T> {
-        let Entries { in_order, places, .. } = &mut *self.0.lock();
-        let place = places.get(urn).ok_or_else(|| Error::Invalid(format!("no resource has the URN {urn}")))?;
-        Ok(use_it(&mut in_order[*place]))
+    /// Runs `action` on a registered resource, while the registry is locked.
+    pub(super) fn with<T>(&self, urn: &Urn, action: impl FnOnce(&mut StackResource) -> T) -> Result<T> {
+        let Entries { resources, indexes, .. } = &mut *self.0.lock();
+        let index = indexes.get(urn).ok_or_else(|| Error::Invalid(format!("no resource has the URN {urn}")))?;
+        Ok(action(&mut resources[*index]))
     }
 
     pub(super) fn all(&self) -> Vec<StackResource> {
-        self.0.lock().in_order.clone()
+        self.0.lock().resources.clone()
     }
 
     pub(super) fn root(&self) -> Option<Urn> {

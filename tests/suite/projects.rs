@@ -136,7 +136,7 @@ fn a_stack_is_picked_only_when_there_is_no_doubt() {
     let with_backend = lab.builder().env("PULUMI_BACKEND_URL", "file://.").build().unwrap();
     assert_eq!(with_backend.stack(&project, Some("bare")).unwrap().name, "bare");
     assert_has(pick(Some("organization/mall/prod")).unwrap_err(), &["is shop, not mall"]);
-    assert_has(pick(Some("../prod")).unwrap_err(), &["is no stack name"]);
+    assert_has(pick(Some("../prod")).unwrap_err(), &["is not a stack name"]);
     assert_eq!(lab.builder().env("PULUMI_STACK", "v1.2").build().unwrap().stack(&project, None).unwrap().name, "v1.2");
 }
 

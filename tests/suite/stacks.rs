@@ -57,7 +57,7 @@ fn names_mean_what_they_mean_to_pulumi() {
     for name in ["dev", "shop/dev", "acme/shop/dev", "organization/shop/prod"] {
         stack(&lab, &format!("outputs {name}")).fails(1, &["it has organization/mall/dev, organization/shop/dev"]);
     }
-    stack(&lab, "outputs organization/../dev").fails(1, &["is no stack name"]);
+    stack(&lab, "outputs organization/../dev").fails(1, &["is not a stack name"]);
     lab.write("Pulumi.yaml", "name: shop\nbackend: {url: 'file://./state'}");
     assert_eq!(
         [lab.cli("stack outputs dev").json(), lab.cli("stack outputs organization/dev").json()],

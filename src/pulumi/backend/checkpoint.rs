@@ -1,5 +1,7 @@
-//! A checkpoint's JSON. Properties stay as text until they are wanted, so a stack's outputs cost neither the
-//! memory of its other resources nor the key to their secrets.
+//! Parses a checkpoint: the JSON file in which Pulumi keeps the state of a stack.
+//!
+//! Properties stay as unparsed JSON until they are needed. So reading a stack's outputs takes little memory for its other
+//! resources, and does not need the key to their secrets.
 
 use std::collections::BTreeMap;
 
@@ -12,14 +14,15 @@ use crate::error::{Commas, Error, Result};
 use crate::formats::tagged::SIGNATURE;
 use crate::formats::too_deep;
 use crate::provider::{CustomTimeouts, ResourceOptions};
-use crate::pulumi::project::decrypt::Lock;
+use crate::pulumi::project::decrypt::Decrypter;
 use crate::pulumi::wire::convert::provider_urn;
 use crate::resource::Urn;
 use crate::secrets::{Keyring, each_secret};
 use crate::value::{MAX_DEPTH, Map, Value};
 
-/// The features that a checkpoint may require of its reader. All but `byteString` add only fields that say what a
-/// deployment should do, and that we do not read.
+/// The features that a checkpoint may require of its reader and that we accept.
+///
+/// Only `byteString` needs any work. The others add fields that tell a deployment what to do, and we do not read those.
 const KNOWN_FEATURES: [&str; 8] = [
     "byteString",
     "extensionParameterization",
@@ -31,7 +34,7 @@ const KNOWN_FEATURES: [&str; 8] = [
     "views",
 ];
 /// The signature of a string that is not UTF-8. Its `value` is base64.
-const BYTE_STRING: &str = "803fd3297a5875dc03ca845dda5d2a98";
+const BYTE_STRING_SIGNATURE: &str = "803fd3297a5875dc03ca845dda5d2a98";
 
 /// What to do with an encrypted secret.
 #[derive(Clone, Copy)]
@@ -40,28 +43,31 @@ pub(super) enum Encrypted {
     LeaveUnknown,
 }
 
+/// The top level of the file.
 #[derive(Deserialize)]
 struct Envelope<'a> {
     version: Option<u64>,
     features: Option<Vec<String>>,
     #[serde(borrow)]
     checkpoint: Option<&'a RawValue>,
-    /// What `pulumi stack export` writes in its place.
+    /// `pulumi stack export` writes this instead of `checkpoint`.
     #[serde(borrow)]
     deployment: Option<&'a RawValue>,
 }
 
+/// The field `checkpoint`. It has no `latest` if the stack was never deployed.
 #[derive(Deserialize)]
 struct History<'a> {
     #[serde(borrow)]
     latest: Option<Checkpoint<'a>>,
 }
 
+/// The state of a stack after its latest deployment.
 #[derive(Default, Deserialize)]
 pub(super) struct Checkpoint<'a> {
     secrets_providers: Option<SecretsProvider>,
     #[serde(borrow)]
-    resources: Option<Vec<Stored<'a>>>,
+    resources: Option<Vec<StoredResource<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -72,10 +78,10 @@ struct SecretsProvider {
     state: Json,
 }
 
-/// Go writes an empty list or map as null, or not at all.
+/// One resource in a checkpoint. Lists and maps are optional, because Go writes an empty one as null or omits it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Stored<'a> {
+struct StoredResource<'a> {
     urn: Urn,
     id: Option<String>,
     #[serde(default)]
@@ -125,18 +131,18 @@ impl<'a> Checkpoint<'a> {
         }
     }
 
-    /// That of any of its resources.
+    /// Returns the project's name, taken from the URN of the first resource.
     pub(super) fn project(&self) -> Option<&str> {
         Some(self.resources.as_ref()?.first()?.urn.project())
     }
 
     pub(super) fn outputs(&self, keyring: &Keyring, encrypted: Encrypted) -> Result<Map> {
-        let root = self.live().find(|each| each.parent.is_none() && each.urn.type_token() == ROOT_TYPE);
+        let root = self.live_resources().find(|stored| stored.parent.is_none() && stored.urn.type_token() == ROOT_TYPE);
         root.map_or(Ok(Map::new()), |root| self.properties(&root.urn, root.outputs, keyring, encrypted))
     }
 
     pub(super) fn resources(&self, keyring: &Keyring, encrypted: Encrypted) -> Result<Vec<StackResource>> {
-        let resource = |stored: &Stored<'_>| {
+        let resource = |stored: &StoredResource<'_>| {
             let dependencies = stored.property_dependencies.clone().into_iter().flatten();
             Ok(StackResource {
                 urn: stored.urn.clone(),
@@ -150,23 +156,24 @@ impl<'a> Checkpoint<'a> {
                 options: stored.options(),
             })
         };
-        self.live().map(resource).collect()
+        self.live_resources().map(resource).collect()
     }
 
-    fn live(&self) -> impl Iterator<Item = &Stored<'a>> {
-        self.resources.iter().flatten().filter(|each| !each.delete)
+    /// Returns the resources that are not pending deletion.
+    fn live_resources(&self) -> impl Iterator<Item = &StoredResource<'a>> {
+        self.resources.iter().flatten().filter(|stored| !stored.delete)
     }
 
     fn properties(&self, urn: &Urn, text: Option<&RawValue>, keyring: &Keyring, encrypted: Encrypted) -> Result<Map> {
         let Some(text) = text else { return Ok(Map::new()) };
         let provider = self.secrets_providers.as_ref();
         let salt = provider.and_then(|provider| provider.state["salt"].as_str());
-        let lock = Lock { keyring, provider: provider.map(|provider| provider.name.as_str()), salt };
-        let open = |ciphertext: &str| match encrypted {
-            Encrypted::Decrypt => lock.decrypt(ciphertext),
+        let decrypter = Decrypter { keyring, provider: provider.map(|provider| provider.name.as_str()), salt };
+        let decrypt = |ciphertext: &str| match encrypted {
+            Encrypted::Decrypt => decrypter.decrypt(ciphertext),
             Encrypted::LeaveUnknown => serde_json::to_string(&Value::Unknown).map_err(Error::failed),
         };
-        let read = || match Value::deserialize(unsealed(text.get(), &open, 0)?) {
+        let read = || match Value::deserialize(parse_with_secrets(text.get(), &decrypt, 0)?) {
             Ok(Value::Map(map)) => Ok(map),
             Ok(_) => Err(Error::Invalid("they are not a map".into())),
             Err(error) => Err(Error::Invalid(error.to_string())),
@@ -175,7 +182,7 @@ impl<'a> Checkpoint<'a> {
     }
 }
 
-impl Stored<'_> {
+impl StoredResource<'_> {
     fn options(&self) -> ResourceOptions {
         let timeouts = |seconds: &BTreeMap<String, f64>| {
             let text = |key: &str| seconds.get(key).map(|count| format!("{count}s")).unwrap_or_default();
@@ -196,36 +203,46 @@ impl Stored<'_> {
     }
 }
 
-/// Gives each stored secret its `value`. `open` turns a ciphertext into JSON text.
-fn unsealed(text: &str, open: &dyn Fn(&str) -> Result<String>, depth: usize) -> Result<Json> {
+/// Parses JSON, and replaces the `ciphertext` or `plaintext` of stored secret in it with a parsed `value`.
+///
+/// `decrypt` turns a ciphertext into JSON text. `depth` is the number of secrets around `text`.
+fn parse_with_secrets(text: &str, decrypt: &dyn Fn(&str) -> Result<String>, depth: usize) -> Result<Json> {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
     let what = if depth == 0 { "they are" } else { "a secret's text is" };
     let mut json = serde_json::from_str(text).map_err(|error| Error::Invalid(format!("{what} not JSON: {error}")))?;
-    spell_out_byte_strings(&mut json);
+    convert_byte_strings(&mut json);
     each_secret(&mut json, &mut |secret| {
         let plain = match (secret.remove("ciphertext"), secret.remove("plaintext")) {
-            // One inside another is not encrypted again, though its text is still called `ciphertext`.
-            (Some(Json::String(ciphertext)), _) if depth == 0 => open(&ciphertext)?,
+            // A secret inside another is not encrypted again, although its field is still called `ciphertext`.
+            (Some(Json::String(ciphertext)), _) if depth == 0 => decrypt(&ciphertext)?,
             (Some(Json::String(plain)), _) | (_, Some(Json::String(plain))) => plain,
             _ => return Ok(()),
         };
-        secret.insert("value".into(), unsealed(&plain, open, depth + 1)?);
+        secret.insert("value".into(), parse_with_secrets(&plain, decrypt, depth + 1)?);
         Ok(())
     })?;
     Ok(json)
 }
 
-/// Turns each byte string into `{"base64": …}`. No string of ours could hold it without changing it.
-fn spell_out_byte_strings(json: &mut Json) {
-    if json[SIGNATURE] == BYTE_STRING {
+/// Turns stored byte string into `{"base64": …}`. A Rust string could not hold its bytes unchanged.
+fn convert_byte_strings(json: &mut Json) {
+    if json[SIGNATURE] == BYTE_STRING_SIGNATURE {
         *json = serde_json::json!({ "base64": json["value"] });
         return;
     }
     match json {
-        Json::Object(fields) => fields.values_mut().for_each(spell_out_byte_strings),
-        Json::Array(items) => items.iter_mut().for_each(spell_out_byte_strings),
+        Json::Object(fields) => {
+            for field in fields.values_mut() {
+                convert_byte_strings(field);
+            }
+        }
+        Json::Array(items) => {
+            for item in items {
+                convert_byte_strings(item);
+            }
+        }
         _ => {}
     }
 }

@@ -1,4 +1,7 @@
-//! Pulumi's file backend: which folder it is, and which file holds a stack. Nothing here writes.
+//! Reads Pulumi's file backend: finds its directory, and the checkpoint of a stack in it. Nothing here writes.
+//!
+//! A checkpoint is `.pulumi/stacks/PROJECT/STACK.json`, or `.pulumi/stacks/STACK.json` in the legacy layout. It may be
+//! compressed.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -23,67 +26,81 @@ use crate::text::{read_text, read_text_from, require_regular_file, unreadable};
 use crate::value::{Map, Value};
 
 const EXTENSIONS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
-/// Once unpacked.
-const LARGEST: u64 = 1 << 30;
+/// The largest checkpoint that is read, after decompression.
+const MAX_CHECKPOINT_BYTES: u64 = 1 << 30;
 
-/// The stacks in a folder that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) gives one.
+/// Reads the stacks in a directory that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) returns one.
 #[derive(Clone)]
 pub struct FileBackend {
-    /// The backend's `.pulumi`.
-    folder: PathBuf,
-    /// Whose stacks a short name means.
+    /// The backend's `.pulumi` directory.
+    directory: PathBuf,
+    /// The project to look in when a stack name does not include one.
     project: Option<String>,
     keyring: Arc<Keyring>,
 }
 
 impl FileBackend {
-    /// The one that the environment names, or else the project, or else the last `pulumi login`.
+    /// Opens the backend that `PULUMI_BACKEND_URL` names, or else the project's `backend.url`, or else the last
+    /// `pulumi login`.
     pub(crate) fn current(
         environment: &Environment,
         working_dir: &Path,
         project: Option<&Project>,
         keyring: Arc<Keyring>,
     ) -> Result<FileBackend> {
-        let from_project = project.and_then(|project| Some((project.backend_url()?.to_owned(), project.root())));
-        let named = environment.get("PULUMI_BACKEND_URL").map(|url| (url.to_string_lossy().into(), working_dir));
-        let (url, base) = match named.or(from_project) {
-            Some(found) => found,
-            None => (last_login(environment)?, working_dir),
+        // A relative path in the URL is resolved against `base`.
+        let (url, base) = if let Some(url) = environment.get("PULUMI_BACKEND_URL") {
+            (url.to_string_lossy().into_owned(), working_dir)
+        } else if let Some(project) = project
+            && let Some(url) = project.backend_url()
+        {
+            (url.to_owned(), project.root())
+        } else {
+            (last_login(environment)?, working_dir)
         };
         let Some(path) = url.strip_prefix("file://") else {
-            // What comes before an `@` or after a `?` may be a password.
+            // The parts before an `@` and after a `?` are not shown, because they may hold a password.
             let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
             let name = rest.rsplit('@').next().and_then(|name| name.split('?').next()).unwrap_or_default();
             return Err(Error::Invalid(format!("the backend is {scheme}{name}, and only file:// is supported")));
         };
         let path: Vec<u8> = percent_decode_str(path.split('?').next().unwrap_or_default()).collect();
         let path = Path::new(OsStr::from_bytes(&path));
-        let home = path.strip_prefix("~").ok().zip(environment.get("HOME"));
-        let root = home.map_or_else(|| base.join(path), |(rest, home)| Path::new(home).join(rest));
+        let root = match (path.strip_prefix("~"), environment.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => base.join(path),
+        };
         fs::read_dir(&root).map_err(|error| Error::io(format!("open the backend {}", root.display()), &error))?;
         let project = project.map(|project| project.name().into());
-        Ok(FileBackend { folder: root.join(".pulumi").components().collect(), project, keyring })
+        Ok(FileBackend { directory: root.join(".pulumi").components().collect(), project, keyring })
     }
 
-    /// The full names of its stacks.
+    /// Returns the names of its stacks, as `organization/PROJECT/STACK`, or just `STACK` in the legacy layout.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `.pulumi/meta.yaml` cannot be read, or has a layout version other than 0 and 1.
     pub fn stacks(&self) -> Result<Vec<String>> {
-        let stacks = self.folder.join("stacks");
+        let stacks = self.directory.join("stacks");
         if !self.has_projects()? {
             return Ok(stacks_in(&stacks).into_iter().collect());
         }
-        let of = |project: String| {
-            stacks_in(&stacks.join(&project)).into_iter().map(move |stack| format!("organization/{project}/{stack}"))
-        };
-        Ok(names_in(&stacks).collect::<BTreeSet<_>>().into_iter().flat_map(of).collect())
+        let mut names = Vec::new();
+        for project in file_names_in(&stacks).collect::<BTreeSet<_>>() {
+            for stack in stacks_in(&stacks.join(&project)) {
+                names.push(format!("organization/{project}/{stack}"));
+            }
+        }
+        Ok(names)
     }
 
     pub(crate) fn has(&self, stack: &str) -> bool {
         StackName::parse(stack).and_then(|name| self.locate(&name)).is_ok_and(|path| path.is_some())
     }
 
-    /// Whether it has the layout with a folder for each project.
+    /// Returns whether the backend has a directory for each project. The legacy layout does not.
     fn has_projects(&self) -> Result<bool> {
-        let path = self.folder.join("meta.yaml");
+        let path = self.directory.join("meta.yaml");
         if !path.exists() {
             return Ok(false);
         }
@@ -96,47 +113,49 @@ impl FileBackend {
         }
     }
 
-    fn read<T>(&self, text: &str, take: impl FnOnce(&Checkpoint<'_>) -> Result<T>) -> Result<T> {
+    /// Parses a stack's checkpoint, and passes it to `extract`.
+    fn read<T>(&self, text: &str, extract: impl FnOnce(&Checkpoint<'_>) -> Result<T>) -> Result<T> {
         let name = StackName::parse(text)?;
-        let path = self.locate(&name)?.ok_or_else(|| self.unknown(text))?;
+        let path = self.locate(&name)?.ok_or_else(|| self.no_such_stack(text))?;
         let json = read_checkpoint(&path)?;
         let checkpoint = Checkpoint::parse(&json).map_err(|error| Error::file(&path, error))?;
-        // The older layout has the stacks of all projects in one folder.
+        // The legacy layout has the stacks of all projects in one directory, so this one may be of another project.
         if !self.has_projects()?
-            && name.project.zip(checkpoint.project()).is_some_and(|(wanted, found)| wanted != found)
+            && let (Some(wanted), Some(found)) = (name.project, checkpoint.project())
+            && wanted != found
         {
-            return Err(self.unknown(text));
+            return Err(self.no_such_stack(text));
         }
-        take(&checkpoint).map_err(|error| Error::file(&path, error))
+        extract(&checkpoint).map_err(|error| Error::file(&path, error))
     }
 
+    /// Returns the path of a stack's checkpoint, or `None` if the name does not match exactly one stack.
     fn locate(&self, name: &StackName<'_>) -> Result<Option<PathBuf>> {
-        let stacks = self.folder.join("stacks");
-        let folders = match name.project.or(self.project.as_deref()) {
-            _ if !name.is_in_file_backend() => Vec::new(),
-            _ if !self.has_projects()? => vec![stacks],
-            Some(project) => vec![stacks.join(project)],
-            None => names_in(&stacks).map(|project| stacks.join(project)).collect(),
-        };
-        let newest = |folder: &PathBuf| {
-            let spellings = EXTENSIONS.iter().rev().map(|extension| folder.join(format!("{}{extension}", name.stack)));
-            let dated = spellings.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
-            dated.max_by_key(|(time, _)| *time).map(|(_, path)| path)
-        };
-        let mut found: Vec<_> = folders.iter().filter_map(newest).collect();
-        // Outside a project, a short name that several have names none of them.
-        Ok(found.pop().filter(|_| found.is_empty()))
+        if !name.is_in_file_backend() {
+            return Ok(None);
+        }
+        let stacks = self.directory.join("stacks");
+        if !self.has_projects()? {
+            return Ok(newest_checkpoint(&stacks, name.stack));
+        }
+        if let Some(project) = name.project.or(self.project.as_deref()) {
+            return Ok(newest_checkpoint(&stacks.join(project), name.stack));
+        }
+        // Outside a project, a short name is looked up in all of them.
+        let mut found: Vec<_> =
+            file_names_in(&stacks).filter_map(|project| newest_checkpoint(&stacks.join(project), name.stack)).collect();
+        Ok(if found.len() == 1 { found.pop() } else { None })
     }
 
-    fn unknown(&self, name: &str) -> Error {
-        const MOST: usize = 20;
+    fn no_such_stack(&self, name: &str) -> Error {
+        const MAX_LISTED: usize = 20;
         let all = self.stacks().unwrap_or_default();
         let hint = match all.len() {
             0 => "it has none".into(),
-            1..=MOST => format!("it has {}", all.join(", ")),
-            count => format!("it has {}, and {} more", all[..MOST].join(", "), count - MOST),
+            1..=MAX_LISTED => format!("it has {}", all.join(", ")),
+            count => format!("it has {}, and {} more", all[..MAX_LISTED].join(", "), count - MAX_LISTED),
         };
-        Error::file(&self.folder, format_args!("this backend has no one stack named {name}; {hint}"))
+        Error::file(&self.directory, format_args!("this backend has no single stack named {name}; {hint}"))
     }
 }
 
@@ -160,50 +179,63 @@ impl Backend for FileBackend {
 
 impl fmt::Debug for FileBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileBackend").field("folder", &self.folder).finish_non_exhaustive()
+        f.debug_struct("FileBackend").field("folder", &self.directory).finish_non_exhaustive()
     }
 }
 
+/// Returns the URL of the backend that `pulumi login` last chose.
 fn last_login(environment: &Environment) -> Result<String> {
-    let path = environment.pulumi_home().map(|home| home.join("credentials.json")).filter(|path| path.exists());
-    let credentials = path.map(|path| Document::read_pulumi_settings(&path, &[])).transpose()?;
-    let url = credentials.and_then(|credentials| credentials.field("current").optional_text().ok()?.map(String::from));
-    url.ok_or_else(|| {
-        Error::Invalid("there is no backend to read stacks from; set PULUMI_BACKEND_URL=file://FOLDER".into())
-    })
+    if let Some(path) = environment.pulumi_home().map(|home| home.join("credentials.json"))
+        && path.exists()
+    {
+        let credentials = Document::read_pulumi_settings(&path, &[])?;
+        if let Ok(Some(url)) = credentials.field("current").optional_text() {
+            return Ok(url.into());
+        }
+    }
+    Err(Error::Invalid("there is no backend to read stacks from; set PULUMI_BACKEND_URL=file://FOLDER".into()))
 }
 
-fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+/// Returns the most recently modified of a stack's checkpoints, which differ in their compression.
+fn newest_checkpoint(directory: &Path, stack: &str) -> Option<PathBuf> {
+    // `max_by_key` takes the last of equals, so reversing the list prefers the uncompressed file.
+    let paths = EXTENSIONS.iter().rev().map(|extension| directory.join(format!("{stack}{extension}")));
+    let dated = paths.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
+    dated.max_by_key(|(time, _)| *time).map(|(_, path)| path)
 }
 
-fn stacks_in(folder: &Path) -> BTreeSet<String> {
+fn file_names_in(directory: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+}
+
+fn stacks_in(directory: &Path) -> BTreeSet<String> {
     let stack = |file: String| EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension)).map(String::from);
-    names_in(folder).filter_map(stack).collect()
+    file_names_in(directory).filter_map(stack).collect()
 }
 
 fn read_checkpoint(path: &Path) -> Result<String> {
-    let unpack = match path.extension().and_then(|extension| extension.to_str()) {
-        Some("gz") => unpack_gzip,
-        Some("zst") => unpack_zstd,
-        _ => return read_text(path, LARGEST),
+    let decompress = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("gz") => decompress_gzip,
+        Some("zst") => decompress_zstd,
+        _ => return read_text(path, MAX_CHECKPOINT_BYTES),
     };
     require_regular_file(path)?;
-    let unpacked = File::open(path).and_then(unpack).map_err(|error| unreadable(path, &error))?;
-    read_text_from(unpacked, path, LARGEST)
+    let decompressed = File::open(path).and_then(decompress).map_err(|error| unreadable(path, &error))?;
+    read_text_from(decompressed, path, MAX_CHECKPOINT_BYTES)
 }
 
-fn unpack_gzip(file: File) -> io::Result<Box<dyn Read>> {
+fn decompress_gzip(file: File) -> io::Result<Box<dyn Read>> {
     Ok(Box::new(flate2::read::MultiGzDecoder::new(file)))
 }
 
-fn unpack_zstd(file: File) -> io::Result<Box<dyn Read>> {
-    // Only from its second frame on does a decoder refuse a window that would fill the memory.
+fn decompress_zstd(file: File) -> io::Result<Box<dyn Read>> {
+    // A decoder enforces its limit on the window size only from its second frame on. So it is given the first frame's
+    // header twice, which keeps a file with a huge window from filling the memory.
     let mut decoder = FrameDecoder::new();
     decoder.init(&file).map_err(io::Error::other)?;
     (&file).rewind()?;
     match StreamingDecoder::new_with_decoder(file, decoder) {
-        Ok(unpacker) => Ok(Box::new(SmallReads(unpacker))),
+        Ok(decoder) => Ok(Box::new(SmallReads(decoder))),
         Err(_) => Err(io::Error::other("its zstd window is past the limit of 100 MiB")),
     }
 }

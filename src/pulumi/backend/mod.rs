@@ -1,4 +1,4 @@
-//! The state of stacks that Pulumi has deployed, and where it is read from.
+//! Reads the state of the stacks that Pulumi has deployed. Pulumi calls the place where it keeps that state a backend.
 
 mod checkpoint;
 mod files;
@@ -10,13 +10,13 @@ use crate::provider::{Dependencies, ResourceOptions};
 use crate::resource::Urn;
 use crate::value::Map;
 
-/// The type of the resource whose outputs are its stack's.
+/// The type of a stack's root resource, whose outputs are the stack's outputs.
 pub(crate) const ROOT_TYPE: &str = "pulumi:pulumi:Stack";
 
-/// Where a query finds the other stacks that its program refers to. It is only ever read.
+/// A source of the other stacks that a query's program refers to. Nothing is ever written to it.
 ///
-/// A name comes as the program wrote it. Methods are called from the query's threads, and the query cannot
-/// end until they have returned.
+/// A stack's name is passed exactly as the program wrote it. The methods are called from the query's threads. They may
+/// block, but the query cannot end until they have returned.
 ///
 /// ```
 /// use provhost::query::{Backend, StackResource};
@@ -35,16 +35,28 @@ pub(crate) const ROOT_TYPE: &str = "pulumi:pulumi:Stack";
 /// # Ok::<(), provhost::Error>(())
 /// ```
 pub trait Backend: Send + Sync + 'static {
-    /// A stack's resources, without those that wait to be deleted. An unknown stack is an error.
+    /// Returns a stack's resources, except those that are pending deletion.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such stack, its state cannot be read, or one of its secrets cannot be decrypted.
     fn resources(&self, stack: &str) -> Result<Vec<StackResource>>;
 
-    /// A stack's outputs, which are those of its root resource.
+    /// Returns a stack's outputs, which are those of its root resource.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such stack, its state cannot be read, or a secret that has to be read cannot be decrypted.
     fn outputs(&self, stack: &str) -> Result<Map> {
         Ok(root_outputs(self.resources(stack)?))
     }
 
     /// Like [`resources`](Backend::resources), but needs no key: each encrypted secret is a [`Value::Secret`] around
-    /// [`Value::Unknown`]. A query asks for this when `resources` has failed. By default it is `resources` again.
+    /// [`Value::Unknown`]. A query calls this when `resources` has failed. The default calls `resources` again.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such stack, or its state cannot be read.
     ///
     /// [`Value::Secret`]: crate::Value::Secret
     /// [`Value::Unknown`]: crate::Value::Unknown
@@ -52,7 +64,12 @@ pub trait Backend: Send + Sync + 'static {
         self.resources(stack)
     }
 
-    /// The same for [`outputs`](Backend::outputs).
+    /// Like [`outputs`](Backend::outputs), but leaves secrets encrypted as
+    /// [`undecrypted_resources`](Backend::undecrypted_resources) does.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such stack, or its state cannot be read.
     fn undecrypted_outputs(&self, stack: &str) -> Result<Map> {
         Ok(root_outputs(self.undecrypted_resources(stack)?))
     }
@@ -68,26 +85,26 @@ fn root_outputs(resources: Vec<StackResource>) -> Map {
 pub struct StackResource {
     /// Its type and name.
     pub urn: Urn,
-    /// Its provider's id for it. A component has none.
+    /// The id that its provider gave it. A component has none.
     pub id: Option<String>,
-    /// Whether a provider manages it, which makes it no component.
+    /// Whether a provider manages it. Otherwise it is a component.
     pub custom: bool,
     /// Whether the stack only reads it.
     pub external: bool,
-    /// What the program gave.
+    /// The inputs that the program gave it.
     pub inputs: Map,
     /// Its state.
     pub outputs: Map,
     /// Its provider, which is another resource of the stack.
     pub provider: Option<Urn>,
-    /// What its inputs depend on.
+    /// The resources that each of its inputs depends on.
     pub dependencies: Dependencies,
     /// Its parent, and its other options.
     pub options: ResourceOptions,
 }
 
 impl StackResource {
-    /// A component with no parent and no properties.
+    /// Creates a component with no parent and no properties.
     pub fn new(urn: impl Into<Urn>) -> StackResource {
         StackResource {
             urn: urn.into(),
@@ -102,7 +119,7 @@ impl StackResource {
         }
     }
 
-    /// The same resource with these outputs.
+    /// Returns the same resource with these outputs.
     #[must_use]
     pub fn with_outputs(self, outputs: Map) -> StackResource {
         StackResource { outputs, ..self }
@@ -113,10 +130,15 @@ impl StackResource {
     }
 }
 
-/// A resource that belongs to no stack, such as that of a record.
+/// Converts a resource that is in no stack, such as the resource of a record.
 impl From<&crate::Resource> for StackResource {
     fn from(resource: &crate::Resource) -> StackResource {
-        let (id, inputs, outputs) = (Some(resource.id.clone()), resource.inputs.clone(), resource.outputs.clone());
-        StackResource { id, custom: true, inputs, outputs, ..StackResource::new(&resource.urn) }
+        StackResource {
+            id: Some(resource.id.clone()),
+            custom: true,
+            inputs: resource.inputs.clone(),
+            outputs: resource.outputs.clone(),
+            ..StackResource::new(&resource.urn)
+        }
     }
 }

@@ -3,24 +3,30 @@
 use crate::error::{Error, Result};
 use crate::secrets::Keyring;
 
-/// What a stack's file or checkpoint says of how its secrets were encrypted.
-pub(crate) struct Lock<'a> {
+/// Decrypts secrets as a stack's file or checkpoint says that they were encrypted.
+pub(crate) struct Decrypter<'a> {
     pub(crate) keyring: &'a Keyring,
+    /// The name or URL of Pulumi's secrets provider. Only `passphrase` is supported.
     pub(crate) provider: Option<&'a str>,
     pub(crate) salt: Option<&'a str>,
 }
 
-impl Lock<'_> {
+impl Decrypter<'_> {
     pub(crate) fn decrypt(&self, ciphertext: &str) -> Result<String> {
-        let unsupported = |name: &str| format!("the secrets provider is {name}, and only passphrase is supported");
-        let salt = match (self.provider, self.salt) {
+        let plaintext = self.keyring.cipher(self.passphrase_salt()?)?.decrypt(ciphertext)?;
+        String::from_utf8(plaintext).map_err(|_| Error::Invalid("a secret is not UTF-8 text".into()))
+    }
+
+    /// Returns the salt, or fails if the secrets were not encrypted with a passphrase.
+    fn passphrase_salt(&self) -> Result<&str> {
+        let unsupported =
+            |name: &str| Error::Invalid(format!("the secrets provider is {name}, and only passphrase is supported"));
+        match (self.provider, self.salt) {
             (None | Some("passphrase" | "default"), Some(salt)) => Ok(salt),
-            // What follows the scheme may be a key.
-            (Some(other), _) if other != "passphrase" => Err(unsupported(other.split(':').next().unwrap_or(other))),
-            (None, _) => Err(unsupported("Pulumi Cloud's, since there is no salt")),
-            _ => Err("the salt is missing".into()),
-        };
-        let plain = self.keyring.cipher(salt.map_err(Error::Invalid)?)?.decrypt(ciphertext)?;
-        String::from_utf8(plain).map_err(|_| Error::Invalid("a secret is not UTF-8 text".into()))
+            (Some("passphrase"), None) => Err(Error::Invalid("the salt is missing".into())),
+            // Only the scheme of a URL is shown, because the rest may be a key.
+            (Some(url), _) => Err(unsupported(url.split(':').next().unwrap_or(url))),
+            (None, None) => Err(unsupported("Pulumi Cloud's, since there is no salt")),
+        }
     }
 }

@@ -1,11 +1,13 @@
-//! A Pulumi project, as its files describe it.
+//! Reads a Pulumi project: its `Pulumi.yaml`, and the `Pulumi.STACK.yaml` of each stack.
 
 pub(super) mod decrypt;
+mod defaults;
 mod program;
 mod stack;
 
 use std::path::{Path, PathBuf};
 
+use defaults::ConfigDefault;
 pub(crate) use program::Program;
 use semver::Version;
 pub use stack::Stack;
@@ -17,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::formats::{Document, Node};
 use crate::value::token;
 
-/// What a `Pulumi.yaml` says.
+/// A Pulumi project, as its `Pulumi.yaml` describes it.
 ///
 /// ```
 /// use provhost::{Host, Project, props};
@@ -35,26 +37,38 @@ use crate::value::token;
 pub struct Project {
     name: String,
     file: PathBuf,
-    /// A project with no usable program still has stacks to read.
+    /// An error here is kept until the program is needed, since a project with no usable program still has stacks to read.
     program: Result<Program>,
     analyzers: Vec<String>,
+    /// The plugins that the project keeps in directories of its own.
     local: Vec<LocalPlugin>,
     backend_url: Option<String>,
+    /// The directory of the stack files.
     stack_dir: PathBuf,
-    defaults: Vec<stack::Declared>,
+    defaults: Vec<ConfigDefault>,
 }
 
+/// The top-level keys of `Pulumi.yaml` that are read.
 const KEYS: [&str; 9] =
     ["name", "runtime", "main", "config", "stackConfigDir", "plugins", "packages", "analyzers", "backend"];
 
 impl Project {
-    /// Reads the project that a folder is in, which may be that of a folder above it.
+    /// Reads the project whose `Pulumi.yaml` is in this directory, or in the nearest directory above it that has one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such file, and in the same cases as [`find`](Project::find).
     pub fn open(folder: impl AsRef<Path>) -> Result<Project> {
         let folder = folder.as_ref();
         Project::find(folder)?.ok_or_else(|| Error::file(folder, "there is no Pulumi.yaml in this folder or above it"))
     }
 
-    /// Like [`open`](Project::open), but a folder that is in no project is no error.
+    /// Like [`open`](Project::open), but returns `None` if the directory is not in a project.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the directory does not exist, or the project's file cannot be read or has an invalid setting. A problem
+    /// with `runtime` or `main` is reported only later, when the program is needed.
     pub fn find(folder: impl AsRef<Path>) -> Result<Option<Project>> {
         let folder = folder.as_ref();
         let start = folder.canonicalize().map_err(|error| Error::io(format!("open {}", folder.display()), &error))?;
@@ -63,17 +77,18 @@ impl Project {
     }
 
     fn read(document: &Document) -> Result<Project> {
-        let (name, config, stack_dir) =
-            (document.field("name"), document.field("config"), document.field("stackConfigDir"));
-        if !stack::is_name(name.required_text()?) {
-            return Err(name.error("may have only letters, digits, '-', '_' and '.'"));
+        let name_field = document.field("name");
+        let name = name_field.required_text()?;
+        if !stack::is_name(name) {
+            return Err(name_field.error("may have only letters, digits, '-', '_' and '.'"));
         }
-        let name = name.required_text()?;
-        // Older projects name the folder of their stack files under `config`.
+        let config = document.field("config");
+        let stack_dir = document.field("stackConfigDir");
+        // Older projects name the directory of their stack files under `config`.
         let (stack_dir, defaults) = match config.value.as_str() {
             Some(_) if !stack_dir.is_absent() => return Err(config.error("names a folder, as `stackConfigDir` does")),
             Some(folder) => (Some(folder), Vec::new()),
-            None => (stack_dir.optional_text()?, stack::defaults(&config, name)?),
+            None => (stack_dir.optional_text()?, defaults::read(&config, name)?),
         };
         let analyzers = document.field("analyzers").items_or_empty()?;
         Ok(Project {
@@ -88,42 +103,59 @@ impl Project {
         })
     }
 
-    /// Its name.
+    /// Returns the project's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// A key as a stack's configuration has it. One with no namespace is this project's.
+    /// Returns a configuration key with its namespace. In the project `shop`, `size` becomes `shop:size`, and `aws:region`
+    /// is unchanged.
     pub fn config_key(&self, key: &str) -> String {
         token::full_config_key(self.name(), key)
     }
 
-    /// The folder that holds its `Pulumi.yaml`.
+    /// Returns the directory that holds its `Pulumi.yaml`.
     pub fn root(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }
 
-    /// A plugin as this project would start it: from the project's own folder for it if there is one, in the
-    /// program's folder, and if it is a provider, with the runtime's options in its environment.
+    /// Returns the spec with which this project would start a plugin.
+    ///
+    /// - The plugin is taken from the directory that the project names for it, if any.
+    /// - It runs in the program's directory, unless `spec` has a working directory.
+    /// - A provider gets the project's name and the runtime's options in its environment.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `spec` is not a valid plugin spec, the project has no valid `runtime`, or its `main` does not exist.
     pub fn plugin(&self, spec: impl ToSpec) -> Result<PluginSpec> {
-        let (mut spec, program) = (spec.to_spec(Kind::Provider)?, self.program()?);
+        let mut spec = spec.to_spec(Kind::Provider)?;
+        let program = self.program()?;
         spec.working_dir.get_or_insert_with(|| program.folder.clone());
         spec.local.clone_from(&self.local);
-        if spec.kind == Kind::Provider {
-            let options = program.options.iter().map(|(key, value)| (key.to_uppercase(), value.plain_text()));
-            spec.env.extend(options.map(|(key, text)| (format!("PULUMI_RUNTIME_{key}"), text)));
-            spec.env.extend(["PULUMI_PROJECT", "PULUMI_NODEJS_PROJECT"].map(|name| (name.into(), self.name.clone())));
-            // It is relative to the root, and a launcher would look for it in its own folder.
-            if let Some(folder) =
-                spec.env.get_mut("PULUMI_RUNTIME_VIRTUALENV").filter(|_| program.folder != program.root)
-            {
-                *folder = program.root.join(&*folder).display().to_string();
-            }
+        if spec.kind != Kind::Provider {
+            return Ok(spec);
+        }
+        for (key, value) in &program.options {
+            spec.env.insert(format!("PULUMI_RUNTIME_{}", key.to_uppercase()), value.plain_text());
+        }
+        for variable in ["PULUMI_PROJECT", "PULUMI_NODEJS_PROJECT"] {
+            spec.env.insert(variable.into(), self.name.clone());
+        }
+        // The virtualenv is relative to the project's root, but a launcher would look for it in its working directory.
+        if program.folder != program.root
+            && let Some(virtualenv) = spec.env.get_mut("PULUMI_RUNTIME_VIRTUALENV")
+        {
+            *virtualenv = program.root.join(&*virtualenv).display().to_string();
         }
         Ok(spec)
     }
 
-    /// The language runtime of its program.
+    /// Returns the spec of the language runtime that runs the project's program.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the project has no valid `runtime`, or its `main` does not exist.
     pub fn language(&self) -> Result<PluginSpec> {
         self.plugin(PluginSpec::new(Kind::Language, &self.program()?.runtime))
     }
@@ -141,7 +173,7 @@ impl Project {
     }
 }
 
-/// Those under `plugins`, then the `packages` whose source is a folder.
+/// Returns the plugins listed under `plugins`, and then the `packages` whose source is a directory.
 fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
     let plugin = |kind, name: &str, version, path: &str| LocalPlugin {
         kind,
@@ -149,17 +181,21 @@ fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
         version,
         folder: document.folder().join(path).components().collect(),
     };
-    let (mut local, lists) = (Vec::new(), document.field("plugins"));
+    let mut local = Vec::new();
+    let lists = document.field("plugins");
+    // This only checks that it is a map.
     lists.map_or_empty()?;
     for (list, kind) in [("providers", Kind::Provider), ("languages", Kind::Language), ("analyzers", Kind::Analyzer)] {
         for entry in lists.field(list).items_or_empty()? {
-            let (name, path) = (entry.field("name").required_text()?, entry.field("path").required_text()?);
-            local.push(plugin(kind, name, version(&entry.field("version"))?, path));
+            let name = entry.field("name").required_text()?;
+            let path = entry.field("path").required_text()?;
+            local.push(plugin(kind, name, read_version(&entry.field("version"))?, path));
         }
     }
     for (name, package) in document.field("packages").entries_or_empty()? {
         let source = if package.value.as_map().is_some() { package.field("source") } else { package };
         let source = source.required_text()?;
+        // A path starts with `/`, `.` or `..`. Any other source names a package to download.
         if matches!(source.split('/').next(), Some("" | "." | "..")) {
             local.push(plugin(Kind::Provider, name, None, source));
         }
@@ -167,9 +203,7 @@ fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
     Ok(local)
 }
 
-fn version(field: &Node<'_>) -> Result<Option<Version>> {
-    field
-        .optional_text()?
-        .map(|text| parse_version(text).ok_or_else(|| field.error("is no version like 1.2.3")))
-        .transpose()
+fn read_version(field: &Node<'_>) -> Result<Option<Version>> {
+    let Some(text) = field.optional_text()? else { return Ok(None) };
+    parse_version(text).map(Some).ok_or_else(|| field.error("is not a version like 1.2.3"))
 }

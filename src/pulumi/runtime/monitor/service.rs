@@ -304,8 +304,6 @@ fn register_outputs(
     _: &Context,
     request: pb::RegisterResourceOutputsRequest,
 ) -> Result<Empty> {
-    service
-        .monitor
-        .register_outputs(&Urn::verbatim(request.urn), decode_struct(&request.outputs)?)
-        .map(|()| Empty::new())
+    service.monitor.register_outputs(&Urn::verbatim(request.urn), decode_struct(&request.outputs)?)?;
+    Ok(Empty::new())
 }
