@@ -1,4 +1,4 @@
-//! The signals that stop a command.
+//! Listens for SIGINT, SIGTERM and SIGHUP while a command works.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -11,44 +11,56 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use signal_hook::iterator::{Handle, Signals};
 
-/// Does the work while `react`, on a thread of its own, gets those signals. Its channel closes when the work is done.
-pub fn listening<T>(react: impl FnOnce(&Receiver<i32>) + Send, work: impl FnOnce() -> T) -> io::Result<T> {
-    let stopping = [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
-    let mut signals = Signals::new(stopping.clone())?;
-    let over = Arc::new(AtomicBool::new(false));
-    for signal in stopping {
-        flag::register_conditional_default(signal, over.clone())?;
+/// Runs `work` on this thread and `handler` on another, which receives each signal's number through a channel.
+///
+/// The channel closes when `work` returns, and the signals then have their default effect again.
+pub fn listen_during<T>(handler: impl FnOnce(&Receiver<i32>) + Send, work: impl FnOnce() -> T) -> io::Result<T> {
+    let mut numbers = vec![SIGINT, SIGTERM];
+    // `nohup` ignores SIGHUP on our behalf, and a handler would undo that.
+    if !is_ignored(SIGHUP) {
+        numbers.push(SIGHUP);
     }
-    let (forward, received) = crossbeam_channel::unbounded();
+    let mut signals = Signals::new(&numbers)?;
+    let restore_defaults = Arc::new(AtomicBool::new(false));
+    for number in numbers {
+        flag::register_conditional_default(number, restore_defaults.clone())?;
+    }
+
+    let (sender, receiver) = crossbeam_channel::unbounded();
     thread::scope(|scope| {
-        let _listener = Listener { handle: signals.handle(), over };
-        let named = |name: &str| thread::Builder::new().name(name.into());
-        named("signals").spawn_scoped(scope, move || signals.forever().try_for_each(|signal| forward.send(signal)))?;
-        named("stopper").spawn_scoped(scope, move || react(&received))?;
+        let _guard = ListenerGuard { handle: signals.handle(), restore_defaults };
+        thread::Builder::new().name("signals".into()).spawn_scoped(scope, move || {
+            for number in signals.forever() {
+                if sender.send(number).is_err() {
+                    break;
+                }
+            }
+        })?;
+        thread::Builder::new().name("stopper".into()).spawn_scoped(scope, move || handler(&receiver))?;
         Ok(work())
     })
 }
 
-/// As `nohup` leaves SIGHUP.
 fn is_ignored(signal: i32) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action the call only writes the present one, for which all zeros are valid too.
+    // SAFETY: with a null new action, `sigaction` only writes the current one to `action`. If it fails, all zeros are
+    // a valid value too.
     unsafe {
         libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }
 
-/// Ends the listening on a panic too, which would otherwise leave the scope waiting for its threads.
-struct Listener {
+/// Stops the listening when it is dropped. Without it, a panic would leave the scope waiting for its threads.
+struct ListenerGuard {
     handle: Handle,
-    /// Handlers cannot be removed, so this gives the signals their usual effect back.
-    over: Arc<AtomicBool>,
+    /// Handlers cannot be removed. Setting this flag makes them act as the signals do by default.
+    restore_defaults: Arc<AtomicBool>,
 }
 
-impl Drop for Listener {
+impl Drop for ListenerGuard {
     fn drop(&mut self) {
-        self.over.store(true, Ordering::SeqCst);
+        self.restore_defaults.store(true, Ordering::SeqCst);
         self.handle.close();
     }
 }

@@ -1,0 +1,171 @@
+//! The command line. Scripts depend on the names of these commands and options.
+//!
+//! In this folder, the doc comment of a field or a variant is its `--help` text.
+
+pub mod common;
+pub mod plugins;
+pub mod projects;
+pub mod resources;
+pub mod testing;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
+
+use common::{GLOBAL_HEADING, GlobalArgs};
+use plugins::{InfoArgs, InvokeArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs};
+use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
+use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, UpdateArgs};
+use testing::{BenchArgs, ReplayArgs, TestArgs, VerifyArgs};
+
+const HELP_FOOTER: &str = "\
+ITEM is key=text (always a string) or key:=json. The key may be a path: spec.ports[0].port, labels[\"a.b/c\"].
+PROVIDER is NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin.
+A record is the JSON file, named by --state, that stores one resource.
+Results are printed as text on a terminal, and as JSON otherwise.
+Exit status: 0 success, 1 failure, 2 bad usage, 3 changes (with --exit-code), 130 SIGINT, 143 SIGTERM.
+The first signal stops the run, and the second kills its plugins.";
+
+/// Runs real Pulumi and Terraform plugins, and runs Pulumi programs read-only
+#[derive(Parser)]
+#[command(name = "provhost", version, after_help = HELP_FOOTER, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: GlobalArgs,
+}
+
+impl Cli {
+    /// Returns clap's definition of the whole command line.
+    pub fn definition() -> clap::Command {
+        add_plugin_dir_option(Cli::command())
+    }
+
+    /// Parses this process's arguments, and exits if they are invalid.
+    ///
+    /// Started through a link named `pulumi-resource-NAME` or `terraform-provisioner-NAME`, the command is
+    /// `provhost serve NAME`.
+    pub fn from_command_line() -> Cli {
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        if let Some(name) = words.first().and_then(|program| plugin_name(Path::new(program))) {
+            let serve = ["provhost", "serve", name, "--"].map(OsString::from);
+            words.splice(..1, serve);
+        }
+
+        let matches = Cli::definition().get_matches_from(words);
+        let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let mut next_level = Some(&matches);
+        while let Some(level) = next_level {
+            if let Some(directories) = level.get_many::<PathBuf>("plugin_dir") {
+                cli.global.plugin_dir.extend(directories.cloned());
+            }
+            next_level = level.subcommand().map(|(_, subcommand)| subcommand);
+        }
+        cli
+    }
+}
+
+/// Adds `--plugin-dir` to a command and to all its subcommands.
+///
+/// It cannot be one of clap's global options: given both before and after a subcommand, those keep only one side's
+/// values.
+fn add_plugin_dir_option(command: clap::Command) -> clap::Command {
+    let option = Arg::new("plugin_dir")
+        .long("plugin-dir")
+        .value_name("DIR")
+        .value_parser(value_parser!(PathBuf))
+        .action(ArgAction::Append)
+        .help("Search this directory for plugins first (repeatable)")
+        .help_heading(GLOBAL_HEADING);
+    command.arg(option).mut_subcommands(add_plugin_dir_option)
+}
+
+/// Returns the `NAME` of a program called `pulumi-resource-NAME` or `terraform-provisioner-NAME`.
+fn plugin_name(program: &Path) -> Option<&str> {
+    let file_name = program.file_name()?.to_str()?;
+    file_name.strip_prefix("pulumi-resource-").or(file_name.strip_prefix("terraform-provisioner-"))
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Find installed plugins
+    #[command(subcommand)]
+    Plugins(PluginsCommand),
+    /// Start a provider, and print its name, version, path and capabilities
+    Info(InfoArgs),
+    /// Print a provider's schema, or one entry of it
+    Schema(SchemaArgs),
+    /// Call a function or read a data source, and print the result
+    #[command(after_help = HELP_FOOTER)]
+    Invoke(InvokeArgs),
+    /// Create a resource, and store it in a record file
+    #[command(after_help = HELP_FOOTER)]
+    Create(CreateArgs),
+    /// Refresh a resource, and print what an update would change
+    #[command(after_help = HELP_FOOTER)]
+    Diff(DiffArgs),
+    /// Make a resource match its inputs: apply changes, correct drift, or create it again if it is gone
+    #[command(after_help = HELP_FOOTER)]
+    Update(UpdateArgs),
+    /// Refresh a record from the real resource, and print the drift
+    Read(RecordArgs),
+    /// Write a record for a resource that already exists
+    #[command(after_help = HELP_FOOTER)]
+    Import(ImportArgs),
+    /// Delete a resource, and then its record
+    Delete(DeleteArgs),
+    /// Print a record, without starting its provider
+    Show(ShowArgs),
+    /// Remove a record, without deleting its resource
+    Forget(ForgetArgs),
+    /// Run a provisioner, and print its output lines
+    #[command(after_help = HELP_FOOTER)]
+    Provision(ProvisionArgs),
+    /// Run a Pulumi program read-only, and print its exports
+    #[command(after_help = HELP_FOOTER)]
+    Query(ProgramArgs),
+    /// Run a Pulumi program as a dry run, and list the resources that it declares
+    #[command(after_help = HELP_FOOTER)]
+    Capture(CaptureArgs),
+    /// Read the stacks in Pulumi's file backend
+    #[command(subcommand)]
+    Stack(StackCommand),
+    /// Run a Pulumi policy pack, and print the violations
+    #[command(after_help = HELP_FOOTER)]
+    Analyze(AnalyzeArgs),
+    /// Run YAML test scenarios, and delete the resources that they create
+    Test(TestArgs),
+    /// Create, read, import, update and delete a real resource, and check the provider's answers
+    #[command(after_help = HELP_FOOTER)]
+    Verify(VerifyArgs),
+    /// Send the calls in a gRPC log to a provider, and compare its answers with the logged ones
+    Replay(ReplayArgs),
+    /// Measure a provider's start-up time and memory, and one function's latency and throughput
+    #[command(after_help = HELP_FOOTER)]
+    Bench(BenchArgs),
+    /// Serve a built-in provider or provisioner as a plugin. A link to provhost named pulumi-resource-NAME or
+    /// terraform-provisioner-NAME does the same
+    Serve(ServeArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// Returns the path given with `--state`, if this command has that option.
+    pub fn record_path(&self) -> Option<&Path> {
+        match self {
+            Command::Create(arguments) => arguments.state.as_deref(),
+            Command::Analyze(arguments) => arguments.state.as_deref(),
+            Command::Import(arguments) => Some(&arguments.state),
+            Command::Show(arguments) => Some(&arguments.state),
+            Command::Forget(arguments) => Some(&arguments.state),
+            Command::Read(arguments) => Some(&arguments.state),
+            Command::Diff(arguments) => Some(&arguments.change.record.state),
+            Command::Update(arguments) => Some(&arguments.change.record.state),
+            Command::Delete(arguments) => Some(&arguments.record.state),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The arguments of the commands that find, describe, call or serve a plugin, and store nothing.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use provhost::{Kind, PluginSpec};
+
+use super::common::{ConfigArgs, InputArgs, ProviderArgs};
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "the process has only one value of this type")]
+pub enum PluginsCommand {
+    /// List the installed plugins, in search order
+    List,
+    /// Print which plugin would be used, and why
+    Which { provider: PluginSpec },
+    /// List the plugins that a Pulumi project needs, and which of them are missing
+    Required {
+        /// The project's directory, or one inside it
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// List only this kind: provider, language or analyzer (repeatable)
+        #[arg(long, value_parser = parse_kind)]
+        kind: Vec<Kind>,
+    },
+}
+
+#[derive(Args)]
+pub struct InfoArgs {
+    pub provider: PluginSpec,
+    #[command(flatten)]
+    pub config: ConfigArgs,
+}
+
+#[derive(Args)]
+pub struct SchemaArgs {
+    pub provider: PluginSpec,
+    /// Print only this resource, function or type
+    pub token: Option<String>,
+    /// An argument for a parameterized provider (repeatable)
+    #[arg(long = "parameter", value_name = "ARG", allow_hyphen_values = true)]
+    pub parameters: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct InvokeArgs {
+    /// The function or data source, such as fs:index:stat or local_file
+    pub token: String,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub provider: ProviderArgs,
+    /// Call a streaming function, and print each result on its own line
+    #[arg(long)]
+    pub stream: bool,
+}
+
+#[derive(Args)]
+pub struct ProvisionArgs {
+    /// local-exec, remote-exec, file, or the name or path of an installed provisioner
+    pub name: String,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    /// A setting for connecting to the remote machine, such as host=NAME (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub connection: Vec<String>,
+    /// Read all connection settings from a JSON or YAML file, or - for stdin. Items override it
+    #[arg(long, value_name = "FILE")]
+    pub connection_file: Option<PathBuf>,
+    /// Start the provisioner with this command, which is split into words as a shell would split it
+    #[arg(long, value_name = "'PROGRAM ARGS'")]
+    pub plugin: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    #[arg(value_parser = ["fs", "local-exec", "remote-exec", "file"])]
+    pub name: String,
+    /// The arguments that a host passes when it starts a provider. Without them, it waits for a host to attach
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "ENGINE_ADDRESS")]
+    pub host_arguments: Vec<String>,
+}
+
+fn parse_kind(text: &str) -> Result<Kind, &'static str> {
+    Kind::ALL.iter().copied().find(|kind| kind.to_string() == text).ok_or("not provider, language or analyzer")
+}

@@ -1,0 +1,81 @@
+//! The arguments of the commands that test and measure a plugin.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use provhost::PluginSpec;
+
+use super::common::{InputArgs, ProviderArgs, parse_seconds};
+use super::resources::TargetArgs;
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct TestArgs {
+    /// A scenario file, or a directory of them
+    #[arg(value_name = "SCENARIO", required = true)]
+    pub scenarios: Vec<PathBuf>,
+    #[command(flatten)]
+    pub report: ReportArgs,
+}
+
+#[derive(Args)]
+pub struct VerifyArgs {
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    /// An input to change when the update is checked (repeatable)
+    #[arg(long, value_name = "ITEM")]
+    pub update: Vec<String>,
+    /// The id to import the resource by. ${id} and ${outputs.NAME} are replaced with its id and outputs
+    #[arg(long, value_name = "TEXT", default_value = "${id}")]
+    pub import_id: String,
+    /// Skip the check with this name (repeatable)
+    #[arg(long, value_name = "CHECK")]
+    pub skip: Vec<String>,
+    #[command(flatten)]
+    pub report: ReportArgs,
+}
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// A log that --record or Pulumi's PULUMI_DEBUG_GRPC wrote
+    pub log: PathBuf,
+    /// Use this provider instead of the one that the log names
+    #[arg(long)]
+    pub provider: Option<PluginSpec>,
+    /// Also send Create, Update and Delete, which change real resources
+    #[arg(long)]
+    pub allow_mutations: bool,
+    #[command(flatten)]
+    pub report: ReportArgs,
+}
+
+#[derive(Args)]
+pub struct BenchArgs {
+    /// The function or data source, such as fs:index:stat
+    pub token: String,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub provider: ProviderArgs,
+    /// How many calls are in flight at once
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=1024))]
+    pub concurrency: u16,
+    /// How long to keep calling [default: 3, unless --calls is given]
+    #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
+    pub duration: Option<Duration>,
+    /// How many calls to make
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000))]
+    pub calls: Option<u32>,
+    /// How many times to start the provider
+    #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u16).range(1..))]
+    pub starts: u16,
+}

@@ -1,0 +1,77 @@
+//! A function for each subcommand, and the dispatch to them.
+
+mod analyze;
+mod bench;
+mod plugins;
+mod projects;
+mod provision;
+mod resources;
+mod serve;
+mod testing;
+
+use std::path::{Path, PathBuf};
+
+use crate::arguments::plugins::PluginsCommand;
+use crate::arguments::{Cli, Command};
+use crate::error::{CommandError, Result};
+use crate::session::Session;
+
+/// Runs the subcommand that the command line names.
+pub fn run(session: &Session, cli: &Cli) -> Result<()> {
+    require_log_is_not_the_record(cli)?;
+    match &cli.command {
+        Command::Plugins(PluginsCommand::List) => plugins::list(session),
+        Command::Plugins(PluginsCommand::Which { provider }) => plugins::which(session, provider),
+        Command::Plugins(PluginsCommand::Required { dir, kind }) => plugins::required(session, dir, kind),
+        Command::Info(arguments) => plugins::info(session, arguments),
+        Command::Schema(arguments) => plugins::schema(session, arguments),
+        Command::Invoke(arguments) => plugins::invoke(session, arguments),
+        Command::Create(arguments) => resources::create(session, arguments),
+        Command::Import(arguments) => resources::import(session, arguments),
+        Command::Diff(arguments) => resources::diff(session, arguments),
+        Command::Update(arguments) => resources::update(session, arguments),
+        Command::Read(arguments) => resources::read(session, arguments),
+        Command::Delete(arguments) => resources::delete(session, arguments),
+        Command::Show(arguments) => resources::show(session, arguments),
+        Command::Forget(arguments) => resources::forget(session, arguments),
+        Command::Provision(arguments) => provision::provision(session, arguments),
+        Command::Query(arguments) => projects::query(session, arguments),
+        Command::Capture(arguments) => projects::capture(session, arguments),
+        Command::Stack(command) => projects::stack(session, command),
+        Command::Analyze(arguments) => analyze::analyze(session, arguments),
+        Command::Test(arguments) => testing::test(session, arguments),
+        Command::Verify(arguments) => testing::verify(session, arguments),
+        Command::Replay(arguments) => testing::replay(session, arguments),
+        Command::Bench(arguments) => bench::bench(session, arguments),
+        Command::Serve(arguments) => serve::serve(arguments),
+        Command::Completions { shell } => completions(session, *shell),
+    }
+}
+
+fn completions(session: &Session, shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::definition(), "provhost", &mut script);
+    Ok(session.terminal.print(String::from_utf8_lossy(&script))?)
+}
+
+/// Refuses `--record` and `--state` that name the same file.
+///
+/// The library refuses to append a log to an existing record, but it cannot know of one that is yet to be written.
+fn require_log_is_not_the_record(cli: &Cli) -> Result<()> {
+    if let Some(log) = cli.global.record.as_deref().and_then(real_path)
+        && cli.command.record_path().and_then(real_path) == Some(log)
+    {
+        return Err(CommandError::usage("--record names the --state file; it takes the file for a log of calls"));
+    }
+    Ok(())
+}
+
+/// Returns the canonical path of a file. The file need not exist, but its directory must.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    if let Ok(existing) = path.canonicalize() {
+        return Some(existing);
+    }
+    let directory = path.parent()?.canonicalize().ok()?;
+    Some(directory.join(path.file_name()?))
+}

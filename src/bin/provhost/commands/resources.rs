@@ -1,0 +1,283 @@
+//! The commands that work on one resource and its `--state` record, from `provhost create` to `provhost forget`.
+
+use std::path::Path;
+
+use provhost::provider::restore_marks;
+use provhost::query::Captured;
+use provhost::record::{self, Record, Refresh, Target};
+use provhost::value::PropertyPath;
+use provhost::{Action, Error, Host, Map, Plan, Resource, Run, Severity, Urn, Value, props};
+
+use super::plugins::provider_for_token;
+use crate::arguments::resources::{
+    ChangeArgs, CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, TargetArgs, UpdateArgs,
+};
+use crate::error::{CommandError, Result};
+use crate::inputs::{ConfigOverrides, Overrides};
+use crate::output::resources::{announce_plan, print_changes, print_plan, print_preview, print_record, print_resource};
+use crate::session::Session;
+
+pub fn create(session: &Session, arguments: &CreateArgs) -> Result<()> {
+    let overrides = Overrides::read_inputs(session, &arguments.inputs)?;
+    let (target, base_inputs) = match &arguments.from {
+        Some(path) => {
+            let captured = find_captured(session.host()?, path, &arguments.target.token)?;
+            let target = override_target(Target::try_from(&captured)?, &arguments.target)?;
+            (target, captured.inputs)
+        }
+        None => (read_target(&arguments.target)?, Map::new()),
+    };
+    let inputs = overrides.apply_to(&base_inputs)?;
+    session.with_run(&format!("create {}", arguments.target.token), |host, run| {
+        if let Some(path) = &arguments.state
+            && !arguments.preview
+        {
+            let record = Record::create(host, run, path, target, inputs)?;
+            print_resource(&session.terminal, record.resource(), Map::new())
+        } else {
+            let (preview, plan) = target.preview_with_plan(host, run, inputs)?;
+            print_preview(&session.terminal, &plan, preview)
+        }
+    })
+}
+
+pub fn import(session: &Session, arguments: &ImportArgs) -> Result<()> {
+    let target = read_target(&arguments.target)?;
+    let import = Overrides::read_inputs(session, &arguments.inputs)?.into_import(&arguments.id);
+    session.with_run(&format!("import {}", arguments.target.token), |host, run| {
+        let (record, changes) = Record::import_with(host, run, &arguments.state, target, import)?;
+        let is_verified = record.resource().is_some_and(|resource| resource.unverified.is_none());
+        let json_fields = props! { "paths": changes.clone(), "verified": is_verified };
+        print_resource(&session.terminal, record.resource(), json_fields)?;
+        print_changes(&session.terminal, "\nAn update would change:", &changes)
+    })
+}
+
+pub fn diff(session: &Session, arguments: &DiffArgs) -> Result<()> {
+    with_record_and_new_inputs(session, "diff", &arguments.change, |run, mut record, inputs| {
+        let plan = record.plan(run, inputs)?;
+        print_plan(&session.terminal, &plan)?;
+        warn_if_update_would_be_refused(session, &plan);
+        if arguments.exit_code && plan.has_changes() { Err(CommandError::HasChanges) } else { Ok(()) }
+    })
+}
+
+pub fn update(session: &Session, arguments: &UpdateArgs) -> Result<()> {
+    with_record_and_new_inputs(session, "update", &arguments.change, |run, mut record, inputs| {
+        let mut plan =
+            if arguments.force_replace { record.plan_replace(run, inputs)? } else { record.plan(run, inputs)? };
+        if arguments.preview {
+            require_replacement_is_allowed(&plan, arguments)?;
+            let preview = record.preview(run, &mut plan)?;
+            print_preview(&session.terminal, &plan, preview)?;
+            warn_if_update_would_be_refused(session, &plan);
+            return Ok(());
+        }
+        // The plan is shown first, so that the user can see why it is refused.
+        let json_fields = announce_plan(&session.terminal, &plan)?;
+        plan.require_applicable()?;
+        require_replacement_is_allowed(&plan, arguments)?;
+
+        let old_outputs = record.resource().map(|resource| resource.outputs.clone()).unwrap_or_default();
+        record.apply(run, plan)?;
+        if run.is_stopped() {
+            session.terminal.log(Severity::Warning, "the update finished in spite of the stop, and is recorded");
+        }
+        warn_of_kept_values(session, &arguments.change.unset, &old_outputs, &record);
+        print_resource(&session.terminal, record.resource(), json_fields)
+    })
+}
+
+pub fn read(session: &Session, arguments: &RecordArgs) -> Result<()> {
+    with_record(session, "read", arguments, None, |run, mut record, _| {
+        let drift = match record.refresh(run) {
+            Ok(drift) => drift,
+            Err(Error::Gone { .. }) => {
+                return Err(CommandError::failed(format!(
+                    "{}: its resource is gone. The record is kept; `provhost update` makes the resource again, and \
+                     `provhost delete` removes the record",
+                    arguments.state.display()
+                )));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        print_resource(&session.terminal, record.resource(), props! { "drift": drift.clone() })?;
+        print_changes(&session.terminal, "\nChanged since it was last read:", &drift)
+    })
+}
+
+pub fn delete(session: &Session, arguments: &DeleteArgs) -> Result<()> {
+    with_record(session, "delete", &arguments.record, None, |run, mut record, _| {
+        if arguments.no_refresh {
+            record.set_refresh(Refresh::WhenInDoubt);
+        }
+        let id = record.resource().map(Resource::id_value);
+        let plan = record.plan_delete(run)?;
+        let is_deleted = plan.action() == Action::Delete && !record.state().options.retain_on_delete;
+        record.apply(run, plan)?;
+        Ok(session.terminal.print_result(props! { "id": id, "deleted": is_deleted })?)
+    })
+}
+
+pub fn show(session: &Session, arguments: &ShowArgs) -> Result<()> {
+    let state = record::load(session.host()?, &arguments.state)?;
+    print_record(&session.terminal, &state)
+}
+
+pub fn forget(session: &Session, arguments: &ForgetArgs) -> Result<()> {
+    let mut record = Record::open(session.host()?, &arguments.state)?;
+    let id = record.resource().map(Resource::id_value);
+    let result = if arguments.pending {
+        record.forget_pending_create()?;
+        props! { "id": id, "forgotten": false, "pending": Value::Null }
+    } else {
+        let replaced: Vec<Value> = record.replaced().map(Resource::id_value).collect();
+        record.forget()?;
+        props! { "id": id, "forgotten": true, "replaced": replaced }
+    };
+    Ok(session.terminal.print_result(result)?)
+}
+
+/// Returns the new resource that the command line names, with its provider and that provider's configuration.
+pub fn read_target(arguments: &TargetArgs) -> Result<Target> {
+    let urn = Urn::from(arguments.token.as_str()).with_name(&arguments.name);
+    let provider = provider_for_token(&arguments.token, &arguments.provider)?;
+    if urn.type_token() != arguments.token {
+        return Err(CommandError::Usage(format!("{:?} is not a type like PACKAGE:MODULE:NAME", arguments.token)));
+    }
+    override_target(Target::new(urn, provider), arguments)
+}
+
+/// Applies the command line's provider, configuration and working directory to a target.
+fn override_target(mut target: Target, arguments: &TargetArgs) -> Result<Target> {
+    target.config = ConfigOverrides::read(&arguments.provider.config)?.apply_to(&target.config)?;
+    if let Some(provider) = &arguments.provider.spec {
+        target.provider = provider.in_place_of(&target.provider);
+    }
+    if let Some(directory) = &arguments.working_dir {
+        target.provider.working_dir = Some(directory.clone());
+    }
+    Ok(target)
+}
+
+/// Returns the resource with this name or URN in a capture file.
+fn find_captured(host: &Host, path: &Path, name: &str) -> Result<Captured> {
+    let resources = record::read_capture(host, path)?;
+    Ok(Captured::find(&resources, name)?.clone())
+}
+
+fn require_replacement_is_allowed(plan: &Plan, arguments: &UpdateArgs) -> Result<()> {
+    if !arguments.replace && !arguments.force_replace {
+        plan.require_no_replacement()?;
+    }
+    Ok(())
+}
+
+/// Warns of each unset input whose output did not change.
+///
+/// A provider keeps the last value of an optional input that it would otherwise compute.
+fn warn_of_kept_values(session: &Session, unset: &[PropertyPath], old_outputs: &Map, record: &Record<'_>) {
+    let Some(resource) = record.resource() else { return };
+    for path in unset {
+        if let Some(value) = path.get(&resource.outputs)
+            && !value.expose().is_null()
+            && path.get(old_outputs) == Some(value)
+            && path.get(record.inputs()).is_none()
+        {
+            let warning = format_args!("{path} is no longer an input, but the provider has kept its value");
+            session.terminal.log(Severity::Warning, warning);
+        }
+    }
+}
+
+fn warn_if_update_would_be_refused(session: &Session, plan: &Plan) {
+    if let Err(refusal) = plan.require_applicable()
+        && refusal.urn().is_some()
+    {
+        session.terminal.log(Severity::Warning, format_args!("an update would be refused: {refusal}"));
+    }
+}
+
+/// Opens a record, applies the command line's options to it, and passes it to `work` inside a run.
+///
+/// `work` also gets the inputs to start from: those in the `capture` file if there is one, or else the stored ones.
+fn with_record(
+    session: &Session,
+    verb: &str,
+    arguments: &RecordArgs,
+    capture: Option<&Path>,
+    work: impl FnOnce(&Run, Record<'_>, Map) -> Result<()>,
+) -> Result<()> {
+    let config = ConfigOverrides::read(&arguments.provider.config)?;
+    session.with_run(&format!("{verb} {}", arguments.state.display()), |host, run| {
+        let mut record = Record::open(host, &arguments.state)?;
+        let inputs = match capture {
+            Some(path) => {
+                let captured = find_captured(host, path, record.urn().as_str())?;
+                apply_capture(&mut record, captured)?
+            }
+            None => record.inputs().clone(),
+        };
+        record.set_config(config.apply_to(record.config())?);
+        if arguments.reconfigure {
+            record.accept_config();
+        }
+        if arguments.upgrade {
+            record.upgrade_provider();
+        }
+        if let Some(provider) = &arguments.provider.spec {
+            record.set_provider(provider)?;
+        }
+        if let Some(directory) = &arguments.working_dir {
+            record.set_working_dir(directory);
+        }
+        work(run, record, inputs)
+    })
+}
+
+/// Like [`with_record`], but `work` gets the inputs with the command line's items and `--unset` applied.
+fn with_record_and_new_inputs(
+    session: &Session,
+    verb: &str,
+    arguments: &ChangeArgs,
+    work: impl FnOnce(&Run, Record<'_>, Map) -> Result<()>,
+) -> Result<()> {
+    let overrides = Overrides::read_inputs(session, &arguments.inputs)?;
+    if let Some(path) = arguments.unset.iter().find(|path| overrides.sets(path)) {
+        return Err(CommandError::Usage(format!("{path} is both set and unset")));
+    }
+    with_record(session, verb, &arguments.record, arguments.from.as_deref(), |run, mut record, base_inputs| {
+        let mut inputs = overrides.apply_to(&base_inputs)?;
+        restore_marks(record.inputs(), &mut inputs);
+        record.state().unset(&mut inputs, &arguments.unset).map_err(CommandError::usage)?;
+        if arguments.no_refresh {
+            record.set_refresh(Refresh::WhenInDoubt);
+        }
+        let gives_all_inputs = arguments.inputs.input.is_some() || arguments.from.is_some();
+        if arguments.accept_inputs || gives_all_inputs {
+            record.accept_inputs();
+        }
+        work(run, record, inputs)
+    })
+}
+
+/// Sets a record's provider and options to those of a captured resource, and returns that resource's inputs.
+fn apply_capture(record: &mut Record<'_>, mut captured: Captured) -> Result<Map> {
+    // The resource is already in its record, so there is nothing left to import.
+    captured.unsupported.retain(|option| option != "import");
+    let mut target = Target::try_from(&captured)?;
+    // Keep the stored configuration keys that the capture lacks.
+    let mut config_values = record.config().values.clone();
+    config_values.extend(target.config.values);
+    target.config.values = config_values;
+    record.set_target(target);
+    // An input that is unknown in the capture was given when the resource was created. Keep that value.
+    for (key, value) in &mut captured.inputs {
+        if value.contains_unknown()
+            && let Some(stored) = record.inputs().get(key)
+        {
+            value.clone_from(stored);
+        }
+    }
+    Ok(captured.inputs)
+}

@@ -1,0 +1,119 @@
+//! `provhost test`, `verify` and `replay`: the commands that print a test report.
+
+use std::path::{Path, PathBuf};
+
+use provhost::testing::{Driver, Replay, Report, Scenario, Verify, junit};
+use provhost::{Map, Severity};
+
+use super::resources::read_target;
+use crate::arguments::testing::{ReplayArgs, ReportArgs, TestArgs, VerifyArgs};
+use crate::error::{CommandError, Result};
+use crate::inputs::Overrides;
+use crate::session::Session;
+
+pub fn test(session: &Session, arguments: &TestArgs) -> Result<()> {
+    let mut scenarios = Vec::new();
+    for path in scenario_files(&arguments.scenarios)? {
+        scenarios.push(Scenario::open(path).map_err(CommandError::usage)?);
+    }
+    run_and_report(session, "test", &arguments.report, |driver, reports| {
+        for scenario in &scenarios {
+            driver.check(scenario).map_err(CommandError::usage)?;
+        }
+        let steps: usize = scenarios.iter().map(Scenario::steps).sum();
+        let plural = if steps == 1 { "" } else { "s" };
+        let _ = session.terminal.print(format_args!("running {steps} step{plural}\n"));
+        for scenario in &scenarios {
+            reports.push(driver.test(scenario)?);
+        }
+        Ok(())
+    })
+}
+
+pub fn verify(session: &Session, arguments: &VerifyArgs) -> Result<()> {
+    let target = read_target(&arguments.target)?;
+    let inputs = Overrides::read_inputs(session, &arguments.inputs)?.into_map()?;
+    let updated_inputs = if arguments.update.is_empty() {
+        Map::new()
+    } else {
+        Overrides::read(None, &arguments.update, &[])?.apply_to(&inputs)?
+    };
+    let mut verify = Verify::new(target, inputs).update(updated_inputs).import_id(&arguments.import_id);
+    for check in &arguments.skip {
+        verify = verify.skip(check).map_err(CommandError::usage)?;
+    }
+    run_and_report(session, "verify", &arguments.report, |driver, reports| {
+        reports.push(driver.verify(&verify)?);
+        Ok(())
+    })
+}
+
+pub fn replay(session: &Session, arguments: &ReplayArgs) -> Result<()> {
+    let mut replay = Replay::open(&arguments.log)?.allow_mutations(arguments.allow_mutations);
+    if let Some(provider) = &arguments.provider {
+        replay = replay.provider(provider)?;
+    }
+    run_and_report(session, "replay", &arguments.report, |driver, reports| {
+        reports.push(driver.replay(&replay)?);
+        Ok(())
+    })
+}
+
+/// Returns the paths, with each directory replaced by the YAML files directly in it.
+fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let is_yaml = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let mut files = Vec::new();
+    for path in paths {
+        let Ok(entries) = path.read_dir() else {
+            files.push(path.clone());
+            continue;
+        };
+        let mut yaml_files: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).filter(is_yaml).collect();
+        if yaml_files.is_empty() {
+            return Err(CommandError::Usage(format!("{} has no .yaml file", path.display())));
+        }
+        yaml_files.sort();
+        files.extend(yaml_files);
+    }
+    Ok(files)
+}
+
+/// Runs `work`, and then prints the totals of the reports that it added, and writes them as JUnit if asked to.
+///
+/// That happens even if `work` fails part way, because a report may name resources that were left behind.
+fn run_and_report(
+    session: &Session,
+    verb: &str,
+    arguments: &ReportArgs,
+    work: impl FnOnce(&Driver<'_>, &mut Vec<Report>) -> Result<()>,
+) -> Result<()> {
+    // Write an empty file first, so that a bad path fails before anything runs, and no old report is left there.
+    if let Some(path) = &arguments.junit {
+        write_junit(path, &[]).map_err(CommandError::Usage)?;
+    }
+    let mut reports = Vec::new();
+    let result = session.with_test_driver(verb, |driver| work(driver, &mut reports));
+
+    if !reports.is_empty() {
+        let _ = session.terminal.print(Report::conclusion(&reports));
+    }
+    // Leftovers go to stderr too, where they are seen even if nobody reads the report.
+    for record in reports.iter().flat_map(|report| &report.leftovers) {
+        let record = record.display();
+        session.terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {record}"));
+    }
+    if let Some(path) = &arguments.junit {
+        write_junit(path, &reports).map_err(CommandError::failed)?;
+    }
+
+    match result {
+        Err(error) if !error.is_broken_pipe() => Err(error),
+        // A broken pipe counts as success, so it must not hide a failed test.
+        _ if !reports.iter().all(Report::passed) => Err(CommandError::failed(format!("{verb} failed"))),
+        result => result,
+    }
+}
+
+fn write_junit(path: &Path, reports: &[Report]) -> Result<(), String> {
+    std::fs::write(path, junit(reports)).map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
