@@ -1,7 +1,8 @@
 //! Hosts real, unmodified Pulumi and Terraform plugins from plain blocking code.
 //!
-//! A [`Host`] starts plugins or attaches to them. Every call belongs to a [`Run`], which any thread can
-//! stop. When the host is dropped, or its process killed, no plugin is left.
+//! A [`Host`] starts plugins, or attaches to ones that are already running. Every call to a plugin belongs to a
+//! [`Run`], which any thread can stop. When the host is dropped, or its process is killed, every plugin that it started
+//! ends too.
 //!
 //! ```
 //! use provhost::{Config, Host, Value, props};
@@ -23,19 +24,19 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | call a provider | [`ProviderHandle`], and [`Protocol`] for every call one for one |
-//! | see a change before making it | [`Plan`] |
-//! | stop work | [`Stopper`] |
-//! | keep a resource in a file | [`record`] |
+//! | call a provider | [`ProviderHandle`], and [`Protocol`] for the protocol's individual calls |
+//! | preview a change before making it | [`Plan`] |
+//! | cancel a run | [`Stopper`] |
+//! | store a resource's state in a file | [`record`] |
 //! | run a Pulumi program read-only, or read a stack | [`query`] |
 //! | run a policy pack | [`policy`] |
 //! | write a provider | [`dynamic`] for one kind of resource, or [`provider::Provider`]; then [`serve`] |
-//! | run commands, here or over SSH | [`Host::provisioner`], [`steps`] |
+//! | run commands, locally or over SSH | [`Host::provisioner`], [`steps`] |
 //! | test, replay or measure a plugin | [`testing`] |
 //! | write a provisioner | [`provisioner::define`], [`serve_provisioner`] |
 //!
-//! The library installs no signal handler or logger, and never changes the process's environment or
-//! working folder. Nothing prints but the two functions that are a plugin's `main`.
+//! The library installs no signal handler or logger, and never changes the process's environment or working directory.
+//! It prints nothing, except in [`serve`] and [`serve_provisioner`], which act as a plugin's `main`.
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 #![cfg_attr(
@@ -74,7 +75,7 @@ mod terraform;
 pub mod testing;
 pub mod value;
 
-/// For a `select!` on [`Context::stopped`].
+/// Re-exported so that you can `select!` on [`Context::stopped`].
 pub use crossbeam_channel;
 pub use discovery::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Error;
-use super::text::{Commas, Lines};
+use super::text::{Commas, IndentedLines};
 use crate::resource::{Resource, Urn};
 use crate::value::problem::Problem;
 
@@ -23,34 +23,34 @@ pub struct Origin {
     pub read_only: bool,
 }
 
-/// A plugin's own account of why a call failed.
+/// A failure that a plugin reported, with its details.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Failure {
-    /// Who failed, and at what.
+    /// The plugin and the operation that failed.
     pub origin: Origin,
-    /// What went wrong. May be empty when the lists say it all.
+    /// What went wrong. It may be empty if `properties` or `missing_keys` explain the failure.
     pub message: String,
-    /// The inputs that were refused.
+    /// The inputs that the plugin rejected.
     pub properties: Vec<Problem>,
-    /// The configuration that is missing, each key with its description.
+    /// The configuration keys that are missing, each with its description.
     pub missing_keys: Vec<Problem>,
-    /// A resource that exists in spite of the failure. Keep it, or it is lost.
+    /// A resource that exists despite the failure. Store it, or you lose track of it.
     pub partial: Option<Resource>,
     /// Whether the plugin may have changed something that `partial` does not show.
     pub uncertain: bool,
-    /// Whether it is uncertain only because the provider ran to its end and returned an error of no particular kind.
-    /// Every error of Pulumi's Terraform bridge is like that, and nearly all of them changed nothing.
+    /// Whether it is `uncertain` only because the provider finished the call and returned an error of no particular
+    /// kind. Every error from Pulumi's Terraform bridge is like that, and nearly all of them changed nothing.
     pub(crate) unclassified: bool,
 }
 
 impl Failure {
-    /// A failure that changed nothing.
+    /// Creates a failure that changed nothing.
     pub fn new(message: impl fmt::Display) -> Failure {
         Failure { message: message.to_string(), ..Failure::default() }
     }
 
-    /// Adds an input that was refused.
+    /// Adds an input that was rejected.
     #[must_use]
     pub fn with_property(mut self, path: impl Into<String>, reason: impl Into<String>) -> Failure {
         self.properties.push(Problem::new(path, reason));
@@ -64,26 +64,26 @@ impl Failure {
         self
     }
 
-    /// Adds the resource that exists in spite of the failure.
+    /// Adds the resource that exists despite the failure.
     #[must_use]
     pub fn with_partial(self, resource: Resource) -> Failure {
         Failure { partial: Some(resource), ..self }
     }
 
-    /// Says that the call may have changed something.
+    /// Records that the call may have changed something.
     #[must_use]
     pub fn with_uncertain_effect(self) -> Failure {
         Failure { uncertain: true, ..self }
     }
 }
 
-/// Why a resource has to be replaced. It displays as what follows "because".
+/// Why a resource has to be replaced. `Display` words it to follow "because".
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ReplaceReason {
-    /// These properties cannot change in place.
+    /// These properties changed, and cannot be updated in place.
     Changed(Vec<String>),
-    /// With these keys of its configuration changed, the provider no longer reaches the resource.
+    /// These keys of the provider's configuration changed, so that the provider can no longer find the resource.
     ConfigChanged(Vec<String>),
     /// Its creation failed part-way.
     Tainted,
@@ -91,8 +91,8 @@ pub enum ReplaceReason {
     Requested,
 }
 
-/// The error behind another. It dereferences to that error, which is also what [`source`](std::error::Error::source)
-/// returns.
+/// The underlying error of an [`Error`], in a form that can be cloned. It dereferences to that error, which is also
+/// what [`source`](std::error::Error::source) returns.
 #[derive(Debug)]
 pub struct Cause<E>(Arc<E>);
 
@@ -128,7 +128,7 @@ impl fmt::Display for ReplaceReason {
             ReplaceReason::Changed(paths) => write!(f, "{} changed", Commas(paths)),
             ReplaceReason::ConfigChanged(keys) => write!(f, "the provider's {} changed", Commas(keys)),
             ReplaceReason::Tainted => f.write_str("it was only partly created"),
-            ReplaceReason::Requested => f.write_str("that was asked for"),
+            ReplaceReason::Requested => f.write_str("a replacement was requested"),
         }
     }
 }
@@ -155,7 +155,7 @@ impl fmt::Display for Failure {
         if !self.message.is_empty() {
             write!(f, " {}", self.message.trim_end())?;
         }
-        write!(f, "{}", Lines(&self.properties))?;
+        write!(f, "{}", IndentedLines(&self.properties))?;
         for key in &self.missing_keys {
             write!(f, "\n  set the missing config key {key}")?;
         }

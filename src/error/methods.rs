@@ -1,4 +1,4 @@
-//! Making an [`Error`], asking it questions, and readying it to leave the host.
+//! The constructors and methods of [`Error`].
 
 use std::path::Path;
 use std::{fmt, io};
@@ -7,28 +7,29 @@ use super::{Error, Failure, Origin, Problem, Result};
 use crate::resource::{Resource, Urn};
 
 impl Error {
-    /// For providers: the call failed and changed nothing.
+    /// Creates the error for a provider to return when a call failed and changed nothing.
     pub fn failed(message: impl fmt::Display) -> Error {
         Failure::new(message).into()
     }
 
-    /// For providers: one input is unacceptable. A [`Failure`] can hold several.
+    /// Creates the error for a provider to return when one input is invalid. For several inputs, build a [`Failure`].
     pub fn property(path: impl Into<String>, reason: impl Into<String>) -> Error {
         Failure::default().with_property(path, reason).into()
     }
 
-    /// For providers: the call failed, but this resource exists.
+    /// Creates the error for a provider to return when a call failed, but `resource` exists anyway.
     pub fn with_partial(message: impl fmt::Display, resource: Resource) -> Error {
         Failure::new(message).with_partial(resource).into()
     }
 
-    /// For providers: there is no such operation.
+    /// Creates the error for a provider to return from an operation that it does not implement.
     pub fn unimplemented() -> Error {
         Error::Unimplemented { origin: Origin::default() }
     }
 
-    /// The operating system refused `action`, which is read after "cannot".
+    /// Creates an [`Error::Io`]. Word `action` to follow "cannot", such as "read a.json".
     pub fn io(action: impl Into<String>, error: &io::Error) -> Error {
+        // An `io::Error` cannot be cloned.
         let copy = match error.raw_os_error() {
             Some(code) => io::Error::from_raw_os_error(code),
             None => io::Error::new(error.kind(), error.to_string()),
@@ -36,7 +37,7 @@ impl Error {
         Error::Io { action: action.into(), kind: error.kind(), message: error.to_string(), source: copy.into() }
     }
 
-    /// The resource that exists in spite of this error.
+    /// Returns the resource that exists despite this error, if any. Store it, or you lose track of it.
     pub fn partial(&self) -> Option<&Resource> {
         match self {
             Error::Failed(failure) => failure.partial.as_ref(),
@@ -46,8 +47,8 @@ impl Error {
         }
     }
 
-    /// Whether the call may have changed something that [`partial`](Error::partial) does not show. It is false for
-    /// every call that only reads or plans, however that ended.
+    /// Whether the call may have changed something that [`partial`](Error::partial) does not show. It is always false
+    /// for a call that only reads or plans.
     pub fn is_uncertain(&self) -> bool {
         if self.origin().is_some_and(|origin| origin.read_only) {
             return false;
@@ -62,7 +63,7 @@ impl Error {
         }
     }
 
-    /// Whether the plugin has exited, lost its connection or been closed, so that its handle takes no more calls.
+    /// Whether the plugin has exited, lost its connection or been closed, so that its handle accepts no more calls.
     pub fn is_plugin_dead(&self) -> bool {
         match self {
             Error::Exited { .. } | Error::Disconnected { .. } | Error::Closed(_) => true,
@@ -71,7 +72,7 @@ impl Error {
         }
     }
 
-    /// The plugin and operation, if this error is the outcome of one call.
+    /// Returns the plugin and operation, if this error came from a call to a plugin.
     pub fn origin(&self) -> Option<&Origin> {
         match self {
             Error::Aborted { origin }
@@ -84,7 +85,7 @@ impl Error {
         }
     }
 
-    /// The resource that this error is about, if it is about one.
+    /// Returns the URN of the resource that this error is about, if any.
     pub fn urn(&self) -> Option<&Urn> {
         match self {
             Error::NeedsReplacement { urn, .. }
@@ -105,21 +106,26 @@ impl Error {
         }
     }
 
-    /// The plugin did something, and what it said of it cannot be used.
+    /// Creates the error for a call that may have changed something, such as one whose response is unusable.
     pub(crate) fn uncertain(message: impl fmt::Display) -> Error {
         Failure::new(message).with_uncertain_effect().into()
     }
 
-    /// Nothing, the one error, or all of them.
+    /// Returns `Ok` for no errors, the error itself for one, and [`Error::Several`] for more.
     pub(crate) fn from_all(mut errors: Vec<Error>) -> Result<()> {
-        if errors.len() > 1 { Err(Error::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
+        match errors.len() {
+            0 => Ok(()),
+            1 => Err(errors.remove(0)),
+            _ => Err(Error::Several(errors)),
+        }
     }
 
+    /// Creates an [`Error::File`].
     pub(crate) fn file(path: &Path, reason: impl fmt::Display) -> Error {
         Error::File { path: path.into(), reason: reason.to_string() }
     }
 
-    /// Says which call an error came from, unless it already says so.
+    /// Sets the error's origin to `call`, unless it already names a plugin.
     pub(crate) fn caused_in(mut self, call: &Origin) -> Error {
         let origin = match &mut self {
             Error::Aborted { origin }

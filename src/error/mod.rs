@@ -1,18 +1,20 @@
-//! What can go wrong. An error that leaves a host names its plugin and operation, and holds no known secret.
+//! [`Error`], the one error type. An error that leaves a host names its plugin and operation, and contains no known
+//! secret.
 
 mod details;
 mod methods;
+mod panics;
 mod text;
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
 pub use details::{Cause, Failure, Origin, ReplaceReason};
+pub(crate) use panics::{contain, survive};
 use semver::Version;
 pub(crate) use text::{Commas, Exit, Named};
-use text::{Lines, Optional, Quoted, lacking_key};
+use text::{IfSome, IndentedLines, LastOutput, lacking_key};
 
 use crate::resource::{Resource, Urn};
 pub use crate::value::problem::Problem;
@@ -21,9 +23,10 @@ use crate::value::{PropertyPath, Value};
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why something failed.
+/// Why an operation failed.
 ///
-/// After a create, update or delete, look at [`partial`](Error::partial) and [`is_uncertain`](Error::is_uncertain).
+/// After a failed create, update or delete, check [`partial`](Error::partial) for a resource that exists anyway, and
+/// [`is_uncertain`](Error::is_uncertain) for whether anything else may have changed.
 ///
 /// ```
 /// use provhost::{Config, Error, Host, props};
@@ -41,11 +44,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The run was stopped. A provider's call changed nothing; a provisioner's step may have been part-way.
+    /// The run was stopped. A call to a provider changed nothing, but a provisioner may have done part of its work.
     #[error("the run was stopped")]
     Stopped,
 
-    /// The host cut the call off before the plugin answered.
+    /// The host aborted the call before the plugin answered.
     #[error("{origin} was cut off before it answered{}", unknown_effect(origin))]
     #[non_exhaustive]
     Aborted {
@@ -61,67 +64,70 @@ pub enum Error {
         origin: Origin,
     },
 
-    /// The named plugin, host or run has ended and takes no more calls.
+    /// The plugin, host or run that the string names has been closed, and accepts no more calls.
     #[error("{0} is closed")]
     Closed(String),
 
-    /// The plugin is in none of the places that were searched.
-    #[error("{plugin} was not found; install it, or name the folder that has it. Looked in:{}", Lines(searched))]
+    /// The plugin was not found in any of the places that were searched.
+    #[error(
+        "{plugin} was not found; install it, or name the folder that has it. Looked in:{}",
+        IndentedLines(searched)
+    )]
     #[non_exhaustive]
     NotFound {
-        /// Its name, or what was asked for.
+        /// The plugin's name, or the spec that was requested.
         plugin: String,
-        /// Each place, with why it would not do.
+        /// Each place that was searched, with the reason that it did not match.
         searched: Vec<String>,
     },
 
-    /// The plugin could not be started, attached to or greeted.
-    #[error("{plugin} failed to start: {reason}{}", Quoted("output", output))]
+    /// Starting the plugin, attaching to it or its handshake failed.
+    #[error("{plugin} failed to start: {reason}{}", LastOutput("output", output))]
     #[non_exhaustive]
     Start {
-        /// Its name, or what was asked for.
+        /// The plugin's name, or the spec that was requested.
         plugin: String,
-        /// Why.
+        /// What went wrong.
         reason: String,
-        /// Its last lines on both streams.
+        /// The last lines of its standard output and standard error.
         output: Vec<String>,
     },
 
-    /// The load callback, or the host, would not have the plugin.
+    /// The load callback, or the host itself, refused to load the plugin.
     #[error("{plugin} was refused: {reason}")]
     #[non_exhaustive]
     Refused {
-        /// Its name, or what was asked for.
+        /// The plugin's name, or the spec that was requested.
         plugin: String,
-        /// Why.
+        /// Why it was refused.
         reason: String,
     },
 
-    /// The plugin's process ended by itself, during this call or before it.
-    #[error("{origin} failed because the plugin {}{}", Exit(*status), Quoted("standard error", stderr))]
+    /// The plugin's process exited unexpectedly, during this call or before it.
+    #[error("{origin} failed because the plugin {}{}", Exit(*status), LastOutput("standard error", stderr))]
     #[non_exhaustive]
     Exited {
         /// The plugin and the operation.
         origin: Origin,
-        /// Absent if someone else reaped it.
+        /// Its exit status, or `None` if other code has already reaped the process.
         status: Option<ExitStatus>,
-        /// Its last lines there.
+        /// The last lines of its standard error.
         stderr: Vec<String>,
         /// Whether the call had been sent, so that its effect is unknown.
         mid_call: bool,
     },
 
-    /// The connection broke, and the plugin is not known to have exited.
+    /// The connection to the plugin broke, and the plugin is not known to have exited.
     #[error("{origin} lost its connection: {reason}")]
     #[non_exhaustive]
     Disconnected {
         /// The plugin and the operation.
         origin: Origin,
-        /// Why.
+        /// How the connection broke.
         reason: String,
     },
 
-    /// The plugin does not have this operation.
+    /// The plugin does not implement this operation.
     #[error("{origin} is not implemented")]
     #[non_exhaustive]
     Unimplemented {
@@ -129,59 +135,60 @@ pub enum Error {
         origin: Origin,
     },
 
-    /// The plugin answered with a failure, or with something that makes no sense.
+    /// The plugin reported a failure, or sent an invalid response.
     #[error("{0}")]
     Failed(Box<Failure>),
 
-    /// Something that the caller gave is unusable. Nothing was sent.
+    /// An argument or input from the caller is invalid. Nothing was sent to the plugin.
     #[error("{0}")]
     Invalid(String),
 
-    /// The named call could only have waited for the thread that made it.
+    /// The call that the string names would wait forever for its own thread. Closing the host from a callback is an
+    /// example.
     #[error("{0} would wait for its own thread")]
     WouldDeadlock(&'static str),
 
-    /// The operating system refused something.
+    /// A system call failed.
     #[error("cannot {action}: {message}")]
     #[non_exhaustive]
     Io {
-        /// What was being done, to be read after "cannot".
+        /// What was being done, worded to follow "cannot", such as "read a.json".
         action: String,
         /// The kind of the system's error.
         kind: io::ErrorKind,
-        /// Its text.
+        /// The text of the system's error.
         message: String,
         /// The system's error.
         source: Cause<io::Error>,
     },
 
-    /// A record, project file or checkpoint is damaged, or is not such a file.
+    /// A file, such as a record, project file or checkpoint, is damaged or is not in the expected format.
     #[error("{}: {reason}", path.display())]
     #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
-        /// Why.
+        /// What is wrong with it.
         reason: String,
     },
 
-    /// A program failed.
-    #[error("the program failed{}", Optional(": ", reason))]
+    /// A Pulumi program failed.
+    #[error("the program failed{}", IfSome(": ", reason))]
     #[non_exhaustive]
     Program {
-        /// Absent if the program has reported that itself, as events.
+        /// What went wrong, or `None` if the program has already reported that as events.
         reason: Option<String>,
-        /// The resources that it declared and a query would not have.
+        /// The resources that it declared, and that were refused because a query is read-only.
         refused: Vec<Urn>,
     },
 
-    /// The change needs a new resource, and the caller has not allowed that.
+    /// The change requires replacing the resource, and the caller has not allowed that.
     #[error("{} has to be replaced, because {reason}", Named(urn))]
     #[non_exhaustive]
     NeedsReplacement {
         /// The resource.
         urn: Urn,
-        /// Why.
+        /// Why it has to be replaced.
         reason: ReplaceReason,
     },
 
@@ -193,8 +200,9 @@ pub enum Error {
         urn: Urn,
     },
 
-    /// A create was interrupted, and going on would erase the only evidence of what it may have made. Import that
-    /// resource into the record, or if there is none, forget the pending create.
+    /// An earlier create was interrupted, so the resource may exist. Continuing would erase the only evidence of that.
+    ///
+    /// Import the resource into the record, or if it does not exist, forget the pending create.
     #[error("a create did not finish, so {} may exist, with an id that is not known", Named(urn))]
     #[non_exhaustive]
     Pending {
@@ -202,7 +210,7 @@ pub enum Error {
         urn: Urn,
     },
 
-    /// The provider does not find the resource.
+    /// The provider reports that the resource does not exist.
     #[error("there is no {} with the id {}", urn.type_token(), id.json())]
     #[non_exhaustive]
     Gone {
@@ -212,7 +220,7 @@ pub enum Error {
         id: Value,
     },
 
-    /// Something that a plan was made from has changed since. Nothing was sent. Plan again.
+    /// The plan is out of date, because something that it was made from has changed. Nothing was sent. Plan again.
     #[error("the plan for {} is out of date, because {reason}", Named(urn))]
     #[non_exhaustive]
     StalePlan {
@@ -222,7 +230,7 @@ pub enum Error {
         reason: &'static str,
     },
 
-    /// The resource was imported, its inputs were inferred, and the change may come from a wrong guess.
+    /// The resource's inputs were inferred when it was imported, and the planned change may be due to a wrong guess.
     #[error(
         "the inputs of {} were inferred when it was imported, and may be wrong; with them, an update may change {}",
         Named(urn),
@@ -232,17 +240,17 @@ pub enum Error {
     UnverifiedInputs {
         /// The resource.
         urn: Urn,
-        /// What the update may change, although the caller has not asked for that.
+        /// The properties that the update may change, although the caller did not ask to change them.
         paths: Vec<PropertyPath>,
     },
 
-    /// The resource was given write-only inputs, which are stored nowhere, and the change lacks them. Give them again,
-    /// or give them as null to drop them.
+    /// The change lacks write-only inputs that the resource was given before. Those are never stored, so supply them
+    /// again, or set them to null to drop them.
     #[error(
         "{} has write-only inputs, which are not stored and have to be given with each change: {}{}",
         Named(urn),
         Commas(paths),
-        Optional("\nWithout them, ", source)
+        IfSome("\nWithout them, ", source)
     )]
     #[non_exhaustive]
     MissingWriteOnly {
@@ -250,12 +258,16 @@ pub enum Error {
         urn: Urn,
         /// The inputs that are missing.
         paths: Vec<PropertyPath>,
-        /// The provider's refusal, if it could not even plan without them.
+        /// The provider's error, if it could not even plan the change without them.
         source: Option<Cause<Error>>,
     },
 
-    /// The provider's configuration differs from the record's, and the caller has not accepted that.
-    #[error("the provider's {} is not what {} was made with, and may lead somewhere else", Commas(keys), Named(urn))]
+    /// The provider's configuration differs from the one in the record, and the caller has not accepted that.
+    #[error(
+        "the provider's {} is not what {} was created with, so it may point to another account or location",
+        Commas(keys),
+        Named(urn)
+    )]
     #[non_exhaustive]
     ConfigChanged {
         /// The resource.
@@ -264,14 +276,14 @@ pub enum Error {
         keys: Vec<String>,
     },
 
-    /// With another configuration or folder than the recorded one, the provider did not find the resource, or says that
-    /// it would not. The resource may still exist, and nothing was changed.
-    #[error("with another {}, the provider does not reach {}, which may still exist", Commas(keys), Named(urn))]
+    /// The provider's configuration or folder differs from the recorded one, and the provider did not find the
+    /// resource, or says that it would not. The resource may still exist, and nothing was changed.
+    #[error("with another {}, the provider cannot find {}, which may still exist", Commas(keys), Named(urn))]
     #[non_exhaustive]
     Unreachable {
         /// The resource.
         urn: Urn,
-        /// The keys of the configuration that lead elsewhere.
+        /// The configuration keys whose change makes the provider look elsewhere.
         keys: Vec<String>,
     },
 
@@ -279,7 +291,7 @@ pub enum Error {
     #[error(
         "{} is managed by version {recorded} of its provider, which is not installed{}",
         Named(urn),
-        Optional("; there is ", found)
+        IfSome("; there is ", found)
     )]
     #[non_exhaustive]
     ProviderChanged {
@@ -291,17 +303,18 @@ pub enum Error {
         found: Option<Box<Version>>,
     },
 
-    /// The folder in which the record's provider runs does not exist, so relative paths would lead elsewhere.
+    /// The working directory of the record's provider no longer exists. In any other, relative paths would name
+    /// different files.
     #[error("the provider of {} runs in {}, which is gone", Named(urn), folder.display())]
     #[non_exhaustive]
     FolderGone {
         /// The resource.
         urn: Urn,
-        /// Where the folder should be.
+        /// The missing directory.
         folder: PathBuf,
     },
 
-    /// A captured resource has options that a record cannot honour.
+    /// A resource that was captured from a program has options that a record does not support.
     #[error("{} has options that are not supported: {}", Named(urn), Commas(options))]
     #[non_exhaustive]
     UnsupportedOptions {
@@ -311,7 +324,8 @@ pub enum Error {
         options: Vec<String>,
     },
 
-    /// A replacement through a provider's handle failed after its first half. Keep both resources, or they are lost.
+    /// A replacement through a provider's handle failed between its create and its delete, in either order. Store both
+    /// `old` and `new`, or you lose track of them.
     #[error("{} was only partly replaced: {source}", Named(urn))]
     #[non_exhaustive]
     PartlyReplaced {
@@ -319,13 +333,13 @@ pub enum Error {
         urn: Urn,
         /// The old resource, unless it was deleted.
         old: Option<Box<Resource>>,
-        /// The new resource, if it was made.
+        /// The new resource, if it was created.
         new: Option<Box<Resource>>,
-        /// Why the other half failed.
+        /// Why the second step failed.
         source: Cause<Error>,
     },
 
-    /// Someone else has the record open.
+    /// The record is locked, because it is already open elsewhere.
     #[error("{}: another command is using it", path.display())]
     #[non_exhaustive]
     Locked {
@@ -333,7 +347,7 @@ pub enum Error {
         path: PathBuf,
     },
 
-    /// The file for a new record exists.
+    /// A new record cannot be created, because its file already exists.
     #[error("{}: it already exists; update or delete its resource, or name another file", path.display())]
     #[non_exhaustive]
     RecordExists {
@@ -376,7 +390,7 @@ pub enum Error {
     },
 
     /// More than one thing failed.
-    #[error("{} failures:{}", .0.len(), Lines(.0))]
+    #[error("{} failures:{}", .0.len(), IndentedLines(.0))]
     Several(Vec<Error>),
 }
 
@@ -390,17 +404,4 @@ fn whereabouts(copy: &Option<PathBuf>, resource: &Option<Box<Resource>>) -> Stri
         (None, Some(resource)) => format!("the resource's id is {}", resource.id_value()),
         (None, None) => "it should hold no resource".into(),
     }
-}
-
-/// Runs code that we did not write, and turns its panic into an error.
-pub(crate) fn contain<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::uncertain(format_args!("panicked: {}", text.unwrap_or("no message"))))
-    })
-}
-
-/// Runs code that we did not write, where there is nobody to tell of its panic but the panic hook.
-pub(crate) fn survive(code: impl FnOnce()) {
-    let _ = catch_unwind(AssertUnwindSafe(code));
 }

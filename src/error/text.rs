@@ -1,4 +1,4 @@
-//! Pieces of error messages.
+//! `Display` helpers for the parts of error messages.
 
 use std::fmt;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use crate::resource::Urn;
 
-/// A resource as a message names it: `the fs:index:File "notes"`.
+/// Displays a resource's type and name: `the fs:index:File "notes"`.
 pub(crate) struct Named<'a>(pub(crate) &'a Urn);
 
 impl fmt::Display for Named<'_> {
@@ -15,7 +15,7 @@ impl fmt::Display for Named<'_> {
     }
 }
 
-/// Items with commas between them.
+/// Displays items with commas between them.
 pub(crate) struct Commas<'a, T>(pub(crate) &'a [T]);
 
 impl<T: fmt::Display> fmt::Display for Commas<'_, T> {
@@ -25,45 +25,50 @@ impl<T: fmt::Display> fmt::Display for Commas<'_, T> {
     }
 }
 
-/// A value with some text before it, or nothing if there is no value.
-pub(super) struct Optional<'a, T>(pub(super) &'static str, pub(super) &'a Option<T>);
+/// Displays a prefix and then a value, or nothing if the value is `None`.
+pub(super) struct IfSome<'a, T>(pub(super) &'static str, pub(super) &'a Option<T>);
 
-impl<T: fmt::Display> fmt::Display for Optional<'_, T> {
+impl<T: fmt::Display> fmt::Display for IfSome<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.1 {
-            Some(value) => write!(f, "{}{value}", self.0),
-            None => Ok(()),
+        match self {
+            IfSome(prefix, Some(value)) => write!(f, "{prefix}{value}"),
+            IfSome(_, None) => Ok(()),
         }
     }
 }
 
-/// Items on indented lines of their own.
-pub(super) struct Lines<'a, T>(pub(super) &'a [T]);
+/// Displays each item on a new, indented line.
+pub(super) struct IndentedLines<'a, T>(pub(super) &'a [T]);
 
-impl<T: fmt::Display> fmt::Display for Lines<'_, T> {
+impl<T: fmt::Display> fmt::Display for IndentedLines<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|item| write!(f, "\n  {}", item.to_string().replace('\n', "\n  ")))
+        for item in self.0 {
+            write!(f, "\n  {}", item.to_string().replace('\n', "\n  "))?;
+        }
+        Ok(())
     }
 }
 
-/// The last lines that a plugin printed on the named stream, or nothing if there are none.
-pub(super) struct Quoted<'a>(pub(super) &'static str, pub(super) &'a [String]);
+/// Displays the name of a plugin's output stream and its last lines, or nothing if there are no lines.
+pub(super) struct LastOutput<'a>(pub(super) &'static str, pub(super) &'a [String]);
 
-impl fmt::Display for Quoted<'_> {
+impl fmt::Display for LastOutput<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.1.is_empty() { Ok(()) } else { write!(f, "\nIts last {}:{}", self.0, Lines(self.1)) }
+        let LastOutput(stream, lines) = self;
+        if lines.is_empty() { Ok(()) } else { write!(f, "\nIts last {stream}:{}", IndentedLines(lines)) }
     }
 }
 
-/// How a process ended, as a predicate. There is no status when someone else reaped it.
+/// Displays how a process ended, such as `exited with status 1`. The status is `None` if other code reaped the process.
 pub(crate) struct Exit(pub(crate) Option<ExitStatus>);
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.map(|status| (status, status.code())) {
-            Some((_, Some(code))) => write!(f, "exited with status {code}"),
-            Some((signal, None)) => write!(f, "was ended by {signal}"),
-            None => f.write_str("exited"),
+        let Some(status) = self.0 else { return f.write_str("exited") };
+        match status.code() {
+            Some(code) => write!(f, "exited with status {code}"),
+            // With no code, the status displays as the signal.
+            None => write!(f, "was ended by {status}"),
         }
     }
 }
