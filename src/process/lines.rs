@@ -65,6 +65,8 @@ impl Splitter {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     fn split(secret: &str, writes: &[&[u8]]) -> Vec<String> {
