@@ -164,7 +164,8 @@ impl Provider for GenericProvider {
         loaded.complete_resource(loaded.provider.update(cx, request), &request.resource.urn, &request.news)
     }
 
-    // Read and Delete look in the inputs first. If `__provider` changed without an update, the outputs have the old one.
+    // Read and Delete look in the inputs first. If `__provider` changed without an update, the outputs have the old
+    // one.
     fn read(&self, cx: &Context, old: &Resource) -> Result<Option<Resource>> {
         let loaded = self.provider_in(cx, &[&old.inputs, &old.outputs])?;
         let Some(found) = loaded.provider.read(cx, old).transpose() else { return Ok(None) };

@@ -108,7 +108,8 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// Return [`Error::property`] to refuse an input. The default returns [`Error::Unimplemented`], which accepts them all.
+    /// Return [`Error::property`] to refuse an input. The default returns [`Error::Unimplemented`], which accepts them
+    /// all.
     fn check(&self, cx: &Context, olds: Option<Self::Inputs>, news: Self::Inputs) -> Result<Self::Inputs> {
         Err(Error::unimplemented().into())
     }
@@ -117,8 +118,8 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// An error fails the diff. The default returns [`Error::Unimplemented`]. Then, or if this is skipped, the old and new
-    /// inputs are compared.
+    /// An error fails the diff. The default returns [`Error::Unimplemented`]. Then, or if this is skipped, the old and
+    /// new inputs are compared.
     fn diff(&self, cx: &Context, old: Existing<Self>, news: Self::Inputs) -> Result<Diff> {
         Err(Error::unimplemented().into())
     }
@@ -134,8 +135,8 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// Return [`Error::failed`] if nothing changed, or [`partial`] with the state that it has now. By default the update
-    /// fails if any input has changed, and succeeds if only the provider's own value has.
+    /// Return [`Error::failed`] if nothing changed, or [`partial`] with the state that it has now. By default the
+    /// update fails if any input has changed, and succeeds if only the provider's own value has.
     fn update(&self, cx: &Context, old: Existing<Self>, news: Self::Inputs) -> Result<Self::Outputs> {
         Err(Error::unimplemented().into())
     }

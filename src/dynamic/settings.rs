@@ -24,8 +24,8 @@ impl Settings {
     ///
     /// The key is `namespace:key`, or a bare `key` that is looked up as the provider's own and then as the project's.
     ///
-    /// A secret is returned without its mark, unless `T` is a [`Value`]. A stack's values arrive as strings, so a string
-    /// that does not fit `T` is parsed as JSON.
+    /// A secret is returned without its mark, unless `T` is a [`Value`]. A stack's values arrive as strings, so a
+    /// string that does not fit `T` is parsed as JSON.
     ///
     /// # Errors
     ///

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, contain};
 use crate::plugin::{Greeted, Launch, Launched, Plugin, Startup};
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, Provisioner, Surroundings};
-use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, Program, Source};
+use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program};
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
 use crate::terraform::{self, Hosted};
@@ -45,7 +45,7 @@ fn launch(
     catalog.discovery.warning(&found).into_iter().for_each(|warning| startup.warn(warning));
 
     let launcher =
-        Launcher { spec, engine_address: core.engine.address(), recorder: core.recorder.as_ref(), bare: options.bare };
+        Launcher { spec, engine_address: core.engine.address(), recorder: core.recorder.as_ref(), raw: options.raw };
     let (service, reported) = if let Some((port, setting)) = catalog.attachment(spec)? {
         launcher.attach(startup, port, &setting)?
     } else if let Some(running) = catalog.reattachment(spec)? {
@@ -112,7 +112,7 @@ fn means(host: &Host, run: &Run, spec: &PluginSpec, path: &Path) -> Result<(Path
     }
     let runtime = spec.neighbour(Kind::Language, &program.runtime)?;
     let (_runtime, language) = host.with_shared(run, &runtime, &LaunchOptions::default(), Plugin::lodge)?.1?;
-    Ok((path.into(), LaunchMethod::Runtime(Source { program, language, _runtime })))
+    Ok((path.into(), LaunchMethod::Runtime(PluginSource { program, language, _runtime })))
 }
 
 fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &Path) -> Result<Greeted> {

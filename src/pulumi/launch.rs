@@ -14,7 +14,7 @@ use super::policy::{Analyzer, ConfigVariables};
 use super::project::{Program, Stack};
 use super::provider::{self, RawProvider, RemoteProvider};
 use super::recording::Recorder;
-use super::runtime::{Language, Source, SourcePlugin};
+use super::runtime::{Language, PluginSource, SourcePlugin};
 use crate::discovery::{Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
@@ -44,7 +44,7 @@ pub(crate) struct Launcher<'a> {
     pub(crate) engine_address: &'a str,
     pub(crate) recorder: Option<&'a Arc<Recorder>>,
     /// Whether to return a [`RawProvider`], which is sent no Handshake and is not recorded.
-    pub(crate) bare: bool,
+    pub(crate) raw: bool,
 }
 
 /// What a plugin is told as it starts.
@@ -55,17 +55,18 @@ pub(crate) struct LaunchOptions {
     /// For a policy pack, the stack that it checks.
     pub(crate) stack: Stack,
     /// For a provider, whether to return it as a [`RawProvider`].
-    pub(crate) bare: bool,
+    pub(crate) raw: bool,
 }
 
-/// How a plugin is started, and so what its `Command` method.
+/// How a plugin is started, which decides what its `Command` is.
 pub(crate) enum LaunchMethod {
     /// The command is the plugin itself.
     Executable,
     /// The command is the launcher that older versions of Pulumi ship for policy packs in this pack's language.
     PackLauncher(Program),
-    /// A language runtime runs the plugin from source. The command supplies only its arguments, environment and directory.
-    Runtime(Source),
+    /// A language runtime runs the plugin from source. The command supplies only its arguments, environment and
+    /// directory.
+    Runtime(PluginSource),
 }
 
 impl Launcher<'_> {
@@ -146,7 +147,7 @@ impl Launcher<'_> {
 
     fn connect(&self, port: u16) -> Connection {
         let recorder = match self.recorder {
-            Some(recorder) if !self.bare => Some(recorder.for_plugin(self.spec)),
+            Some(recorder) if !self.raw => Some(recorder.for_plugin(self.spec)),
             _ => None,
         };
         Connection { client: Client::new(&address(port).to_string()), recorder }
@@ -159,7 +160,7 @@ impl Launcher<'_> {
         plugin_dir: Option<&Path>,
         after_handshake: impl FnOnce(&Connection) -> Result<()>,
     ) -> Result<Greeted> {
-        if self.bare {
+        if self.raw {
             after_handshake(&connection)?;
             return Ok((Arc::new(RawProvider(connection)), None));
         }
@@ -243,7 +244,7 @@ fn prepare_pack_command(startup: &Startup<'_>, command: &mut Command, method: &L
 fn set_pack_config(startup: &Startup<'_>, command: &mut Command, method: &LaunchMethod, config: &Map) {
     let runtime = match method {
         LaunchMethod::Executable => None,
-        LaunchMethod::PackLauncher(program) | LaunchMethod::Runtime(Source { program, .. }) => {
+        LaunchMethod::PackLauncher(program) | LaunchMethod::Runtime(PluginSource { program, .. }) => {
             Some(program.runtime.as_str())
         }
     };

@@ -38,7 +38,7 @@ pub(crate) use project::Program;
 pub use project::{Project, Stack};
 pub(crate) use provider::{RawError, RawProvider};
 pub use provider::{Server, serve};
-pub(crate) use runtime::{Declaration, Language, Monitor, Registered, Route, RunRequest, Source, serve_monitor};
+pub(crate) use runtime::{Declaration, Language, Monitor, PluginSource, Registered, Route, RunRequest, serve_monitor};
 pub(crate) use schema::PackageSchema;
 pub(crate) use wire::PackageSource;
 pub(crate) use wire::convert::{PRIVATE_BYTES_KEY, provider_urn};

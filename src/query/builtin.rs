@@ -59,7 +59,8 @@ impl Builtin {
             "pulumi:pulumi:readStackOutputs" => self.stack_outputs(string_arg("name")?),
             "pulumi:pulumi:readStackResourceOutputs" => self.resource_outputs(string_arg("stackName")?),
             "pulumi:pulumi:getResource" => registry.with(&Urn::verbatim(string_arg("urn")?), |found| {
-                props! { "urn": found.urn.as_str(), "id": found.id.clone().unwrap_or_default(), "state": found.outputs.clone() }
+                let id = found.id.clone().unwrap_or_default();
+                props! { "urn": found.urn.as_str(), "id": id, "state": found.outputs.clone() }
             }),
             _ => Err(Error::Invalid(format!("the builtin provider has no function {token}"))),
         }
@@ -83,7 +84,8 @@ impl Builtin {
                     unusable_keys.push(key.clone());
                 }
             }
-            // A program may crash on a placeholder without sending it back. This warning is then the only hint of the cause.
+            // A program may crash on a placeholder without sending it back. This warning is then the only hint of the
+            // cause.
             let warning = format!("these outputs of the stack {name} cannot be used: {}", Commas(&unusable_keys));
             self.host.log(Event::new(Severity::Warning, format!("{warning}\n{failure}")));
         }
@@ -107,7 +109,8 @@ impl Builtin {
         Ok(props! { "name": name, "outputs": all })
     }
 
-    /// Reads a stack with `decrypted`, or if that fails with `undecrypted`. In that case it also returns the first error.
+    /// Reads a stack with `decrypted`, or if that fails with `undecrypted`. In that case it also returns the first
+    /// error.
     fn read_with_fallback<T>(
         &self,
         stack: &str,

@@ -59,7 +59,8 @@ fn parse_timeout(text: &str) -> Result<Option<Duration>> {
 }
 
 impl Capture {
-    /// `secrets` are all that the program has seen. It may have copied them without their marks, which are restored here.
+    /// `secrets` are all that the program has seen. It may have copied them without their marks, which are restored
+    /// here.
     pub(super) fn new(
         declared: Vec<StackResource>,
         providers: &Providers,

@@ -61,8 +61,8 @@ pub struct Running<'a, T = Map> {
 }
 
 impl Query {
-    /// Creates a query that runs the project's program against a stack. [`Host::stack`] reads a stack
-    /// from the project's files.
+    /// Creates a query that runs the project's program against a stack. [`Host::stack`] reads a stack from the
+    /// project's files.
     pub fn new(project: Project, stack: Stack) -> Query {
         Query { project, stack, args: Vec::new(), backend: None, mode: Mode::Query }
     }
@@ -72,7 +72,8 @@ impl Query {
         Query { args: args.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Sets where other stacks are read from. The default is [`Host::backend`], which is opened when it is first needed.
+    /// Sets where other stacks are read from. The default is [`Host::backend`], which is opened when it is first
+    /// needed.
     pub fn backend(self, backend: impl Backend) -> Query {
         Query { backend: Some(Arc::new(backend)), ..self }
     }
@@ -91,8 +92,8 @@ impl Query {
 
     /// Like [`start`](Query::start), but records each resource that a query would refuse.
     ///
-    /// The program is told that the resource's outputs are unknown. Nothing is created, and the resource's provider need
-    /// not be installed.
+    /// The program is told that the resource's outputs are unknown. Nothing is created, and the resource's provider
+    /// need not be installed.
     ///
     /// # Errors
     ///
@@ -136,7 +137,8 @@ impl Query {
             query_mode: self.mode == Mode::Query,
         };
         let (language, outcome) = host.run_program(run, &self.project, &request)?;
-        // The runtime stays loaded, and a process that the program left behind may still print these secrets through it.
+        // The runtime stays loaded, and a process that the program left behind may still print these secrets through
+        // it.
         language.secrets.of_output().learn_all(&monitor.secrets);
 
         let was_cancelled = cancel.is_fired();
@@ -167,7 +169,8 @@ impl Query {
 impl<T> Running<'_, T> {
     /// Blocks until the query has ended, and its program, monitor, providers and threads are gone.
     ///
-    /// Returns the program's exports, or for a capture its resources. Any copy of a secret that the query saw is marked.
+    /// Returns the program's exports, or for a capture its resources. Any copy of a secret that the query saw is
+    /// marked.
     ///
     /// # Errors
     ///

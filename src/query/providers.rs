@@ -1,6 +1,7 @@
 //! Manages a query's providers: picks the one that a request is for, starts each once, and closes them all at the end.
 //!
-//! This module hands providers out only as [`ReadOnlyProvider`], so nothing else in a query can reach Create, Update or Delete.
+//! This module hands providers out only as [`ReadOnlyProvider`], so nothing else in a query can reach Create, Update or
+//! Delete.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};

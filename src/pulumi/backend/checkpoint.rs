@@ -1,7 +1,7 @@
 //! Parses a checkpoint: the JSON file in which Pulumi keeps the state of a stack.
 //!
-//! Properties stay as unparsed JSON until they are needed. So reading a stack's outputs takes little memory for its other
-//! resources, and does not need the key to their secrets.
+//! Properties stay as unparsed JSON until they are needed. So reading a stack's outputs takes little memory for its
+//! other resources, and does not need the key to their secrets.
 
 use std::collections::BTreeMap;
 
@@ -203,7 +203,7 @@ impl StoredResource<'_> {
     }
 }
 
-/// Parses JSON, and replaces the `ciphertext` or `plaintext` of stored secret in it with a parsed `value`.
+/// Parses JSON, and replaces the `ciphertext` or `plaintext` of each secret in it with a parsed `value`.
 ///
 /// `decrypt` turns a ciphertext into JSON text. `depth` is the number of secrets around `text`.
 fn parse_with_secrets(text: &str, decrypt: &dyn Fn(&str) -> Result<String>, depth: usize) -> Result<Json> {
@@ -226,7 +226,7 @@ fn parse_with_secrets(text: &str, decrypt: &dyn Fn(&str) -> Result<String>, dept
     Ok(json)
 }
 
-/// Turns stored byte string into `{"base64": …}`. A Rust string could not hold its bytes unchanged.
+/// Turns each byte string into `{"base64": …}`. A Rust string could not hold its bytes unchanged.
 fn convert_byte_strings(json: &mut Json) {
     if json[SIGNATURE] == BYTE_STRING_SIGNATURE {
         *json = serde_json::json!({ "base64": json["value"] });

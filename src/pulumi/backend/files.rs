@@ -29,7 +29,8 @@ const EXTENSIONS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
 /// The largest checkpoint that is read, after decompression.
 const MAX_CHECKPOINT_BYTES: u64 = 1 << 30;
 
-/// Reads the stacks in a directory that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) returns one.
+/// Reads the stacks in a directory that `pulumi login file://…` uses. [`Host::backend`](crate::Host::backend) returns
+/// one.
 #[derive(Clone)]
 pub struct FileBackend {
     /// The backend's `.pulumi` directory.

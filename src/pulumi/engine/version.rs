@@ -9,7 +9,8 @@ const CLAIMED_VERSION: Version = Version::new(3, 272, 0);
 
 /// Fails unless [`CLAIMED_VERSION`] is in the range.
 ///
-/// A range is alternatives separated by `||`, each of which is comparisons separated by spaces: `>=3.0.0 <4.0.0 || 5.x`.
+/// A range is alternatives separated by `||`, each of which is comparisons separated by spaces:
+/// `>=3.0.0 <4.0.0 || 5.x`.
 pub(super) fn require(range: &str) -> Result<()> {
     let Some(alternatives) = range.split("||").map(all_comparisons_hold).collect::<Option<Vec<bool>>>() else {
         return Err(Error::Invalid(format!("{range:?} is not a range of versions like \">=3.100.0 <4.0.0\"")));

@@ -1,7 +1,7 @@
 //! Passes a stack's configuration to a policy pack in environment variables.
 //!
-//! Packs look for it in `PULUMI_CONFIG`, but Linux refuses to start a program with a variable of over 128 KiB. What does
-//! not fit there goes into `PULUMI_CONFIG_<KEY>` variables, which Python's SDK also reads.
+//! Packs look for it in `PULUMI_CONFIG`, but Linux refuses to start a program with a variable of over 128 KiB. What
+//! does not fit there goes into `PULUMI_CONFIG_<KEY>` variables, which Python's SDK also reads.
 
 use std::collections::HashMap;
 

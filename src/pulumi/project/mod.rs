@@ -37,7 +37,8 @@ use crate::value::token;
 pub struct Project {
     name: String,
     file: PathBuf,
-    /// An error here is kept until the program is needed, since a project with no usable program still has stacks to read.
+    /// An error here is kept until the program is needed, since a project with no usable program still has stacks to
+    /// read.
     program: Result<Program>,
     analyzers: Vec<String>,
     /// The plugins that the project keeps in directories of its own.
@@ -108,8 +109,8 @@ impl Project {
         &self.name
     }
 
-    /// Returns a configuration key with its namespace. In the project `shop`, `size` becomes `shop:size`, and `aws:region`
-    /// is unchanged.
+    /// Returns a configuration key with its namespace. In the project `shop`, `size` becomes `shop:size`, and
+    /// `aws:region` is unchanged.
     pub fn config_key(&self, key: &str) -> String {
         token::full_config_key(self.name(), key)
     }

@@ -31,7 +31,8 @@ pub struct Stack {
     pub config: Map,
 }
 
-/// The stack `organization/provhost/default`, with no configuration. It is used for resources that are in no real stack.
+/// The stack `organization/provhost/default`, with no configuration. It is used for resources that are in no real
+/// stack.
 impl Default for Stack {
     fn default() -> Stack {
         Stack {
@@ -187,7 +188,8 @@ impl Project {
 
     /// Reads the configuration in a stack's file, and decrypts its secrets.
     ///
-    /// A secret whose key is in `overrides` is not decrypted. It becomes a secret unknown, since only its mark is needed.
+    /// A secret whose key is in `overrides` is not decrypted. It becomes a secret unknown, since only its mark is
+    /// needed.
     fn read_stack_config(&self, path: &std::path::Path, overrides: &Map, keyring: &Keyring) -> Result<Map> {
         let document = Document::read_pulumi_settings(path, &["config"])?;
         let environment = document.field("environment");

@@ -122,7 +122,8 @@ impl PluginRecorder {
         schema_secrets: Option<SecretProperties<'a>>,
     ) -> Option<RecordedCall<'a>> {
         let call = self.new_call(cx, method, request, schema_secrets)?;
-        // The response to Check or CheckConfig may reveal that an input is secret, so those are written only at the end.
+        // The response to Check or CheckConfig may reveal that an input is secret, so those are written only at the
+        // end.
         if !method.contains("/Check") {
             call.write(props! { "request": call.logged_request(), "progress": "request_started" });
         }

@@ -81,7 +81,7 @@ pub(super) fn take_schema_secrets(message: &mut Map, method: &str, schema: Secre
     taken
 }
 
-/// Replaces the content of property marked secret, and property property that has one of `secret_names`.
+/// Replaces the content of each marked secret, and each property that has one of `secret_names`.
 fn redact_secrets(value: &mut Value, secret_names: &HashSet<String>) {
     match value {
         Value::Secret(inner) if **inner == Value::Unknown => {}

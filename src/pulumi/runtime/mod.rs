@@ -6,4 +6,4 @@ mod source_plugin;
 
 pub(crate) use language::{Language, RunRequest};
 pub(crate) use monitor::{Declaration, Monitor, Registered, Route, serve as serve_monitor};
-pub(crate) use source_plugin::{Source, SourcePlugin};
+pub(crate) use source_plugin::{PluginSource, SourcePlugin};

@@ -1,6 +1,7 @@
 //! Runs a plugin from its source code, through a language runtime's RunPlugin.
 //!
-//! The runtime starts the plugin's process and streams its output back. The plugin runs for as long as that call is open.
+//! The runtime starts the plugin's process and streams its output back. The plugin runs for as long as that call is
+//! open.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -28,7 +29,7 @@ const QUIET_PERIOD: Duration = Duration::from_millis(25);
 const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A plugin's source code, and the language runtime that will run it.
-pub(crate) struct Source {
+pub(crate) struct PluginSource {
     pub(crate) program: Program,
     pub(crate) language: Arc<Language>,
     /// Keeps the runtime loaded for as long as the plugin runs.
@@ -42,7 +43,7 @@ pub(crate) struct SourcePlugin {
     thread: JoinHandle<Option<ExitStatus>>,
     /// A random string in the plugin's environment, by which it and its child processes are found and killed.
     marker: String,
-    source: Source,
+    source: PluginSource,
 }
 
 /// What a [`SourcePlugin`] shares with its thread.
@@ -57,7 +58,7 @@ struct Shared {
 impl SourcePlugin {
     /// Calls RunPlugin on a new thread. `command` supplies only the arguments, environment and working directory.
     pub(crate) fn start(
-        source: Source,
+        source: PluginSource,
         spec: &PluginSpec,
         command: &Command,
         secrets: SecretScope,

@@ -1,5 +1,5 @@
-//! Reads what a host needs from a Pulumi package's schema: the full form of its tokens, which properties are secret, and
-//! which inputs are strings.
+//! Reads what a host needs from a Pulumi package's schema: the full form of its tokens, which properties are secret,
+//! and which inputs are strings.
 //!
 //! A schema can be 40 MB, so it is parsed lazily. One pass splits it into the JSON text of each resource, function and
 //! type. Such an entry is parsed only when a call needs it.

@@ -1,4 +1,5 @@
-//! Resolves the short form of a token, which people write and Pulumi displays, to the full form that its provider knows.
+//! Resolves the short form of a token, which people write and Pulumi displays, to the full form that its provider
+//! knows.
 
 use regex::Regex;
 
@@ -53,7 +54,8 @@ impl PackageSchema {
     }
 
     fn is_in_module(&self, real: &Token<'_>, module: &str) -> bool {
-        // Whatever the schema says, Pulumi displays `s3/bucket:Bucket` as `s3:Bucket`, since the last part repeats the name.
+        // Whatever the schema says, Pulumi displays `s3/bucket:Bucket` as `s3:Bucket`, since the last part repeats the
+        // name.
         let is_short_form = real
             .module
             .rsplit_once('/')

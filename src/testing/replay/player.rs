@@ -94,9 +94,9 @@ impl<'a> Player<'a> {
 
     fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, RawError>> {
         if !self.processes.contains_key(&call.process) {
-            let (spec, bare) =
-                (self.replay.spec(&call.provider)?, LaunchOptions { bare: true, ..LaunchOptions::default() });
-            let started = self.host.lease(self.run, Kind::Provider, &spec, bare);
+            let (spec, raw) =
+                (self.replay.spec(&call.provider)?, LaunchOptions { raw: true, ..LaunchOptions::default() });
+            let started = self.host.lease(self.run, Kind::Provider, &spec, raw);
             let process = started.inspect_err(|_| self.unsound.extend([call.process.clone()]))?;
             self.processes.insert(call.process.clone(), process);
         }

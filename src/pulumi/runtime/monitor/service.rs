@@ -25,8 +25,8 @@ use crate::sync::Signal;
 
 /// The features that SupportsFeature claims.
 ///
-/// Aliases and `deletedWith` only affect what a deployment would do, so supporting them takes no work here. Hooks are not
-/// claimed: they run around a create, update or delete, and by then a captured program has exited.
+/// Aliases and `deletedWith` only affect what a deployment would do, so supporting them takes no work here. Hooks are
+/// not claimed: they run around a create, update or delete, and by then a captured program has exited.
 const FEATURES: [&str; 8] = [
     "secrets",
     "resourceReferences",
@@ -49,7 +49,9 @@ struct MonitorService {
 pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<Signal>) -> Result<Server> {
     macro_rules! unary {
         ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
-            $routes$(.unary_in($lane, &$method, |service, request| service.answer(|cx| $handler(service, cx, request))))*
+            $routes$(.unary_in($lane, &$method, |service, request| {
+                service.answer(|cx| $handler(service, cx, request))
+            }))*
         };
     }
     let service = Arc::new(MonitorService { monitor, events, transforms: Transforms::new(cancel) });

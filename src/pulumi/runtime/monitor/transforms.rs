@@ -1,5 +1,5 @@
-//! Applies a program's transforms: functions in the program that change a resource's inputs and options, or a function's
-//! arguments. The monitor calls them through the program's `Callbacks` service before it acts on a request.
+//! Applies a program's transforms: functions in the program that change a resource's inputs and options, or a
+//! function's arguments. The monitor calls them through the program's `Callbacks` service before it acts on a request.
 //!
 //! As in Pulumi, a resource's own transforms run first, then those of each ancestor from the nearest, then the stack's.
 //! No lock is held during a callback, since the program may call the monitor from inside one.
@@ -131,7 +131,8 @@ impl Transforms {
         })
     }
 
-    /// Stores what a resource's children inherit. Call this before the program is told the URN, so that no child is missed.
+    /// Stores what a resource's children inherit. Call this before the program is told the URN, so that no child is
+    /// missed.
     pub(super) fn pass_to_children(&self, urn: &Urn, inheritance: Inheritance) {
         if inheritance != Inheritance::default() {
             // An existing entry comes from a remote component's provider, whose registration is the more complete one.
