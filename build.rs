@@ -76,18 +76,27 @@ fn methods(files: &[FileDescriptorProto]) -> Result<String> {
     Ok(code)
 }
 
+/// Returns the path of a message's generated type. For example, `.tfplugin5.Stop.Request` is
+/// `pb::tfplugin5::stop::Request`.
 fn rust_type(files: &[FileDescriptorProto], full_name: &str) -> Result<String> {
     if full_name == ".google.protobuf.Empty" {
         return Ok("protobuf::well_known_types::empty::Empty".into());
     }
     for file in files {
+        let module = file.name().trim_end_matches(".proto");
         for message in &file.message_type {
-            if full_name == format!(".{}.{}", file.package(), message.name()) {
-                return Ok(format!("pb::{}::{}", file.name().trim_end_matches(".proto"), message.name()));
+            let message_name = format!(".{}.{}", file.package(), message.name());
+            if full_name == message_name {
+                return Ok(format!("pb::{module}::{}", message.name()));
+            }
+            for nested in &message.nested_type {
+                if full_name == format!("{message_name}.{}", nested.name()) {
+                    return Ok(format!("pb::{module}::{}::{}", snake_case(message.name()), nested.name()));
+                }
             }
         }
     }
-    Err(format!("{full_name} is not a top-level message in protos/").into())
+    Err(format!("{full_name} is not a message in protos/, or is nested more than one level deep").into())
 }
 
 fn snake_case(name: &str) -> String {

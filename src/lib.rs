@@ -68,6 +68,7 @@ pub mod query;
 mod resource;
 mod rpc;
 mod run;
+mod schema;
 mod secrets;
 mod state;
 mod sync;

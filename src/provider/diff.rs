@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::marks::unmarked;
 use crate::props;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, unmarked};
 
 /// A provider's comparison of a resource with new inputs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::Capabilities;
 use crate::secrets::Secrets;
-use crate::value::{Map, ReferenceId, Value};
+use crate::value::{Map, ReferenceId, Value, unmarked};
 
 pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
     match value {
@@ -34,12 +34,6 @@ fn lower_value(value: &mut Value, accepted: Capabilities) {
         };
     }
     value.children_mut().for_each(|child| lower_value(child, accepted));
-}
-
-pub(crate) fn unmarked(value: &Value) -> Value {
-    let mut plain = value.clone();
-    lower_value(&mut plain, Capabilities { references: true, ..Capabilities::default() });
-    plain
 }
 
 /// Marks what stands where `sent` had a secret, whatever the provider made of it.

@@ -18,8 +18,8 @@ pub use components::{
 };
 pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
+pub(crate) use marks::lower;
 pub use marks::restore_marks;
-pub(crate) use marks::{lower, unmarked};
 pub use planning::{Conventions, PlanRequest, PlanToken, Planned};
 pub use requests::{
     CheckRequest, ConfigureRequest, CreateRequest, DeleteRequest, DiffRequest, Handshake, ImportRequest, InvokeRequest,

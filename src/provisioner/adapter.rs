@@ -71,7 +71,8 @@ impl Adapter {
         for map in resource.iter().flat_map(|resource| [&resource.inputs, &resource.outputs]).chain([&given, &route]) {
             check_depth(map).map(|()| cx.secrets.learn(map))?;
         }
-        let (mut config, mut properties) = self.schema.examine(&given)?;
+        let mut properties = Vec::new();
+        let mut config = self.schema.conform_collecting(&given, &mut properties)?;
         let mut connection = match &self.schema.connection {
             Some(schema) => conform_connection(schema, route, &mut properties)?,
             None => route,
@@ -87,8 +88,8 @@ impl Adapter {
     }
 
     /// Terraform validates a configuration with no connection beside it.
-    pub(crate) fn validate_alone(&self, cx: &Context, config: Map) -> Result<()> {
-        let keys = self.schema.connection.iter().flat_map(|schema| schema.attributes.keys());
+    pub(crate) fn validate_without_connection(&self, cx: &Context, config: Map) -> Result<()> {
+        let keys = self.schema.connection.iter().flat_map(|schema| schema.attributes().keys());
         let connection = keys.map(|key| (key.clone(), Value::Unknown)).collect();
         self.validate(cx, ApplyRequest { config, connection, resource: None }).map(drop)
     }
@@ -115,9 +116,10 @@ impl Adapter {
 fn conform_connection(schema: &Schema, mut given: Map, problems: &mut Vec<Problem>) -> Result<Map> {
     given.retain(|key, value| {
         let unset = *value.expose() == Value::Null || value.expose().as_str() == Some("");
-        !unset && (schema.attributes.contains_key(key) || !TERRAFORMS_KEYS.contains(&key.as_str()))
+        !unset && (schema.attributes().contains_key(key) || !TERRAFORMS_KEYS.contains(&key.as_str()))
     });
-    let (connection, found) = schema.examine(&given)?;
+    let mut found = Vec::new();
+    let connection = schema.conform_collecting(&given, &mut found)?;
     let inside =
         |Problem { path, reason }| Problem { path: format!("connection.{path}").trim_end_matches('.').into(), reason };
     problems.extend(found.into_iter().map(inside));

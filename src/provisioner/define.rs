@@ -77,7 +77,7 @@ where
 {
     config.self_check().and(connection.self_check())?;
     let mut schema = config;
-    schema.connection = (!connection.attributes.is_empty()).then(|| Box::new(connection));
+    schema.connection = (!connection.attributes().is_empty()).then(|| Box::new(connection));
     Ok(Box::new(Defined { schema, apply, types: PhantomData }))
 }
 

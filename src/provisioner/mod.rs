@@ -7,18 +7,16 @@
 mod adapter;
 mod builtin;
 mod define;
-mod schema;
 
 pub(crate) use adapter::Adapter;
 pub use builtin::built_in;
 pub(crate) use builtin::{BUILT_IN, Surroundings, built_in_with};
 pub use define::{Job, define};
-pub use schema::{Attribute, Schema};
-pub(crate) use schema::{Block, Nesting};
 
 use crate::error::Result;
 use crate::resource::Resource;
 use crate::run::Context;
+pub use crate::schema::{Attribute, Schema};
 use crate::value::Map;
 
 /// Receives a provisioner's output, a line at a time. When it fails, stop and return its error.

@@ -7,8 +7,7 @@ use std::fmt;
 
 use regex::Regex;
 
-use crate::provider::unmarked;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, unmarked};
 
 const MOST_MISMATCHES: usize = 20;
 const LONGEST_VALUE: usize = 400;

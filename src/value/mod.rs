@@ -17,6 +17,7 @@ mod special;
 pub(crate) mod token;
 mod types;
 mod unknown;
+mod unmarked;
 pub(crate) mod urn;
 pub(crate) mod view;
 
@@ -34,6 +35,7 @@ pub use secret::Secret;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 pub use types::Type;
 pub use unknown::MaybeUnknown;
+pub(crate) use unmarked::unmarked;
 
 /// The deepest that values may nest. Each map, list and wrapper, such as a secret, counts as one level.
 pub const MAX_DEPTH: usize = 100;

@@ -5,7 +5,7 @@
 //! | Stage | Call |
 //! |---|---|
 //! | `CheckConfig`, `Configure`, `Check` | Validating and taking the configuration, and validating a resource |
-//! | `Upgrade`, `Read`, `Import` | What they say |
+//! | `Upgrade`, `Read`, `Import` | UpgradeResourceState, ReadResource and ImportResourceState |
 //! | `PlanCreate`, `Diff`, `PlanDelete` | Planning a create, an update and a delete |
 //! | `Create`, `Update`, `Delete` | Applying those |
 //! | `Cancel` | Stop |
@@ -25,6 +25,7 @@ use serde_json::{Value, json};
 use crate::actions::{self, Call};
 use crate::cloud;
 use crate::pb::tfplugin5::attribute_path::{Step, step::Selector};
+use crate::pb::tfplugin5::schema::{Attribute, Block, NestedBlock, nested_block::NestingMode};
 use crate::pb::tfplugin5::*;
 
 pub const METHODS: [&str; 10] = [
@@ -43,25 +44,22 @@ pub const METHODS: [&str; 10] = [
 const STRING: &str = r#""string""#;
 /// Stands for an unknown value.
 const UNKNOWN: &str = "(known after apply)";
+/// A change to one of these needs a replacement.
 const REPLACING: [&str; 2] = ["name", "zone"];
 const ATTRIBUTES: [&str; 9] = ["id", "name", "zone", "size", "prefix", "limit", "tags", "token", "password"];
 
-fn schemas() -> ProviderSchemas {
+fn schemas() -> get_provider_schema::Response {
     let optional = |name: &str, kind: &str| Attribute {
         name: name.into(),
         type_: kind.into(),
         optional: true,
         ..Default::default()
     };
-    let write_only = |name: &str| {
-        let mut attribute = optional(name, STRING);
-        attribute.special_fields.mut_unknown_fields().add_varint(10, 1);
-        attribute
-    };
+    let write_only = |name: &str| Attribute { write_only: true, ..optional(name, STRING) };
     let block = |attributes, block_types| MessageField::some(Block { attributes, block_types, ..Default::default() });
     let rule = NestedBlock {
         type_name: "rule".into(),
-        nesting: Nesting::LIST.into(),
+        nesting: NestingMode::LIST.into(),
         block: block(vec![optional("port", r#""number""#), write_only("key")], Vec::new()),
         ..Default::default()
     };
@@ -77,11 +75,14 @@ fn schemas() -> ProviderSchemas {
         write_only("password"),
     ];
     let config = block(vec![optional("region", STRING), optional("token", STRING)], Vec::new());
-    ProviderSchemas {
+    get_provider_schema::Response {
         provider: Some(Schema { block: config, ..Default::default() }).into(),
-        resources: [("fake_thing".into(), Schema { block: block(attributes, vec![rule]), ..Default::default() })]
-            .into(),
-        capabilities: Some(ServerCapabilities { plan_destroy: true, ..Default::default() }).into(),
+        resource_schemas: [(
+            "fake_thing".into(),
+            Schema { block: block(attributes, vec![rule]), ..Default::default() },
+        )]
+        .into(),
+        server_capabilities: Some(ServerCapabilities { plan_destroy: true, ..Default::default() }).into(),
         ..Default::default()
     }
 }
@@ -90,34 +91,48 @@ pub fn answer(method: &'static str, request: &[u8]) -> (Vec<Vec<u8>>, Option<Rpc
     let response = match method {
         "GetSchema" => bytes(schemas()),
         "PrepareProviderConfig" => {
-            let call = enter("CheckConfig", &read(&parse::<ValidateRequest>(request).config));
-            bytes(ValidateProviderResponse { diagnostics: errors(&call), ..Default::default() })
+            let call = enter("CheckConfig", &decode(&parse::<prepare_provider_config::Request>(request).config));
+            bytes(prepare_provider_config::Response { diagnostics: errors(&call), ..Default::default() })
         }
         "Configure" => {
-            let config = read(&parse::<ConfigureRequest>(request).config);
+            let config = decode(&parse::<configure::Request>(request).config);
             cloud::configure(&config);
-            bytes(ValidateResponse { diagnostics: errors(&enter("Configure", &config)), ..Default::default() })
+            bytes(configure::Response { diagnostics: errors(&enter("Configure", &config)), ..Default::default() })
         }
-        "ValidateResourceTypeConfig" => bytes(validate(&read(&parse::<ValidateTypeRequest>(request).config))),
+        "ValidateResourceTypeConfig" => {
+            bytes(validate(&decode(&parse::<validate_resource_type_config::Request>(request).config)))
+        }
         "UpgradeResourceState" => {
-            let state = serde_json::from_slice(&parse::<UpgradeRequest>(request).state.json).expect("a state is JSON");
+            let request: upgrade_resource_state::Request = parse(request);
+            let state = serde_json::from_slice(&request.raw_state.json).expect("a state is JSON");
             let diagnostics = errors(&enter("Upgrade", &state));
-            bytes(StateResponse { state: write(&state), diagnostics, ..Default::default() })
+            bytes(upgrade_resource_state::Response {
+                upgraded_state: encode(&state),
+                diagnostics,
+                ..Default::default()
+            })
         }
-        "ReadResource" => bytes(refresh(&read(&parse::<ReadRequest>(request).state))),
+        "ReadResource" => bytes(refresh(&decode(&parse::<read_resource::Request>(request).current_state))),
         "PlanResourceChange" => bytes(plan(&parse(request))),
         "ApplyResourceChange" => bytes(apply(&parse(request))),
         "ImportResourceState" => {
-            let request: ImportRequest = parse(request);
+            let request: import_resource_state::Request = parse(request);
             let state = json!({"id": request.id});
             let diagnostics = errors(&enter("Import", &state));
-            let found =
-                import_response::Imported { type_name: request.type_name, state: write(&state), ..Default::default() };
-            bytes(ImportResponse { resources: vec![found], diagnostics, ..Default::default() })
+            let found = import_resource_state::ImportedResource {
+                type_name: request.type_name,
+                state: encode(&state),
+                ..Default::default()
+            };
+            bytes(import_resource_state::Response {
+                imported_resources: vec![found],
+                diagnostics,
+                ..Default::default()
+            })
         }
         _ => {
             enter("Cancel", &Value::Null);
-            bytes(StopResponse::new())
+            bytes(stop::Response::new())
         }
     };
     (vec![response], None)
@@ -130,7 +145,7 @@ fn enter(stage: &'static str, properties: &Value) -> Call {
 }
 
 /// Like SDKv2, it refuses the zeros that it reads for what was never set, and points at the wrong attribute.
-fn validate(config: &Value) -> ValidateResponse {
+fn validate(config: &Value) -> validate_resource_type_config::Response {
     let mut diagnostics = errors(&enter("Check", config));
     if config["prefix"] == "" {
         diagnostics.push(Diagnostic { attribute: Some(path("name")).into(), ..error("a prefix must not be empty") });
@@ -138,22 +153,22 @@ fn validate(config: &Value) -> ValidateResponse {
     if config["limit"] == 0 {
         diagnostics.push(Diagnostic { attribute: Some(path("size")).into(), ..error("a limit must be at least 1") });
     }
-    ValidateResponse { diagnostics, ..Default::default() }
+    validate_resource_type_config::Response { diagnostics, ..Default::default() }
 }
 
-fn refresh(state: &Value) -> ReadResponse {
+fn refresh(state: &Value) -> read_resource::Response {
     let call = enter("Read", state);
     let mut found = cloud::read(id_of(state)).unwrap_or_default();
     if !found.is_null() {
         found["id"] = state["id"].clone();
         call.overlay(&mut found);
     }
-    ReadResponse { state: write(&found), diagnostics: errors(&call), ..Default::default() }
+    read_resource::Response { new_state: encode(&found), diagnostics: errors(&call), ..Default::default() }
 }
 
-fn plan(request: &PlanRequest) -> PlanResponse {
-    let prior = read(&request.prior);
-    let mut planned = read(&request.proposed);
+fn plan(request: &plan_resource_change::Request) -> plan_resource_change::Response {
+    let prior = decode(&request.prior_state);
+    let mut planned = decode(&request.proposed_new_state);
     let call = match (prior.is_null(), planned.is_null()) {
         (true, _) => enter("PlanCreate", &planned),
         (_, true) => enter("PlanDelete", &prior),
@@ -168,28 +183,28 @@ fn plan(request: &PlanRequest) -> PlanResponse {
             planned[name] = zero;
         }
     }
-    PlanResponse {
-        planned: write(&planned),
+    plan_resource_change::Response {
+        planned_state: encode(&planned),
         requires_replace: REPLACING.map(path).into(),
         diagnostics: errors(&call),
         legacy_type_system: !prior.is_null(),
         // Whoever applies this plan has to hand these back.
-        private: b"planned".into(),
+        planned_private: b"planned".into(),
         ..Default::default()
     }
 }
 
-fn apply(request: &ApplyRequest) -> ApplyResponse {
-    assert_eq!(request.private, b"planned", "an apply did not come from a plan");
-    let prior = read(&request.prior);
-    let mut state = read(&request.planned);
+fn apply(request: &apply_resource_change::Request) -> apply_resource_change::Response {
+    assert_eq!(request.planned_private, b"planned", "an apply did not come from a plan");
+    let prior = decode(&request.prior_state);
+    let mut state = decode(&request.planned_state);
     let (before, after) = match (prior.is_null(), state.is_null()) {
         (true, _) => ("Create", "Created"),
         (_, true) => ("Delete", "Deleted"),
         _ => ("Update", "Updated"),
     };
     // The write-only values reach the cloud, and no state.
-    let mut object = if state.is_null() { prior.clone() } else { read(&request.config) };
+    let mut object = if state.is_null() { prior.clone() } else { decode(&request.config) };
     object["id"] = prior["id"].clone();
 
     let mut call = enter(before, &object);
@@ -197,7 +212,9 @@ fn apply(request: &ApplyRequest) -> ApplyResponse {
         match before {
             "Create" => match cloud::create(&object) {
                 Ok(id) => state["id"] = call.option("id").unwrap_or(id).into(),
-                Err(message) => return ApplyResponse { diagnostics: vec![error(&message)], ..Default::default() },
+                Err(message) => {
+                    return apply_resource_change::Response { diagnostics: vec![error(&message)], ..Default::default() };
+                }
             },
             "Update" => cloud::write(id_of(&prior), &object),
             _ => cloud::delete(id_of(&prior)),
@@ -208,7 +225,7 @@ fn apply(request: &ApplyRequest) -> ApplyResponse {
     if call.option("fail").is_some() && call.option("partial").is_none() {
         state = Value::Null;
     }
-    ApplyResponse { state: write(&state), diagnostics: errors(&call), ..Default::default() }
+    apply_resource_change::Response { new_state: encode(&state), diagnostics: errors(&call), ..Default::default() }
 }
 
 fn id_of(state: &Value) -> &str {
@@ -239,12 +256,12 @@ fn bytes(message: impl Message) -> Vec<u8> {
     message.write_to_bytes().expect("a message")
 }
 
-fn read(wire: &DynamicValue) -> Value {
+fn decode(wire: &DynamicValue) -> Value {
     unpack(rmpv::decode::read_value(&mut &wire.msgpack[..]).expect("MessagePack"))
 }
 
-/// A state has every attribute, and no write-only value.
-fn write(state: &Value) -> MessageField<DynamicValue> {
+/// Encodes a state, with every attribute present and every write-only value null.
+fn encode(state: &Value) -> MessageField<DynamicValue> {
     let mut whole = Value::Null;
     if !state.is_null() {
         for name in ATTRIBUTES {

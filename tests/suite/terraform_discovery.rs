@@ -87,7 +87,7 @@ fn a_bad_handshake_or_reattach_setting_is_explained() {
     let cases = [
         ("{".into(), "TF_REATTACH_PROVIDERS is not what a provider prints"),
         (format!(r#"{{"a/old":{0},"b/old":{0}}}"#, at("unix")), "has both a/old and b/old"),
-        (format!(r#"{{"old":{}}}"#, at("tcp")), "neither a socket's whole path nor a loopback port"),
+        (format!(r#"{{"old":{}}}"#, at("tcp")), "neither a socket's absolute path nor a loopback port"),
     ];
     for (setting, reason) in cases {
         lab.cli_with(("TF_REATTACH_PROVIDERS", &setting), "schema tf:old").fails(1, &[reason]);

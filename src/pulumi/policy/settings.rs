@@ -8,8 +8,7 @@ use std::collections::BTreeMap;
 
 use super::{Level, Policy};
 use crate::error::{Error, Failure, Problem, Result};
-use crate::provider::unmarked;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, unmarked};
 
 const ALL_POLICIES: &str = "all";
 const LEVEL_KEY: &str = "enforcementLevel";

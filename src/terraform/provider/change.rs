@@ -3,175 +3,230 @@
 //! A plan's [`PlanToken`] is the encoded ApplyResourceChange request that carries it out. So what is applied is, byte
 //! for byte, what the provider planned.
 
-use protobuf::Message;
+use protobuf::{Message, MessageField};
 
-use super::TerraformProvider;
-use super::consistency::check_result_matches_plan;
-use super::state::{ResourceSchema, State};
-use crate::error::{Error, Failure, Result};
+use super::consistency::{check_plan_matches_config, check_result_matches_plan};
+use super::diff::diff;
+use super::propose::proposed_new_state;
+use super::resource_schema::{ResourceSchema, WireValue};
+use super::{TerraformProvider, conform_inputs, no_resource, receive_state};
+use crate::error::{Error, Failure, ReplaceReason, Result};
 use crate::event::Severity;
 use crate::provider::{Diff, PlanRequest, PlanToken, Planned};
 use crate::resource::{Resource, Urn};
-use crate::rpc::pb::tfplugin5 as pb;
+use crate::rpc::CallControl;
+use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
 use crate::terraform::wire::diagnostics;
-use crate::value::{Map, Path, Value};
+use crate::value::{Map, Value};
 
-pub(super) struct PlannedState {
-    pub(super) planned: State,
+/// The provider's plan for a create or an update.
+pub(super) struct ResourcePlan {
+    pub(super) planned: WireValue,
     pub(super) diff: Diff,
-    /// Whether the resource is written with SDKv2, which does not tell null from zero.
-    pub(super) is_legacy: bool,
+    pub(super) type_system: TypeSystem,
+}
+
+/// What a response's `legacy_type_system` says about the resource's implementation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TypeSystem {
+    /// It uses SDKv2, which does not tell null from zero, and so cannot keep to Terraform's consistency rules.
+    Legacy,
+    Current,
 }
 
 impl TerraformProvider {
-    /// A stored state, as today's schema has it. Like Terraform, this asks even if the schema is the same.
-    pub(super) fn upgrade(&self, cx: &Context, subject: &ResourceSchema, old: &Resource) -> Result<State> {
-        let (request, private) = subject.upgrade_request(old)?;
-        let response = self.calls.upgrade(cx, &request)?;
-        diagnostics::unpack(cx, response.diagnostics)?;
-        let state = self.receive(cx, subject, response.state, private)?;
-        if state.value.as_map().is_none() {
-            return Err(Error::failed("it upgraded the state to nothing"));
-        }
-        Ok(state)
-    }
-
+    /// Plans a create, an update or a delete.
     pub(super) fn plan_change(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
-        let subject = self.live_subject(&request.urn)?;
+        self.require_configured()?;
+        let schema = self.resource_schema(&request.urn)?;
+        let mut before = None;
         let prior = match &request.resource {
-            None => subject.null()?,
-            Some(old) if request.refreshed => subject.state_of(old)?,
-            Some(old) => self.upgrade(cx, &subject, old)?,
-        };
-        let before = match &request.resource {
-            Some(old) if !request.refreshed => Some(subject.resource(&old.urn, &prior, &old.outputs)),
-            _ => None,
+            None => schema.null()?,
+            Some(refreshed) if request.refreshed => schema.current_state(refreshed)?,
+            Some(stored) => {
+                let upgraded = self.upgrade(cx, &schema, stored)?;
+                before = Some(schema.resource(&stored.urn, &upgraded, &stored.outputs));
+                upgraded
+            }
         };
         let Some(inputs) = &request.inputs else {
-            let planned = self.plan_delete(cx, &subject, &prior)?;
-            let token = token(&subject, prior, planned, subject.null()?)?;
+            let planned = self.plan_delete(cx, &schema, &prior)?;
+            let token = plan_token(&schema, prior, planned, schema.null()?)?;
             return Ok(Planned { before, token, ..Planned::default() });
         };
-        let inputs = self.conform(cx, &subject, inputs)?;
-        let config = subject.config(&inputs)?;
-        let PlannedState { planned, diff, .. } = self.plan_state(cx, &subject, &prior, &config)?;
-        let after = Some(subject.resource(&request.urn, &planned, &inputs));
-        Ok(Planned { diff, before, after, token: token(&subject, prior, planned, config)? })
+        let inputs = conform_inputs(cx, &schema, inputs)?;
+        let config = schema.encode_config(&inputs)?;
+        let ResourcePlan { planned, diff, .. } = self.plan_config(cx, &schema, &prior, &config)?;
+        let after = Some(schema.resource(&request.urn, &planned, &inputs));
+        Ok(Planned { diff, before, after, token: plan_token(&schema, prior, planned, config)? })
     }
 
-    /// Asks what a configuration would make of a prior state, which is null for a create.
-    pub(super) fn plan_state(
+    /// Plans a create, update or delete that was asked for without a plan.
+    ///
+    /// Planning changes nothing. So a stop cuts it off at once, and no failure here leaves the resource in doubt.
+    pub(super) fn plan_before_apply(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
+        let cut_off_by_stop = Context { limits: CallControl { cut: Some(cx.stop), ..cx.limits }, ..*cx };
+        let planned = self.plan_change(&cut_off_by_stop, request).map_err(|error| nothing_was_changed(cx, error))?;
+        cx.check().map_err(|error| nothing_was_changed(cx, error))?;
+        if request.resource.is_some() && planned.diff.needs_replacement() {
+            // If this were applied as an update, it would succeed and record a state that is not true.
+            let reason = ReplaceReason::Changed(planned.diff.replaces);
+            return Err(Error::NeedsReplacement { urn: request.urn.clone(), reason });
+        }
+        Ok(planned)
+    }
+
+    /// Asks the provider what a configuration would make of a prior state, which is null for a create.
+    pub(super) fn plan_config(
         &self,
         cx: &Context,
-        subject: &ResourceSchema,
-        prior: &State,
-        config: &State,
-    ) -> Result<PlannedState> {
-        let proposed = subject.encode(subject.fields.propose(&prior.value, &config.value), &prior.hints)?;
-        let response = self.calls.plan(cx, &plan_request(subject, prior, &proposed, config))?;
-        diagnostics::unpack(cx, response.diagnostics)?;
-        let planned = subject.decode(response.planned, response.private)?;
+        schema: &ResourceSchema,
+        prior: &WireValue,
+        config: &WireValue,
+    ) -> Result<ResourcePlan> {
+        let proposed = proposed_new_state(&schema.block, &prior.value, &config.value);
+        let proposed = schema.encode(proposed, &prior.dynamic_types)?;
+        let response = self.client.plan_resource_change(cx, plan_request(schema, prior, proposed.message, config))?;
+        diagnostics::check(cx, response.diagnostics)?;
+        let planned = schema.decode(response.planned_state, response.planned_private)?;
         if planned.value.as_map().is_none() {
             return Err(Error::failed("it planned no resource"));
         }
-        let mut faults = Vec::new();
-        subject.fields.check_plan_matches_config(&prior.value, &config.value, &planned.value, &Path::ROOT, &mut faults);
-        report_faults(cx, "its plan disagrees with the inputs", &faults, response.legacy_type_system)?;
-        let diff = subject.fields.diff(&prior.value, &config.value, &planned.value, &response.requires_replace);
-        Ok(PlannedState { planned, diff, is_legacy: response.legacy_type_system })
+        let type_system = if response.legacy_type_system { TypeSystem::Legacy } else { TypeSystem::Current };
+        let mismatches = check_plan_matches_config(&schema.block, &prior.value, &config.value, &planned.value);
+        report_mismatches(cx, "its plan disagrees with the inputs", &mismatches, type_system)?;
+        let diff = diff(&schema.block, &prior.value, &config.value, &planned.value, &response.requires_replace);
+        Ok(ResourcePlan { planned, diff, type_system })
     }
 
-    /// The planned state of a delete is null. Only its private bytes can change.
-    fn plan_delete(&self, cx: &Context, subject: &ResourceSchema, prior: &State) -> Result<State> {
-        let null = subject.null()?;
-        if !self.schemas.capabilities.plan_destroy {
-            return Ok(State { private: prior.private.clone(), ..null });
+    /// Returns the planned state of a delete, which is null. The provider can change only its private bytes.
+    fn plan_delete(&self, cx: &Context, schema: &ResourceSchema, prior: &WireValue) -> Result<WireValue> {
+        let null = schema.null()?;
+        if !self.schemas.server_capabilities.plan_destroy {
+            return Ok(WireValue { private: prior.private.clone(), ..null });
         }
-        let response = self.calls.plan(cx, &plan_request(subject, prior, &null, &null))?;
-        diagnostics::unpack(cx, response.diagnostics)?;
-        Ok(State { private: response.private, ..null })
+        let response =
+            self.client.plan_resource_change(cx, plan_request(schema, prior, null.message.clone(), &null))?;
+        diagnostics::check(cx, response.diagnostics)?;
+        Ok(WireValue { private: response.planned_private, ..null })
     }
 
-    /// Carries out a plan, and returns the resource unless it was deleted. Any state that comes with a failure is
-    /// kept. `given` has the secret marks that the result is to get.
+    pub(super) fn apply_create_or_update(
+        &self,
+        cx: &Context,
+        urn: &Urn,
+        token: &PlanToken,
+        inputs: &Map,
+    ) -> Result<Resource> {
+        let inputs = conform_inputs(cx, &*self.resource_schema(urn)?, inputs)?;
+        self.apply(cx, urn, token, &inputs)?.ok_or_else(no_resource)
+    }
+
+    /// Carries out a plan, and returns the resource unless it was deleted.
+    ///
+    /// If the provider fails and still returns a state, the error holds that state. The result is marked as secret
+    /// wherever `given` is.
     pub(super) fn apply(&self, cx: &Context, urn: &Urn, token: &PlanToken, given: &Map) -> Result<Option<Resource>> {
-        let subject = self.live_subject(urn)?;
-        let request = match pb::ApplyRequest::parse_from_bytes(&token.0) {
-            Ok(request) if request.type_name == subject.name => request,
-            _ => return Err(Error::Invalid(format!("the plan is not one for a {}", subject.name))),
+        self.require_configured()?;
+        let schema = self.resource_schema(urn)?;
+        let request = match pb::apply_resource_change::Request::parse_from_bytes(&token.0) {
+            Ok(request) if request.type_name == schema.type_name => request,
+            _ => return Err(Error::Invalid(format!("the plan is not one for a {}", schema.type_name))),
         };
-        let planned = subject.decode(request.planned.clone(), Vec::new())?;
-        // Most providers forget a Stop, and would carry out in full a call that comes after it.
+        let planned = schema.decode(request.planned_state.clone(), Vec::new())?;
+        // Most providers do not remember a Stop, and would carry out in full a call that comes after it.
         if cx.is_stopped() {
             return Err(Error::Stopped);
         }
-        let response = self.calls.apply(cx, &request)?;
-        let decoded = self.receive(cx, &subject, response.state, response.private);
-        let reported = diagnostics::unpack(cx, response.diagnostics);
+        let response = self.client.apply_resource_change(cx, request)?;
+        let decoded = receive_state(cx, &schema, response.new_state, response.private);
+        let reported = diagnostics::check(cx, response.diagnostics);
         let mut state = match decoded {
             Ok(state) => state,
-            Err(error) => return Err(into_failure(reported.err().unwrap_or(error)).with_uncertain_effect().into()),
+            Err(unreadable) => {
+                let cause = reported.err().unwrap_or(unreadable);
+                return Err(into_failure(cause).with_uncertain_effect().into());
+            }
         };
         if state.value.as_map().is_none() {
             reported?;
             return Ok(None);
         }
-        let verdict = reported.and_then(|()| check_result(cx, &subject, &planned, &state, response.legacy_type_system));
-        forget_unknowns(&mut state.value);
-        let resource = subject.resource(urn, &state, given);
-        match verdict {
+        let type_system = if response.legacy_type_system { TypeSystem::Legacy } else { TypeSystem::Current };
+        let outcome = reported.and_then(|()| check_new_state(cx, &schema, &planned, &state, type_system));
+        replace_unknowns_with_null(&mut state.value);
+        let resource = schema.resource(urn, &state, given);
+        match outcome {
             Ok(()) => Ok(Some(resource)),
             Err(error) => Err(into_failure(error).with_partial(resource).into()),
         }
     }
 }
 
-fn token(subject: &ResourceSchema, prior: State, planned: State, config: State) -> Result<PlanToken> {
-    let request = pb::ApplyRequest {
-        type_name: subject.name.clone(),
-        prior: prior.wire,
-        planned: planned.wire,
-        config: config.wire,
-        private: planned.private,
+/// Turns an error from before the apply into one that leaves no doubt about the resource.
+fn nothing_was_changed(cx: &Context, error: Error) -> Error {
+    match error {
+        Error::Aborted { .. } | Error::Failed(_) if cx.is_stopped() => Error::Stopped,
+        Error::Timeout { .. } => Error::failed("its deadline passed before anything was changed"),
+        Error::Failed(failure) => Failure { uncertain: false, ..*failure }.into(),
+        other => other,
+    }
+}
+
+fn plan_token(schema: &ResourceSchema, prior: WireValue, planned: WireValue, config: WireValue) -> Result<PlanToken> {
+    let request = pb::apply_resource_change::Request {
+        type_name: schema.type_name.clone(),
+        prior_state: prior.message,
+        planned_state: planned.message,
+        config: config.message,
+        planned_private: planned.private,
         ..Default::default()
     };
     request.write_to_bytes().map(PlanToken).map_err(Error::failed)
 }
 
-fn plan_request(subject: &ResourceSchema, prior: &State, proposed: &State, config: &State) -> pb::PlanRequest {
-    pb::PlanRequest {
-        type_name: subject.name.clone(),
-        prior: prior.wire.clone(),
-        proposed: proposed.wire.clone(),
-        config: config.wire.clone(),
-        private: prior.private.clone(),
+fn plan_request(
+    schema: &ResourceSchema,
+    prior: &WireValue,
+    proposed_new_state: MessageField<pb::DynamicValue>,
+    config: &WireValue,
+) -> pb::plan_resource_change::Request {
+    pb::plan_resource_change::Request {
+        type_name: schema.type_name.clone(),
+        prior_state: prior.message.clone(),
+        proposed_new_state,
+        config: config.message.clone(),
+        prior_private: prior.private.clone(),
         ..Default::default()
     }
 }
 
-fn check_result(cx: &Context, subject: &ResourceSchema, planned: &State, result: &State, legacy: bool) -> Result<()> {
+/// Fails if the state that an apply returned, which is not null, is not what was planned.
+fn check_new_state(
+    cx: &Context,
+    schema: &ResourceSchema,
+    planned: &WireValue,
+    new_state: &WireValue,
+    type_system: TypeSystem,
+) -> Result<()> {
     if planned.value.is_null() {
         return Err(Error::failed("it says that the resource is still there"));
     }
-    if result.value.contains_unknown() {
+    if new_state.value.contains_unknown() {
         return Err(Error::failed("it left a value unknown, which is a bug in the provider"));
     }
-    report_faults(
-        cx,
-        "its result disagrees with its plan",
-        &check_result_matches_plan(subject, planned, result),
-        legacy,
-    )
+    let mismatches = check_result_matches_plan(schema, planned, new_state);
+    report_mismatches(cx, "its result disagrees with its plan", &mismatches, type_system)
 }
 
-/// SDKv2 cannot avoid such faults, and says so with `legacy_type_system`. Terraform then only logs them.
-fn report_faults(cx: &Context, what: &str, paths: &[String], legacy: bool) -> Result<()> {
+/// Fails if there are mismatches at any paths. Like Terraform, this only logs those of a legacy resource.
+fn report_mismatches(cx: &Context, summary: &str, paths: &[String], type_system: TypeSystem) -> Result<()> {
     if paths.is_empty() {
         return Ok(());
     }
-    let message = format!("{what} at {}", paths.join(", "));
-    if !legacy {
+    let message = format!("{summary} at {}", paths.join(", "));
+    if type_system == TypeSystem::Current {
         return Err(Error::failed(format_args!("{message}, which is a bug in the provider")));
     }
     cx.log(Severity::Debug, message);
@@ -185,11 +240,11 @@ fn into_failure(error: Error) -> Failure {
     }
 }
 
-fn forget_unknowns(value: &mut Value) {
+fn replace_unknowns_with_null(value: &mut Value) {
     if *value == Value::Unknown {
         *value = Value::Null;
     }
     for child in value.children_mut() {
-        forget_unknowns(child);
+        replace_unknowns_with_null(child);
     }
 }

@@ -1,62 +1,68 @@
-//! A provider's calls, one for one, in whichever protocol it speaks.
+//! A provider's gRPC calls, one method for each.
+//!
+//! The methods have protocol 6's names and messages. For a plugin on protocol 5, each request and response is converted.
 
 use grpcio::Method;
 use protobuf::Message;
-use protobuf::well_known_types::empty::Empty;
 
 use crate::error::{Error, Result};
 use crate::rpc::methods::{provider5, provider6};
-use crate::rpc::pb::tfplugin5::*;
-use crate::rpc::{CallControl, Client, Code};
+use crate::rpc::pb::tfplugin6 as pb;
+use crate::rpc::{Client, Code};
 use crate::run::Context;
+use crate::terraform::wire::protocol5::Convert;
 
+pub(super) struct ProviderClient {
+    client: Client,
+    /// 5 or 6.
+    protocol: u8,
+}
+
+/// Defines a method for each call. Its name is also that of the module with the call's `Request` and `Response`.
 macro_rules! calls {
-    ($($name:ident: $request:ty => $response:ty = $five:ident, $six:ident;)*) => {
-        impl Calls {$(
-            pub(super) fn $name(&self, cx: &Context, request: &$request) -> Result<$response> {
-                self.call(cx, if self.protocol == 5 { &provider5::$five } else { &provider6::$six }, request)
+    ($($name:ident: $in_protocol_5:ident, $in_protocol_6:ident;)*) => {
+        impl ProviderClient {$(
+            pub(super) fn $name(&self, cx: &Context, request: pb::$name::Request) -> Result<pb::$name::Response> {
+                if self.protocol == 5 {
+                    Ok(self.call(cx, &provider5::$in_protocol_5, &request.convert())?.convert())
+                } else {
+                    self.call(cx, &provider6::$in_protocol_6, &request)
+                }
             }
         )*}
     };
 }
 
 calls! {
-    schemas: Empty => ProviderSchemas = GET_SCHEMA, GET_PROVIDER_SCHEMA;
-    validate_config: ValidateRequest => ValidateProviderResponse = PREPARE_PROVIDER_CONFIG, VALIDATE_PROVIDER_CONFIG;
-    configure: ConfigureRequest => ValidateResponse = CONFIGURE, CONFIGURE_PROVIDER;
-    validate_resource: ValidateTypeRequest => ValidateResponse = VALIDATE_RESOURCE_TYPE_CONFIG, VALIDATE_RESOURCE_CONFIG;
-    validate_data: TypeRequest => ValidateResponse = VALIDATE_DATA_SOURCE_CONFIG, VALIDATE_DATA_RESOURCE_CONFIG;
-    upgrade: UpgradeRequest => StateResponse = UPGRADE_RESOURCE_STATE, UPGRADE_RESOURCE_STATE;
-    read: ReadRequest => ReadResponse = READ_RESOURCE, READ_RESOURCE;
-    plan: PlanRequest => PlanResponse = PLAN_RESOURCE_CHANGE, PLAN_RESOURCE_CHANGE;
-    apply: ApplyRequest => ApplyResponse = APPLY_RESOURCE_CHANGE, APPLY_RESOURCE_CHANGE;
-    import: ImportRequest => ImportResponse = IMPORT_RESOURCE_STATE, IMPORT_RESOURCE_STATE;
-    read_data: TypeRequest => StateResponse = READ_DATA_SOURCE, READ_DATA_SOURCE;
-    function: FunctionRequest => FunctionResponse = CALL_FUNCTION, CALL_FUNCTION;
-    stop: Empty => StopResponse = STOP, STOP_PROVIDER;
+    get_provider_schema: GET_SCHEMA, GET_PROVIDER_SCHEMA;
+    validate_provider_config: PREPARE_PROVIDER_CONFIG, VALIDATE_PROVIDER_CONFIG;
+    configure_provider: CONFIGURE, CONFIGURE_PROVIDER;
+    validate_resource_config: VALIDATE_RESOURCE_TYPE_CONFIG, VALIDATE_RESOURCE_CONFIG;
+    validate_data_resource_config: VALIDATE_DATA_SOURCE_CONFIG, VALIDATE_DATA_RESOURCE_CONFIG;
+    upgrade_resource_state: UPGRADE_RESOURCE_STATE, UPGRADE_RESOURCE_STATE;
+    read_resource: READ_RESOURCE, READ_RESOURCE;
+    plan_resource_change: PLAN_RESOURCE_CHANGE, PLAN_RESOURCE_CHANGE;
+    apply_resource_change: APPLY_RESOURCE_CHANGE, APPLY_RESOURCE_CHANGE;
+    import_resource_state: IMPORT_RESOURCE_STATE, IMPORT_RESOURCE_STATE;
+    read_data_source: READ_DATA_SOURCE, READ_DATA_SOURCE;
+    call_function: CALL_FUNCTION, CALL_FUNCTION;
+    stop_provider: STOP, STOP_PROVIDER;
 }
 
-pub(super) struct Calls {
-    pub(super) client: Client,
-    pub(super) protocol: u8,
-}
+impl ProviderClient {
+    pub(super) fn new(client: Client, protocol: u8) -> ProviderClient {
+        ProviderClient { client, protocol }
+    }
 
-impl Calls {
-    fn call<Q: Message, R: Unpin>(&self, cx: &Context, method: &Method<Q, R>, request: &Q) -> Result<R> {
+    fn call<Request: Message, Response: Unpin>(
+        &self,
+        cx: &Context,
+        method: &Method<Request, Response>,
+        request: &Request,
+    ) -> Result<Response> {
         self.client.unary(method, request, cx.limits)?.map_err(|status| match status.code() {
             Code::UNIMPLEMENTED => Error::unimplemented(),
             _ => Error::uncertain(status.message()),
         })
-    }
-}
-
-/// Makes the calls that lead up to an apply. They change nothing, so a stop need not wait for them.
-pub(super) fn beforehand<T>(cx: &Context, calls: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-    let answer = calls(&Context { limits: CallControl { cut: Some(cx.stop), ..cx.limits }, ..*cx });
-    match answer.and_then(|answer| cx.check().map(|()| answer)) {
-        Err(Error::Aborted { .. } | Error::Failed(_)) if cx.is_stopped() => Err(Error::Stopped),
-        Err(Error::Timeout { .. }) => Err(Error::failed("its deadline passed before anything was changed")),
-        Err(Error::Failed(failure)) => Err(crate::Failure { uncertain: false, ..*failure }.into()),
-        other => other,
     }
 }

@@ -1,43 +1,118 @@
-//! Checks that an apply gave what its plan promised: every value that the plan knew, at any depth, is unchanged.
+//! Checks the two promises that Terraform's protocol asks of a provider.
+//!
+//! A plan keeps to the configuration. An apply keeps to the plan: every value that the plan knew, at any depth, is
+//! unchanged. Each check returns the paths at which its promise is broken. Every value here is
+//! [canonical](Schema::canonical).
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::state::{ResourceSchema, State};
-use crate::terraform::wire::msgpack::Hints;
+use super::resource_schema::{ResourceSchema, WireValue};
+use crate::schema::{Nested, Nesting, Schema};
+use crate::terraform::wire::msgpack::DynamicTypes;
 use crate::value::{Map, Path, Step, Type, Value};
 
-/// The paths of the leaves at which `result` is not what `planned` knew.
-pub(super) fn check_result_matches_plan(subject: &ResourceSchema, planned: &State, result: &State) -> Vec<String> {
-    let stored_part = |state: &State| {
-        let mut map = state.value.as_map().cloned().unwrap_or_default();
-        subject.fields.forget_write_only(&mut map);
-        Value::Map(map)
+/// Returns the paths at which a plan has neither the configured value nor the prior one.
+///
+/// A provider may keep the prior value when it finds the configured one equivalent.
+pub(super) fn check_plan_matches_config(
+    schema: &Schema,
+    prior: &Value,
+    config: &Value,
+    planned: &Value,
+) -> Vec<String> {
+    let mut checker = PlanChecker { mismatches: Vec::new() };
+    checker.check_object(schema, prior, config, planned, &Path::ROOT);
+    checker.mismatches
+}
+
+struct PlanChecker {
+    mismatches: Vec<String>,
+}
+
+impl PlanChecker {
+    fn check_object(&mut self, schema: &Schema, prior: &Value, config: &Value, planned: &Value, path: &Path<'_>) {
+        for (name, field) in schema.fields() {
+            let prior = &prior[name];
+            let config = &config[name];
+            let planned = &planned[name];
+            let keeps_prior = planned == prior && !prior.is_null() && !config.is_null();
+            let is_left_to_provider = field.computed && config.is_null();
+            if planned == config || keeps_prior || is_left_to_provider || field.write_only || config.contains_unknown()
+            {
+                continue;
+            }
+            let path = path.join(Step::Name(name));
+            match &field.nested {
+                Some(nested) => self.check_members(nested, prior, config, planned, &path),
+                None => self.mismatches.push(path.to_string()),
+            }
+        }
+    }
+
+    /// Checks a nested field whose configuration contains no unknown.
+    fn check_members(&mut self, nested: &Nested, prior: &Value, config: &Value, planned: &Value, path: &Path<'_>) {
+        let schema = &nested.schema;
+        match (nested.nesting, config, planned) {
+            (Nesting::Single | Nesting::Group, Value::Map(_), Value::Map(_)) => {
+                self.check_object(schema, prior, config, planned, path);
+            }
+            (Nesting::List, Value::List(config), Value::List(planned)) if config.len() == planned.len() => {
+                for (index, (config, planned)) in config.iter().zip(planned).enumerate() {
+                    if config != planned {
+                        self.check_object(schema, &prior[index], config, planned, &path.join(Step::Index(index)));
+                    }
+                }
+            }
+            (Nesting::Map, Value::Map(config), Value::Map(planned)) if config.keys().eq(planned.keys()) => {
+                for ((key, config), planned) in config.iter().zip(planned.values()) {
+                    if config != planned {
+                        self.check_object(schema, &prior[key], config, planned, &path.join(Step::Name(key)));
+                    }
+                }
+            }
+            // There is no telling which planned member of a set came from which configured one.
+            (Nesting::Set, Value::List(_), Value::List(_)) => {}
+            _ => self.mismatches.push(path.to_string()),
+        }
+    }
+}
+
+/// Returns the paths of the leaves that the plan knew, and at which the result of the apply differs.
+pub(super) fn check_result_matches_plan(
+    schema: &ResourceSchema,
+    planned: &WireValue,
+    result: &WireValue,
+) -> Vec<String> {
+    let without_write_only = |state: &WireValue| {
+        let mut object = state.value.as_map().cloned().unwrap_or_default();
+        schema.block.clear_write_only(&mut object);
+        Value::Map(object)
     };
-    let mut checker = Checker { hints: &planned.hints, faults: Vec::new() };
-    checker.check(&subject.kind, &stored_part(planned), &stored_part(result), &Path::ROOT);
-    checker.faults
+    let mut checker = ResultChecker { dynamic_types: &planned.dynamic_types, mismatches: Vec::new() };
+    checker.check(&schema.implied_type, &without_write_only(planned), &without_write_only(result), &Path::ROOT);
+    checker.mismatches
 }
 
-struct Checker<'a> {
-    /// The types of the planned values whose schema leaves that open.
-    hints: &'a Hints,
-    faults: Vec<String>,
+struct ResultChecker<'a> {
+    /// Those of the plan.
+    dynamic_types: &'a DynamicTypes,
+    mismatches: Vec<String>,
 }
 
-impl Checker<'_> {
+impl ResultChecker<'_> {
     fn check(&mut self, kind: &Type, planned: &Value, result: &Value, path: &Path<'_>) {
         if *planned == Value::Unknown || planned == result {
             return;
         }
-        let hints = self.hints;
+        let dynamic_types = self.dynamic_types;
         let kind = match kind {
-            Type::Dynamic => hints.get(&path.to_string()).unwrap_or(kind),
+            Type::Dynamic => dynamic_types.get(&path.to_string()).unwrap_or(kind),
             _ => kind,
         };
         match (kind, planned, result) {
-            (Type::Set(member), Value::List(planned), Value::List(result)) => {
-                if !self.sets_match(member, planned, result, path) {
-                    self.faults.push(path.to_string());
+            (Type::Set(member_type), Value::List(planned), Value::List(result)) => {
+                if !self.sets_match(member_type, planned, result, path) {
+                    self.mismatches.push(path.to_string());
                 }
             }
             (_, Value::List(planned), Value::List(result)) if planned.len() == result.len() => {
@@ -53,42 +128,62 @@ impl Checker<'_> {
                     self.check(type_at(kind, step), &planned[key], &result[key], &path.join(step));
                 }
             }
-            _ => self.faults.push(path.to_string()),
+            _ => self.mismatches.push(path.to_string()),
         }
     }
 
-    /// A set's members have no identity, so each has to fit some member of the other side. The result may have fewer,
-    /// because two members that held unknowns may turn out to be equal.
-    fn sets_match(&self, member: &Type, planned: &[Value], result: &[Value], path: &Path<'_>) -> bool {
+    /// A set's members have no index or key, so each has to fit some member of the other side.
+    ///
+    /// The result may have fewer members, because two that held unknowns may turn out to be equal.
+    fn sets_match(&self, member_type: &Type, planned: &[Value], result: &[Value], path: &Path<'_>) -> bool {
         if result.len() > planned.len() {
             return false;
         }
-        // A member with no twin is compared only with those that agree in their known attributes, which keeps large
-        // sets linear.
-        let mut known: Vec<&String> = planned.iter().find_map(Value::as_map).into_iter().flat_map(Map::keys).collect();
-        known.retain(|name| planned.iter().all(|each| *each != Value::Unknown && !each[*name].contains_unknown()));
-        let fingerprint =
-            |value: &Value| -> String { known.iter().map(|name| value[*name].json().to_string()).collect() };
-        let each_fits_one = |all: &[Value], others: &[Value], fits: &dyn Fn(&Value, &Value) -> bool| {
-            let mut similar: HashMap<String, Vec<&Value>> = HashMap::new();
-            for other in others {
-                similar.entry(fingerprint(other)).or_default().push(other);
-            }
-            let contents = |value: &Value| value.json().show_secrets(true).to_string();
-            let twins: HashSet<String> = others.iter().map(contents).collect();
-            let mut rest = all.iter().filter(|each| !twins.contains(&contents(each)));
-            rest.all(|each| similar.get(&fingerprint(each)).into_iter().flatten().any(|other| fits(each, other)))
-        };
         let could_become = |planned: &Value, result: &Value| {
-            let mut checker = Checker { hints: self.hints, faults: Vec::new() };
-            checker.check(member, planned, result, path);
-            checker.faults.is_empty()
+            let mut checker = ResultChecker { dynamic_types: self.dynamic_types, mismatches: Vec::new() };
+            checker.check(member_type, planned, result, path);
+            checker.mismatches.is_empty()
         };
-        each_fits_one(planned, result, &could_become)
-            && each_fits_one(result, planned, &|result, planned| could_become(planned, result))
+        let known_names = attributes_known_in_all(planned);
+        each_has_partner(planned, result, &known_names, could_become)
+            && each_has_partner(result, planned, &known_names, |result, planned| could_become(planned, result))
     }
 }
 
+/// Returns the names of the attributes that contain no unknown in any member of a planned set.
+fn attributes_known_in_all(members: &[Value]) -> Vec<&String> {
+    let mut names: Vec<&String> = members.iter().find_map(Value::as_map).into_iter().flat_map(Map::keys).collect();
+    names.retain(|name| members.iter().all(|member| *member != Value::Unknown && !member[*name].contains_unknown()));
+    names
+}
+
+/// Returns whether each member is equal to one of `others`, or fits one.
+///
+/// A member is tried only against those that agree with it in `known_names`, which keeps this linear for a large set.
+fn each_has_partner(
+    members: &[Value],
+    others: &[Value],
+    known_names: &[&String],
+    fits: impl Fn(&Value, &Value) -> bool,
+) -> bool {
+    let whole_text = |value: &Value| value.json().show_secrets(true).to_string();
+    let known_text =
+        |value: &Value| -> String { known_names.iter().map(|name| value[*name].json().to_string()).collect() };
+    let other_texts: HashSet<String> = others.iter().map(whole_text).collect();
+    let mut others_by_known_text: HashMap<String, Vec<&Value>> = HashMap::new();
+    for other in others {
+        others_by_known_text.entry(known_text(other)).or_default().push(other);
+    }
+    members.iter().all(|member| {
+        if other_texts.contains(&whole_text(member)) {
+            return true;
+        }
+        let Some(candidates) = others_by_known_text.get(&known_text(member)) else { return false };
+        candidates.iter().any(|candidate| fits(member, candidate))
+    })
+}
+
+/// Returns the type of an item or attribute, or dynamic if `kind` does not say.
 fn type_at<'a>(kind: &'a Type, step: Step<'_>) -> &'a Type {
     let inner = match (kind, step) {
         (Type::List(inner) | Type::Map(inner), _) => Some(&**inner),
@@ -104,14 +199,14 @@ mod tests {
     use super::*;
 
     /// `"?"` stands for an unknown.
-    fn faults(kind: &Type, planned: &str, result: &str) -> Vec<String> {
+    fn mismatches(kind: &Type, planned: &str, result: &str) -> Vec<String> {
         let read = |json: &str| {
             let json = json.replace(r#""?""#, r#""04da6b54-80e4-46f7-96ec-b56ff0331ba9""#);
             Value::from_json(&json).unwrap()
         };
-        let mut checker = Checker { hints: &Hints::new(), faults: Vec::new() };
+        let mut checker = ResultChecker { dynamic_types: &DynamicTypes::new(), mismatches: Vec::new() };
         checker.check(kind, &read(planned), &read(result), &Path::ROOT.join(Step::Name("it")));
-        checker.faults
+        checker.mismatches
     }
 
     #[test]
@@ -119,8 +214,8 @@ mod tests {
         let planned = r#"{"uid": "?", "containers": [{"env": [], "name": "web"}]}"#;
         let kept = r#"{"uid": "1", "containers": [{"env": [], "name": "web"}]}"#;
         let broken = r#"{"uid": "1", "containers": [{"env": null, "name": "web"}]}"#;
-        assert_eq!(faults(&Type::Dynamic, planned, kept), [""; 0]);
-        assert_eq!(faults(&Type::Dynamic, planned, broken), ["it.containers[0].env"]);
+        assert_eq!(mismatches(&Type::Dynamic, planned, kept), [""; 0]);
+        assert_eq!(mismatches(&Type::Dynamic, planned, broken), ["it.containers[0].env"]);
     }
 
     #[test]
@@ -136,7 +231,7 @@ mod tests {
             (r#"["a", "?"]"#, r#"["a", "b", "c"]"#, false),
         ];
         for (planned, result, fits) in cases {
-            assert_eq!(faults(&set, planned, result).is_empty(), fits, "{planned} and {result}");
+            assert_eq!(mismatches(&set, planned, result).is_empty(), fits, "{planned} and {result}");
         }
     }
 }

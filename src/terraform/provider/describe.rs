@@ -1,105 +1,115 @@
-//! A provider's schemas as JSON, in the shape that `terraform providers schema -json` gives each provider.
+//! Writes a provider's schemas as JSON, in the shape that `terraform providers schema -json` has for each provider.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::schema::is_write_only;
-use crate::rpc::pb::tfplugin5 as pb;
+use crate::rpc::pb::tfplugin6 as pb;
 
-pub(super) fn describe(all: &pb::ProviderSchemas) -> String {
-    let section = |schemas: &HashMap<String, pb::Schema>| {
-        Json::from_iter(schemas.iter().map(|(name, each)| (name.clone(), schema(each))))
-    };
-    let functions = Json::from_iter(all.functions.iter().map(|(name, each)| (name.clone(), function(each))));
-    let (resources, data_sources) = (section(&all.resources), section(&all.data_sources));
-    brief([
-        ("provider", schema(&all.provider)),
-        ("resource_schemas", resources),
-        ("data_source_schemas", data_sources),
-        ("functions", functions),
-    ])
-    .to_string()
+pub(super) fn schemas_as_json(response: &pb::get_provider_schema::Response) -> String {
+    let functions = response.functions.iter().map(|(name, message)| (name.clone(), function(message)));
+    let json = object_without_empty([
+        ("provider", schema(&response.provider)),
+        ("resource_schemas", schemas(&response.resource_schemas)),
+        ("data_source_schemas", schemas(&response.data_source_schemas)),
+        ("functions", functions.collect()),
+    ]);
+    json.to_string()
 }
 
-/// Leaves out what is empty or false.
-fn brief<const N: usize>(entries: [(&str, Json); N]) -> Json {
-    let says = |value: &Json| {
-        !(value.is_null()
-            || *value == false
-            || *value == ""
-            || *value == 0
-            || *value == json!({})
-            || *value == json!([]))
+/// Returns an object of these entries, without those that are null, false, zero or empty.
+fn object_without_empty<const N: usize>(entries: [(&str, Json); N]) -> Json {
+    let is_empty = |value: &Json| match value {
+        Json::Null => true,
+        Json::Bool(flag) => !flag,
+        Json::Number(_) => *value == 0,
+        Json::String(text) => text.is_empty(),
+        Json::Array(items) => items.is_empty(),
+        Json::Object(entries) => entries.is_empty(),
     };
-    entries.into_iter().filter(|(_, value)| says(value)).collect()
+    entries.into_iter().filter(|(_, value)| !is_empty(value)).collect()
 }
 
-fn kind(bytes: &[u8]) -> Json {
+/// A message holds a type as JSON already.
+fn type_json(bytes: &[u8]) -> Json {
     serde_json::from_slice(bytes).unwrap_or_default()
 }
 
-fn nesting(mode: protobuf::EnumOrUnknown<pb::Nesting>) -> Json {
-    format!("{:?}", mode.enum_value_or_default()).to_lowercase().into()
+/// Returns the name of a `NestingMode`, in lower case.
+fn nesting_mode(mode: impl Debug) -> Json {
+    format!("{mode:?}").to_lowercase().into()
 }
 
-fn schema(schema: &pb::Schema) -> Json {
-    Json::from_iter([("version", schema.version.into()), ("block", block(&schema.block))])
+fn schemas(messages: &HashMap<String, pb::Schema>) -> Json {
+    messages.iter().map(|(name, message)| (name.clone(), schema(message))).collect()
 }
 
-fn block(wire: &pb::Block) -> Json {
-    let nested = |each: &pb::NestedBlock| {
-        let mut entry = brief([
-            ("nesting_mode", nesting(each.nesting)),
-            ("min_items", each.min_items.into()),
-            ("max_items", each.max_items.into()),
-        ]);
-        entry["block"] = block(&each.block);
-        (each.type_name.clone(), entry)
-    };
-    brief([
-        ("attributes", attributes(&wire.attributes)),
-        ("block_types", wire.block_types.iter().map(nested).collect()),
-        ("description", wire.description.as_str().into()),
-        ("deprecated", wire.deprecated.into()),
+fn schema(message: &pb::Schema) -> Json {
+    Json::from_iter([("version", message.version.into()), ("block", block(&message.block))])
+}
+
+fn block(message: &pb::schema::Block) -> Json {
+    let block_types = message.block_types.iter().map(|nested| (nested.type_name.clone(), nested_block(nested)));
+    object_without_empty([
+        ("attributes", attributes(&message.attributes)),
+        ("block_types", block_types.collect()),
+        ("description", message.description.as_str().into()),
+        ("deprecated", message.deprecated.into()),
     ])
 }
 
-fn attributes(all: &[pb::Attribute]) -> Json {
-    let attribute = |wire: &pb::Attribute| {
-        let nested = wire.nested_type.as_ref().map(|inner| {
-            brief([("attributes", attributes(&inner.attributes)), ("nesting_mode", nesting(inner.nesting))])
-        });
-        let entry = brief([
-            ("type", kind(&wire.type_)),
-            ("nested_type", nested.into()),
-            ("description", wire.description.as_str().into()),
-            ("required", wire.required.into()),
-            ("optional", wire.optional.into()),
-            ("computed", wire.computed.into()),
-            ("sensitive", wire.sensitive.into()),
-            ("write_only", is_write_only(wire).into()),
-            ("deprecated", wire.deprecated.into()),
-        ]);
-        (wire.name.clone(), entry)
-    };
-    all.iter().map(attribute).collect()
+fn nested_block(message: &pb::schema::NestedBlock) -> Json {
+    let mut json = object_without_empty([
+        ("nesting_mode", nesting_mode(message.nesting.enum_value_or_default())),
+        ("min_items", message.min_items.into()),
+        ("max_items", message.max_items.into()),
+    ]);
+    // This is written even if it is empty.
+    json["block"] = block(&message.block);
+    json
 }
 
-fn function(wire: &pb::Function) -> Json {
-    let parameter = |each: &pb::function::Parameter| {
-        brief([
-            ("name", each.name.as_str().into()),
-            ("type", kind(&each.type_)),
-            ("is_nullable", each.allow_null_value.into()),
-            ("description", each.description.as_str().into()),
-        ])
-    };
-    brief([
-        ("summary", wire.summary.as_str().into()),
-        ("description", wire.description.as_str().into()),
-        ("parameters", wire.parameters.iter().map(parameter).collect()),
-        ("variadic_parameter", wire.variadic_parameter.as_ref().map(parameter).into()),
-        ("return_type", kind(&wire.result.type_)),
+fn attributes(messages: &[pb::schema::Attribute]) -> Json {
+    messages.iter().map(|message| (message.name.clone(), attribute(message))).collect()
+}
+
+fn attribute(message: &pb::schema::Attribute) -> Json {
+    object_without_empty([
+        ("type", type_json(&message.type_)),
+        ("nested_type", message.nested_type.as_ref().map(nested_type).into()),
+        ("description", message.description.as_str().into()),
+        ("required", message.required.into()),
+        ("optional", message.optional.into()),
+        ("computed", message.computed.into()),
+        ("sensitive", message.sensitive.into()),
+        ("write_only", message.write_only.into()),
+        ("deprecated", message.deprecated.into()),
+    ])
+}
+
+fn nested_type(message: &pb::schema::Object) -> Json {
+    object_without_empty([
+        ("attributes", attributes(&message.attributes)),
+        ("nesting_mode", nesting_mode(message.nesting.enum_value_or_default())),
+    ])
+}
+
+fn function(message: &pb::Function) -> Json {
+    object_without_empty([
+        ("summary", message.summary.as_str().into()),
+        ("description", message.description.as_str().into()),
+        ("parameters", message.parameters.iter().map(parameter).collect()),
+        ("variadic_parameter", message.variadic_parameter.as_ref().map(parameter).into()),
+        ("return_type", type_json(&message.return_.type_)),
+    ])
+}
+
+fn parameter(message: &pb::function::Parameter) -> Json {
+    object_without_empty([
+        ("name", message.name.as_str().into()),
+        ("type", type_json(&message.type_)),
+        ("is_nullable", message.allow_null_value.into()),
+        ("description", message.description.as_str().into()),
     ])
 }

@@ -10,19 +10,19 @@
 use std::collections::BTreeSet;
 
 use super::TerraformProvider;
-use super::change::PlannedState;
-use super::schema::{Field, Object, members_mut};
-use super::state::{ResourceSchema, State};
+use super::change::{ResourcePlan, TypeSystem};
+use super::resource_schema::{ResourceSchema, WireValue};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
 use crate::run::Context;
+use crate::schema::{Attribute, Schema};
 use crate::value::{Difference, Map, PathStep, PropertyPath, Type, Value, compare_values};
 
 /// The values of one optional attribute or block that are given or left out together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
     class: Class,
-    /// The names of the blocks that it lies in, and its own.
+    /// The names of the blocks that contain the field, and then the field's own name.
     names: Vec<String>,
 }
 
@@ -40,38 +40,50 @@ enum Class {
     Unwanted,
 }
 
+/// The groups that are given as inputs.
 type Choice = BTreeSet<Group>;
 
-struct Search<'a> {
+struct InputSearch<'a> {
     provider: &'a TerraformProvider,
     cx: &'a Context<'a>,
-    subject: &'a ResourceSchema,
-    state: &'a State,
+    schema: &'a ResourceSchema,
+    state: &'a WireValue,
     outputs: &'a Map,
+    /// Every group that the state has.
     groups: Choice,
+    /// The best choice so far.
     chosen: Choice,
     /// How many errors validation reports for `chosen`.
     errors: usize,
 }
 
 impl TerraformProvider {
-    /// Gives a resource that was read as `state` the best inputs that were found, which may not even be valid.
+    /// Sets the inputs of a resource that was read as `state` to the best that can be found. They may not be valid.
     pub(super) fn infer_inputs(
         &self,
         cx: &Context,
-        subject: &ResourceSchema,
-        state: &State,
+        schema: &ResourceSchema,
+        state: &WireValue,
         resource: &mut Resource,
     ) -> Result<()> {
         let outputs = &resource.outputs;
         let mut groups = Choice::new();
-        select(subject, outputs, &mut |group| {
+        select(schema, outputs, &mut |group| {
             groups.insert(group);
             true
         });
+        // The provider's warnings about the inputs that are tried would mean nothing to the user.
         let cx = &Context { log: &drop, ..*cx };
-        let mut search =
-            Search { provider: self, cx, subject, state, outputs, groups, chosen: Choice::new(), errors: usize::MAX };
+        let mut search = InputSearch {
+            provider: self,
+            cx,
+            schema,
+            state,
+            outputs,
+            groups,
+            chosen: Choice::new(),
+            errors: usize::MAX,
+        };
         search.find_valid_choice()?;
         let left_out = search.groups.difference(&search.chosen);
         let left_out: Vec<Group> = left_out.filter(|group| group.class != Class::Unwanted).cloned().collect();
@@ -84,21 +96,22 @@ impl TerraformProvider {
             if was_refused && changes.is_some() {
                 search.reduce_changes(changes)?;
             }
-            resource.unverified = Some(search.false_or_unset()?).filter(|paths| !paths.is_empty());
+            let ambiguous = search.ambiguous_false_inputs()?;
+            resource.unverified = if ambiguous.is_empty() { None } else { Some(ambiguous) };
         }
         resource.inputs = search.inputs(&search.chosen);
         Ok(())
     }
 }
 
-impl Search<'_> {
+impl InputSearch<'_> {
     fn inputs(&self, choice: &Choice) -> Map {
-        select(self.subject, self.outputs, &mut |group| choice.contains(&group))
+        select(self.schema, self.outputs, &mut |group| choice.contains(&group))
     }
 
     fn count_errors(&self, choice: &Choice) -> Result<usize> {
-        let config = self.subject.fields.conform(&self.inputs(choice));
-        match config.and_then(|config| self.provider.validate(self.cx, self.subject, &config)) {
+        let config = self.schema.block.conform(&self.inputs(choice));
+        match config.and_then(|config| self.provider.validate_resource(self.cx, self.schema, &config)) {
             Ok(()) => Ok(0),
             Err(Error::Failed(failure)) => Ok(failure.properties.len() + failure.message.lines().count()),
             Err(error) => Err(error),
@@ -116,7 +129,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Leaves out whole classes, and if that is not enough, tries each group by itself.
+    /// Looks for a choice with no errors: first by leaving out whole classes, and then by toggling each group.
     fn find_valid_choice(&mut self) -> Result<()> {
         for first_left_out in [Class::Unwanted, Class::EmptyString, Class::Zero, Class::Computed] {
             self.take_if_fewer_errors(
@@ -129,7 +142,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Adds all of these groups that cause no error, finding the others by halving.
+    /// Adds each of these groups that causes no further error. Those that do are found by bisection.
     fn add_back(&mut self, groups: &[Group]) -> Result<()> {
         if groups.is_empty() {
             return Ok(());
@@ -147,42 +160,48 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// `None` if the provider refuses to plan this choice.
-    fn plan(&self, choice: &Choice) -> Result<Option<PlannedState>> {
-        let config = self.subject.config(&self.subject.fields.conform(&self.inputs(choice))?)?;
-        match self.provider.plan_state(self.cx, self.subject, self.state, &config) {
+    /// Returns the plan for a choice, or `None` if the provider refuses to plan it.
+    fn plan(&self, choice: &Choice) -> Result<Option<ResourcePlan>> {
+        let config = self.schema.encode_config(&self.schema.block.conform(&self.inputs(choice))?)?;
+        match self.provider.plan_config(self.cx, self.schema, self.state, &config) {
             Err(Error::Failed(_)) => Ok(None),
             answer => answer.map(Some),
         }
     }
 
-    fn differences(&self, plan: &PlannedState) -> Vec<Difference> {
+    fn differences(&self, plan: &ResourcePlan) -> Vec<Difference> {
         let mut differences = Vec::new();
         compare_values(PropertyPath::default(), &self.state.value, &plan.planned.value, &mut differences);
         differences
     }
 
-    /// The leaves that a choice would change, if it can be planned.
+    /// Returns the paths of the leaves that a choice would change, or `None` if it cannot be planned.
     fn changes(&self, choice: &Choice) -> Result<Option<Vec<PropertyPath>>> {
         let paths = |plan| self.differences(&plan).into_iter().map(|difference| difference.path).collect();
         Ok(self.plan(choice)?.map(paths))
     }
 
-    /// The inputs that are false and have the default true. SDKv2 also reads false where the server has nothing, and so
-    /// uses that default. No plan would show it, and yet the next update would turn the setting off.
-    fn false_or_unset(&self) -> Result<Vec<PropertyPath>> {
+    /// Returns the paths of the inputs that are false, but whose default is true.
+    ///
+    /// SDKv2 also reads false where the server has no value, and so uses that default. No plan would show the
+    /// difference, and yet the next update would turn the setting off.
+    fn ambiguous_false_inputs(&self) -> Result<Vec<PropertyPath>> {
         let without_zeros: Choice = self.chosen.iter().filter(|group| group.class != Class::Zero).cloned().collect();
         if without_zeros == self.chosen {
             return Ok(Vec::new());
         }
-        let Some(plan) = self.plan(&without_zeros)?.filter(|plan| plan.is_legacy) else { return Ok(Vec::new()) };
+        let plan = match self.plan(&without_zeros)? {
+            Some(plan) if plan.type_system == TypeSystem::Legacy => plan,
+            _ => return Ok(Vec::new()),
+        };
         let mut differences = self.differences(&plan);
         differences.retain(|each| each.old == Value::Bool(false) && each.new == Value::Bool(true));
         Ok(differences.into_iter().map(|difference| difference.path).collect())
     }
 
-    /// Tries the other way for each group that the plan would change, and keeps what makes the plan smaller. Takes and
-    /// returns the [changes](Search::changes) of the chosen groups.
+    /// Toggles each group that the plan would change, and keeps each toggle that makes the plan smaller.
+    ///
+    /// Takes and returns the [changes](InputSearch::changes) of the chosen groups.
     fn reduce_changes(&mut self, mut changes: Option<Vec<PropertyPath>>) -> Result<Option<Vec<PropertyPath>>> {
         let size = |changes: &Option<Vec<PropertyPath>>| changes.as_ref().map_or(usize::MAX, Vec::len);
         for group in self.groups.iter().rev() {
@@ -204,6 +223,7 @@ impl Search<'_> {
 }
 
 impl Group {
+    /// Returns whether a path leads into this group's field, or to something that contains it.
     fn overlaps(&self, path: &PropertyPath) -> bool {
         let keys = path.steps().iter().filter_map(|step| match step {
             PathStep::Key(key) => Some(key),
@@ -213,6 +233,7 @@ impl Group {
     }
 }
 
+/// Returns the choice with this group added if it was absent, or removed if it was present.
 fn toggled(choice: &Choice, group: &Group) -> Choice {
     let mut other = choice.clone();
     if !other.remove(group) {
@@ -224,37 +245,37 @@ fn toggled(choice: &Choice, group: &Group) -> Choice {
 /// Decides whether the values of a group are given.
 type Keep<'a> = &'a mut dyn FnMut(Group) -> bool;
 
-/// The part of a state that can be given as inputs: what is required, and the optional values that `keep` picks.
-fn select(subject: &ResourceSchema, outputs: &Map, keep: Keep<'_>) -> Map {
+/// Returns the part of a state that is given as inputs: what is required, and the optional values that `keep` picks.
+fn select(schema: &ResourceSchema, outputs: &Map, keep: Keep<'_>) -> Map {
     let mut inputs = outputs.clone();
-    // SDKv2 calls every `id` optional.
-    if subject.fields.0.get("id").is_some_and(|id| id.computed) {
+    // SDKv2 declares every `id` as optional, though it cannot be given.
+    if schema.block.field("id").is_some_and(|id| id.computed) {
         inputs.remove("id");
     }
-    select_fields(&subject.fields, &mut inputs, &[], keep);
+    select_fields(&schema.block, &mut inputs, &[], keep);
     inputs
 }
 
-fn select_fields(object: &Object, map: &mut Map, parents: &[String], keep: Keep<'_>) {
+fn select_fields(schema: &Schema, map: &mut Map, parents: &[String], keep: Keep<'_>) {
     map.retain(|name, value| {
-        let Some(field) = object.0.get(name) else { return false };
+        let Some(field) = schema.field(name) else { return false };
         let is_absent = match value.expose() {
             Value::Null => true,
-            Value::List(members) => field.block.is_some() && members.is_empty(),
+            Value::List(members) => field.block_count().is_some() && members.is_empty(),
             _ => false,
         };
-        if is_absent || !(field.required || field.optional) {
+        if is_absent || !field.is_configurable() {
             return false;
         }
         let names = [parents, std::slice::from_ref(name)].concat();
-        let is_required = field.required || field.block.as_ref().is_some_and(|count| *count.start() > 0);
+        let is_required = field.required || field.block_count().is_some_and(|count| *count.start() > 0);
         if !is_required && !keep(Group { class: classify(field, value.expose()), names: names.clone() }) {
             return false;
         }
         match &field.nested {
-            Some((nesting, inner)) => {
-                for member in members_mut(*nesting, value) {
-                    select_fields(inner, member, &names, keep);
+            Some(nested) => {
+                for member in nested.nesting.members_mut(value) {
+                    select_fields(&nested.schema, member, &names, keep);
                 }
             }
             None => select_attributes(&field.kind, value, &names, keep),
@@ -263,7 +284,9 @@ fn select_fields(object: &Object, map: &mut Map, parents: &[String], keep: Keep<
     });
 }
 
-/// SDKv2 passes some blocks off as attributes that hold objects, whose unset attributes are zeros as well.
+/// Selects among the attributes of the objects inside a plain attribute's value.
+///
+/// SDKv2 declares some blocks as such attributes, and stores zeros for what is unset in those too.
 fn select_attributes(kind: &Type, value: &mut Value, parents: &[String], keep: Keep<'_>) {
     match (kind, value) {
         (_, Value::Secret(inner)) => select_attributes(kind, inner, parents, keep),
@@ -285,9 +308,11 @@ fn select_attributes(kind: &Type, value: &mut Value, parents: &[String], keep: K
     }
 }
 
-fn classify(field: &Field, value: &Value) -> Class {
+fn classify(field: &Attribute, value: &Value) -> Class {
+    if field.deprecated {
+        return Class::Unwanted;
+    }
     match class_of_zero(value) {
-        _ if field.deprecated => Class::Unwanted,
         Some(_) if field.computed => Class::Unwanted,
         Some(class) => class,
         None if field.computed => Class::Computed,
@@ -295,9 +320,12 @@ fn classify(field: &Field, value: &Value) -> Class {
     }
 }
 
+/// Returns the class of a value that is the zero of its type, and `None` for any other value.
 fn class_of_zero(value: &Value) -> Option<Class> {
+    if !value.is_zero() {
+        return None;
+    }
     match value {
-        _ if !value.is_zero() => None,
         Value::String(_) => Some(Class::EmptyString),
         _ => Some(Class::Zero),
     }

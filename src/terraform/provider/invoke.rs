@@ -1,50 +1,61 @@
-//! Data sources and functions, which are both reached through `invoke`.
+//! Reads data sources and calls functions. Users reach both through `invoke`.
 
 use std::collections::HashSet;
 
-use super::TerraformProvider;
-use super::schema::{Field, Object};
-use super::state::{self, ResourceSchema};
+use super::resource_schema::{ResourceSchema, decode_value};
+use super::{TerraformProvider, conform_inputs, receive_state};
 use crate::error::{Error, Result};
 use crate::props;
-use crate::provider::{InvokeRequest, unmarked};
-use crate::rpc::pb::tfplugin5::{self as pb, function::Parameter};
+use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
+use crate::schema::{Attribute, Schema};
 use crate::terraform::wire::{diagnostics, msgpack, types};
-use crate::value::{Map, Value, suggestion, token};
+use crate::value::{Map, Type, Value, suggestion, token, unmarked};
 
 impl TerraformProvider {
-    /// A data source is `NAME` or `data.NAME`, and a function `NAME` or `provider::PROVIDER::NAME`.
-    pub(super) fn invoke_token(&self, cx: &Context, InvokeRequest { token, args }: &InvokeRequest) -> Result<Map> {
-        let data = token::terraform_data_source(token).unwrap_or(token);
-        let function = token::terraform_function(token).unwrap_or(token);
-        if let Some(schema) = self.schemas.data_sources.get(data) {
-            return self.read_data(cx, &ResourceSchema::read(data, schema)?, args);
+    /// The token of a data source is `NAME` or `data.NAME`. That of a function is `NAME` or `provider::PROVIDER::NAME`.
+    pub(super) fn invoke_token(&self, cx: &Context, token: &str, args: &Map) -> Result<Map> {
+        let pb::get_provider_schema::Response { resource_schemas, data_source_schemas, functions, .. } = &self.schemas;
+        let data_source_name = token::terraform_data_source(token).unwrap_or(token);
+        if let Some(message) = data_source_schemas.get(data_source_name) {
+            return self.read_data_source(cx, &ResourceSchema::new(data_source_name, message)?, args);
         }
-        if let Some(signature) = self.schemas.functions.get(function) {
-            return self.call_function(cx, function, signature, args);
+        let function_name = token::terraform_function(token).unwrap_or(token);
+        if let Some(signature) = functions.get(function_name) {
+            return self.call_function(cx, function_name, signature, args);
         }
-        let hint = match (self.schemas.resources.contains_key(data), token::terraform_function(token).is_some()) {
-            (true, _) => "; that is a resource, to be created".into(),
-            (_, true) => suggestion(function, self.schemas.functions.keys()),
-            _ => suggestion(data, self.schemas.data_sources.keys().chain(self.schemas.functions.keys())),
+        let hint = if resource_schemas.contains_key(data_source_name) {
+            "; that is a resource, to be created".into()
+        } else if token::terraform_function(token).is_some() {
+            suggestion(function_name, functions.keys())
+        } else {
+            suggestion(data_source_name, data_source_schemas.keys().chain(functions.keys()))
         };
         Err(Error::Invalid(format!("the provider has no data source or function {token}{hint}")))
     }
 
-    fn read_data(&self, cx: &Context, subject: &ResourceSchema, args: &Map) -> Result<Map> {
+    fn read_data_source(&self, cx: &Context, schema: &ResourceSchema, args: &Map) -> Result<Map> {
         self.require_configured()?;
-        let config = self.conform(cx, subject, args)?;
-        let request = pb::TypeRequest {
-            type_name: subject.name.clone(),
-            config: subject.config(&config)?.wire,
+        let config = conform_inputs(cx, schema, args)?;
+        let encoded = schema.encode_config(&config)?.message;
+        let request = pb::validate_data_resource_config::Request {
+            type_name: schema.type_name.clone(),
+            config: encoded.clone(),
             ..Default::default()
         };
-        diagnostics::unpack(cx, self.calls.validate_data(cx, &request)?.diagnostics)?;
-        let response = self.calls.read_data(cx, &request)?;
-        let state = self.receive(cx, subject, response.state, Vec::new());
-        let state = diagnostics::unpack(cx, response.diagnostics).and(state)?;
-        let mut outputs = subject.outputs(&state.value, &config);
+        diagnostics::check(cx, self.client.validate_data_resource_config(cx, request)?.diagnostics)?;
+
+        let request = pb::read_data_source::Request {
+            type_name: schema.type_name.clone(),
+            config: encoded,
+            ..Default::default()
+        };
+        let response = self.client.read_data_source(cx, request)?;
+        // The state comes first, for its secrets. But the provider's own error says more than a failure to decode it.
+        let decoded = receive_state(cx, schema, response.state, Vec::new());
+        diagnostics::check(cx, response.diagnostics)?;
+
+        let mut outputs = schema.outputs(&decoded?.value, &config);
         if config.values().any(Value::contains_secret) {
             let mut given = HashSet::new();
             for value in config.values() {
@@ -57,47 +68,94 @@ impl TerraformProvider {
         Ok(outputs)
     }
 
-    /// Arguments go by their parameters' names, and the variadic one takes a list.
+    /// Each argument is given under its parameter's name. The variadic parameter takes a list.
     fn call_function(&self, cx: &Context, name: &str, signature: &pb::Function, args: &Map) -> Result<Map> {
-        let (fixed, variadic) = (&signature.parameters, signature.variadic_parameter.as_ref());
-        // A parameter need not have a name.
-        let names: Vec<String> = (fixed.iter().chain(variadic).enumerate())
-            .map(|(place, each)| if each.name.is_empty() { format!("param{}", place + 1) } else { each.name.clone() })
-            .collect();
-        let mut fields = Object::default();
-        for (place, (name, Parameter { type_, allow_null_value, .. })) in
-            names.iter().zip(fixed.iter().chain(variadic)).enumerate()
-        {
-            let (kind, is_fixed) = (types::read(type_)?, place < fixed.len());
-            let field = Field::optional(if is_fixed { kind } else { kind.list() });
-            fields.0.insert(name.clone(), Field { required: is_fixed && !allow_null_value, ..field });
+        let parameters = parameters_of(signature)?;
+        let arguments = encode_arguments(&parameters, args)?;
+        let request = pb::call_function::Request { name: name.into(), arguments, ..Default::default() };
+        let response = self.client.call_function(cx, request)?;
+        if let Some(error) = response.error.as_ref() {
+            return Err(function_error(error, &parameters));
         }
-        let (given, mut arguments) = (fields.conform(args)?, Vec::new());
-        for (place, (name, parameter)) in names.iter().zip(fixed.iter().chain(variadic)).enumerate() {
-            let (value, kind) = (unmarked(&given[name]), types::read(&parameter.type_)?);
-            let values =
-                if place < fixed.len() { std::slice::from_ref(&value) } else { value.as_list().unwrap_or_default() };
-            for each in values {
-                arguments.push(pb::DynamicValue { msgpack: msgpack::encode(each, &kind)?, ..Default::default() });
-            }
+        let (mut result, _) = decode_value(&response.result, &types::decode(&signature.return_.type_)?)?;
+        if args.values().any(Value::contains_secret) {
+            result.conceal();
         }
-        let response =
-            self.calls.function(cx, &pb::FunctionRequest { name: name.into(), arguments, ..Default::default() })?;
-        if let Some(failure) = response.error.into_option() {
-            let culprit = failure.argument.and_then(|place| names.get(usize::try_from(place).ok()?).or(names.last()));
-            return Err(
-                culprit.map_or_else(|| Error::failed(&failure.text), |name| Error::property(name, &failure.text))
-            );
-        }
-        let (result, _) = state::decode(&response.result, &types::read(&signature.result.type_)?)?;
-        Ok(props! { "result": if args.values().any(Value::contains_secret) { Value::secret(result) } else { result } })
+        Ok(props! { "result": result })
     }
 }
 
+/// One parameter of a function.
+struct Parameter {
+    name: String,
+    /// For the variadic parameter, the type of each of its arguments.
+    kind: Type,
+    allows_null: bool,
+    is_variadic: bool,
+}
+
+fn parameters_of(signature: &pb::Function) -> Result<Vec<Parameter>> {
+    let mut parameters = Vec::new();
+    for (index, message) in signature.parameters.iter().chain(signature.variadic_parameter.as_ref()).enumerate() {
+        parameters.push(Parameter {
+            // The protocol does not require a parameter to have a name.
+            name: if message.name.is_empty() { format!("param{}", index + 1) } else { message.name.clone() },
+            kind: types::decode(&message.type_)?,
+            allows_null: message.allow_null_value,
+            is_variadic: index == signature.parameters.len(),
+        });
+    }
+    Ok(parameters)
+}
+
+/// Checks named arguments against the parameters, and encodes them in the parameters' order.
+fn encode_arguments(parameters: &[Parameter], args: &Map) -> Result<Vec<pb::DynamicValue>> {
+    let mut schema = Schema::new();
+    for parameter in parameters {
+        let kind = parameter.kind.clone();
+        let attribute = if parameter.is_variadic {
+            Attribute::new(kind.list())
+        } else if parameter.allows_null {
+            Attribute::new(kind)
+        } else {
+            Attribute::new(kind).required()
+        };
+        schema = schema.attribute(&parameter.name, attribute);
+    }
+    let given = schema.conform(args)?;
+
+    let mut arguments = Vec::new();
+    for parameter in parameters {
+        let value = unmarked(&given[&parameter.name]);
+        let values =
+            if parameter.is_variadic { value.as_list().unwrap_or_default() } else { std::slice::from_ref(&value) };
+        for value in values {
+            arguments
+                .push(pb::DynamicValue { msgpack: msgpack::encode(value, &parameter.kind)?, ..Default::default() });
+        }
+    }
+    Ok(arguments)
+}
+
+/// Returns an error that names the parameter at fault, if the provider says which argument that is.
+fn function_error(error: &pb::FunctionError, parameters: &[Parameter]) -> Error {
+    // Every argument past the last parameter is one of the variadic ones.
+    if let Some(position) = error.function_argument
+        && let Ok(position) = usize::try_from(position)
+        && let Some(parameter) = parameters.get(position).or(parameters.last())
+    {
+        return Error::property(&parameter.name, &error.text);
+    }
+    Error::failed(&error.text)
+}
+
+/// Adds each string in the value that is not inside a secret.
 fn collect_plain_strings<'a>(value: &'a Value, strings: &mut HashSet<&'a str>) {
     match value {
         Value::Secret(_) => {}
-        Value::String(text) => drop(strings.insert(text)),
+        Value::String(text) => {
+            strings.insert(text);
+        }
         _ => {
             for child in value.children() {
                 collect_plain_strings(child, strings);
@@ -106,8 +164,9 @@ fn collect_plain_strings<'a>(value: &'a Value, strings: &mut HashSet<&'a str>) {
     }
 }
 
-/// A data source that is given a secret may compute anything from it, in any encoding. So only the strings that it was
-/// `given` in the plain stay readable.
+/// Marks each string as secret, unless it is empty or was `given` as a plain argument.
+///
+/// A data source that is given a secret may compute anything from it, in any encoding.
 fn mark_computed_strings(value: &mut Value, given: &HashSet<&str>) {
     match value {
         Value::Secret(_) => {}

@@ -1,167 +1,157 @@
-//! A Terraform provider in another process, as a [`Provider`]. One adapter serves protocols 5 and 6.
+//! A Terraform provider plugin, as a [`Provider`]. The same code serves protocols 5 and 6.
 //!
-//! Attributes keep their names. A type that the schema lacks is never sent, since that crashes SDKv2.
+//! Attributes keep the names that Terraform gives them. A resource type that is not in the provider's schema is never
+//! sent to it, since that crashes SDKv2, HashiCorp's older library for providers.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`launch`], [`client`] | Start the plugin, and make each gRPC call |
+//! | [`resource_schema`], [`private_data`] | Convert between the provider's states and our [`Resource`] |
+//! | [`change`] | Plans and applies a create, update or delete |
+//! | [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
+//! | [`read`], [`infer`] | Refresh and import a resource, and infer the inputs of an imported one |
+//! | [`invoke`] | Reads data sources and calls functions |
+//! | [`describe`] | Writes the provider's schemas as JSON |
 
 mod change;
 mod client;
-mod config;
 mod consistency;
 mod describe;
+mod diff;
 mod infer;
 mod invoke;
 mod launch;
-mod plan;
-mod schema;
-mod state;
+#[cfg(test)]
+mod plan_tests;
+mod private_data;
+mod propose;
+mod read;
+mod resource_schema;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use client::{Calls, beforehand};
+use client::ProviderClient;
 pub(crate) use launch::{attach_provider, start_provider};
 use protobuf::MessageField;
-use protobuf::well_known_types::empty::Empty;
-use state::{ResourceSchema, State};
+use resource_schema::{ResourceSchema, WireValue};
 
 use super::go_plugin::StdioReader;
 use super::wire::diagnostics;
-use crate::error::{Error, ReplaceReason, Result};
+use crate::error::{Error, Result};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::rpc::Client;
-use crate::rpc::pb::tfplugin5 as pb;
+use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
 use crate::sync::Memo;
 use crate::value::{Map, suggestion};
 
-/// The first that has write-only attributes.
+/// The version of Terraform that we claim to be. It is the first that has write-only attributes.
 const TERRAFORM_VERSION: &str = "1.11.0";
 
-pub(super) struct TerraformProvider {
-    calls: Calls,
-    schemas: pb::ProviderSchemas,
-    /// Read when first used: a large provider has thousands.
-    resources: Memo<String, Result<Arc<ResourceSchema>>>,
-    configured: AtomicBool,
-    _output: Option<StdioReader>,
+struct TerraformProvider {
+    client: ProviderClient,
+    schemas: pb::get_provider_schema::Response,
+    /// By resource type. Each is decoded on first use, since a large provider has thousands.
+    resource_schemas: Memo<String, Result<Arc<ResourceSchema>>>,
+    is_configured: AtomicBool,
+    /// `None` if we attached to the plugin, and did not start it.
+    _stdio: Option<StdioReader>,
 }
 
 impl TerraformProvider {
-    pub(super) fn new(
-        cx: &Context,
-        client: Client,
-        protocol: u8,
-        output: Option<StdioReader>,
-    ) -> Result<TerraformProvider> {
-        let calls = Calls { client, protocol };
-        let mut schemas = calls.schemas(cx, &Empty::new())?;
-        diagnostics::unpack(cx, std::mem::take(&mut schemas.diagnostics))?;
-        Ok(TerraformProvider { calls, schemas, resources: Memo::default(), configured: false.into(), _output: output })
+    /// Asks the plugin for its schemas.
+    fn new(cx: &Context, client: Client, protocol: u8, stdio: Option<StdioReader>) -> Result<TerraformProvider> {
+        let client = ProviderClient::new(client, protocol);
+        let mut schemas = client.get_provider_schema(cx, Default::default())?;
+        diagnostics::check(cx, std::mem::take(&mut schemas.diagnostics))?;
+        Ok(TerraformProvider {
+            client,
+            schemas,
+            resource_schemas: Memo::default(),
+            is_configured: AtomicBool::new(false),
+            _stdio: stdio,
+        })
     }
 
-    fn subject(&self, urn: &Urn) -> Result<Arc<ResourceSchema>> {
-        let (name, all) = (urn.type_token(), &self.schemas.resources);
-        let Some(schema) = all.get(name) else {
-            let is_data = self.schemas.data_sources.contains_key(name);
-            let hint =
-                if is_data { "; that is a data source, to be invoked".into() } else { suggestion(name, all.keys()) };
-            return Err(Error::Invalid(format!("the provider has no resource type {name}{hint}")));
+    /// Returns the schema of the provider's own configuration.
+    fn config_schema(&self) -> Result<ResourceSchema> {
+        ResourceSchema::new("", &self.schemas.provider)
+    }
+
+    /// Returns the schema of a resource's type.
+    fn resource_schema(&self, urn: &Urn) -> Result<Arc<ResourceSchema>> {
+        let type_name = urn.type_token();
+        let Some(message) = self.schemas.resource_schemas.get(type_name) else {
+            let hint = if self.schemas.data_source_schemas.contains_key(type_name) {
+                "; that is a data source, to be invoked".into()
+            } else {
+                suggestion(type_name, self.schemas.resource_schemas.keys())
+            };
+            return Err(Error::Invalid(format!("the provider has no resource type {type_name}{hint}")));
         };
-        self.resources.get(name.into(), || ResourceSchema::read(name, schema).map(Arc::new))
+        self.resource_schemas.get(type_name.into(), || ResourceSchema::new(type_name, message).map(Arc::new))
     }
 
-    /// Many crash if they are used before that.
+    /// Fails until the provider has been configured. Many providers crash if they are used before that.
     fn require_configured(&self) -> Result<()> {
-        self.configured
-            .load(SeqCst)
-            .then_some(())
-            .ok_or_else(|| Error::Invalid("the provider is not configured".into()))
-    }
-
-    /// The subject of a call that needs the provider's configuration.
-    fn live_subject(&self, urn: &Urn) -> Result<Arc<ResourceSchema>> {
-        self.require_configured().and_then(|()| self.subject(urn))
-    }
-
-    /// Learns what is sensitive before the provider can quote it.
-    fn conform(&self, cx: &Context, subject: &ResourceSchema, given: &Map) -> Result<Map> {
-        subject.fields.conform(given).inspect(|config| cx.secrets.learn(config))
-    }
-
-    /// Decodes a state that the provider sent, and learns what is sensitive in it before a diagnostic can quote that.
-    fn receive(
-        &self,
-        cx: &Context,
-        subject: &ResourceSchema,
-        wire: MessageField<pb::DynamicValue>,
-        private: Vec<u8>,
-    ) -> Result<State> {
-        let state = subject.decode(wire, private)?;
-        cx.secrets.learn(&subject.outputs(&state.value, &Map::new()));
-        Ok(state)
-    }
-
-    fn validate(&self, cx: &Context, subject: &ResourceSchema, config: &Map) -> Result<()> {
-        let (type_name, config) = (subject.name.clone(), subject.config(config)?.wire);
-        let request = pb::ValidateTypeRequest { type_name, config, capabilities: capabilities(), ..Default::default() };
-        diagnostics::unpack(cx, self.calls.validate_resource(cx, &request)?.diagnostics)
-    }
-
-    /// Plans a change that came with no plan.
-    fn plan_now(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
-        let planned = beforehand(cx, |cx| self.plan(cx, request))?;
-        if request.resource.is_some() && planned.diff.needs_replacement() {
-            // Applied as an update, it would succeed and record what is not so.
-            let reason = ReplaceReason::Changed(planned.diff.replaces);
-            return Err(Error::NeedsReplacement { urn: request.urn.clone(), reason });
+        if !self.is_configured.load(SeqCst) {
+            return Err(Error::Invalid("the provider is not configured".into()));
         }
-        Ok(planned)
+        Ok(())
     }
 
-    /// Carries out the plan of a create or update.
-    fn apply_inputs(&self, cx: &Context, urn: &Urn, token: &PlanToken, inputs: &Map) -> Result<Resource> {
-        let inputs = self.conform(cx, &*self.subject(urn)?, inputs)?;
-        self.apply(cx, urn, token, &inputs)?.ok_or_else(no_resource)
-    }
-
-    /// Reads a resource whose state was `prior`, and returns its state now, with what users see of that.
-    fn refresh(
-        &self,
-        cx: &Context,
-        subject: &ResourceSchema,
-        prior: State,
-        old: &Resource,
-    ) -> Result<Option<(State, Resource)>> {
-        let type_name = subject.name.clone();
-        let request = pb::ReadRequest { type_name, state: prior.wire, private: prior.private, ..Default::default() };
-        let response = self.calls.read(cx, &request)?;
-        let found = self.receive(cx, subject, response.state, response.private).map(|state| {
-            if state.value.is_null() {
-                return None;
-            }
-            let resource = subject.resource(&old.urn, &state, &old.outputs);
-            Some((state, resource))
-        });
-        diagnostics::unpack(cx, response.diagnostics).and(found)
+    /// Has the provider validate a resource's configuration, which has been conformed.
+    fn validate_resource(&self, cx: &Context, schema: &ResourceSchema, config: &Map) -> Result<()> {
+        let request = pb::validate_resource_config::Request {
+            type_name: schema.type_name.clone(),
+            config: schema.encode_config(config)?.message,
+            client_capabilities: client_capabilities(),
+            ..Default::default()
+        };
+        diagnostics::check(cx, self.client.validate_resource_config(cx, request)?.diagnostics)
     }
 }
 
-fn capabilities() -> MessageField<pb::ClientCapabilities> {
-    Some(pb::ClientCapabilities { write_only_attributes_allowed: true, ..Default::default() }).into()
+/// Conforms what a user gave, and learns the secrets in it before the provider can quote them.
+fn conform_inputs(cx: &Context, schema: &ResourceSchema, given: &Map) -> Result<Map> {
+    let config = schema.block.conform(given)?;
+    cx.secrets.learn(&config);
+    Ok(config)
 }
 
-fn require_none_ignored(paths: &[String]) -> Result<()> {
-    let refusal =
-        || Error::Invalid("a Terraform provider cannot ignore changes; leave those inputs as they are".into());
-    paths.is_empty().then_some(()).ok_or_else(refusal)
+/// Decodes a state that the provider sent, and learns the secrets in it before a diagnostic can quote them.
+fn receive_state(
+    cx: &Context,
+    schema: &ResourceSchema,
+    message: MessageField<pb::DynamicValue>,
+    private: Vec<u8>,
+) -> Result<WireValue> {
+    let state = schema.decode(message, private)?;
+    cx.secrets.learn(&schema.outputs(&state.value, &Map::new()));
+    Ok(state)
+}
+
+fn client_capabilities() -> MessageField<pb::ClientCapabilities> {
+    MessageField::some(pb::ClientCapabilities { write_only_attributes_allowed: true, ..Default::default() })
+}
+
+fn refuse_ignore_changes(paths: &[String]) -> Result<()> {
+    if !paths.is_empty() {
+        return Err(Error::Invalid(
+            "a Terraform provider cannot ignore changes; leave those inputs as they are".into(),
+        ));
+    }
+    Ok(())
 }
 
 fn no_resource() -> Error {
     Error::uncertain("it answered with no resource")
 }
 
-/// Without the nulls that conforming has added.
-fn as_given(mut config: Map, given: &Map) -> Map {
+/// Removes the fields that conforming added to what was given.
+fn only_given_fields(mut config: Map, given: &Map) -> Map {
     config.retain(|name, _| given.contains_key(name));
     config
 }
@@ -176,123 +166,109 @@ impl Provider for TerraformProvider {
     }
 
     fn schema(&self, _: &Context, _: Option<&Package>) -> Result<String> {
-        Ok(describe::describe(&self.schemas))
+        Ok(describe::schemas_as_json(&self.schemas))
     }
 
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        let subject = ResourceSchema::read("", &self.schemas.provider)?;
-        let config = self.conform(cx, &subject, &request.news)?;
-        let message = pb::ValidateRequest { config: subject.config(&config)?.wire, ..Default::default() };
-        diagnostics::unpack(cx, self.calls.validate_config(cx, &message)?.diagnostics)?;
-        Ok(as_given(config, &request.news))
+        let schema = self.config_schema()?;
+        let config = conform_inputs(cx, &schema, &request.news)?;
+        let message = pb::validate_provider_config::Request {
+            config: schema.encode_config(&config)?.message,
+            ..Default::default()
+        };
+        diagnostics::check(cx, self.client.validate_provider_config(cx, message)?.diagnostics)?;
+        Ok(only_given_fields(config, &request.news))
     }
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
-        let subject = ResourceSchema::read("", &self.schemas.provider)?;
-        let config = subject.fields.conform(&request.config)?;
-        // The schema may mark more of it than the user did.
+        let schema = self.config_schema()?;
+        let config = schema.block.conform(&request.config)?;
+        // The schema may mark more of the configuration as secret than the user did.
         cx.secrets.config().learn(&config);
-        let message = pb::ConfigureRequest {
+        let message = pb::configure_provider::Request {
             terraform_version: TERRAFORM_VERSION.into(),
-            config: subject.config(&config)?.wire,
-            capabilities: capabilities(),
+            config: schema.encode_config(&config)?.message,
+            client_capabilities: client_capabilities(),
             ..Default::default()
         };
-        diagnostics::unpack(cx, self.calls.configure(cx, &message)?.diagnostics)
-            .map(|()| self.configured.store(true, SeqCst))
+        diagnostics::check(cx, self.client.configure_provider(cx, message)?.diagnostics)?;
+        self.is_configured.store(true, SeqCst);
+        Ok(())
     }
 
     fn check(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        let subject = self.subject(&request.urn)?;
-        let config = self.conform(cx, &subject, &request.news)?;
-        self.validate(cx, &subject, &config).map(|()| as_given(config, &request.news))
+        let schema = self.resource_schema(&request.urn)?;
+        let config = conform_inputs(cx, &schema, &request.news)?;
+        self.validate_resource(cx, &schema, &config)?;
+        Ok(only_given_fields(config, &request.news))
     }
 
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        require_none_ignored(&request.ignore_changes)?;
-        Ok(self.plan(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?.diff)
+        refuse_ignore_changes(&request.ignore_changes)?;
+        Ok(self.plan_change(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?.diff)
     }
 
     fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
-        require_none_ignored(&request.ignore_changes)?;
+        refuse_ignore_changes(&request.ignore_changes)?;
         self.plan_change(cx, request)
     }
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         if !request.preview && !request.plan.0.is_empty() {
-            return self.apply_inputs(cx, &request.urn, &request.plan, &request.inputs);
+            return self.apply_create_or_update(cx, &request.urn, &request.plan, &request.inputs);
         }
-        let planned = self.plan_now(cx, &PlanRequest::create(&request.urn, request.inputs.clone()))?;
+        let planned = self.plan_before_apply(cx, &PlanRequest::create(&request.urn, request.inputs.clone()))?;
         if request.preview {
             return planned.after.ok_or_else(no_resource);
         }
-        self.apply_inputs(cx, &request.urn, &planned.token, &request.inputs)
+        self.apply_create_or_update(cx, &request.urn, &planned.token, &request.inputs)
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
-        require_none_ignored(&request.ignore_changes)?;
+        refuse_ignore_changes(&request.ignore_changes)?;
         let urn = &request.resource.urn;
         if !request.preview && !request.plan.0.is_empty() {
-            return self.apply_inputs(cx, urn, &request.plan, &request.news);
+            return self.apply_create_or_update(cx, urn, &request.plan, &request.news);
         }
-        let planned = self.plan_now(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?;
+        let planned =
+            self.plan_before_apply(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?;
         if request.preview || planned.diff.changes == Changes::None {
             return planned.after.ok_or_else(no_resource);
         }
-        self.apply_inputs(cx, urn, &planned.token, &request.news)
+        self.apply_create_or_update(cx, urn, &planned.token, &request.news)
     }
 
-    fn read(&self, cx: &Context, old: &Resource) -> Result<Option<Resource>> {
-        let subject = self.live_subject(&old.urn)?;
-        let prior = self.upgrade(cx, &subject, old)?;
-        Ok(self.refresh(cx, &subject, prior, old)?.map(|(_, resource)| resource))
+    fn read(&self, cx: &Context, stored: &Resource) -> Result<Option<Resource>> {
+        self.refresh(cx, stored)
     }
 
     fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
-        let subject = self.live_subject(&request.urn)?;
-        let message =
-            pb::ImportRequest { type_name: subject.name.clone(), id: request.id.clone(), ..Default::default() };
-        let response = self.calls.import(cx, &message)?;
-        diagnostics::unpack(cx, response.diagnostics)?;
-        let mut candidates = response.resources.into_iter().filter(|each| each.type_name == subject.name);
-        let Some(only) = candidates.next() else { return Ok(None) };
-        if candidates.next().is_some() {
-            return Err(Error::failed("that id stands for several resources"));
-        }
-        let imported = self.receive(cx, &subject, only.state, only.private)?;
-        if imported.value.is_null() {
-            return Ok(None);
-        }
-        // The inputs stand in for the outputs, so that what was given as a secret comes back as one.
-        let wanted = Resource::new(&request.urn, &request.id, request.inputs.clone());
-        let Some((state, mut resource)) = self.refresh(cx, &subject, imported, &wanted)? else { return Ok(None) };
-        if request.inputs.is_empty() {
-            self.infer_inputs(cx, &subject, &state, &mut resource)?;
-        }
-        Ok(Some(resource))
+        self.import_by_id(cx, request)
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
-        let old = &request.resource;
-        if !request.plan.0.is_empty() {
-            return self.apply(cx, &old.urn, &request.plan, &old.outputs).map(drop);
+        let stored = &request.resource;
+        if request.plan.0.is_empty() {
+            let planned = self.plan_before_apply(cx, &PlanRequest::delete(stored.clone()))?;
+            self.apply(cx, &stored.urn, &planned.token, &stored.outputs)?;
+        } else {
+            self.apply(cx, &stored.urn, &request.plan, &stored.outputs)?;
         }
-        let planned = self.plan_now(cx, &PlanRequest::delete(old.clone()))?;
-        self.apply(cx, &old.urn, &planned.token, &old.outputs).map(drop)
+        Ok(())
     }
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
-        self.invoke_token(cx, request)
+        self.invoke_token(cx, &request.token, &request.args)
     }
 
     fn forget_write_only(&self, urn: &Urn, inputs: &mut Map) {
-        if let Ok(subject) = self.subject(urn) {
-            subject.fields.remove_write_only(inputs);
+        if let Ok(schema) = self.resource_schema(urn) {
+            schema.block.remove_write_only(inputs);
         }
     }
 
     fn cancel(&self, cx: &Context) -> Result<()> {
-        let error = self.calls.stop(cx, &Empty::new())?.error;
+        let error = self.client.stop_provider(cx, Default::default())?.Error;
         if error.is_empty() { Ok(()) } else { Err(Error::failed(error)) }
     }
 }

@@ -3,20 +3,21 @@
 use std::sync::OnceLock;
 
 use protobuf::MessageField;
-use protobuf::well_known_types::empty::Empty;
 
 use crate::error::{Error, Failure, Result};
-use crate::provisioner::{ApplyRequest, Lines, Provisioner, Schema};
+use crate::provisioner::{ApplyRequest, Lines, Provisioner};
 use crate::rpc::methods::provisioner5 as methods;
 use crate::rpc::pb::tfplugin5 as pb;
 use crate::rpc::{Client, Code, Status};
 use crate::run::Context;
-use crate::terraform::wire::{diagnostics, msgpack, schema};
+use crate::schema::Schema;
+use crate::terraform::wire::protocol5::Convert;
+use crate::terraform::wire::{self, diagnostics, msgpack};
 use crate::value::{Map, Path, Step, Type, Value};
 
 pub(super) struct RemoteProvisioner {
     client: Client,
-    /// From its schema.
+    /// Set when the plugin has sent its schema.
     config_type: OnceLock<Type>,
 }
 
@@ -25,24 +26,28 @@ impl RemoteProvisioner {
         RemoteProvisioner { client, config_type: OnceLock::new() }
     }
 
-    fn config(&self, config: &Map) -> Result<MessageField<pb::DynamicValue>> {
-        pack(&config.clone().into(), self.config_type.get().unwrap_or(&Type::Dynamic))
+    fn encode_config(&self, config: &Map) -> Result<MessageField<pb::DynamicValue>> {
+        encode(&config.clone().into(), self.config_type.get().unwrap_or(&Type::Dynamic))
     }
 }
 
-/// Always present, because an absent value crashes Terraform's own provisioners.
-fn pack(value: &Value, kind: &Type) -> Result<MessageField<pb::DynamicValue>> {
-    Ok(Some(pb::DynamicValue { msgpack: msgpack::encode(value, kind)?, ..Default::default() }).into())
+/// Even a null is sent as a value, because an absent field crashes Terraform's own provisioners.
+fn encode(value: &Value, kind: &Type) -> Result<MessageField<pb::DynamicValue>> {
+    Ok(MessageField::some(pb::DynamicValue { msgpack: msgpack::encode(value, kind)?, ..Default::default() }))
 }
 
-/// Ports and booleans travel as strings too.
-fn connection(given: &Map) -> Result<MessageField<pb::DynamicValue>> {
-    let (kind, mut properties) = (Type::String.map(), Vec::new());
-    let strings = kind.convert(&given.clone().into(), &Path::ROOT.join(Step::Name("connection")), &mut properties);
-    if !properties.is_empty() {
-        return Err(Failure { properties, ..Failure::default() }.into());
+/// The protocol's connection is a map of strings, so ports and booleans are converted.
+fn encode_connection(connection: &Map) -> Result<MessageField<pb::DynamicValue>> {
+    let kind = Type::String.map();
+    if connection.is_empty() {
+        return encode(&Value::Null, &kind);
     }
-    pack(if given.is_empty() { &Value::Null } else { &strings }, &kind)
+    let mut problems = Vec::new();
+    let strings = kind.convert(&connection.clone().into(), &Path::ROOT.join(Step::Name("connection")), &mut problems);
+    if !problems.is_empty() {
+        return Err(Failure { properties: problems, ..Failure::default() }.into());
+    }
+    encode(&strings, &kind)
 }
 
 fn to_error(status: Status) -> Error {
@@ -51,39 +56,47 @@ fn to_error(status: Status) -> Error {
 
 impl Provisioner for RemoteProvisioner {
     fn schema(&self, cx: &Context) -> Result<Schema> {
-        let response = self.client.unary(&methods::GET_SCHEMA, &Empty::new(), cx.limits)?.map_err(to_error)?;
-        diagnostics::unpack(cx, response.diagnostics)?;
-        let schema = schema::unpack(&response.provisioner.block)?;
+        let response = self.client.unary(&methods::GET_SCHEMA, &Default::default(), cx.limits)?.map_err(to_error)?;
+        diagnostics::check(cx, response.diagnostics.convert())?;
+        let schema = wire::schema::decode(&response.provisioner.unwrap_or_default().convert().block)?;
         self.config_type.get_or_init(|| schema.implied_type());
         Ok(schema)
     }
 
     fn validate(&self, cx: &Context, config: &Map) -> Result<()> {
-        let request = pb::ValidateRequest { config: self.config(config)?, ..Default::default() };
+        let request =
+            pb::validate_provisioner_config::Request { config: self.encode_config(config)?, ..Default::default() };
         let response = self.client.unary(&methods::VALIDATE_PROVISIONER_CONFIG, &request, cx.limits)?;
-        diagnostics::unpack(cx, response.map_err(to_error)?.diagnostics)
+        diagnostics::check(cx, response.map_err(to_error)?.diagnostics.convert())
     }
 
     fn apply(&self, cx: &Context, request: &ApplyRequest, output: Lines) -> Result<()> {
-        let (config, connection) = (self.config(&request.config)?, connection(&request.connection)?);
-        let (request, mut found) = (pb::ProvisionRequest { config, connection, ..Default::default() }, Vec::new());
-        // Read to the end: stopping at a warning, as Terraform does, would hide an error after it.
-        let ended = self.client.stream(&methods::PROVISION_RESOURCE, &request, cx.limits, |message| {
-            let has_line = !message.output.is_empty() || message.diagnostics.is_empty();
-            found.extend(message.diagnostics);
-            if has_line { output(message.output.trim_end_matches(['\r', '\n'])) } else { Ok(()) }
+        let request = pb::provision_resource::Request {
+            config: self.encode_config(&request.config)?,
+            connection: encode_connection(&request.connection)?,
+            ..Default::default()
+        };
+        // The stream is read to its end. Stopping at a warning, as Terraform does, would hide an error after it.
+        let mut all_diagnostics = Vec::new();
+        let status = self.client.stream(&methods::PROVISION_RESOURCE, &request, cx.limits, |message| {
+            // A message with neither output nor diagnostics is a blank line.
+            if !message.output.is_empty() || message.diagnostics.is_empty() {
+                output(message.output.trim_end_matches(['\r', '\n']))?;
+            }
+            all_diagnostics.extend(message.diagnostics);
+            Ok(())
         })?;
-        diagnostics::unpack(cx, found).and(ended.map_err(to_error)).map_err(|error| match error {
-            // Such as "signal: killed".
-            Error::Failed(_) if cx.is_stopped() => Error::Stopped,
-            Error::Failed(failure) => Failure { uncertain: true, ..*failure }.into(),
+        match diagnostics::check(cx, all_diagnostics.convert()).and(status.map_err(to_error)) {
+            // The failure is then only the effect of the stop, such as "signal: killed".
+            Err(Error::Failed(_)) if cx.is_stopped() => Err(Error::Stopped),
+            Err(Error::Failed(failure)) => Err(Failure { uncertain: true, ..*failure }.into()),
             other => other,
-        })
+        }
     }
 
     fn stop(&self, cx: &Context) -> Result<()> {
-        match self.client.unary(&methods::STOP, &Empty::new(), cx.limits)?.map_err(to_error) {
-            Ok(response) if !response.error.is_empty() => Err(Error::failed(response.error)),
+        match self.client.unary(&methods::STOP, &Default::default(), cx.limits)?.map_err(to_error) {
+            Ok(response) if !response.Error.is_empty() => Err(Error::failed(response.Error)),
             Ok(_) | Err(Error::Unimplemented { .. }) => Ok(()),
             Err(error) => Err(error),
         }

@@ -1,8 +1,9 @@
-//! The provisioner service, answered by a [`Provisioner`].
+//! Answers the calls of the provisioner service with a [`Provisioner`].
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
 
 use crate::error::{Error, Result, contain};
@@ -10,58 +11,96 @@ use crate::event::{Event, Severity};
 use crate::provisioner::{Adapter, ApplyRequest, Provisioner};
 use crate::rpc::methods::{grpc_controller, provisioner5 as methods};
 use crate::rpc::pb::tfplugin5 as pb;
+use crate::rpc::pb::tfplugin5::{get_provisioner_schema, provision_resource, stop, validate_provisioner_config};
 use crate::rpc::{CallControl, Routes};
 use crate::run::Context;
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
-use crate::terraform::wire::{diagnostics, msgpack, schema};
+use crate::terraform::wire::{self, diagnostics, msgpack};
 use crate::value::{Map, Type, Value};
 
-pub(super) struct Served {
+pub(super) struct ServedProvisioner {
     provisioner: Adapter,
-    /// For life, as with Terraform's own, so that a step which arrives just after the stop is stopped too.
+    /// Fired by Stop. As in Terraform's own provisioners it is never reset, so that a step which arrives just after
+    /// the Stop is stopped too.
     pub(super) stopped: Signal,
+    /// Fired by go-plugin's Shutdown.
     pub(super) shutdown: Signal,
 }
 
-pub(super) fn routes(served: Arc<Served>) -> Routes<Served> {
+pub(super) fn routes(served: Arc<ServedProvisioner>) -> Routes<ServedProvisioner> {
     Routes::new(served)
-        .unary(&methods::GET_SCHEMA, |served, _| {
-            let schema =
-                pb::Schema { block: Some(schema::pack(served.provisioner.schema())).into(), ..Default::default() };
-            Ok(pb::SchemaResponse { provisioner: Some(schema).into(), ..Default::default() })
-        })
-        .unary(&methods::VALIDATE_PROVISIONER_CONFIG, |served, request| {
-            let validate = |cx: &Context| served.provisioner.validate_alone(cx, served.config(&request.config)?);
-            Ok(pb::ValidateResponse { diagnostics: served.answer(&|_| {}, validate), ..Default::default() })
-        })
+        .unary(&methods::GET_SCHEMA, |served, _| Ok(served.get_schema()))
+        .unary(&methods::VALIDATE_PROVISIONER_CONFIG, |served, request| Ok(served.validate(&request)))
         .stream(&methods::PROVISION_RESOURCE, |served, request, send| {
             served.provision(&request, send);
             Ok(())
         })
-        .unary(&methods::STOP, |served, _| {
-            served.stopped.fire();
-            let failure = served.answer(&|_| {}, |cx| served.provisioner.stop(cx)).pop();
-            Ok(pb::StopResponse {
-                error: failure.map(|failure| failure.summary).unwrap_or_default(),
-                ..Default::default()
-            })
-        })
+        .unary(&methods::STOP, |served, _| Ok(served.stop()))
         .unary(&grpc_controller::SHUTDOWN, |served, _| {
             served.shutdown.fire();
             Ok(Empty::new())
         })
 }
 
-impl Served {
-    pub(super) fn new(provisioner: Arc<dyn Provisioner>) -> Result<Served> {
+impl ServedProvisioner {
+    pub(super) fn new(provisioner: Arc<dyn Provisioner>) -> Result<ServedProvisioner> {
         let secrets = SecretScope::of_served_call(Arc::default());
         let stopped = Signal::default();
         let cx = Context::new(&stopped, CallControl::default(), &secrets, &|_| {});
-        Ok(Served { provisioner: Adapter::new(&cx, provisioner)?, stopped, shutdown: Signal::default() })
+        Ok(ServedProvisioner { provisioner: Adapter::new(&cx, provisioner)?, stopped, shutdown: Signal::default() })
     }
 
-    fn answer(
+    fn get_schema(&self) -> get_provisioner_schema::Response {
+        let block = wire::schema::encode(self.provisioner.schema());
+        let schema = pb::Schema { block: MessageField::some(block), ..Default::default() };
+        get_provisioner_schema::Response { provisioner: MessageField::some(schema), ..Default::default() }
+    }
+
+    fn validate(&self, request: &validate_provisioner_config::Request) -> validate_provisioner_config::Response {
+        let diagnostics = self.run_handler(&|_| {}, |cx| {
+            self.provisioner.validate_without_connection(cx, self.decode_config(&request.config)?)
+        });
+        validate_provisioner_config::Response { diagnostics, ..Default::default() }
+    }
+
+    /// Terraform stops reading at the first diagnostic. So warnings are sent as output, and errors once, at the end.
+    fn provision(
+        &self,
+        request: &provision_resource::Request,
+        send: &mut (dyn FnMut(provision_resource::Response) -> Result<()> + Send),
+    ) {
+        let send = Mutex::new(send);
+        let send_line =
+            |line: &str| send.lock()(provision_resource::Response { output: line.into(), ..Default::default() });
+        let log = |event: Event| {
+            if event.severity > Severity::Debug {
+                let label = if event.severity > Severity::Info { "Warning: " } else { "" };
+                let _ = send_line(&format!("{label}{}", event.message));
+            }
+        };
+        let diagnostics = self.run_handler(&log, |cx| {
+            let config = self.decode_config(&request.config)?;
+            let mut connection = decode_map(&request.connection, &Type::String.map())?;
+            connection.retain(|_, value| !value.is_null());
+            self.provisioner.apply(cx, ApplyRequest::new(config, connection), &mut |line| send_line(line))
+        });
+        if !diagnostics.is_empty() {
+            let _ = send.lock()(provision_resource::Response { diagnostics, ..Default::default() });
+        }
+    }
+
+    fn stop(&self) -> stop::Response {
+        self.stopped.fire();
+        let mut response = stop::Response::new();
+        if let Some(error) = self.run_handler(&|_| {}, |cx| self.provisioner.stop(cx)).pop() {
+            response.Error = error.summary;
+        }
+        response
+    }
+
+    /// Runs one call with a scope of secrets of its own, and returns its error or panic as diagnostics.
+    fn run_handler(
         &self,
         log: &(dyn Fn(Event) + Sync),
         handler: impl FnOnce(&Context) -> Result<()>,
@@ -69,41 +108,23 @@ impl Served {
         let secrets = SecretScope::of_served_call(Arc::default());
         let log = |event: Event| log(Event { message: secrets.scrub(&event.message), ..event });
         let cx = Context::new(&self.stopped, CallControl::default(), &secrets, &log);
-        contain(|| handler(&cx)).err().map(|error| diagnostics::pack(&cx, error)).unwrap_or_default()
-    }
-
-    fn config(&self, value: &pb::DynamicValue) -> Result<Map> {
-        unpack(value, &self.provisioner.schema().implied_type())
-    }
-
-    /// Terraform stops reading at the first diagnostic, so warnings go as output, and errors once, at the end.
-    fn provision(
-        &self,
-        request: &pb::ProvisionRequest,
-        send: &mut (dyn FnMut(pb::ProvisionResponse) -> Result<()> + Send),
-    ) {
-        let send = Mutex::new(send);
-        let say = |line: &str| send.lock()(pb::ProvisionResponse { output: line.into(), ..Default::default() });
-        let log = |event: Event| {
-            let label = if event.severity > Severity::Info { "Warning: " } else { "" };
-            if event.severity > Severity::Debug {
-                let _ = say(&format!("{label}{}", event.message));
-            }
-        };
-        let diagnostics = self.answer(&log, |cx| {
-            let (config, mut connection) =
-                (self.config(&request.config)?, unpack(&request.connection, &Type::String.map())?);
-            connection.retain(|_, value| *value != Value::Null);
-            self.provisioner.apply(cx, ApplyRequest { config, connection, resource: None }, &mut { say })
-        });
-        if !diagnostics.is_empty() {
-            let _ = send.lock()(pb::ProvisionResponse { diagnostics, ..Default::default() });
+        match contain(|| handler(&cx)) {
+            Ok(()) => Vec::new(),
+            Err(error) => diagnostics::from_error(&cx, error),
         }
+    }
+
+    fn decode_config(&self, message: &pb::DynamicValue) -> Result<Map> {
+        decode_map(message, &self.provisioner.schema().implied_type())
     }
 }
 
-fn unpack(value: &pb::DynamicValue, kind: &Type) -> Result<Map> {
-    match if value.msgpack.is_empty() { Value::Null } else { msgpack::decode(&value.msgpack, kind)? } {
+/// Decodes a configuration or a connection. One that is absent or null is empty.
+fn decode_map(message: &pb::DynamicValue, kind: &Type) -> Result<Map> {
+    if message.msgpack.is_empty() {
+        return Ok(Map::new());
+    }
+    match msgpack::decode(&message.msgpack, kind)? {
         Value::Map(map) => Ok(map),
         Value::Null => Ok(Map::new()),
         _ => Err(Error::Invalid("the whole of the configuration or connection is unknown".into())),

@@ -1,20 +1,24 @@
 //! Serves a [`Provisioner`] as a plugin for Terraform, OpenTofu or provhost.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::PROTOCOL;
-use super::handlers::{self, Served};
+use super::handlers::{self, ServedProvisioner};
 use crate::error::{Error, Result};
 use crate::process::{Environment, Scratch, is_hung_up};
 use crate::provisioner::Provisioner;
 use crate::rpc;
 use crate::terraform::go_plugin::{CERTIFICATE_VARIABLE, COOKIE, VERSIONS_VARIABLE};
 
-/// The whole `main` of a plugin: serves the provisioner, prints the handshake, and blocks until its host
-/// shuts it down or dies.
+/// How often a plugin checks that its host is still alive.
+const HOST_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Serves a provisioner as a plugin. Call this as the whole of the plugin's `main`.
+///
+/// It prints the handshake to stdout, and blocks until the host shuts the plugin down or dies.
 ///
 /// Name the executable `terraform-provisioner-NAME`, and run Terraform with `TF_DISABLE_PLUGIN_TLS=1`.
 ///
@@ -26,24 +30,39 @@ use crate::terraform::go_plugin::{CERTIFICATE_VARIABLE, COOKIE, VERSIONS_VARIABL
 ///     provhost::serve_provisioner(provhost::provisioner::built_in("local-exec")?)
 /// }
 /// ```
+///
+/// # Errors
+///
+/// [`Error::Invalid`] if the program was not started by a host, or if the host asks for TLS or does not offer
+/// protocol 5. It also fails if the provisioner's `schema` does, if it cannot listen on a Unix socket, or if it cannot
+/// print the handshake.
 pub fn serve_provisioner(provisioner: impl Provisioner) -> Result<()> {
     let environment = Environment::current();
-    if let Some(reason) = unfit_host(&environment) {
-        // Terraform quotes the first line when it is no handshake, and shows nothing else.
+    if let Some(reason) = reason_to_refuse_host(&environment) {
+        // Terraform quotes a first line that is not a handshake, and shows nothing else.
         let _ = writeln!(io::stdout(), "{reason}");
         return Err(Error::Invalid(reason.into()));
     }
     let server = Server::start(Arc::new(provisioner), &environment)?;
-    let handshake = writeln!(io::stdout(), "1|{PROTOCOL}|unix|{}|grpc|", server.socket.display());
-    handshake.and_then(|()| io::stdout().flush()).map_err(|error| Error::io("print the handshake", &error))?;
-    // The host reads our stdout for as long as it lives.
-    while !server.served.shutdown.wait_for(Duration::from_millis(100)) && !is_hung_up(io::stdout()) {}
-    Ok(())
+    print_handshake(&server.socket).map_err(|error| Error::io("print the handshake", &error))?;
+    loop {
+        let is_shut_down = server.served.shutdown.wait_for(HOST_CHECK_INTERVAL);
+        // The host keeps our stdout open for as long as it lives.
+        if is_shut_down || is_hung_up(io::stdout()) {
+            return Ok(());
+        }
+    }
 }
 
-fn unfit_host(environment: &Environment) -> Option<&'static str> {
+fn print_handshake(socket: &Path) -> io::Result<()> {
+    writeln!(io::stdout(), "1|{PROTOCOL}|unix|{}|grpc|", socket.display())?;
+    io::stdout().flush()
+}
+
+fn reason_to_refuse_host(environment: &Environment) -> Option<&'static str> {
+    let (cookie_variable, cookie) = COOKIE;
     let offered = environment.get(VERSIONS_VARIABLE).map(|versions| versions.to_string_lossy());
-    if environment.get(COOKIE.0).is_none_or(|cookie| cookie != COOKIE.1) {
+    if environment.get(cookie_variable).is_none_or(|given| given != cookie) {
         Some("This is a provisioner plugin. It is for Terraform, OpenTofu or provhost to start.")
     } else if environment.get(CERTIFICATE_VARIABLE).is_some() {
         Some("This provisioner has no TLS. Set TF_DISABLE_PLUGIN_TLS=1 in Terraform's environment.")
@@ -54,21 +73,22 @@ fn unfit_host(environment: &Environment) -> Option<&'static str> {
     }
 }
 
-/// Dropping it stops the steps in flight and waits for them.
+/// The plugin's gRPC server. Dropping it stops the steps in flight and waits for them.
 struct Server {
     server: rpc::Server,
-    served: Arc<Served>,
+    served: Arc<ServedProvisioner>,
     socket: PathBuf,
-    _folder: Scratch,
+    _socket_folder: Scratch,
 }
 
 impl Server {
-    /// Whoever can connect can run commands, so it listens in a private folder and never on a port.
+    /// Listens on a Unix socket in a private folder and never on a port, since whoever can connect can run commands.
     fn start(provisioner: Arc<dyn Provisioner>, environment: &Environment) -> Result<Server> {
         let folder = Scratch::new(environment).map_err(|error| Error::io("make a folder for the socket", &error))?;
-        let (served, socket) = (Arc::new(Served::new(provisioner)?), folder.path().join("socket"));
+        let served = Arc::new(ServedProvisioner::new(provisioner)?);
+        let socket = folder.path().join("socket");
         let server = handlers::routes(served.clone()).serve_at(&rpc::socket_address(&socket.to_string_lossy()))?;
-        Ok(Server { server, served, socket, _folder: folder })
+        Ok(Server { server, served, socket, _socket_folder: folder })
     }
 }
 

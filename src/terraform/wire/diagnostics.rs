@@ -1,25 +1,31 @@
-//! Errors and warnings to and from Terraform's diagnostics.
+//! Converts errors and warnings to and from Terraform's diagnostics.
 
 use crate::error::{Error, Failure, Problem, Result};
 use crate::event::Severity;
-use crate::rpc::pb::tfplugin5::attribute_path::{Step, step::Selector};
-use crate::rpc::pb::tfplugin5::{AttributePath, Diagnostic, diagnostic};
+use crate::rpc::pb::tfplugin6::attribute_path::step::Selector;
+use crate::rpc::pb::{tfplugin5 as v5, tfplugin6 as v6};
 use crate::run::Context;
 use crate::value::{PathStep, PropertyPath};
 
-/// Logs the warnings, and fails if there is anything else.
-pub(crate) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
-    let (mut messages, mut properties) = (Vec::new(), Vec::new());
+/// Logs the warnings among a response's diagnostics, and fails if there is any other diagnostic.
+pub(crate) fn check(cx: &Context, diagnostics: Vec<v6::Diagnostic>) -> Result<()> {
+    let mut messages = Vec::new();
+    let mut properties = Vec::new();
     for diagnostic in diagnostics {
+        // A `Problem` prints as "summary: detail", and leaves out a part that is empty.
         let reason = Problem { path: diagnostic.summary, reason: diagnostic.detail }.to_string();
-        let path = path_text(&diagnostic.attribute);
-        // Ours name the path in the text too, for Terraform does not.
-        let problem =
-            Problem { path: if reason.starts_with(&format!("{path}:")) { String::new() } else { path }, reason };
-        match diagnostic.severity.enum_value() {
-            Ok(diagnostic::Severity::WARNING) => cx.log(Severity::Warning, problem.to_string()),
-            _ if problem.path.is_empty() => messages.push(problem.reason),
-            _ => properties.push(problem),
+        let mut path = path_text(&diagnostic.attribute);
+        // A provisioner that we serve has the path in its summary as well. See `from_error`.
+        if reason.starts_with(&format!("{path}:")) {
+            path.clear();
+        }
+        let problem = Problem { path, reason };
+        if diagnostic.severity.enum_value() == Ok(v6::diagnostic::Severity::WARNING) {
+            cx.log(Severity::Warning, problem.to_string());
+        } else if problem.path.is_empty() {
+            messages.push(problem.reason);
+        } else {
+            properties.push(problem);
         }
     }
     if messages.is_empty() && properties.is_empty() {
@@ -28,7 +34,8 @@ pub(crate) fn unpack(cx: &Context, diagnostics: Vec<Diagnostic>) -> Result<()> {
     Err(Failure { message: messages.join("\n"), properties, ..Failure::default() }.into())
 }
 
-pub(crate) fn path_text(path: &AttributePath) -> String {
+/// Returns a path as users write it, such as `rule[0].port`.
+pub(crate) fn path_text(path: &v6::AttributePath) -> String {
     let steps = path.steps.iter().filter_map(|step| match step.selector.as_ref()? {
         Selector::AttributeName(name) | Selector::ElementKeyString(name) => Some(PathStep::Key(name.clone())),
         Selector::ElementKeyInt(index) => usize::try_from(*index).ok().map(PathStep::Index),
@@ -36,31 +43,43 @@ pub(crate) fn path_text(path: &AttributePath) -> String {
     steps.collect::<PropertyPath>().to_string()
 }
 
-/// A served provisioner's error, with no secret in its text.
-pub(crate) fn pack(cx: &Context, error: Error) -> Vec<Diagnostic> {
-    let error_of = |summary: &str, detail: &str| Diagnostic {
-        severity: diagnostic::Severity::ERROR.into(),
-        summary: summary.into(),
-        detail: detail.into(),
-        ..Default::default()
-    };
+/// Returns the diagnostics for an error of a provisioner that we serve, with its secrets masked.
+pub(crate) fn from_error(cx: &Context, error: Error) -> Vec<v5::Diagnostic> {
     let failure = match error.leaving("", "", cx.secrets) {
         Error::Failed(failure) => *failure,
         other => Failure { message: other.to_string(), ..Failure::default() },
     };
     let mut diagnostics = Vec::new();
     for problem in &failure.properties {
-        // The attribute is enough for Terraform to point at the line. The text has the whole path.
-        let name = problem.path.split(['.', '[']).next().filter(|name| !matches!(*name, "" | "connection"));
-        let steps = Vec::from_iter(
-            name.map(|name| Step { selector: Some(Selector::AttributeName(name.into())), ..Default::default() }),
-        );
-        let attribute = (!steps.is_empty()).then(|| AttributePath { steps, ..Default::default() });
-        diagnostics.push(Diagnostic { attribute: attribute.into(), ..error_of(&problem.to_string(), "") });
+        // Terraform uses the attribute to point at a line, but does not print it. So the summary has the whole path.
+        let mut diagnostic = error_diagnostic(&problem.to_string(), "");
+        diagnostic.attribute = top_level_attribute(&problem.path).into();
+        diagnostics.push(diagnostic);
     }
     if diagnostics.is_empty() || !failure.message.is_empty() {
-        let (summary, detail) = failure.message.split_once('\n').unwrap_or((&failure.message, ""));
-        diagnostics.push(error_of(if summary.is_empty() { "the provisioner failed" } else { summary }, detail));
+        let (first_line, detail) = failure.message.split_once('\n').unwrap_or((&failure.message, ""));
+        let summary = if first_line.is_empty() { "the provisioner failed" } else { first_line };
+        diagnostics.push(error_diagnostic(summary, detail));
     }
     diagnostics
+}
+
+fn error_diagnostic(summary: &str, detail: &str) -> v5::Diagnostic {
+    v5::Diagnostic {
+        severity: v5::diagnostic::Severity::ERROR.into(),
+        summary: summary.into(),
+        detail: detail.into(),
+        ..Default::default()
+    }
+}
+
+/// Returns the attribute of the configuration that a path begins with. The connection is not one.
+fn top_level_attribute(path: &str) -> Option<v5::AttributePath> {
+    let name = path.split(['.', '[']).next()?;
+    if name.is_empty() || name == "connection" {
+        return None;
+    }
+    let selector = v5::attribute_path::step::Selector::AttributeName(name.into());
+    let step = v5::attribute_path::Step { selector: Some(selector), ..Default::default() };
+    Some(v5::AttributePath { steps: vec![step], ..Default::default() })
 }

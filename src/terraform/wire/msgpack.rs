@@ -1,7 +1,7 @@
-//! Values to and from Terraform's MessagePack, which can be read only with its type in hand.
+//! Converts a [`Value`] to and from Terraform's MessagePack, which can be read only by someone who knows its type.
 //!
-//! Null is nil and an unknown is any extension, whatever the type. A dynamic value is a pair of its type,
-//! as JSON in a binary, and the value. No error quotes a value.
+//! Whatever the type, null is nil and an unknown is any extension. A value of type dynamic is a pair: its actual type,
+//! as JSON in a binary, and then the value. No error quotes a value, since it may be a secret.
 
 use std::collections::BTreeMap;
 use std::iter::repeat;
@@ -10,82 +10,119 @@ use rmpv::Value as Packed;
 
 use super::types;
 use crate::error::{Error, Result};
+use crate::formats::too_deep;
 use crate::value::{MAX_DEPTH, Map, Number, Path, Step, Type, Value};
 
-/// By path, the type that each dynamic value had. A `Value` cannot tell a list from a set or a tuple.
-pub(crate) type Hints = BTreeMap<String, Type>;
+/// The actual type of each dynamic value, by path.
+///
+/// A [`Value`] cannot tell a list from a set or a tuple, so it takes these to send one back as it came.
+pub(crate) type DynamicTypes = BTreeMap<String, Type>;
 
-/// The value has been converted to the type, and has no secret marks.
+/// Encodes a value that has been converted to the type, and has no secret marks.
 pub(crate) fn encode(value: &Value, kind: &Type) -> Result<Vec<u8>> {
-    encode_like(value, kind, &Hints::new())
+    encode_with_types(value, kind, &DynamicTypes::new())
 }
 
-/// A dynamic value gets the type that is hinted for it, if it fits.
-pub(crate) fn encode_like(value: &Value, kind: &Type, hints: &Hints) -> Result<Vec<u8>> {
-    let (mut bytes, packed) = (Vec::new(), pack(value, kind, &Path::ROOT, hints)?);
+/// Like [`encode`], but a dynamic value gets the type that is recorded for its path, if it still fits that type.
+pub(crate) fn encode_with_types(value: &Value, kind: &Type, dynamic_types: &DynamicTypes) -> Result<Vec<u8>> {
+    let packed = Encoder { dynamic_types }.pack(value, kind, &Path::ROOT)?;
+    let mut bytes = Vec::new();
     rmpv::encode::write_value(&mut bytes, &packed).map_err(|error| Error::Invalid(error.to_string()))?;
     Ok(bytes)
 }
 
 pub(crate) fn decode(bytes: &[u8], kind: &Type) -> Result<Value> {
-    decode_with_hints(bytes, kind).map(|(value, _)| value)
+    let (value, _) = decode_with_types(bytes, kind)?;
+    Ok(value)
 }
 
-pub(crate) fn decode_with_hints(mut bytes: &[u8], kind: &Type) -> Result<(Value, Hints)> {
-    // rmpv counts two for each level, and a few more for what lies innermost.
-    let packed =
-        rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 6).map_err(|error| match error {
-            rmpv::decode::Error::DepthLimitExceeded => crate::formats::too_deep(),
-            _ => Error::Invalid("a value is cut short, or is not MessagePack".into()),
-        })?;
+/// Like [`decode`], but also returns the type that each dynamic value came with.
+pub(crate) fn decode_with_types(mut bytes: &[u8], kind: &Type) -> Result<(Value, DynamicTypes)> {
+    // rmpv counts two for each level, and a few more for the innermost value.
+    let packed = match rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 6) {
+        Ok(packed) => packed,
+        Err(rmpv::decode::Error::DepthLimitExceeded) => return Err(too_deep()),
+        Err(_) => return Err(Error::Invalid("a value is cut short, or is not MessagePack".into())),
+    };
     if !bytes.is_empty() {
         return Err(Error::Invalid("a value has bytes after its end".into()));
     }
-    let mut hints = Hints::new();
-    Ok((unpack(packed, kind, &Path::ROOT, &mut hints)?, hints))
+    let mut decoder = Decoder { dynamic_types: DynamicTypes::new() };
+    let value = decoder.unpack(packed, kind, &Path::ROOT)?;
+    Ok((value, decoder.dynamic_types))
 }
 
-fn mismatch(kind: &Type) -> Error {
-    Error::Invalid(format!("a value does not have its type: it should be {kind}"))
+fn wrong_type(expected: &Type) -> Error {
+    Error::Invalid(format!("a value does not have its type: it should be {expected}"))
 }
 
-fn pack(value: &Value, kind: &Type, path: &Path<'_>, hints: &Hints) -> Result<Packed> {
-    let items = |items: &[Value], kinds: &mut dyn Iterator<Item = &Type>| {
-        let item = |(index, (each, kind))| pack(each, kind, &path.join(Step::Index(index)), hints);
-        items.iter().zip(kinds).enumerate().map(item).collect::<Result<_>>().map(Packed::Array)
-    };
-    let entries = |map: &Map, kinds: &mut dyn Iterator<Item = &Type>| {
-        let entry = |((key, each), kind): ((&String, _), _)| {
-            Ok((key.as_str().into(), pack(each, kind, &path.join(Step::Name(key)), hints)?))
-        };
-        map.iter().zip(kinds).map(entry).collect::<Result<_>>().map(Packed::Map)
-    };
-    Ok(match (kind, value) {
-        (Type::Dynamic, _) => {
-            let typed = |own: &Type| {
-                Some(own).filter(|own| **own != Type::Dynamic).map(|own| {
-                    pack(value, own, path, hints)
-                        .map(|packed| Packed::Array(vec![Packed::Binary(types::write(own)), packed]))
-                })
-            };
-            let hinted = hints.get(&path.to_string()).and_then(typed).filter(Result::is_ok);
-            // Null and unknown have no type of their own, and any will do for them.
-            hinted.or_else(|| typed(&types::of(value))).unwrap_or_else(|| pack(value, &Type::Bool, path, hints))?
+struct Encoder<'a> {
+    dynamic_types: &'a DynamicTypes,
+}
+
+impl Encoder<'_> {
+    fn pack(&self, value: &Value, kind: &Type, path: &Path<'_>) -> Result<Packed> {
+        match (kind, value) {
+            (Type::Dynamic, _) => self.pack_dynamic(value, path),
+            (_, Value::Null) => Ok(Packed::Nil),
+            (_, Value::Unknown) => Ok(Packed::Ext(0, vec![0])),
+            (Type::String, Value::String(text)) => Ok(text.as_str().into()),
+            (Type::Bool, Value::Bool(flag)) => Ok((*flag).into()),
+            (Type::Number, Value::Number(number)) => pack_number(number),
+            (Type::List(item) | Type::Set(item), Value::List(items)) => self.pack_items(items, repeat(&**item), path),
+            (Type::Tuple(types), Value::List(items)) if types.len() == items.len() => {
+                self.pack_items(items, types.iter(), path)
+            }
+            (Type::Map(item), Value::Map(map)) => self.pack_entries(map, repeat(&**item), path),
+            (Type::Object(types), Value::Map(map)) if map.keys().eq(types.keys()) => {
+                self.pack_entries(map, types.values(), path)
+            }
+            _ => Err(wrong_type(kind)),
         }
-        (_, Value::Null) => Packed::Nil,
-        (_, Value::Unknown) => Packed::Ext(0, vec![0]),
-        (Type::String, Value::String(text)) => text.as_str().into(),
-        (Type::Bool, Value::Bool(flag)) => (*flag).into(),
-        (Type::Number, Value::Number(number)) => pack_number(number)?,
-        (Type::List(item) | Type::Set(item), Value::List(list)) => items(list, &mut repeat(&**item))?,
-        (Type::Tuple(kinds), Value::List(list)) if kinds.len() == list.len() => items(list, &mut kinds.iter())?,
-        (Type::Map(item), Value::Map(map)) => entries(map, &mut repeat(&**item))?,
-        (Type::Object(kinds), Value::Map(map)) if map.keys().eq(kinds.keys()) => entries(map, &mut kinds.values())?,
-        _ => return Err(mismatch(kind)),
-    })
+    }
+
+    fn pack_dynamic(&self, value: &Value, path: &Path<'_>) -> Result<Packed> {
+        if let Some(recorded) = self.dynamic_types.get(&path.to_string())
+            && *recorded != Type::Dynamic
+            && let Ok(pair) = self.pack_with_type(value, recorded, path)
+        {
+            return Ok(pair);
+        }
+        match types::of_literal(value) {
+            // Null and unknown have no type of their own, and are encoded alike under any type.
+            Type::Dynamic => self.pack(value, &Type::Bool, path),
+            actual => self.pack_with_type(value, &actual, path),
+        }
+    }
+
+    fn pack_with_type(&self, value: &Value, actual: &Type, path: &Path<'_>) -> Result<Packed> {
+        let packed = self.pack(value, actual, path)?;
+        Ok(Packed::Array(vec![Packed::Binary(types::encode(actual)), packed]))
+    }
+
+    fn pack_items<'t>(
+        &self,
+        items: &[Value],
+        types: impl Iterator<Item = &'t Type>,
+        path: &Path<'_>,
+    ) -> Result<Packed> {
+        let mut packed = Vec::with_capacity(items.len());
+        for (index, (item, kind)) in items.iter().zip(types).enumerate() {
+            packed.push(self.pack(item, kind, &path.join(Step::Index(index)))?);
+        }
+        Ok(Packed::Array(packed))
+    }
+
+    fn pack_entries<'t>(&self, map: &Map, types: impl Iterator<Item = &'t Type>, path: &Path<'_>) -> Result<Packed> {
+        let mut packed = Vec::with_capacity(map.len());
+        for ((key, value), kind) in map.iter().zip(types) {
+            packed.push((key.as_str().into(), self.pack(value, kind, &path.join(Step::Name(key)))?));
+        }
+        Ok(Packed::Map(packed))
+    }
 }
 
-/// A fraction goes as text. As a float, 0.1 would arrive as 0.1000000000000000055.
+/// A fraction is sent as a string. As a float, 0.1 would arrive as 0.1000000000000000055.
 fn pack_number(number: &Number) -> Result<Packed> {
     match (number.as_i64(), number.as_f64()) {
         (Some(integer), _) => Ok(integer.into()),
@@ -95,70 +132,89 @@ fn pack_number(number: &Number) -> Result<Packed> {
     }
 }
 
-fn unpack(packed: Packed, kind: &Type, path: &Path<'_>, hints: &mut Hints) -> Result<Value> {
-    let wrong = || mismatch(kind);
-    let text = |text: rmpv::Utf8String| text.into_str().ok_or_else(|| Error::Invalid("a string is not UTF-8".into()));
-    Ok(match (kind, packed) {
-        (_, Packed::Nil) => Value::Null,
-        // What an extension holds are hints about the unknown, which may be dropped.
-        (_, Packed::Ext(..)) => Value::Unknown,
-        (Type::Dynamic, Packed::Array(pair)) => match <[Packed; 2]>::try_from(pair) {
-            Ok([Packed::Binary(own), value]) => {
-                let own = types::read(&own)?;
-                let value = unpack(value, &own, path, hints)?;
-                hints.extend((own != Type::Dynamic).then(|| (path.to_string(), own)));
-                value
+struct Decoder {
+    dynamic_types: DynamicTypes,
+}
+
+impl Decoder {
+    fn unpack(&mut self, packed: Packed, kind: &Type, path: &Path<'_>) -> Result<Value> {
+        Ok(match (kind, packed) {
+            (_, Packed::Nil) => Value::Null,
+            // An extension may hold refinements, which say more about the unknown. A host is allowed to drop them.
+            (_, Packed::Ext(..)) => Value::Unknown,
+            (Type::Dynamic, Packed::Array(pair)) => self.unpack_dynamic(pair, path)?,
+            // A Go string may hold any bytes, as when `local_file` reads a binary file. Terraform replaces them too.
+            (Type::String, Packed::String(string)) => String::from_utf8_lossy(string.as_bytes()).as_ref().into(),
+            (Type::Bool, Packed::Boolean(flag)) => flag.into(),
+            (Type::Number, Packed::Integer(integer)) => match integer.as_i64() {
+                Some(signed) => signed.into(),
+                None => integer.as_u64().into(),
+            },
+            (Type::Number, Packed::F32(float)) => f64::from(float).into(),
+            (Type::Number, Packed::F64(float)) => float.into(),
+            (Type::Number, Packed::String(digits)) => {
+                let digits = digits.as_str().ok_or_else(|| Error::Invalid("a string is not UTF-8".into()))?;
+                Value::Number(digits.parse()?)
             }
-            _ => return Err(wrong()),
-        },
-        // Go lets any bytes into a string, as `local_file` does with a binary file. Terraform mends them so too.
-        (Type::String, Packed::String(string)) => String::from_utf8_lossy(string.as_bytes()).as_ref().into(),
-        (Type::Bool, Packed::Boolean(flag)) => flag.into(),
-        (Type::Number, Packed::Integer(integer)) => {
-            integer.as_i64().map_or_else(|| integer.as_u64().into(), Value::from)
-        }
-        (Type::Number, Packed::F32(float)) => f64::from(float).into(),
-        (Type::Number, Packed::F64(float)) => float.into(),
-        (Type::Number, Packed::String(digits)) => Value::Number(text(digits)?.parse()?),
-        (Type::List(item) | Type::Set(item), Packed::Array(items)) => {
-            unpack_items(items, repeat(&**item), path, hints)?
-        }
-        (Type::Tuple(kinds), Packed::Array(items)) if kinds.len() == items.len() => {
-            unpack_items(items, kinds.iter(), path, hints)?
-        }
-        (Type::Map(item), Packed::Map(entries)) => {
-            unpack_entries(entries, |_| Some(item), path, hints).ok_or_else(wrong)??.into()
-        }
-        (Type::Object(kinds), Packed::Map(entries)) => {
-            let map = unpack_entries(entries, |name| kinds.get(name), path, hints).ok_or_else(wrong)??;
-            if map.len() == kinds.len() { map.into() } else { return Err(wrong()) }
-        }
-        _ => return Err(wrong()),
-    })
-}
+            (Type::List(item) | Type::Set(item), Packed::Array(items)) => {
+                self.unpack_items(items, repeat(&**item), path)?
+            }
+            (Type::Tuple(types), Packed::Array(items)) if types.len() == items.len() => {
+                self.unpack_items(items, types.iter(), path)?
+            }
+            (Type::Map(item), Packed::Map(entries)) => self.unpack_entries(entries, kind, |_| Some(item), path)?.into(),
+            (Type::Object(types), Packed::Map(entries)) => {
+                let object = self.unpack_entries(entries, kind, |name| types.get(name), path)?;
+                if object.len() != types.len() {
+                    return Err(wrong_type(kind));
+                }
+                object.into()
+            }
+            _ => return Err(wrong_type(kind)),
+        })
+    }
 
-fn unpack_items<'t>(
-    items: Vec<Packed>,
-    kinds: impl Iterator<Item = &'t Type>,
-    path: &Path<'_>,
-    hints: &mut Hints,
-) -> Result<Value> {
-    let item = |(index, (each, kind))| unpack(each, kind, &path.join(Step::Index(index)), hints);
-    items.into_iter().zip(kinds).enumerate().map(item).collect::<Result<_>>().map(Value::List)
-}
+    fn unpack_dynamic(&mut self, pair: Vec<Packed>, path: &Path<'_>) -> Result<Value> {
+        let Ok([Packed::Binary(type_json), packed]) = <[Packed; 2]>::try_from(pair) else {
+            return Err(wrong_type(&Type::Dynamic));
+        };
+        let actual = types::decode(&type_json)?;
+        let value = self.unpack(packed, &actual, path)?;
+        if actual != Type::Dynamic {
+            self.dynamic_types.insert(path.to_string(), actual);
+        }
+        Ok(value)
+    }
 
-/// `None` if a key is no string, or is not expected.
-fn unpack_entries<'t>(
-    entries: Vec<(Packed, Packed)>,
-    kind_of: impl Fn(&str) -> Option<&'t Type>,
-    path: &Path<'_>,
-    hints: &mut Hints,
-) -> Option<Result<Map>> {
-    let entry = |(key, each): (Packed, Packed)| {
-        let key = key.as_str()?;
-        Some(unpack(each, kind_of(key)?, &path.join(Step::Name(key)), hints).map(|value| (key.to_owned(), value)))
-    };
-    entries.into_iter().map(entry).collect()
+    fn unpack_items<'t>(
+        &mut self,
+        items: Vec<Packed>,
+        types: impl Iterator<Item = &'t Type>,
+        path: &Path<'_>,
+    ) -> Result<Value> {
+        let mut values = Vec::with_capacity(items.len());
+        for (index, (item, kind)) in items.into_iter().zip(types).enumerate() {
+            values.push(self.unpack(item, kind, &path.join(Step::Index(index)))?);
+        }
+        Ok(Value::List(values))
+    }
+
+    /// Unpacks a map or object of type `kind`. `type_of_entry` returns `None` for a key that the type does not have.
+    fn unpack_entries<'t>(
+        &mut self,
+        entries: Vec<(Packed, Packed)>,
+        kind: &Type,
+        type_of_entry: impl Fn(&str) -> Option<&'t Type>,
+        path: &Path<'_>,
+    ) -> Result<Map> {
+        let mut values = Vec::with_capacity(entries.len());
+        for (key, packed) in entries {
+            let key = key.as_str().ok_or_else(|| wrong_type(kind))?;
+            let entry_type = type_of_entry(key).ok_or_else(|| wrong_type(kind))?;
+            values.push((key.to_owned(), self.unpack(packed, entry_type, &path.join(Step::Name(key)))?));
+        }
+        Ok(values.into_iter().collect())
+    }
 }
 
 #[cfg(test)]
@@ -216,7 +272,7 @@ mod tests {
 
         #[test]
         fn types_and_values_survive_the_wire((value, kind) in typed_values()) {
-            prop_assert_eq!(&types::read(&types::write(&kind)).unwrap(), &kind);
+            prop_assert_eq!(&types::decode(&types::encode(&kind)).unwrap(), &kind);
             prop_assert_eq!(decode(&encode(&value, &kind).unwrap(), &kind).unwrap(), value);
         }
 
@@ -252,10 +308,10 @@ mod tests {
     #[test]
     fn a_dynamic_value_goes_back_with_the_type_that_it_came_with_while_that_fits() {
         let bytes = b"\x91\x92\xc4\x10[\"set\",\"string\"]\x91\xa1a";
-        let (value, hints) = decode_with_hints(bytes, &Type::Dynamic.list()).unwrap();
-        assert_eq!(encode_like(&value, &Type::Dynamic.list(), &hints).unwrap(), bytes);
+        let (value, dynamic_types) = decode_with_types(bytes, &Type::Dynamic.list()).unwrap();
+        assert_eq!(encode_with_types(&value, &Type::Dynamic.list(), &dynamic_types).unwrap(), bytes);
         assert_eq!(
-            encode_like(&[true].into(), &Type::Dynamic.list(), &hints).unwrap(),
+            encode_with_types(&[true].into(), &Type::Dynamic.list(), &dynamic_types).unwrap(),
             b"\x91\x92\xc4\x06\"bool\"\xc3"
         );
     }

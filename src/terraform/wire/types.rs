@@ -1,21 +1,25 @@
-//! Types as Terraform writes them: `"string"`, `["list", T]`, `["object", {"name": T}]`, `["tuple", [T]]`.
+//! Converts a [`Type`] to and from Terraform's JSON for it.
+//!
+//! Examples are `"string"`, `["list", T]`, `["object", {"name": T}]` and `["tuple", [T]]`.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
 use crate::error::{Error, Result};
 use crate::value::{Type, Value};
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Type> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Type> {
     let json = serde_json::from_slice(bytes).ok();
     json.as_ref().and_then(from_json).ok_or_else(|| Error::Invalid("a type is not one of Terraform's".into()))
 }
 
 fn from_json(json: &Json) -> Option<Type> {
-    let (name, inside) = match json {
+    let (name, argument) = match json {
         Json::Array(parts) => (parts.first()?.as_str()?, parts.get(1)),
         other => (other.as_str()?, None),
     };
-    Some(match (name, inside) {
+    Some(match (name, argument) {
         ("string", None) => Type::String,
         ("number", None) => Type::Number,
         ("bool", None) => Type::Bool,
@@ -23,16 +27,20 @@ fn from_json(json: &Json) -> Option<Type> {
         ("list", Some(item)) => from_json(item)?.list(),
         ("set", Some(item)) => from_json(item)?.set(),
         ("map", Some(item)) => from_json(item)?.map(),
-        // A third part lists the attributes that may be left out, which for us is all of them.
-        ("object", Some(Json::Object(all))) => {
-            Type::Object(all.iter().map(|(name, kind)| Some((name.clone(), from_json(kind)?))).collect::<Option<_>>()?)
+        // A third part may list the optional attributes. It is ignored, since we let any attribute be left out.
+        ("object", Some(Json::Object(attributes))) => {
+            let mut types = BTreeMap::new();
+            for (name, attribute) in attributes {
+                types.insert(name.clone(), from_json(attribute)?);
+            }
+            Type::Object(types)
         }
-        ("tuple", Some(Json::Array(all))) => Type::Tuple(all.iter().map(from_json).collect::<Option<_>>()?),
+        ("tuple", Some(Json::Array(items))) => Type::Tuple(items.iter().map(from_json).collect::<Option<_>>()?),
         _ => return None,
     })
 }
 
-pub(crate) fn write(kind: &Type) -> Vec<u8> {
+pub(crate) fn encode(kind: &Type) -> Vec<u8> {
     to_json(kind).to_string().into()
 }
 
@@ -45,21 +53,22 @@ pub(crate) fn to_json(kind: &Type) -> Json {
         Type::List(item) => json!(["list", to_json(item)]),
         Type::Set(item) => json!(["set", to_json(item)]),
         Type::Map(item) => json!(["map", to_json(item)]),
-        Type::Object(all) => {
-            Json::Array(vec!["object".into(), all.iter().map(|(name, kind)| (name.clone(), to_json(kind))).collect()])
+        Type::Object(attributes) => {
+            let attributes = attributes.iter().map(|(name, kind)| (name.clone(), to_json(kind)));
+            Json::Array(vec!["object".into(), attributes.collect()])
         }
-        Type::Tuple(all) => Json::Array(vec!["tuple".into(), all.iter().map(to_json).collect()]),
+        Type::Tuple(items) => Json::Array(vec!["tuple".into(), items.iter().map(to_json).collect()]),
     }
 }
 
-/// The type that a value has by itself, as a literal does in Terraform's language.
-pub(crate) fn of(value: &Value) -> Type {
+/// Returns the type that a value would have as a literal in Terraform's language. Null and unknown are dynamic.
+pub(super) fn of_literal(value: &Value) -> Type {
     match value {
         Value::String(_) => Type::String,
         Value::Number(_) => Type::Number,
         Value::Bool(_) => Type::Bool,
-        Value::List(items) => Type::Tuple(items.iter().map(of).collect()),
-        Value::Map(map) => Type::Object(map.iter().map(|(name, value)| (name.clone(), of(value))).collect()),
+        Value::List(items) => Type::Tuple(items.iter().map(of_literal).collect()),
+        Value::Map(map) => Type::Object(map.iter().map(|(name, value)| (name.clone(), of_literal(value))).collect()),
         _ => Type::Dynamic,
     }
 }

@@ -2,7 +2,9 @@ use super::*;
 use crate::props;
 
 fn problems(schema: &Schema, config: Map) -> Vec<String> {
-    schema.examine(&config).unwrap().1.iter().map(Problem::to_string).collect()
+    let mut problems = Vec::new();
+    schema.conform_collecting(&config, &mut problems).unwrap();
+    problems.iter().map(Problem::to_string).collect()
 }
 
 fn schema() -> Schema {
@@ -21,7 +23,7 @@ fn schema() -> Schema {
         .validate(|config| {
             Vec::from_iter(
                 (config["token"] == config["script"] && config["token"].as_str().is_some())
-                    .then(|| problem("token", "is the script")),
+                    .then(|| Problem { path: "token".into(), reason: "is the script".into() }),
             )
         })
 }
@@ -109,8 +111,11 @@ fn omitted_blocks_are_filled_in_as_terraform_does() {
         ("set", Nesting::Set),
         ("map", Nesting::Map),
     ];
-    let blocks = nestings.map(|(name, nesting)| (name.into(), Block { nesting, schema: inner.clone(), count: 0..=1 }));
-    let (schema, none) = (Schema { blocks: blocks.into(), ..Schema::new() }, Vec::<Value>::new());
+    let mut schema = Schema::new();
+    for (name, nesting) in nestings {
+        schema = schema.block(name, Attribute::nested_block(nesting, inner.clone(), 0..=1));
+    }
+    let none = Vec::<Value>::new();
     let omitted = props! { "single": Value::Null, "group": props! { "k": Value::Null }, "list": none.clone(), "set": none, "map": props! {} };
     assert_eq!(schema.conform(&props! {}).unwrap(), omitted);
     assert_eq!(
@@ -126,4 +131,22 @@ fn omitted_blocks_are_filled_in_as_terraform_does() {
         "single: must be a map",
     ];
     assert_eq!(problems(&schema, wrong), expected);
+}
+
+fn with_list_of_blocks() -> Schema {
+    let block = Attribute::nested_block(Nesting::List, Schema::new(), 0..=9);
+    Schema::new().attribute("a", Attribute::number()).block("b", block).attribute("c", Attribute::number())
+}
+
+#[test]
+fn problems_come_in_the_order_of_their_names_whether_they_are_about_blocks_or_attributes() {
+    let config = props! { "a": "x", "b": "x", "c": "x" };
+    let expected = ["a: must be a number", "b: must be a list", "c: must be a number"];
+    assert_eq!(problems(&with_list_of_blocks(), config), expected);
+}
+
+#[test]
+fn a_secret_that_is_null_or_unknown_keeps_its_mark() {
+    let config = props! { "a": Value::secret(Value::Null), "b": Value::secret(Value::Unknown), "c": 1 };
+    assert_eq!(with_list_of_blocks().conform(&config).unwrap(), config);
 }

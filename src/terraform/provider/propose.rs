@@ -1,0 +1,121 @@
+//! Computes the proposed new state, which Terraform's protocol expects the host to send with each plan request.
+//!
+//! It is the configuration, with the prior value of each computed field that the configuration leaves null. Every value
+//! here is [canonical](Schema::canonical).
+
+use std::collections::HashMap;
+use std::iter::repeat;
+
+use crate::schema::{Attribute, Nested, Nesting, Schema};
+use crate::value::{Map, Value};
+
+/// Returns the proposal for a whole resource, or for one member of a nested field.
+pub(super) fn proposed_new_state(schema: &Schema, prior: &Value, config: &Value) -> Value {
+    if prior.as_map().is_none() || config.as_map().is_none() {
+        return config.clone();
+    }
+    let fields = schema.fields().map(|(name, field)| (name.clone(), propose_field(field, &prior[name], &config[name])));
+    Value::Map(fields.collect())
+}
+
+fn propose_field(field: &Attribute, prior: &Value, config: &Value) -> Value {
+    let is_left_to_provider = field.computed && config.is_null();
+    match &field.nested {
+        // The prior value came from a configuration, so the user has now removed it.
+        Some(nested) if is_left_to_provider && field.optional && was_configured(nested, prior) => Value::Null,
+        _ if is_left_to_provider => prior.clone(),
+        Some(nested) => propose_members(nested, prior, config),
+        None => config.clone(),
+    }
+}
+
+fn propose_members(nested: &Nested, prior: &Value, config: &Value) -> Value {
+    let schema = &nested.schema;
+    match (nested.nesting, prior, config) {
+        (Nesting::Single | Nesting::Group, ..) => proposed_new_state(schema, prior, config),
+        (Nesting::Set, Value::List(prior), Value::List(config)) => propose_set(schema, prior, config),
+        (Nesting::List, Value::List(prior), Value::List(config)) => {
+            let priors = prior.iter().chain(repeat(&Value::Null));
+            Value::List(priors.zip(config).map(|(prior, config)| proposed_new_state(schema, prior, config)).collect())
+        }
+        (Nesting::Map, _, Value::Map(config)) => {
+            let members =
+                config.iter().map(|(key, member)| (key.clone(), proposed_new_state(schema, &prior[key], member)));
+            Value::Map(members.collect())
+        }
+        _ => config.clone(),
+    }
+}
+
+/// A set's members have no index or key. So each configured one is paired with an unused prior one that it could become.
+fn propose_set(schema: &Schema, prior: &[Value], config: &[Value]) -> Value {
+    let mut unused: HashMap<String, Vec<&Value>> = HashMap::new();
+    for member in prior {
+        unused.entry(fingerprint(schema, member)).or_default().push(member);
+    }
+    let mut proposed = Vec::with_capacity(config.len());
+    for member in config {
+        let mut partner = &Value::Null;
+        if let Some(candidates) = unused.get_mut(&fingerprint(schema, member))
+            && let Some(index) = candidates.iter().position(|candidate| could_become(schema, member, candidate))
+        {
+            partner = candidates.remove(index);
+        }
+        proposed.push(proposed_new_state(schema, partner, member));
+    }
+    Value::List(proposed)
+}
+
+/// Returns the plain attributes that the provider cannot fill in, as text. Members that differ in it cannot be paired.
+fn fingerprint(schema: &Schema, member: &Value) -> String {
+    let configured = schema.attributes().iter().filter(|(_, field)| !field.computed && field.nested.is_none());
+    configured.map(|(name, _)| member[name].json().to_string()).collect()
+}
+
+/// Returns whether the provider could have made `prior` of `config`, by filling in computed fields.
+fn could_become(schema: &Schema, config: &Value, prior: &Value) -> bool {
+    if config.as_map().is_none() || prior.as_map().is_none() {
+        return false;
+    }
+    schema.fields().all(|(name, field)| {
+        let config = &config[name];
+        let prior = &prior[name];
+        config == prior
+            || (field.computed && config.is_null())
+            || field.nested.as_ref().is_some_and(|nested| members_could_become(nested, config, prior))
+    })
+}
+
+fn members_could_become(nested: &Nested, config: &Value, prior: &Value) -> bool {
+    let fits = |(config, prior): (&Value, &Value)| {
+        config == prior || *config == Value::Unknown || could_become(&nested.schema, config, prior)
+    };
+    match (nested.nesting, config, prior) {
+        (Nesting::Single | Nesting::Group, ..) => could_become(&nested.schema, config, prior),
+        (Nesting::List, Value::List(config), Value::List(prior)) => {
+            config.len() == prior.len() && config.iter().zip(prior).all(fits)
+        }
+        (Nesting::Map, Value::Map(config), Value::Map(prior)) => {
+            config.keys().eq(prior.keys()) && config.values().zip(prior.values()).all(fits)
+        }
+        // The members of a set within a set are not paired.
+        _ => false,
+    }
+}
+
+/// Returns whether the prior value of a nested field holds anything that only a configuration could have set.
+fn was_configured(nested: &Nested, prior: &Value) -> bool {
+    let has_configured_field = |member: &Map| {
+        let mut found = false;
+        nested.schema.visit_fields(&mut member.clone(), &mut |field, value| {
+            if !field.computed && !value.is_null() {
+                found = true;
+            }
+        });
+        found
+    };
+    match nested.nesting {
+        Nesting::Single => prior.as_map().is_some_and(has_configured_field),
+        _ => prior.children().filter_map(Value::as_map).any(has_configured_field),
+    }
+}
