@@ -9,7 +9,7 @@ use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_po
 use crate::error::{Error, Result, contain};
 use crate::plugin::{Greeted, Launch, Launched, Plugin, Startup};
 use crate::provider::{self, Fs, Handshake, Provider};
-use crate::provisioner::{self, Provisioner, Surroundings};
+use crate::provisioner::{self, LocalContext, Provisioner};
 use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program};
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
@@ -129,9 +129,8 @@ fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &P
         Some(Registered::Provisioner(registered)) => provisioner(registered.clone()),
         None if found.kind == Kind::Provider => provider(Box::new(Fs::in_folder(working_dir))),
         None => {
-            let surroundings =
-                Surroundings { environment: core.catalog.environment.clone(), working_dir: working_dir.into() };
-            provisioner(provisioner::built_in_with(&found.name, surroundings)?.into())
+            let local = LocalContext { environment: core.catalog.environment.clone(), working_dir: working_dir.into() };
+            provisioner(provisioner::built_in_with(&found.name, local)?.into())
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A provisioner from two schemas and a function.
+//! Makes a provisioner from two schemas and a function.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -8,12 +8,11 @@ use serde::de::DeserializeOwned;
 
 use super::{ApplyRequest, Lines, Provisioner, Schema};
 use crate::error::{Error, Result};
-
 use crate::resource::Resource;
 use crate::run::Context;
 use crate::value::{Map, Value};
 
-/// One step, as the function given to [`define`] gets it.
+/// One step to carry out. It is the argument of the function that is given to [`define`].
 #[non_exhaustive]
 pub struct Job<'a, Config, Connection = Map> {
     /// The configuration.
@@ -22,14 +21,18 @@ pub struct Job<'a, Config, Connection = Map> {
     pub connection: Connection,
     /// The resource that the step is for, if the caller has one.
     pub resource: Option<&'a Resource>,
-    /// The stop handle: [`stopped`](Context::stopped) for a `select!`, [`sleep`](Context::sleep) and
-    /// [`check`](Context::check).
+    /// The call's context, which tells when the run is stopped. Use [`stopped`](Context::stopped) in a `select!`,
+    /// [`sleep`](Context::sleep) to wait, and [`check`](Context::check) between pieces of work.
     pub cx: &'a Context<'a>,
     output: RefCell<Lines<'a>>,
 }
 
 impl<Config, Connection> Job<'_, Config, Connection> {
-    /// Sends a line of output. It blocks while the reader is behind, and fails once the reader has gone.
+    /// Sends a line of output. Blocks while the reader is behind.
+    ///
+    /// # Errors
+    ///
+    /// Fails once the reader has gone or has returned an error. The step should then end, and return this error.
     pub fn say(&self, line: impl AsRef<str>) -> Result<()> {
         self.output.borrow_mut()(line.as_ref())
     }
@@ -41,11 +44,10 @@ impl<Config, Connection> fmt::Debug for Job<'_, Config, Connection> {
     }
 }
 
-/// Makes a provisioner from a configuration schema, a connection schema and a function. It fails if either
-/// schema makes no sense, as with a default for what is required.
+/// Makes a provisioner from a configuration schema, a connection schema and a function.
 ///
-/// The function gets both as serde types. An attribute that is null is left out, so it suits an `Option`
-/// or a `#[serde(default)]`.
+/// The function gets the configuration and the connection as serde types. An attribute that is null is left out, so
+/// its field can be an `Option` or have `#[serde(default)]`.
 ///
 /// ```
 /// use provhost::provisioner::{Attribute, Job, Schema, define};
@@ -65,6 +67,10 @@ impl<Config, Connection> fmt::Debug for Job<'_, Config, Connection> {
 /// assert_eq!(lines, "12");
 /// # Ok::<(), provhost::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// [`Error::Invalid`] if either schema contradicts itself, for example by having a default for a required attribute.
 pub fn define<Config, Connection, Apply>(
     config: Schema,
     connection: Schema,
@@ -75,19 +81,20 @@ where
     Connection: DeserializeOwned + 'static,
     Apply: Fn(&Job<'_, Config, Connection>) -> Result<()> + Send + Sync + 'static,
 {
-    config.self_check().and(connection.self_check())?;
+    config.self_check()?;
+    connection.self_check()?;
     let mut schema = config;
-    schema.connection = (!connection.attributes().is_empty()).then(|| Box::new(connection));
-    Ok(Box::new(Defined { schema, apply, types: PhantomData }))
+    schema.connection = if connection.attributes().is_empty() { None } else { Some(Box::new(connection)) };
+    Ok(Box::new(FunctionProvisioner { schema, apply, types: PhantomData }))
 }
 
-struct Defined<Config, Connection, Apply> {
+struct FunctionProvisioner<Config, Connection, Apply> {
     schema: Schema,
     apply: Apply,
     types: PhantomData<fn() -> (Config, Connection)>,
 }
 
-impl<Config, Connection, Apply> Provisioner for Defined<Config, Connection, Apply>
+impl<Config, Connection, Apply> Provisioner for FunctionProvisioner<Config, Connection, Apply>
 where
     Config: DeserializeOwned + 'static,
     Connection: DeserializeOwned + 'static,
@@ -98,15 +105,17 @@ where
     }
 
     fn apply(&self, cx: &Context, request: &ApplyRequest, output: Lines) -> Result<()> {
-        let (config, connection) =
-            (typed(&request.config, "configuration")?, typed(&request.connection, "connection")?);
+        let config = deserialize(&request.config, "configuration")?;
+        let connection = deserialize(&request.connection, "connection")?;
         (self.apply)(&Job { config, connection, resource: request.resource.as_ref(), cx, output: RefCell::new(output) })
     }
 }
 
-fn typed<T: DeserializeOwned>(map: &Map, what: &str) -> Result<T> {
-    let set = map.clone().into_iter().filter(|(_, value)| *value != Value::Null);
-    Value::Map(set.collect())
+/// Converts a map to the user's type, without its nulls. `what` names the map in an error.
+fn deserialize<T: DeserializeOwned>(map: &Map, what: &str) -> Result<T> {
+    let mut without_nulls = map.clone();
+    without_nulls.retain(|_, value| !value.is_null());
+    Value::Map(without_nulls)
         .to_serde()
         .map_err(|error| Error::failed(format_args!("the {what} is not usable: {error}")))
 }

@@ -213,7 +213,10 @@ fn apply(request: &apply_resource_change::Request) -> apply_resource_change::Res
             "Create" => match cloud::create(&object) {
                 Ok(id) => state["id"] = call.option("id").unwrap_or(id).into(),
                 Err(message) => {
-                    return apply_resource_change::Response { diagnostics: vec![error(&message)], ..Default::default() };
+                    return apply_resource_change::Response {
+                        diagnostics: vec![error(&message)],
+                        ..Default::default()
+                    };
                 }
             },
             "Update" => cloud::write(id_of(&prior), &object),

@@ -1,13 +1,14 @@
-//! Terraform's connection keys for SSH.
+//! The keys of Terraform's `connection` block that apply to SSH, and the checks of their values.
 
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::usable_text;
+use super::check_argument;
 use crate::provisioner::{Attribute, Schema};
 use crate::value::Value;
 
+/// A connection that has been conformed to [`Connection::schema`].
 #[derive(Deserialize)]
 pub(super) struct Connection {
     host: String,
@@ -31,7 +32,7 @@ pub(super) struct Connection {
     timeout: String,
 }
 
-/// One machine to log in to.
+/// One machine to log in to: the target, or the bastion on the way there.
 pub(super) struct Hop<'a> {
     pub(super) host: &'a str,
     pub(super) port: u16,
@@ -52,23 +53,23 @@ impl Connection {
             .attribute("type", only("ssh", "must be ssh; WinRM is not supported"))
             .attribute("target_platform", only("unix", "must be unix"))
             .attribute("proxy_host", Attribute::string().validate(|_| Err("is not supported; use a bastion".into())))
-            .attribute("host", Attribute::string().required().validate(host))
-            .attribute("bastion_host", Attribute::string().validate(host))
-            .attribute("port", Attribute::number().default(22).validate(port))
-            .attribute("bastion_port", Attribute::number().validate(port))
-            .attribute("user", Attribute::string().default("root").validate(usable_text).validate(user))
-            .attribute("bastion_user", Attribute::string().validate(user))
+            .attribute("host", Attribute::string().required().validate(check_host))
+            .attribute("bastion_host", Attribute::string().validate(check_host))
+            .attribute("port", Attribute::number().default(22).validate(check_port))
+            .attribute("bastion_port", Attribute::number().validate(check_port))
+            .attribute("user", Attribute::string().default("root").validate(check_argument).validate(check_user))
+            .attribute("bastion_user", Attribute::string().validate(check_user))
             .attribute("agent", Attribute::bool())
             .attribute("agent_identity", Attribute::string())
-            .attribute("known_hosts", Attribute::string().validate(usable_text))
-            .attribute("script_path", Attribute::string().default("/tmp/terraform_%RAND%.sh").validate(usable_text))
-            .attribute("timeout", Attribute::string().default("5m").validate(duration));
+            .attribute("known_hosts", Attribute::string().validate(check_argument))
+            .attribute("script_path", Attribute::string().default("/tmp/terraform_%RAND%.sh").validate(check_argument))
+            .attribute("timeout", Attribute::string().default("5m").validate(check_duration));
         for prefix in ["", "bastion_"] {
             schema = schema
                 .attribute(&format!("{prefix}password"), Attribute::string().sensitive())
-                .attribute(&format!("{prefix}private_key"), Attribute::string().sensitive().validate(private_key))
+                .attribute(&format!("{prefix}private_key"), Attribute::string().sensitive().validate(check_private_key))
                 .attribute(&format!("{prefix}certificate"), Attribute::string())
-                .attribute(&format!("{prefix}host_key"), Attribute::string().validate(host_key));
+                .attribute(&format!("{prefix}host_key"), Attribute::string().validate(check_host_key));
         }
         schema
     }
@@ -85,72 +86,93 @@ impl Connection {
         }
     }
 
-    /// As in Terraform, it has the target's settings unless it has its own. A host key is never shared.
+    /// Returns the bastion, if there is one.
+    ///
+    /// As in Terraform, it has the target's settings unless it has its own. It never has the target's host key.
     pub(super) fn bastion(&self) -> Option<Hop<'_>> {
-        let (target, own_key) = (self.target(), self.bastion_private_key.as_deref());
+        let target = self.target();
+        // The target's certificate is for the target's key.
+        let inherited_certificate = if self.bastion_private_key.is_none() { target.certificate } else { None };
         Some(Hop {
             host: self.bastion_host.as_deref()?.trim_matches(['[', ']']),
             port: self.bastion_port.unwrap_or(target.port),
             user: self.bastion_user.as_deref().unwrap_or(target.user),
             password: self.bastion_password.as_deref().or(target.password),
-            private_key: own_key.or(target.private_key),
-            certificate: self.bastion_certificate.as_deref().or(target.certificate.filter(|_| own_key.is_none())),
+            private_key: self.bastion_private_key.as_deref().or(target.private_key),
+            certificate: self.bastion_certificate.as_deref().or(inherited_certificate),
             host_key: self.bastion_host_key.as_deref(),
         })
     }
 
+    /// Returns how long to keep trying to connect.
     pub(super) fn timeout(&self) -> Duration {
         humantime::parse_duration(&self.timeout).unwrap_or_default()
     }
 }
 
-fn require(fine: bool, reason: &str) -> Result<(), String> {
-    if fine { Ok(()) } else { Err(reason.into()) }
-}
-
-/// `ssh` would read options, users and URIs into anything more.
-fn host(value: &Value) -> Result<(), String> {
+/// Accepts only a host name or an IP address. In anything else, `ssh` could find an option, a user or a URI.
+fn check_host(value: &Value) -> Result<(), String> {
     let text = value.to_string();
     let name = text.trim_matches(['[', ']']);
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte));
-    require(plain && !name.is_empty() && !name.starts_with('-'), "must be a host name or an IP address")?;
-    require(name.matches(':').count() != 1, "must not include the port, which has a key of its own")
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte));
+    if !is_plain || name.is_empty() || name.starts_with('-') {
+        return Err("must be a host name or an IP address".into());
+    }
+    // An IPv6 address has at least two colons.
+    if name.matches(':').count() == 1 {
+        return Err("must not include the port, which has a key of its own".into());
+    }
+    Ok(())
 }
 
-fn user(value: &Value) -> Result<(), String> {
+fn check_user(value: &Value) -> Result<(), String> {
     let name = value.to_string();
-    require(!name.starts_with('-') && !name.contains(char::is_control), "must be a user name")
+    if name.starts_with('-') || name.contains(char::is_control) {
+        return Err("must be a user name".into());
+    }
+    Ok(())
 }
 
-fn port(value: &Value) -> Result<(), String> {
-    require(value.as_i64().is_some_and(|port| (1..=65535).contains(&port)), "must be a port from 1 to 65535")
+fn check_port(value: &Value) -> Result<(), String> {
+    match value.as_i64() {
+        Some(1..=65535) => Ok(()),
+        _ => Err("must be a port from 1 to 65535".into()),
+    }
 }
 
-fn duration(value: &Value) -> Result<(), String> {
-    require(humantime::parse_duration(&value.to_string()).is_ok(), "must be a duration such as 30s or 5m")
+fn check_duration(value: &Value) -> Result<(), String> {
+    match humantime::parse_duration(&value.to_string()) {
+        Ok(_) => Ok(()),
+        Err(_) => Err("must be a duration such as 30s or 5m".into()),
+    }
 }
 
-fn private_key(value: &Value) -> Result<(), String> {
+fn check_private_key(value: &Value) -> Result<(), String> {
+    // A key in OpenSSH's own format starts with the format's name and then its cipher. These are in Base64.
+    const OPENSSH_KEY: &str = "b3BlbnNzaC1rZXktdjEA";
+    const OPENSSH_KEY_WITH_NO_CIPHER: &str = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU";
+
     let text = value.to_string();
-    require(
-        text.contains("PRIVATE KEY-----"),
-        "must be the contents of a private key, not its path or the public key",
-    )?;
-    // OpenSSH's own format starts with its name and then its cipher, which is "none" or needs a passphrase.
-    let locked = text.contains("b3BlbnNzaC1rZXktdjEA") && !text.contains("b3BlbnNzaC1rZXktdjEAAAAABG5vbmU");
-    require(!locked && !text.contains("ENCRYPTED"), "has a passphrase; load it into an agent instead")
+    if !text.contains("PRIVATE KEY-----") {
+        return Err("must be the contents of a private key, not its path or the public key".into());
+    }
+    if text.contains("ENCRYPTED") || (text.contains(OPENSSH_KEY) && !text.contains(OPENSSH_KEY_WITH_NO_CIPHER)) {
+        return Err("has a passphrase; load it into an agent instead".into());
+    }
+    Ok(())
 }
 
-fn host_key(value: &Value) -> Result<(), String> {
+fn check_host_key(value: &Value) -> Result<(), String> {
     let text = value.to_string();
-    let is_key = |line: &str| matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, data, ..] if data.starts_with("AAAA"));
-    require(
-        key_lines(&text).count() > 0 && key_lines(&text).all(is_key),
-        "must be a public key such as \"ssh-ed25519 AAAA...\"",
-    )
+    // A public key is its type and then its Base64, which always begins with these letters.
+    let is_public_key = |line: &str| line.split_whitespace().nth(1).is_some_and(|data| data.starts_with("AAAA"));
+    if key_lines(&text).next().is_none() || !key_lines(&text).all(is_public_key) {
+        return Err("must be a public key such as \"ssh-ed25519 AAAA...\"".into());
+    }
+    Ok(())
 }
 
-/// The lines of a key or certificate, however its file was saved.
+/// Returns the trimmed lines of a key or certificate, without a byte order mark, blank lines or comments.
 pub(super) fn key_lines(text: &str) -> impl Iterator<Item = &str> {
     text.trim_start_matches('\u{FEFF}').lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
 }

@@ -1,4 +1,4 @@
-//! `file`: files and folders to another machine.
+//! The `file` provisioner, which copies text, a file or a folder to another machine.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::connection::Connection;
-use super::session::{Input, Order, Remote, quote, quote_path, receive};
-use super::{Surroundings, usable_text};
+use super::quote::{quote_remote, quote_remote_path};
+use super::remote::Remote;
+use super::remote_command::{Input, RemoteCommand, receive_into};
+use super::{LocalContext, check_argument};
 use crate::error::{Error, Result};
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
 
@@ -20,116 +22,157 @@ struct Config {
     destination: String,
 }
 
-pub(super) fn new(surroundings: Surroundings) -> Result<Box<dyn Provisioner>> {
-    let path = || Attribute::string().validate(usable_text);
+pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
+    let path = || Attribute::string().validate(check_argument);
     let schema = Schema::new()
         .attribute("source", path().describe("A local file or folder. With a trailing slash, the folder's contents."))
         .attribute("content", Attribute::string().describe("The text of a file."))
         .attribute("destination", path().required().describe("Where it goes. Its parent has to exist."))
         .exactly_one_of(&["source", "content"]);
-    define(schema, Connection::schema(), move |job| apply(&surroundings, job))
+    define(schema, Connection::schema(), move |job| apply(&local, job))
 }
 
-fn apply(surroundings: &Surroundings, job: &Job<Config, Connection>) -> Result<()> {
-    let (Config { source, content, destination }, mut orders) = (&job.config, Vec::new());
+fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
+    let Config { source, content, destination } = &job.config;
+    let mut upload = Upload { commands: Vec::new(), open_folders: Vec::new() };
     if let Some(content) = content {
-        let secret = job.cx.secrets.is_in(content);
-        let code = put(&format!("f={}", quote_path(destination)), if secret { 0o600 } else { 0o644 });
-        orders.push(Order { what: format!("writing {destination}"), code, input: Input::Bytes(content.as_bytes()) });
+        upload.commands.push(RemoteCommand {
+            description: format!("writing {destination}"),
+            code: write_file_code(&set_file(destination), if job.cx.secrets.is_in(content) { 0o600 } else { 0o644 }),
+            input: Input::Bytes(content.as_bytes()),
+        });
     }
     if let Some(source) = source {
-        // The whole tree is looked at first, so that a problem in it is found before anything is sent.
-        plan(&surroundings.path(source), source, destination, &mut orders).map_err(Error::failed)?;
+        // The whole tree is listed first, so that a problem in it is found before anything is sent.
+        upload.add_source(&local.resolve(source), source, destination).map_err(Error::failed)?;
     }
-    Remote::new(job.cx, surroundings, &job.connection)?.carry_out(&orders, &mut |_| Ok(()))
+    Remote::new(job.cx, local, &job.connection)?.run(&upload.commands, &mut |_| Ok(()))
 }
 
-fn plan(path: &Path, spelling: &str, destination: &str, orders: &mut Vec<Order<'_>>) -> io::Result<()> {
-    let name = name_of(path)?;
-    if !path.is_dir() {
-        // As with `cp`, a file that is sent to a folder goes into it.
-        let place = format!(r#"f={}; if [ -d "$f" ]; then f=$f/{}; fi"#, quote_path(destination), quote(name));
-        return send_file(path, destination, &place, orders);
-    }
-    if spelling.ends_with('/') || spelling.ends_with("/.") || spelling == "." {
-        return send_folder(path, destination, &mut Vec::new(), orders);
-    }
-    orders.push(make_folder(destination, 0o755));
-    send_folder(path, &format!("{destination}/{name}"), &mut Vec::new(), orders)
+/// Collects the commands that copy a file or a tree. Symbolic links are followed.
+struct Upload<'a> {
+    commands: Vec<RemoteCommand<'a>>,
+    /// The device and inode of each folder that is being listed, to notice a link that leads back to one.
+    open_folders: Vec<(u64, u64)>,
 }
 
-/// Links are followed. `above` has the folders that this one is in, to tell when one leads back.
-fn send_folder(
-    path: &Path,
-    destination: &str,
-    above: &mut Vec<(u64, u64)>,
-    orders: &mut Vec<Order<'_>>,
-) -> io::Result<()> {
-    let metadata = path.metadata().map_err(|error| about(path, error))?;
-    if above.contains(&(metadata.dev(), metadata.ino())) {
-        return Err(about(path, "it links to a folder that it is in"));
-    }
-    above.push((metadata.dev(), metadata.ino()));
-    orders.push(make_folder(destination, metadata.mode() & 0o777 | 0o700));
-    let listed = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> = listed.map_err(|error| about(path, error))?;
-    entries.sort();
-    for entry in entries {
-        let there = format!("{destination}/{}", name_of(&entry)?);
-        if entry.is_dir() {
-            send_folder(&entry, &there, above, orders)?;
-        } else {
-            send_file(&entry, &there, &format!("f={}", quote_path(&there)), orders)?;
+impl Upload<'_> {
+    /// Adds the file or folder at `path`. `as_written` is that path as the user gave it, with any trailing slash.
+    fn add_source(&mut self, path: &Path, as_written: &str, destination: &str) -> io::Result<()> {
+        let name = name_of(path)?;
+        if !path.is_dir() {
+            // As with `cp`, a file that is sent to a folder goes into it.
+            let set_file =
+                format!(r#"{}; if [ -d "$f" ]; then f=$f/{}; fi"#, set_file(destination), quote_remote(name));
+            return self.add_file(path, destination, &set_file);
         }
+        let is_contents_only = as_written.ends_with('/') || as_written.ends_with("/.") || as_written == ".";
+        if is_contents_only {
+            return self.add_folder(path, destination);
+        }
+        self.commands.push(make_folder(destination, 0o755));
+        self.add_folder(path, &format!("{destination}/{name}"))
     }
-    above.pop();
-    Ok(())
-}
 
-fn send_file(path: &Path, destination: &str, place: &str, orders: &mut Vec<Order<'_>>) -> io::Result<()> {
-    let metadata = path.metadata().map_err(|error| about(path, error))?;
-    if !metadata.is_file() {
-        return Err(about(path, "it is neither a file nor a folder"));
+    fn add_folder(&mut self, path: &Path, destination: &str) -> io::Result<()> {
+        let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
+        let identity = (metadata.dev(), metadata.ino());
+        if self.open_folders.contains(&identity) {
+            return Err(cannot_send(path, "it links to a folder that it is in"));
+        }
+        self.open_folders.push(identity);
+        // The owner always gets full access, or the folder could not be filled.
+        self.commands.push(make_folder(destination, (metadata.mode() & 0o777) | 0o700));
+        for entry in sorted_entries(path).map_err(|error| cannot_send(path, error))? {
+            let entry_destination = format!("{destination}/{}", name_of(&entry)?);
+            if entry.is_dir() {
+                self.add_folder(&entry, &entry_destination)?;
+            } else {
+                self.add_file(&entry, &entry_destination, &set_file(&entry_destination))?;
+            }
+        }
+        self.open_folders.pop();
+        Ok(())
     }
-    File::open(path).map_err(|error| about(path, error))?;
-    let (code, input) = (put(place, metadata.mode() & 0o777), Input::File(path.into()));
-    orders.push(Order { what: format!("writing {destination}"), code, input });
-    Ok(())
+
+    fn add_file(&mut self, path: &Path, destination: &str, set_file: &str) -> io::Result<()> {
+        let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
+        if !metadata.is_file() {
+            return Err(cannot_send(path, "it is neither a file nor a folder"));
+        }
+        // This only checks that the file can be read. It is opened again when it is sent.
+        File::open(path).map_err(|error| cannot_send(path, error))?;
+        self.commands.push(RemoteCommand {
+            description: format!("writing {destination}"),
+            code: write_file_code(set_file, metadata.mode() & 0o777),
+            input: Input::File(path.into()),
+        });
+        Ok(())
+    }
 }
 
-fn make_folder(destination: &str, mode: u32) -> Order<'static> {
-    let code = format!(r#"f={}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, quote_path(destination));
-    Order { what: format!("making the folder {destination}"), code, input: Input::Bytes(&[]) }
+fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        entries.push(entry?.path());
+    }
+    entries.sort();
+    Ok(entries)
 }
 
-/// Shell code that writes an order's input to the file that `place` names `$f`.
+/// Returns shell code that sets `$f` to a remote path.
+fn set_file(path: &str) -> String {
+    format!("f={}", quote_remote_path(path))
+}
+
+fn make_folder(destination: &str, mode: u32) -> RemoteCommand<'static> {
+    RemoteCommand {
+        description: format!("making the folder {destination}"),
+        code: format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_file(destination)),
+        input: Input::Bytes(&[]),
+    }
+}
+
+/// Returns shell code that writes a command's input to the file `$f`, which the code `set_file` sets.
 ///
-/// All of it is received into a temporary file first, so a stop or a lost connection leaves the old file
-/// whole. That is renamed into place, with the old file's owner and mode, except that whoever may not read the
-/// new file loses access. Where a rename cannot do that, as through a link, the old file is overwritten.
-fn put(place: &str, mode: u32) -> String {
-    let refuse = |test: &str, what: &str| format!(r#"if {test}; then printf '%s %s\n' {what}; exit 1; fi"#);
-    let shut_out: String =
-        [(0o040, 'g'), (0o004, 'o')].iter().filter(|(read, _)| mode & read == 0).map(|(_, who)| who).collect();
-    let narrow = if shut_out.is_empty() { ":".into() } else { format!(r#"chmod {shut_out}-rwx "$f""#) };
-    let rename = r#"[ ! -h "$f" ] && set -- $(stat -c '%u:%g %a' "$f") && chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f""#;
-    let replace = format!(r#"{narrow} && {{ {{ [ -w "${{f%/*}}/" ] && {rename}; }} 2>/dev/null || cat "$t" >"$f"; }}"#);
+/// All of the input is received into a temporary file, `$t`, first. So a stop or a lost connection leaves the old file
+/// whole.
+fn write_file_code(set_file: &str, mode: u32) -> String {
+    let fail_if = |test: &str, message: &str| format!(r#"if {test}; then printf '%s %s\n' {message}; exit 1; fi"#);
+    let replace = replace_file_code(mode);
     let steps = [
-        refuse(r#"[ -d "$f" ]"#, r#""$f" 'is a folder'"#),
-        refuse(r#"[ -e "$f" ] && [ ! -f "$f" ]"#, r#""$f" 'is not a regular file'"#),
-        refuse(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
+        fail_if(r#"[ -d "$f" ]"#, r#""$f" 'is a folder'"#),
+        fail_if(r#"[ -e "$f" ] && [ ! -f "$f" ]"#, r#""$f" 'is not a regular file'"#),
+        fail_if(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
         r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#.into(),
         r#"trap 'rm -f "$t"' EXIT && trap 'exit 1' PIPE HUP"#.into(),
-        receive(r#""$t""#),
+        receive_into(r#""$t""#),
         format!(r#"if [ -e "$f" ]; then {replace}; else chmod {mode:o} "$t" && mv -f "$t" "$f"; fi"#),
     ];
-    format!("{place}; ({})", steps.join(" && "))
+    format!("{set_file}; ({})", steps.join(" && "))
+}
+
+/// Returns shell code that replaces the existing file `$f` with `$t`.
+///
+/// The new file keeps the old one's owner and mode, except that whoever may not read it under `mode` loses access. It is
+/// renamed into place. Where a rename cannot do all that, as through a link, the old file is overwritten.
+fn replace_file_code(mode: u32) -> String {
+    let mut non_readers = String::new();
+    if mode & 0o040 == 0 {
+        non_readers.push('g');
+    }
+    if mode & 0o004 == 0 {
+        non_readers.push('o');
+    }
+    let restrict = if non_readers.is_empty() { ":".into() } else { format!(r#"chmod {non_readers}-rwx "$f""#) };
+    let rename = r#"[ ! -h "$f" ] && set -- $(stat -c '%u:%g %a' "$f") && chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f""#;
+    format!(r#"{restrict} && {{ {{ [ -w "${{f%/*}}/" ] && {rename}; }} 2>/dev/null || cat "$t" >"$f"; }}"#)
 }
 
 fn name_of(path: &Path) -> io::Result<&str> {
-    path.file_name().unwrap_or(".".as_ref()).to_str().ok_or_else(|| about(path, "its name is not UTF-8"))
+    path.file_name().unwrap_or(".".as_ref()).to_str().ok_or_else(|| cannot_send(path, "its name is not UTF-8"))
 }
 
-fn about(path: &Path, reason: impl std::fmt::Display) -> io::Error {
+fn cannot_send(path: &Path, reason: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("cannot send {}: {reason}", path.display()))
 }

@@ -1,10 +1,11 @@
-//! `local-exec`: a command on this machine.
+//! The `local-exec` provisioner, which runs a command on this machine.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{LastOutput, Surroundings, usable_text};
+use super::last_output::LastOutput;
+use super::{LocalContext, check_argument};
 use crate::error::{Error, Exit, Origin, Result};
 use crate::process::{self, Ending};
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
@@ -22,70 +23,80 @@ struct Config {
     quiet: bool,
 }
 
-pub(super) fn new(surroundings: Surroundings) -> Result<Box<dyn Provisioner>> {
-    let interpreter = Attribute::new(Type::String.list()).default(["/bin/sh", "-c"]).validate(usable_text);
+pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
+    let interpreter = Attribute::new(Type::String.list()).default(["/bin/sh", "-c"]).validate(check_argument);
     let schema = Schema::new()
-        .attribute("command", Attribute::string().required().validate(usable_text).describe("The command line."))
+        .attribute("command", Attribute::string().required().validate(check_argument).describe("The command line."))
         .attribute("interpreter", interpreter.describe("The program and arguments that the command is appended to."))
         .attribute("working_dir", Attribute::string().describe("Where it runs."))
-        .attribute("environment", Attribute::new(Type::String.map()).validate(variables).describe("Variables to add."))
+        .attribute(
+            "environment",
+            Attribute::new(Type::String.map()).validate(check_variables).describe("Variables to add."),
+        )
         .attribute("quiet", Attribute::bool().default(false).describe("Leaves out the line that shows the command."));
-    define(schema, Schema::new(), move |job| apply(&surroundings, job))
+    define(schema, Schema::new(), move |job| apply(&local, job))
 }
 
-fn variables(value: &Value) -> Result<(), String> {
-    let unusable = |(name, text): &(&String, &Value)| {
-        name.is_empty() || name.contains(['=', '\0']) || text.to_string().contains('\0')
-    };
-    value
-        .as_map()
-        .into_iter()
-        .flatten()
-        .find(unusable)
-        .map_or(Ok(()), |(name, _)| Err(format!("{name:?} cannot be a variable")))
+fn check_variables(variables: &Value) -> Result<(), String> {
+    for (name, value) in variables.as_map().into_iter().flatten() {
+        if name.is_empty() || name.contains(['=', '\0']) || value.to_string().contains('\0') {
+            return Err(format!("{name:?} cannot be a variable"));
+        }
+    }
+    Ok(())
 }
 
-fn apply(surroundings: &Surroundings, job: &Job<Config>) -> Result<()> {
-    let (Job { config, cx, .. }, enough) = (job, &Signal::default());
-    let (program, folder) = (&config.interpreter[0], surroundings.path(&config.working_dir));
+fn apply(local: &LocalContext, job: &Job<Config>) -> Result<()> {
+    let Job { config, cx, .. } = job;
+    let folder = local.resolve(&config.working_dir);
     if !folder.is_dir() {
         return Err(Error::property("working_dir", format!("{} is not a folder", folder.display())));
     }
-    let mut command = surroundings.environment.command(program, &folder);
+    let program = &config.interpreter[0];
+    let mut command = local.environment.command(program, &folder);
     command.args(config.interpreter[1..].iter().chain([&config.command]));
-    command.envs(config.environment.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
+    for (name, value) in &config.environment {
+        if let Some(value) = value {
+            command.env(name, value);
+        }
+    }
     if !config.quiet {
         let words = config.interpreter.iter().chain([&config.command]);
         let quoted: Vec<_> = words.map(|word| Value::from(&*cx.secrets.mask(word)).json().to_string()).collect();
         job.say(format!("Executing: [{}]", quoted.join(" ")))?;
     }
 
-    // Saying that may have taken long.
+    // `say` blocks while the reader is behind, so the run may have been stopped meanwhile.
     cx.check()?;
-    let (mut last, mut heard) = (LastOutput::default(), Ok(()));
-    let running = process::Job {
+    let output_failed = Signal::default();
+    let mut output_result = Ok(());
+    let mut last_output = LastOutput::default();
+    let process = process::Job {
         command,
         stdin: None,
         stop: cx.stop,
-        enough,
+        enough: &output_failed,
         deadline: cx.deadline(),
         background: process::Background::KeepOnSuccess,
         secrets: cx.secrets.clone(),
     };
-    let ending = running.run(|line| {
-        last.push(cx, line);
-        if heard.is_ok() {
-            heard = job.say(line).inspect_err(|_| enough.fire());
+    let ending = process.run(|line| {
+        last_output.push(cx, line);
+        if output_result.is_ok() {
+            output_result = job.say(line);
+            if output_result.is_err() {
+                output_failed.fire();
+            }
         }
     });
     match ending.map_err(|error| Error::failed(format_args!("cannot run {program}: {error}")))? {
         Ending::Stopped => Err(Error::Stopped),
         Ending::TimedOut => Err(Error::Timeout { origin: Origin::default() }),
-        Ending::Enough => heard,
+        Ending::Enough => output_result,
         Ending::Unkillable(pid) => {
             Err(Error::uncertain(format_args!("process {pid} could not be killed, and is still running")))
         }
-        Ending::Exited(Some(status)) if status.success() => heard,
-        Ending::Exited(status) => Err(last.explain(format_args!("the command {}", Exit(status)))),
+        Ending::Exited(Some(status)) if status.success() => output_result,
+        Ending::Exited(status) => Err(last_output.to_error(format_args!("the command {}", Exit(status)))),
     }
 }

@@ -1,14 +1,27 @@
-//! `local-exec`, `remote-exec` and `file`, with Terraform's attribute names.
+//! The built-in provisioners: `local-exec`, `remote-exec` and `file`. They have Terraform's attribute names.
+//!
+//! The last two work through the system's `ssh`, in these layers:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`connection`] | The connection's keys, and their checks |
+//! | [`ssh`] | Turns a connection into arguments and files for `ssh` |
+//! | [`remote_command`] | One command for the remote shell, with its input |
+//! | [`session`] | One run of `ssh`, which sends commands to the remote shell and reads its output |
+//! | [`remote`] | Tries sessions until one connects, and turns the outcome into a result |
 
 mod connection;
 mod file;
+mod last_output;
 mod local_exec;
 mod private_key;
+mod quote;
+mod remote;
+mod remote_command;
 mod remote_exec;
 mod session;
 mod ssh;
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use super::Provisioner;
@@ -16,41 +29,49 @@ use crate::error::{Error, Result};
 use crate::process::Environment;
 use crate::value::Value;
 
+/// The names of the built-in provisioners.
 pub(crate) const BUILT_IN: [&str; 3] = ["local-exec", "remote-exec", "file"];
 
-/// `local-exec`, `remote-exec` or `file`, with the process's present environment and working folder.
-/// A host has them already; this is for serving one.
+/// Returns `local-exec`, `remote-exec` or `file`, with this process's current environment and working folder.
+///
+/// A host has these already. Use this to [serve](crate::serve_provisioner) one.
+///
+/// # Errors
+///
+/// [`Error::Invalid`] for any other name. It also fails if the working folder cannot be found.
 pub fn built_in(name: &str) -> Result<Box<dyn Provisioner>> {
     let mut environment = Environment::current();
-    // These tell a program that it is a plugin, which the commands of one are not.
+    // These tell a program that it is a plugin. The commands that a plugin runs are not, and must not inherit them.
     for variable in ["TF_PLUGIN_MAGIC_COOKIE", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_UNIX_SOCKET_DIR"] {
         environment.remove(variable.as_ref());
     }
     let working_dir = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
-    built_in_with(name, Surroundings { environment, working_dir })
+    built_in_with(name, LocalContext { environment, working_dir })
 }
 
-/// What a built-in provisioner's commands inherit, and where its relative paths start.
-pub(crate) struct Surroundings {
+/// The environment that a built-in provisioner's commands inherit, and the folder where its relative paths start.
+pub(crate) struct LocalContext {
     pub(crate) environment: Environment,
     pub(crate) working_dir: PathBuf,
 }
 
-impl Surroundings {
-    /// A local path as a user gives it. No shell has seen it, so `~/` is still there.
-    fn path(&self, text: &str) -> PathBuf {
-        match text.strip_prefix("~/").zip(self.environment.get("HOME")) {
-            Some((rest, home)) => self.working_dir.join(home).join(rest),
-            None => self.working_dir.join(text),
+impl LocalContext {
+    /// Resolves a local path that a user gave. No shell has seen it, so this expands `~/`.
+    fn resolve(&self, path: &str) -> PathBuf {
+        if let Some(in_home) = path.strip_prefix("~/")
+            && let Some(home) = self.environment.get("HOME")
+        {
+            return self.working_dir.join(home).join(in_home);
         }
+        self.working_dir.join(path)
     }
 }
 
-pub(crate) fn built_in_with(name: &str, surroundings: Surroundings) -> Result<Box<dyn Provisioner>> {
+pub(crate) fn built_in_with(name: &str, local: LocalContext) -> Result<Box<dyn Provisioner>> {
     match name {
-        "local-exec" => local_exec::new(surroundings),
-        "remote-exec" => remote_exec::new(surroundings),
-        "file" => file::new(surroundings),
+        "local-exec" => local_exec::new(local),
+        "remote-exec" => remote_exec::new(local),
+        "file" => file::new(local),
         _ => Err(Error::Invalid(format!(
             "{name:?} is none of the built-in provisioners, which are {}",
             BUILT_IN.join(", ")
@@ -58,41 +79,17 @@ pub(crate) fn built_in_with(name: &str, surroundings: Surroundings) -> Result<Bo
     }
 }
 
-/// For an attribute whose text becomes an argument or a path, or for a list of them.
-fn usable_text(value: &Value) -> Result<(), String> {
+/// Checks a string that becomes a program's argument or a path, or a list of such strings.
+fn check_argument(value: &Value) -> Result<(), String> {
     match value {
-        Value::List(items) if items.is_empty() => Err("must not be empty".into()),
-        Value::List(items) => items.iter().try_for_each(usable_text),
+        Value::List(items) if !items.is_empty() => {
+            for item in items {
+                check_argument(item)?;
+            }
+            Ok(())
+        }
         Value::String(text) if text.contains('\0') => Err("must not hold a NUL character".into()),
         Value::String(text) if !text.is_empty() => Ok(()),
         _ => Err("must not be empty".into()),
-    }
-}
-
-/// The last 8 KiB of a command's output, to quote when it fails. Lines are scrubbed first, so that
-/// shortening one cannot cut a secret into something that is no longer recognized.
-#[derive(Default)]
-struct LastOutput(VecDeque<u8>);
-
-impl LastOutput {
-    const BYTES: usize = 8 << 10;
-
-    fn push(&mut self, cx: &crate::Context, line: &str) {
-        let line = cx.secrets.mask(line);
-        self.0.extend(&line.as_bytes()[line.len().saturating_sub(LastOutput::BYTES)..]);
-        self.0.push_back(b'\n');
-        self.0.drain(..self.0.len().saturating_sub(LastOutput::BYTES));
-    }
-
-    fn text(&self) -> String {
-        String::from_utf8_lossy(&Vec::from(self.0.clone())).trim().into()
-    }
-
-    /// `what` happened, and this is what was last said.
-    fn explain(&self, what: impl std::fmt::Display) -> Error {
-        match self.text().as_str() {
-            "" => Error::uncertain(what),
-            text => Error::uncertain(format_args!("{what}\nIts last output:\n  {}", text.replace('\n', "\n  "))),
-        }
     }
 }

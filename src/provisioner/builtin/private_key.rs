@@ -1,6 +1,6 @@
-//! Puts a private key into a form that `ssh` loads.
+//! Converts a private key to a format that `ssh` can load.
 //!
-//! It reads RSA and ECDSA keys as PKCS #1, SEC 1 and PKCS #8. But most builds read an Ed25519 key only in OpenSSH's own
+//! `ssh` reads RSA and ECDSA keys as PKCS #1, SEC 1 and PKCS #8. But most builds read an Ed25519 key only in OpenSSH's own
 //! format, and the `private_key_pem` of Terraform's tls provider is PKCS #8.
 
 use base64::Engine;
@@ -13,7 +13,7 @@ const KEY_TYPE: &[u8] = b"ssh-ed25519";
 const BLOCK_SIZE: usize = 8;
 const LINE_LENGTH: usize = 70;
 
-/// Rewrites an Ed25519 key in PKCS #8, and leaves any other text as it is.
+/// Converts an Ed25519 key from PKCS #8 to OpenSSH's format. Any other text is returned as it is.
 pub(super) fn for_openssh(pem: String) -> String {
     match read_ed25519(&pem) {
         Some(key) => armor(&encode(&key)),
@@ -21,7 +21,7 @@ pub(super) fn for_openssh(pem: String) -> String {
     }
 }
 
-/// The lines may have any length, as they may for the keys that `ssh` reads itself.
+/// Reads an Ed25519 key in PKCS #8. Its lines may have any length, as in the keys that `ssh` reads itself.
 fn read_ed25519(pem: &str) -> Option<SigningKey> {
     let (_, rest) = pem.split_once("-----BEGIN PRIVATE KEY-----")?;
     let (body, _) = rest.split_once("-----END PRIVATE KEY-----")?;
@@ -29,7 +29,7 @@ fn read_ed25519(pem: &str) -> Option<SigningKey> {
     SigningKey::from_pkcs8_der(&der).ok()
 }
 
-/// An `openssh-key-v1` file with one key and no passphrase.
+/// Returns the bytes of an `openssh-key-v1` file with one key and no passphrase.
 fn encode(key: &SigningKey) -> Vec<u8> {
     let mut public = Vec::new();
     put_string(&mut public, KEY_TYPE);
@@ -53,11 +53,13 @@ fn encode(key: &SigningKey) -> Vec<u8> {
     file
 }
 
+/// Appends bytes as SSH's `string` type, which has its length in front.
 fn put_string(buffer: &mut Vec<u8>, bytes: &[u8]) {
     buffer.extend((bytes.len() as u32).to_be_bytes());
     buffer.extend(bytes);
 }
 
+/// Returns the key as text: Base64 between a header line and a footer line.
 fn armor(file: &[u8]) -> String {
     let mut text = String::from("-----BEGIN OPENSSH PRIVATE KEY-----\n");
     for line in BASE64_STANDARD.encode(file).as_bytes().chunks(LINE_LENGTH) {

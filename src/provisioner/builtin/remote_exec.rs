@@ -1,28 +1,31 @@
-//! `remote-exec`: scripts on another machine.
+//! The `remote-exec` provisioner, which uploads scripts to another machine and runs them.
 
-use std::fs::{self, Metadata};
-use std::io;
+use std::path::Path;
+use std::{fs, io};
 
 use serde::Deserialize;
 
 use super::connection::Connection;
-use super::session::{Input, Order, Remote, quote_path, receive};
-use super::{Surroundings, usable_text};
+use super::quote::quote_remote_path;
+use super::remote::Remote;
+use super::remote_command::{Input, RemoteCommand, receive_into};
+use super::{LocalContext, check_argument};
 use crate::error::{Error, Result};
 use crate::process::random;
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
 use crate::value::Type;
 
-/// Runs the file `$f` and prints the mark itself, because it does not end until the script's background
-/// children do.
+/// Shell code that runs the script `$f` and then removes it.
 ///
-/// Meanwhile a watcher waits for stdin to close, which means a stop or a lost connection, and then removes
-/// the file and ends the session. The second `cat` takes over the output when the connection has gone, or a
-/// background child would die of SIGPIPE. All of ours outlast SIGTERM, because scripts do use `kill 0`.
+/// It prints the session's marker `$m` itself, because this code does not end until the script's background children do.
 ///
-/// Status 126 may mean that the file could not be executed, or come from the script itself. Executing the file again,
-/// now empty, tells which.
-const RUN: &str = concat!(
+/// Meanwhile a watcher, `$w`, waits for stdin to close, which means a stop or a lost connection. It then removes the
+/// script and kills the session. The second `cat` takes over the output when the connection has gone, or a background
+/// child would die of SIGPIPE. Each of these processes survives SIGTERM, because scripts do use `kill 0`.
+///
+/// Status 126 may mean that the file could not be executed, or it may come from the script itself. Emptying the file and
+/// executing it again tells which.
+const RUN_SCRIPT: &str = concat!(
     r#"exec 3<&0; trap : TERM; "#,
     r#"{ trap '' TERM; read _ <&3; rm -f "$f"; pkill -TERM -s 0; kill -TERM 0; sleep 1; pkill -KILL -s 0; kill -KILL 0; } "#,
     r#">/dev/null 2>&1 & w=$!; "#,
@@ -41,54 +44,70 @@ struct Config {
     scripts: Vec<String>,
 }
 
-pub(super) fn new(surroundings: Surroundings) -> Result<Box<dyn Provisioner>> {
+pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
     let list = || Attribute::new(Type::String.list());
     let schema = Schema::new()
         .attribute("inline", list().promote().describe("Commands, which become the lines of one script."))
-        .attribute("script", Attribute::string().validate(usable_text).describe("A local script to upload and run."))
-        .attribute("scripts", list().validate(usable_text).describe("Local scripts to upload and run, in order."))
+        .attribute("script", Attribute::string().validate(check_argument).describe("A local script to upload and run."))
+        .attribute("scripts", list().validate(check_argument).describe("Local scripts to upload and run, in order."))
         .exactly_one_of(&["inline", "script", "scripts"]);
-    define(schema, Connection::schema(), move |job| apply(&surroundings, job))
+    define(schema, Connection::schema(), move |job| apply(&local, job))
 }
 
-fn apply(surroundings: &Surroundings, job: &Job<Config, Connection>) -> Result<()> {
-    // All are read first, so that a missing one is found before any has run.
-    let mut scripts =
-        Vec::from_iter(job.config.inline.as_deref().map(|lines| ("the script".to_owned(), inline(lines))));
-    for path in job.config.script.iter().chain(&job.config.scripts) {
-        let file = surroundings.path(path);
-        // Reading a pipe could block where no stop reaches.
-        let regular = |metadata: Metadata| {
-            if metadata.is_file() { fs::read(&file) } else { Err(io::Error::other("it is not a regular file")) }
-        };
-        let bytes = file.metadata().and_then(regular);
-        scripts.push((
-            format!("the script {path}"),
-            bytes.map_err(|error| Error::failed(format_args!("cannot read {path}: {error}")))?,
-        ));
+struct Script {
+    /// What an error calls it.
+    description: String,
+    contents: Vec<u8>,
+}
+
+fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
+    // Every script is read first, so that a missing one is found before any has run.
+    let mut scripts = Vec::new();
+    if let Some(lines) = &job.config.inline {
+        scripts.push(Script { description: "the script".into(), contents: inline_script(lines).into() });
     }
-    let remote = Remote::new(job.cx, surroundings, &job.connection)?;
-    for (name, script) in scripts {
-        let path = job.connection.script_path.replace("%RAND%", &u64::from_le_bytes(random()?).to_string());
-        let script = with_unix_line_ends(script);
-        // `set -C` refuses a link that someone else has put in a shared folder since the `rm`.
-        let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive(r#""$f""#));
-        let code = format!(
-            r#"f={}; if {upload}; then {RUN}; else rm -f "$f" 2>/dev/null; echo 'it could not be uploaded to script_path'; false; fi"#,
-            quote_path(&path)
-        );
-        remote.carry_out(&[Order { what: name, code, input: Input::Bytes(&script) }], &mut |line| job.say(line))?;
+    for path in job.config.script.iter().chain(&job.config.scripts) {
+        let contents = read_regular_file(&local.resolve(path))
+            .map_err(|error| Error::failed(format_args!("cannot read {path}: {error}")))?;
+        scripts.push(Script { description: format!("the script {path}"), contents });
+    }
+
+    let remote = Remote::new(job.cx, local, &job.connection)?;
+    for Script { description, contents } in scripts {
+        let remote_path = job.connection.script_path.replace("%RAND%", &u64::from_le_bytes(random()?).to_string());
+        let contents = with_unix_line_ends(contents);
+        let command =
+            RemoteCommand { description, code: upload_and_run_code(&remote_path), input: Input::Bytes(&contents) };
+        remote.run(&[command], &mut |line| job.say(line))?;
     }
     Ok(())
 }
 
-/// As in Terraform there is no `set -e`: the last command decides.
-fn inline(lines: &[Option<String>]) -> Vec<u8> {
-    let text: String = lines.iter().flatten().flat_map(|line| [line, "\n"]).collect();
-    if text.starts_with("#!") { text.into() } else { format!("#!/bin/sh\n{}", text.replace("\r\n", "\n")).into() }
+/// Refuses anything but a regular file, since reading a pipe could block where no stop reaches.
+fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    fs::read(path)
 }
 
-/// A script that was saved on Windows would fail in baffling ways. One with a binary part is left alone.
+/// Returns shell code that saves its input as a script at this path, and runs it.
+fn upload_and_run_code(remote_path: &str) -> String {
+    // `set -C` refuses a link that someone else has put in a shared folder since the `rm`.
+    let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive_into(r#""$f""#));
+    let fail = r#"rm -f "$f" 2>/dev/null; echo 'it could not be uploaded to script_path'; false"#;
+    format!("f={}; if {upload}; then {RUN_SCRIPT}; else {fail}; fi", quote_remote_path(remote_path))
+}
+
+/// Joins inline commands into a script. As in Terraform it has no `set -e`, so the last command decides its status.
+fn inline_script(lines: &[Option<String>]) -> String {
+    let text: String = lines.iter().flatten().flat_map(|line| [line, "\n"]).collect();
+    if text.starts_with("#!") { text } else { format!("#!/bin/sh\n{}", text.replace("\r\n", "\n")) }
+}
+
+/// Converts a script that was saved on Windows, which would otherwise fail in baffling ways.
+///
+/// A script with a binary part is returned as it is.
 fn with_unix_line_ends(script: Vec<u8>) -> Vec<u8> {
     let Some(text) = crate::text::decode(&script) else { return script };
     let has_windows_line_ends = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));

@@ -1,19 +1,20 @@
-//! The system's `ssh`, set up for one connection.
+//! Turns a connection into arguments and files for the system's `ssh`.
 //!
-//! It reads no configuration file, as Terraform reads none. Keys and passwords are files in a private folder
-//! that goes when we do. `ssh` runs in that folder and knows them by fixed names, so neither a secret nor a
-//! path of the user's is on its command line, where it would expand `%` and `~`.
+//! `ssh` reads no configuration file, since Terraform reads none. Keys and passwords are files in a private folder,
+//! which is removed even if this process is killed. `ssh` runs in that folder and knows the files by fixed names. So its
+//! command line has no secret, and no path of the user's, in which it would expand `%` and `~`.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::connection::{Connection, Hop, key_lines};
-use super::{Surroundings, private_key};
+use super::quote::quote;
+use super::{LocalContext, private_key};
 use crate::process::{Command, Scratch};
 
-const ALWAYS: [&str; 9] = [
+const COMMON_OPTIONS: [&str; 9] = [
     "LogLevel=ERROR",
     "GlobalKnownHostsFile=/dev/null",
     "UpdateHostKeys=no",
@@ -31,34 +32,37 @@ const ALWAYS: [&str; 9] = [
 const ONLY_GIVEN_KEYS: &str = "-oIdentitiesOnly=yes";
 const AGENT_KEYS_TOO: &str = "-oIdentitiesOnly=no";
 
+/// Everything that `ssh` needs for one connection. Dropping it removes the private folder.
 pub(super) struct Ssh<'a> {
-    surroundings: &'a Surroundings,
+    local: &'a LocalContext,
     folder: Scratch,
     /// The arguments of each way to log in, in the order in which to try them.
     logins: Vec<Vec<String>>,
 }
 
 impl<'a> Ssh<'a> {
-    pub(super) fn prepare(surroundings: &'a Surroundings, connection: &Connection) -> io::Result<Ssh<'a>> {
-        let mut ssh = Ssh { surroundings, folder: Scratch::new(&surroundings.environment)?, logins: Vec::new() };
-        ssh.write("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n")?;
+    pub(super) fn prepare(local: &'a LocalContext, connection: &Connection) -> io::Result<Ssh<'a>> {
+        let mut ssh = Ssh { local, folder: Scratch::new(&local.environment)?, logins: Vec::new() };
+        // `ssh` runs this to ask for a password.
+        ssh.write_file("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n", 0o700)?;
         if let Some(identity) = connection.agent_identity.as_ref() {
-            symlink(surroundings.path(identity), ssh.folder.path().join("identity"))?;
+            symlink(local.resolve(identity), ssh.folder.path().join("identity"))?;
         }
         let target = connection.target();
         let mut proxies = Vec::new();
         if let Some(bastion) = connection.bastion() {
             let mut arguments = vec!["-W".into(), format!("[{}]:{}", target.host, target.port)];
-            arguments.extend(ssh.login("bastion", &bastion, connection)?);
-            let words: Vec<_> = arguments.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
-            ssh.write("bastion", &format!("PROVHOST_HOP=bastion exec ssh \"$@\" {}\n", words.join(" ")))?;
+            arguments.extend(ssh.hop_arguments("bastion", &bastion, connection)?);
+            let words: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
+            // The target's `ssh` runs this script to reach the target through the bastion.
+            ssh.write_file("bastion", &format!("PROVHOST_HOP=bastion exec ssh \"$@\" {}\n", words.join(" ")), 0o600)?;
             for keys in keys_to_offer(&bastion, connection) {
                 proxies.push(format!("-oProxyCommand=/bin/sh bastion {keys}"));
             }
         } else {
             proxies.push("-oProxyCommand=none".into());
         }
-        let mut arguments = ssh.login("target", &target, connection)?;
+        let mut arguments = ssh.hop_arguments("target", &target, connection)?;
         if connection.agent == Some(true) {
             arguments.insert(0, "-A".into());
         }
@@ -70,78 +74,89 @@ impl<'a> Ssh<'a> {
         Ok(ssh)
     }
 
-    /// The arguments that log in to one machine, ending with its name.
-    fn login(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<Vec<String>> {
-        let mut options = Vec::from(ALWAYS.map(String::from));
-        let file = |suffix: &str, text: &str| {
-            self.write(&format!("{name}.{suffix}"), text).map(|()| format!("{name}.{suffix}"))
-        };
-        let tidy = |text: &str| key_lines(text).flat_map(|line| [line, "\n"]).collect::<String>();
+    /// Writes the files for one machine, and returns the arguments that log in to it. They end with its host name.
+    ///
+    /// `name` is `target` or `bastion`, and begins the name of each file.
+    fn hop_arguments(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<Vec<String>> {
+        let mut options = Vec::from(COMMON_OPTIONS.map(String::from));
+        options.extend(self.credential_options(name, hop, connection)?);
+        options.extend(self.host_key_options(name, hop, connection)?);
+        let mut arguments: Vec<String> = options.iter().map(|option| format!("-o{option}")).collect();
+        let port = hop.port.to_string();
+        arguments.extend(["-F", "/dev/null", "-T", "-p", &port, "-l", hop.user, "--", hop.host].map(String::from));
+        Ok(arguments)
+    }
 
-        let key = hop.private_key.map(|key| file("key", &private_key::for_openssh(tidy(key)))).transpose()?;
-        let identity = self.folder.path().join("identity").is_symlink().then(|| "identity".to_owned());
-        let mut identities: Vec<_> = key.into_iter().chain(identity).collect();
-        identities.extend(identities.is_empty().then(|| "none".into()));
-        options.extend(identities.iter().map(|file| format!("IdentityFile={file}")));
+    /// Returns the options with which we prove who we are.
+    fn credential_options(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<Vec<String>> {
+        let tidy = |text: &str| key_lines(text).flat_map(|line| [line, "\n"]).collect::<String>();
+        let mut options = Vec::new();
+        if let Some(key) = hop.private_key {
+            self.write_file(&format!("{name}.key"), &private_key::for_openssh(tidy(key)), 0o600)?;
+            options.push(format!("IdentityFile={name}.key"));
+        }
+        if connection.agent_identity.is_some() {
+            options.push("IdentityFile=identity".into());
+        } else if hop.private_key.is_none() {
+            // Without this, `ssh` would try the keys in ~/.ssh.
+            options.push("IdentityFile=none".into());
+        }
         if let Some(certificate) = hop.certificate {
-            options.push(format!("CertificateFile={}", file("certificate", &tidy(certificate))?));
+            self.write_file(&format!("{name}.certificate"), &tidy(certificate), 0o600)?;
+            options.push(format!("CertificateFile={name}.certificate"));
         }
         match hop.password {
-            Some(password) => drop(file("password", password)?),
+            Some(password) => self.write_file(&format!("{name}.password"), password, 0o600)?,
             None => options.push("BatchMode=yes".into()),
         }
-        options.extend((connection.agent == Some(false)).then(|| "IdentityAgent=none".into()));
+        if connection.agent == Some(false) {
+            options.push("IdentityAgent=none".into());
+        }
+        Ok(options)
+    }
 
-        if let Some(keys) = hop.host_key {
+    /// Returns the options with which the machine proves who it is.
+    fn host_key_options(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<[String; 2]> {
+        let file = format!("{name}.known_hosts");
+        let checking = if let Some(keys) = hop.host_key {
             // As in Terraform, the key may be the host's own or that of the authority that signed it.
             let entries: String = key_lines(keys).map(|key| format!("* {key}\n@cert-authority * {key}\n")).collect();
-            options.extend([
-                format!("UserKnownHostsFile={}", file("known_hosts", &entries)?),
-                "StrictHostKeyChecking=yes".into(),
-            ]);
+            self.write_file(&file, &entries, 0o600)?;
+            "yes"
         } else {
-            let (path, writable) = self.known_hosts(connection)?;
-            symlink(path, self.folder.path().join(format!("{name}.known_hosts")))?;
-            // A key that is accepted and not remembered could change unnoticed.
-            let policy = if writable { "accept-new" } else { "yes" };
-            options
-                .extend([format!("UserKnownHostsFile={name}.known_hosts"), format!("StrictHostKeyChecking={policy}")]);
-        }
-
-        let port = hop.port.to_string();
-        let last = ["-F", "/dev/null", "-T", "-p", &port, "-l", hop.user, "--", hop.host];
-        Ok(options.iter().map(|option| format!("-o{option}")).chain(last.map(String::from)).collect())
+            let path = self.known_hosts_path(connection)?;
+            let is_writable = create_for_appending(&path).is_ok();
+            symlink(path, self.folder.path().join(&file))?;
+            // A new key is accepted only if it can be remembered. Otherwise it could change unnoticed.
+            if is_writable { "accept-new" } else { "yes" }
+        };
+        Ok([format!("UserKnownHostsFile={file}"), format!("StrictHostKeyChecking={checking}")])
     }
 
-    /// Where a host's key is remembered from the first time, and whether a new one can be.
-    fn known_hosts(&self, connection: &Connection) -> io::Result<(PathBuf, bool)> {
+    /// Returns the file in which a host's key is remembered from the first connection on.
+    fn known_hosts_path(&self, connection: &Connection) -> io::Result<PathBuf> {
         let path = connection.known_hosts.as_deref().unwrap_or("~/.ssh/known_hosts");
-        if path.starts_with("~/") && self.surroundings.environment.get("HOME").is_none() {
+        if path.starts_with("~/") && self.local.environment.get("HOME").is_none() {
             return Err(io::Error::other("HOME is not set; give host_key or known_hosts"));
         }
-        let path = self.surroundings.path(path);
-        let _ = DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""));
-        let writable = OpenOptions::new().append(true).create(true).open(&path).is_ok();
-        Ok((path, writable))
+        Ok(self.local.resolve(path))
     }
 
-    fn write(&self, name: &str, text: &str) -> io::Result<()> {
-        let mode = if name == "askpass" { 0o700 } else { 0o600 };
-        OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(self.folder.path().join(name))?
-            .write_all(text.as_bytes())
+    /// Writes a new file in the private folder.
+    fn write_file(&self, name: &str, text: &str, mode: u32) -> io::Result<()> {
+        let mut file =
+            OpenOptions::new().write(true).create_new(true).mode(mode).open(self.folder.path().join(name))?;
+        file.write_all(text.as_bytes())
     }
 
-    /// How many ways to log in there are. The next is worth a try when a server has refused one.
+    /// Returns how many ways to log in there are. When a server has refused one, the next is worth a try.
     pub(super) fn login_count(&self) -> usize {
         self.logins.len()
     }
 
+    /// Returns the `ssh` command that uses the login with this index.
     pub(super) fn command(&self, login: usize, remote_command: &str) -> Command {
-        let mut command = self.surroundings.environment.command("ssh", self.folder.path());
+        let mut command = self.local.environment.command("ssh", self.folder.path());
         command.args(&self.logins[login]);
         command.args([remote_command]);
         command.envs([
@@ -154,7 +169,15 @@ impl<'a> Ssh<'a> {
     }
 }
 
-/// `ssh` cannot be told to offer an agent's keys last, so those get a connection of their own.
+/// Opens a file for appending. The file and its folder are made if they are missing.
+fn create_for_appending(path: &Path) -> io::Result<File> {
+    let _ = DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""));
+    OpenOptions::new().append(true).create(true).open(path)
+}
+
+/// Returns the `IdentitiesOnly` option of each login to try, in order.
+///
+/// `ssh` cannot be told to offer an agent's keys last, so those get a login of their own.
 fn keys_to_offer(hop: &Hop<'_>, connection: &Connection) -> &'static [&'static str] {
     if hop.private_key.is_none() && hop.password.is_none() {
         &[AGENT_KEYS_TOO]

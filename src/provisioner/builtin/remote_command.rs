@@ -1,0 +1,65 @@
+//! One command for the remote shell. It is sent as one line of shell code, and then the bytes that the code reads.
+
+use std::fs::File;
+use std::io::{self, PipeWriter, Read, Write};
+use std::path::PathBuf;
+
+/// A file below this size is read whole before its length is sent, since files in /proc give their size as 0.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+
+pub(super) struct RemoteCommand<'a> {
+    /// What an error calls it, such as "the script" in "the script failed".
+    pub(super) description: String,
+    /// Shell code on one line. It has to read all `$n` bytes of the input, or fail.
+    pub(super) code: String,
+    pub(super) input: Input<'a>,
+}
+
+pub(super) enum Input<'a> {
+    Bytes(&'a [u8]),
+    /// A local file, which is read when the command is sent.
+    File(PathBuf),
+}
+
+impl RemoteCommand<'_> {
+    pub(super) fn send(&self, stdin: &mut PipeWriter) -> io::Result<()> {
+        match &self.input {
+            Input::Bytes(bytes) => self.send_with_bytes(bytes, stdin),
+            Input::File(path) => self.send_with_file(File::open(path)?, stdin),
+        }
+    }
+
+    fn send_code(&self, input_length: u64, stdin: &mut PipeWriter) -> io::Result<()> {
+        stdin.write_all(format!("n={input_length}; {}\n", self.code).as_bytes())
+    }
+
+    fn send_with_bytes(&self, bytes: &[u8], stdin: &mut PipeWriter) -> io::Result<()> {
+        self.send_code(bytes.len() as u64, stdin)?;
+        stdin.write_all(bytes)
+    }
+
+    fn send_with_file(&self, mut file: File, stdin: &mut PipeWriter) -> io::Result<()> {
+        let mut start = Vec::new();
+        (&mut file).take(SMALL_FILE_BYTES).read_to_end(&mut start)?;
+        if (start.len() as u64) < SMALL_FILE_BYTES {
+            return self.send_with_bytes(&start, stdin);
+        }
+        let length = file.metadata()?.len().max(SMALL_FILE_BYTES);
+        self.send_code(length, stdin)?;
+
+        // The last byte completes the command, so it is held back until we know that the file ends there.
+        let mut contents = start.chain(file);
+        let sent = io::copy(&mut (&mut contents).take(length - 1), stdin)?;
+        let mut rest = Vec::new();
+        if sent < length - 1 || contents.take(2).read_to_end(&mut rest)? != 1 {
+            return Err(io::Error::other("the file changed while it was being sent"));
+        }
+        stdin.write_all(&rest)
+    }
+}
+
+/// Returns shell code that reads a command's input into a file, and fails unless all of it arrived.
+pub(super) fn receive_into(quoted_file: &str) -> String {
+    // BSD's `head` refuses to read zero bytes.
+    format!("(umask 077; {{ [ $n = 0 ] || head -c $n; }} >{quoted_file}) && [ $(wc -c <{quoted_file}) -eq $n ]")
+}
