@@ -62,7 +62,7 @@ impl Event {
     }
 
     /// Returns this event with its plugin set.
-    pub(crate) fn about(self, plugin: &str) -> Event {
+    pub(crate) fn with_plugin(self, plugin: &str) -> Event {
         Event { plugin: Some(plugin.into()), ..self }
     }
 }

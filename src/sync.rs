@@ -80,13 +80,13 @@ pub(crate) fn timer(deadline: Option<Instant>) -> Receiver<Instant> {
 }
 
 /// Returns a builder for a thread that is named `ph-ROLE`.
-pub(crate) fn builder(role: &str) -> thread::Builder {
+pub(crate) fn thread_builder(role: &str) -> thread::Builder {
     thread::Builder::new().name(format!("ph-{role}"))
 }
 
 /// Starts a named thread, which the caller has to join.
 pub(crate) fn spawn<T: Send + 'static>(role: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
-    builder(role).spawn(work).map_err(|error| Error::io(format!("start the {role} thread"), &error))
+    thread_builder(role).spawn(work).map_err(|error| Error::io(format!("start the {role} thread"), &error))
 }
 
 /// A cache that computes the value for each key once. A thread that wants a value which is being computed waits for it,

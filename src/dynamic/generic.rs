@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::encoding::{decode, invalid_provider};
 use super::{Registry, Settings};
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 use crate::props;
 use crate::provider::*;
 use crate::resource::Resource;
@@ -52,7 +52,7 @@ impl GenericProvider {
         let text = encoded_provider_in(sources).ok_or_else(|| invalid_provider("is missing, or is not text"))?;
         let current = self.current.lock().clone();
         let loaded = current.loaded.get(text.into(), || {
-            let loaded = contain(|| self.load(cx, text, &current.settings)).map_err(|error| match error {
+            let loaded = catch_panic(|| self.load(cx, text, &current.settings)).map_err(|error| match error {
                 // Loading touches no resource, whatever the error of `configure` says.
                 Error::Failed(failure) => crate::Failure { uncertain: false, partial: None, ..*failure }.into(),
                 other => other,

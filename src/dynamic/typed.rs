@@ -23,7 +23,7 @@ pub(super) type Load = fn(&Context, &Value, &Settings) -> Result<Box<dyn Provide
 
 /// Deserializes a provider from its state, and configures it.
 pub(super) fn load<D: Dynamic>(cx: &Context, state: &Value, settings: &Settings) -> Result<Box<dyn Provider>> {
-    let mut provider: D = state.to_serde_unnamed().map_err(|error| {
+    let mut provider: D = state.to_serde_without_path().map_err(|error| {
         let mut reason = String::from("holds a state that its type cannot read");
         // The name of a missing field comes from the type. Any other message may quote the state, which is secret.
         if error.to_string().starts_with("missing field") {

@@ -126,7 +126,7 @@ impl Error {
     }
 
     /// Sets the error's origin to `call`, unless it already names a plugin.
-    pub(crate) fn caused_in(mut self, call: &Origin) -> Error {
+    pub(crate) fn with_origin(mut self, call: &Origin) -> Error {
         let origin = match &mut self {
             Error::Aborted { origin }
             | Error::Timeout { origin }
@@ -135,7 +135,7 @@ impl Error {
             | Error::Unimplemented { origin } => origin,
             Error::Failed(failure) => &mut failure.origin,
             Error::Several(errors) => {
-                return Error::Several(errors.drain(..).map(|each| each.caused_in(call)).collect());
+                return Error::Several(errors.drain(..).map(|each| each.with_origin(call)).collect());
             }
             _ => return self,
         };
@@ -146,7 +146,7 @@ impl Error {
     }
 
     /// Applies `scrub` to each text in this error that may have come from a plugin.
-    pub(crate) fn scrubbed_with(mut self, scrub: &dyn Fn(&str) -> String) -> Error {
+    pub(crate) fn scrubbed_by(mut self, scrub: &dyn Fn(&str) -> String) -> Error {
         let texts: Vec<&mut String> = match &mut self {
             Error::Exited { stderr, .. } => stderr.iter_mut().collect(),
             Error::Failed(failure) => {
@@ -168,7 +168,7 @@ impl Error {
                 vec![action, message]
             }
             Error::Several(errors) => {
-                return Error::Several(errors.drain(..).map(|each| each.scrubbed_with(scrub)).collect());
+                return Error::Several(errors.drain(..).map(|each| each.scrubbed_by(scrub)).collect());
             }
             _ => Vec::new(),
         };

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 pub use details::{Cause, Failure, Origin, ReplaceReason};
-pub(crate) use panics::{contain, survive};
+pub(crate) use panics::{catch_panic, ignore_panic};
 use semver::Version;
 pub(crate) use text::{Commas, Exit, Named};
 use text::{IfSome, IndentedLines, LastOutput, lacking_key};

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Error, Result};
 
 /// Runs `code`, and turns a panic into an error whose effect is [uncertain](Error::is_uncertain).
-pub(crate) fn contain<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn catch_panic<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(code)) {
         Ok(result) => result,
         Err(payload) => Err(Error::uncertain(format_args!("panicked: {}", panic_message(&*payload)))),
@@ -14,7 +14,7 @@ pub(crate) fn contain<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Runs `code`, and ignores a panic. Use it where there is no caller to return an error to. The panic hook still runs.
-pub(crate) fn survive(code: impl FnOnce()) {
+pub(crate) fn ignore_panic(code: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(code));
 }
 

@@ -41,7 +41,7 @@ impl Value {
     }
 
     /// Like [`to_serde`](Value::to_serde), but an error names no field. Use it where the keys themselves are secret.
-    pub(crate) fn to_serde_unnamed<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+    pub(crate) fn to_serde_without_path<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         T::deserialize(Source::Value(self))
     }
 }
@@ -193,7 +193,7 @@ impl<'a> Deserializer<'a> for Source<'a> {
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         // A visitor for anything but a `Value` may be the buffer that serde fills for a flattened or untagged type, and
         // reads the fields from later. An `Option` read from it must see a secret null as `None`, so that mark is
-        // dropped. A `String` must not accept an unknown, so that is passed as a tagged map and not as a reserved string.
+        // dropped. A `String` must not accept an unknown, so that is passed as a tagged map, not a reserved string.
         let is_for_value = type_name::<V::Value>() == type_name::<Value>();
         let view = match self {
             Source::Value(value) | Source::InSecret(value) if !is_for_value && value.expose().is_null() => View::Null,
@@ -217,7 +217,7 @@ impl<'a> Deserializer<'a> for Source<'a> {
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match self {
-            Source::Value(value) | Source::InSecret(value) if *value.expose() == Value::Null => visitor.visit_none(),
+            Source::Value(value) | Source::InSecret(value) if value.expose().is_null() => visitor.visit_none(),
             Source::View(View::Null) => visitor.visit_none(),
             some => visitor.visit_some(some),
         }

@@ -4,7 +4,7 @@
 //! there can be no error, it is made secret. No message quotes it, since the secret may have become part of its key.
 
 use crate::error::{Error, Result};
-use crate::value::{Map, Path, Step, Value};
+use crate::value::{BorrowedPath, BorrowedStep, Map, Value};
 
 const MARK: &str = "fn::secret";
 
@@ -38,13 +38,13 @@ impl Value {
 
     /// Fails if this value contains a mistyped mark.
     pub(crate) fn check_secret_marks(&self) -> Result<()> {
-        check_marks(self, &Path::ROOT)
+        check_marks(self, &BorrowedPath::ROOT)
     }
 }
 
 fn apply_marks(value: &mut Value) {
     if is_mistyped_mark(value) {
-        value.conceal();
+        value.mark_secret();
         return;
     }
     if let Value::Map(map) = value
@@ -61,7 +61,7 @@ fn apply_marks(value: &mut Value) {
 }
 
 /// Fails on the first mistyped mark. It does not look inside secrets or correct marks, so those may hold anything.
-fn check_marks(value: &Value, path: &Path<'_>) -> Result<()> {
+fn check_marks(value: &Value, path: &BorrowedPath<'_>) -> Result<()> {
     if is_mistyped_mark(value) {
         let reason = "it looks like a mistyped secret mark; write {fn::secret: VALUE} in YAML, with a space after the \
                       colon and no other key, or {\"fn::secret\": VALUE} in JSON";
@@ -70,12 +70,12 @@ fn check_marks(value: &Value, path: &Path<'_>) -> Result<()> {
     match value {
         Value::Map(map) if !is_mark(map) => {
             for (key, child) in map {
-                check_marks(child, &path.join(Step::Name(key)))?;
+                check_marks(child, &path.join(BorrowedStep::Name(key)))?;
             }
         }
         Value::List(items) => {
             for (index, item) in items.iter().enumerate() {
-                check_marks(item, &path.join(Step::Index(index)))?;
+                check_marks(item, &path.join(BorrowedStep::Index(index)))?;
             }
         }
         _ => {}

@@ -65,7 +65,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Secret<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Secret<T>, D::Error> {
         let mut content = Value::deserialize(deserializer)?;
         remove_secret_marks(&mut content);
-        match content.to_serde_unnamed() {
+        match content.to_serde_without_path() {
             Ok(content) => Ok(Secret::new(content)),
             Err(_) if content.contains_unknown() => Err(de::Error::custom("a secret is unknown where it is needed")),
             Err(_) => Err(de::Error::custom(WRONG_SECRET_TYPE)),

@@ -10,13 +10,13 @@ use crate::value::{MAX_DEPTH, Map, Value, dynamic_code};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Survey {
     /// Whether there is a secret.
-    pub(crate) secret: bool,
+    pub(crate) has_secret: bool,
     /// Whether there is a dynamic provider's code.
-    pub(crate) code: bool,
+    pub(crate) has_code: bool,
     /// Whether there is an unknown.
-    pub(crate) unknown: bool,
+    pub(crate) has_unknown: bool,
     /// Whether there is a resource reference or an output.
-    pub(crate) link: bool,
+    pub(crate) has_link: bool,
 }
 
 impl Survey {
@@ -34,7 +34,7 @@ impl Survey {
     /// Notes what a map holds. Returns false if it nests more than `levels_left` levels.
     fn visit_map(&mut self, map: &Map, levels_left: usize) -> bool {
         for (key, value) in map {
-            self.code |= dynamic_code::is_key(key);
+            self.has_code |= dynamic_code::is_key(key);
             if levels_left == 0 || !self.visit_value(value, levels_left - 1) {
                 return false;
             }
@@ -48,9 +48,9 @@ impl Survey {
             Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) | Value::Asset(_) => return true,
             Value::Map(map) => return self.visit_map(map, levels_left),
             Value::List(_) | Value::Archive(_) => {}
-            Value::Secret(_) => self.secret = true,
-            Value::Unknown => self.unknown = true,
-            Value::Reference(_) | Value::Output(_) => self.link = true,
+            Value::Secret(_) => self.has_secret = true,
+            Value::Unknown => self.has_unknown = true,
+            Value::Reference(_) | Value::Output(_) => self.has_link = true,
         }
         // An archive is written as a map of members inside a tagged map.
         let levels = if matches!(value, Value::Archive(_)) { 2 } else { 1 };

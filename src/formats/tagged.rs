@@ -93,7 +93,7 @@ impl TaggedFields {
         let mut value = self.0.remove("value").unwrap_or(Value::Unknown);
         match self.0.remove("secret") {
             None | Some(Value::Null | Value::Bool(false)) => {}
-            Some(Value::Bool(true)) => value.conceal(),
+            Some(Value::Bool(true)) => value.mark_secret(),
             Some(_) => return Err(malformed("secret")),
         }
         let dependencies = match self.0.remove("dependencies") {

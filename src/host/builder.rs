@@ -11,7 +11,7 @@ use super::registered::{LoadCallback, Registered};
 use super::{Core, Host};
 use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo};
 use crate::dynamic::Registry;
-use crate::error::{Error, Result, survive};
+use crate::error::{Error, Result, ignore_panic};
 use crate::event::{Event, Events};
 use crate::plugin::{Loader, Timeouts};
 use crate::process::Environment;
@@ -245,7 +245,7 @@ impl HostBuilder {
             if let Some(listener) = &listener {
                 let _inside = ReentrancyGuard::call(slot.host);
                 // A panic here must not end the thread that drains a plugin's output.
-                survive(|| listener(event, slot.lend().as_ref()));
+                ignore_panic(|| listener(event, slot.lend().as_ref()));
             }
         }));
         let engine = Engine::start(events.clone())?;

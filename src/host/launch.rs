@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::registered::Registered;
 use super::{Core, Host};
 use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_policy_manifest};
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 use crate::plugin::{Greeted, Launch, Launched, Plugin, Startup};
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, LocalContext, Provisioner};
@@ -21,7 +21,7 @@ pub(super) fn prepare(host: &Host, run: &Run, spec: PluginSpec, options: LaunchO
     Box::new(move |startup| {
         let launched = launch(&host, &run, startup, &spec, &options)?;
         if let Some(on_load) = &host.core.on_load {
-            let verdict = contain(|| Ok(on_load(&launched.info, &host, &run)))
+            let verdict = catch_panic(|| Ok(on_load(&launched.info, &host, &run)))
                 .unwrap_or_else(|_| Err("the load callback panicked".into()));
             verdict.map_err(|reason| Error::Refused { plugin: spec.name.clone(), reason })?;
         }

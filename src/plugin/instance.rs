@@ -14,7 +14,7 @@ use super::operation::{Effect, Operation};
 use super::startup::{Launch, Launched};
 use super::table::{Id, Message};
 use crate::discovery::PluginInfo;
-use crate::error::{Error, Origin, Result, contain, survive};
+use crate::error::{Error, Origin, Result, catch_panic, ignore_panic};
 use crate::event::{Event, Events};
 use crate::provider::{Adapter, Provider};
 use crate::rpc::CallControl;
@@ -211,7 +211,7 @@ impl Plugin {
         });
         answer.map_err(|error| match error {
             Error::Closed(_) if run.is_stopped() => Error::Stopped,
-            error => error.caused_in(&origin()).scrubbed(&secrets),
+            error => error.with_origin(&origin()).scrubbed(&secrets),
         })
     }
 
@@ -230,7 +230,7 @@ impl Plugin {
         };
         thread::scope(|scope| {
             let _returned = FireOnDrop(&returned);
-            let started = sync::builder("timer").spawn_scoped(scope, timer);
+            let started = sync::thread_builder("timer").spawn_scoped(scope, timer);
             started.map_err(|error| Error::io("start the timer thread", &error))?;
             call()
         })
@@ -238,7 +238,7 @@ impl Plugin {
 
     /// Readies an error to leave the host as this plugin's.
     pub(crate) fn blame(&self, operation: &'static str, error: Error) -> Error {
-        error.leaving(&self.name, operation, &self.secrets.of_output())
+        error.scrubbed_with_origin(&self.name, operation, &self.secrets.of_output())
     }
 
     /// Makes a call that belongs to no run.
@@ -256,8 +256,8 @@ impl Plugin {
         limits: CallControl<'_>,
         call: impl FnOnce(&Context) -> Result<T>,
     ) -> Result<T> {
-        let log = |event: Event| self.events.emit(event.about(&self.name), secrets);
-        contain(|| call(&Context::new(&self.told, limits, secrets, &log)))
+        let log = |event: Event| self.events.emit(event.with_plugin(&self.name), secrets);
+        catch_panic(|| call(&Context::new(&self.told, limits, secrets, &log)))
     }
 
     pub(super) fn ask_to_stop(&self, limits: CallControl<'_>) -> Result<()> {
@@ -275,7 +275,7 @@ impl Plugin {
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        self.events.emit(event.about(&self.name), &self.secrets.of_output());
+        self.events.emit(event.with_plugin(&self.name), &self.secrets.of_output());
     }
 
     fn enter(&self, mutation: Option<&Origin>) -> Result<Arc<dyn Service>> {
@@ -369,7 +369,7 @@ impl Plugin {
         let (service, busy) = (state.service.take(), state.calls > 0);
         drop(state);
         // This may run an embedder's `Drop`.
-        survive(|| drop(service));
+        ignore_panic(|| drop(service));
         self.secrets.forget_sent();
         self.gone.fire();
         busy

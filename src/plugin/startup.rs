@@ -137,7 +137,7 @@ impl<'a> Startup<'a> {
             let source = if line.stream == Stream::Stdout { Source::Stdout } else { Source::Stderr };
             let severity = if is_shown && !plugin.dismissed.is_fired() { severity } else { Severity::Debug };
             let _inside = ReentrancyGuard::start_up(plugin.host, plugin.id);
-            plugin.events.emit_scrubbed(&Event { source, ..Event::new(severity, text).about(&plugin.name) });
+            plugin.events.emit_scrubbed(&Event { source, ..Event::new(severity, text).with_plugin(&plugin.name) });
         }
     }
 

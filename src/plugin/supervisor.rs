@@ -10,7 +10,7 @@ use super::instance::{Crash, Plugin};
 use super::loader::Timeouts;
 use super::startup::{Launch, Startup};
 use super::table::Message;
-use crate::error::{Exit, contain};
+use crate::error::{Exit, catch_panic};
 use crate::event::{Event, Severity};
 use crate::rpc::CallControl;
 use crate::run::ReentrancyGuard;
@@ -23,7 +23,7 @@ const REMINDERS: Duration = Duration::from_secs(1);
 pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts) {
     let _inside = ReentrancyGuard::start_up(plugin.host, plugin.id);
     let mut startup = Startup::new(plugin, timeouts.start);
-    match contain(|| launch(&mut startup)) {
+    match catch_panic(|| launch(&mut startup)) {
         Ok(launched) => plugin.become_ready(launched),
         Err(error) => {
             let error = startup.abort(error);

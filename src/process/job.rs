@@ -61,7 +61,7 @@ impl Job<'_> {
         let background_output = output.try_clone()?;
 
         let ending = thread::scope(|scope| {
-            let waiter = sync::builder("job").spawn_scoped(scope, || {
+            let waiter = sync::thread_builder("job").spawn_scoped(scope, || {
                 let ending = self.wait_and_end(&mut process);
                 control.quit();
                 ending

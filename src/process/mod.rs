@@ -94,7 +94,7 @@ impl Process {
         };
         let exited = Arc::new(Signal::default());
         let mut process = Process { scope, pid, guard: Some(guard), exited: exited.clone(), waiter: None };
-        process.waiter = Some(sync::builder("waiter").spawn(move || {
+        process.waiter = Some(sync::thread_builder("waiter").spawn(move || {
             // `NOWAIT` does not reap the child, so its pid stays ours until `end`.
             let status = retry_on_intr(|| os::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
             exited.fire();

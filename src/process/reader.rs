@@ -36,7 +36,7 @@ impl Reader {
         let pipes = vec![(stdout, splitter(Stream::Stdout)), (stderr, splitter(Stream::Stderr))];
         let control = Arc::new(ReadControl::new()?);
         let ended = Arc::new(Signal::default());
-        let thread = sync::builder("output").spawn({
+        let thread = sync::thread_builder("output").spawn({
             let control = control.clone();
             let ended = ended.clone();
             move || {

@@ -27,7 +27,8 @@ pub(super) struct Exchange<'a, R: Request> {
 impl<'a, R: Request> Exchange<'a, R> {
     pub(super) fn new(cx: &Context<'a>, original: &'a R, accepted: Capabilities) -> Result<Self> {
         let survey = Survey::of(original.maps())?;
-        let sent_secrets = if survey.secret || survey.code { Secrets::of(original.maps()) } else { Secrets::default() };
+        let sent_secrets =
+            if survey.has_secret || survey.has_code { Secrets::of(original.maps()) } else { Secrets::default() };
         if let Some(urn) = original.urn()
             && urn.has_secret_name()
         {
@@ -41,11 +42,11 @@ impl<'a, R: Request> Exchange<'a, R> {
         }
 
         let mut request = Cow::Borrowed(original);
-        if survey.secret && accepted.secrets && original.maps().any(Map::has_internal_secret) {
+        if survey.has_secret && accepted.secrets && original.maps().any(Map::has_internal_secret) {
             unmark_internal_copies(&mut Vec::from_iter(request.to_mut().maps_mut()), cx.secrets.config());
         }
         let is_refused = |value: &Value| value.any(&|inner| needs_lowering(inner, accepted));
-        if (survey.secret || survey.link) && original.maps().flat_map(Map::values).any(is_refused) {
+        if (survey.has_secret || survey.has_link) && original.maps().flat_map(Map::values).any(is_refused) {
             for map in request.to_mut().maps_mut() {
                 lower(map, accepted);
             }
@@ -53,8 +54,8 @@ impl<'a, R: Request> Exchange<'a, R> {
         Ok(Exchange {
             original,
             request,
-            unwrapped: survey.secret && !accepted.secrets,
-            may_have_unknown: survey.unknown || survey.link,
+            unwrapped: survey.has_secret && !accepted.secrets,
+            may_have_unknown: survey.has_unknown || survey.has_link,
             sent_secrets,
             secrets: cx.secrets,
         })
@@ -85,14 +86,14 @@ impl<'a, R: Request> Exchange<'a, R> {
     /// A function's results share no keys with its arguments, so any of them may come from a secret.
     pub(super) fn function_result(&self, mut result: Map) -> Map {
         if self.unwrapped {
-            result.values_mut().for_each(Value::conceal);
+            result.values_mut().for_each(Value::mark_secret);
         }
         self.marked(result)
     }
 
     pub(super) fn known_function_result(&self, result: Map) -> Result<Map> {
-        let Survey { secret, code, unknown, .. } = Survey::of([&result])?;
-        if !(secret || code || unknown || self.unwrapped)
+        let Survey { has_secret, has_code, has_unknown, .. } = Survey::of([&result])?;
+        if !(has_secret || has_code || has_unknown || self.unwrapped)
             && self.sent_secrets.is_empty()
             && self.secrets.config().is_empty()
         {

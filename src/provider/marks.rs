@@ -62,10 +62,10 @@ fn mark_like(sent: &Value, result: &mut Value) {
                     .filter(|each| is_map(each))
                     .for_each(|result| patterns.iter().for_each(|pattern| mark_like(pattern, result)));
             } else {
-                result.conceal();
+                result.mark_secret();
             }
         }
-        _ => result.conceal(),
+        _ => result.mark_secret(),
     }
 }
 

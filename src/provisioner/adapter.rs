@@ -66,7 +66,7 @@ impl Adapter {
     /// Gives the request as the provisioner takes it.
     pub(crate) fn validate(&self, cx: &Context, request: ApplyRequest) -> Result<ApplyRequest> {
         let ApplyRequest { config: given, connection: mut route, resource } = request;
-        CREDENTIALS.iter().for_each(|key| route.get_mut(key).into_iter().for_each(Value::conceal));
+        CREDENTIALS.iter().for_each(|key| route.get_mut(key).into_iter().for_each(Value::mark_secret));
         // As they were given too, since converting them may change their text or drop them.
         for map in resource.iter().flat_map(|resource| [&resource.inputs, &resource.outputs]).chain([&given, &route]) {
             check_depth(map).map(|()| cx.secrets.learn(map))?;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::registry::Registry;
 use super::undecrypted::UndecryptedSecrets;
-use crate::error::{Commas, Error, Result, contain};
+use crate::error::{Commas, Error, Result, catch_panic};
 use crate::event::{Event, Severity};
 use crate::formats::check_depth;
 use crate::host::Host;
@@ -129,6 +129,6 @@ impl Builtin {
     fn with_backend<T>(&self, read: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         let default = || self.host.backend(Some(&self.project)).map(|backend| Arc::new(backend) as _);
         let backend = self.backend.get_or_init(default).clone()?;
-        contain(|| read(&*backend))
+        catch_panic(|| read(&*backend))
     }
 }

@@ -32,7 +32,7 @@ use std::thread::JoinHandle;
 pub use capture::Capture;
 use monitor::{Mode, ReadOnlyMonitor};
 
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 use crate::host::Host;
 use crate::pulumi::{self, Project, RunRequest, Stack};
 pub use crate::pulumi::{Backend, FileBackend, StackResource};
@@ -115,7 +115,7 @@ impl Query {
         let (run, cancel) = run.part();
         let signal = cancel.clone();
         let thread = sync::spawn("query", move || {
-            contain(|| {
+            catch_panic(|| {
                 let monitor = self.execute(&host, &run, &signal)?;
                 result(&monitor)
             })

@@ -156,7 +156,7 @@ impl ReadOnlyMonitor {
         self.registry.with(&urn, |resource| {
             for key in &resource.options.additional_secret_outputs {
                 if let Some(value) = state.get_mut(key) {
-                    value.conceal();
+                    value.mark_secret();
                 }
             }
             resource.id = if id.is_empty() { None } else { Some(id.into()) };

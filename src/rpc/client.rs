@@ -15,7 +15,7 @@ use protobuf::Message;
 use super::connection::{Connection, is_broken};
 use super::runtime::Wakeups;
 use super::{Answer, CallControl, Code, Status, check_size};
-use crate::error::{Error, Origin, Result, contain};
+use crate::error::{Error, Origin, Result, catch_panic};
 use crate::sync::{self, Signal};
 
 /// How long a reply may still take to arrive after the peer has exited.
@@ -66,7 +66,7 @@ impl Client {
             }
             polled => polled,
         };
-        match contain(|| Ok(waiter.wait(&mut call, poll, |_| should_cancel.set(true)))) {
+        match catch_panic(|| Ok(waiter.wait(&mut call, poll, |_| should_cancel.set(true)))) {
             Ok(Ok(message)) => Ok(Ok(message)),
             Ok(Err(error)) => classify_failure(&client, error, &waiter),
             Err(_panic) => Err(Error::uncertain("its reply had no message")),

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use grpcio::{Channel, ChannelBuilder, EnvBuilder, Environment};
 
 use super::MAX_MESSAGE;
-use crate::error::survive;
+use crate::error::ignore_panic;
 
 /// The gRPC core and its poller thread. It is never dropped, because calls in flight hold no reference to it and would
 /// fail.
@@ -32,7 +32,7 @@ extern "C" fn log_from_core(record: *mut grpcio_sys::gpr_log_func_args) {
     // SAFETY: the core passes a live record whose message is a C string.
     let message = unsafe { CStr::from_ptr((*record).message) };
     // The logger is the embedder's. If its panic reached the end of this `extern "C"` function, the process would abort.
-    survive(|| log::debug!(target: "grpcio", "{}", message.to_string_lossy()));
+    ignore_panic(|| log::debug!(target: "grpcio", "{}", message.to_string_lossy()));
 }
 
 pub(super) fn environment() -> Arc<Environment> {

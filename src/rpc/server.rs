@@ -13,7 +13,7 @@ use protobuf::Message;
 use super::pool::Pool;
 use super::runtime::{self, Wakeups};
 use super::{Answer, Code, Status, check_size};
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result};
 use crate::sync;
 
 /// Builds a [`Server`] from handlers, each of which is passed the same `S`.
@@ -147,7 +147,7 @@ impl Drop for Server {
 }
 
 fn catch_panic<R>(handler: impl FnOnce() -> Answer<R>) -> Answer<R> {
-    contain(|| Ok(handler()))
+    crate::error::catch_panic(|| Ok(handler()))
         .unwrap_or_else(|_| Err(Status::with_message(Code::INTERNAL, "the handler panicked".into())))
 }
 

@@ -51,7 +51,7 @@ pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Cancellable>], patience:
         for member in members {
             let telling = telling.clone();
             let tell = move || drop(telling.send(tell_until_idle(gate, &**member, patience, hang_up)));
-            if sync::builder("stop").spawn_scoped(scope, tell).is_err() {
+            if sync::thread_builder("stop").spawn_scoped(scope, tell).is_err() {
                 threadless.push(member);
             }
         }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Attribute, Nesting, Schema};
-use crate::value::{Map, Path, Type, Value, unmarked};
+use crate::value::{BorrowedPath, Map, Type, Value, unmarked};
 
 impl Schema {
     /// Returns the object without secret marks, with its sets sorted, and with empty collections for null blocks.
@@ -23,7 +23,7 @@ fn make_canonical(field: &Attribute, value: &mut Value) {
     match nested.nesting {
         // SDKv2 does not tell a null collection of blocks from an empty one.
         Nesting::List | Nesting::Set | Nesting::Map if is_null_block => {
-            *value = nested.conform(&Value::Null, &Path::ROOT, &mut Vec::new());
+            *value = nested.conform(&Value::Null, &BorrowedPath::ROOT, &mut Vec::new());
         }
         Nesting::Set => sort_set(value),
         _ => {}

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::{Attribute, Nested, Nesting, Schema};
 use crate::error::{Failure, Problem, Result};
 use crate::formats::check_depth;
-use crate::value::{Map, Path, Step, Type, Value, unmarked};
+use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value, unmarked};
 
 impl Schema {
     /// Returns the configuration with every attribute present and converted to its type.
@@ -32,18 +32,18 @@ impl Schema {
     /// Like [`Schema::conform`], but adds what does not fit to `problems`, and still returns the rest.
     pub(crate) fn conform_collecting(&self, config: &Map, problems: &mut Vec<Problem>) -> Result<Map> {
         check_depth(config)?;
-        Ok(self.conform_object(config, &Path::ROOT, problems))
+        Ok(self.conform_object(config, &BorrowedPath::ROOT, problems))
     }
 
-    fn conform_object(&self, given: &Map, path: &Path<'_>, problems: &mut Vec<Problem>) -> Map {
+    fn conform_object(&self, given: &Map, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Map {
         for key in given.keys() {
             if self.field(key).is_none() {
-                problems.push(path.stranger(key, self.fields().map(|(name, _)| name)));
+                problems.push(path.unknown_key(key, self.fields().map(|(name, _)| name)));
             }
         }
         let conform_field = |(name, field): (&String, &Attribute)| {
             let value = given.get(name).unwrap_or(&Value::Null);
-            (name.clone(), field.conform(value, &path.join(Step::Name(name)), problems))
+            (name.clone(), field.conform(value, &path.join(BorrowedStep::Name(name)), problems))
         };
         let conformed: Map = self.fields().map(conform_field).collect();
 
@@ -57,7 +57,7 @@ impl Schema {
         conformed
     }
 
-    fn conform_member(&self, member: &Value, path: &Path<'_>, problems: &mut Vec<Problem>) -> Value {
+    fn conform_member(&self, member: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         match member {
             Value::Secret(inner) => Value::secret(self.conform_member(inner, path, problems)),
             Value::Map(object) => self.conform_object(object, path, problems).into(),
@@ -67,7 +67,7 @@ impl Schema {
     }
 
     /// An unknown may or may not turn out to be null, so it neither conflicts nor counts as missing.
-    fn check_conflicts_and_choices(&self, given: &Map, path: &Path<'_>, problems: &mut Vec<Problem>) {
+    fn check_conflicts_and_choices(&self, given: &Map, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) {
         let value_of = |name: &String| given.get(name).map_or(&Value::Null, Value::expose);
         let is_set = |name: &&String| !matches!(value_of(name), Value::Null | Value::Unknown);
 
@@ -89,14 +89,14 @@ impl Schema {
             }
         }
         for (name, other) in conflicts {
-            problems.push(path.join(Step::Name(name)).problem(format!("conflicts with {other}")));
+            problems.push(path.join(BorrowedStep::Name(name)).problem(format!("conflicts with {other}")));
         }
     }
 }
 
 impl Attribute {
     /// Conforms one field. `given` is null if the configuration leaves the field out.
-    fn conform(&self, given: &Value, path: &Path<'_>, problems: &mut Vec<Problem>) -> Value {
+    fn conform(&self, given: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         if !given.expose().is_null() {
             if !self.is_configurable() {
                 problems.push(path.problem("is set by the provider, and cannot be given"));
@@ -117,7 +117,7 @@ impl Attribute {
     }
 
     /// Converts, checks and marks a value that was given, or a default.
-    pub(super) fn conform_value(&self, value: &Value, path: &Path<'_>, problems: &mut Vec<Problem>) -> Value {
+    pub(super) fn conform_value(&self, value: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         let mut converted = self.convert(value, path, problems);
         if !self.checks.is_empty() && !converted.contains_unknown() {
             let plain = unmarked(&converted);
@@ -131,7 +131,7 @@ impl Attribute {
         converted
     }
 
-    fn convert(&self, value: &Value, path: &Path<'_>, problems: &mut Vec<Problem>) -> Value {
+    fn convert(&self, value: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         if let Some(nested) = &self.nested {
             nested.conform(value, path, problems)
         } else if self.promote && matches!(value.expose(), Value::String(_) | Value::Number(_) | Value::Bool(_)) {
@@ -143,9 +143,9 @@ impl Attribute {
 }
 
 impl Nested {
-    pub(super) fn conform(&self, value: &Value, path: &Path<'_>, problems: &mut Vec<Problem>) -> Value {
+    pub(super) fn conform(&self, value: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         let is_block = self.block_count.is_some();
-        let mut member = |value: &Value, path: &Path<'_>| self.schema.conform_member(value, path, problems);
+        let mut member = |value: &Value, path: &BorrowedPath<'_>| self.schema.conform_member(value, path, problems);
         let (conformed, count) = match (self.nesting, value) {
             (_, Value::Secret(inner)) => return Value::secret(self.conform(inner, path, problems)),
             (_, Value::Unknown) => return Value::Unknown,
@@ -160,14 +160,16 @@ impl Nested {
             (Nesting::Single | Nesting::Group, _) => (member(value, path), 1),
             // A block that is written once is a list of one.
             (Nesting::List | Nesting::Set, Value::Map(_)) if is_block => {
-                ([member(value, &path.join(Step::Index(0)))].into(), 1)
+                ([member(value, &path.join(BorrowedStep::Index(0)))].into(), 1)
             }
             (Nesting::List | Nesting::Set, Value::List(items)) => {
-                let members = items.iter().enumerate().map(|(at, item)| member(item, &path.join(Step::Index(at))));
+                let members =
+                    items.iter().enumerate().map(|(at, item)| member(item, &path.join(BorrowedStep::Index(at))));
                 (Value::List(members.collect()), items.len())
             }
             (Nesting::Map, Value::Map(map)) => {
-                let members = map.iter().map(|(key, item)| (key.clone(), member(item, &path.join(Step::Name(key)))));
+                let members =
+                    map.iter().map(|(key, item)| (key.clone(), member(item, &path.join(BorrowedStep::Name(key)))));
                 (Value::Map(members.collect()), map.len())
             }
 
@@ -176,7 +178,7 @@ impl Nested {
             (Nesting::Map, _) => return Type::Dynamic.map().convert(value, path, problems),
         };
         if let Some(allowed) = &self.block_count {
-            problems.extend(path.miscount(count, allowed));
+            problems.extend(path.wrong_count(count, allowed));
         }
         conformed
     }

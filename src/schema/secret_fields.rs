@@ -36,7 +36,7 @@ impl Attribute {
     /// Marks the value if this field is sensitive or write-only. A null reveals nothing, and is left as it is.
     pub(super) fn mark_if_secret(&self, value: &mut Value) {
         if (self.sensitive || self.write_only) && !value.is_null() {
-            value.conceal();
+            value.mark_secret();
         }
     }
 }

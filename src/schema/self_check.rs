@@ -2,7 +2,7 @@
 
 use super::{Attribute, Schema};
 use crate::error::{Error, Problem, Result};
-use crate::value::{Path, Type};
+use crate::value::{BorrowedPath, Type};
 
 impl Schema {
     /// Fails if the schema contradicts itself. The error lists every mistake.
@@ -77,7 +77,7 @@ impl Attribute {
     fn refuses_own_default(&self) -> bool {
         let Some(default) = &self.default else { return false };
         let mut problems = Vec::new();
-        self.conform_value(default, &Path::ROOT, &mut problems);
+        self.conform_value(default, &BorrowedPath::ROOT, &mut problems);
         !problems.is_empty() || default.contains_unknown()
     }
 }

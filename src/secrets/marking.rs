@@ -35,7 +35,7 @@ fn mark(value: &mut Value, is_copy: &dyn Fn(&str) -> bool) {
         other => has_copied_text(other),
     };
     if is_copied {
-        return value.conceal();
+        return value.mark_secret();
     }
     for child in value.children_mut() {
         mark(child, is_copy);

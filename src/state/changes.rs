@@ -49,7 +49,7 @@ impl From<PathChange> for Value {
 /// Read. If such a difference does matter, the plan shows it.
 pub(super) fn drift(before: &Map, after: &Map) -> Vec<PathChange> {
     let mut differences = compare_maps(before, after);
-    differences.retain(|difference| !difference.is_only_spelling() && !difference.path.is_internal());
+    differences.retain(|difference| !difference.is_null_versus_zero() && !difference.path.is_internal());
     differences.into_iter().map(PathChange::from).collect()
 }
 
@@ -61,7 +61,7 @@ pub(super) fn drift_beside(inputs: &Map, before: &Map, mut after: Map) -> Vec<Pa
     if drift(before, &after) == plain {
         return plain;
     }
-    after.values_mut().for_each(Value::conceal);
+    after.values_mut().for_each(Value::mark_secret);
     drift(before, &after)
 }
 

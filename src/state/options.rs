@@ -70,7 +70,7 @@ impl Options {
         let secrets = Secrets::default();
         for key in &self.secret_outputs {
             if let Some(output) = resource.outputs.get_mut(key) {
-                output.conceal();
+                output.mark_secret();
                 secrets.learn(&props! { key: output.clone() });
             }
         }

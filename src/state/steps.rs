@@ -110,7 +110,11 @@ impl Step {
     }
 
     fn event(&self, source: Source, severity: Severity, message: &str, resource: &Resource) -> Event {
-        Event { source, urn: Some(resource.urn.clone()), ..Event::new(severity, message).about(&self.provisioner.name) }
+        Event {
+            source,
+            urn: Some(resource.urn.clone()),
+            ..Event::new(severity, message).with_plugin(&self.provisioner.name)
+        }
     }
 }
 

@@ -111,7 +111,9 @@ impl Bench {
         };
         thread::scope(|scope| {
             let spawn = |_| {
-                sync::builder("bench").spawn_scoped(scope, call).map_err(|error| Error::io("start a thread", &error))
+                sync::thread_builder("bench")
+                    .spawn_scoped(scope, call)
+                    .map_err(|error| Error::io("start a thread", &error))
             };
             let callers = (0..self.concurrency).map(spawn).collect::<Result<Vec<_>>>().inspect_err(give_up)?;
             let times = callers

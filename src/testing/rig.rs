@@ -202,8 +202,9 @@ pub(super) fn watched<T>(
             }
             Some(stopped.elapsed())
         };
-        let timer =
-            sync::builder("timer").spawn_scoped(scope, watch).map_err(|error| Error::io("start a thread", &error))?;
+        let timer = sync::thread_builder("timer")
+            .spawn_scoped(scope, watch)
+            .map_err(|error| Error::io("start a thread", &error))?;
         let result = work();
         drop(working);
         Ok((result, timer.join().unwrap_or_default()))

@@ -21,7 +21,7 @@ impl Difference {
         if old.contains_secret() || new.contains_secret() {
             for side in [&mut old, &mut new] {
                 if !matches!(side, Value::Null | Value::Unknown) {
-                    side.conceal();
+                    side.mark_secret();
                 }
             }
         }
@@ -29,7 +29,7 @@ impl Difference {
     }
 
     /// Whether one side is null and the other is an empty or zero value. Many providers do not tell those apart.
-    pub(crate) fn is_only_spelling(&self) -> bool {
+    pub(crate) fn is_null_versus_zero(&self) -> bool {
         let old = self.old.expose();
         let new = self.new.expose();
         (old.is_null() && new.is_zero()) || (new.is_null() && old.is_zero())

@@ -60,7 +60,7 @@ pub(crate) fn update_outputs(outputs: &mut Map, inputs: &Map) {
 /// Marks the code as secret, if it is a plain string.
 pub(crate) fn mark_secret(properties: &mut Map) {
     if let Some(code @ Value::String(_)) = properties.get_mut(KEY) {
-        code.conceal();
+        code.mark_secret();
     }
 }
 

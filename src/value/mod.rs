@@ -27,10 +27,10 @@ pub(crate) use compare::{Difference, Pairing, align, compare_maps, compare_value
 pub use json::Json;
 pub use map::{IntoIter, Iter, IterMut, Map};
 pub use number::Number;
-pub(crate) use number::{RESPELLED, Spelling};
+pub(crate) use number::{RESPELLED_NUMBER_REASON, Spelling};
 pub(crate) use path::WILDCARD;
 pub use path::{PathStep, PropertyPath};
-pub(crate) use problem::{Path, Step, suggestion};
+pub(crate) use problem::{BorrowedPath, BorrowedStep, suggestion};
 pub use secret::Secret;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 pub use types::Type;
@@ -253,7 +253,7 @@ impl Value {
     }
 
     /// Marks this value as secret, in place.
-    pub(crate) fn conceal(&mut self) {
+    pub(crate) fn mark_secret(&mut self) {
         *self = Value::secret(std::mem::take(self));
     }
 }

@@ -8,7 +8,8 @@ use std::fmt;
 use super::Value;
 
 /// The reason for refusing a number such as `1.10` where a string is wanted: it would arrive as `"1.1"`.
-pub(crate) const RESPELLED: &str = "must be a string, and as a number it would not arrive as it was typed; quote it";
+pub(crate) const RESPELLED_NUMBER_REASON: &str =
+    "must be a string, and as a number it would not arrive as it was typed; quote it";
 
 /// A number, which may be larger or more precise than an `f64` can hold.
 ///

@@ -32,26 +32,26 @@ impl fmt::Display for Problem {
 /// Each level borrows its parent from the stack. So unlike a [`PropertyPath`](super::PropertyPath), it allocates
 /// nothing until there is a problem.
 #[derive(Clone, Copy)]
-pub(crate) struct Path<'a>(Option<(&'a Path<'a>, Step<'a>)>);
+pub(crate) struct BorrowedPath<'a>(Option<(&'a BorrowedPath<'a>, BorrowedStep<'a>)>);
 
-/// One step of a [`Path`]: a key of a map, or an index in a list.
+/// One step of a [`BorrowedPath`]: a key of a map, or an index in a list.
 #[derive(Clone, Copy)]
-pub(crate) enum Step<'a> {
+pub(crate) enum BorrowedStep<'a> {
     Name(&'a str),
     Index(usize),
 }
 
-impl<'a> Path<'a> {
+impl<'a> BorrowedPath<'a> {
     /// The path with no steps.
-    pub(crate) const ROOT: Path<'static> = Path(None);
+    pub(crate) const ROOT: BorrowedPath<'static> = BorrowedPath(None);
 
     /// Returns this path with one more step.
-    pub(crate) fn join(&'a self, step: Step<'a>) -> Path<'a> {
-        Path(Some((self, step)))
+    pub(crate) fn join(&'a self, step: BorrowedStep<'a>) -> BorrowedPath<'a> {
+        BorrowedPath(Some((self, step)))
     }
 
     /// Returns its last step, or `None` for the root.
-    pub(crate) fn last(&self) -> Option<Step<'a>> {
+    pub(crate) fn last(&self) -> Option<BorrowedStep<'a>> {
         self.0.map(|(_, step)| step)
     }
 
@@ -61,12 +61,12 @@ impl<'a> Path<'a> {
     }
 
     /// Returns the problem that the map at this path has a `key` that is not among the `known` ones.
-    pub(crate) fn stranger<'k>(&self, key: &str, known: impl Iterator<Item = &'k String>) -> Problem {
-        self.join(Step::Name(key)).problem(format!("is not expected here{}", suggestion(key, known)))
+    pub(crate) fn unknown_key<'k>(&self, key: &str, known: impl Iterator<Item = &'k String>) -> Problem {
+        self.join(BorrowedStep::Name(key)).problem(format!("is not expected here{}", suggestion(key, known)))
     }
 
     /// Returns a problem if the block at this path is given too few or too many times.
-    pub(crate) fn miscount(&self, count: usize, allowed: &RangeInclusive<usize>) -> Option<Problem> {
+    pub(crate) fn wrong_count(&self, count: usize, allowed: &RangeInclusive<usize>) -> Option<Problem> {
         if count < *allowed.start() {
             Some(self.problem(format!("must be given at least {} times", allowed.start())))
         } else if count > *allowed.end() {
@@ -77,13 +77,13 @@ impl<'a> Path<'a> {
     }
 }
 
-impl fmt::Display for Path<'_> {
+impl fmt::Display for BorrowedPath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             None => Ok(()),
-            Some((Path(None), Step::Name(name))) => f.write_str(name),
-            Some((parent, Step::Name(name))) => write!(f, "{parent}.{name}"),
-            Some((parent, Step::Index(index))) => write!(f, "{parent}[{index}]"),
+            Some((BorrowedPath(None), BorrowedStep::Name(name))) => f.write_str(name),
+            Some((parent, BorrowedStep::Name(name))) => write!(f, "{parent}.{name}"),
+            Some((parent, BorrowedStep::Index(index))) => write!(f, "{parent}[{index}]"),
         }
     }
 }

@@ -92,7 +92,7 @@ pub(crate) fn is_terraform_function(token: &str) -> bool {
     token.starts_with(FUNCTION_PREFIX)
 }
 
-/// Returns what follows the last `::`, as `arn_parse` does in `provider::aws::arn_parse`, or `None` if there is no `::`.
+/// Returns `arn_parse` for `provider::aws::arn_parse`, and `None` for a token with no `::`.
 pub(crate) fn terraform_function(token: &str) -> Option<&str> {
     token.rsplit_once("::").map(|(_, name)| name)
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use super::problem::{Path, Problem, Step};
-use super::{Map, Number, RESPELLED, Value};
+use super::problem::{BorrowedPath, BorrowedStep, Problem};
+use super::{Map, Number, RESPELLED_NUMBER_REASON, Value};
 
 /// The type of a Terraform attribute. Null and unknown are valid for every type.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Type {
     ///
     /// Numbers and booleans convert to and from strings, an object's missing attributes become null, and a set loses
     /// its duplicates. No problem quotes a value.
-    pub(crate) fn convert(&self, value: &Value, path: &Path<'_>, problems: &mut Vec<Problem>) -> Value {
+    pub(crate) fn convert(&self, value: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         let converted = match (self, value) {
             (_, Value::Secret(inner)) => Some(Value::secret(self.convert(inner, path, problems))),
             (_, Value::Output(output)) => Some(self.convert(&output.value, path, problems)),
@@ -73,7 +73,7 @@ impl Type {
                 Some(value.clone())
             }
             (Type::String, Value::Number(_)) if value.is_respelled_number() => {
-                problems.push(path.problem(RESPELLED));
+                problems.push(path.problem(RESPELLED_NUMBER_REASON));
                 Some(Value::Unknown)
             }
             (Type::String, Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
@@ -98,7 +98,7 @@ impl Type {
             (Type::Object(types), Value::Map(map)) => {
                 for key in map.keys() {
                     if !types.contains_key(key) {
-                        problems.push(path.stranger(key, types.keys()));
+                        problems.push(path.unknown_key(key, types.keys()));
                     }
                 }
                 Some(convert_entries(types.iter(), map, path, problems).into())
@@ -122,24 +122,26 @@ fn is_pulumi_only(value: &Value) -> bool {
 fn convert_items<'t>(
     types: impl Iterator<Item = &'t Type>,
     items: &[Value],
-    path: &Path<'_>,
+    path: &BorrowedPath<'_>,
     problems: &mut Vec<Problem>,
 ) -> Vec<Value> {
     types
         .zip(items)
         .enumerate()
-        .map(|(index, (item_type, item))| item_type.convert(item, &path.join(Step::Index(index)), problems))
+        .map(|(index, (item_type, item))| item_type.convert(item, &path.join(BorrowedStep::Index(index)), problems))
         .collect()
 }
 
 fn convert_entries<'t>(
     types: impl Iterator<Item = (&'t String, &'t Type)>,
     map: &Map,
-    path: &Path<'_>,
+    path: &BorrowedPath<'_>,
     problems: &mut Vec<Problem>,
 ) -> Map {
     types
-        .map(|(key, value_type)| (key.clone(), value_type.convert(&map[key], &path.join(Step::Name(key)), problems)))
+        .map(|(key, value_type)| {
+            (key.clone(), value_type.convert(&map[key], &path.join(BorrowedStep::Name(key)), problems))
+        })
         .collect()
 }
 

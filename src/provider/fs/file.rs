@@ -86,7 +86,7 @@ impl Fs {
         }
         let mut content = Value::from(fs::read_to_string(&path).map_err(|error| refused("read", &path, &error))?);
         if is_secret(&old.outputs) {
-            content.conceal();
+            content.mark_secret();
         }
         let spelling = old.outputs.get("path").cloned().unwrap_or_else(|| Value::from(&old.id));
         let inputs = props! { "path": spelling, "content": content };
@@ -172,7 +172,7 @@ fn outputs(inputs: &Map) -> Map {
     };
     if is_secret(inputs) {
         // A short secret can be found from its hash.
-        sha256.conceal();
+        sha256.mark_secret();
     }
     inputs.clone().into_iter().chain(props! { "size": size, "sha256": sha256 }).collect()
 }

@@ -91,7 +91,7 @@ pub(super) fn run(
         output_result: Ok(()),
     };
     thread::scope(|scope| {
-        let sender = sync::builder("ssh")
+        let sender = sync::thread_builder("ssh")
             .spawn_scoped(scope, move || {
                 send_commands(commands, stdin_writer, &ready_receiver, connect_deadline, hang_up)
             })

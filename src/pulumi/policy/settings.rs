@@ -63,7 +63,7 @@ fn parse_user_config(config: &Map, policies: &[Policy], problems: &mut Vec<Probl
         };
         if entry.is_secret() {
             for value in settings.values_mut() {
-                value.conceal();
+                value.mark_secret();
             }
         }
         let mut level = None;

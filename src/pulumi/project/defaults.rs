@@ -55,7 +55,7 @@ impl ConfigDefault {
             config.insert(key.clone(), if rest.is_empty() { self.value.clone() } else { Map::new().into() });
         }
         match config.get_mut(key) {
-            Some(value) if rest.is_empty() && self.is_secret => value.conceal(),
+            Some(value) if rest.is_empty() && self.is_secret => value.mark_secret(),
             Some(Value::Map(map)) => self.apply_at(rest, map),
             _ => {}
         }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::formats::Document;
 use crate::provider::{Deployment, restore_marks};
 use crate::secrets::Keyring;
-use crate::value::{Map, Path, RESPELLED, Step, Value};
+use crate::value::{BorrowedPath, BorrowedStep, Map, RESPELLED_NUMBER_REASON, Value};
 
 /// What the file backend calls its only organization.
 const ORGANIZATION: &str = "organization";
@@ -171,7 +171,9 @@ impl Project {
     /// Refuses a number such as `1.10`, which would reach the program as the string `1.1`.
     fn qualify_overrides(&self, overrides: Map) -> Result<Map> {
         if let Some((key, _)) = overrides.iter().find(|(_, value)| value.expose().is_respelled_number()) {
-            return Err(Error::Invalid(Path::ROOT.join(Step::Name(key)).problem(RESPELLED).to_string()));
+            return Err(Error::Invalid(
+                BorrowedPath::ROOT.join(BorrowedStep::Name(key)).problem(RESPELLED_NUMBER_REASON).to_string(),
+            ));
         }
         Ok(overrides.into_iter().map(|(key, value)| (self.config_key(&key), value)).collect())
     }

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use protobuf::well_known_types::empty::Empty;
 
 use super::component;
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 use crate::event::Events;
 use crate::provider::*;
 use crate::pulumi::engine;
@@ -122,7 +122,7 @@ impl ProviderService {
         let is_closed = stop.is_none();
         let stop = stop.unwrap_or_default();
         let cx = Context::new(&stop, CallControl::default(), &secrets, &log);
-        let result = if is_closed { Err(Error::Stopped) } else { contain(|| handler(&cx)) };
+        let result = if is_closed { Err(Error::Stopped) } else { catch_panic(|| handler(&cx)) };
         result.map_err(|error| status::to_status(error, &cx))
     }
 

@@ -125,7 +125,7 @@ fn run_plugin(
         Ok(()) => code = code.or(Some(0)),
         Err(_) if cancel.is_fired() => {}
         Err(error) => {
-            let error = error.leaving("its language runtime", "RunPlugin", secrets);
+            let error = error.scrubbed_with_origin("its language runtime", "RunPlugin", secrets);
             on_line(Line { stream: Stream::Stderr, text: &error.to_string() });
         }
     }

@@ -92,7 +92,7 @@ impl PackageSchema {
 impl<'a> SecretProperties<'a> {
     /// Returns the map with its secret properties marked.
     pub(crate) fn marked(self, side: Side, mut map: Map) -> Map {
-        self.for_each_unmarked(side, &mut map, &mut Value::conceal);
+        self.for_each_unmarked(side, &mut map, &mut Value::mark_secret);
         map
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{PackageSchema, Section, parse_entry, referenced_type};
 use crate::error::{Failure, Problem, Result};
-use crate::value::{Map, Path, RESPELLED, Step, Value, token};
+use crate::value::{BorrowedPath, BorrowedStep, Map, RESPELLED_NUMBER_REASON, Value, token};
 
 /// Returns whether any number would print differently from how it was written.
 ///
@@ -28,7 +28,7 @@ impl PackageSchema {
         let mut problems = Vec::new();
         for (key, value) in inputs {
             let types: Vec<&Json> = declared.iter().filter_map(|properties| properties.get(key)).collect();
-            self.check(value, &types, &Path::ROOT.join(Step::Name(key)), &mut problems);
+            self.check(value, &types, &BorrowedPath::ROOT.join(BorrowedStep::Name(key)), &mut problems);
         }
         if problems.is_empty() { Ok(()) } else { Err(Failure { properties: problems, ..Failure::default() }.into()) }
     }
@@ -46,7 +46,7 @@ impl PackageSchema {
     }
 
     /// `types` are those that the value may have.
-    fn check(&self, value: &Value, types: &[&Json], path: &Path<'_>, problems: &mut Vec<Problem>) {
+    fn check(&self, value: &Value, types: &[&Json], path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) {
         if types.is_empty() || !value.any(&Value::is_respelled_number) {
             return;
         }
@@ -54,18 +54,18 @@ impl PackageSchema {
         let allows = |name: &str| types.iter().any(|each| each["type"] == name);
         match value.expose() {
             Value::Number(_) if allows("string") && !allows("number") && !allows("integer") => {
-                problems.push(path.problem(RESPELLED));
+                problems.push(path.problem(RESPELLED_NUMBER_REASON));
             }
             Value::List(items) => {
                 let item_types: Vec<&Json> = types.iter().filter_map(|each| each.get("items")).collect();
                 for (index, item) in items.iter().enumerate() {
-                    self.check(item, &item_types, &path.join(Step::Index(index)), problems);
+                    self.check(item, &item_types, &path.join(BorrowedStep::Index(index)), problems);
                 }
             }
             Value::Map(map) => {
                 for (key, inner) in map {
                     let inner_types: Vec<&Json> = types.iter().filter_map(|each| property_type(each, key)).collect();
-                    self.check(inner, &inner_types, &path.join(Step::Name(key)), problems);
+                    self.check(inner, &inner_types, &path.join(BorrowedStep::Name(key)), problems);
                 }
             }
             _ => {}

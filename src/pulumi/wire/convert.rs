@@ -82,7 +82,7 @@ pub(crate) fn decode_config(strings: HashMap<String, String>, secret_keys: &[Str
     let mut config: Map = strings.into_iter().map(|(key, text)| (key, text.into())).collect();
     for key in secret_keys {
         if let Some(value) = config.get_mut(key) {
-            value.conceal();
+            value.mark_secret();
         }
     }
     config

@@ -97,7 +97,7 @@ fn add_line_once(message: &mut String, line: &str) {
 
 /// Converts an error to the status that one of our servers sends. Secrets in its text are masked.
 pub(crate) fn to_status(error: Error, cx: &Context) -> Status {
-    let error = error.leaving("", "", cx.secrets);
+    let error = error.scrubbed_with_origin("", "", cx.secrets);
     let code = match &error {
         Error::Unimplemented { .. } => Code::UNIMPLEMENTED,
         Error::Stopped => Code::ABORTED,
@@ -123,7 +123,7 @@ pub(crate) fn to_status(error: Error, cx: &Context) -> Status {
 ///
 /// An error that only refuses some inputs becomes `failures`, beside a default value. Any other error fails the call.
 pub(crate) fn split_check_failures<T: Default>(cx: &Context, result: Result<T>) -> Result<(T, Vec<CheckFailure>)> {
-    match result.map_err(|error| error.leaving("", "", cx.secrets)) {
+    match result.map_err(|error| error.scrubbed_with_origin("", "", cx.secrets)) {
         Ok(value) => Ok((value, Vec::new())),
         Err(Error::Failed(failure)) if failure.message.is_empty() && !failure.properties.is_empty() => {
             Ok((T::default(), encode_failures(failure.properties)))

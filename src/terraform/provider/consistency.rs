@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::resource_schema::{ResourceSchema, WireValue};
 use crate::schema::{Nested, Nesting, Schema};
 use crate::terraform::wire::msgpack::DynamicTypes;
-use crate::value::{Map, Path, Step, Type, Value};
+use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value};
 
 /// Returns the paths at which a plan has neither the configured value nor the prior one.
 ///
@@ -21,7 +21,7 @@ pub(super) fn check_plan_matches_config(
     planned: &Value,
 ) -> Vec<String> {
     let mut checker = PlanChecker { mismatches: Vec::new() };
-    checker.check_object(schema, prior, config, planned, &Path::ROOT);
+    checker.check_object(schema, prior, config, planned, &BorrowedPath::ROOT);
     checker.mismatches
 }
 
@@ -30,7 +30,14 @@ struct PlanChecker {
 }
 
 impl PlanChecker {
-    fn check_object(&mut self, schema: &Schema, prior: &Value, config: &Value, planned: &Value, path: &Path<'_>) {
+    fn check_object(
+        &mut self,
+        schema: &Schema,
+        prior: &Value,
+        config: &Value,
+        planned: &Value,
+        path: &BorrowedPath<'_>,
+    ) {
         for (name, field) in schema.fields() {
             let prior = &prior[name];
             let config = &config[name];
@@ -41,7 +48,7 @@ impl PlanChecker {
             {
                 continue;
             }
-            let path = path.join(Step::Name(name));
+            let path = path.join(BorrowedStep::Name(name));
             match &field.nested {
                 Some(nested) => self.check_members(nested, prior, config, planned, &path),
                 None => self.mismatches.push(path.to_string()),
@@ -50,7 +57,14 @@ impl PlanChecker {
     }
 
     /// Checks a nested field whose configuration contains no unknown.
-    fn check_members(&mut self, nested: &Nested, prior: &Value, config: &Value, planned: &Value, path: &Path<'_>) {
+    fn check_members(
+        &mut self,
+        nested: &Nested,
+        prior: &Value,
+        config: &Value,
+        planned: &Value,
+        path: &BorrowedPath<'_>,
+    ) {
         let schema = &nested.schema;
         match (nested.nesting, config, planned) {
             (Nesting::Single | Nesting::Group, Value::Map(_), Value::Map(_)) => {
@@ -59,14 +73,20 @@ impl PlanChecker {
             (Nesting::List, Value::List(config), Value::List(planned)) if config.len() == planned.len() => {
                 for (index, (config, planned)) in config.iter().zip(planned).enumerate() {
                     if config != planned {
-                        self.check_object(schema, &prior[index], config, planned, &path.join(Step::Index(index)));
+                        self.check_object(
+                            schema,
+                            &prior[index],
+                            config,
+                            planned,
+                            &path.join(BorrowedStep::Index(index)),
+                        );
                     }
                 }
             }
             (Nesting::Map, Value::Map(config), Value::Map(planned)) if config.keys().eq(planned.keys()) => {
                 for ((key, config), planned) in config.iter().zip(planned.values()) {
                     if config != planned {
-                        self.check_object(schema, &prior[key], config, planned, &path.join(Step::Name(key)));
+                        self.check_object(schema, &prior[key], config, planned, &path.join(BorrowedStep::Name(key)));
                     }
                 }
             }
@@ -89,7 +109,7 @@ pub(super) fn check_result_matches_plan(
         Value::Map(object)
     };
     let mut checker = ResultChecker { dynamic_types: &planned.dynamic_types, mismatches: Vec::new() };
-    checker.check(&schema.implied_type, &without_write_only(planned), &without_write_only(result), &Path::ROOT);
+    checker.check(&schema.implied_type, &without_write_only(planned), &without_write_only(result), &BorrowedPath::ROOT);
     checker.mismatches
 }
 
@@ -100,7 +120,7 @@ struct ResultChecker<'a> {
 }
 
 impl ResultChecker<'_> {
-    fn check(&mut self, kind: &Type, planned: &Value, result: &Value, path: &Path<'_>) {
+    fn check(&mut self, kind: &Type, planned: &Value, result: &Value, path: &BorrowedPath<'_>) {
         if *planned == Value::Unknown || planned == result {
             return;
         }
@@ -117,14 +137,14 @@ impl ResultChecker<'_> {
             }
             (_, Value::List(planned), Value::List(result)) if planned.len() == result.len() => {
                 for (index, (planned, result)) in planned.iter().zip(result).enumerate() {
-                    let step = Step::Index(index);
+                    let step = BorrowedStep::Index(index);
                     self.check(type_at(kind, step), planned, result, &path.join(step));
                 }
             }
             (_, Value::Map(planned), Value::Map(result)) => {
                 let keys: BTreeSet<&String> = planned.keys().chain(result.keys()).collect();
                 for key in keys {
-                    let step = Step::Name(key);
+                    let step = BorrowedStep::Name(key);
                     self.check(type_at(kind, step), &planned[key], &result[key], &path.join(step));
                 }
             }
@@ -135,7 +155,7 @@ impl ResultChecker<'_> {
     /// A set's members have no index or key, so each has to fit some member of the other side.
     ///
     /// The result may have fewer members, because two that held unknowns may turn out to be equal.
-    fn sets_match(&self, member_type: &Type, planned: &[Value], result: &[Value], path: &Path<'_>) -> bool {
+    fn sets_match(&self, member_type: &Type, planned: &[Value], result: &[Value], path: &BorrowedPath<'_>) -> bool {
         if result.len() > planned.len() {
             return false;
         }
@@ -184,11 +204,11 @@ fn each_has_partner(
 }
 
 /// Returns the type of an item or attribute, or dynamic if `kind` does not say.
-fn type_at<'a>(kind: &'a Type, step: Step<'_>) -> &'a Type {
+fn type_at<'a>(kind: &'a Type, step: BorrowedStep<'_>) -> &'a Type {
     let inner = match (kind, step) {
         (Type::List(inner) | Type::Map(inner), _) => Some(&**inner),
-        (Type::Object(attributes), Step::Name(name)) => attributes.get(name),
-        (Type::Tuple(items), Step::Index(index)) => items.get(index),
+        (Type::Object(attributes), BorrowedStep::Name(name)) => attributes.get(name),
+        (Type::Tuple(items), BorrowedStep::Index(index)) => items.get(index),
         _ => None,
     };
     inner.unwrap_or(&Type::Dynamic)
@@ -205,7 +225,7 @@ mod tests {
             Value::from_json(&json).unwrap()
         };
         let mut checker = ResultChecker { dynamic_types: &DynamicTypes::new(), mismatches: Vec::new() };
-        checker.check(kind, &read(planned), &read(result), &Path::ROOT.join(Step::Name("it")));
+        checker.check(kind, &read(planned), &read(result), &BorrowedPath::ROOT.join(BorrowedStep::Name("it")));
         checker.mismatches
     }
 

@@ -79,7 +79,7 @@ impl TerraformProvider {
         }
         let (mut result, _) = decode_value(&response.result, &types::decode(&signature.return_.type_)?)?;
         if args.values().any(Value::contains_secret) {
-            result.conceal();
+            result.mark_secret();
         }
         Ok(props! { "result": result })
     }
@@ -171,7 +171,7 @@ fn mark_computed_strings(value: &mut Value, given: &HashSet<&str>) {
     match value {
         Value::Secret(_) => {}
         Value::String(text) if text.is_empty() || given.contains(text.as_str()) => {}
-        Value::String(_) => value.conceal(),
+        Value::String(_) => value.mark_secret(),
         _ => {
             for child in value.children_mut() {
                 mark_computed_strings(child, given);

@@ -14,7 +14,7 @@ use crate::rpc::pb::tfplugin6 as pb;
 use crate::schema::Schema;
 use crate::terraform::wire;
 use crate::terraform::wire::msgpack::{self, DynamicTypes};
-use crate::value::{Map, Path, Step, Type, Value, unmarked};
+use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value, unmarked};
 
 /// The id of a resource that has no `id` attribute.
 const NO_ID: &str = "-";
@@ -104,7 +104,7 @@ impl ResourceSchema {
         }
         let mut state = unmarked(&stored.outputs.clone().into());
         if !data.types.is_empty() {
-            wrap_dynamic_values(&mut state, &data.types, &Path::ROOT)?;
+            wrap_dynamic_values(&mut state, &data.types, &BorrowedPath::ROOT)?;
         }
         let raw_state = pb::RawState { json: state.json().to_string().into(), ..Default::default() };
         let request = pb::upgrade_resource_state::Request {
@@ -137,7 +137,7 @@ pub(super) fn decode_value(message: &pb::DynamicValue, kind: &Type) -> Result<(V
 
 fn decode_json(json: &str, kind: &Type) -> Result<Value> {
     let mut problems = Vec::new();
-    let value = kind.convert(&Value::from_json(json)?, &Path::ROOT, &mut problems);
+    let value = kind.convert(&Value::from_json(json)?, &BorrowedPath::ROOT, &mut problems);
     match problems.first() {
         Some(problem) => Err(Error::Invalid(problem.to_string())),
         None => Ok(value),
@@ -145,16 +145,20 @@ fn decode_json(json: &str, kind: &Type) -> Result<Value> {
 }
 
 /// Replaces each dynamic value with `{"type": TYPE, "value": VALUE}`, which is how a state in JSON holds one.
-fn wrap_dynamic_values(value: &mut Value, types: &BTreeMap<String, serde_json::Value>, path: &Path<'_>) -> Result<()> {
+fn wrap_dynamic_values(
+    value: &mut Value,
+    types: &BTreeMap<String, serde_json::Value>,
+    path: &BorrowedPath<'_>,
+) -> Result<()> {
     match value {
         Value::Map(map) => {
             for (key, entry) in map.iter_mut() {
-                wrap_dynamic_values(entry, types, &path.join(Step::Name(key)))?;
+                wrap_dynamic_values(entry, types, &path.join(BorrowedStep::Name(key)))?;
             }
         }
         Value::List(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                wrap_dynamic_values(item, types, &path.join(Step::Index(index)))?;
+                wrap_dynamic_values(item, types, &path.join(BorrowedStep::Index(index)))?;
             }
         }
         _ => {}

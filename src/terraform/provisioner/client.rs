@@ -13,7 +13,7 @@ use crate::run::Context;
 use crate::schema::Schema;
 use crate::terraform::wire::protocol5::Convert;
 use crate::terraform::wire::{self, diagnostics, msgpack};
-use crate::value::{Map, Path, Step, Type, Value};
+use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value};
 
 pub(super) struct RemoteProvisioner {
     client: Client,
@@ -43,7 +43,11 @@ fn encode_connection(connection: &Map) -> Result<MessageField<pb::DynamicValue>>
         return encode(&Value::Null, &kind);
     }
     let mut problems = Vec::new();
-    let strings = kind.convert(&connection.clone().into(), &Path::ROOT.join(Step::Name("connection")), &mut problems);
+    let strings = kind.convert(
+        &connection.clone().into(),
+        &BorrowedPath::ROOT.join(BorrowedStep::Name("connection")),
+        &mut problems,
+    );
     if !problems.is_empty() {
         return Err(Failure { properties: problems, ..Failure::default() }.into());
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use protobuf::MessageField;
 use protobuf::well_known_types::empty::Empty;
 
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 use crate::event::{Event, Severity};
 use crate::provisioner::{Adapter, ApplyRequest, Provisioner};
 use crate::rpc::methods::{grpc_controller, provisioner5 as methods};
@@ -108,7 +108,7 @@ impl ServedProvisioner {
         let secrets = SecretScope::of_served_call(Arc::default());
         let log = |event: Event| log(Event { message: secrets.scrub(&event.message), ..event });
         let cx = Context::new(&self.stopped, CallControl::default(), &secrets, &log);
-        match contain(|| handler(&cx)) {
+        match catch_panic(|| handler(&cx)) {
             Ok(()) => Vec::new(),
             Err(error) => diagnostics::from_error(&cx, error),
         }

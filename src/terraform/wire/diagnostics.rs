@@ -45,7 +45,7 @@ pub(crate) fn path_text(path: &v6::AttributePath) -> String {
 
 /// Returns the diagnostics for an error of a provisioner that we serve, with its secrets masked.
 pub(crate) fn from_error(cx: &Context, error: Error) -> Vec<v5::Diagnostic> {
-    let failure = match error.leaving("", "", cx.secrets) {
+    let failure = match error.scrubbed_with_origin("", "", cx.secrets) {
         Error::Failed(failure) => *failure,
         other => Failure { message: other.to_string(), ..Failure::default() },
     };

@@ -11,7 +11,7 @@ use rmpv::Value as Packed;
 use super::types;
 use crate::error::{Error, Result};
 use crate::formats::too_deep;
-use crate::value::{MAX_DEPTH, Map, Number, Path, Step, Type, Value};
+use crate::value::{BorrowedPath, BorrowedStep, MAX_DEPTH, Map, Number, Type, Value};
 
 /// The actual type of each dynamic value, by path.
 ///
@@ -25,7 +25,7 @@ pub(crate) fn encode(value: &Value, kind: &Type) -> Result<Vec<u8>> {
 
 /// Like [`encode`], but a dynamic value gets the type that is recorded for its path, if it still fits that type.
 pub(crate) fn encode_with_types(value: &Value, kind: &Type, dynamic_types: &DynamicTypes) -> Result<Vec<u8>> {
-    let packed = Encoder { dynamic_types }.pack(value, kind, &Path::ROOT)?;
+    let packed = Encoder { dynamic_types }.pack(value, kind, &BorrowedPath::ROOT)?;
     let mut bytes = Vec::new();
     rmpv::encode::write_value(&mut bytes, &packed).map_err(|error| Error::Invalid(error.to_string()))?;
     Ok(bytes)
@@ -48,7 +48,7 @@ pub(crate) fn decode_with_types(mut bytes: &[u8], kind: &Type) -> Result<(Value,
         return Err(Error::Invalid("a value has bytes after its end".into()));
     }
     let mut decoder = Decoder { dynamic_types: DynamicTypes::new() };
-    let value = decoder.unpack(packed, kind, &Path::ROOT)?;
+    let value = decoder.unpack(packed, kind, &BorrowedPath::ROOT)?;
     Ok((value, decoder.dynamic_types))
 }
 
@@ -61,7 +61,7 @@ struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    fn pack(&self, value: &Value, kind: &Type, path: &Path<'_>) -> Result<Packed> {
+    fn pack(&self, value: &Value, kind: &Type, path: &BorrowedPath<'_>) -> Result<Packed> {
         match (kind, value) {
             (Type::Dynamic, _) => self.pack_dynamic(value, path),
             (_, Value::Null) => Ok(Packed::Nil),
@@ -81,7 +81,7 @@ impl Encoder<'_> {
         }
     }
 
-    fn pack_dynamic(&self, value: &Value, path: &Path<'_>) -> Result<Packed> {
+    fn pack_dynamic(&self, value: &Value, path: &BorrowedPath<'_>) -> Result<Packed> {
         if let Some(recorded) = self.dynamic_types.get(&path.to_string())
             && *recorded != Type::Dynamic
             && let Ok(pair) = self.pack_with_type(value, recorded, path)
@@ -95,7 +95,7 @@ impl Encoder<'_> {
         }
     }
 
-    fn pack_with_type(&self, value: &Value, actual: &Type, path: &Path<'_>) -> Result<Packed> {
+    fn pack_with_type(&self, value: &Value, actual: &Type, path: &BorrowedPath<'_>) -> Result<Packed> {
         let packed = self.pack(value, actual, path)?;
         Ok(Packed::Array(vec![Packed::Binary(types::encode(actual)), packed]))
     }
@@ -104,19 +104,24 @@ impl Encoder<'_> {
         &self,
         items: &[Value],
         types: impl Iterator<Item = &'t Type>,
-        path: &Path<'_>,
+        path: &BorrowedPath<'_>,
     ) -> Result<Packed> {
         let mut packed = Vec::with_capacity(items.len());
         for (index, (item, kind)) in items.iter().zip(types).enumerate() {
-            packed.push(self.pack(item, kind, &path.join(Step::Index(index)))?);
+            packed.push(self.pack(item, kind, &path.join(BorrowedStep::Index(index)))?);
         }
         Ok(Packed::Array(packed))
     }
 
-    fn pack_entries<'t>(&self, map: &Map, types: impl Iterator<Item = &'t Type>, path: &Path<'_>) -> Result<Packed> {
+    fn pack_entries<'t>(
+        &self,
+        map: &Map,
+        types: impl Iterator<Item = &'t Type>,
+        path: &BorrowedPath<'_>,
+    ) -> Result<Packed> {
         let mut packed = Vec::with_capacity(map.len());
         for ((key, value), kind) in map.iter().zip(types) {
-            packed.push((key.as_str().into(), self.pack(value, kind, &path.join(Step::Name(key)))?));
+            packed.push((key.as_str().into(), self.pack(value, kind, &path.join(BorrowedStep::Name(key)))?));
         }
         Ok(Packed::Map(packed))
     }
@@ -137,7 +142,7 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn unpack(&mut self, packed: Packed, kind: &Type, path: &Path<'_>) -> Result<Value> {
+    fn unpack(&mut self, packed: Packed, kind: &Type, path: &BorrowedPath<'_>) -> Result<Value> {
         Ok(match (kind, packed) {
             (_, Packed::Nil) => Value::Null,
             // An extension may hold refinements, which say more about the unknown. A host is allowed to drop them.
@@ -174,7 +179,7 @@ impl Decoder {
         })
     }
 
-    fn unpack_dynamic(&mut self, pair: Vec<Packed>, path: &Path<'_>) -> Result<Value> {
+    fn unpack_dynamic(&mut self, pair: Vec<Packed>, path: &BorrowedPath<'_>) -> Result<Value> {
         let Ok([Packed::Binary(type_json), packed]) = <[Packed; 2]>::try_from(pair) else {
             return Err(wrong_type(&Type::Dynamic));
         };
@@ -190,11 +195,11 @@ impl Decoder {
         &mut self,
         items: Vec<Packed>,
         types: impl Iterator<Item = &'t Type>,
-        path: &Path<'_>,
+        path: &BorrowedPath<'_>,
     ) -> Result<Value> {
         let mut values = Vec::with_capacity(items.len());
         for (index, (item, kind)) in items.into_iter().zip(types).enumerate() {
-            values.push(self.unpack(item, kind, &path.join(Step::Index(index)))?);
+            values.push(self.unpack(item, kind, &path.join(BorrowedStep::Index(index)))?);
         }
         Ok(Value::List(values))
     }
@@ -205,13 +210,13 @@ impl Decoder {
         entries: Vec<(Packed, Packed)>,
         kind: &Type,
         type_of_entry: impl Fn(&str) -> Option<&'t Type>,
-        path: &Path<'_>,
+        path: &BorrowedPath<'_>,
     ) -> Result<Map> {
         let mut values = Vec::with_capacity(entries.len());
         for (key, packed) in entries {
             let key = key.as_str().ok_or_else(|| wrong_type(kind))?;
             let entry_type = type_of_entry(key).ok_or_else(|| wrong_type(kind))?;
-            values.push((key.to_owned(), self.unpack(packed, entry_type, &path.join(Step::Name(key)))?));
+            values.push((key.to_owned(), self.unpack(packed, entry_type, &path.join(BorrowedStep::Name(key)))?));
         }
         Ok(values.into_iter().collect())
     }
@@ -283,7 +288,7 @@ mod tests {
             prop_assert!(decode(&bytes[..at], &kind).is_err());
             if let Ok(read) = decode(&damage.to(bytes), &kind) {
                 let mut problems = Vec::new();
-                kind.convert(&read, &Path::ROOT, &mut problems);
+                kind.convert(&read, &BorrowedPath::ROOT, &mut problems);
                 prop_assert_eq!(problems, []);
             }
         }
