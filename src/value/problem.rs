@@ -50,11 +50,6 @@ impl<'a> BorrowedPath<'a> {
         BorrowedPath(Some((self, step)))
     }
 
-    /// Returns its last step, or `None` for the root.
-    pub(crate) fn last(&self) -> Option<BorrowedStep<'a>> {
-        self.0.map(|(_, step)| step)
-    }
-
     /// Returns a problem with the value at this path.
     pub(crate) fn problem(&self, reason: impl Into<String>) -> Problem {
         Problem { path: self.to_string(), reason: reason.into() }
