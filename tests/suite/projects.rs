@@ -101,7 +101,7 @@ fn what_could_be_misread_is_refused_with_its_place_and_without_its_value() {
         ("name: shop\nbase: &base {default: 010}\nconfig: {a: *base}", "", "line 2 has a number that starts with 0"),
         (shop, "config:\n  a: hunter2\n  zip: 01234", "line 3 has a number that starts with 0"),
         (shop, "config: {a: hunter2, 'shop:a': 2}", "another spelling"),
-        (shop, "config: {'a:b:c': hunter2}", "no key like"),
+        (shop, "config: {'a:b:c': hunter2}", "not a key like"),
         (shop, "config: [hunter2]", "`config` has to be a map"),
         (shop, "environment: [cloud/dev]", "Pulumi ESC"),
         (shop, "environment: cloud/dev", "Pulumi ESC"),

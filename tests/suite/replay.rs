@@ -67,7 +67,7 @@ fn our_recording_replays_and_a_redacted_value_is_never_sent() {
 
 #[test]
 fn our_recording_of_a_provider_with_an_empty_configuration_replays() {
-    let lab = Lab::new();
+    let lab = Lab::with("");
     lab.cli(&format!("--record log invoke {ECHO} a=1")).succeeds();
     assert_has(lab.read("log"), &[r#""news":{}"#]);
     assert_has(&lab.cli("replay log").succeeds().stdout, &["CheckConfig"]);
