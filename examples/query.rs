@@ -1,6 +1,6 @@
-//! Runs a Pulumi program read-only, gives it a minute, and prints its exports.
+//! Runs a Pulumi program read-only, stops it if it takes more than a minute, and prints its exports.
 //!
-//! `cargo run --example query -- FOLDER [STACK]`
+//! `cargo run --example query -- DIRECTORY [STACK]`
 
 use std::time::Duration;
 
@@ -26,7 +26,12 @@ fn main() -> provhost::Result<()> {
         stopper.stop();
     });
     match Query::new(project, stack).start(&host, &run)?.wait() {
-        Ok(exports) => exports.iter().for_each(|(name, value)| println!("{name} = {value}")),
+        Ok(exports) => {
+            for (name, value) in exports.iter() {
+                println!("{name} = {value}");
+            }
+        }
+        // A query may only read. The host refuses any resource that the program declares.
         Err(Error::Program { refused, .. }) if !refused.is_empty() => {
             println!("This is no query: it would create {}.", refused[0].name());
         }

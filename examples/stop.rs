@@ -1,6 +1,6 @@
 //! Writes a provider, hosts it, and stops its slow create from another thread without losing the resource.
 //!
-//! To make a plugin of `Oven` instead, `main` would be `provhost::serve(Oven)`.
+//! Here `Oven` runs inside the host's process. To make it a plugin executable, `main` would be `provhost::serve(Oven)`.
 
 use std::thread;
 use std::time::Duration;
@@ -16,6 +16,7 @@ impl Provider for Oven {
         cx.status("baking");
         match cx.sleep(Duration::from_secs(3600)) {
             Ok(()) => Ok(loaf(true)),
+            // `sleep` fails when the run is stopped. The error carries the half-made resource, so that it is not lost.
             Err(stop) => Err(Error::with_partial(stop, loaf(false))),
         }
     }

@@ -1,8 +1,9 @@
 //! A dynamic provider of symbolic links, as the plugin `pulumi-resource-pulumi-rust`.
 //!
-//! A resource of type `pulumi-rust:dynamic:Link` has a `name`, a `target`, and in `__provider` the folder:
-//! `{"version": 1, "name": "symlinks", "state": {"folder": "releases"}}`. A link is retargeted atomically, as a
-//! deployment's `current` has to be.
+//! A resource of type `pulumi-rust:dynamic:Link` has the inputs `name` and `target`. Its `__provider` input says which
+//! directory the link goes in: `{"version": 1, "name": "symlinks", "state": {"folder": "releases"}}`.
+//!
+//! An update changes the target atomically, so that a link such as a deployment's `current` is never missing.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
@@ -37,7 +38,7 @@ impl Dynamic for Symlinks {
         Ok(link)
     }
 
-    /// Against the state rather than the old inputs, so that a link which someone has moved is put back.
+    /// Compares with the outputs instead of the old inputs, so that a link which someone has retargeted is put back.
     fn diff(&self, _: &Context, old: Existing<Self>, new: Link) -> Result<Diff> {
         if std::path::absolute(self.folder.join(&new.name))? != *old.id() {
             return Ok(Diff::replace(["name"]));
@@ -53,9 +54,10 @@ impl Dynamic for Symlinks {
 
     fn update(&self, _: &Context, old: Existing<Self>, link: Link) -> Result<Link> {
         fs::read_link(old.id()).map_err(|_| Error::failed("it is no longer a link; read it, and create it again"))?;
-        let beside = format!("{}.{}", old.id(), process::id());
-        symlink(&link.target, &beside)?;
-        fs::rename(beside, old.id())?;
+        // Renaming a new link over the old one is atomic.
+        let temporary = format!("{}.{}", old.id(), process::id());
+        symlink(&link.target, &temporary)?;
+        fs::rename(temporary, old.id())?;
         Ok(link)
     }
 
@@ -68,7 +70,7 @@ impl Dynamic for Symlinks {
     }
 
     fn delete(&self, _: &Context, old: Existing<Self>) -> Result<()> {
-        // Whatever else has taken its place is not ours.
+        // If something other than a link is at this path now, it is not ours to delete.
         if fs::read_link(old.id()).is_ok() {
             fs::remove_file(old.id())?;
         }

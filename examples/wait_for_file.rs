@@ -21,13 +21,14 @@ struct Config {
 }
 
 fn wait(job: &Job<Config>) -> Result<()> {
-    let (look, give_up) = (tick(Duration::from_millis(100)), after(Duration::from_secs(job.config.seconds.into())));
+    let poll = tick(Duration::from_millis(100));
+    let timeout = after(Duration::from_secs(job.config.seconds.into()));
     for path in &job.config.paths {
         job.say(format!("waiting for {}", path.display()))?;
         while !path.exists() {
             select! {
-                recv(look) -> _ => {}
-                recv(give_up) -> _ => return Err(Error::failed(format!("{} did not appear", path.display()))),
+                recv(poll) -> _ => {}
+                recv(timeout) -> _ => return Err(Error::failed(format!("{} did not appear", path.display()))),
                 recv(job.cx.stopped()) -> _ => return Err(Error::Stopped),
             }
         }
@@ -36,8 +37,9 @@ fn wait(job: &Job<Config>) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    // Ctrl-C is Terraform's to handle. It sends Stop.
+    // Ctrl-C reaches this process as well as Terraform. Survive it, and wait for Terraform to send Stop.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default()).map_err(Error::failed)?;
+    // `promote` also accepts one string in place of the list.
     let schema = Schema::new()
         .attribute("paths", Attribute::new(Type::String.list()).required().promote())
         .attribute("seconds", Attribute::number().default(60));

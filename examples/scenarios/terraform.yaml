@@ -1,4 +1,4 @@
-# Two real Terraform providers. Give --plugin-dir a folder in which `terraform init` has put them.
+# Two real Terraform providers. Give --plugin-dir a directory in which `terraform init` has installed them.
 providers:
   random: {plugin: "tf:hashicorp/random"}
 
@@ -25,7 +25,7 @@ steps:
     inputs: {length: 32}
     expect: {replace: true, replaces: [length]}
 
-  - name: a length of nothing is refused
+  - name: a length of zero is refused
     update: password
     inputs: {length: 0}
     expect_error: must be at least 1

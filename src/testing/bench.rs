@@ -1,20 +1,19 @@
-//! Measures a plugin: how soon it is ready, how fast it answers, and how large it grows.
+//! Measures a provider's start-up time, latency, throughput and memory.
 
-use std::fs;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Driver;
-use super::interrupt::Purpose;
-use crate::discovery::PluginSpec;
-use crate::error::{Error, Result};
-use crate::host::{Config, ProviderHandle};
-use crate::run::Run;
-use crate::sync;
-use crate::value::Map;
+use hdrhistogram::Histogram;
+use parking_lot::Mutex;
 
-/// A function to call over and over.
+use super::Driver;
+use super::interrupt::RunPurpose;
+use crate::{Config, Error, Map, PluginSpec, ProviderHandle, Result, Run, sync};
+
+const MAX_CONCURRENCY: usize = 1024;
+
+/// A benchmark that calls one function of a provider many times. [`Driver::bench`] runs it.
 ///
 /// ```
 /// use provhost::testing::{Bench, Driver};
@@ -29,164 +28,255 @@ use crate::value::Map;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Bench {
-    /// The function or data source.
+    /// The function or data source to call.
     pub token: String,
-    /// Its arguments.
+    /// The arguments of each call.
     pub args: Map,
-    /// Its provider.
+    /// The provider to start.
     pub provider: PluginSpec,
-    /// How to set that up.
+    /// The provider's configuration.
     pub config: Config,
-    /// How often to start the provider, one after another. 5.
+    /// How many times to start the provider, one after another. The default is 5.
     pub starts: usize,
-    /// How many threads call at once. 1, and at most 1,024.
+    /// How many threads call at once. The default is 1, and the maximum is 1,024.
     pub concurrency: usize,
-    /// No call begins after this long. 3 seconds.
+    /// How long to keep calling, unless `calls` is reached first. The default is 3 seconds.
     pub duration: Duration,
-    /// Nor after this many. 10 million.
+    /// How many calls to make, unless `duration` is reached first. The default is 10 million.
     pub calls: usize,
 }
 
-/// What a [`Bench`] found.
+/// The results of a [`Bench`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Measurements {
-    /// From asking for the provider until it is configured.
+    /// The time from asking for the provider until it is configured.
     pub startup: Spread,
-    /// The first call, which is in no other figure.
+    /// The time of the first call, which is left out of the other figures.
     pub first_call: Duration,
-    /// Each later call, as its caller sees it.
+    /// The time of each later call, as its caller sees it.
     pub latency: Spread,
-    /// Over all threads.
+    /// The throughput of all threads together.
     pub calls_per_second: f64,
-    /// The largest resident size in bytes, summed over the plugin's living processes. Known only on Linux, and for a
-    /// process that the host started itself.
+    /// The peak resident memory in bytes, summed over the plugin's process and its living descendants. It is known only
+    /// on Linux, and only for a process that the host started itself.
     pub peak_memory: Option<u64>,
 }
 
-/// Some times, by nearest rank.
+/// A summary of measured times. The percentiles go by nearest rank, and are accurate to 0.1%.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Spread {
-    /// How many there were.
+    /// How many times were measured.
     pub count: usize,
-    /// The shortest.
+    /// The shortest time.
     pub min: Duration,
     /// The median.
     pub p50: Duration,
-    /// Nine in ten took no longer.
+    /// The 90th percentile.
     pub p90: Duration,
-    /// Ninety-nine in a hundred took no longer.
+    /// The 99th percentile.
     pub p99: Duration,
-    /// The longest.
+    /// The longest time.
     pub max: Duration,
 }
 
 impl Bench {
-    /// With the provider that the token names, and the defaults.
+    /// Returns a benchmark with the default settings, on the provider that the token names.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the token names no provider, as [`PluginSpec::for_token`] does.
     pub fn new(token: &str, args: Map) -> Result<Bench> {
         Ok(Bench::on(PluginSpec::for_token(token)?, token, args))
     }
 
-    /// With this provider.
+    /// Returns a benchmark with the default settings, on this provider.
     pub fn on(provider: PluginSpec, token: &str, args: Map) -> Bench {
-        let (token, config, duration) = (token.into(), Config::default(), Duration::from_secs(3));
-        Bench { token, args, provider, config, starts: 5, concurrency: 1, duration, calls: 10_000_000 }
+        Bench {
+            token: token.into(),
+            args,
+            provider,
+            config: Config::default(),
+            starts: 5,
+            concurrency: 1,
+            duration: Duration::from_secs(3),
+            calls: 10_000_000,
+        }
     }
 
-    fn time(&self, run: &Run, provider: &ProviderHandle) -> Result<Duration> {
-        let (args, began) = (self.args.clone(), Instant::now());
-        provider.invoke(run, &self.token, args).map(|_| began.elapsed())
+    fn time_one_call(&self, run: &Run, provider: &ProviderHandle) -> Result<Duration> {
+        let args = self.args.clone();
+        let started = Instant::now();
+        let _outputs = provider.invoke(run, &self.token, args)?;
+        Ok(started.elapsed())
     }
 
-    fn load(&self, run: &Run, provider: &ProviderHandle) -> Result<Vec<Duration>> {
-        let (began, begun, failed) = (Instant::now(), AtomicUsize::new(0), AtomicBool::new(false));
-        let goes_on = || match begun.fetch_add(1, Relaxed) {
-            0 => true,
-            number => number < self.calls && began.elapsed() < self.duration && !failed.load(Relaxed),
-        };
-        let give_up = |_: &Error| failed.store(true, Relaxed);
-        let call = || -> Result<Vec<_>> {
-            std::iter::from_fn(|| goes_on().then(|| self.time(run, provider).inspect_err(give_up))).collect()
+    /// Calls from `concurrency` threads until a limit is reached or a call fails. Always makes at least one call.
+    fn time_all_calls(&self, run: &Run, provider: &ProviderHandle) -> Result<Timings> {
+        let timings = Mutex::new(Timings::new());
+        let calls_begun = AtomicUsize::new(0);
+        let has_failed = AtomicBool::new(false);
+        let started = Instant::now();
+        let keep_calling = || loop {
+            let earlier_calls = calls_begun.fetch_add(1, Relaxed);
+            let is_over = earlier_calls >= self.calls || started.elapsed() >= self.duration || has_failed.load(Relaxed);
+            if is_over && earlier_calls > 0 {
+                return Ok(());
+            }
+            match self.time_one_call(run, provider) {
+                Ok(time) => timings.lock().record(time),
+                Err(error) => {
+                    has_failed.store(true, Relaxed);
+                    return Err(error);
+                }
+            }
         };
         thread::scope(|scope| {
-            let spawn = |_| {
-                sync::thread_builder("bench")
-                    .spawn_scoped(scope, call)
-                    .map_err(|error| Error::io("start a thread", &error))
-            };
-            let callers = (0..self.concurrency).map(spawn).collect::<Result<Vec<_>>>().inspect_err(give_up)?;
-            let times = callers
-                .into_iter()
-                .map(|caller| caller.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            times.collect::<Result<Vec<_>>>().map(|all| all.concat())
-        })
+            let mut callers = Vec::new();
+            for _ in 0..self.concurrency {
+                match sync::thread_builder("bench").spawn_scoped(scope, keep_calling) {
+                    Ok(caller) => callers.push(caller),
+                    Err(error) => {
+                        has_failed.store(true, Relaxed);
+                        return Err(Error::io("start a thread", &error));
+                    }
+                }
+            }
+            for caller in callers {
+                caller.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            }
+            Ok(())
+        })?;
+        Ok(timings.into_inner())
     }
 }
 
 impl Driver<'_> {
-    /// Starts the provider some times, and then calls the last one. A call that fails ends it with that error.
+    /// Runs a benchmark, and blocks until it ends. It starts the provider [`Bench::starts`] times, and calls the last
+    /// of those processes.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if `starts` or `calls` is 0, or `concurrency` is not from 1 to 1,024. Otherwise returns
+    /// the error of a start or a call that fails, which is [`Error::Stopped`] after an interrupt.
     pub fn bench(&self, bench: &Bench) -> Result<Measurements> {
-        if bench.starts == 0 || bench.calls == 0 || !(1..=1024).contains(&bench.concurrency) {
-            return Err(Error::Invalid("a bench needs a start, a call, and from 1 to 1024 threads".into()));
+        if bench.starts == 0 || bench.calls == 0 || !(1..=MAX_CONCURRENCY).contains(&bench.concurrency) {
+            return Err(Error::Invalid(format!(
+                "a bench needs at least one start, at least one call, and from 1 to {MAX_CONCURRENCY} threads"
+            )));
         }
-        let (run, mut starts) = (self.interrupt.begin(self.host, Purpose::Work)?, Vec::new());
+        let run = self.interrupt.begin_run(self.host, RunPurpose::Test)?;
+        let mut startup = Timings::new();
         let provider = loop {
-            let began = Instant::now();
+            let started = Instant::now();
             let provider = self.host.provider(&run, &bench.provider, bench.config.clone())?;
-            starts.push(began.elapsed());
-            if starts.len() == bench.starts {
+            startup.record(started.elapsed());
+            if startup.count() == bench.starts {
                 break provider;
             }
             provider.close();
         };
-        let (first_call, began) = (bench.time(&run, &provider)?, Instant::now());
-        let times = bench.load(&run, &provider)?;
-        let calls_per_second = times.len() as f64 / began.elapsed().as_secs_f64();
+
+        let first_call = bench.time_one_call(&run, &provider)?;
+        let started = Instant::now();
+        let latency = bench.time_all_calls(&run, &provider)?;
+        let calls_per_second = latency.count() as f64 / started.elapsed().as_secs_f64();
         let peak_memory = provider.info().pid.and_then(peak_memory);
         provider.close();
         Ok(Measurements {
-            startup: Spread::of(starts),
+            startup: startup.spread(),
             first_call,
-            latency: Spread::of(times),
+            latency: latency.spread(),
             calls_per_second,
             peak_memory,
         })
     }
 }
 
-impl Spread {
-    /// There is at least one.
-    fn of(mut times: Vec<Duration>) -> Spread {
-        times.sort_unstable();
-        let [min, p50, p90, p99, max] =
-            [0, 50, 90, 99, 100].map(|part| times[(times.len() * part).div_ceil(100).max(1) - 1]);
-        Spread { count: times.len(), min, p50, p90, p99, max }
+/// Collects measured times. The histogram rounds them, so the extremes are kept beside it.
+struct Timings {
+    nanoseconds: Histogram<u64>,
+    min: Duration,
+    max: Duration,
+}
+
+impl Timings {
+    fn new() -> Timings {
+        const SIGNIFICANT_DIGITS: u8 = 3;
+        let nanoseconds = Histogram::new(SIGNIFICANT_DIGITS).expect("a histogram supports up to 5 digits");
+        Timings { nanoseconds, min: Duration::MAX, max: Duration::ZERO }
+    }
+
+    fn record(&mut self, time: Duration) {
+        self.nanoseconds.record(time.as_nanos() as u64).expect("the histogram grows to fit");
+        self.min = self.min.min(time);
+        self.max = self.max.max(time);
+    }
+
+    fn count(&self) -> usize {
+        self.nanoseconds.len() as usize
+    }
+
+    fn spread(&self) -> Spread {
+        // The histogram rounds up, which could put a percentile above the maximum.
+        let quantile = |quantile| Duration::from_nanos(self.nanoseconds.value_at_quantile(quantile)).min(self.max);
+        Spread {
+            count: self.count(),
+            min: self.min,
+            p50: quantile(0.5),
+            p90: quantile(0.9),
+            p99: quantile(0.99),
+            max: self.max,
+        }
     }
 }
 
-/// A plugin is often a script that starts the real one.
+/// Returns the peak resident bytes of a process and its descendants, since a plugin is often a script that starts the
+/// real program.
+#[cfg(target_os = "linux")]
 fn peak_memory(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let own: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
-    let children: String =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    Some(own * 1024 + children.split_whitespace().filter_map(|child| peak_memory(child.parse().ok()?)).sum::<u64>())
+    let process = procfs::process::Process::new(pid.try_into().ok()?).ok()?;
+    let mut bytes = process.status().ok()?.vmhwm? * 1024;
+    for thread in process.tasks().ok()?.flatten() {
+        for child in thread.children().unwrap_or_default() {
+            bytes += peak_memory(child).unwrap_or(0);
+        }
+    }
+    Some(bytes)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn peak_memory(_pid: u32) -> Option<u64> {
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn spread_of(seconds: Vec<u64>) -> Spread {
+        let mut timings = Timings::new();
+        for time in seconds {
+            timings.record(Duration::from_secs(time));
+        }
+        timings.spread()
+    }
+
     #[test]
     fn percentiles_go_by_nearest_rank() {
         let seconds = |all: Vec<u64>| {
-            let Spread { min, p50, p90, p99, max, .. } = Spread::of(all.into_iter().map(Duration::from_secs).collect());
+            let Spread { min, p50, p90, p99, max, .. } = spread_of(all);
             [min, p50, p90, p99, max].map(|time| time.as_secs())
         };
         assert_eq!(seconds((1..=200).rev().collect()), [1, 100, 180, 198, 200]);
         assert_eq!(seconds(vec![3, 1, 2]), [1, 2, 3, 3, 3]);
         assert_eq!(seconds(vec![7]), [7; 5]);
+    }
+
+    #[test]
+    fn the_extremes_are_exact_and_no_percentile_is_beyond_them() {
+        let Spread { min, p50, p90, p99, max, .. } = spread_of(vec![7]);
+        assert_eq!([min, p50, p90, p99, max], [Duration::from_secs(7); 5]);
     }
 }

@@ -1,62 +1,77 @@
-//! A stop that outlasts any one run.
+//! Stops a test driver. A `Stopper` is not enough for that, because a driver goes through several runs.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::error::{Origin, Result};
-use crate::host::Host;
-use crate::run::{Run, Stopper};
+use crate::{Host, Origin, Result, Run, Stopper};
 
-/// Ends a [`Driver`](super::Driver)'s work early, and for good.
+/// A handle that ends a [`Driver`](super::Driver)'s work early. It also applies to any work that the driver is given later.
 #[derive(Clone, Debug, Default)]
-pub struct Interrupt(Arc<Mutex<State>>);
+pub struct Interrupt(Arc<Mutex<InterruptState>>);
 
 #[derive(Debug, Default)]
-struct State {
-    stopped: bool,
-    killed: bool,
-    current: Option<(Stopper, Purpose)>,
+struct InterruptState {
+    is_stopped: bool,
+    is_killed: bool,
+    latest_run: Option<(Stopper, RunPurpose)>,
 }
 
+/// What a driver's run is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Purpose {
-    Work,
+pub(super) enum RunPurpose {
+    /// Running tests. Both a stop and a kill end it.
+    Test,
+    /// Deleting what the tests created. Only a kill ends it.
     CleanUp,
 }
 
 impl Interrupt {
     /// Stops the step that is running and skips the rest. What was created is still deleted. Never blocks.
     pub fn stop(&self) {
-        self.change(|state| state.stopped = true);
-    }
-
-    /// Kills the plugins and gives up cleaning up, which leaves a record for each resource. Never blocks.
-    pub fn kill(&self) {
-        self.change(|state| (state.stopped, state.killed) = (true, true));
-    }
-
-    /// Whether either has been called.
-    pub fn is_stopped(&self) -> bool {
-        self.0.lock().stopped
-    }
-
-    /// The creates, updates and deletes that a stop is still waiting for. Never blocks.
-    pub fn awaited(&self) -> Vec<Origin> {
-        self.0.lock().current.as_ref().map(|(stopper, _)| stopper.awaited()).unwrap_or_default()
-    }
-
-    pub(super) fn begin(&self, host: &Host, purpose: Purpose) -> Result<Run> {
-        host.begin().inspect(|run| self.change(|state| state.current = Some((run.stopper(), purpose))))
-    }
-
-    fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.0.lock();
-        change(&mut state);
-        match &state.current {
-            Some((stopper, _)) if state.killed => stopper.kill(),
-            Some((stopper, Purpose::Work)) if state.stopped => stopper.stop(),
-            _ => false,
-        };
+        state.is_stopped = true;
+        state.apply_to_latest_run();
+    }
+
+    /// Kills the plugins and abandons the clean-up, which leaves a record file for each resource. Never blocks.
+    pub fn kill(&self) {
+        let mut state = self.0.lock();
+        state.is_stopped = true;
+        state.is_killed = true;
+        state.apply_to_latest_run();
+    }
+
+    /// Returns whether [`stop`](Interrupt::stop) or [`kill`](Interrupt::kill) has been called.
+    pub fn is_stopped(&self) -> bool {
+        self.0.lock().is_stopped
+    }
+
+    /// Returns the creates, updates and deletes that a stop is still waiting for. Never blocks.
+    pub fn awaited(&self) -> Vec<Origin> {
+        match &self.0.lock().latest_run {
+            Some((stopper, _)) => stopper.awaited(),
+            None => Vec::new(),
+        }
+    }
+
+    /// Begins a run that this handle can end. If it has been used already, that applies to the new run at once.
+    pub(super) fn begin_run(&self, host: &Host, purpose: RunPurpose) -> Result<Run> {
+        let run = host.begin()?;
+        let mut state = self.0.lock();
+        state.latest_run = Some((run.stopper(), purpose));
+        state.apply_to_latest_run();
+        Ok(run)
+    }
+}
+
+impl InterruptState {
+    fn apply_to_latest_run(&self) {
+        let Some((stopper, purpose)) = &self.latest_run else { return };
+        if self.is_killed {
+            stopper.kill();
+        } else if self.is_stopped && *purpose == RunPurpose::Test {
+            stopper.stop();
+        }
     }
 }

@@ -1,38 +1,58 @@
-//! Reports as JUnit XML.
+//! Writes reports as JUnit XML.
 
-use super::{Report, Verdict};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-/// A JUnit document, with a suite for each report.
+use super::report::{Report, Verdict};
+
+/// Returns a JUnit XML document with a `<testsuite>` for each report.
 pub fn junit(reports: &[Report]) -> String {
-    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
+    let mut document = quick_junit::Report::unnamed();
     for report in reports {
-        let (suite, tests, [_, failures, skipped]) = (text(&report.name), report.cases.len(), report.count());
-        let time = report.time().as_secs_f64();
-        xml += &format!(
-            "  <testsuite name=\"{suite}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\" time=\"{time:.3}\">\n"
-        );
-        for case in &report.cases {
-            let inside = match &case.verdict {
-                Verdict::Passed => String::new(),
-                Verdict::Skipped(reason) => format!("<skipped message=\"{}\"/>", text(reason)),
-                Verdict::Failed(reason) => {
-                    let message = text(reason.lines().next().unwrap_or_default());
-                    format!("<failure message=\"{message}\">{}</failure>", text(reason))
-                }
-            };
-            let (name, time) = (text(&case.name), case.time.as_secs_f64());
-            xml += &format!(
-                "    <testcase classname=\"{suite}\" name=\"{name}\" time=\"{time:.3}\">{inside}</testcase>\n"
-            );
-        }
-        xml += "  </testsuite>\n";
+        document.add_test_suite(test_suite(report));
     }
-    xml + "</testsuites>\n"
+    document.to_string().expect("writing to memory does not fail")
 }
 
-/// XML has no spelling at all for some characters.
-fn text(raw: &str) -> String {
-    let barred =
-        |letter: char| matches!(letter, '\u{FFFE}' | '\u{FFFF}') || letter.is_control() && !"\n\t".contains(letter);
-    quick_xml::escape::escape(raw.replace(barred, "\u{FFFD}")).into()
+fn test_suite(report: &Report) -> TestSuite {
+    let suite_name = xml_safe(&report.name);
+    let mut suite = TestSuite::new(&suite_name);
+    suite.set_time(report.time());
+    for case in &report.cases {
+        let mut test_case = TestCase::new(xml_safe(&case.name), status(&case.verdict));
+        test_case.set_classname(&suite_name).set_time(case.time);
+        suite.add_test_case(test_case);
+    }
+    suite
+}
+
+fn status(verdict: &Verdict) -> TestCaseStatus {
+    match verdict {
+        Verdict::Passed => TestCaseStatus::success(),
+        Verdict::Skipped(reason) => {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(xml_safe(reason));
+            status
+        }
+        Verdict::Failed(reason) => {
+            let first_line = reason.lines().next().unwrap_or_default();
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            status.set_message(xml_safe(first_line)).set_description(xml_safe(reason));
+            status
+        }
+    }
+}
+
+/// Replaces the chars that `quick_junit` does not handle.
+///
+/// It passes U+FFFE and U+FFFF through, although XML forbids them. It deletes control chars, and the text after an
+/// escape char, without a trace. It deletes tabs too, which would run words together.
+fn xml_safe(text: &str) -> String {
+    let replace = |char: char| match char {
+        '\n' => '\n',
+        '\t' => ' ',
+        '\u{FFFE}' | '\u{FFFF}' => char::REPLACEMENT_CHARACTER,
+        _ if char.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => char,
+    };
+    text.chars().map(replace).collect()
 }

@@ -3,9 +3,9 @@
 //! | To | Use |
 //! |---|---|
 //! | run the steps in a YAML file | [`Scenario`] |
-//! | check a resource's contract | [`Verify`] |
-//! | send a log's calls again | [`Replay`], on what [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
-//! | measure a function | [`Bench`] |
+//! | check that a provider creates, reads, updates and deletes a resource correctly | [`Verify`] |
+//! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
+//! | measure start-up time, latency and memory | [`Bench`] |
 //!
 //! ```
 //! use provhost::Host;
@@ -23,14 +23,15 @@
 //! ```
 
 mod bench;
+mod fixture;
 mod interrupt;
 mod junit;
 mod pattern;
 mod references;
 mod replay;
 mod report;
-mod rig;
 mod scenario;
+mod timeout;
 mod verify;
 
 use std::fmt;
@@ -43,31 +44,33 @@ pub use report::{Case, Report, Verdict};
 pub use scenario::Scenario;
 pub use verify::Verify;
 
-use crate::host::Host;
+use crate::Host;
 
-/// Runs tests on a host. It begins its own runs, since cleaning up after a stop takes a new one, so the calling
-/// thread must not have one open.
+/// Runs scenarios, verifications, replays and benchmarks on a host.
+///
+/// The calling thread must not have a [`Run`](crate::Run) open. The driver begins its own, because cleaning up after a
+/// stop needs a new run.
 pub struct Driver<'a> {
     host: &'a Host,
     interrupt: Interrupt,
-    listener: Box<Listener<'a>>,
+    listener: Box<CaseListener<'a>>,
 }
 
-type Listener<'a> = dyn Fn(&Case) + 'a;
+type CaseListener<'a> = dyn Fn(&Case) + 'a;
 
 impl<'a> Driver<'a> {
-    /// A driver that finds and starts plugins as this host does.
+    /// Returns a driver that uses this host to find and start plugins.
     pub fn new(host: &'a Host) -> Driver<'a> {
         Driver { host, interrupt: Interrupt::default(), listener: Box::new(|_| {}) }
     }
 
-    /// Gets each result as soon as it is known.
+    /// Sets a callback that receives each [`Case`] as soon as it ends.
     #[must_use]
     pub fn on_case(self, listener: impl Fn(&Case) + 'a) -> Driver<'a> {
         Driver { listener: Box::new(listener), ..self }
     }
 
-    /// A handle that ends its work early, from any thread.
+    /// Returns a handle with which any thread can end this driver's work early.
     pub fn interrupt(&self) -> Interrupt {
         self.interrupt.clone()
     }

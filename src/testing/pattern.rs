@@ -1,193 +1,286 @@
-//! What a value is expected to be, and where it is not.
+//! Patterns that describe an expected value, and messages that say where an actual value differs.
 //!
-//! A secret is compared by its content. Where one differs, neither it nor what was expected is shown.
+//! A secret is compared by its content. If it differs, the message shows neither it nor the expected value.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use regex::Regex;
 
-use crate::value::{Map, Value, unmarked};
+use crate::value::unmarked;
+use crate::{Map, Value};
 
-const MOST_MISMATCHES: usize = 20;
-const LONGEST_VALUE: usize = 400;
+/// Further mismatches are only counted.
+const MAX_MESSAGES: usize = 20;
+/// A longer value is cut short in a message.
+const MAX_VALUE_BYTES: usize = 400;
+
+// How messages describe three expectations that give nothing away, even about a secret.
+const A_SECRET: &str = "a secret";
+const NO_SECRET: &str = "no secret";
+const NOTHING: &str = "nothing";
+
+/// A function that masks the secrets in a string.
+pub(super) type Mask<'a> = &'a dyn Fn(&str) -> String;
 
 #[derive(Clone)]
 pub(super) enum Pattern {
-    /// Anything that is there.
+    /// Any value that is present.
     Any,
-    /// Null also stands for absent.
+    /// Exactly this value. Null also matches an absent key.
     Equal(Value),
+    /// A string with a match anywhere in it.
     Regex(Regex),
-    /// Part of a string, or an item of a list.
+    /// A string with this substring, or a list with an item that matches.
     Contains(Box<Pattern>),
-    Secret(bool),
+    /// A secret.
+    Secret,
+    /// A value with no secret in it.
+    NoSecret,
+    /// A value that matches all of these.
     All(Vec<Pattern>),
+    /// A list whose items match these, in order.
     List(Vec<Pattern>),
-    /// A list in any order.
-    Set(Vec<Pattern>),
-    Map(BTreeMap<String, Pattern>, Rest),
+    /// A list whose items match these, in any order.
+    Unordered(Vec<Pattern>),
+    /// A map whose values match these, key by key.
+    Map(BTreeMap<String, Pattern>, OtherKeys),
 }
 
-/// What goes for the keys that a pattern does not name.
+/// What a map pattern requires of the keys that it does not name.
 #[derive(Clone)]
-pub(super) enum Rest {
+pub(super) enum OtherKeys {
     Ignored,
     Refused,
-    Each(Box<Pattern>),
+    MustMatch(Box<Pattern>),
 }
 
 impl Pattern {
-    pub(super) fn subset(map: impl IntoIterator<Item = (String, Pattern)>) -> Pattern {
-        Pattern::Map(map.into_iter().collect(), Rest::Ignored)
+    /// Returns a pattern for a map that has at least these entries.
+    pub(super) fn subset(entries: impl IntoIterator<Item = (String, Pattern)>) -> Pattern {
+        Pattern::Map(entries.into_iter().collect(), OtherKeys::Ignored)
     }
 
-    /// A line for each place where the value differs. `mask` sees long text before it is cut.
-    pub(super) fn mismatches(&self, actual: &Value, mask: &dyn Fn(&str) -> String) -> Vec<String> {
-        let mut walk = Walk { found: Vec::new(), count: 0, mask: Some(mask) };
-        walk.compare(self, Some(actual), "", false);
-        let more = walk.count - walk.found.len();
-        walk.found.extend((more > 0).then(|| format!("and {more} more")));
-        walk.found
+    /// Returns a message for each place where the value does not match.
+    ///
+    /// `mask` is applied before a long value is cut short, since half a secret would no longer be recognized.
+    pub(super) fn mismatches(&self, actual: &Value, mask: Mask<'_>) -> Vec<String> {
+        let mut comparison = Comparison { messages: Vec::new(), mismatches: 0, mask: Some(mask) };
+        comparison.compare(self, Some(actual), &Place { path: String::new(), is_secret: actual.is_secret() });
+        let Comparison { mut messages, mismatches, .. } = comparison;
+        if mismatches > messages.len() {
+            messages.push(format!("and {} more", mismatches - messages.len()));
+        }
+        messages
     }
 
-    fn fits(&self, actual: &Value, hidden: bool) -> bool {
-        let mut walk = Walk { found: Vec::new(), count: 0, mask: None };
-        walk.compare(self, Some(actual), "", hidden);
-        walk.count == 0
+    /// Returns whether an item of the list at `list` matches.
+    fn matches_item(&self, item: &Value, list: &Place) -> bool {
+        let mut comparison = Comparison { messages: Vec::new(), mismatches: 0, mask: None };
+        comparison.compare(
+            self,
+            Some(item),
+            &Place { path: String::new(), is_secret: list.is_secret || item.is_secret() },
+        );
+        comparison.mismatches == 0
     }
 }
 
-struct Walk<'a> {
-    found: Vec<String>,
-    count: usize,
-    /// Absent when only the count matters.
-    mask: Option<&'a dyn Fn(&str) -> String>,
+/// Where a value is, inside the one that is being compared.
+struct Place {
+    path: String,
+    /// Whether the value is a secret, or is inside one.
+    is_secret: bool,
 }
 
-impl Walk<'_> {
-    fn compare(&mut self, pattern: &Pattern, actual: Option<&Value>, path: &str, inside_secret: bool) {
-        let hidden = inside_secret || actual.is_some_and(Value::is_secret);
-        // Even a key may be part of a secret.
-        let below = |step: &dyn fmt::Display| if hidden { path.into() } else { format!("{path}{step}") };
-        let fits = match (pattern, actual.map(Value::expose)) {
-            (Pattern::All(all), _) => return all.iter().for_each(|each| self.compare(each, actual, path, hidden)),
-            (Pattern::Equal(expected), None) => *expected.expose() == Value::Null,
-            (_, None) => false,
-            (Pattern::Any, _) => true,
-            (Pattern::Secret(true), _) => hidden,
-            (Pattern::Secret(false), Some(value)) => !hidden && !value.contains_secret(),
-            (Pattern::Equal(expected), Some(value)) => unmarked(expected) == unmarked(value),
-            (Pattern::Regex(regex), Some(Value::String(text))) => regex.is_match(text),
-            (Pattern::Contains(part), Some(Value::List(items))) => items.iter().any(|item| part.fits(item, hidden)),
-            (Pattern::Contains(part), Some(Value::String(text))) => {
-                matches!(&**part, Pattern::Equal(part) if text.contains(&part.expose().to_string()))
+impl Place {
+    /// Returns the place of a child. The path stops at a secret, because even a key may be part of it.
+    fn child(&self, step: fmt::Arguments<'_>, value: Option<&Value>) -> Place {
+        let path = if self.is_secret { self.path.clone() } else { format!("{}{step}", self.path) };
+        Place { path, is_secret: self.is_secret || value.is_some_and(Value::is_secret) }
+    }
+}
+
+/// The mismatches found so far.
+struct Comparison<'a> {
+    messages: Vec<String>,
+    mismatches: usize,
+    /// `None` if only the count matters, and no messages are wanted.
+    mask: Option<Mask<'a>>,
+}
+
+impl Comparison<'_> {
+    fn compare(&mut self, pattern: &Pattern, actual: Option<&Value>, place: &Place) {
+        match (pattern, actual.map(Value::expose)) {
+            (Pattern::All(patterns), _) => {
+                for pattern in patterns {
+                    self.compare(pattern, actual, place);
+                }
             }
             (Pattern::List(patterns), Some(Value::List(items))) if patterns.len() == items.len() => {
                 for (index, (pattern, item)) in patterns.iter().zip(items).enumerate() {
-                    self.compare(pattern, Some(item), &below(&format_args!("[{index}]")), hidden);
+                    self.compare(pattern, Some(item), &place.child(format_args!("[{index}]"), Some(item)));
                 }
-                return;
             }
-            (Pattern::Set(patterns), Some(Value::List(items))) => pair_off(patterns, items, hidden),
-            (Pattern::Map(patterns, rest), Some(Value::Map(map))) => {
-                return self.compare_keys(patterns, rest, map, &|key| below(&format_args!(".{key}")), hidden);
+            (Pattern::Map(patterns, other_keys), Some(Value::Map(map))) => {
+                self.compare_map(patterns, other_keys, map, place);
             }
-            _ => false,
-        };
-        if !fits {
-            self.note(path, pattern, actual, hidden);
+            (_, exposed) => {
+                if !matches_as_a_whole(pattern, exposed, place) {
+                    self.add_mismatch(pattern, actual, place);
+                }
+            }
         }
     }
 
-    fn compare_keys(
-        &mut self,
-        patterns: &BTreeMap<String, Pattern>,
-        rest: &Rest,
-        map: &Map,
-        path: &dyn Fn(&str) -> String,
-        hidden: bool,
-    ) {
-        patterns.iter().for_each(|(key, pattern)| self.compare(pattern, map.get(key), &path(key), hidden));
+    fn compare_map(&mut self, patterns: &BTreeMap<String, Pattern>, other_keys: &OtherKeys, map: &Map, place: &Place) {
+        let place_of = |key: &str| place.child(format_args!(".{key}"), map.get(key));
+        for (key, pattern) in patterns {
+            self.compare(pattern, map.get(key), &place_of(key));
+        }
         for (key, value) in map.iter().filter(|(key, _)| !patterns.contains_key(*key)) {
-            match rest {
-                Rest::Ignored => {}
-                Rest::Refused => self.note(&path(key), &"nothing", Some(value), hidden || value.is_secret()),
-                Rest::Each(pattern) => self.compare(pattern, Some(value), &path(key), hidden),
+            match other_keys {
+                OtherKeys::Ignored => {}
+                OtherKeys::Refused => self.add_mismatch(&NOTHING, Some(value), &place_of(key)),
+                OtherKeys::MustMatch(pattern) => self.compare(pattern, Some(value), &place_of(key)),
             }
         }
     }
 
-    fn note(&mut self, path: &str, expected: &dyn fmt::Display, actual: Option<&Value>, hidden: bool) {
-        self.count += 1;
-        let Some(mask) = self.mask.filter(|_| self.count <= MOST_MISMATCHES) else { return };
-        let brief = |text: String| {
-            let text = mask(&text);
-            let end = text.floor_char_boundary(LONGEST_VALUE);
-            if end < text.len() { format!("{}… ({} bytes)", &text[..end], text.len()) } else { text }
-        };
-        let path = Some(path.trim_start_matches('.')).filter(|path| !path.is_empty()).unwrap_or("the result");
-        let got = actual.map_or("nothing".into(), |value| brief(value.json().to_string()));
-        self.found.push(match expected.to_string() {
-            expected if expected == "a secret" && actual.is_some() => {
-                format!("{path}: expected a secret, got a plain value")
-            }
-            expected if hidden && expected != "no secret" && expected != "nothing" => {
-                format!("{path}: it is secret, and not what was expected")
-            }
-            expected if hidden => format!("{path}: expected {expected}, got a secret"),
-            expected if actual.is_some_and(Value::contains_secret) && expected != "no secret" => {
-                format!("{path}: it holds a secret, and is not what was expected; got {got}")
-            }
-            expected => format!("{path}: expected {}, got {got}", brief(expected)),
-        });
+    fn add_mismatch(&mut self, expected: &dyn fmt::Display, actual: Option<&Value>, place: &Place) {
+        self.mismatches += 1;
+        if let Some(mask) = self.mask
+            && self.mismatches <= MAX_MESSAGES
+        {
+            let path = match place.path.trim_start_matches('.') {
+                "" => "the result",
+                path => path,
+            };
+            self.messages.push(format!("{path}: {}", describe_mismatch(&expected.to_string(), actual, place, mask)));
+        }
     }
 }
 
-/// Whether each pattern can be given an item of its own.
-fn pair_off(patterns: &[Pattern], items: &[Value], hidden: bool) -> bool {
-    fn place(
-        pattern: usize,
-        fits: &dyn Fn(usize, usize) -> bool,
-        owners: &mut [Option<usize>],
-        tried: &mut [bool],
-    ) -> bool {
-        // Its own place first, which is all that it takes when the order is the same.
-        let mut order = (pattern..owners.len()).chain(0..pattern);
-        let free = order.clone().find(|item| owners[*item].is_none() && fits(pattern, *item));
-        let taken = free.or_else(|| {
-            order.find(|&item| {
-                !tried[item] && fits(pattern, item) && {
-                    tried[item] = true;
-                    owners[item].is_some_and(|owner| place(owner, fits, owners, tried))
-                }
-            })
-        });
-        taken.inspect(|item| owners[*item] = Some(pattern)).is_some()
+/// Decides the cases in which a mismatch belongs to the whole value, not to a key or an index inside it.
+fn matches_as_a_whole(pattern: &Pattern, exposed: Option<&Value>, place: &Place) -> bool {
+    let Some(value) = exposed else {
+        return matches!(pattern, Pattern::Equal(expected) if expected.expose().is_null());
+    };
+    match (pattern, value) {
+        (Pattern::Any, _) => true,
+        (Pattern::Secret, _) => place.is_secret,
+        (Pattern::NoSecret, _) => !place.is_secret && !value.contains_secret(),
+        (Pattern::Equal(expected), _) => unmarked(expected) == unmarked(value),
+        (Pattern::Regex(regex), Value::String(text)) => regex.is_match(text),
+        (Pattern::Contains(part), Value::List(items)) => items.iter().any(|item| part.matches_item(item, place)),
+        (Pattern::Contains(part), Value::String(text)) => {
+            matches!(&**part, Pattern::Equal(substring) if text.contains(&substring.expose().to_string()))
+        }
+        (Pattern::Unordered(patterns), Value::List(items)) => matches_in_any_order(patterns, items, place),
+        _ => false,
     }
-    let (fits, mut owners) =
-        (|pattern: usize, item: usize| patterns[pattern].fits(&items[item], hidden), vec![None; items.len()]);
-    patterns.len() == items.len()
-        && (0..patterns.len()).all(|pattern| place(pattern, &fits, &mut owners, &mut vec![false; items.len()]))
+}
+
+fn describe_mismatch(expected: &str, actual: Option<&Value>, place: &Place, mask: Mask<'_>) -> String {
+    if expected == A_SECRET && actual.is_some() {
+        return "expected a secret, got a plain value".into();
+    }
+    if place.is_secret {
+        return match expected {
+            NO_SECRET | NOTHING => format!("expected {expected}, got a secret"),
+            _ => "it is secret, and not what was expected".into(),
+        };
+    }
+    let got = match actual {
+        Some(value) => shorten(mask(&value.json().to_string())),
+        None => NOTHING.into(),
+    };
+    if actual.is_some_and(Value::contains_secret) && expected != NO_SECRET {
+        return format!("it holds a secret, and is not what was expected; got {got}");
+    }
+    format!("expected {}, got {got}", shorten(mask(expected)))
+}
+
+fn shorten(text: String) -> String {
+    let end = text.floor_char_boundary(MAX_VALUE_BYTES);
+    if end < text.len() { format!("{}… ({} bytes)", &text[..end], text.len()) } else { text }
+}
+
+/// Returns whether patterns and items can be paired one to one, so that each item matches its pattern.
+fn matches_in_any_order(patterns: &[Pattern], items: &[Value], place: &Place) -> bool {
+    if patterns.len() != items.len() {
+        return false;
+    }
+    let mut pairing = Pairing { patterns, items, place, pattern_of_item: vec![None; items.len()] };
+    for pattern in 0..patterns.len() {
+        if !pairing.find_item_for(pattern, &mut vec![false; items.len()]) {
+            return false;
+        }
+    }
+    true
+}
+
+/// A bipartite matching of patterns to items, by their indexes, which grows along augmenting paths.
+struct Pairing<'a> {
+    patterns: &'a [Pattern],
+    items: &'a [Value],
+    place: &'a Place,
+    pattern_of_item: Vec<Option<usize>>,
+}
+
+impl Pairing<'_> {
+    /// Pairs a pattern with an item, moving other patterns if necessary. Returns whether that was possible.
+    fn find_item_for(&mut self, pattern: usize, is_visited: &mut [bool]) -> bool {
+        // Start at the pattern's own index, so that a list which is already in order needs no search.
+        let items = (pattern..self.items.len()).chain(0..pattern);
+        for item in items.clone() {
+            if self.pattern_of_item[item].is_none() && self.matches(pattern, item) {
+                self.pattern_of_item[item] = Some(pattern);
+                return true;
+            }
+        }
+        // Every matching item is taken. Look for one whose pattern can move to another item.
+        for item in items {
+            if is_visited[item] || !self.matches(pattern, item) {
+                continue;
+            }
+            is_visited[item] = true;
+            if let Some(other_pattern) = self.pattern_of_item[item]
+                && self.find_item_for(other_pattern, is_visited)
+            {
+                self.pattern_of_item[item] = Some(pattern);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn matches(&self, pattern: usize, item: usize) -> bool {
+        self.patterns[pattern].matches_item(&self.items[item], self.place)
+    }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |all: &[Pattern], between| all.iter().map(Pattern::to_string).collect::<Vec<_>>().join(between);
+        let join = |patterns: &[Pattern], separator| {
+            patterns.iter().map(Pattern::to_string).collect::<Vec<_>>().join(separator)
+        };
         match self {
             Pattern::Any => f.write_str("something"),
             Pattern::Equal(value) => value.json().fmt(f),
             Pattern::Regex(regex) => write!(f, "a match for /{regex}/"),
             Pattern::Contains(part) => write!(f, "something that contains {part}"),
-            Pattern::Secret(secret) => f.write_str(if *secret { "a secret" } else { "no secret" }),
-            Pattern::All(all) if all.iter().any(|each| matches!(each, Pattern::Secret(true))) => {
-                f.write_str("a secret")
+            Pattern::Secret => f.write_str(A_SECRET),
+            Pattern::NoSecret => f.write_str(NO_SECRET),
+            // The other patterns describe the secret's content, so they are not shown.
+            Pattern::All(patterns) if patterns.iter().any(|pattern| matches!(pattern, Pattern::Secret)) => {
+                f.write_str(A_SECRET)
             }
-            Pattern::All(all) => f.write_str(&list(all, " and ")),
-            Pattern::List(items) => write!(f, "[{}]", list(items, ",")),
-            Pattern::Set(items) => write!(f, "[{}] in any order", list(items, ",")),
-            Pattern::Map(map, _) => {
-                let entries: Vec<_> = map.iter().map(|(key, each)| format!("{key:?}:{each}")).collect();
+            Pattern::All(patterns) => f.write_str(&join(patterns, " and ")),
+            Pattern::List(patterns) => write!(f, "[{}]", join(patterns, ",")),
+            Pattern::Unordered(patterns) => write!(f, "[{}] in any order", join(patterns, ",")),
+            Pattern::Map(patterns, _) => {
+                let entries: Vec<_> = patterns.iter().map(|(key, pattern)| format!("{key:?}:{pattern}")).collect();
                 write!(f, "{{{}}}", entries.join(","))
             }
         }

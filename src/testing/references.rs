@@ -1,18 +1,20 @@
-//! `${…}` in a scenario's text, or in the id for an import.
+//! Expands references such as `${note.outputs.size}`, in a scenario's strings and in a verification's import id.
 
-use crate::error::{Error, Result};
-use crate::value::{Map, PathStep, PropertyPath, Value, suggestion};
+use crate::value::{PathStep, PropertyPath, suggestion};
+use crate::{Error, Map, Result, Value};
 
-/// What references may make of one text, since each step could double it.
-const LONGEST: usize = 64 << 20;
+/// The longest string that references may produce. Without a limit, each step could double it.
+const MAX_STRING_BYTES: usize = 64 << 20;
 
+/// A piece of a string.
 pub(super) enum Part<'a> {
     Text(&'a str),
-    /// What stands between the braces.
+    /// The path between `${` and `}`.
     Reference(&'a str),
 }
 
-pub(super) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
+/// Splits a string into plain text and references. `$${` is the plain text `${`.
+pub(super) fn split(mut text: &str) -> Result<Vec<Part<'_>>> {
     let mut parts = Vec::new();
     while let Some((before, after)) = text.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
@@ -20,8 +22,9 @@ pub(super) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
             text = after;
             continue;
         }
-        let unclosed = || Error::Invalid("a ${ is not closed; write $${ for those characters".into());
-        let (reference, after) = after.split_once('}').ok_or_else(unclosed)?;
+        let Some((reference, after)) = after.split_once('}') else {
+            return Err(Error::Invalid("a ${ is not closed; write $${ for those characters".into()));
+        };
         parts.extend([Part::Text(before), Part::Reference(reference.trim())]);
         text = after;
     }
@@ -30,62 +33,93 @@ pub(super) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
     Ok(parts)
 }
 
-/// What references can name.
+/// The values that references can name.
 #[derive(Clone, Default)]
-pub(super) struct Scope(pub(super) Map);
+pub(super) struct Scope {
+    values: Map,
+}
 
 impl Scope {
-    pub(super) fn fill_map(&self, map: &Map) -> Result<Map> {
-        map.iter().map(|(key, value)| Ok((key.clone(), self.fill(value)?))).collect()
+    pub(super) fn new(values: Map) -> Scope {
+        Scope { values }
     }
 
-    /// A text that is one reference becomes its value, of whatever type. Any other is secret if a part is.
-    pub(super) fn fill(&self, value: &Value) -> Result<Value> {
-        let mut filled = value.clone();
-        self.fill_in(&mut filled).map(|()| filled)
+    pub(super) fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.values.insert(name.into(), value.into());
     }
 
-    fn fill_in(&self, value: &mut Value) -> Result<()> {
-        let Value::String(text) = value else {
-            value.children_mut().try_for_each(|child| self.fill_in(child))?;
-            if value.is_secret() {
-                *value = Value::secret(value.expose().clone());
-            }
+    pub(super) fn expand_map(&self, map: &Map) -> Result<Map> {
+        map.iter().map(|(key, value)| Ok((key.clone(), self.expand(value)?))).collect()
+    }
+
+    /// Returns the value with the references in all its strings expanded.
+    ///
+    /// A string that is just one reference becomes the value that it names, of whatever type. Any other string stays a
+    /// string, and becomes secret if a part of it is.
+    pub(super) fn expand(&self, value: &Value) -> Result<Value> {
+        let mut expanded = value.clone();
+        self.expand_in_place(&mut expanded)?;
+        Ok(expanded)
+    }
+
+    fn expand_in_place(&self, value: &mut Value) -> Result<()> {
+        if let Value::String(text) = value {
+            *value = match &split(text)?[..] {
+                [Part::Reference(reference)] => self.look_up(reference)?,
+                parts => self.concatenate(parts)?,
+            };
             return Ok(());
-        };
-        let parts = parts(text)?;
-        *value = if let [Part::Reference(reference)] = parts[..] { self.find(reference)? } else { self.join(&parts)? };
+        }
+        for child in value.children_mut() {
+            self.expand_in_place(child)?;
+        }
+        // A secret that referred to another secret is now marked twice. Keep one mark.
+        if value.is_secret() {
+            *value = Value::secret(value.expose().clone());
+        }
         Ok(())
     }
 
-    fn join(&self, parts: &[Part<'_>]) -> Result<Value> {
+    fn concatenate(&self, parts: &[Part<'_>]) -> Result<Value> {
+        let mut values = Vec::new();
         let mut length = 0;
-        let value = |part: &Part<'_>| {
+        for part in parts {
             let value = match part {
                 Part::Text(text) => Value::from(*text),
-                Part::Reference(reference) => self.find(reference)?,
+                Part::Reference(reference) => self.look_up(reference)?,
             };
             length += value.plain_text().len();
-            let too_long =
-                || Error::Invalid(format!("references make a text that is past the limit of {} MiB", LONGEST >> 20));
-            (length <= LONGEST).then_some(value).ok_or_else(too_long)
-        };
-        parts.iter().map(value).collect::<Result<Vec<_>>>().map(Value::concat)
+            if length > MAX_STRING_BYTES {
+                let limit = MAX_STRING_BYTES >> 20;
+                return Err(Error::Invalid(format!("references make a string that is past the limit of {limit} MiB")));
+            }
+            values.push(value);
+        }
+        Ok(Value::concat(values))
     }
 
-    fn find(&self, reference: &str) -> Result<Value> {
+    fn look_up(&self, reference: &str) -> Result<Value> {
         let path: PropertyPath = reference.parse()?;
-        if let Some(value) = path.get(&self.0) {
+        if let Some(value) = path.get(&self.values) {
             return Ok(value);
         }
-        let found = (1..path.steps().len()).rev().find_map(|length| Some((length, path.prefix(length).get(&self.0)?)));
-        let (length, parent) = found.unwrap_or_default();
-        let step = match &path.steps()[length] {
+        let (steps_found, parent) = self.deepest_ancestor(&path);
+        let missing_step = match &path.steps()[steps_found] {
             PathStep::Key(key) => key.clone(),
             PathStep::Index(index) => index.to_string(),
         };
-        // The keys inside a secret are not suggested, since it is no map until it is exposed.
-        let hint = suggestion(&step, parent.as_map().into_iter().flat_map(Map::keys));
-        Err(Error::Invalid(format!("${{{reference}}} names nothing: there is no {step:?}{hint}")))
+        // `as_map` does not look inside a secret, so a secret's keys are never suggested.
+        let hint = suggestion(&missing_step, parent.as_map().into_iter().flat_map(Map::keys));
+        Err(Error::Invalid(format!("${{{reference}}} names nothing: there is no {missing_step:?}{hint}")))
+    }
+
+    /// Returns how many steps of a missing path do exist, and the value that they lead to.
+    fn deepest_ancestor(&self, path: &PropertyPath) -> (usize, Value) {
+        for length in (1..path.steps().len()).rev() {
+            if let Some(value) = path.prefix(length).get(&self.values) {
+                return (length, value);
+            }
+        }
+        (0, Value::Null)
     }
 }

@@ -1,4 +1,4 @@
-//! What came of some tests. Its text has been masked, and is safe on a terminal.
+//! Test results. Their text has its secrets masked, and is safe to print on a terminal.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -6,143 +6,165 @@ use std::time::{Duration, Instant};
 
 use super::Driver;
 
-/// The results of one scenario, verification or replay. It shows as `cargo test` would print it.
+/// The reason given for a case that an [`Interrupt`](super::Interrupt) skipped or cut short.
+pub(super) const INTERRUPTED: &str = "interrupted";
+
+/// The results of one scenario, verification or replay. It displays as `cargo test` prints its results.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 #[non_exhaustive]
 pub struct Report {
-    /// What was tested.
+    /// The name of the scenario, resource type or log that was tested.
     pub name: String,
-    /// Each step, check or call, in order.
+    /// The result of each step, check or call, in order.
     pub cases: Vec<Case>,
-    /// The records of resources that could not be deleted, and of creates that may have made one.
+    /// The record files of resources that may still exist: their delete failed, or their create's outcome is unknown.
     pub leftovers: Vec<PathBuf>,
 }
 
-/// One step, check or call. It shows as one line.
+/// The result of one step, check or call. It displays as one line.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Case {
-    /// The name of its report.
+    /// The name of the report that it belongs to.
     pub suite: String,
-    /// Its own.
+    /// The name of the step, check or call.
     pub name: String,
-    /// What came of it.
+    /// Whether it passed.
     pub verdict: Verdict,
     /// How long it took.
     pub time: Duration,
 }
 
-impl Case {
-    /// A case of the report named `suite`, which took no time.
-    pub fn new(suite: impl Into<String>, name: impl Into<String>, verdict: Verdict) -> Case {
-        Case { suite: suite.into(), name: name.into(), verdict, time: Duration::ZERO }
-    }
-}
-
-/// What came of a [`Case`].
+/// Whether a [`Case`] passed, failed or was skipped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// All was as expected.
+    /// Everything was as expected.
     Passed,
-    /// It was not, for this reason.
+    /// Something was not as expected. The string says what.
     Failed(String),
-    /// It did not apply or could not be run, for this reason.
+    /// The case did not apply, or could not be run. The string says why.
     Skipped(String),
 }
 
+/// How many cases have each verdict.
+#[derive(Default)]
+struct Counts {
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+}
+
+impl Counts {
+    fn of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Counts {
+        let mut counts = Counts::default();
+        for case in cases {
+            match case.verdict {
+                Verdict::Passed => counts.passed += 1,
+                Verdict::Failed(_) => counts.failed += 1,
+                Verdict::Skipped(_) => counts.skipped += 1,
+            }
+        }
+        counts
+    }
+}
+
 impl Report {
-    /// Whether something passed, and nothing failed.
+    /// Returns whether at least one case passed, and none failed.
     pub fn passed(&self) -> bool {
-        matches!(self.count(), [(1..), 0, _])
+        let counts = Counts::of(&self.cases);
+        counts.passed > 0 && counts.failed == 0
     }
 
-    /// For use in a `#[test]`.
+    /// Asserts that the report [passed](Report::passed), for use in a `#[test]`.
     ///
     /// # Panics
     ///
-    /// With the whole report, unless it [passed](Report::passed).
+    /// Panics if it did not pass, with the whole report as the message.
     #[track_caller]
     pub fn assert_passed(&self) {
         assert!(self.passed(), "\n{self}");
     }
 
-    /// What follows the lines of the cases: each failure in full, and the totals.
+    /// Returns the summary to print after the cases' own lines: each failure in full, and then the totals.
     pub fn conclusion(reports: &[Report]) -> String {
-        let all =
-            Report { cases: reports.iter().flat_map(|report| report.cases.clone()).collect(), ..Report::default() };
-        let ([passed, failed, ignored], seconds) = (all.count(), all.time().as_secs_f64());
-        let mut text = String::from(if failed > 0 { "\nfailures:\n" } else { "" });
-        for Case { suite, name, verdict, .. } in &all.cases {
+        let cases = || reports.iter().flat_map(|report| &report.cases);
+        let Counts { passed, failed, skipped } = Counts::of(cases());
+        let mut text = String::new();
+        if failed > 0 {
+            text += "\nfailures:\n";
+        }
+        for Case { suite, name, verdict, .. } in cases() {
             if let Verdict::Failed(reason) = verdict {
                 text += &format!("\n---- {suite}::{name} ----\n{reason}\n");
             }
         }
         let result = if reports.iter().all(Report::passed) { "ok" } else { "FAILED" };
+        let seconds = reports.iter().map(Report::time).sum::<Duration>().as_secs_f64();
         format!(
-            "{text}\ntest result: {result}. {passed} passed; {failed} failed; {ignored} ignored; finished in {seconds:.2}s\n"
+            "{text}\ntest result: {result}. {passed} passed; {failed} failed; {skipped} ignored; finished in {seconds:.2}s\n"
         )
     }
 
-    /// Passed, failed and skipped.
-    pub(super) fn count(&self) -> [usize; 3] {
-        self.cases.iter().fold([0; 3], |mut counts, case| {
-            counts[match case.verdict {
-                Verdict::Passed => 0,
-                Verdict::Failed(_) => 1,
-                Verdict::Skipped(_) => 2,
-            }] += 1;
-            counts
-        })
-    }
-
+    /// Returns the total time of the cases.
     pub(super) fn time(&self) -> Duration {
         self.cases.iter().map(|case| case.time).sum()
     }
 }
 
-/// A report that is being made. Each case is timed from the end of the one before.
-pub(super) struct Tally<'a> {
-    driver: &'a Driver<'a>,
-    pub(super) report: Report,
-    since: Instant,
+impl Case {
+    /// Returns a case of the report named `suite`, with a time of zero.
+    pub fn new(suite: impl Into<String>, name: impl Into<String>, verdict: Verdict) -> Case {
+        Case { suite: suite.into(), name: name.into(), verdict, time: Duration::ZERO }
+    }
 }
 
-impl<'a> Tally<'a> {
-    pub(super) fn new(driver: &'a Driver<'a>, name: &str) -> Tally<'a> {
-        let name = driver.host.mask(name).replace('\n', " ");
-        Tally { driver, report: Report { name, ..Report::default() }, since: Instant::now() }
+impl Verdict {
+    /// Returns `Passed` if there are no failures, and otherwise `Failed` with a line for each.
+    pub(super) fn from_failures(failures: Vec<String>) -> Verdict {
+        if failures.is_empty() { Verdict::Passed } else { Verdict::Failed(failures.join("\n")) }
+    }
+}
+
+/// Collects the cases of a [`Report`]. It masks their text, and times each from the end of the one before.
+pub(super) struct ReportBuilder<'a> {
+    driver: &'a Driver<'a>,
+    pub(super) report: Report,
+    case_started: Instant,
+}
+
+impl<'a> ReportBuilder<'a> {
+    pub(super) fn new(driver: &'a Driver<'a>, name: &str) -> ReportBuilder<'a> {
+        let report = Report { name: mask_as_one_line(driver, name), ..Report::default() };
+        ReportBuilder { driver, report, case_started: Instant::now() }
     }
 
-    pub(super) fn add(&mut self, name: &str, verdict: Verdict) {
-        let mask = |text: &str| self.driver.host.mask(text);
+    /// Adds a case, and passes it to the driver's `on_case` callback.
+    pub(super) fn add_case(&mut self, name: &str, verdict: Verdict) {
         let verdict = match verdict {
             Verdict::Passed => Verdict::Passed,
-            Verdict::Failed(reason) => Verdict::Failed(mask(&reason)),
-            Verdict::Skipped(reason) => Verdict::Skipped(mask(&reason).replace('\n', " ")),
+            Verdict::Failed(reason) => Verdict::Failed(self.driver.host.mask(&reason)),
+            Verdict::Skipped(reason) => Verdict::Skipped(mask_as_one_line(self.driver, &reason)),
         };
-        let (suite, name) = (self.report.name.clone(), mask(name).replace('\n', " "));
-        let case = Case { suite, name, verdict, time: self.since.elapsed() };
+        let name = mask_as_one_line(self.driver, name);
+        let case = Case { suite: self.report.name.clone(), name, verdict, time: self.case_started.elapsed() };
         (self.driver.listener)(&case);
         self.report.cases.push(case);
-        self.since = Instant::now();
+        self.case_started = Instant::now();
     }
 
-    /// Work that was cut short has not passed.
+    /// Returns the report. If an interrupt skipped cases and none has failed, adds a failure so that it does not pass.
     pub(super) fn finish(mut self) -> Report {
-        if self.driver.interrupt.is_stopped() && matches!(self.report.count(), [_, 0, (1..)]) {
-            self.add("to the end", Verdict::Failed(INTERRUPTED.into()));
+        let counts = Counts::of(&self.report.cases);
+        if self.driver.interrupt.is_stopped() && counts.failed == 0 && counts.skipped > 0 {
+            self.add_case("to the end", Verdict::Failed(INTERRUPTED.into()));
         }
         self.report
     }
 }
 
-pub(super) const INTERRUPTED: &str = "interrupted";
-
-impl Verdict {
-    pub(super) fn of(faults: Vec<String>) -> Verdict {
-        if faults.is_empty() { Verdict::Passed } else { Verdict::Failed(faults.join("\n")) }
-    }
+fn mask_as_one_line(driver: &Driver<'_>, text: &str) -> String {
+    driver.host.mask(text).replace('\n', " ")
 }
 
 impl fmt::Display for Case {
@@ -158,7 +180,9 @@ impl fmt::Display for Case {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.cases.iter().try_for_each(|case| writeln!(f, "{case}"))?;
+        for case in &self.cases {
+            writeln!(f, "{case}")?;
+        }
         f.write_str(&Report::conclusion(std::slice::from_ref(self)))
     }
 }

@@ -167,7 +167,14 @@ fn junit_has_no_markup_or_control_character_from_a_name_or_message() {
     let cases = [Verdict::Passed, Verdict::Failed(text.into()), Verdict::Skipped(text.into())].map(case).into();
     let xml = junit(&[crate::with!(Report::default(); name: text.into(), cases: cases)]);
     assert_eq!(xml.matches("&lt;a href=&quot;x&quot;&gt; &amp; ]]&gt; \u{FFFD}\u{FFFD}\u{FFFD}").count(), 10);
-    assert_has(xml, &[r#"tests="3" failures="1" errors="0" skipped="1""#]);
+    assert_has(xml, &[r#"tests="3" skipped="1" errors="0" failures="1""#]);
+}
+
+#[test]
+fn junit_keeps_the_words_of_a_message_apart() {
+    let cases = vec![Case::new("suite", "case", Verdict::Failed("one\ttwo\nthree".into()))];
+    let xml = junit(&[crate::with!(Report::default(); name: "suite".into(), cases: cases)]);
+    assert_has(xml, &[r#"name="case" classname="suite""#, "<failure message=\"one two\">one two\nthree</failure>"]);
 }
 
 #[test]

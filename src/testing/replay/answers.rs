@@ -1,73 +1,114 @@
-//! Compares an answer with a log's, in which `providertest`'s patterns may stand.
+//! Compares a provider's answer with the logged one.
+//!
+//! A logged answer may use the patterns of Pulumi's `providertest`:
+//!
+//! | Pattern | Meaning |
+//! |---|---|
+//! | `"*"` as a value | any value |
+//! | `"*"` as a key | the pattern for all keys that the map does not name |
+//! | `{"\\": VALUE}` | exactly this value, even `"*"` |
+//! | `"\\KEY"` as a key | exactly this key, even `*` |
 
-use super::log::Expected;
-use crate::props;
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
+use super::log::LoggedAnswer;
 use crate::pulumi::PRIVATE_BYTES_KEY;
 use crate::pulumi::recording::is_redaction;
-use crate::testing::pattern::{Pattern, Rest};
-use crate::value::{Map, Value};
+use crate::testing::pattern::{Mask, OtherKeys, Pattern};
+use crate::{Map, Value, props};
 
-/// The fields of a response whose order means nothing.
-const UNORDERED: [&str; 4] = ["failures", "diffs", "replaces", "stables"];
+/// The lists in a response whose order has no meaning.
+const UNORDERED_FIELDS: [&str; 4] = ["failures", "diffs", "replaces", "stables"];
 
-pub(super) fn faults(expected: &Expected, answer: &Result<Map, String>, mask: &dyn Fn(&str) -> String) -> Vec<String> {
-    match (expected, answer) {
-        (Expected::Response(expected), Ok(response)) => {
-            let (expected, response) = (unfold(expected.clone()), unfold(response.clone().into()));
-            let mut pattern = pattern(&expected, &response);
-            if let Pattern::Map(fields, _) = &mut pattern {
-                for (_, field) in fields.iter_mut().filter(|(name, _)| UNORDERED.contains(&name.as_str())) {
-                    if let Pattern::List(items) = field {
-                        *field = Pattern::Set(std::mem::take(items));
-                    }
-                }
-            }
-            pattern.mismatches(&response, mask)
+/// Returns a message for each way in which the actual response or error differs from the logged one.
+pub(super) fn mismatches(logged: &LoggedAnswer, actual: &Result<Map, String>, mask: Mask<'_>) -> Vec<String> {
+    match (logged, actual) {
+        (LoggedAnswer::Response(logged), Ok(actual)) => response_mismatches(logged, actual, mask),
+        (LoggedAnswer::Response(_), Err(error)) => vec![format!("expected an answer, got the error: {error}")],
+        (LoggedAnswer::Error(logged), Err(error)) if logged.iter().any(|logged| error_matches(logged, error)) => {
+            Vec::new()
         }
-        (Expected::Response(_), Err(error)) => vec![format!("expected an answer, got the error: {error}")],
-        (Expected::Error(errors), Err(error)) if errors.iter().any(|expected| is_error(expected, error)) => Vec::new(),
-        (Expected::Error(errors), answer) => {
-            let got = answer.as_ref().map_or_else(|error| format!("the error: {error}"), |_| "an answer".into());
-            vec![format!("expected the error: {}\ngot {got}", errors.join("\nor: "))]
+        (LoggedAnswer::Error(logged), actual) => {
+            let got = match actual {
+                Ok(_) => "an answer".into(),
+                Err(error) => format!("the error: {error}"),
+            };
+            vec![format!("expected the error: {}\ngot {got}", logged.join("\nor: "))]
         }
     }
 }
 
-/// A schema is JSON inside a string. Unfolded, its differences have paths.
-fn unfold(response: Value) -> Value {
-    let schema = response["schema"].as_str().and_then(|text| Value::from_json(text).ok());
-    schema.map_or(response, |schema| props! { "schema": schema }.into())
+fn response_mismatches(logged: &Value, actual: &Map, mask: Mask<'_>) -> Vec<String> {
+    let logged = parse_embedded_schema(logged.clone());
+    let actual = parse_embedded_schema(actual.clone().into());
+    let mut pattern = to_pattern(&logged, &actual);
+    if let Pattern::Map(fields, _) = &mut pattern {
+        for name in UNORDERED_FIELDS {
+            if let Some(field) = fields.get_mut(name)
+                && let Pattern::List(items) = field
+            {
+                *field = Pattern::Unordered(std::mem::take(items));
+            }
+        }
+    }
+    pattern.mismatches(&actual, mask)
 }
 
-/// `actual` tells whether a key that starts with a backslash is just that.
-fn pattern(expected: &Value, actual: &Value) -> Pattern {
-    match expected {
-        _ if is_redaction(expected) || expected.as_str() == Some("*") => Pattern::Any,
-        Value::Secret(inner) => Pattern::All(vec![Pattern::Secret(true), pattern(inner, actual.expose())]),
-        Value::List(items) => Pattern::List(
-            items.iter().enumerate().map(|(index, item)| pattern(item, &actual.expose()[index])).collect(),
-        ),
-        Value::Map(map) if map.len() == 1 && map.contains_key("\\") => Pattern::Equal(map["\\"].clone()),
-        Value::Map(map) => {
-            let has = |key: &str| actual.expose().as_map().is_some_and(|map| map.contains_key(key));
-            let named = map.iter().filter(|(key, _)| *key != "*").map(|(key, each)| {
-                let key = key.strip_prefix('\\').filter(|_| !has(key)).unwrap_or(key);
-                (
-                    key.to_owned(),
-                    if key == PRIVATE_BYTES_KEY { Pattern::Any } else { pattern(each, &actual.expose()[key]) },
-                )
-            });
-            let rest = map.get("*").map_or(Rest::Refused, |each| Rest::Each(pattern(each, &Value::Null).into()));
-            Pattern::Map(named.collect(), rest)
+/// Parses the JSON string in GetSchema's response, so that a difference in it can be reported with its path.
+fn parse_embedded_schema(response: Value) -> Value {
+    match response["schema"].as_str().map(Value::from_json) {
+        Some(Ok(schema)) => props! { "schema": schema }.into(),
+        _ => response,
+    }
+}
+
+/// Turns a logged value into a pattern. `actual` is needed only to tell an escaped key from one with a real backslash.
+fn to_pattern(logged: &Value, actual: &Value) -> Pattern {
+    if is_redaction(logged) || logged.as_str() == Some("*") {
+        return Pattern::Any;
+    }
+    let actual = actual.expose();
+    match logged {
+        Value::Secret(inner) => Pattern::All(vec![Pattern::Secret, to_pattern(inner, actual)]),
+        Value::List(items) => {
+            Pattern::List(items.iter().enumerate().map(|(index, item)| to_pattern(item, &actual[index])).collect())
         }
+        Value::Map(map) if map.len() == 1 && map.contains_key("\\") => Pattern::Equal(map["\\"].clone()),
+        Value::Map(map) => to_map_pattern(map, actual),
         other => Pattern::Equal(other.clone()),
     }
 }
 
-/// The expected text may lack gRPC's prefix, and have a mask where a secret was.
-fn is_error(expected: &str, actual: &str) -> bool {
-    let bare = actual.split_once(" desc = ").map_or(actual, |(_, message)| message);
-    let parts: Vec<String> = expected.split("[secret]").map(regex::escape).collect();
-    let masked = || regex::Regex::new(&format!("(?s)^{}$", parts.join(".*"))).is_ok_and(|regex| regex.is_match(actual));
-    ["*", actual, bare].contains(&expected) || (parts.len() > 1 && masked())
+fn to_map_pattern(logged: &Map, actual: &Value) -> Pattern {
+    let mut patterns = BTreeMap::new();
+    let mut other_keys = OtherKeys::Refused;
+    for (key, value) in logged.iter() {
+        if key == "*" {
+            other_keys = OtherKeys::MustMatch(to_pattern(value, &Value::Null).into());
+            continue;
+        }
+        let is_actual_key = actual.as_map().is_some_and(|map| map.contains_key(key));
+        let key = match key.strip_prefix('\\') {
+            Some(unescaped) if !is_actual_key => unescaped,
+            _ => key,
+        };
+        let pattern = if key == PRIVATE_BYTES_KEY { Pattern::Any } else { to_pattern(value, &actual[key]) };
+        patterns.insert(key.to_owned(), pattern);
+    }
+    Pattern::Map(patterns, other_keys)
+}
+
+/// Returns whether an error is the logged one, which may be `*`, lack gRPC's prefix, or have `[secret]` for any text.
+fn error_matches(logged: &str, actual: &str) -> bool {
+    let without_prefix = actual.split_once(" desc = ").map_or(actual, |(_, message)| message);
+    if logged == "*" || logged == actual || logged == without_prefix {
+        return true;
+    }
+    if !logged.contains("[secret]") {
+        return false;
+    }
+    let parts: Vec<String> = logged.split("[secret]").map(regex::escape).collect();
+    Regex::new(&format!("(?s)^{}$", parts.join(".*"))).is_ok_and(|regex| regex.is_match(actual))
 }

@@ -1,18 +1,20 @@
-//! Reads the provider calls out of a log, and works out which process each went to.
+//! Parses the provider calls in a gRPC log, and works out which provider and which process each went to.
+//!
+//! A log may hold secrets, so no error here quotes it.
 
 use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::pulumi::recording::MethodTypes;
-use crate::resource::Urn;
-use crate::value::{Map, Value, token};
+use crate::pulumi::recording::{MethodTypes, is_redacted};
+use crate::value::token;
+use crate::{Map, Urn, Value};
 
-const SERVICE: &str = "/pulumirpc.ResourceProvider/";
+const SERVICE_PREFIX: &str = "/pulumirpc.ResourceProvider/";
 
-/// What is sent again. Cancel goes to each process as it closes, and a version is expected to differ.
-const REPLAYED: [&str; 15] = [
+/// The methods that are sent again. A call to any other method is reported as skipped, unless it is ignored.
+const REPLAYED_METHODS: [&str; 15] = [
     "/pulumirpc.ResourceProvider/Handshake",
     "/pulumirpc.ResourceProvider/Parameterize",
     "/pulumirpc.ResourceProvider/GetSchema",
@@ -30,8 +32,12 @@ const REPLAYED: [&str; 15] = [
     "/pulumirpc.ResourceProvider/Invoke",
 ];
 
-/// They name, or promise, servers that were part of the recorded run.
-const OF_THAT_RUN: [&str; 7] = [
+/// The methods that are left out of the report. The host attaches and cancels by itself, and the version that
+/// GetPluginInfo returns is expected to differ.
+const IGNORED_METHODS: [&str; 3] = ["GetPluginInfo", "Attach", "Cancel"];
+
+/// The request fields that are removed, because they refer to servers that existed only during the recorded run.
+const STALE_FIELDS: [&str; 7] = [
     "resourceStatusAddress",
     "resourceStatusToken",
     "oldViews",
@@ -41,26 +47,30 @@ const OF_THAT_RUN: [&str; 7] = [
     "resolverTarget",
 ];
 
+/// One call to a provider, with the answer that it got at the time.
 #[derive(Clone)]
-pub(super) struct Call {
+pub(super) struct LoggedCall {
     pub(super) line: usize,
+    /// The method's short name, such as `Create`.
     pub(super) name: String,
-    /// Absent if it cannot be replayed.
+    /// The method's full path, or `None` if it cannot be replayed.
     pub(super) method: Option<&'static str>,
     pub(super) request: Map,
-    pub(super) expected: Expected,
-    /// Empty if nothing in the log says.
+    pub(super) answer: LoggedAnswer,
+    /// The provider's name. Empty if nothing in the log reveals it.
     pub(super) provider: String,
+    /// A key that is the same for all calls that went to one process.
     pub(super) process: String,
 }
 
 #[derive(Clone)]
-pub(super) enum Expected {
+pub(super) enum LoggedAnswer {
     Response(Value),
-    /// Any one of these.
+    /// An error, which may have any one of these messages.
     Error(Vec<String>),
 }
 
+/// One entry of a log, as it is written.
 #[derive(Deserialize)]
 struct Entry<'a> {
     method: Option<String>,
@@ -79,115 +89,188 @@ struct Metadata {
     instance: Option<String>,
 }
 
-impl Call {
-    pub(super) fn is(&self, names: &[&str]) -> bool {
-        names.contains(&self.name.as_str())
+impl LoggedCall {
+    pub(super) fn is_setup(&self) -> bool {
+        matches!(self.name.as_str(), "Handshake" | "Parameterize" | "CheckConfig" | "DiffConfig" | "Configure")
     }
 
-    pub(super) fn text(&self, field: &str) -> &str {
-        self.request.get(field).and_then(Value::as_str).unwrap_or_default()
+    pub(super) fn is_mutation(&self) -> bool {
+        matches!(self.name.as_str(), "Create" | "Update" | "Delete")
     }
 
-    /// The package that the request itself names.
+    /// Returns a string field of the request, or an empty string if it has none.
+    pub(super) fn field(&self, name: &str) -> &str {
+        self.request.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub(super) fn urn(&self) -> Urn {
+        Urn::verbatim(self.field("urn"))
+    }
+
+    /// Returns the name of this call's case in the report. A request has a URN or a function's token, never both.
+    pub(super) fn title(&self) -> String {
+        let title = format!("line {}: {} {}{}", self.line, self.name, self.urn().name(), self.field("tok"));
+        title.trim_end().into()
+    }
+
+    /// Returns the package of the type or function that the request names.
     fn package(&self) -> Option<String> {
-        let urn = Urn::verbatim(self.text("urn"));
-        let token = [urn.type_token(), self.text("tok")].into_iter().find(|token| !token.is_empty())?;
+        let urn = self.urn();
+        let token = [urn.type_token(), self.field("tok")].into_iter().find(|token| !token.is_empty())?;
         Some(token::serving_package(token).into())
     }
 }
 
-/// No error quotes the log, which may hold secrets.
-pub(super) fn read(text: &str) -> Result<Vec<Call>, String> {
-    let (mut calls, mut line, mut counted) = (Vec::new(), 1, 0);
+/// Returns whether the log has a placeholder instead of a secret somewhere in this request.
+pub(super) fn has_redacted_secret(request: &Map) -> bool {
+    request.values().any(is_redacted)
+}
+
+/// Parses a log, which is a series of JSON documents. Each is an entry, or an array of entries.
+pub(super) fn parse(text: &str) -> Result<Vec<LoggedCall>, String> {
+    let mut calls = Vec::new();
+    let mut line = 1;
+    let mut previous_offset = 0;
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = document.map_err(|error| format!("not JSON: {error}"))?;
-        for entry in serde_json::from_str(document.get()).unwrap_or_else(|_| vec![document]) {
-            let start = entry.get().as_ptr().addr() - text.as_ptr().addr();
-            line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
-            calls.extend(call(entry, line).map_err(|reason| format!("line {line}: {reason}"))?);
+        let entries: Vec<&RawValue> = serde_json::from_str(document.get()).unwrap_or_else(|_| vec![document]);
+        for entry in entries {
+            // A `RawValue` is a slice of `text`, so its address tells where in the log it is.
+            let offset = entry.get().as_ptr().addr() - text.as_ptr().addr();
+            line += text[previous_offset..offset].matches('\n').count();
+            previous_offset = offset;
+            if let Some(call) = parse_entry(entry.get(), line).map_err(|reason| format!("line {line}: {reason}"))? {
+                calls.push(call);
+            }
         }
     }
-    name_providers(&mut calls);
-    name_processes(&mut calls);
+    infer_providers(&mut calls);
+    infer_processes(&mut calls);
     Ok(calls)
 }
 
-fn call(entry: &RawValue, line: usize) -> Result<Option<Call>, String> {
-    let entry = serde_json::from_str(entry.get()).ok().filter(|_| entry.get().starts_with('{'));
-    let entry: Entry<'_> =
-        entry.ok_or("it is no entry, with one each of method, request, and response or a list of errors")?;
-    let path = entry.method.unwrap_or_default();
-    let Some(name) = path.strip_prefix(SERVICE).filter(|name| !["GetPluginInfo", "Attach", "Cancel"].contains(name))
-    else {
-        return Ok(None);
+/// Returns `None` for an entry that is not a provider call, or that gets no case in the report.
+fn parse_entry(json: &str, line: usize) -> Result<Option<LoggedCall>, String> {
+    let entry: Entry<'_> = match serde_json::from_str(json) {
+        // serde would also fill a struct from an array.
+        Ok(entry) if json.starts_with('{') => entry,
+        _ => return Err("it is no entry, with one each of method, request, and response or a list of errors".into()),
     };
-    let method = REPLAYED.into_iter().find(|method| *method == path);
-    // A stream has a line for each message, and only one has the request.
-    if entry.progress.as_deref() == Some("request_started") || (method.is_none() && entry.request.is_none()) {
+    let path = entry.method.unwrap_or_default();
+    let Some(name) = path.strip_prefix(SERVICE_PREFIX) else { return Ok(None) };
+    let method = REPLAYED_METHODS.into_iter().find(|method| *method == path);
+    let is_unfinished = entry.progress.as_deref() == Some("request_started");
+    // A stream has an entry for each message, and only one of those has the request.
+    let is_stream_message = method.is_none() && entry.request.is_none();
+    if IGNORED_METHODS.contains(&name) || is_unfinished || is_stream_message {
         return Ok(None);
     }
-    let value =
-        |raw: &RawValue, what| Value::from_json(raw.get()).map_err(|error| format!("its {what} is unusable: {error}"));
-    let Some(Value::Map(mut request)) = entry.request.map(|raw| value(raw, "request")).transpose()? else {
+
+    let request = parse_request(entry.request, method)?;
+    let answer = match (entry.errors, entry.response) {
+        (Some(errors), _) if !errors.is_empty() => LoggedAnswer::Error(errors),
+        (_, Some(response)) => LoggedAnswer::Response(parse_message(response, "response")?),
+        // Pulumi's providertest drops the errors from a log that it rewrites, so any error will do.
+        (_, None) => LoggedAnswer::Error(vec!["*".into()]),
+    };
+    let metadata = entry.metadata.unwrap_or_default();
+    Ok(Some(LoggedCall {
+        line,
+        name: name.into(),
+        method,
+        request,
+        answer,
+        provider: metadata.name.unwrap_or_default(),
+        process: metadata.instance.unwrap_or_default(),
+    }))
+}
+
+fn parse_request(json: Option<&RawValue>, method: Option<&'static str>) -> Result<Map, String> {
+    let Some(Value::Map(mut request)) = json.map(|json| parse_message(json, "request")).transpose()? else {
         return Err("it has no request".into());
     };
-    request.retain(|field, _| !OF_THAT_RUN.contains(&field.as_str()));
-    if let Some(shape) = method.and_then(MethodTypes::of).filter(|_| !super::has_redaction(&request)) {
-        shape.write_request(&request).map_err(|error| error.to_string())?;
+    request.retain(|field, _| !STALE_FIELDS.contains(&field.as_str()));
+    // Encode it once now, so that a malformed request is found before anything is sent.
+    if let Some(types) = method.and_then(MethodTypes::of)
+        && !has_redacted_secret(&request)
+    {
+        types.write_request(&request).map_err(|error| error.to_string())?;
     }
-    let expected = match (entry.errors.filter(|errors| !errors.is_empty()), entry.response) {
-        (Some(errors), _) => Expected::Error(errors),
-        (None, Some(response)) => Expected::Response(value(response, "response")?),
-        // providertest drops the errors of a log that it rewrites.
-        (None, None) => Expected::Error(vec!["*".into()]),
-    };
-    let Metadata { name: provider, instance } = entry.metadata.unwrap_or_default();
-    let (provider, process) = (provider.unwrap_or_default(), instance.unwrap_or_default());
-    Ok(Some(Call { line, name: name.into(), method, request, expected, provider, process }))
+    Ok(request)
 }
 
-/// Where the metadata is gone, a call that names no package goes with its neighbour.
-fn name_providers(calls: &mut [Call]) {
-    let mut last = String::new();
+fn parse_message(json: &RawValue, field: &str) -> Result<Value, String> {
+    Value::from_json(json.get()).map_err(|error| format!("its {field} is unusable: {error}"))
+}
+
+/// Fills in `provider` for the calls whose entries have no metadata.
+fn infer_providers(calls: &mut [LoggedCall]) {
+    // Most requests name a package. Configure does not, but it follows its provider's CheckConfig.
+    let mut previous = String::new();
     for call in calls.iter_mut() {
         if call.provider.is_empty() {
-            let follows = call.is(&["Configure"]).then(|| last.clone());
-            call.provider = call.package().or(follows).unwrap_or_default();
+            if let Some(package) = call.package() {
+                call.provider = package;
+            } else if call.name == "Configure" {
+                call.provider.clone_from(&previous);
+            }
         }
-        last.clone_from(&call.provider);
+        previous.clone_from(&call.provider);
     }
-    last = calls.iter().rev().map(|call| call.provider.clone()).find(|name| !name.is_empty()).unwrap_or_default();
+    // Any other call goes to the next provider that is known, or at the end of the log, to the last one.
+    let Some(last_known) = calls.iter().rfind(|call| !call.provider.is_empty()) else { return };
+    let mut next = last_known.provider.clone();
     for call in calls.iter_mut().rev() {
-        if call.provider.is_empty() { call.provider.clone_from(&last) } else { last.clone_from(&call.provider) }
+        if call.provider.is_empty() {
+            call.provider.clone_from(&next);
+        } else {
+            next.clone_from(&call.provider);
+        }
     }
 }
 
-/// Pulumi does not say which process took a call. A Handshake begins one, and so does a second configuration.
-/// Work on resources goes to the one that was configured last.
-fn name_processes(calls: &mut [Call]) {
-    #[derive(Default)]
-    struct Processes {
-        newest: usize,
-        configured: Option<usize>,
-        /// Those that have shaken hands and are waiting for their configuration.
-        waiting: Vec<usize>,
-    }
-    let mut all: HashMap<String, Processes> = HashMap::new();
+/// Fills in `process` for the calls whose entries do not have it, as Pulumi's never do.
+fn infer_processes(calls: &mut [LoggedCall]) {
+    let mut by_provider: HashMap<String, ProcessNumbers> = HashMap::new();
     for call in calls.iter_mut().filter(|call| call.process.is_empty()) {
-        let Processes { newest, configured, waiting } = all.entry(call.provider.clone()).or_default();
-        let number = match call.name.as_str() {
+        let number = by_provider.entry(call.provider.clone()).or_default().assign(&call.name);
+        call.process = format!("{} {number}", call.provider);
+    }
+}
+
+/// Numbers the processes of one provider, going by the order of its calls.
+#[derive(Default)]
+struct ProcessNumbers {
+    newest: usize,
+    last_configured: Option<usize>,
+    /// The processes that have had their Handshake, but not yet their Configure.
+    unconfigured: Vec<usize>,
+}
+
+impl ProcessNumbers {
+    /// Returns the process that the next call went to.
+    ///
+    /// A Handshake begins a new process, and so does a second Configure. Calls about resources and functions go to the
+    /// process that was configured last.
+    fn assign(&mut self, method_name: &str) -> usize {
+        match method_name {
             "Handshake" => {
-                *newest += 1;
-                waiting.push(*newest);
-                *newest
+                self.newest += 1;
+                self.unconfigured.push(self.newest);
+                self.newest
             }
             "Configure" => {
-                *newest += usize::from(waiting.is_empty() && configured.is_some());
-                *configured.insert(waiting.pop().unwrap_or(*newest))
+                if self.unconfigured.is_empty() && self.last_configured.is_some() {
+                    self.newest += 1;
+                }
+                let process = self.unconfigured.pop().unwrap_or(self.newest);
+                self.last_configured = Some(process);
+                process
             }
-            "Check" | "Diff" | "Create" | "Read" | "Update" | "Delete" | "Invoke" => configured.unwrap_or(*newest),
-            _ => *newest,
-        };
-        call.process = format!("{} {number}", call.provider);
+            "Check" | "Diff" | "Create" | "Read" | "Update" | "Delete" | "Invoke" => {
+                self.last_configured.unwrap_or(self.newest)
+            }
+            _ => self.newest,
+        }
     }
 }

@@ -1,121 +1,184 @@
-//! Sends a log's calls one by one, and keeps track of what that has started and made.
+//! Sends a log's calls one at a time, and keeps track of the processes and resources that result.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use super::log::{Call, Expected};
-use super::{MUTATIONS, Replay, answers, has_redaction};
-use crate::discovery::Kind;
-use crate::error::Result;
-use crate::host::Host;
+use super::log::{LoggedAnswer, LoggedCall, has_redacted_secret};
+use super::{Replay, answers};
 use crate::plugin::{Effect, Lease, Operation};
-use crate::pulumi::LaunchOptions;
-use crate::pulumi::{RawError, RawProvider};
-use crate::resource::Urn;
-use crate::run::Run;
-use crate::testing::Verdict;
-use crate::testing::report::INTERRUPTED;
-use crate::testing::rig::TIMEOUT;
-use crate::value::{Map, Value};
+use crate::pulumi::{LaunchOptions, RawError, RawProvider};
+use crate::testing::report::{INTERRUPTED, Verdict};
+use crate::testing::timeout::DEFAULT_TIMEOUT;
+use crate::{Host, Kind, Map, Result, Run, Urn, Value};
+
+/// Stands for the logged id of a Create that failed, since the log does not have that id.
+const ANY_ID: &str = "*";
+
+/// What the provider answered: a response, or a gRPC error.
+type Answer = Result<Map, RawError>;
 
 pub(super) struct Player<'a> {
     host: &'a Host,
     run: &'a Run,
     replay: &'a Replay,
+    /// The running providers, by [`LoggedCall::process`].
     processes: HashMap<String, Lease>,
-    /// The processes that were not set up as the log has it.
-    unsound: HashSet<String>,
-    /// For a URN and the id that its create gave in the log, the id that it gave now, if it made anything.
-    ids: HashMap<(String, String), Option<String>>,
-    /// What was created and not deleted, with its id.
-    pub(super) alive: BTreeSet<(Urn, String)>,
+    /// The processes that could not be started, or not be set up as they were in the log.
+    failed_processes: HashSet<String>,
+    /// For the URN and the logged id of each Create, the id that it returned this time. `None` if it created nothing.
+    new_ids: HashMap<(String, String), Option<String>>,
+    /// The URN and id of each resource that the replay has created and not deleted.
+    pub(super) undeleted: BTreeSet<(Urn, String)>,
 }
 
 impl<'a> Player<'a> {
     pub(super) fn new(host: &'a Host, run: &'a Run, replay: &'a Replay) -> Player<'a> {
-        let (processes, unsound, ids, alive) = Default::default();
-        Player { host, run, replay, processes, unsound, ids, alive }
+        Player {
+            host,
+            run,
+            replay,
+            processes: HashMap::new(),
+            failed_processes: HashSet::new(),
+            new_ids: HashMap::new(),
+            undeleted: BTreeSet::new(),
+        }
     }
 
-    pub(super) fn close(&mut self, process: &str) {
-        self.processes.remove(process).inspect(|process| process.close());
+    /// Sends a call if that is possible, and compares the answer with the logged one.
+    pub(super) fn play(&mut self, call: &LoggedCall) -> Verdict {
+        let method = match self.method_to_send(call) {
+            Ok(method) => method,
+            Err(reason) => {
+                self.track_effects(call, None);
+                return Verdict::Skipped(reason.into());
+            }
+        };
+        let sent = self.send(call, method);
+        self.track_effects(call, sent.as_ref().ok());
+        match sent {
+            Ok(answer) => {
+                let answer = answer.map_err(|error| error.text);
+                Verdict::from_failures(answers::mismatches(&call.answer, &answer, &|text| self.host.mask(text)))
+            }
+            Err(error) => Verdict::Failed(error.to_string()),
+        }
     }
 
-    pub(super) fn play(&mut self, call: &Call) -> Verdict {
-        let (urn, is_real) = (call.text("urn"), call.request.get("preview") != Some(&true.into()));
-        let answer = self.sendable(call).map(|method| self.send(call, method));
-        let answered = answer.as_ref().ok().and_then(|answer| answer.as_ref().ok());
-        let logged = if let Expected::Response(logged) = &call.expected { Some(logged) } else { None };
-        match (call.name.as_str(), answered) {
-            ("Configure" | "Parameterize", None | Some(Err(_))) if logged.is_some() => {
-                self.unsound.extend([call.process.clone()])
+    pub(super) fn close_process(&mut self, process: &str) {
+        if let Some(lease) = self.processes.remove(process) {
+            lease.close();
+        }
+    }
+
+    /// Returns a call's gRPC method, or the reason to skip the call.
+    fn method_to_send(&self, call: &LoggedCall) -> Result<&'static str, &'static str> {
+        if self.run.is_stopped() {
+            return Err(INTERRUPTED);
+        }
+        let Some(method) = call.method else {
+            return Err("streams, and calls that need a resource monitor, are not replayed");
+        };
+        if has_redacted_secret(&call.request) {
+            return Err("its request has a redacted secret");
+        }
+        if self.failed_processes.contains(&call.process) {
+            return Err("its provider could not be set up as in the log");
+        }
+        if call.request.contains_key("id") && self.current_id(call).is_none() {
+            return Err("its resource was not created");
+        }
+        Ok(method)
+    }
+
+    /// Notes what a call means for later ones. `answer` is `None` if it was skipped, or never answered.
+    fn track_effects(&mut self, call: &LoggedCall, answer: Option<&Answer>) {
+        let succeeded = matches!(answer, Some(Ok(_)));
+        let logged_response = match &call.answer {
+            LoggedAnswer::Response(response) => Some(response),
+            LoggedAnswer::Error(_) => None,
+        };
+        let is_preview = call.request.get("preview") == Some(&Value::from(true));
+        match call.name.as_str() {
+            "Configure" | "Parameterize" if !succeeded && logged_response.is_some() => {
+                self.failed_processes.insert(call.process.clone());
             }
-            ("Create", _) if is_real => {
-                let made = answered.and_then(|answer| match answer {
-                    Ok(response) => response.get("id").map(Value::to_string),
-                    Err(refusal) => refusal.partial_id.clone(),
-                });
-                // The log does not have the id of a create that failed.
-                let logged = logged.and_then(|logged| logged["id"].as_str()).unwrap_or("*");
-                self.alive.extend(made.clone().map(|id| (Urn::verbatim(urn), id)));
-                self.ids.insert((urn.into(), logged.into()), made);
+            "Create" if !is_preview => {
+                let new_id = match answer {
+                    Some(Ok(response)) => response.get("id").map(Value::to_string),
+                    Some(Err(error)) => error.partial_id.clone(),
+                    None => None,
+                };
+                if let Some(id) = &new_id {
+                    self.undeleted.insert((call.urn(), id.clone()));
+                }
+                let logged_id = logged_response.and_then(|response| response["id"].as_str()).unwrap_or(ANY_ID);
+                self.new_ids.insert((call.field("urn").into(), logged_id.into()), new_id);
             }
-            ("Delete", Some(Ok(_))) => {
-                self.id(call).map(|id| self.alive.remove(&(Urn::verbatim(urn), id)));
+            "Delete" if succeeded => {
+                if let Some(id) = self.current_id(call) {
+                    self.undeleted.remove(&(call.urn(), id));
+                }
             }
             _ => {}
         }
-        match answer {
-            Err(why) => Verdict::Skipped(why.into()),
-            Ok(Err(error)) => Verdict::Failed(error.to_string()),
-            Ok(Ok(answer)) => {
-                let answer = answer.map_err(|refusal| refusal.text);
-                Verdict::of(answers::faults(&call.expected, &answer, &|text| self.host.mask(text)))
+    }
+
+    /// Returns the id to send in place of a call's logged one, or `None` if the replay failed to create that resource.
+    ///
+    /// The logged id may belong to a resource that someone still uses. So if the log itself creates the resource, later
+    /// calls get the id of the one that the replay created.
+    fn current_id(&self, call: &LoggedCall) -> Option<String> {
+        for logged_id in [call.field("id"), ANY_ID] {
+            if let Some(new_id) = self.new_ids.get(&(call.field("urn").into(), logged_id.into())) {
+                return new_id.clone();
             }
         }
+        Some(call.field("id").into())
     }
 
-    fn sendable(&self, call: &Call) -> Result<&'static str, &'static str> {
-        match call.method {
-            _ if self.run.is_stopped() => Err(INTERRUPTED),
-            None => Err("streams, and calls that need a resource monitor, are not replayed"),
-            _ if has_redaction(&call.request) => Err("its request has a redacted secret"),
-            _ if self.unsound.contains(&call.process) => Err("its provider could not be set up as in the log"),
-            _ if call.request.contains_key("id") && self.id(call).is_none() => Err("its resource was not created"),
-            Some(method) => Ok(method),
-        }
-    }
-
-    /// The log's id may be that of a resource which someone still has, so one that the log creates goes by its new id.
-    fn id(&self, call: &Call) -> Option<String> {
-        let now = [call.text("id"), "*"].into_iter().find_map(|id| self.ids.get(&(call.text("urn").into(), id.into())));
-        now.cloned().unwrap_or_else(|| Some(call.text("id").into()))
-    }
-
-    fn send(&mut self, call: &Call, method: &'static str) -> Result<Result<Map, RawError>> {
+    /// Sends a call, after starting its process if necessary. An `Err` means that the provider gave no answer.
+    fn send(&mut self, call: &LoggedCall, method: &'static str) -> Result<Answer> {
         if !self.processes.contains_key(&call.process) {
-            let (spec, raw) =
-                (self.replay.spec(&call.provider)?, LaunchOptions { raw: true, ..LaunchOptions::default() });
-            let started = self.host.lease(self.run, Kind::Provider, &spec, raw);
-            let process = started.inspect_err(|_| self.unsound.extend([call.process.clone()]))?;
-            self.processes.insert(call.process.clone(), process);
+            self.start_process(call)?;
         }
-        let (process, mut request) = (&self.processes[&call.process], call.request.clone());
-        let folder = process.info().path.as_deref().and_then(Path::parent).map(|folder| folder.display().to_string());
-        for (field, value) in &mut request {
-            match field.as_str() {
-                "id" => *value = self.id(call).into(),
-                "engineAddress" => *value = self.host.engine_address().into(),
-                "rootDirectory" | "programDirectory" => *value = folder.clone().into(),
-                _ => {}
-            }
-        }
-        if let Expected::Response(Value::Map(logged)) = &call.expected {
+        let process = &self.processes[&call.process];
+        let request = self.updated_request(call, process.info().path.as_deref());
+        if let LoggedAnswer::Response(Value::Map(logged)) = &call.answer {
             self.run.secrets().learn(logged);
         }
         let name = method.rsplit('/').next().unwrap_or(method);
-        let effect = if call.is(&MUTATIONS) { Effect::Mutation } else { Effect::ReadOnly };
-        let operation = Operation::new(name, effect, TIMEOUT);
-        process.call(self.run, operation, |wire: &RawProvider, cx| wire.send(cx, method, &request))
+        let effect = if call.is_mutation() { Effect::Mutation } else { Effect::ReadOnly };
+        let operation = Operation::new(name, effect, DEFAULT_TIMEOUT);
+        process.call(self.run, operation, |provider: &RawProvider, cx| provider.send(cx, method, &request))
+    }
+
+    fn start_process(&mut self, call: &LoggedCall) -> Result<()> {
+        let spec = self.replay.spec_for(&call.provider)?;
+        let options = LaunchOptions { raw: true, ..LaunchOptions::default() };
+        match self.host.lease(self.run, Kind::Provider, &spec, options) {
+            Ok(lease) => {
+                self.processes.insert(call.process.clone(), lease);
+                Ok(())
+            }
+            Err(error) => {
+                self.failed_processes.insert(call.process.clone());
+                Err(error)
+            }
+        }
+    }
+
+    /// Returns the logged request with this run's ids, addresses and directories in it.
+    fn updated_request(&self, call: &LoggedCall, executable: Option<&Path>) -> Map {
+        let plugin_directory = executable.and_then(Path::parent).map(|directory| directory.display().to_string());
+        let mut request = call.request.clone();
+        for (field, value) in &mut request {
+            match field.as_str() {
+                "id" => *value = self.current_id(call).into(),
+                "engineAddress" => *value = self.host.engine_address().into(),
+                "rootDirectory" | "programDirectory" => *value = plugin_directory.clone().into(),
+                _ => {}
+            }
+        }
+        request
     }
 }

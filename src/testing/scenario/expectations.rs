@@ -1,64 +1,89 @@
-//! A scenario's way to write a pattern.
+//! Turns a step's `expect` and `expect_error` into patterns.
+
+use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use crate::error::Result;
 use crate::formats::Node;
-use crate::testing::pattern::{Pattern, Rest};
+use crate::testing::pattern::{OtherKeys, Pattern};
 use crate::testing::references::Scope;
-use crate::value::Value;
+use crate::{Result, Value};
 
 const OPERATORS: &str = "$exact $literal $regex $contains $secret $unordered";
 
-/// Its references are still text. `exact` is whether maps refuse other keys.
-pub(super) fn read(node: &Node<'_>, exact: bool) -> Result<Pattern> {
-    let list = |node: &Node<'_>| node.items()?.iter().map(|item| read(item, exact)).collect::<Result<_>>();
-    Ok(match node.value {
-        Value::String(text) if text == "*" => Pattern::Any,
-        Value::List(_) => Pattern::List(list(node)?),
-        Value::Map(map) if map.contains_key("fn::secret") => Pattern::Equal(node.value.clone().with_secret_marks()),
-        Value::Map(map) if map.keys().any(|key| key.starts_with('$')) => {
-            node.allow_only_keys(OPERATORS)?;
-            let operator = |(name, operand): (&str, Node<'_>)| match name {
-                "$exact" => read(&operand, true),
-                "$literal" => Ok(Pattern::Equal(operand.value.clone())),
-                "$regex" => Regex::new(operand.text()?).map(Pattern::Regex).map_err(|error| operand.error(error)),
-                "$contains" => Ok(Pattern::Contains(read(&operand, exact)?.into())),
-                "$secret" => operand.boolean().map(Pattern::Secret),
-                _ => list(&operand).map(Pattern::Set),
-            };
-            Pattern::All(node.entries()?.into_iter().map(operator).collect::<Result<_>>()?)
-        }
-        Value::Map(_) => {
-            let each = node.entries()?.into_iter().map(|(key, each)| Ok((key.to_owned(), read(&each, exact)?)));
-            Pattern::Map(each.collect::<Result<_>>()?, if exact { Rest::Refused } else { Rest::Ignored })
-        }
-        other => Pattern::Equal(other.clone()),
-    })
+/// Parses `expect`. References stay as text until [`expand_references`].
+pub(super) fn parse_expect(node: &Node<'_>) -> Result<Pattern> {
+    parse_pattern(node, &OtherKeys::Ignored)
 }
 
-/// Plain text only has to be part of the error.
-pub(super) fn read_error(node: &Node<'_>) -> Result<Pattern> {
-    match read(node, false)? {
+/// Parses `expect_error`. A plain string only has to be part of the error's message.
+pub(super) fn parse_expect_error(node: &Node<'_>) -> Result<Pattern> {
+    match parse_pattern(node, &OtherKeys::Ignored)? {
         text @ Pattern::Equal(Value::String(_)) if node.text().is_ok() => Ok(Pattern::Contains(text.into())),
         pattern @ (Pattern::Any | Pattern::All(_)) => Ok(pattern),
         _ => Err(node.expected(r#"part of the error's text, {$regex: …}, or "*" for any"#)),
     }
 }
 
-/// What a reference gives is compared as it is, even if it looks like a pattern.
-pub(super) fn fill(pattern: &Pattern, scope: &Scope) -> Result<Pattern> {
-    let all = |patterns: &[Pattern]| patterns.iter().map(|each| fill(each, scope)).collect::<Result<_>>();
-    Ok(match pattern {
-        Pattern::Equal(value) => Pattern::Equal(scope.fill(value)?),
-        Pattern::Contains(part) => Pattern::Contains(fill(part, scope)?.into()),
-        Pattern::All(patterns) => Pattern::All(all(patterns)?),
-        Pattern::List(patterns) => Pattern::List(all(patterns)?),
-        Pattern::Set(patterns) => Pattern::Set(all(patterns)?),
-        Pattern::Map(map, rest) => {
-            let each = map.iter().map(|(key, each)| Ok((key.clone(), fill(each, scope)?)));
-            Pattern::Map(each.collect::<Result<_>>()?, rest.clone())
+/// `other_keys` applies to every map in the pattern. Under `$exact`, it is `Refused`.
+fn parse_pattern(node: &Node<'_>, other_keys: &OtherKeys) -> Result<Pattern> {
+    Ok(match node.value {
+        Value::String(text) if text == "*" => Pattern::Any,
+        Value::List(_) => Pattern::List(parse_list(node, other_keys)?),
+        Value::Map(map) if map.contains_key("fn::secret") => Pattern::Equal(node.value.clone().with_secret_marks()),
+        Value::Map(map) if map.keys().any(|key| key.starts_with('$')) => {
+            node.allow_only_keys(OPERATORS)?;
+            let mut patterns = Vec::new();
+            for (operator, operand) in node.entries()? {
+                patterns.push(parse_operator(operator, &operand, other_keys)?);
+            }
+            Pattern::All(patterns)
         }
-        Pattern::Any | Pattern::Regex(_) | Pattern::Secret(_) => pattern.clone(),
+        Value::Map(_) => {
+            let mut patterns = BTreeMap::new();
+            for (key, child) in node.entries()? {
+                patterns.insert(key.to_owned(), parse_pattern(&child, other_keys)?);
+            }
+            Pattern::Map(patterns, other_keys.clone())
+        }
+        other => Pattern::Equal(other.clone()),
+    })
+}
+
+fn parse_list(node: &Node<'_>, other_keys: &OtherKeys) -> Result<Vec<Pattern>> {
+    node.items()?.iter().map(|item| parse_pattern(item, other_keys)).collect()
+}
+
+fn parse_operator(operator: &str, operand: &Node<'_>, other_keys: &OtherKeys) -> Result<Pattern> {
+    Ok(match operator {
+        "$exact" => parse_pattern(operand, &OtherKeys::Refused)?,
+        "$literal" => Pattern::Equal(operand.value.clone()),
+        "$regex" => Pattern::Regex(Regex::new(operand.text()?).map_err(|error| operand.error(error))?),
+        "$contains" => Pattern::Contains(parse_pattern(operand, other_keys)?.into()),
+        "$secret" if operand.boolean()? => Pattern::Secret,
+        "$secret" => Pattern::NoSecret,
+        "$unordered" => Pattern::Unordered(parse_list(operand, other_keys)?),
+        _ => unreachable!("the caller allows only the keys in OPERATORS"),
+    })
+}
+
+/// Expands the references in a pattern. A reference's value is compared literally, even if it looks like a pattern.
+pub(super) fn expand_references(pattern: &Pattern, scope: &Scope) -> Result<Pattern> {
+    let expand_all =
+        |patterns: &[Pattern]| patterns.iter().map(|pattern| expand_references(pattern, scope)).collect::<Result<_>>();
+    Ok(match pattern {
+        Pattern::Equal(value) => Pattern::Equal(scope.expand(value)?),
+        Pattern::Contains(part) => Pattern::Contains(expand_references(part, scope)?.into()),
+        Pattern::All(patterns) => Pattern::All(expand_all(patterns)?),
+        Pattern::List(patterns) => Pattern::List(expand_all(patterns)?),
+        Pattern::Unordered(patterns) => Pattern::Unordered(expand_all(patterns)?),
+        Pattern::Map(patterns, other_keys) => {
+            let mut expanded = BTreeMap::new();
+            for (key, pattern) in patterns {
+                expanded.insert(key.clone(), expand_references(pattern, scope)?);
+            }
+            Pattern::Map(expanded, other_keys.clone())
+        }
+        Pattern::Any | Pattern::Regex(_) | Pattern::Secret | Pattern::NoSecret => pattern.clone(),
     })
 }

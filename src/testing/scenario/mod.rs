@@ -1,9 +1,12 @@
-//! Scenarios: steps and expectations in a YAML file.
+//! Scenarios: YAML files of steps, each with what is expected of it.
+//!
+//! `parse` turns a file into the types here. `run` goes through the steps and checks their results, and `actions` has
+//! what each kind of step does.
 
 mod actions;
 mod expectations;
 mod parse;
-mod play;
+mod run;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,58 +14,61 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::pattern::Pattern;
-use crate::discovery::PluginSpec;
-use crate::error::{Error, Result};
+use super::timeout::TimeLimits;
 use crate::formats::Document;
-use crate::state::record::Replace;
-use crate::state::steps::{OnFailure, When};
+use crate::record::Replace;
+use crate::steps::{OnFailure, When};
 use crate::text::read_text_or_pipe;
-use crate::value::{Map, PropertyPath};
+use crate::value::PropertyPath;
+use crate::{Error, Map, PluginSpec, Result};
 
-const LARGEST: u64 = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// A scenario that has been read and found sound. [`Driver::test`](super::Driver::test) runs it.
+/// A parsed and validated test scenario. [`Driver::test`](super::Driver::test) runs it.
 #[derive(Clone)]
 pub struct Scenario {
     path: PathBuf,
-    /// Absolute.
-    folder: PathBuf,
+    /// The absolute directory that its relative paths start from.
+    directory: PathBuf,
     name: String,
+    /// How long each step may take.
     timeout: Duration,
     steps: Vec<Step>,
-    /// The environment variables that it names, each with a line that does.
+    /// The environment variables that it refers to, each with the line of one such reference.
     variables: BTreeMap<String, usize>,
 }
 
-/// Its maps still have their references in them.
+/// One step. The `${…}` references in its maps and patterns are expanded only when it runs.
 #[derive(Clone)]
 struct Step {
     line: usize,
+    /// The name of its case in the report.
     title: String,
-    /// What its result is kept as.
-    name: Option<String>,
+    /// The name by which later steps refer to its result, from `as`.
+    result_name: Option<String>,
     action: Action,
     inputs: Map,
     expect: Option<Pattern>,
-    error: Option<Pattern>,
-    /// When to stop it, and how long it then has.
-    stop: Option<(Duration, Duration)>,
+    expect_error: Option<Pattern>,
+    /// A deliberate stop, from `stop_after` and `within`.
+    planned_stop: Option<TimeLimits>,
 }
 
+/// What a step does. A `resource` is the `as` name of an earlier create.
 #[derive(Clone)]
 enum Action {
-    Create { token: String, provider: Provider, provisioners: Vec<Provisioner> },
+    Create { token: String, provider: ProviderSettings, provisioners: Vec<ProvisionerSettings> },
     Diff { resource: String, unset: Vec<PropertyPath> },
     Update { resource: String, unset: Vec<PropertyPath>, replace: Replace },
     Read { resource: String },
     Delete { resource: String },
-    Invoke { token: String, provider: Provider },
-    Provision(Provisioner),
-    Query { folder: PathBuf, stack: Option<String>, config: Map, args: Vec<String> },
+    Invoke { token: String, provider: ProviderSettings },
+    Provision(ProvisionerSettings),
+    Query(QuerySettings),
 }
 
 #[derive(Clone)]
-struct Provider {
+struct ProviderSettings {
     line: usize,
     spec: PluginSpec,
     config: Map,
@@ -70,7 +76,7 @@ struct Provider {
 }
 
 #[derive(Clone)]
-struct Provisioner {
+struct ProvisionerSettings {
     line: usize,
     spec: PluginSpec,
     inputs: Map,
@@ -79,33 +85,54 @@ struct Provisioner {
     on_failure: OnFailure,
 }
 
+#[derive(Clone)]
+struct QuerySettings {
+    directory: PathBuf,
+    stack: Option<String>,
+    config: Map,
+    args: Vec<String>,
+}
+
 impl Scenario {
-    /// Reads a file or a pipe of at most 16 MiB. A mistake in it is an [`Error::File`] that names the line.
+    /// Reads a scenario from a file or a pipe. Blocks until a pipe's writer closes it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be read or is larger than 16 MiB, and as [`Scenario::from_yaml`] does.
     pub fn open(path: impl AsRef<Path>) -> Result<Scenario> {
-        Scenario::from_yaml(&path, &read_text_or_pipe(path.as_ref(), LARGEST)?)
+        let text = read_text_or_pipe(path.as_ref(), MAX_FILE_BYTES)?;
+        Scenario::from_yaml(path, &text)
     }
 
-    /// Reads text as if it were in a file at this path, which paths in it are relative to. For `/dev/stdin` or a
-    /// shell's `<(command)`, they are relative to the current folder.
+    /// Parses a scenario as if `text` were the content of the file at `path`.
+    ///
+    /// Relative paths in it start from that file's directory. For `/dev/stdin` or a shell's `<(command)`, they start
+    /// from the current directory.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::File`], with the line, for a mistake in the scenario. Returns [`Error::Io`] if `path` cannot be
+    /// made absolute.
     pub fn from_yaml(path: impl AsRef<Path>, text: &str) -> Result<Scenario> {
         let path = path.as_ref();
-        let folder = base_folder(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
+        let directory = base_directory(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
         let document = Document::parse_yaml(path, text, "a scenario")?;
-        parse::scenario(path, &folder, &document.root())
+        parse::parse_scenario(path, &directory, &document.root())
     }
 
-    /// How many steps it has.
+    /// Returns the number of steps.
     pub fn steps(&self) -> usize {
         self.steps.len()
     }
 }
 
-/// The folder that a scenario's relative paths start from.
-fn base_folder(path: &Path) -> io::Result<PathBuf> {
-    const DESCRIPTOR_FOLDERS: [&str; 3] = ["/dev", "/dev/fd", "/proc/self/fd"];
-    let mut folder = std::path::absolute(path)?;
-    folder.pop();
-    if DESCRIPTOR_FOLDERS.iter().any(|each| folder == Path::new(each)) { std::env::current_dir() } else { Ok(folder) }
+/// Returns the directory that a scenario's relative paths start from.
+fn base_directory(path: &Path) -> io::Result<PathBuf> {
+    const DESCRIPTOR_DIRECTORIES: [&str; 3] = ["/dev", "/dev/fd", "/proc/self/fd"];
+    let mut directory = std::path::absolute(path)?;
+    directory.pop();
+    let is_descriptor = DESCRIPTOR_DIRECTORIES.iter().any(|descriptors| directory == Path::new(descriptors));
+    if is_descriptor { std::env::current_dir() } else { Ok(directory) }
 }
 
 impl fmt::Debug for Scenario {

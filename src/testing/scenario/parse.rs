@@ -1,281 +1,386 @@
-//! Reads a scenario, and finds every mistake that can be found without running it.
+//! Parses a scenario, and finds every mistake that can be found without running it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Action, Provider, Provisioner, Scenario, Step, expectations};
-use crate::discovery::{Kind, Location, PluginSpec, ToSpec};
-use crate::error::Result;
+use super::{Action, ProviderSettings, ProvisionerSettings, QuerySettings, Scenario, Step, expectations};
 use crate::formats::Node;
-use crate::resource::Urn;
-use crate::state::record::Replace;
-use crate::state::steps::{OnFailure, When};
+use crate::record::Replace;
+use crate::steps::{OnFailure, When};
+use crate::testing::pattern::Pattern;
 use crate::testing::references::{self, Part};
-use crate::testing::rig::{TIMEOUT, WIND_DOWN};
-use crate::value::{Map, PathStep, PropertyPath, Value, suggestion};
+use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits};
+use crate::value::{PathStep, PropertyPath, suggestion};
+use crate::{Error, Kind, Location, Map, PluginSpec, Result, ToSpec, Urn, Value};
 
-const RESOURCE: &str = "id outputs";
-const DIFF: &str = "changes changed replace replaces delete_before_replace detail action paths drift";
+/// The key that says what a step does. Lists of keys and fields have spaces between their words.
+struct Verb {
+    name: &'static str,
+    /// The keys that such a step may have, besides [`COMMON_STEP_KEYS`].
+    keys: &'static str,
+    /// The fields of its result, which `expect` and references may name.
+    result_fields: &'static str,
+}
 
-/// Each verb, the keys that go with it, and the fields of its result.
-const VERBS: [(&str, &str, &str); 8] = [
-    ("create", "inputs provider provisioners", RESOURCE),
-    ("diff", "inputs unset", DIFF),
-    ("update", "inputs unset replace", "id outputs action"),
-    ("read", "", "id outputs exists"),
-    ("delete", "", ""),
-    ("invoke", "inputs provider", "outputs"),
-    ("provision", "inputs connection", "output lines"),
-    ("query", "stack config args", "outputs"),
+const VERBS: [Verb; 8] = [
+    Verb { name: "create", keys: "inputs provider provisioners", result_fields: RESOURCE_FIELDS },
+    Verb { name: "diff", keys: "inputs unset", result_fields: DIFF_FIELDS },
+    Verb { name: "update", keys: "inputs unset replace", result_fields: "id outputs action" },
+    Verb { name: "read", keys: "", result_fields: "id outputs exists" },
+    Verb { name: "delete", keys: "", result_fields: "" },
+    Verb { name: "invoke", keys: "inputs provider", result_fields: "outputs" },
+    Verb { name: "provision", keys: "inputs connection", result_fields: "output lines" },
+    Verb { name: "query", keys: "stack config args", result_fields: "outputs" },
 ];
-const ANY_STEP: &str = "name as expect expect_error stop_after within";
-const RESERVED: [&str; 4] = ["env", "tmp", "dir", "self"];
+const RESOURCE_FIELDS: &str = "id outputs";
+const DIFF_FIELDS: &str = "changes changed replace replaces delete_before_replace detail action paths drift";
+const COMMON_STEP_KEYS: &str = "name as expect expect_error stop_after within";
+/// The names that references already have a meaning for, and that `as` therefore cannot take.
+const RESERVED_NAMES: [&str; 4] = ["env", "tmp", "dir", "self"];
 
+/// What the part of a scenario that has been parsed so far declares and uses.
 struct Parser<'a> {
-    folder: &'a Path,
-    providers: BTreeMap<String, Provider>,
-    /// The results so far, each with its fields.
-    results: BTreeMap<String, &'static str>,
+    directory: &'a Path,
+    providers: BTreeMap<String, ProviderSettings>,
+    /// For each `as` name, the fields of that step's result.
+    result_fields: BTreeMap<String, &'static str>,
+    /// The `as` names of the creates.
     resources: Vec<String>,
+    /// For each environment variable, the line of the first reference to it.
     variables: BTreeMap<String, usize>,
 }
 
-pub(super) fn scenario(path: &Path, folder: &Path, root: &Node<'_>) -> Result<Scenario> {
-    if let Some(version) = root.get("version").filter(|version| version.value.as_i64() != Some(1)) {
+pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> Result<Scenario> {
+    if let Some(version) = root.get("version")
+        && version.value.as_i64() != Some(1)
+    {
         return Err(version.error("this provhost reads only version 1 of the format"));
     }
     root.allow_only_keys("version name timeout providers steps")?;
-    let (providers, results, resources, variables) = Default::default();
-    let mut parser = Parser { folder, providers, results, resources, variables };
+    let mut parser = Parser {
+        directory,
+        providers: BTreeMap::new(),
+        result_fields: BTreeMap::new(),
+        resources: Vec::new(),
+        variables: BTreeMap::new(),
+    };
     for (name, node) in root.read("providers", Node::entries)?.unwrap_or_default() {
-        let provider = parser.provider(name, &node)?;
+        let provider = parser.parse_provider(name, &node)?;
         parser.providers.insert(name.into(), provider);
     }
-    let mut number = 0;
-    let steps = root.read_items("steps", |node| {
-        number += 1;
-        parser.step(node, number)
-    })?;
+    let mut steps = Vec::new();
+    for node in root.read("steps", Node::items)?.unwrap_or_default() {
+        steps.push(parser.parse_step(&node, steps.len() + 1)?);
+    }
     if steps.is_empty() {
         return Err(root.error("it has no steps"));
     }
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let file_stem = path.file_stem().unwrap_or_default().to_string_lossy();
     Ok(Scenario {
         path: path.into(),
-        folder: folder.into(),
-        name: root.read("name", Node::text)?.unwrap_or(&stem).into(),
-        timeout: root.read("timeout", Node::duration)?.unwrap_or(TIMEOUT),
+        directory: directory.into(),
+        name: root.read("name", Node::text)?.unwrap_or(&file_stem).into(),
+        timeout: root.read("timeout", Node::duration)?.unwrap_or(DEFAULT_TIMEOUT),
         steps,
         variables: parser.variables,
     })
 }
 
 impl Parser<'_> {
-    fn provider(&mut self, name: &str, node: &Node<'_>) -> Result<Provider> {
+    /// Parses one entry of `providers`.
+    fn parse_provider(&mut self, name: &str, node: &Node<'_>) -> Result<ProviderSettings> {
         node.allow_only_keys("plugin config parameters working_dir")?;
         let mut spec = match node.get("plugin") {
-            Some(plugin) => self.spec(&plugin, Kind::Provider)?,
+            Some(plugin) => self.parse_spec(&plugin, Kind::Provider)?,
             None => name.to_spec(Kind::Provider).map_err(|error| node.error(error))?,
         };
-        spec.working_dir = node.read("working_dir", Node::text)?.map(|folder| self.folder.join(folder));
-        Ok(Provider {
+        spec.working_dir = node.read("working_dir", Node::text)?.map(|path| self.directory.join(path));
+        Ok(ProviderSettings {
             line: node.line(),
             spec,
-            config: self.map(node, "config")?,
-            parameters: texts(node, "parameters")?,
+            config: self.parse_map(node, "config")?,
+            parameters: parse_strings(node, "parameters")?,
         })
     }
 
-    fn spec(&self, node: &Node<'_>, kind: Kind) -> Result<PluginSpec> {
+    /// Parses a plugin's name or path. A relative path starts from the scenario's directory.
+    fn parse_spec(&self, node: &Node<'_>, kind: Kind) -> Result<PluginSpec> {
         let mut spec = node.text()?.to_spec(kind).map_err(|error| node.error(error))?;
         if let Location::Path(path) = &mut spec.location {
-            *path = self.folder.join(&path).components().collect();
+            *path = self.directory.join(&path).components().collect();
         }
         Ok(spec)
     }
 
-    fn step(&mut self, node: &Node<'_>, number: usize) -> Result<Step> {
-        let verbs: Vec<_> = VERBS.iter().filter_map(|verb| Some((verb, node.get(verb.0)?))).collect();
-        let [((verb, keys, fields), ref subject)] = verbs[..] else {
-            node.allow_only_keys(
-                &VERBS.iter().fold(ANY_STEP.to_owned(), |all, (verb, keys, _)| format!("{verb} {all} {keys}")),
-            )?;
-            return Err(node.error(format!("a step has exactly one of {}", VERBS.map(|(verb, ..)| verb).join(", "))));
-        };
-        node.allow_only_keys(&format!("{verb} {keys} {ANY_STEP}"))?;
-        let (action, inputs) = (self.action(verb, subject, node)?, self.map(node, "inputs")?);
-        let expect = node.read("expect", |expect| {
-            if fields.is_empty() {
-                return Err(expect.error("a delete has no result; read the resource, and expect exists: false"));
-            }
-            expect.allow_only_keys(fields).and_then(|()| self.check_references(expect))?;
-            expectations::read(expect, false)
+    fn parse_step(&mut self, node: &Node<'_>, number: usize) -> Result<Step> {
+        let (verb, subject) = find_verb(node)?;
+        node.allow_only_keys(&format!("{} {} {COMMON_STEP_KEYS}", verb.name, verb.keys))?;
+        let action = self.parse_action(verb, &subject, node)?;
+        let inputs = self.parse_map(node, "inputs")?;
+        let expect = node.read("expect", |expect| self.parse_expect(verb, expect))?;
+        let expect_error = node.read("expect_error", |expect_error| {
+            self.check_references(expect_error)?;
+            expectations::parse_expect_error(expect_error)
         })?;
-        let error =
-            node.read("expect_error", |error| self.check_references(error).and(expectations::read_error(error)))?;
-        let stop = match (node.read("stop_after", Node::duration)?, node.read("within", Node::duration)?) {
-            (None, Some(_)) => return Err(node.error("within goes with stop_after")),
-            (after, within) => after.map(|after| (after, within.unwrap_or(WIND_DOWN))),
-        };
-        if error.is_some() && expect.is_some() {
+        let planned_stop = parse_planned_stop(node)?;
+        if expect.is_some() && expect_error.is_some() {
             return Err(node.error("a step that fails has no result, so it cannot have both expect and expect_error"));
         }
-        let name = node.read("as", |name| self.declare(name, fields))?;
-        self.resources.extend(name.clone().filter(|_| *verb == "create"));
-        let title = node.read("name", Node::text)?.map_or(format!("{number} {verb} {}", subject.text()?), String::from);
-        Ok(Step { line: node.line(), title, name, action, inputs, expect, error, stop })
+        let result_name = node.read("as", |name| self.declare_result(name, verb))?;
+        let title = match node.read("name", Node::text)? {
+            Some(name) => name.into(),
+            None => format!("{number} {} {}", verb.name, subject.text()?),
+        };
+        Ok(Step { line: node.line(), title, result_name, action, inputs, expect, expect_error, planned_stop })
     }
 
-    fn action(&mut self, verb: &str, subject: &Node<'_>, node: &Node<'_>) -> Result<Action> {
-        let text = subject.text()?.to_owned();
-        if ["diff", "update", "read", "delete"].contains(&verb) && !self.resources.contains(&text) {
-            let hint = suggestion(&text, &self.resources);
-            return Err(subject.error(format!("no earlier step creates a resource as {text:?}{hint}")));
-        }
-        Ok(match verb {
-            "create" if Urn::from(text.as_str()).type_token() != text => {
-                return Err(subject.expected("a resource's type"));
-            }
+    /// `subject` is the value of the verb's own key, such as the type in `create: TYPE`.
+    fn parse_action(&mut self, verb: &Verb, subject: &Node<'_>, step: &Node<'_>) -> Result<Action> {
+        let text = subject.text()?;
+        Ok(match verb.name {
+            "create" if Urn::from(text).type_token() != text => return Err(subject.expected("a resource's type")),
             "create" => Action::Create {
-                provider: self.provider_for(subject, node)?,
-                provisioners: node.read_items("provisioners", |each| self.attached(each))?,
-                token: text,
+                token: text.into(),
+                provider: self.provider_for(subject, step)?,
+                provisioners: step.read_items("provisioners", |item| self.parse_attached_provisioner(item))?,
             },
-            "diff" => Action::Diff { resource: text, unset: paths(node, "unset")? },
-            "update" => {
-                let replace =
-                    if node.read("replace", Node::boolean)? == Some(true) { Replace::Allow } else { Replace::Refuse };
-                Action::Update { resource: text, unset: paths(node, "unset")?, replace }
-            }
-            "read" => Action::Read { resource: text },
-            "delete" => Action::Delete { resource: text },
-            "invoke" => Action::Invoke { provider: self.provider_for(subject, node)?, token: text },
-            "provision" => Action::Provision(self.provisioner(subject, node)?),
-            _ => Action::Query {
-                folder: self.folder.join(text),
-                stack: node.read("stack", Node::text)?.map(String::from),
-                config: self.map(node, "config")?,
-                args: texts(node, "args")?,
+            "diff" => Action::Diff { resource: self.parse_resource_name(subject)?, unset: parse_paths(step, "unset")? },
+            "update" => Action::Update {
+                resource: self.parse_resource_name(subject)?,
+                replace: match step.read("replace", Node::boolean)? {
+                    Some(true) => Replace::Allow,
+                    Some(false) | None => Replace::Refuse,
+                },
+                unset: parse_paths(step, "unset")?,
             },
+            "read" => Action::Read { resource: self.parse_resource_name(subject)? },
+            "delete" => Action::Delete { resource: self.parse_resource_name(subject)? },
+            "invoke" => Action::Invoke { token: text.into(), provider: self.provider_for(subject, step)? },
+            "provision" => Action::Provision(self.parse_provisioner(subject, step)?),
+            "query" => Action::Query(QuerySettings {
+                directory: self.directory.join(text),
+                stack: step.read("stack", Node::text)?.map(String::from),
+                config: self.parse_map(step, "config")?,
+                args: parse_strings(step, "args")?,
+            }),
+            _ => unreachable!("every entry of VERBS has an arm"),
         })
     }
 
-    /// The one that the step names, or else the one with the name or plugin that its token implies.
-    fn provider_for(&self, token: &Node<'_>, step: &Node<'_>) -> Result<Provider> {
-        if let Some(node) = step.get("provider") {
-            let name = node.text()?;
-            let absent = || node.error(format!("providers has no {name:?}{}", suggestion(name, self.providers.keys())));
-            return self.providers.get(name).cloned().ok_or_else(absent);
+    fn parse_resource_name(&self, node: &Node<'_>) -> Result<String> {
+        let name = node.text()?.to_owned();
+        if !self.resources.contains(&name) {
+            let hint = suggestion(&name, &self.resources);
+            return Err(node.error(format!("no earlier step creates a resource as {name:?}{hint}")));
         }
+        Ok(name)
+    }
+
+    fn parse_expect(&mut self, verb: &Verb, node: &Node<'_>) -> Result<Pattern> {
+        if verb.result_fields.is_empty() {
+            return Err(node.error("a delete has no result; read the resource, and expect exists: false"));
+        }
+        node.allow_only_keys(verb.result_fields)?;
+        self.check_references(node)?;
+        expectations::parse_expect(node)
+    }
+
+    /// Returns the provider that a step names with `provider`, or else the one that its token implies.
+    fn provider_for(&self, token: &Node<'_>, step: &Node<'_>) -> Result<ProviderSettings> {
+        let Some(node) = step.get("provider") else {
+            return self.implied_provider(token);
+        };
+        let name = node.text()?;
+        match self.providers.get(name) {
+            Some(provider) => Ok(provider.clone()),
+            None => Err(node.error(format!("providers has no {name:?}{}", suggestion(name, self.providers.keys())))),
+        }
+    }
+
+    /// Returns the entry of `providers` that is named after the token's package, or else the only entry that uses the
+    /// token's plugin, or else that plugin with no configuration.
+    fn implied_provider(&self, token: &Node<'_>) -> Result<ProviderSettings> {
         let spec = PluginSpec::for_token(token.text()?).map_err(|error| token.error(error))?;
-        let serves =
-            |each: &&Provider| each.spec.kind == spec.kind && each.spec.name.rsplit('/').next() == Some(&spec.name);
-        match (self.providers.get(&spec.name), &self.providers.values().filter(serves).collect::<Vec<_>>()[..]) {
-            // A bare name says nothing of whose it is.
-            (Some(named), _) if named.spec.location == Location::Search && named.spec.name == spec.name => {
-                Ok(Provider { spec: PluginSpec { kind: spec.kind, ..named.spec.clone() }, ..named.clone() })
+        if let Some(named) = self.providers.get(&spec.name) {
+            let mut provider = named.clone();
+            // A bare name such as `random` does not say whether it is Pulumi's or Terraform's, but the token does.
+            if provider.spec.location == Location::Search && provider.spec.name == spec.name {
+                provider.spec.kind = spec.kind;
             }
-            (Some(provider), _) | (None, &[provider]) => Ok(provider.clone()),
-            (None, []) => Ok(Provider { line: token.line(), spec, config: Map::new(), parameters: Vec::new() }),
+            return Ok(provider);
+        }
+        let uses_the_plugin = |provider: &&ProviderSettings| {
+            provider.spec.kind == spec.kind && provider.spec.name.rsplit('/').next() == Some(&spec.name)
+        };
+        let candidates: Vec<_> = self.providers.values().filter(uses_the_plugin).collect();
+        match candidates[..] {
+            [] => Ok(ProviderSettings { line: token.line(), spec, config: Map::new(), parameters: Vec::new() }),
+            [provider] => Ok(provider.clone()),
             _ => Err(token.error("several providers have this plugin; name one with provider")),
         }
     }
 
-    fn attached(&mut self, node: &Node<'_>) -> Result<Provisioner> {
+    /// Parses one item of a create's `provisioners`, in which `${self}` is the new resource.
+    fn parse_attached_provisioner(&mut self, node: &Node<'_>) -> Result<ProvisionerSettings> {
         node.allow_only_keys("provision inputs connection when on_failure")?;
         let name = node.get("provision").ok_or_else(|| node.error("provision has to name the provisioner"))?;
-        self.results.insert("self".into(), RESOURCE);
-        let provisioner = self.provisioner(&name, node);
-        self.results.remove("self");
+        self.result_fields.insert("self".into(), RESOURCE_FIELDS);
+        let provisioner = self.parse_provisioner(&name, node);
+        self.result_fields.remove("self");
         provisioner
     }
 
-    fn provisioner(&mut self, name: &Node<'_>, node: &Node<'_>) -> Result<Provisioner> {
-        Ok(Provisioner {
+    fn parse_provisioner(&mut self, name: &Node<'_>, node: &Node<'_>) -> Result<ProvisionerSettings> {
+        Ok(ProvisionerSettings {
             line: name.line(),
-            spec: self.spec(name, Kind::Provisioner)?,
-            inputs: self.map(node, "inputs")?,
-            connection: self.map(node, "connection")?,
-            when: choice(node, "when", [("create", When::Create), ("destroy", When::Destroy)])?,
-            on_failure: choice(node, "on_failure", [("fail", OnFailure::Fail), ("continue", OnFailure::Continue)])?,
+            spec: self.parse_spec(name, Kind::Provisioner)?,
+            inputs: self.parse_map(node, "inputs")?,
+            connection: self.parse_map(node, "connection")?,
+            when: node.read("when", parse_when)?.unwrap_or(When::Create),
+            on_failure: node.read("on_failure", parse_on_failure)?.unwrap_or(OnFailure::Fail),
         })
     }
 
-    fn declare(&mut self, node: &Node<'_>, fields: &'static str) -> Result<String> {
+    /// Parses a step's `as`, and makes that name available to later steps.
+    fn declare_result(&mut self, node: &Node<'_>, verb: &Verb) -> Result<String> {
         let name = node.text()?;
-        if !name.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter)) {
+        if !name.chars().all(|char| char.is_alphanumeric() || matches!(char, '_' | '-')) {
             return Err(node.expected("a name of letters, digits, _ and -"));
         }
-        if RESERVED.contains(&name) || self.results.insert(name.into(), fields).is_some() {
+        if RESERVED_NAMES.contains(&name) || self.result_fields.contains_key(name) {
             return Err(node.error(format!("the name {name:?} is taken")));
+        }
+        self.result_fields.insert(name.into(), verb.result_fields);
+        if verb.name == "create" {
+            self.resources.push(name.into());
         }
         Ok(name.into())
     }
 
-    fn map(&mut self, node: &Node<'_>, key: &str) -> Result<Map> {
-        let entries = node.read(key, |map| self.check_references(map).and(map.entries()))?.unwrap_or_default();
-        if let Some((_, whole)) = entries.iter().find(|(key, _)| *key == "fn::secret") {
-            return Err(whole.error("fn::secret goes around each value, not around all"));
+    /// Parses the map under a key, which may hold references and `fn::secret` marks. An absent key is an empty map.
+    fn parse_map(&mut self, parent: &Node<'_>, key: &str) -> Result<Map> {
+        let mut map = Map::new();
+        let Some(node) = parent.get(key) else { return Ok(map) };
+        self.check_references(&node)?;
+        for (key, entry) in node.entries()? {
+            if key == "fn::secret" {
+                return Err(entry.error("fn::secret goes around each value, not around all"));
+            }
+            map.insert(key.into(), entry.value.clone().with_secret_marks());
         }
-        Ok(entries.into_iter().map(|(key, each)| (key.into(), each.value.clone().with_secret_marks())).collect())
+        Ok(map)
     }
 
+    /// Checks every reference in a value, and notes the environment variables among them.
     fn check_references(&mut self, node: &Node<'_>) -> Result<()> {
         match node.value {
-            Value::List(_) => node.items()?.iter().try_for_each(|item| self.check_references(item)),
-            Value::Map(_) => node
-                .entries()?
-                .iter()
-                .filter(|(key, _)| *key != "$regex")
-                .try_for_each(|(_, each)| self.check_references(each)),
-            Value::String(text) => {
-                references::parts(text).map_err(|error| node.error(error))?.iter().try_for_each(|part| match part {
-                    Part::Reference(reference) => self.check_reference(reference, node),
-                    Part::Text(_) => Ok(()),
-                })
+            Value::List(_) => {
+                for item in node.items()? {
+                    self.check_references(&item)?;
+                }
             }
-            _ => Ok(()),
+            Value::Map(_) => {
+                for (key, entry) in node.entries()? {
+                    // References are not expanded in a regex.
+                    if key != "$regex" {
+                        self.check_references(&entry)?;
+                    }
+                }
+            }
+            Value::String(text) => {
+                for part in references::split(text).map_err(|error| node.error(error))? {
+                    if let Part::Reference(reference) = part {
+                        self.check_reference(reference, node)?;
+                    }
+                }
+            }
+            _ => {}
         }
+        Ok(())
     }
 
     fn check_reference(&mut self, reference: &str, node: &Node<'_>) -> Result<()> {
-        let parsed = reference.parse::<PropertyPath>().unwrap_or_default();
-        let names = parsed.steps().iter().map(|step| match step {
-            PathStep::Key(key) => key.as_str(),
-            PathStep::Index(_) => "",
-        });
-        let path: Vec<&str> = names.collect();
-        let fields = path.first().and_then(|name| self.results.get(*name));
-        match (&path[..], fields) {
-            (["tmp" | "dir"], _) | ([_], Some(_)) => {}
-            (["env", name], _) => drop(self.variables.entry((*name).into()).or_insert(node.line())),
-            ([_, field, ..], Some(fields)) if fields.split(' ').any(|known| known == *field) => {}
-            ([name, ..], Some(fields)) => {
-                return Err(node.error(format!("${{{name}}} has only {}", fields.replace(' ', ", "))));
+        let path = reference.parse::<PropertyPath>().unwrap_or_default();
+        let mut keys = Vec::new();
+        for step in path.steps() {
+            keys.push(match step {
+                PathStep::Key(key) => key.as_str(),
+                PathStep::Index(_) => "",
+            });
+        }
+        match keys[..] {
+            ["tmp" | "dir"] => return Ok(()),
+            ["env", variable] => {
+                self.variables.entry(variable.into()).or_insert(node.line());
+                return Ok(());
             }
-            // It may be part of a password, so it is not quoted.
-            _ => {
-                let hint = suggestion(path.first().unwrap_or(&""), self.results.keys());
-                return Err(node.error(format!(
-                    "a ${{…}} names no earlier result, nor env.NAME, tmp or dir (write $${{ for those characters){hint}"
-                )));
-            }
+            _ => {}
+        }
+
+        let name = keys.first().copied().unwrap_or_default();
+        let Some(fields) = self.result_fields.get(name) else {
+            // The reference is not quoted, because it may be part of a password that happens to contain `${`.
+            let hint = suggestion(name, self.result_fields.keys());
+            return Err(node.error(format!(
+                "a ${{…}} names no earlier result, nor env.NAME, tmp or dir (write $${{ for those characters){hint}"
+            )));
+        };
+        if let Some(field) = keys.get(1)
+            && !fields.split(' ').any(|known| known == *field)
+        {
+            return Err(node.error(format!("${{{name}}} has only {}", fields.replace(' ', ", "))));
         }
         Ok(())
     }
 }
 
-fn paths(node: &Node<'_>, key: &str) -> Result<Vec<PropertyPath>> {
-    node.read_items(key, |item| item.text()?.parse().map_err(|error: crate::Error| item.error(error)))
+/// Returns a step's one verb, and the value under that key.
+fn find_verb<'a>(step: &Node<'a>) -> Result<(&'static Verb, Node<'a>)> {
+    let mut found = VERBS.iter().filter_map(|verb| Some((verb, step.get(verb.name)?)));
+    if let Some(first) = found.next()
+        && found.next().is_none()
+    {
+        return Ok(first);
+    }
+    // The likely cause is a misspelled key, and the error for that suggests the right one.
+    let mut all_keys = COMMON_STEP_KEYS.to_owned();
+    for verb in &VERBS {
+        all_keys = format!("{} {all_keys} {}", verb.name, verb.keys);
+    }
+    step.allow_only_keys(&all_keys)?;
+    Err(step.error(format!("a step has exactly one of {}", VERBS.map(|verb| verb.name).join(", "))))
 }
 
-fn texts(node: &Node<'_>, key: &str) -> Result<Vec<String>> {
-    node.read_items(key, |item| item.text().map(String::from))
+fn parse_planned_stop(step: &Node<'_>) -> Result<Option<TimeLimits>> {
+    let stop_after = step.read("stop_after", Node::duration)?;
+    let within = step.read("within", Node::duration)?;
+    match stop_after {
+        Some(stop_after) => Ok(Some(TimeLimits { stop_after, kill_after: within.unwrap_or(DEFAULT_KILL_AFTER) })),
+        None if within.is_some() => Err(step.error("within goes with stop_after")),
+        None => Ok(None),
+    }
 }
 
-/// The first is the default.
-fn choice<T: Copy>(node: &Node<'_>, key: &str, choices: [(&str, T); 2]) -> Result<T> {
-    let Some(given) = node.get(key) else { return Ok(choices[0].1) };
-    let chosen = choices.iter().find(|(word, _)| given.value.as_str() == Some(word));
-    chosen.map(|(_, choice)| *choice).ok_or_else(|| given.expected(&format!("{} or {}", choices[0].0, choices[1].0)))
+fn parse_paths(parent: &Node<'_>, key: &str) -> Result<Vec<PropertyPath>> {
+    parent.read_items(key, |item| item.text()?.parse().map_err(|error: Error| item.error(error)))
+}
+
+fn parse_strings(parent: &Node<'_>, key: &str) -> Result<Vec<String>> {
+    parent.read_items(key, |item| item.text().map(String::from))
+}
+
+fn parse_when(node: &Node<'_>) -> Result<When> {
+    match node.value.as_str() {
+        Some("create") => Ok(When::Create),
+        Some("destroy") => Ok(When::Destroy),
+        _ => Err(node.expected("create or destroy")),
+    }
+}
+
+fn parse_on_failure(node: &Node<'_>) -> Result<OnFailure> {
+    match node.value.as_str() {
+        Some("fail") => Ok(OnFailure::Fail),
+        Some("continue") => Ok(OnFailure::Continue),
+        _ => Err(node.expected("fail or continue")),
+    }
 }

@@ -1,179 +1,164 @@
-//! The checks, in the order that they run.
+//! The checks of a verification. Each method is named after its case in the report.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::Verify;
-use super::likeness::{essence, promised_by, same_as};
-use crate::discovery::Kind;
-use crate::error::{Error, Result};
-use crate::host::{Host, ProviderHandle};
-use crate::props;
-use crate::provider::{Adapter, Changes, CheckRequest, ImportRequest, or_else, restore_marks};
-use crate::resource::Resource;
-use crate::run::Run;
+use super::comparison::{comparable_state, exact_pattern, is_private, normalize, preview_pattern};
+use crate::provider::{Adapter, Changes, CheckRequest, ImportRequest, restore_marks};
+use crate::record::{Refresh, Replace};
 use crate::secrets::Secrets;
-use crate::state::record::{Refresh, Replace};
+use crate::testing::fixture::{Fixture, ResourceIndex};
 use crate::testing::pattern::Pattern;
 use crate::testing::references::Scope;
-use crate::testing::rig::Rig;
-use crate::testing::{Driver, Verdict};
-use crate::value::{Map, Value};
+use crate::testing::report::Verdict;
+use crate::{Error, Host, Kind, Map, ProviderHandle, Resource, Result, Run, Value, props};
 
-/// The rig has one resource.
-const ONLY: usize = 0;
-
-pub(super) struct Trial<'a, 'r> {
+/// A verification in progress.
+pub(super) struct Verifier<'a, 'f> {
     host: &'a Host,
-    rig: &'r mut Rig<'a>,
-    verify: &'r Verify,
+    fixture: &'f mut Fixture<'a>,
+    verify: &'f Verify,
+    index: ResourceIndex,
     run: Run,
     provider: ProviderHandle,
-    /// As they are now.
+    /// The resource's current inputs.
     inputs: Map,
+    /// The preview that came before the create, if there was one.
     preview: Option<Result<Resource>>,
-    /// As its create or update gave it.
-    pub(super) made: Option<Resource>,
+    /// The resource as its create or its update returned it.
+    resource: Option<Resource>,
+    /// The secrets in the inputs.
     secrets: Arc<Secrets>,
+    /// A message for each answer in which the provider returned one of those without marking it as secret.
     leaks: Arc<Mutex<BTreeSet<String>>>,
 }
 
-pub(super) fn not_applicable(why: impl std::fmt::Display) -> Verdict {
-    Verdict::Skipped(format!("not applicable: {why}"))
+pub(super) fn not_applicable(reason: impl Display) -> Verdict {
+    Verdict::Skipped(format!("not applicable: {reason}"))
 }
 
-impl<'a, 'r> Trial<'a, 'r> {
-    pub(super) fn new(driver: &Driver<'a>, rig: &'r mut Rig<'a>, verify: &'r Verify) -> Result<Trial<'a, 'r>> {
-        rig.enlist(verify.target.clone());
-        let (provider, run, inputs) = (rig.provider_of(ONLY)?, rig.run()?, verify.inputs.clone());
-        let (secrets, leaks) = Default::default();
-        let trial =
-            Trial { host: driver.host, rig, verify, run, provider, inputs, preview: None, made: None, secrets, leaks };
-        trial.watch_for_leaks();
-        Ok(trial)
-    }
-
-    /// The host marks every copy of a secret, so this looks at answers before it has.
-    fn watch_for_leaks(&self) {
-        let (secrets, leaks) = (self.secrets.clone(), self.leaks.clone());
-        for given in [&self.verify.inputs, &self.verify.update] {
-            secrets.learn(given);
-        }
-        let witness = move |operation, answer: &Map| {
-            let mut marked = answer.clone();
-            secrets.mark_copies(&mut marked);
-            let bare = answer.iter().filter(|(key, value)| marked[*key] != **value && !key.starts_with("__"));
-            leaks.lock().extend(bare.map(|(key, _)| format!("{key}: {operation} answered with the secret unmarked")));
+impl<'a, 'f> Verifier<'a, 'f> {
+    /// Starts and configures the provider.
+    pub(super) fn new(host: &'a Host, fixture: &'f mut Fixture<'a>, verify: &'f Verify) -> Result<Verifier<'a, 'f>> {
+        let index = fixture.add_resource(verify.target.clone());
+        let provider = fixture.provider_of(index)?;
+        let run = fixture.run()?;
+        let verifier = Verifier {
+            host,
+            fixture,
+            verify,
+            index,
+            run,
+            provider,
+            inputs: verify.inputs.clone(),
+            preview: None,
+            resource: None,
+            secrets: Arc::default(),
+            leaks: Arc::default(),
         };
-        self.provider.plugin().service::<Adapter>().inspect(|adapter| drop(adapter.witness.set(Box::new(witness))));
+        verifier.watch_for_leaks();
+        Ok(verifier)
     }
 
-    fn differences(&self, heading: &str, expected: &Pattern, actual: &Value) -> Vec<String> {
-        let lines = expected.mismatches(actual, &|text| self.host.mask(text));
-        (!lines.is_empty()).then(|| format!("{heading}:\n  {}", lines.join("\n  "))).into_iter().collect()
+    pub(super) fn has_resource(&self) -> bool {
+        self.resource.is_some()
     }
 
-    fn made(&self) -> &Resource {
-        self.made.as_ref().expect("a check that needs the resource is skipped without it")
-    }
-
-    pub(super) fn check_is_repeatable(&mut self) -> Result<Verdict> {
+    /// Check returns the same answer to the same request, and keeps that answer when it is given as the old inputs.
+    pub(super) fn check_is_repeatable(&self) -> Result<Verdict> {
         let check = |olds: &Map, seed: u8| {
-            let urn = self.provider.protocol(&self.run).resolve_type(&self.verify.target.urn)?;
-            let news = self.inputs.clone();
-            let request = CheckRequest { olds: olds.clone(), seed: vec![seed; 32], ..CheckRequest::new(urn, news) };
-            self.provider.protocol(&self.run).check(&request)
+            let protocol = self.provider.protocol(&self.run);
+            let urn = protocol.resolve_type(&self.verify.target.urn)?;
+            let mut request = CheckRequest::new(urn, self.inputs.clone());
+            request.olds = olds.clone();
+            request.seed = vec![seed; 32];
+            protocol.check(&request)
         };
         let first = check(&Map::new(), 1)?;
-        let (expected, again, later) = (same_as(&essence(&first)), check(&Map::new(), 1)?, check(&first, 2)?);
-        let mut faults = self.differences("the same request got another answer", &expected, &essence(&again));
-        faults.extend(self.differences(
-            "given its answer as the old inputs, it changed that",
-            &expected,
-            &essence(&later),
-        ));
-        Ok(Verdict::of(faults))
+        let repeated = check(&Map::new(), 1)?;
+        let with_olds = check(&first, 2)?;
+        let expected = exact_pattern(&normalize(&first));
+        let failures = [
+            self.compare("the same request got another answer", &expected, &normalize(&repeated)),
+            self.compare("given its answer as the old inputs, it changed that", &expected, &normalize(&with_olds)),
+        ];
+        Ok(Verdict::from_failures(failures.into_iter().flatten().collect()))
     }
 
-    pub(super) fn create(&mut self) -> Result<Verdict> {
-        let mut record = self.rig.blank(ONLY)?;
-        // One plan serves both, so that the preview and the create have the same generated names.
+    /// Creates the resource, after a preview if the provider has those.
+    pub(super) fn create_succeeds(&mut self) -> Result<Verdict> {
+        let mut record = self.fixture.new_record(self.index)?;
+        // The preview and the create share one plan, so that they have the same generated names.
         let mut plan = record.plan(&self.run, self.inputs.clone())?;
-        let wanted = !self.verify.skipped.iter().any(|name| name == "preview_agrees");
-        if wanted && self.provider.capabilities().is_some_and(|can| can.preview) {
+        let supports_preview = self.provider.capabilities().is_some_and(|capabilities| capabilities.preview);
+        if supports_preview && !self.verify.skips("preview_agrees") {
             self.preview = Some(record.preview(&self.run, &mut plan));
         }
         record.apply_now(&self.run, plan)?;
-        self.made = record.resource().cloned();
+        self.resource = record.resource().cloned();
         Ok(Verdict::Passed)
     }
 
+    /// Every value that the preview knew is the same after the create.
     pub(super) fn preview_agrees(&mut self) -> Result<Verdict> {
         let Some(preview) = self.preview.take().transpose()? else {
             return Ok(not_applicable("the provider has no previews"));
         };
-        let (promised, made) = (promised_by(&essence(&preview.outputs)), essence(&self.made().outputs));
-        Ok(Verdict::of(self.differences("the create did not give what the preview said", &promised, &made)))
+        let predicted = preview_pattern(&normalize(&preview.outputs));
+        let created = normalize(&self.resource().outputs);
+        Ok(verdict(self.compare("the create did not give what the preview said", &predicted, &created)))
     }
 
-    pub(super) fn diff_is_empty(&self) -> Result<Vec<String>> {
-        self.changes_from(self.made(), "the same inputs again")
+    pub(super) fn unchanged_diff_is_empty(&self) -> Result<Verdict> {
+        Ok(verdict(self.find_repeated_change()?))
     }
 
-    fn changes_from(&self, resource: &Resource, what: &str) -> Result<Vec<String>> {
-        let diff = self.provider.without_refresh().diff(&self.run, resource, self.inputs.clone())?;
-        let fault = || format!("{what} would change [{}]", diff.changed.join(", "));
-        Ok((diff.changes == Changes::Some).then(fault).into_iter().collect())
+    pub(super) fn read_shows_no_drift(&self) -> Result<Verdict> {
+        Ok(verdict(self.find_drift()?))
     }
 
-    pub(super) fn drift(&self) -> Result<Vec<String>> {
-        let Some(found) = self.provider.protocol(&self.run).read(self.made())? else {
-            return Ok(vec!["Read says that the resource is gone".into()]);
-        };
-        let mut faults = self.differences("Read gave another state", &same_as(&state(self.made())), &state(&found));
-        if faults.is_empty() && self.diff_is_empty()?.is_empty() {
-            faults = self.changes_from(&found, "after a read, the same inputs")?;
-        }
-        Ok(faults)
-    }
+    /// An import returns the state that the create returned.
+    pub(super) fn import_matches(&self) -> Result<Verdict> {
+        let mut created = self.resource().clone();
+        let scope = Scope::new(props! { "id": created.id_value(), "outputs": created.outputs.clone() });
+        let id = scope.expand(&self.verify.import_id)?.expose().to_string();
+        // An unmarked secret is not a leak here: from an id alone, a provider cannot know what was given as a secret.
+        let earlier_leaks = self.leaks.lock().clone();
+        let imported = self.provider.protocol(&self.run).import(&ImportRequest::new(&created.urn, id));
+        *self.leaks.lock() = earlier_leaks;
 
-    pub(super) fn import_matches(&mut self) -> Result<Verdict> {
-        let mut made = self.made().clone();
-        let id =
-            Scope(props! { "id": made.id_value(), "outputs": made.outputs.clone() }).fill(&self.verify.import_id)?;
-        // From an id alone, a provider cannot know what was given as a secret.
-        let leaks = self.leaks.lock().clone();
-        let found = self.provider.protocol(&self.run).import(&ImportRequest::new(&made.urn, id.expose().to_string()));
-        *self.leaks.lock() = leaks;
-        let failed = |why: &dyn std::fmt::Display| {
-            Verdict::Failed(format!("{why}\nIf it is imported by more than its id, give --import-id"))
-        };
-        let mut found = match found {
-            Ok(Some(found)) => found,
-            Ok(None) => return Ok(failed(&"nothing was found")),
-            Err(error) if says_no_import(&error) => return Ok(not_applicable("the resource cannot be imported")),
-            Err(error @ Error::Failed(_)) => return Ok(failed(&error)),
+        let mut imported = match imported {
+            Ok(Some(imported)) => imported,
+            Ok(None) => return Ok(import_failed("nothing was found")),
+            Err(error) if is_import_unsupported(&error) => {
+                return Ok(not_applicable("the resource cannot be imported"));
+            }
+            Err(error @ Error::Failed(_)) => return Ok(import_failed(error)),
             Err(error) => return Err(error),
         };
-        if found.outputs.keys().all(|key| key.starts_with("__")) {
+        if imported.outputs.keys().all(|key| is_private(key)) {
             return Ok(not_applicable("Read gives no state for an id alone"));
         }
-        // Many services never give a secret back.
-        let readable = essence(&found.outputs);
-        made.outputs.retain(|key, value| !value.is_secret() || readable[key.as_str()] != Value::Null);
-        restore_marks(&made.outputs, &mut found.outputs);
-        if self.changes_from(&found, "").is_ok_and(|changes| changes.is_empty()) {
-            // Its provider takes these inputs, even if it spells them otherwise.
-            [&mut made, &mut found]
-                .into_iter()
-                .for_each(|each| each.outputs.retain(|key, _| !self.inputs.contains_key(key)));
+        // Many services never return a secret, so one that the import lacks is not compared.
+        let returned = normalize(&imported.outputs);
+        created.outputs.retain(|key, value| !value.is_secret() || !returned[key.as_str()].is_null());
+        restore_marks(&created.outputs, &mut imported.outputs);
+        // If Diff sees no change, then the provider only spells the inputs differently, so they are not compared.
+        if matches!(self.changed_keys(&imported), Ok(None)) {
+            created.outputs.retain(|key, _| !self.inputs.contains_key(key));
+            imported.outputs.retain(|key, _| !self.inputs.contains_key(key));
         }
-        let faults = self.differences("the import gave another state", &same_as(&state(&made)), &state(&found));
-        Ok(faults.first().map_or(Verdict::Passed, |why| failed(why)))
+        Ok(match self.compare_states("the import gave another state", &created, &imported) {
+            Some(failure) => import_failed(failure),
+            None => Verdict::Passed,
+        })
     }
 
+    /// Diff sees the changed inputs. After the update or replacement, the diff is empty and there is no drift.
     pub(super) fn update_converges(&mut self) -> Result<Verdict> {
         if self.verify.update.is_empty() {
             return Ok(not_applicable("no change was given; name one with --update"));
@@ -182,81 +167,176 @@ impl<'a, 'r> Trial<'a, 'r> {
         inputs.extend(self.verify.update.clone());
         restore_marks(&self.inputs, &mut inputs);
         self.secrets.learn(&inputs);
-        let mut record = self.rig.open(ONLY)?;
-        // Read has a check of its own, and a fault in it should fail only that one.
+        let mut record = self.fixture.open_record(self.index)?;
+        // Read has its own check, and a defect in Read should fail only that one.
         record.set_refresh(Refresh::WhenInDoubt);
         if record.diff(&self.run, inputs.clone())?.changes == Changes::None {
             return Ok(Verdict::Failed("Diff sees no change in the new inputs".into()));
         }
         let updated = record.update(&self.run, inputs.clone(), Replace::Allow);
-        self.made = record.resource().cloned();
+        self.resource = record.resource().cloned();
         if let Err(error) = updated {
             return Ok(Verdict::Failed(error.to_string()));
         }
         self.inputs = inputs;
-        let mut faults = self.diff_is_empty()?;
-        faults.extend(or_else(self.drift(), Vec::new)?);
-        Ok(Verdict::of(faults))
+
+        let repeated_change = self.find_repeated_change()?;
+        let drift = match self.find_drift() {
+            Err(Error::Unimplemented { .. }) => None,
+            drift => drift?,
+        };
+        Ok(Verdict::from_failures([repeated_change, drift].into_iter().flatten().collect()))
     }
 
-    pub(super) fn secrets_stay_secret(&mut self) -> Result<Verdict> {
+    /// No secret input has come back unmarked, or as part of the id.
+    pub(super) fn secrets_stay_secret(&self) -> Result<Verdict> {
         if self.secrets.is_empty() {
             return Ok(not_applicable("no input is secret; give one with --secret"));
         }
-        let in_id = self
-            .secrets
-            .is_in(&self.made().id)
-            .then(|| "id: it holds a secret, and ids are stored in the plain".into());
-        let marks =
-            self.provider.info().kind == Kind::Provider && self.provider.capabilities().is_some_and(|can| can.secrets);
-        Ok(match in_id {
-            None if !marks => not_applicable("the provider is sent no marks, so the host keeps them"),
-            in_id => Verdict::of(self.leaks.lock().iter().filter(|_| marks).cloned().chain(in_id).collect()),
-        })
+        let supports_secrets = self.provider.info().kind == Kind::Provider
+            && self.provider.capabilities().is_some_and(|capabilities| capabilities.secrets);
+        let mut failures = Vec::new();
+        if supports_secrets {
+            failures.extend(self.leaks.lock().iter().cloned());
+        }
+        if self.secrets.is_in(&self.resource().id) {
+            failures.push("id: it holds a secret, and Pulumi and Terraform show ids in the plain".into());
+        }
+        if failures.is_empty() && !supports_secrets {
+            return Ok(not_applicable("the provider is sent no marks, so the host keeps them"));
+        }
+        Ok(Verdict::from_failures(failures))
     }
 
-    pub(super) fn delete(&mut self) -> Result<Verdict> {
-        self.rig.open(ONLY)?.delete(&self.run).map(|()| Verdict::Passed)
+    pub(super) fn delete_succeeds(&mut self) -> Result<Verdict> {
+        self.fixture.open_record(self.index)?.delete(&self.run)?;
+        Ok(Verdict::Passed)
     }
 
-    pub(super) fn is_gone(&mut self) -> Result<Verdict> {
-        if self.rig.exists(ONLY) {
+    /// Read no longer finds the resource.
+    pub(super) fn gone_after_delete(&self) -> Result<Verdict> {
+        if self.fixture.has_record(self.index) {
             return Ok(not_applicable("it was not deleted"));
         }
-        let (made, read) = (self.made(), |resource: &Resource| self.provider.protocol(&self.run).read(resource));
-        let Some(found) = read(made)? else { return Ok(Verdict::Passed) };
-        // A Read that looks at anything, be it by id or by state, does not find what never existed.
-        let mut other = Resource { id: format!("{}0", made.id), ..made.clone() };
-        let by_id = !matches!(read(&other), Ok(Some(_)));
-        other.outputs.iter_mut().filter(|(key, _)| !key.starts_with("__")).for_each(|(_, value)| disguise(value));
-        if !by_id && !matches!(read(&other), Ok(None)) && state(&found) == state(made) {
+        let deleted = self.resource();
+        let Some(found) = self.read(deleted)? else { return Ok(Verdict::Passed) };
+        if self.read_finds_made_up_resources() && comparable_state(&found) == comparable_state(deleted) {
             return Ok(not_applicable("Read only repeats the state that it is given"));
         }
         Ok(Verdict::Failed(format!("Read still finds it, with the id {}", found.id_value())))
     }
 
-    pub(super) fn cancel(&mut self) -> Result<Verdict> {
+    /// The provider answers Cancel (Pulumi) or Stop (Terraform). This ends the run, so it has to be the last check.
+    pub(super) fn cancel_is_answered(&mut self) -> Result<Verdict> {
         if !self.provider.is_open() {
             return Ok(Verdict::Failed("the provider is no longer running".into()));
         }
         self.run.stopper().stop();
-        Ok(Verdict::of(self.rig.finish_run().iter().map(Error::to_string).collect()))
+        let unanswered = self.fixture.finish_run();
+        Ok(Verdict::from_failures(unanswered.iter().map(Error::to_string).collect()))
+    }
+
+    /// Starts to collect `leaks`. The host marks every copy of a secret, so this has to see answers before that.
+    fn watch_for_leaks(&self) {
+        self.secrets.learn(&self.verify.inputs);
+        self.secrets.learn(&self.verify.update);
+        let secrets = self.secrets.clone();
+        let leaks = self.leaks.clone();
+        let observer = move |operation, answer: &Map| {
+            let mut marked = answer.clone();
+            secrets.mark_copies(&mut marked);
+            for (key, value) in answer.iter() {
+                if marked[key] != *value && !is_private(key) {
+                    leaks.lock().insert(format!("{key}: {operation} answered with the secret unmarked"));
+                }
+            }
+        };
+        if let Some(adapter) = self.provider.plugin().service::<Adapter>() {
+            let _ = adapter.witness.set(Box::new(observer));
+        }
+    }
+
+    fn resource(&self) -> &Resource {
+        self.resource.as_ref().expect("a check that needs the resource is skipped without it")
+    }
+
+    fn read(&self, resource: &Resource) -> Result<Option<Resource>> {
+        self.provider.protocol(&self.run).read(resource)
+    }
+
+    /// Returns the keys that Diff says the current inputs would change, or `None` if it reports no change.
+    fn changed_keys(&self, resource: &Resource) -> Result<Option<String>> {
+        let diff = self.provider.without_refresh().diff(&self.run, resource, self.inputs.clone())?;
+        Ok(if diff.changes == Changes::Some { Some(diff.changed.join(", ")) } else { None })
+    }
+
+    /// Returns a failure if the inputs that were just applied would change the resource again.
+    fn find_repeated_change(&self) -> Result<Option<String>> {
+        Ok(self.changed_keys(self.resource())?.map(|keys| format!("the same inputs again would change [{keys}]")))
+    }
+
+    /// Returns a failure if Read returns another state than the create or update did.
+    fn find_drift(&self) -> Result<Option<String>> {
+        let Some(found) = self.read(self.resource())? else {
+            return Ok(Some("Read says that the resource is gone".into()));
+        };
+        if let Some(failure) = self.compare_states("Read gave another state", self.resource(), &found) {
+            return Ok(Some(failure));
+        }
+        // If Diff reports a change even without a Read, that is another check's failure.
+        if self.find_repeated_change()?.is_some() {
+            return Ok(None);
+        }
+        Ok(self.changed_keys(&found)?.map(|keys| format!("after a read, the same inputs would change [{keys}]")))
+    }
+
+    /// Returns whether Read "finds" a resource that never existed, which shows that it looks nothing up.
+    ///
+    /// A provider may look a resource up by its id or by its outputs, so first the id is altered, and then those too.
+    fn read_finds_made_up_resources(&self) -> bool {
+        let mut made_up = self.resource().clone();
+        made_up.id.push('0');
+        if !matches!(self.read(&made_up), Ok(Some(_))) {
+            return false;
+        }
+        for (key, value) in made_up.outputs.iter_mut() {
+            if !is_private(key) {
+                alter_string(value);
+            }
+        }
+        !matches!(self.read(&made_up), Ok(None))
+    }
+
+    fn compare_states(&self, heading: &str, expected: &Resource, actual: &Resource) -> Option<String> {
+        self.compare(heading, &exact_pattern(&comparable_state(expected)), &comparable_state(actual))
+    }
+
+    /// Returns a failure that lists the mismatches under a heading, if there are any.
+    fn compare(&self, heading: &str, expected: &Pattern, actual: &Value) -> Option<String> {
+        let mismatches = expected.mismatches(actual, &|text| self.host.mask(text));
+        if mismatches.is_empty() { None } else { Some(format!("{heading}:\n  {}", mismatches.join("\n  "))) }
     }
 }
 
-fn state(resource: &Resource) -> Value {
-    props! { "id": resource.id_value(), "outputs": essence(&resource.outputs) }.into()
+fn verdict(failure: Option<String>) -> Verdict {
+    failure.map_or(Verdict::Passed, Verdict::Failed)
 }
 
-fn disguise(value: &mut Value) {
+fn import_failed(reason: impl Display) -> Verdict {
+    Verdict::Failed(format!("{reason}\nIf it is imported by more than its id, give --import-id"))
+}
+
+/// Terraform's protocol has no error code for this, so it goes by the messages of Terraform's two SDKs.
+fn is_import_unsupported(error: &Error) -> bool {
+    let message = error.to_string();
+    message.contains("does not support import") || message.contains("doesn't support import")
+}
+
+/// Changes a value if it is a string, secret or not.
+fn alter_string(value: &mut Value) {
     match value {
         Value::String(text) => text.push('0'),
-        Value::Secret(inner) => disguise(inner),
+        Value::Secret(inner) => alter_string(inner),
         _ => {}
     }
-}
-
-/// Terraform's protocol has no way to say so but in words. These are its two SDKs'.
-fn says_no_import(error: &Error) -> bool {
-    ["does not support import", "doesn't support import"].iter().any(|words| error.to_string().contains(words))
 }
