@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::{env, fs};
 
+use heck::{ToShoutySnakeCase, ToSnakeCase};
 use protobuf::Message;
 use protobuf::descriptor::{FileDescriptorProto, FileDescriptorSet};
 use protobuf_codegen::{Codegen, Customize};
@@ -56,12 +57,12 @@ fn methods(files: &[FileDescriptorProto]) -> Result<String> {
         for service in &file.service {
             // Terraform's two protocols each have a `Provider`.
             let version = file.package().trim_start_matches(|letter: char| !letter.is_ascii_digit());
-            writeln!(code, "pub mod {}{version} {{\nuse super::*;", snake_case(service.name()))?;
+            writeln!(code, "pub mod {}{version} {{\nuse super::*;", service.name().to_snake_case())?;
             for method in &service.method {
                 writeln!(
                     code,
                     "pub const {}: Method<{}, {}> = method(MethodType::{}, \"/{}.{}/{}\");",
-                    snake_case(method.name()).to_uppercase(),
+                    method.name().to_shouty_snake_case(),
                     rust_type(files, method.input_type())?,
                     rust_type(files, method.output_type())?,
                     if method.server_streaming() { "ServerStreaming" } else { "Unary" },
@@ -91,22 +92,10 @@ fn rust_type(files: &[FileDescriptorProto], full_name: &str) -> Result<String> {
             }
             for nested in &message.nested_type {
                 if full_name == format!("{message_name}.{}", nested.name()) {
-                    return Ok(format!("pb::{module}::{}::{}", snake_case(message.name()), nested.name()));
+                    return Ok(format!("pb::{module}::{}::{}", message.name().to_snake_case(), nested.name()));
                 }
             }
         }
     }
     Err(format!("{full_name} is not a message in protos/, or is nested more than one level deep").into())
-}
-
-fn snake_case(name: &str) -> String {
-    let mut snake = String::new();
-    for (at, letter) in name.char_indices() {
-        let is_lower = |at: usize| name.as_bytes().get(at).is_some_and(u8::is_ascii_lowercase);
-        if letter.is_uppercase() && at > 0 && (is_lower(at - 1) || is_lower(at + 1)) {
-            snake.push('_');
-        }
-        snake.push(letter.to_ascii_lowercase());
-    }
-    snake
 }

@@ -65,6 +65,7 @@ pub mod provider;
 pub mod provisioner;
 mod pulumi;
 pub mod query;
+mod random;
 mod resource;
 mod rpc;
 mod run;

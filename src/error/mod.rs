@@ -400,7 +400,9 @@ fn unknown_effect(origin: &Origin) -> &'static str {
 
 fn whereabouts(copy: &Option<PathBuf>, resource: &Option<Box<Resource>>) -> String {
     match (copy, resource) {
-        (Some(copy), _) => format!("what it should hold is in {}", copy.display()),
+        (Some(copy), _) => {
+            format!("the record was saved as {} instead. Its key, if it has one, is in that folder too", copy.display())
+        }
         (None, Some(resource)) => format!("the resource's id is {}", resource.id_value()),
         (None, None) => "it should hold no resource".into(),
     }

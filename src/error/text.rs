@@ -78,7 +78,9 @@ pub(super) fn lacking_key(is_missing: bool, key_file: Option<&Path>) -> String {
     match key_file.map(Path::display) {
         None if is_missing => "there is no passphrase; set PULUMI_CONFIG_PASSPHRASE".into(),
         None => "the passphrase is wrong".into(),
-        Some(file) if is_missing => format!("the key {file} is missing; put it back, or set PROVHOST_KEY to it"),
-        Some(file) => format!("the key is wrong; put the right one in PROVHOST_KEY or {file}"),
+        Some(file) if is_missing => {
+            format!("the key {file} is missing; put it back, or set PROVHOST_KEY to its contents")
+        }
+        Some(file) => format!("the key is wrong: theirs is in neither PROVHOST_KEY nor {file}. Set PROVHOST_KEY to it"),
     }
 }

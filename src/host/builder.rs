@@ -1,4 +1,4 @@
-//! A host's settings.
+//! The builder that configures and starts a host.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::registered::{LoadCallback, Registered};
-use super::{Core, Host};
+use super::{CloseOnDrop, Core, Host};
 use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo};
 use crate::dynamic::Registry;
 use crate::error::{Error, Result, ignore_panic};
@@ -19,7 +19,7 @@ use crate::provider::Provider;
 use crate::provisioner::{BUILT_IN, Provisioner};
 use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
-use crate::run::{ReentrancyGuard, Run, Slot, StopTimeouts};
+use crate::run::{ReentrancyGuard, Run, RunSlot, StopTimeouts};
 use crate::secrets::{KeySettings, Keyring, LiveSecrets};
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
@@ -46,7 +46,7 @@ pub struct HostBuilder {
     plugin_dirs: Vec<PathBuf>,
     working_dir: PathBuf,
     timeouts: Timeouts,
-    patience: StopTimeouts,
+    stop_timeouts: StopTimeouts,
     max_parallel_starts: usize,
     registered: BTreeMap<(Kind, String), Registered>,
     builtin_server: Option<PathBuf>,
@@ -64,7 +64,7 @@ impl HostBuilder {
             plugin_dirs: Vec::new(),
             working_dir: PathBuf::new(),
             timeouts: Timeouts { start: Duration::from_secs(60), close: Duration::from_secs(2) },
-            patience: StopTimeouts { grace: Duration::from_secs(5), mutations: Duration::MAX },
+            stop_timeouts: StopTimeouts { grace: Duration::from_secs(5), mutations: Duration::MAX },
             max_parallel_starts: usize::MAX,
             registered: BTreeMap::new(),
             builtin_server: None,
@@ -82,7 +82,7 @@ impl HostBuilder {
         self
     }
 
-    /// Where plugins run. By default, the current folder.
+    /// Sets the folder that plugins run in. The default is the current one.
     pub fn working_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.working_dir = folder.into();
         self
@@ -106,28 +106,28 @@ impl HostBuilder {
         self
     }
 
-    /// How long a plugin may take to start and be greeted, and then over each call that configures it. 60 seconds.
+    /// How long a plugin may take to start, and then for each call that configures it. The default is 60 seconds.
     pub fn start_timeout(mut self, timeout: Duration) -> Self {
         self.timeouts.start = timeout;
         self
     }
 
-    /// How long a closing plugin has to answer Cancel, and then to exit after SIGINT. 2 seconds each.
+    /// How long a closing plugin has to answer Cancel, and then to exit after SIGINT. The default is 2 seconds each.
     pub fn close_timeout(mut self, timeout: Duration) -> Self {
         self.timeouts.close = timeout;
         self
     }
 
-    /// How long after a stop the calls that change nothing are cut off. 5 seconds.
+    /// How long after a stop the calls that change nothing are cut off. The default is 5 seconds.
     pub fn grace_period(mut self, period: Duration) -> Self {
-        self.patience.grace = period;
+        self.stop_timeouts.grace = period;
         self
     }
 
     /// How long after a stop the run is [killed](crate::Stopper::kill) if a create, update or delete is
     /// still going. By default never, because that can lose a resource.
     pub fn kill_after(mut self, period: Duration) -> Self {
-        self.patience.mutations = period;
+        self.stop_timeouts.mutations = period;
         self
     }
 
@@ -155,7 +155,7 @@ impl HostBuilder {
     }
 
     /// Registers a provisioner that runs in this process. Every request for `name` shares it, so its `stop`
-    /// should not be for life: each request has a stop signal of its own.
+    /// must not disable it for good: each request has a stop signal of its own.
     pub fn provisioner(mut self, name: impl Into<String>, provisioner: impl Provisioner) -> Self {
         self.registered.insert((Kind::Provisioner, name.into()), Registered::Provisioner(Arc::new(provisioner)));
         self
@@ -168,8 +168,8 @@ impl HostBuilder {
         self
     }
 
-    /// Is asked about each plugin once it has started, before anyone gets it. An error refuses the plugin,
-    /// and is the reason given. It may use the host and the run, and load other plugins.
+    /// Sets a callback that sees each plugin once it has started, before anyone can use it. If it returns an error, the
+    /// plugin is closed, and the error is the reason in [`Error::Refused`]. It may use the host and the run, and load other plugins.
     pub fn on_load(
         mut self,
         callback: impl Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync + 'static,
@@ -178,8 +178,8 @@ impl HostBuilder {
         self
     }
 
-    /// Gets every event, with the current run if there is one. It is called from many threads, and the
-    /// plugin that spoke waits for it, so it must return.
+    /// Sets a callback that gets every event, with the current run if there is one. It is called from many threads, and
+    /// the plugin that sent the event waits for it, so it must return.
     pub fn on_event(mut self, listener: impl Fn(&Event, Option<&Run>) + Send + Sync + 'static) -> Self {
         self.listener = Some(Box::new(listener));
         self
@@ -221,6 +221,11 @@ impl HostBuilder {
     }
 
     /// Starts the host's loader thread and engine server.
+    ///
+    /// # Errors
+    ///
+    /// If the current folder is gone, the file for a recording cannot be opened, a key is too short,
+    /// `PULUMI_DEBUG_PROVIDERS` is malformed, or a thread or the server cannot be started.
     pub fn build(self) -> Result<Host> {
         let base = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
         let discovery = Discovery::new(&self.environment, &base, &self.plugin_dirs);
@@ -236,14 +241,16 @@ impl HostBuilder {
             discovery,
         };
         let secrets = Arc::new(LiveSecrets::default());
-        let runs = Arc::new(Slot::new(self.patience, secrets.clone()));
+        let runs = Arc::new(RunSlot::new(self.stop_timeouts, secrets.clone()));
         let slot = runs.clone();
         let stopped = move || slot.lend().is_some_and(|run| run.is_stopped());
-        let keyring = Arc::new(Keyring::new(self.keys, &catalog.environment, &base, &secrets, stopped)?);
-        let (listener, slot) = (self.listener, runs.clone());
+        let keyring =
+            Arc::new(Keyring::new(self.keys, |name| catalog.environment.raw(name), &base, &secrets, stopped)?);
+        let listener = self.listener;
+        let slot = runs.clone();
         let events = Arc::new(Events::new(secrets, move |event| {
             if let Some(listener) = &listener {
-                let _inside = ReentrancyGuard::call(slot.host);
+                let _guard = ReentrancyGuard::call(slot.host);
                 // A panic here must not end the thread that drains a plugin's output.
                 ignore_panic(|| listener(event, slot.lend().as_ref()));
             }
@@ -263,7 +270,8 @@ impl HostBuilder {
             claims: Arc::default(),
             start_timeout: self.timeouts.start,
         };
-        Ok(Host { core: Arc::new(core), owner: true })
+        let core = Arc::new(core);
+        Ok(Host { _closer: Some(CloseOnDrop(core.clone())), core })
     }
 }
 

@@ -1,8 +1,9 @@
-//! Who has configured each attached provider, and how.
+//! Keeps two handles on one attached provider from configuring it differently.
 //!
-//! All instances of an attached provider are one process, so a second configuration would silently
-//! replace the first.
+//! All handles on an attached provider reach the same process, so a second configuration would silently replace the
+//! first.
 
+use std::mem::discriminant;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -15,6 +16,7 @@ use crate::value::Map;
 #[derive(Default)]
 pub(super) struct Claims(Mutex<Vec<Claim>>);
 
+/// A setting that one handle has given its provider.
 struct Claim {
     holder: Weak<Plugin>,
     setting: Setting,
@@ -28,22 +30,27 @@ pub(super) enum Setting {
 }
 
 impl Claims {
+    /// Notes that a plugin is about to be given a setting. Fails if another open handle on its process has a different one.
     pub(super) fn claim(&self, plugin: &Arc<Plugin>, setting: impl FnOnce() -> Setting) -> Result<()> {
-        if !plugin.info().via.is_attached() {
+        let info = plugin.info();
+        if !info.via.is_attached() {
             return Ok(());
         }
-        let (mut claims, setting) = (self.0.lock(), setting());
-        let same_kind = |claim: &Claim| std::mem::discriminant(&claim.setting) == std::mem::discriminant(&setting);
-        let holder = |claim: &Claim| claim.holder.upgrade().filter(|holder| holder.is_open());
-        let own = |claim: &Claim| std::ptr::eq(claim.holder.as_ptr(), &**plugin);
-        let rival =
-            |claim: &Claim| !own(claim) && holder(claim).is_some_and(|holder| holder.info().via == plugin.info().via);
-        if claims.iter().any(|claim| rival(claim) && same_kind(claim) && claim.setting != setting) {
-            let reason =
-                format!("it is {}, in use with another configuration, which this one would replace", plugin.info().via);
-            return Err(Error::Refused { plugin: plugin.info().name.clone(), reason });
+        let setting = setting();
+        let mut claims = self.0.lock();
+        claims.retain(|claim| claim.holder.upgrade().is_some_and(|holder| holder.is_open()));
+
+        let is_same_kind = |claim: &Claim| discriminant(&claim.setting) == discriminant(&setting);
+        let is_own = |claim: &Claim| std::ptr::eq(claim.holder.as_ptr(), &**plugin);
+        for claim in claims.iter().filter(|claim| is_same_kind(claim) && !is_own(claim)) {
+            let is_same_process = claim.holder.upgrade().is_some_and(|holder| holder.info().via == info.via);
+            if is_same_process && claim.setting != setting {
+                let reason =
+                    format!("it is {}, in use with another configuration, which this one would replace", info.via);
+                return Err(Error::Refused { plugin: info.name.clone(), reason });
+            }
         }
-        claims.retain(|claim| holder(claim).is_some() && !(own(claim) && same_kind(claim)));
+        claims.retain(|claim| !(is_own(claim) && is_same_kind(claim)));
         claims.push(Claim { holder: Arc::downgrade(plugin), setting });
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! A loaded provider: its set-up, its schema and its functions. `state/handle.rs` has its methods for resources.
+//! The handle on a provider: its configuration, its schema and its functions. `state/handle.rs` has its methods for resources.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::claims::{Claims, Setting};
+use super::claims::Claims;
+use super::plugin_handle::PluginHandle;
+use super::provider_calls::ProviderCalls;
 use super::{Config, Protocol};
 use crate::discovery::{Kind, PluginInfo, PluginSpec};
 use crate::error::{Error, Result};
 use crate::formats::check_depth;
-use crate::plugin::{Lease, Plugin};
+use crate::plugin::{Lease, Loaded};
 use crate::provider::*;
 use crate::pulumi::PackageSchema;
 use crate::resource::{Resource, Urn};
@@ -22,7 +24,8 @@ use crate::value::{Map, Value, suggestion, token};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///
-/// Its methods block, and may be called from many threads at once. A stop ends them as [`Run`] describes.
+/// Its methods block until the provider answers, and may be called from many threads at once. [`Protocol`] lists the
+/// errors that any call can end in.
 ///
 /// ```
 /// use provhost::{Config, Host, props};
@@ -41,53 +44,53 @@ use crate::value::{Map, Value, suggestion, token};
 /// ```
 #[derive(Clone)]
 pub struct ProviderHandle {
-    shared: Arc<Shared>,
-    timeout: Duration,
-    /// Whether a create, update or delete is waited for past its timeout.
-    awaits_mutations: bool,
+    calls: ProviderCalls,
+    setup: Arc<Setup>,
     /// Whether a plan starts from a Read.
     pub(crate) refreshes: bool,
 }
 
-struct Shared {
-    plugin: Lease,
-    working_dir: PathBuf,
+/// How the provider has been set up, which all clones of its handle share.
+struct Setup {
     spec: PluginSpec,
-    conventions: Conventions,
-    claims: Arc<Claims>,
+    /// Set once it has been parameterized.
     package: Mutex<Option<Package>>,
+    /// As its check returned it.
     config: Mutex<Map>,
     /// Set for a provider that is a resource of a program.
     urn: OnceLock<Urn>,
 }
 
 impl ProviderHandle {
-    pub(super) fn new(plugin: Lease, spec: PluginSpec, working_dir: PathBuf, claims: Arc<Claims>) -> ProviderHandle {
-        let conventions = plugin.service::<Adapter>().map(|adapter| adapter.conventions()).unwrap_or_default();
-        let shared = Shared {
-            plugin,
-            spec,
-            conventions,
-            working_dir,
+    pub(super) fn new(
+        lease: Lease<Adapter>,
+        spec: PluginSpec,
+        working_dir: PathBuf,
+        claims: Arc<Claims>,
+    ) -> ProviderHandle {
+        let calls = ProviderCalls {
+            conventions: lease.service().map(|adapter| adapter.conventions()).unwrap_or_default(),
+            plugin: PluginHandle::owning(lease),
+            working_dir: Arc::new(working_dir),
             claims,
-            package: Mutex::default(),
-            config: Mutex::default(),
-            urn: OnceLock::new(),
+            awaits_mutations: false,
         };
-        ProviderHandle { shared: Arc::new(shared), timeout: Duration::MAX, awaits_mutations: false, refreshes: true }
+        let setup = Setup { spec, package: Mutex::default(), config: Mutex::default(), urn: OnceLock::new() };
+        ProviderHandle { calls, setup: Arc::new(setup), refreshes: true }
     }
 
-    /// What it is, and where it came from.
+    /// The provider's name and version, and where it was found.
     pub fn info(&self) -> &PluginInfo {
         self.plugin().info()
     }
 
-    /// What it understands. `None` once it is closed, and for an older provider until it is configured.
+    /// The kinds of value and call that the provider understands. This is `None` once it is closed, and for an older
+    /// provider until it is configured.
     pub fn capabilities(&self) -> Option<Capabilities> {
-        self.plugin().service::<Adapter>()?.negotiated()
+        self.plugin().service().ok()?.negotiated()
     }
 
-    /// The same provider, with a deadline on each call made through the result. There is none by default.
+    /// Returns a handle on the same provider whose calls each have this timeout. By default they have none.
     ///
     /// A create, update or delete is told to give up a tenth earlier, but at most five seconds. A Pulumi provider
     /// learns that from the request. A Terraform provider is sent Stop, which reaches all of its calls, and is then
@@ -95,47 +98,68 @@ impl ProviderHandle {
     /// [`waiting_for_mutations`](Self::waiting_for_mutations) to get the answer however late it is.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> ProviderHandle {
-        ProviderHandle { timeout, ..self.clone() }
+        let mut handle = self.clone();
+        handle.calls.plugin.timeout = timeout;
+        handle
     }
 
-    /// The same provider, whose [timeout](Self::with_timeout) only tells a create, update or delete to give up. The
+    /// Returns a handle whose [timeout](Self::with_timeout) only tells a create, update or delete to give up. The
     /// call then waits for the provider's answer, so that no id is lost. Killing the run still cuts it off.
     #[must_use]
     pub fn waiting_for_mutations(&self) -> ProviderHandle {
-        ProviderHandle { awaits_mutations: true, ..self.clone() }
+        let mut handle = self.clone();
+        handle.calls.awaits_mutations = true;
+        handle
     }
 
-    /// Its calls one for one, including those that have no method here.
+    /// Gives access to each call of the provider's protocol, including those that have no method here.
     pub fn protocol<'a>(&'a self, run: &'a Run) -> Protocol<'a> {
-        Protocol { handle: self, run }
+        Protocol { calls: &self.calls, run }
     }
 
-    /// Parameterizes it if the configuration says so, then checks the configuration and applies it.
+    /// Configures the provider: parameterizes it if `config` says so, has it check the values, and sends them.
     /// [`Host::provider`](crate::Host::provider) has done this already.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Failed`] if the provider refuses the values, and [`Error::Refused`] if it is attached and another
+    /// handle has configured it differently.
     pub fn configure(&self, run: &Run, config: &Config) -> Result<()> {
         if let Some(parameters) = &config.parameters {
             self.parameterize(run, parameters)?;
         }
         let config = self.check_config(run, &config.values)?;
-        self.shared.config.lock().clone_from(&config);
+        self.setup.config.lock().clone_from(&config);
         self.protocol(run).configure(&ConfigureRequest { urn: self.own_urn(), config })
     }
 
-    /// Makes a generic provider into that of one package, whose schema it then gives.
+    /// Makes a generic provider into that of one package, whose schema it then returns.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unimplemented`] if the provider is not generic, and [`Error::Failed`] if it refuses the parameters.
     pub fn parameterize(&self, run: &Run, parameters: &Parameters) -> Result<Package> {
         let package = self.protocol(run).parameterize(parameters)?;
-        Ok(self.shared.package.lock().insert(package).clone())
+        Ok(self.setup.package.lock().insert(package).clone())
     }
 
-    /// Its schema, as JSON text.
+    /// Returns the provider's schema, as JSON text.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unimplemented`] if the provider has none.
     pub fn schema(&self, run: &Run) -> Result<String> {
-        let package = self.shared.package.lock().clone();
+        let package = self.setup.package.lock().clone();
         self.protocol(run).schema(package.as_ref())
     }
 
-    /// What its schema says of one resource, function or type. `data.NAME` is a Terraform data source.
+    /// Returns the schema's entry for one resource, function or type. `data.NAME` is a Terraform data source.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`schema`](Self::schema), and [`Error::Invalid`] if the schema has no such entry or is not JSON.
     pub fn schema_of(&self, run: &Run, token: &str) -> Result<Value> {
-        let refusal = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.shared.spec));
+        let refusal = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.setup.spec));
         let text = self.schema(run)?;
         let package = PackageSchema::parse(&text).unwrap_or_default();
         let token = package.resolve_in_any_section(token)?;
@@ -154,20 +178,34 @@ impl ProviderHandle {
         })
     }
 
-    /// Runs a function.
+    /// Runs a function or a Terraform data source, and returns its result.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Failed`] if the function fails, and [`Error::Invalid`] if an argument is unknown.
     pub fn invoke(&self, run: &Run, token: &str, args: Map) -> Result<Map> {
         self.protocol(run).invoke(&InvokeRequest { token: token.into(), args })
     }
 
-    /// Runs a function that has many results. An error from `each` ends it.
+    /// Runs a function that has many results, and calls `each` with them as they come.
+    ///
+    /// # Errors
+    ///
+    /// As for [`invoke`](Self::invoke). An error from `each` ends the call, and is returned.
     pub fn stream_invoke(&self, run: &Run, token: &str, args: Map, each: impl FnMut(Map) -> Result<()>) -> Result<()> {
         self.protocol(run).stream_invoke(&InvokeRequest { token: token.into(), args }, each)
     }
 
-    /// Names all resources of a type that match the query, page after page.
+    /// Lists all resources of a type that match the query. It asks for one page after another.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unimplemented`] if the provider cannot list, [`Error::Invalid`] if the query holds an unknown, and
+    /// [`Error::Failed`] if the provider fails or returns the same page token twice.
     pub fn list(&self, run: &Run, token: &str, query: Map) -> Result<Vec<Listed>> {
         let mut request = ListRequest { token: token.into(), query, ..ListRequest::default() };
-        let (mut all, mut pages) = (Vec::new(), HashSet::new());
+        let mut all = Vec::new();
+        let mut pages = HashSet::new();
         loop {
             let each = |listed| {
                 all.push(listed);
@@ -177,7 +215,9 @@ impl ProviderHandle {
                 ListEnd::Complete => return Ok(all),
                 ListEnd::More(page) if pages.insert(page.clone()) => request.continuation = Some(page),
                 ListEnd::More(_) => {
-                    return Err(self.plugin().blame("List", Error::failed("its pages go round in a circle")));
+                    return Err(self
+                        .plugin()
+                        .attribute_error("List", Error::failed("the provider returned the same page token twice")));
                 }
                 ListEnd::Unknown => return Err(Error::Invalid("the list depends on an unknown".into())),
             }
@@ -194,35 +234,36 @@ impl ProviderHandle {
 
     /// Begins to close it, and does not wait.
     pub(crate) fn retire(&self) {
-        self.plugin().retire();
+        self.plugin().begin_close();
     }
 
+    /// Sets the URN that the provider has in the program which declared it.
     pub(crate) fn set_urn(&self, urn: &Urn) {
-        self.shared.urn.get_or_init(|| urn.clone());
+        self.setup.urn.get_or_init(|| urn.clone());
     }
 
     fn own_urn(&self) -> Urn {
-        if let Some(urn) = self.shared.urn.get() {
+        if let Some(urn) = self.setup.urn.get() {
             return urn.clone();
         }
-        let package = self
-            .shared
-            .package
-            .lock()
-            .as_ref()
-            .map_or_else(|| self.info().name.clone(), |package| package.name.clone());
+        let package = match &*self.setup.package.lock() {
+            Some(package) => package.name.clone(),
+            None => self.info().name.clone(),
+        };
         let urn = Urn::from(token::provider_type(&package));
-        let project = self.shared.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
+        let project = self.setup.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
         Urn::new("default", project, urn.type_token(), "default")
     }
 
     fn check_config(&self, run: &Run, config: &Map) -> Result<Map> {
         let mut news = config.clone();
-        let package = self.shared.package.lock().clone();
-        // Pulumi counts the version that was asked for as configuration. A package's takes its place.
-        if let Some(version) = package
-            .map(|package| package.version)
-            .or_else(|| self.shared.spec.version.clone().filter(|_| self.info().kind == Kind::Provider))
+        // Pulumi counts the version that was asked for as configuration. A package's version takes its place.
+        let version = match &*self.setup.package.lock() {
+            Some(package) => Some(package.version.clone()),
+            None if self.info().kind == Kind::Provider => self.setup.spec.version.clone(),
+            None => None,
+        };
+        if let Some(version) = version
             && !news.contains_key("version")
         {
             news.insert("version".into(), version.to_string().into());
@@ -230,7 +271,7 @@ impl ProviderHandle {
         self.protocol(run).check_config(&CheckRequest { seed: seed()?, ..CheckRequest::new(self.own_urn(), news) })
     }
 
-    /// The keys whose change would leave the provider's resources behind, as that of a region does.
+    /// The keys whose change would put the provider's resources out of its reach, as another region would.
     pub(crate) fn config_replaces(&self, run: &Run, olds: &Map, news: &Map) -> Result<Vec<String>> {
         // Old credentials may no longer pass the check.
         let olds = self.check_config(run, olds).unwrap_or_else(|_| olds.clone());
@@ -255,61 +296,43 @@ impl ProviderHandle {
 
     /// The configuration as the provider's check returned it.
     pub(crate) fn checked_config(&self) -> Map {
-        self.shared.config.lock().clone()
+        self.setup.config.lock().clone()
     }
 
     /// The inputs without those that are write-only.
     pub(crate) fn storable(&self, urn: &Urn, inputs: &Map) -> Result<Map> {
-        Ok(self.plugin().service::<Adapter>().ok_or_else(|| self.plugin().closed())?.storable(urn, inputs))
+        Ok(self.plugin().service()?.storable(urn, inputs))
     }
 
     pub(crate) fn working_dir(&self) -> &Path {
-        &self.shared.working_dir
+        &self.calls.working_dir
     }
 
-    pub(crate) fn plugin(&self) -> &Arc<Plugin> {
-        &self.shared.plugin
-    }
-
-    pub(super) fn timeout(&self) -> Duration {
-        self.timeout
+    pub(crate) fn plugin(&self) -> &Loaded<Adapter> {
+        &self.calls.plugin
     }
 
     pub(crate) fn spec(&self) -> &PluginSpec {
-        &self.shared.spec
+        &self.setup.spec
     }
 
     pub(crate) fn conventions(&self) -> Conventions {
-        self.shared.conventions
+        self.calls.conventions
     }
 
-    /// When a create, update or delete is cut off.
-    pub(super) fn mutation_deadline(&self) -> Duration {
-        if self.awaits_mutations { Duration::MAX } else { self.timeout }
-    }
-
-    /// When a create, update or delete should give up: after the resource's `own` timeout, or after the handle's if
-    /// that is sooner. It is a little before a deadline, so that the provider can still say what it made.
+    /// When a create, update or delete should give up, given the resource's `own` timeout.
     pub(crate) fn mutation_timeout(&self, own: Option<Duration>) -> Option<Duration> {
-        if crate::sync::deadline_in(self.timeout).is_none() {
-            return own;
-        }
-        let margin =
-            if self.awaits_mutations { Duration::ZERO } else { (self.timeout / 10).min(Duration::from_secs(5)) };
-        Some((self.timeout - margin).min(own.unwrap_or(Duration::MAX)))
-    }
-
-    pub(super) fn claim(&self, setting: impl FnOnce() -> Setting) -> Result<()> {
-        self.shared.claims.claim(self.plugin(), setting)
+        self.calls.mutation_timeout(own)
     }
 }
 
+/// The randomness from which a provider's check makes up names.
 fn seed() -> Result<Vec<u8>> {
-    crate::process::random::<32>().map(Vec::from)
+    crate::random::random::<32>().map(Vec::from)
 }
 
 impl fmt::Debug for ProviderHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ProviderHandle").field(self.info()).finish()
+        self.calls.plugin.debug("ProviderHandle", f)
     }
 }

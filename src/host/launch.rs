@@ -1,62 +1,106 @@
-//! From a spec to a running plugin: how it is started, and whether it is accepted.
+//! Takes a spec to a running plugin: chooses how to start it, and asks the embedder whether to accept it.
+//!
+//! All of this runs on the plugin's supervisor thread.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Host;
 use super::registered::Registered;
-use super::{Core, Host};
+use super::services::{AnyService, launched};
 use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_policy_manifest};
 use crate::error::{Error, Result, catch_panic};
-use crate::plugin::{Greeted, Launch, Launched, Plugin, Startup};
+use crate::plugin::{Launched, LoadRequest, Loaded, Startup, Usage};
+use crate::process::Command;
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, LocalContext, Provisioner};
-use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program};
+use crate::pulumi::{self, Greeted, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program, PulumiService};
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
 use crate::terraform::{self, Hosted};
 
-/// What the supervisor will run, should the loader decide on a new plugin.
-pub(super) fn prepare(host: &Host, run: &Run, spec: PluginSpec, options: LaunchOptions) -> Launch {
-    let (host, run) = (host.lend(), run.lend());
-    Box::new(move |startup| {
-        let launched = launch(&host, &run, startup, &spec, &options)?;
-        if let Some(on_load) = &host.core.on_load {
-            let verdict = catch_panic(|| Ok(on_load(&launched.info, &host, &run)))
-                .unwrap_or_else(|_| Err("the load callback panicked".into()));
-            verdict.map_err(|reason| Error::Refused { plugin: spec.name.clone(), reason })?;
-        }
-        Ok(launched)
-    })
-}
-
-fn launch(
+/// A request for the loader, with all that it takes to start the plugin if it has to be.
+pub(super) fn load_request(
     host: &Host,
     run: &Run,
-    startup: &mut Startup<'_>,
     spec: &PluginSpec,
-    options: &LaunchOptions,
-) -> Result<Launched> {
-    let (core, catalog) = (&*host.core, &host.core.catalog);
-    // These go into its environment, so it may print them before any call is made.
-    for config in [&options.config, &options.stack.config] {
-        startup.secrets().config().learn_config(config);
-    }
-    let (found, working_dir) = (catalog.locate(spec)?, catalog.working_dir(spec));
-    catalog.discovery.warning(&found).into_iter().for_each(|warning| startup.warn(warning));
+    usage: Usage,
+    options: LaunchOptions,
+) -> LoadRequest<AnyService> {
+    let launch = PluginLaunch { host: host.lend(), run: run.lend(), spec: spec.clone(), options };
+    LoadRequest { spec: spec.clone(), usage, launch: Box::new(move |startup| launch.run(startup)) }
+}
 
-    let launcher =
-        Launcher { spec, engine_address: core.engine.address(), recorder: core.recorder.as_ref(), raw: options.raw };
-    let (service, reported) = if let Some((port, setting)) = catalog.attachment(spec)? {
-        launcher.attach(startup, port, &setting)?
-    } else if let Some(running) = catalog.reattachment(spec)? {
-        (Arc::new(terraform::attach_provider(startup, &running)?) as _, None)
-    } else if let Some(path) = &found.path {
+struct PluginLaunch {
+    host: Host,
+    run: Run,
+    spec: PluginSpec,
+    options: LaunchOptions,
+}
+
+impl PluginLaunch {
+    fn run(&self, startup: &mut Startup<'_>) -> Result<Launched<AnyService>> {
+        // These go into its environment, so it may print them before any call is made.
+        for config in [&self.options.config, &self.options.stack.config] {
+            startup.secrets().config().learn_config(config);
+        }
+        let catalog = &self.host.core.catalog;
+        let found = catalog.locate(&self.spec)?;
+        if let Some(warning) = catalog.discovery.warning(&found) {
+            startup.warn(warning);
+        }
+        let plugin = self.start(startup, &found)?;
+        self.warn_if_older(startup, &plugin.info);
+        self.ask_embedder(&plugin.info)?;
+        Ok(plugin)
+    }
+
+    fn start(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+        let catalog = &self.host.core.catalog;
+        if let Some((port, setting)) = catalog.attachment(&self.spec)? {
+            let greeted = self.pulumi_launcher().attach(startup, port, &setting)?;
+            return Ok(launched_pulumi(info(startup, found), greeted));
+        }
+        if let Some(running) = catalog.reattachment(&self.spec)? {
+            return Ok(launched(info(startup, found), terraform::attach_provider(startup, &running)?));
+        }
+        match &found.path {
+            Some(path) => self.start_process(startup, found, path),
+            None => self.start_in_process(startup, found),
+        }
+    }
+
+    fn start_process(&self, startup: &mut Startup<'_>, found: &Found, path: &Path) -> Result<Launched<AnyService>> {
+        let catalog = &self.host.core.catalog;
+        let working_dir = catalog.working_dir(&self.spec);
         if !working_dir.is_dir() {
             return Err(startup.failure(format!("its working folder {} does not exist", working_dir.display())));
         }
-        let (program, means) = means(host, run, spec, path)?;
-        let pack = is_policy_manifest(path).then(|| path.parent()).flatten();
-        let mut command = catalog.environment.command(program, pack.unwrap_or(&working_dir));
+        let (program, method) = self.launch_method(path)?;
+        let command = match path.parent() {
+            Some(pack_dir) if is_policy_manifest(path) => self.command(found, program, pack_dir),
+            _ => self.command(found, program, &working_dir),
+        };
+        match found.kind {
+            Kind::TerraformProvider => {
+                let provider = terraform::start_provider(startup, command, &catalog.environment)?;
+                Ok(launched(info(startup, found), provider))
+            }
+            Kind::Provisioner => {
+                let provisioner = terraform::start_provisioner(startup, command, &catalog.environment)?;
+                Ok(launched(info(startup, found), provisioner))
+            }
+            Kind::Provider | Kind::Language | Kind::Analyzer => {
+                let greeted = self.pulumi_launcher().start(startup, command, method, &self.options)?;
+                Ok(launched_pulumi(info(startup, found), greeted))
+            }
+        }
+    }
+
+    /// The plugin's command, without what its protocol adds.
+    fn command(&self, found: &Found, program: PathBuf, working_dir: &Path) -> Command {
+        let environment = &self.host.core.catalog.environment;
+        let mut command = environment.command(program, working_dir);
         // A provisioner runs the user's own commands, which may be `pulumi` or `provhost`. A language runtime would hand
         // the keys on to the providers that run in it.
         if found.kind != Kind::Provisioner {
@@ -64,73 +108,103 @@ fn launch(
                 command.env_remove(name);
             }
         }
-        command.envs(&spec.env);
-        for (source, target) in &spec.env_mappings {
-            if let Some(value) = catalog.environment.raw(source) {
+        command.envs(&self.spec.env);
+        for (source, target) in &self.spec.env_mappings {
+            if let Some(value) = environment.raw(source) {
                 command.env(target, value);
             }
         }
-        match (&found.via, &spec.location) {
-            (Via::BuiltIn, _) => command.args(["serve", &found.name]),
-            (_, Location::Command(_, args)) => command.args(args),
-            _ => {}
+        if found.via == Via::BuiltIn {
+            command.args(["serve", &found.name]);
+        } else if let Location::Command(_, args) = &self.spec.location {
+            command.args(args);
         }
-        match found.kind {
-            Kind::TerraformProvider => {
-                (Arc::new(terraform::start_provider(startup, command, &catalog.environment)?) as _, None)
-            }
-            Kind::Provisioner => {
-                (Arc::new(terraform::start_provisioner(startup, command, &catalog.environment)?) as _, None)
-            }
-            _ => launcher.start(startup, command, means, options)?,
-        }
-    } else {
-        in_process(core, startup, &found, &working_dir)?
-    };
-
-    let Found { kind, name, version, path, via } = found;
-    let info = PluginInfo { kind, name, version: reported.or(version), path, via, pid: startup.pid() };
-    if let (Some(has), Some(wanted)) = (&info.version, &spec.version)
-        && has.cmp_precedence(wanted).is_lt()
-        && !catalog.environment.is_true("PULUMI_DEV")
-    {
-        startup.warn(format!("the plugin has version {has}, which is older than the {wanted} that was asked for"));
+        command
     }
-    Ok(Launched { info, service })
-}
 
-/// The program to start for what discovery found. Source needs another plugin: a launcher, or its language runtime.
-fn means(host: &Host, run: &Run, spec: &PluginSpec, path: &Path) -> Result<(PathBuf, LaunchMethod)> {
-    let Some(program) = Program::of_manifest(path)? else { return Ok((path.into(), LaunchMethod::Executable)) };
-    if is_policy_manifest(path) {
-        let name = if program.runtime == "nodejs" { "policy".into() } else { format!("policy-{}", program.runtime) };
-        if let Ok(Found { path: Some(launcher), .. }) =
-            host.core.catalog.locate(&spec.neighbour(Kind::Analyzer, &name)?)
+    /// The program to start for the file that discovery found. Source code needs another plugin to run it: a policy
+    /// pack's launcher, or a language runtime.
+    fn launch_method(&self, path: &Path) -> Result<(PathBuf, LaunchMethod)> {
+        let Some(program) = Program::of_manifest(path)? else { return Ok((path.into(), LaunchMethod::Executable)) };
+        if is_policy_manifest(path) {
+            let name =
+                if program.runtime == "nodejs" { "policy".into() } else { format!("policy-{}", program.runtime) };
+            let launcher = self.host.core.catalog.locate(&self.spec.neighbour(Kind::Analyzer, &name)?);
+            if let Ok(Found { path: Some(launcher), .. }) = launcher {
+                return Ok((launcher, LaunchMethod::PackLauncher(program)));
+            }
+        }
+        let runtime_spec = self.spec.neighbour(Kind::Language, &program.runtime)?;
+        let (_, hosted) =
+            self.host.with_shared(&self.run, &runtime_spec, &LaunchOptions::default(), Loaded::host_plugin)?;
+        let (runtime, language) = hosted?;
+        Ok((path.into(), LaunchMethod::Runtime(PluginSource { program, language, _runtime: runtime })))
+    }
+
+    fn start_in_process(&self, startup: &Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+        let core = &self.host.core;
+        let working_dir = core.catalog.working_dir(&self.spec);
+        let start_provider = |provider: Box<dyn Provider>| {
+            let handshake = Handshake { engine_address: core.engine.address().into(), plugin_dir: None };
+            let greeted = pulumi::greet(startup, provider::Adapter::local(provider), &handshake, || Ok(()))?;
+            Ok(launched_pulumi(info(startup, found), greeted))
+        };
+        let start_provisioner = |provisioner: Arc<dyn Provisioner>| {
+            let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
+            Ok(launched(info(startup, found), Hosted::from(adapter)))
+        };
+        match core.registered.get(&(found.kind, found.name.clone())) {
+            Some(Registered::Provider(make)) => start_provider(make()),
+            Some(Registered::Provisioner(provisioner)) => start_provisioner(provisioner.clone()),
+            None if found.kind == Kind::Provider => start_provider(Box::new(Fs::in_folder(working_dir))),
+            None => {
+                let local = LocalContext { environment: core.catalog.environment.clone(), working_dir };
+                start_provisioner(provisioner::built_in_with(&found.name, local)?.into())
+            }
+        }
+    }
+
+    fn pulumi_launcher(&self) -> Launcher<'_> {
+        let core = &self.host.core;
+        let recorder = core.recorder.as_ref();
+        Launcher { spec: &self.spec, engine_address: core.engine.address(), recorder, raw: self.options.raw }
+    }
+
+    fn warn_if_older(&self, startup: &Startup<'_>, info: &PluginInfo) {
+        if let (Some(actual), Some(wanted)) = (&info.version, &self.spec.version)
+            && actual.cmp_precedence(wanted).is_lt()
+            && !self.host.core.catalog.environment.is_true("PULUMI_DEV")
         {
-            return Ok((launcher, LaunchMethod::PackLauncher(program)));
+            startup
+                .warn(format!("the plugin has version {actual}, which is older than the {wanted} that was asked for"));
         }
     }
-    let runtime = spec.neighbour(Kind::Language, &program.runtime)?;
-    let (_runtime, language) = host.with_shared(run, &runtime, &LaunchOptions::default(), Plugin::lodge)?.1?;
-    Ok((path.into(), LaunchMethod::Runtime(PluginSource { program, language, _runtime })))
+
+    /// Calls the [`on_load`](super::HostBuilder::on_load) callback, if there is one.
+    fn ask_embedder(&self, info: &PluginInfo) -> Result<()> {
+        let Some(on_load) = &self.host.core.on_load else { return Ok(()) };
+        let reason = match catch_panic(|| Ok(on_load(info, &self.host, &self.run))) {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(reason)) => reason,
+            Err(_) => "the load callback panicked".into(),
+        };
+        Err(Error::Refused { plugin: self.spec.name.clone(), reason })
+    }
 }
 
-fn in_process(core: &Core, startup: &Startup<'_>, found: &Found, working_dir: &Path) -> Result<Greeted> {
-    let provider = |provider: Box<dyn Provider>| {
-        let handshake = Handshake { engine_address: core.engine.address().into(), plugin_dir: None };
-        pulumi::greet(startup, provider::Adapter::local(provider), &handshake, || Ok(()))
-    };
-    let provisioner = |provisioner: Arc<dyn Provisioner>| {
-        let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
-        Ok((Arc::new(Hosted::from(adapter)) as _, None))
-    };
-    match core.registered.get(&(found.kind, found.name.clone())) {
-        Some(Registered::Provider(make)) => provider(make()),
-        Some(Registered::Provisioner(registered)) => provisioner(registered.clone()),
-        None if found.kind == Kind::Provider => provider(Box::new(Fs::in_folder(working_dir))),
-        None => {
-            let local = LocalContext { environment: core.catalog.environment.clone(), working_dir: working_dir.into() };
-            provisioner(provisioner::built_in_with(&found.name, local)?.into())
-        }
+/// What is known of a plugin once its process, if it has one, has been started.
+fn info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
+    let Found { kind, name, version, path, via } = found.clone();
+    PluginInfo { kind, name, version, path, via, pid: startup.pid() }
+}
+
+/// The version that a Pulumi plugin reports takes the place of the one in its folder's name.
+fn launched_pulumi(mut info: PluginInfo, greeted: Greeted) -> Launched<AnyService> {
+    info.version = greeted.version.or(info.version);
+    match greeted.service {
+        PulumiService::Provider(provider) => launched(info, provider),
+        PulumiService::RawProvider(provider) => launched(info, provider),
+        PulumiService::Language(language) => launched(info, language),
+        PulumiService::Analyzer(analyzer) => launched(info, analyzer),
     }
 }

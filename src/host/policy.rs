@@ -1,4 +1,4 @@
-//! A loaded policy pack.
+//! The handle on a policy pack.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Host;
+use super::plugin_handle::PluginHandle;
 use crate::discovery::{Kind, PluginInfo, ToSpec};
 use crate::error::{Error, Result};
 use crate::formats::{check_depth, sha256_of};
-use crate::plugin::{Effect, Operation, Plugin};
+use crate::plugin::{Effect, Loaded, Operation};
+use crate::props;
 use crate::pulumi::{Analyzer, LaunchOptions, Level, PackInfo, Remediation, Stack, StackResource, Violation};
 use crate::run::{Context, Run};
 use crate::value::{Map, Value};
@@ -35,19 +37,18 @@ impl Setup {
 /// A policy pack that a [`Host`] has loaded and configured. It stays loaded when its handles are dropped, and
 /// the next request with the same spec and setup shares it.
 ///
-/// Its methods block, and may be called from many threads at once.
+/// Its methods block until the pack answers, and may be called from many threads at once.
 #[derive(Clone)]
 pub struct PolicyPack {
-    plugin: Arc<Plugin>,
+    plugin: PluginHandle<Analyzer>,
     pack: Arc<PackInfo>,
-    timeout: Duration,
 }
 
-/// What a pack makes of a stack.
+/// A policy pack's verdict on a stack.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Those of each resource in turn, then those of the whole. They include what was [not judged](Violation::not_judged).
+    /// Those of each resource in turn, and then those of the stack policies. They include what was [not judged](Violation::not_judged).
     pub violations: Vec<Violation>,
     /// What the policies at [`Level::Remediate`] would change.
     pub remediations: Vec<Remediation>,
@@ -58,6 +59,11 @@ impl Host {
     /// `PulumiPolicy.yaml`, or names an analyzer plugin.
     ///
     /// Blocks as [`provider`](Host::provider) does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Host::load), and an error that names each policy or setting in the configuration which the pack
+    /// does not accept.
     pub fn policy_pack(&self, run: &Run, spec: impl ToSpec, setup: &Setup) -> Result<PolicyPack> {
         let mut spec = spec.to_spec(Kind::Analyzer)?;
         if spec.kind != Kind::Analyzer {
@@ -67,28 +73,28 @@ impl Host {
         for map in [config, &setup.config] {
             check_depth(map)?;
         }
-        let whole = Value::from([
-            organization.into(),
-            project.into(),
-            name.into(),
-            config.clone().into(),
-            Value::from(setup.config.clone()),
-        ]);
-        spec.setup = (*setup != Setup::default()).then(|| sha256_of(&whole.json().show_secrets(true).to_string()));
+        // Only requests with the same setup may share a process, since a pack is configured once.
+        if *setup != Setup::default() {
+            let whole = props! { "stack": [organization, project, name], "config": config.clone(), "policies": setup.config.clone() };
+            spec.setup = Some(sha256_of(&Value::from(whole).json().show_secrets(true).to_string()));
+        }
+        let options = LaunchOptions { stack: setup.stack.clone(), ..LaunchOptions::default() };
         let operation = Operation::new("Configure", Effect::ReadOnly, self.core.start_timeout);
-        let (plugin, pack) = self.with_shared(
-            run,
-            &spec,
-            &LaunchOptions { stack: setup.stack.clone(), ..LaunchOptions::default() },
-            |plugin| plugin.call(run, operation, |analyzer: &Analyzer, cx| analyzer.configure(cx, &setup.config)),
-        )?;
-        let pack = pack.inspect_err(|_| plugin.close_if_idle())?.into();
-        Ok(PolicyPack { plugin, pack, timeout: Duration::MAX })
+        let configure = |plugin: &Loaded<Analyzer>| {
+            plugin.call(run, operation, |analyzer, cx| analyzer.configure(cx, &setup.config))
+        };
+        match self.with_shared(run, &spec, &options, configure)? {
+            (plugin, Ok(pack)) => Ok(PolicyPack { plugin: PluginHandle::sharing(plugin), pack: Arc::new(pack) }),
+            (plugin, Err(error)) => {
+                plugin.close_if_idle();
+                Err(error)
+            }
+        }
     }
 }
 
 impl PolicyPack {
-    /// Its process, and where that came from.
+    /// The pack's plugin, and where that was found.
     pub fn info(&self) -> &PluginInfo {
         self.plugin.info()
     }
@@ -98,15 +104,20 @@ impl PolicyPack {
         &self.pack
     }
 
-    /// The same pack, with a deadline on each call made through the result. There is none by default.
+    /// Returns a handle on the same pack whose calls each have this timeout. By default they have none.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> PolicyPack {
-        PolicyPack { timeout, ..self.clone() }
+        PolicyPack { plugin: self.plugin.with_timeout(timeout), pack: self.pack.clone() }
     }
 
     /// Runs every policy on a stack's resources, as they are: no remediation is applied first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Failed`] if a policy itself fails, and the errors of [any call](crate::Protocol#blocking-and-errors). A
+    /// violation is no error.
     pub fn check(&self, run: &Run, resources: &[StackResource]) -> Result<Report> {
-        // What is said of one resource may quote the secret of a later one.
+        // A violation of one resource may quote the secret of a later one, so all are learned first.
         for resource in resources {
             for map in [&resource.inputs, &resource.outputs] {
                 check_depth(map)?;
@@ -120,8 +131,8 @@ impl PolicyPack {
             }
         }
         let by_urn: HashMap<_, _> = resources.iter().map(|each| (&each.urn, each)).collect();
-        let (mut report, remediates) =
-            (Report::default(), self.pack.policies.iter().any(|each| each.level == Level::Remediate));
+        let remediates = self.pack.policies.iter().any(|each| each.level == Level::Remediate);
+        let mut report = Report::default();
         for resource in resources.iter().filter(|each| !each.external) {
             let provider = resource.provider.as_ref().and_then(|urn| by_urn.get(urn).copied());
             report.violations.extend(self.analyze(run, resource, provider)?);
@@ -134,6 +145,10 @@ impl PolicyPack {
     }
 
     /// Runs the resource policies on one resource's inputs.
+    ///
+    /// # Errors
+    ///
+    /// As for [`check`](Self::check).
     pub fn analyze(
         &self,
         run: &Run,
@@ -145,12 +160,20 @@ impl PolicyPack {
     }
 
     /// Runs the stack policies on the outputs of all of a stack's resources.
+    ///
+    /// # Errors
+    ///
+    /// As for [`check`](Self::check).
     pub fn analyze_stack(&self, run: &Run, resources: &[StackResource]) -> Result<Vec<Violation>> {
         let violations = self.call(run, "AnalyzeStack", |analyzer, cx| analyzer.analyze_stack(cx, resources))?;
         Ok(self.with_policy_levels(violations))
     }
 
-    /// Asks what the remediating policies would make of one resource's inputs.
+    /// Returns the changes that the remediating policies would make to one resource's inputs.
+    ///
+    /// # Errors
+    ///
+    /// As for [`check`](Self::check).
     pub fn remediate(
         &self,
         run: &Run,
@@ -175,12 +198,12 @@ impl PolicyPack {
     }
 
     fn call<T>(&self, run: &Run, name: &'static str, call: impl FnOnce(&Analyzer, &Context) -> Result<T>) -> Result<T> {
-        self.plugin.call(run, Operation::new(name, Effect::ReadOnly, self.timeout), call)
+        self.plugin.call_as(run, name, Effect::ReadOnly, call)
     }
 }
 
 impl fmt::Debug for PolicyPack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PolicyPack").field(self.info()).finish()
+        self.plugin.debug("PolicyPack", f)
     }
 }

@@ -1,15 +1,14 @@
-//! What a host does for a Pulumi project: its stacks, its backend, and the calls to its language runtime.
+//! A host's methods for a Pulumi project: its stacks, its backend, and the calls to its language runtime.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Host;
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::Result;
-use crate::plugin::{Effect, Operation, Plugin};
+use crate::plugin::{Effect, Loaded, Operation};
 use crate::pulumi::{FileBackend, Language, LaunchOptions, PackageSource, Project, RunRequest, Stack};
-use crate::run::Run;
+use crate::run::{Context, Run};
 use crate::value::Map;
 
 impl Host {
@@ -17,6 +16,11 @@ impl Host {
     ///
     /// With no name, that is `PULUMI_STACK`, or else the only stack that has a file. The first secret under
     /// each salt takes about 0.3 seconds.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`](crate::Error::File) if a file is malformed, a secret cannot be decrypted, or it is not clear
+    /// which stack is meant.
     pub fn stack(&self, project: &Project, name: Option<&str>) -> Result<Stack> {
         self.stack_with_config(project, name, Map::new())
     }
@@ -24,6 +28,10 @@ impl Host {
     /// Like [`stack`](Host::stack), with these keys overridden. A key with no namespace is the project's.
     ///
     /// A value that is overridden is not decrypted, so its key is not needed. If it was secret, so is the new one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`stack`](Host::stack).
     pub fn stack_with_config(&self, project: &Project, name: Option<&str>, overrides: Map) -> Result<Stack> {
         let catalog = &self.core.catalog;
         let selected = catalog.environment.get("PULUMI_STACK").map(|name| name.to_string_lossy());
@@ -31,56 +39,75 @@ impl Host {
         project.stack(name.or(selected.as_deref()), overrides, &self.core.keyring, deployed)
     }
 
-    /// The backend that `PULUMI_BACKEND_URL` names, or else the project, or else the last `pulumi login`. Any but a
-    /// `file://` one is an error. A short stack name means one of this project's.
+    /// Returns the backend that `PULUMI_BACKEND_URL` names, or else the project's, or else that of the last
+    /// `pulumi login`. In it, a short stack name means a stack of this project.
+    ///
+    /// # Errors
+    ///
+    /// If none is named, or it is not a `file://` backend.
     pub fn backend(&self, project: Option<&Project>) -> Result<FileBackend> {
         let catalog = &self.core.catalog;
         FileBackend::current(&catalog.environment, &catalog.working_dir, project, self.core.keyring.clone())
     }
 
-    /// Those of a project's plugins that are of one of these kinds, ready for [`ensure`](Host::ensure): its language
-    /// runtime, what that says the program needs, and the project's `analyzers`.
+    /// Returns the specs of a project's plugins that are of the given `kinds`, ready for [`ensure`](Host::ensure): its
+    /// language runtime, the plugins that the runtime says the program needs, and the project's `analyzers`.
     ///
-    /// This starts the runtime and blocks on it, unless only [`Kind::Language`] is asked for.
+    /// This starts the runtime and blocks until it answers, unless only [`Kind::Language`] is asked for.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Host::load) if the runtime cannot be started, and its own error if it cannot read the program.
     pub fn required_plugins(&self, run: &Run, project: &Project, kinds: &[Kind]) -> Result<Vec<PluginSpec>> {
-        let asks = kinds.iter().any(|kind| *kind != Kind::Language);
-        let reported = if asks { self.reported(run, project)? } else { Vec::new() };
-        let reported = reported.iter().map(|(kind, source)| source.spec(*kind, project));
-        let mut all: Vec<_> =
-            [project.language()].into_iter().chain(reported).chain(project.analyzers()).collect::<Result<_>>()?;
+        let needs_runtime = kinds.iter().any(|kind| *kind != Kind::Language);
+        let reported = if needs_runtime { self.ask_runtime_for_plugins(run, project)? } else { Vec::new() };
+        let mut specs = vec![project.language()?];
+        for (kind, source) in reported {
+            specs.push(source.spec(kind, project)?);
+        }
+        for analyzer in project.analyzers() {
+            specs.push(analyzer?);
+        }
         let mut seen = HashSet::new();
-        all.retain(|spec| kinds.contains(&spec.kind) && seen.insert(spec.clone()));
-        Ok(all)
+        specs.retain(|spec| kinds.contains(&spec.kind) && seen.insert(spec.clone()));
+        Ok(specs)
     }
 
-    /// The providers among what the runtime reports.
+    /// The providers that the runtime says the program needs.
     pub(crate) fn required_packages(&self, run: &Run, project: &Project) -> Result<Vec<PackageSource>> {
-        let reported = self.reported(run, project)?.into_iter();
-        Ok(reported.filter_map(|(kind, source)| (kind == Kind::Provider).then_some(source)).collect())
+        let reported = self.ask_runtime_for_plugins(run, project)?.into_iter();
+        Ok(reported.filter(|(kind, _)| *kind == Kind::Provider).map(|(_, source)| source).collect())
     }
 
-    fn reported(&self, run: &Run, project: &Project) -> Result<Vec<(Kind, PackageSource)>> {
-        let (program, operation) = (project.program()?, unhurried("GetRequiredPackages"));
-        self.with_shared(run, &project.language()?, &LaunchOptions::default(), |plugin| {
-            plugin.call(run, operation, |language: &Language, cx| language.required(cx, program))
-        })?
-        .1
+    fn ask_runtime_for_plugins(&self, run: &Run, project: &Project) -> Result<Vec<(Kind, PackageSource)>> {
+        let program = project.program()?;
+        let (_, reported) =
+            self.call_runtime(run, project, "GetRequiredPackages", |language, cx| language.required(cx, program))?;
+        reported
     }
 
-    /// Blocks until the program ends or is cut off. Gives the runtime that ran it, and how it ended.
+    /// Runs the project's program, and blocks until it ends or is cut off. Returns its runtime, and how it ended.
     pub(crate) fn run_program(
         &self,
         run: &Run,
         project: &Project,
         request: &RunRequest<'_>,
-    ) -> Result<(Arc<Plugin>, Result<()>)> {
+    ) -> Result<(Loaded<Language>, Result<()>)> {
         let program = project.program()?;
+        self.call_runtime(run, project, "Run", |language, cx| language.run(cx, program, request))
+    }
+
+    /// Makes a call, with no timeout, to the project's language runtime.
+    fn call_runtime<T>(
+        &self,
+        run: &Run,
+        project: &Project,
+        name: &'static str,
+        call: impl Fn(&Language, &Context) -> Result<T>,
+    ) -> Result<(Loaded<Language>, Result<T>)> {
+        let operation = Operation::new(name, Effect::Arbitrary, Duration::MAX);
         self.with_shared(run, &project.language()?, &LaunchOptions::default(), |plugin| {
-            plugin.call(run, unhurried("Run"), |language: &Language, cx| language.run(cx, program, request))
+            plugin.call(run, operation, &call)
         })
     }
-}
-
-fn unhurried(name: &'static str) -> Operation<'static> {
-    Operation::new(name, Effect::Arbitrary, Duration::MAX)
 }

@@ -1,21 +1,33 @@
-//! A loaded provider's calls, one for one.
+//! A provider's calls as its protocol has them, with none of the lifecycle's rules.
 
-use std::time::Duration;
+use std::fmt;
 
 use super::claims::Setting;
-use super::handle::ProviderHandle;
+use super::provider_calls::ProviderCalls;
 use crate::error::Result;
-use crate::plugin::{Effect, Operation};
+use crate::plugin::Operation;
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::{Context, Run};
 use crate::value::Map;
 
-/// The methods of [`Provider`], as part of one run. It comes from [`ProviderHandle::protocol`].
+/// The methods of [`Provider`], as part of one run. It comes from [`ProviderHandle::protocol`](crate::ProviderHandle::protocol).
 ///
-/// Each blocks until it is answered, its deadline passes or a stop cuts it off. Values are still fitted to the
-/// provider's capabilities, and secrets still come back marked. The rules of the lifecycle do not apply: nothing is
-/// refreshed first, and nothing is refused.
+/// Each makes one call. The rules of the lifecycle do not apply: nothing is refreshed first, and nothing is refused.
+/// Values are still fitted to the provider's capabilities, and secrets still come back marked.
+///
+/// # Blocking and errors
+///
+/// Each method blocks until the provider answers, the handle's timeout passes, or a stop cuts the call off. It can fail with:
+///
+/// | Error | When |
+/// |---|---|
+/// | [`Failed`](crate::Error::Failed) | The provider returned an error |
+/// | [`Unimplemented`](crate::Error::Unimplemented) | The provider lacks the call, and there is no fallback |
+/// | [`Stopped`](crate::Error::Stopped), [`Aborted`](crate::Error::Aborted) | The run was stopped before the call, or during it |
+/// | [`Timeout`](crate::Error::Timeout) | The handle's timeout passed |
+/// | [`Exited`](crate::Error::Exited), [`Disconnected`](crate::Error::Disconnected), [`Closed`](crate::Error::Closed) | The provider is gone |
+/// | [`Invalid`](crate::Error::Invalid) | The request cannot be sent, for example because it holds an unknown |
 ///
 /// ```
 /// use provhost::provider::CreateRequest;
@@ -30,165 +42,145 @@ use crate::value::Map;
 /// assert_eq!(fs.protocol(&run).create(&request)?.outputs["size"], Value::Unknown);
 /// # Ok::<(), provhost::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Protocol<'a> {
-    pub(super) handle: &'a ProviderHandle,
+    pub(super) calls: &'a ProviderCalls,
     pub(super) run: &'a Run,
 }
 
+#[allow(clippy::missing_errors_doc, reason = "the type's own doc has them, once for all methods")]
 impl Protocol<'_> {
     fn send<T>(&self, operation: Operation<'_>, call: impl FnOnce(&Adapter, &Context) -> Result<T>) -> Result<T> {
-        self.handle.plugin().call(self.run, operation, call)
-    }
-
-    /// A call that changes nothing, and is about no resource in particular.
-    fn query(&self, name: &'static str) -> Operation<'static> {
-        Operation::new(name, Effect::ReadOnly, self.handle.timeout())
-    }
-
-    /// A call that changes nothing, about one resource.
-    fn inspection<'a>(&self, name: &'static str, urn: &'a Urn) -> Operation<'a> {
-        Operation { urn: Some(urn), ..self.query(name) }
-    }
-
-    /// A call of a function or method, which neither protocol promises to be free of side effects.
-    fn function(&self, name: &'static str) -> Operation<'static> {
-        Operation::new(name, Effect::Arbitrary, self.handle.timeout())
-    }
-
-    /// A create, update or delete, which the provider should give up after `timeout`.
-    fn mutation<'a>(&self, name: &'static str, urn: &'a Urn, timeout: Option<Duration>) -> Operation<'a> {
-        let mut operation = Operation::new(name, Effect::Mutation, self.handle.mutation_deadline());
-        operation.urn = Some(urn);
-        if self.handle.conventions().needs_stop_on_timeout() {
-            operation.stop_after = self.handle.mutation_timeout(timeout);
-        }
-        operation
+        self.calls.plugin.call(self.run, operation, call)
     }
 
     /// Reads and hashes the contents of the assets in `inputs`, as a call that a stop can end.
     pub(crate) fn hash_assets(&self, urn: &Urn, inputs: &mut Map) -> Result<()> {
-        self.send(self.inspection("Check", urn), |_, cx| {
+        self.send(self.calls.inspection("Check", urn), |_, cx| {
             cx.secrets.learn(inputs);
             for value in inputs.values_mut() {
-                value.hash_contents(self.handle.working_dir(), &|| cx.check())?;
+                value.hash_contents(&self.calls.working_dir, &|| cx.check())?;
             }
             Ok(())
         })
     }
 
-    /// [`Provider::parameterize`].
+    /// Makes a generic provider into that of one package: [`Provider::parameterize`].
     pub fn parameterize(&self, parameters: &Parameters) -> Result<Package> {
-        self.handle.claim(|| Setting::Parameters(parameters.clone()))?;
-        self.send(self.query("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
+        self.calls.claims.claim(&self.calls.plugin, || Setting::Parameters(parameters.clone()))?;
+        self.send(self.calls.query("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
     }
 
-    /// [`Provider::schema`].
+    /// Returns the schema, as JSON text: [`Provider::schema`].
     pub fn schema(&self, package: Option<&Package>) -> Result<String> {
-        self.send(self.query("GetSchema"), |provider, cx| provider.schema(cx, package))
+        self.send(self.calls.query("GetSchema"), |provider, cx| provider.schema(cx, package))
     }
 
-    /// The URN with the provider's [own token](Provider::resolve_type) for its type. The other methods for resources
+    /// Returns the URN with the provider's [own token](Provider::resolve_type) for its type. The other methods for resources
     /// send a URN as it is.
     pub fn resolve_type(&self, urn: &Urn) -> Result<Urn> {
-        let operation = self.inspection("GetSchema", urn);
+        let operation = self.calls.inspection("GetSchema", urn);
         let token = self.send(operation, |provider, cx| provider.resolve_type(cx, urn.type_token()))?;
         Ok(if token == urn.type_token() { urn.clone() } else { urn.with_type(&token) })
     }
 
-    /// [`Provider::check_config`].
+    /// Validates a configuration, and fills in its defaults: [`Provider::check_config`].
     pub fn check_config(&self, request: &CheckRequest) -> Result<Map> {
-        self.send(self.query("CheckConfig"), |provider, cx| {
-            or_else(provider.check_config(cx, request), || request.news.clone())
-        })
+        self.send(self.calls.query("CheckConfig"), |provider, cx| provider.check_config(cx, request))
     }
 
-    /// [`Provider::diff_config`].
+    /// Compares two configurations: [`Provider::diff_config`].
     pub fn diff_config(&self, request: &DiffRequest) -> Result<Diff> {
-        self.send(self.query("DiffConfig"), |provider, cx| or_else(provider.diff_config(cx, request), Diff::default))
+        self.send(self.calls.query("DiffConfig"), |provider, cx| provider.diff_config(cx, request))
     }
 
-    /// [`Provider::configure`]. A configuration that holds an unknown is not sent, and the provider can then only preview.
+    /// Sends the configuration: [`Provider::configure`]. A configuration that holds an unknown is not sent, and the provider can then only preview.
     pub fn configure(&self, request: &ConfigureRequest) -> Result<()> {
-        self.handle.claim(|| Setting::Config(request.config.clone()))?;
-        self.send(self.query("Configure"), |provider, cx| provider.configure(cx, request))
+        self.calls.claims.claim(&self.calls.plugin, || Setting::Config(request.config.clone()))?;
+        self.send(self.calls.query("Configure"), |provider, cx| provider.configure(cx, request))
     }
 
-    /// [`Provider::check`].
+    /// Validates a resource's inputs, and fills in their defaults: [`Provider::check`].
     pub fn check(&self, request: &CheckRequest) -> Result<Map> {
-        self.send(self.inspection("Check", &request.urn), |provider, cx| provider.check(cx, request))
+        self.send(self.calls.inspection("Check", &request.urn), |provider, cx| provider.check(cx, request))
     }
 
-    /// [`Provider::diff`].
+    /// Compares a resource with new inputs: [`Provider::diff`].
     pub fn diff(&self, request: &DiffRequest) -> Result<Diff> {
-        self.send(self.inspection("Diff", &request.resource.urn), |provider, cx| provider.diff(cx, request))
+        self.send(self.calls.inspection("Diff", &request.resource.urn), |provider, cx| provider.diff(cx, request))
     }
 
-    /// [`Provider::plan`]. For a provider that has no such call, an update is planned with Diff.
+    /// Plans a create, update or delete: [`Provider::plan`]. For a provider that has no such call, an update is planned with Diff.
     pub fn plan(&self, request: &PlanRequest) -> Result<Planned> {
-        let name = if self.handle.conventions() == Conventions::Terraform { "Plan" } else { "Diff" };
-        self.send(self.inspection(name, &request.urn), |provider, cx| provider.plan(cx, request))
+        let name = if self.calls.conventions == Conventions::Terraform { "Plan" } else { "Diff" };
+        self.send(self.calls.inspection(name, &request.urn), |provider, cx| provider.plan(cx, request))
     }
 
-    /// [`Provider::create`].
+    /// Creates a resource, or previews that: [`Provider::create`].
     pub fn create(&self, request: &CreateRequest) -> Result<Resource> {
         let operation = if request.preview {
-            self.inspection("Create", &request.urn)
+            self.calls.inspection("Create", &request.urn)
         } else {
-            self.mutation("Create", &request.urn, request.timeout)
+            self.calls.mutation("Create", &request.urn, request.timeout)
         };
         self.send(operation, |provider, cx| provider.create(cx, request))
     }
 
-    /// [`Provider::read`].
+    /// Returns a resource's present state, or `None` if it is gone: [`Provider::read`].
     pub fn read(&self, resource: &Resource) -> Result<Option<Resource>> {
-        self.send(self.inspection("Read", &resource.urn), |provider, cx| provider.read(cx, resource))
+        self.send(self.calls.inspection("Read", &resource.urn), |provider, cx| provider.read(cx, resource))
     }
 
-    /// [`Provider::import`].
+    /// Finds a resource by its id: [`Provider::import`].
     pub fn import(&self, request: &ImportRequest) -> Result<Option<Resource>> {
-        self.send(self.inspection("Import", &request.urn), |provider, cx| provider.import(cx, request))
+        self.send(self.calls.inspection("Import", &request.urn), |provider, cx| provider.import(cx, request))
     }
 
-    /// [`Provider::list`].
+    /// Lists one page of the resources of a type: [`Provider::list`].
     pub fn list(&self, request: &ListRequest, mut each: impl FnMut(Listed) -> Result<()>) -> Result<ListEnd> {
-        self.send(self.query("List"), |provider, cx| provider.list(cx, request, &mut each))
+        self.send(self.calls.query("List"), |provider, cx| provider.list(cx, request, &mut each))
     }
 
-    /// [`Provider::update`].
+    /// Updates a resource in place, or previews that: [`Provider::update`].
     pub fn update(&self, request: &UpdateRequest) -> Result<Resource> {
         let operation = if request.preview {
-            self.inspection("Update", &request.resource.urn)
+            self.calls.inspection("Update", &request.resource.urn)
         } else {
-            self.mutation("Update", &request.resource.urn, request.timeout)
+            self.calls.mutation("Update", &request.resource.urn, request.timeout)
         };
         self.send(operation, |provider, cx| provider.update(cx, request))
     }
 
-    /// [`Provider::delete`].
+    /// Deletes a resource: [`Provider::delete`].
     pub fn delete(&self, request: &DeleteRequest) -> Result<()> {
-        self.send(self.mutation("Delete", &request.resource.urn, request.timeout), |provider, cx| {
+        self.send(self.calls.mutation("Delete", &request.resource.urn, request.timeout), |provider, cx| {
             provider.delete(cx, request)
         })
     }
 
-    /// [`Provider::invoke`].
+    /// Runs a function: [`Provider::invoke`].
     pub fn invoke(&self, request: &InvokeRequest) -> Result<Map> {
-        self.send(self.function("Invoke"), |provider, cx| provider.invoke(cx, request))
+        self.send(self.calls.function("Invoke"), |provider, cx| provider.invoke(cx, request))
     }
 
-    /// [`Provider::stream_invoke`].
+    /// Runs a function that has many results: [`Provider::stream_invoke`].
     pub fn stream_invoke(&self, request: &InvokeRequest, mut each: impl FnMut(Map) -> Result<()>) -> Result<()> {
-        self.send(self.function("StreamInvoke"), |provider, cx| provider.stream_invoke(cx, request, &mut each))
+        self.send(self.calls.function("StreamInvoke"), |provider, cx| provider.stream_invoke(cx, request, &mut each))
     }
 
-    /// [`Provider::call`].
+    /// Runs a resource's method: [`Provider::call`].
     pub fn call(&self, request: &CallRequest) -> Result<CallResult> {
-        self.send(self.function("Call"), |provider, cx| provider.call(cx, request))
+        self.send(self.calls.function("Call"), |provider, cx| provider.call(cx, request))
     }
 
-    /// [`Provider::construct`].
+    /// Builds a component: [`Provider::construct`].
     pub fn construct(&self, request: &ConstructRequest) -> Result<Constructed> {
-        self.send(self.function("Construct"), |provider, cx| provider.construct(cx, request))
+        self.send(self.calls.function("Construct"), |provider, cx| provider.construct(cx, request))
+    }
+}
+
+impl fmt::Debug for Protocol<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.calls.plugin.debug("Protocol", f)
     }
 }

@@ -1,4 +1,4 @@
-//! The running thing that a supervisor watches and ends.
+//! A plugin's process, as its supervisor watches and ends it.
 
 use std::io::{self, PipeWriter};
 use std::process::ExitStatus;
@@ -11,6 +11,7 @@ pub(crate) type OnLine = Box<dyn FnMut(Line<'_>) + Send>;
 
 /// A plugin's process: our own child, or one that a language runtime runs for us.
 pub(crate) trait Child {
+    /// Fires when it has exited.
     fn exited(&self) -> &Signal;
     /// Fires when there will be no more output. That may never be.
     fn output_ended(&self) -> &Signal;
@@ -30,11 +31,11 @@ pub(crate) trait Child {
     }
 }
 
-/// Our own child, and what goes when it does, in this order.
+/// A process that we started ourselves. The fields are dropped in this order, so the process is dead before its folder goes.
 pub(super) struct Spawned {
     process: Process,
     output: Reader,
-    /// Some plugins take the end of their input for the end of their host.
+    /// It is kept open, because some plugins exit when their stdin closes.
     _stdin: PipeWriter,
     _scratch: Option<Scratch>,
 }
@@ -47,7 +48,8 @@ impl Spawned {
         secrets: &SecretScope,
         on_line: OnLine,
     ) -> io::Result<Spawned> {
-        let ((output, [stdout, stderr]), (stdin, _stdin)) = (Reader::start(secrets, on_line)?, io::pipe()?);
+        let (output, [stdout, stderr]) = Reader::start(secrets, on_line)?;
+        let (stdin, _stdin) = io::pipe()?;
         let process = Process::spawn(command, [stdin.into(), stdout.into(), stderr.into()], scope)?;
         Ok(Spawned { process, output, _stdin, _scratch: scratch })
     }

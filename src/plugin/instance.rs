@@ -1,45 +1,40 @@
-//! One loaded plugin, as its callers, its supervisor and a stopping run see it.
+//! One plugin, which its callers, its supervisor and a stopping run all share.
+//!
+//! One mutex holds its [`PluginState`], which makes every decision. The [`Signals`] only mirror that state, so that
+//! threads can wait for it to change.
 
-use std::any::Any;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
-use super::loader::LoaderMessage;
-use super::operation::{Effect, Operation};
-use super::startup::{Launch, Launched};
-use super::table::{Id, Message};
+use super::phase::{Phase, PluginState, Urgency};
+use super::table::Id;
 use crate::discovery::PluginInfo;
 use crate::error::{Error, Origin, Result, catch_panic, ignore_panic};
 use crate::event::{Event, Events};
-use crate::provider::{Adapter, Provider};
 use crate::rpc::CallControl;
-use crate::run::{Cancellable, Context, HostId, ReentrancyGuard, Run};
+use crate::run::{Cancellable, Context, HostId, ReentrancyGuard};
 use crate::secrets::{ProcessSecrets, SecretScope};
-use crate::sync::{self, FireOnDrop, Signal};
+use crate::sync::Signal;
 
-/// What a plugin offers. Callers get it back as its own type.
-pub(crate) trait Service: Any + Send + Sync {
+/// A broken connection is noticed a little before the exit that caused it.
+const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
+
+/// What it takes to stop and close a plugin, whatever calls it serves.
+pub(crate) trait Service: Send + Sync + 'static {
     /// Asks the plugin to wind down its calls.
     fn stop(&self, cx: &Context) -> Result<()>;
 
-    /// Asks its process to exit, where the protocol has a way. Returns whether it has.
+    /// The name that its protocol has for [`stop`](Service::stop), for errors.
+    fn stop_method(&self) -> &'static str {
+        "Cancel"
+    }
+
+    /// Asks its process to exit, if the protocol has a call for that. Returns whether the process is exiting.
     fn shut_down(&self, _: &Context) -> bool {
         false
-    }
-}
-
-impl Service for Adapter {
-    fn stop(&self, cx: &Context) -> Result<()> {
-        self.cancel(cx)
-    }
-
-    fn shut_down(&self, cx: &Context) -> bool {
-        self.exit(cx)
     }
 }
 
@@ -47,107 +42,89 @@ pub(crate) struct Plugin {
     pub(super) id: Id,
     pub(super) host: HostId,
     pub(super) name: String,
-    pub(crate) events: Arc<Events>,
+    pub(super) events: Arc<Events>,
     pub(crate) secrets: ProcessSecrets,
-    loader: Sender<LoaderMessage>,
+    pub(super) signals: Signals,
+    /// Called once, when it stops taking calls, so that the loader hands it to nobody else.
+    on_closing: Box<dyn Fn() + Send + Sync>,
     info: OnceLock<PluginInfo>,
-    state: Mutex<State>,
-    /// It was asked to wind down. Code in this process sees this as its stop.
-    pub(super) told: Signal,
-    /// Its supervisor is to close it.
-    pub(super) retired: Signal,
-    /// It takes no more calls, and has neither a guest nor a create, update or delete in flight.
-    pub(super) settled: Signal,
-    /// Its supervisor is to skip the polite steps.
-    pub(super) killed: Signal,
-    /// We have begun to end its process. What it prints now is about that.
-    pub(super) dismissed: Signal,
-    /// Its process is reaped, or its connection dropped.
-    gone: Signal,
+    locked: Mutex<Locked>,
 }
 
 #[derive(Default)]
-struct State {
+struct Locked {
+    state: PluginState,
+    /// Present from the end of its start until it is gone. Handles have only a weak reference, so that one which is
+    /// kept holds no connection open.
     service: Option<Arc<dyn Service>>,
-    refusing: bool,
-    calls: usize,
-    /// The creates, updates and deletes in flight.
-    mutations: Vec<Origin>,
-    /// The plugins that are running inside this one.
-    guests: usize,
     crash: Option<Crash>,
 }
 
-impl State {
-    fn end_mutation(&mut self, mutation: &Origin) {
-        if let Some(index) = self.mutations.iter().position(|each| each == mutation) {
-            self.mutations.swap_remove(index);
-        }
-    }
+/// Each fires when the plugin has reached, or passed, the phase or urgency of that name.
+#[derive(Default)]
+pub(super) struct Signals {
+    pub(super) draining: Signal,
+    pub(super) drained: Signal,
+    pub(super) exiting: Signal,
+    pub(super) gone: Signal,
+    /// For code in this process, this is [`Context::stopped`].
+    pub(super) cancelled: Signal,
+    pub(super) killed: Signal,
 }
 
-/// The error of a mutation that was told to stop or ran out of time. If it comes with no state, the provider may just
-/// have given up waiting for a request that had already arrived, so nobody knows what became of it.
-fn interrupted(mut error: Error) -> Error {
-    if let Error::Failed(failure) = &mut error
-        && failure.partial.is_none()
-    {
-        failure.uncertain = true;
-        failure.unclassified = false;
-    }
-    error
-}
-
-/// A plugin that one request has to itself. Dropping this retires it.
-pub(crate) struct Lease(pub(crate) Arc<Plugin>);
-
-impl std::ops::Deref for Lease {
-    type Target = Arc<Plugin>;
-
-    fn deref(&self) -> &Arc<Plugin> {
-        &self.0
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.0.retire();
-    }
-}
-
-/// A guest's stay in another plugin.
-pub(crate) struct RuntimeRef(Arc<Plugin>);
-
-impl Drop for RuntimeRef {
-    fn drop(&mut self) {
-        self.0.leave(|state| state.guests -= 1);
-    }
-}
-
-/// How a process ended that we did not end.
+/// How a process ended that we had not asked to.
 #[derive(Clone)]
 pub(super) struct Crash {
     pub(super) status: Option<ExitStatus>,
     pub(super) stderr: Vec<String>,
 }
 
-/// A broken connection is noticed a little before the exit that caused it.
-const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
+impl Signals {
+    fn mirror(&self, state: &PluginState) {
+        let thresholds = [
+            (&self.cancelled, state.urgency() >= Urgency::Cancelled),
+            (&self.killed, state.urgency() >= Urgency::Killed),
+            (&self.draining, state.phase() >= Phase::Draining),
+            (&self.drained, state.phase() >= Phase::Drained),
+            (&self.exiting, state.phase() >= Phase::Exiting),
+            (&self.gone, state.phase() >= Phase::Gone),
+        ];
+        for (signal, is_reached) in thresholds {
+            if is_reached && !signal.is_fired() {
+                signal.fire();
+            }
+        }
+    }
+}
 
 impl Plugin {
-    pub(super) fn new(id: Id, host: HostId, name: &str, events: Arc<Events>, loader: Sender<LoaderMessage>) -> Plugin {
-        let [told, retired, settled, killed, dismissed, gone] = Default::default();
-        let (name, info, state) = (name.into(), OnceLock::new(), Mutex::default());
-        let secrets = events.secrets.begin_process();
-        Plugin { id, host, name, events, secrets, loader, info, state, told, retired, settled, killed, dismissed, gone }
+    pub(super) fn new(
+        id: Id,
+        host: HostId,
+        name: &str,
+        events: Arc<Events>,
+        on_closing: impl Fn() + Send + Sync + 'static,
+    ) -> Plugin {
+        Plugin {
+            id,
+            host,
+            name: name.into(),
+            secrets: events.secrets.begin_process(),
+            events,
+            signals: Signals::default(),
+            on_closing: Box::new(on_closing),
+            info: OnceLock::new(),
+            locked: Mutex::default(),
+        }
     }
 
     pub(crate) fn info(&self) -> &PluginInfo {
         self.info.get().expect("the loader hands out only plugins that are ready")
     }
 
+    /// Whether it takes calls.
     pub(crate) fn is_open(&self) -> bool {
-        !self.state.lock().refusing
+        self.locked.lock().state.phase() == Phase::Open
     }
 
     /// Whether we started a process for it, ourselves or through a language runtime.
@@ -155,224 +132,157 @@ impl Plugin {
         self.info().path.is_some()
     }
 
-    pub(crate) fn closed(&self) -> Error {
-        Error::Closed(format!("the plugin {}", self.name))
-    }
-
-    /// Lets another plugin run inside this one. Until that has left, this one is neither told to stop nor
-    /// closed, short of a kill: its guest may be in the middle of a create.
-    pub(crate) fn lodge<S: Service>(self: &Arc<Self>) -> Result<(RuntimeRef, Arc<S>)> {
-        let service = self.service().ok_or_else(|| self.closed())?;
-        let mut state = self.state.lock();
-        if state.refusing {
-            return Err(self.closed());
+    /// Changes its state. This is the only way to, so the signals and the loader hear of every change.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut PluginState) -> T) -> T {
+        let state = &mut self.locked.lock().state;
+        let was_closing = state.phase() > Phase::Open;
+        let result = change(state);
+        if !was_closing && state.phase() > Phase::Open {
+            (self.on_closing)();
         }
-        state.guests += 1;
-        Ok((RuntimeRef(self.clone()), service))
+        self.signals.mirror(state);
+        result
     }
 
-    /// The service, for what takes no call. `None` once the plugin is gone.
-    pub(crate) fn service<S: Service>(&self) -> Option<Arc<S>> {
-        (self.state.lock().service.clone()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+    /// Makes it take no more calls, without closing it yet.
+    pub(crate) fn refuse_calls(&self) {
+        self.update(|state| state.advance_to(Phase::Refusing));
     }
 
-    /// Makes one call as part of a run.
-    pub(crate) fn call<S: Service, T>(
-        self: &Arc<Self>,
-        run: &Run,
-        operation: Operation<'_>,
-        call: impl FnOnce(&S, &Context) -> Result<T>,
-    ) -> Result<T> {
-        let _admission = run.admit(self.host, Some(&(self.clone() as Arc<dyn Cancellable>)))?;
-        let origin = || operation.origin(&self.name);
-        let mutation = if operation.effect == Effect::Mutation { Some(origin()) } else { None };
-        let cut = if mutation.is_some() { &run.gate().killed } else { run.cut() };
-        let limits =
-            CallControl { deadline: sync::deadline_in(operation.timeout), cut: Some(cut), gone: Some(&self.gone) };
-        let secrets = self.secrets.of_call(run.secrets());
-        let answer = self.enter(mutation.as_ref()).and_then(|service| {
-            let mut answer = self.stopping_after(operation.stop_after, || {
-                let service = (&*service as &dyn Any).downcast_ref().ok_or_else(Error::unimplemented)?;
-                self.with_secrets(&secrets, limits, |cx| {
-                    call(service, &Context { run_stopped: Some(run.stopped()), ..*cx })
-                })
-            });
-            if let Some(mutation) = &mutation {
-                let is_overdue = limits.deadline.is_some_and(|deadline| deadline <= Instant::now());
-                if is_overdue || self.told.is_fired() || run.is_stopped() {
-                    answer = answer.map_err(interrupted);
-                }
-                // The supervisor may be waiting for this mutation, and `explain` waits for the supervisor.
-                self.leave(|state| state.end_mutation(mutation));
-            }
-            let answer = answer.map_err(|error| self.explain(error));
-            self.leave(|state| state.calls -= 1);
-            answer
-        });
-        answer.map_err(|error| match error {
-            Error::Closed(_) if run.is_stopped() => Error::Stopped,
-            error => error.with_origin(&origin()).scrubbed(&secrets),
-        })
+    /// Closes it, and blocks until it is gone. Inside a call or callback it does not wait, since the plugin may be
+    /// waiting for this very thread.
+    pub(crate) fn close(&self) {
+        self.begin_close();
+        if ReentrancyGuard::find(self.host).is_none() {
+            self.signals.gone.wait();
+        }
     }
 
-    /// Makes a call. If it takes longer than `limit`, the plugin is told to stop, and is closed once the call is over.
-    fn stopping_after<T>(&self, limit: Option<Duration>, call: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(limit) = limit else { return call() };
-        let returned = Signal::default();
-        let timer = || {
-            if !returned.wait_for(limit) {
-                let limits = CallControl { deadline: None, cut: Some(&returned), gone: Some(&self.gone) };
-                if let Err(error) = self.ask_to_stop(limits) {
-                    log::debug!("{error}");
-                }
-                self.retire();
-            }
-        };
-        thread::scope(|scope| {
-            let _returned = FireOnDrop(&returned);
-            let started = sync::thread_builder("timer").spawn_scoped(scope, timer);
-            started.map_err(|error| Error::io("start the timer thread", &error))?;
-            call()
-        })
-    }
-
-    /// Readies an error to leave the host as this plugin's.
-    pub(crate) fn blame(&self, operation: &'static str, error: Error) -> Error {
-        error.scrubbed_with_origin(&self.name, operation, &self.secrets.of_output())
-    }
-
-    /// Makes a call that belongs to no run.
-    pub(super) fn with_context<T>(
-        &self,
-        limits: CallControl<'_>,
-        call: impl FnOnce(&Context) -> Result<T>,
-    ) -> Result<T> {
-        self.with_secrets(&self.secrets.of_output(), limits, call)
-    }
-
-    fn with_secrets<T>(
-        &self,
-        secrets: &SecretScope,
-        limits: CallControl<'_>,
-        call: impl FnOnce(&Context) -> Result<T>,
-    ) -> Result<T> {
-        let log = |event: Event| self.events.emit(event.with_plugin(&self.name), secrets);
-        catch_panic(|| call(&Context::new(&self.told, limits, secrets, &log)))
-    }
-
-    pub(super) fn ask_to_stop(&self, limits: CallControl<'_>) -> Result<()> {
-        let _inside = ReentrancyGuard::call(self.host);
-        self.told.fire();
-        let service = Some(self.state.lock()).filter(|state| state.guests == 0).and_then(|state| state.service.clone());
-        let Some(service) = service else { return Ok(()) };
-        let answer = self.with_context(limits, |cx| service.stop(cx));
-        answer.map_err(|error| self.blame(if self.info().kind.is_terraforms() { "Stop" } else { "Cancel" }, error))
-    }
-
-    pub(super) fn ask_to_exit(&self, limits: CallControl<'_>) -> bool {
-        let service = self.state.lock().service.clone();
-        self.with_context(limits, |cx| Ok(service.is_some_and(|service| service.shut_down(cx)))).unwrap_or(false)
+    /// Closes a shared plugin, unless someone else is using it.
+    pub(crate) fn close_if_idle(&self) {
+        if self.update(PluginState::close_if_idle) {
+            self.close();
+        }
     }
 
     pub(crate) fn emit(&self, event: Event) {
         self.events.emit(event.with_plugin(&self.name), &self.secrets.of_output());
     }
 
-    fn enter(&self, mutation: Option<&Origin>) -> Result<Arc<dyn Service>> {
-        let mut state = self.state.lock();
-        let Some(service) = state.service.clone().filter(|_| !state.refusing) else {
-            drop(state);
-            if !self.retired.is_fired() && !self.told.is_fired() {
-                // It is crashing, and its supervisor is about to say how.
-                self.gone.wait_for(EXIT_FOLLOWS_WITHIN);
+    pub(crate) fn closed_error(&self) -> Error {
+        Error::Closed(format!("the plugin {}", self.name))
+    }
+
+    /// Says in an error that it came from this plugin's `operation`, and masks its text.
+    pub(crate) fn attribute_error(&self, operation: &'static str, error: Error) -> Error {
+        error.scrubbed_with_origin(&self.name, operation, &self.secrets.of_output())
+    }
+
+    /// The error for a call that it did not accept.
+    pub(super) fn refusal(&self) -> Error {
+        if self.signals.cancelled.is_fired() {
+            return self.closed_error();
+        }
+        if !self.signals.draining.is_fired() {
+            // Nobody has closed it, so it is crashing, and its supervisor is about to say how.
+            self.signals.gone.wait_for(EXIT_FOLLOWS_WITHIN);
+        }
+        match self.crash() {
+            Some(Crash { status, stderr }) if !self.signals.cancelled.is_fired() => {
+                Error::Exited { origin: Origin::default(), status, stderr, mid_call: false }
             }
-            return Err(self.crash(false).filter(|_| !self.told.is_fired()).unwrap_or_else(|| self.closed()));
-        };
-        state.calls += 1;
-        state.mutations.extend(mutation.cloned());
-        Ok(service)
-    }
-
-    fn leave(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.state.lock();
-        change(&mut state);
-        if state.refusing && state.mutations.is_empty() && state.guests == 0 {
-            self.settled.fire();
+            _ => self.closed_error(),
         }
     }
 
-    /// Finds out why a connection broke.
-    fn explain(&self, error: Error) -> Error {
-        if !matches!(error, Error::Disconnected { .. } | Error::Aborted { .. }) {
-            return error;
+    /// Replaces the error of a call whose connection broke with the reason for that: a crash, or our own close.
+    pub(super) fn explain_disconnection(&self, error: Error) -> Error {
+        match error {
+            Error::Disconnected { .. } if self.has_process() => drop(self.signals.gone.wait_for(EXIT_FOLLOWS_WITHIN)),
+            Error::Disconnected { .. } | Error::Aborted { .. } => {}
+            _ => return error,
         }
-        if matches!(error, Error::Disconnected { .. }) && self.has_process() {
-            self.gone.wait_for(EXIT_FOLLOWS_WITHIN);
-        }
-        let ours = || if self.retired.is_fired() { Error::Aborted { origin: Origin::default() } } else { error };
-        self.crash(true).unwrap_or_else(ours)
-    }
-
-    fn crash(&self, mid_call: bool) -> Option<Error> {
-        let Crash { status, stderr } = self.state.lock().crash.clone()?;
-        Some(Error::Exited { origin: Origin::default(), status, stderr, mid_call })
-    }
-
-    /// Takes no more calls, and has the loader hand it to nobody else.
-    pub(crate) fn refuse_calls(&self) {
-        self.leave(|state| self.refuse(state));
-    }
-
-    fn refuse(&self, state: &mut State) {
-        if !std::mem::replace(&mut state.refusing, true) {
-            self.report(Message::Closing(self.id));
+        match self.crash() {
+            Some(Crash { status, stderr }) => {
+                Error::Exited { origin: Origin::default(), status, stderr, mid_call: true }
+            }
+            None if self.signals.draining.is_fired() => Error::Aborted { origin: Origin::default() },
+            None => error,
         }
     }
 
-    /// Retires the plugin, and blocks until it is gone, unless that could be waiting for this very thread.
-    pub(crate) fn close(&self) {
-        self.retire();
-        if ReentrancyGuard::find(self.host).is_none() {
-            self.gone.wait();
+    fn crash(&self) -> Option<Crash> {
+        self.locked.lock().crash.clone()
+    }
+
+    /// Makes a call that belongs to no run, such as a greeting or a Cancel.
+    pub(super) fn call_outside_run<T>(
+        &self,
+        control: CallControl<'_>,
+        call: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
+        self.with_context(&self.secrets.of_output(), control, call)
+    }
+
+    /// Runs a call with a context whose log is this plugin's, and turns its panic into an error.
+    pub(super) fn with_context<T>(
+        &self,
+        secrets: &SecretScope,
+        control: CallControl<'_>,
+        call: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
+        let log = |event: Event| self.events.emit(event.with_plugin(&self.name), secrets);
+        catch_panic(|| call(&Context::new(&self.signals.cancelled, control, secrets, &log)))
+    }
+
+    /// Sends it Cancel or Stop.
+    pub(super) fn send_cancel(&self, control: CallControl<'_>) -> Result<()> {
+        let _guard = ReentrancyGuard::call(self.host);
+        let hosts_plugins = self.update(|state| {
+            state.raise_urgency(Urgency::Cancelled);
+            state.hosts_plugins()
+        });
+        // A runtime would end the plugins inside it, and one of those may be in the middle of a create.
+        if hosts_plugins {
+            return Ok(());
         }
+        let Some(service) = self.service() else { return Ok(()) };
+        let answer = self.call_outside_run(control, |cx| service.stop(cx));
+        answer.map_err(|error| self.attribute_error(service.stop_method(), error))
     }
 
-    /// Closes a shared plugin, unless someone else is using it.
-    pub(crate) fn close_if_idle(&self) {
-        let mut state = self.state.lock();
-        if state.calls == 0 && state.guests == 0 {
-            self.retired.fire();
-            self.refuse(&mut state);
-            drop(state);
-            self.close();
-        }
+    /// Asks its process to exit through its protocol. Returns whether it is exiting.
+    pub(super) fn send_shutdown(&self, control: CallControl<'_>) -> bool {
+        let Some(service) = self.service() else { return false };
+        self.call_outside_run(control, |cx| Ok(service.shut_down(cx))).unwrap_or(false)
     }
 
-    pub(super) fn report(&self, message: Message<Launch>) {
-        let _ = self.loader.send(LoaderMessage::Table(message));
+    fn service(&self) -> Option<Arc<dyn Service>> {
+        self.locked.lock().service.clone()
     }
 
-    pub(super) fn become_ready(&self, launched: Launched) {
-        let info = self.info.get_or_init(|| launched.info);
+    pub(super) fn become_ready(&self, info: PluginInfo, service: Arc<dyn Service>) {
+        let info = self.info.get_or_init(|| info);
         if !self.has_process() && !info.via.is_attached() {
             self.secrets.forget_sent();
         }
-        self.state.lock().service = Some(launched.service);
-        self.report(Message::Ready(self.id));
+        self.locked.lock().service = Some(service);
+        self.update(|state| state.advance_to(Phase::Open));
     }
 
-    /// Returns whether a call was in flight, which will tell its caller of a crash.
+    /// Returns whether a call was in flight, which will tell its caller of the crash.
     pub(super) fn become_gone(&self, crash: Option<Crash>) -> bool {
         self.refuse_calls();
-        let mut state = self.state.lock();
-        state.crash = crash;
-        let (service, busy) = (state.service.take(), state.calls > 0);
-        drop(state);
+        let mut locked = self.locked.lock();
+        locked.crash = crash;
+        let service = locked.service.take();
+        let had_calls = locked.state.has_calls();
+        drop(locked);
         // This may run an embedder's `Drop`.
         ignore_panic(|| drop(service));
         self.secrets.forget_sent();
-        self.gone.fire();
-        busy
+        self.update(|state| state.advance_to(Phase::Gone));
+        had_calls
     }
 }
 
@@ -381,28 +291,26 @@ impl Cancellable for Plugin {
         self.id
     }
 
-    fn tell(&self, limits: CallControl<'_>) -> Result<()> {
-        match self.ask_to_stop(CallControl { gone: Some(&self.gone), ..limits }) {
-            Err(Error::Disconnected { .. }) if self.has_process() && self.gone.wait_for(EXIT_FOLLOWS_WITHIN) => Ok(()),
-            Err(_) if self.gone.is_fired() => Ok(()),
+    fn cancel(&self, control: CallControl<'_>) -> Result<()> {
+        let gone = &self.signals.gone;
+        match self.send_cancel(CallControl { gone: Some(gone), ..control }) {
+            Err(Error::Disconnected { .. }) if self.has_process() && gone.wait_for(EXIT_FOLLOWS_WITHIN) => Ok(()),
+            Err(_) if gone.is_fired() => Ok(()),
             answer => answer,
         }
     }
 
     fn mutations(&self) -> Vec<Origin> {
-        self.state.lock().mutations.clone()
+        self.locked.lock().state.mutations().to_vec()
     }
 
-    fn retire(&self) {
-        // Fired first, so that a call which is refused does not take this for a crash.
-        self.retired.fire();
-        self.refuse_calls();
+    fn begin_close(&self) {
+        self.update(|state| state.advance_to(Phase::Draining));
     }
 
     fn kill(&self) {
         if self.has_process() {
-            self.killed.fire();
-            self.retire();
+            self.update(|state| state.raise_urgency(Urgency::Killed));
         }
     }
 }

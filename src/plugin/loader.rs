@@ -1,20 +1,20 @@
 //! The one thread that handles load requests, serially.
 //!
-//! It owns the table, and it never waits for anything but its inbox: no files, processes, calls or
-//! callbacks. So a load that hangs delays nobody, and a plugin can need another while it starts.
+//! It owns the [`Table`], and never waits for anything but its inbox: no file, process, call or callback. So a load
+//! that hangs delays nobody, and a plugin can need another while it starts.
+//!
+//! `T` is how the host refers to a plugin's service. The loader only passes it on.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::Mutex;
 
 use super::instance::Plugin;
-use super::startup::Launch;
-use super::supervisor::supervise;
+use super::supervisor::{Launch, Timeouts, supervise};
 use super::table::{Action, Id, Message, Request, Table, Ticket, Usage, host_closed};
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
@@ -22,43 +22,52 @@ use crate::event::Events;
 use crate::run::{Cancellable, HostId, ReentrancyGuard, Run};
 use crate::sync;
 
-/// How long supervisors wait.
-#[derive(Clone, Copy)]
-pub(crate) struct Timeouts {
-    /// For a plugin to start and be greeted.
-    pub(crate) start: Duration,
-    /// For each of the two polite steps of a close.
-    pub(crate) close: Duration,
+/// One plugin that is wanted.
+pub(crate) struct LoadRequest<T> {
+    pub(crate) spec: PluginSpec,
+    pub(crate) usage: Usage,
+    /// It is run only if no plugin that is loaded already will do.
+    pub(crate) launch: Launch<T>,
 }
 
-type Reply = Sender<Result<Arc<Plugin>>>;
+/// The answer to a [`LoadRequest`].
+pub(crate) struct Granted<T> {
+    pub(crate) plugin: Arc<Plugin>,
+    pub(crate) service: T,
+}
 
-pub(super) enum LoaderMessage {
-    Load(Box<Request<Launch>>, Reply),
-    Table(Message<Launch>),
+type Reply<T> = Sender<Result<Granted<T>>>;
+
+enum LoaderMessage<T> {
+    Load(Box<Request<Launch<T>>>, Reply<T>),
+    /// From a supervisor: its plugin has started.
+    Ready(Id, T),
+    /// Goes to the table as it is.
+    Table(Message<Launch<T>>),
     List(Sender<Vec<Arc<Plugin>>>),
 }
 
-/// The way to the loader thread.
-pub(crate) struct Loader {
+/// A handle on the loader thread.
+pub(crate) struct Loader<T> {
     host: HostId,
-    inbox: Sender<LoaderMessage>,
+    inbox: Sender<LoaderMessage<T>>,
     next_ticket: AtomicU64,
-    /// Ends with the supervisors that it has not joined.
+    /// The thread returns the supervisors that it has not joined.
     thread: Mutex<Option<JoinHandle<Vec<JoinHandle<()>>>>>,
 }
 
-impl Loader {
+impl<T: Clone + Send + 'static> Loader<T> {
     pub(crate) fn start(
         host: HostId,
         events: Arc<Events>,
         timeouts: Timeouts,
         max_parallel_starts: usize,
-    ) -> Result<Loader> {
-        let (inbox, mail) = crossbeam_channel::unbounded();
-        let desk = LoaderActor {
+    ) -> Result<Loader<T>> {
+        let (inbox, messages) = crossbeam_channel::unbounded();
+        let actor = LoaderActor {
             table: Table::new(max_parallel_starts),
             plugins: HashMap::new(),
+            services: HashMap::new(),
             replies: HashMap::new(),
             supervisors: Vec::new(),
             inbox: inbox.clone(),
@@ -66,29 +75,36 @@ impl Loader {
             events,
             timeouts,
         };
-        let thread = Mutex::new(Some(sync::spawn("loader", move || desk.work(&mail))?));
-        Ok(Loader { host, inbox, next_ticket: AtomicU64::new(0), thread })
+        let thread = sync::spawn("loader", move || actor.run(&messages))?;
+        Ok(Loader { host, inbox, next_ticket: AtomicU64::new(0), thread: Mutex::new(Some(thread)) })
+    }
+
+    /// Asks for one plugin, and blocks until it is ready, has failed to start, or the run is stopped.
+    pub(crate) fn load(&self, run: &Run, request: LoadRequest<T>) -> Result<Granted<T>> {
+        self.load_all(run, vec![request])?.remove(0)
     }
 
     /// Asks for all of these at once, and blocks until each has its answer or the run is stopped.
-    pub(crate) fn load(&self, run: &Run, wanted: Vec<(PluginSpec, Usage, Launch)>) -> Result<Vec<Result<Arc<Plugin>>>> {
-        let place = ReentrancyGuard::find(self.host);
-        let (nested, parent) = (place.is_some(), place.and_then(|place| place.starting));
+    pub(crate) fn load_all(&self, run: &Run, requests: Vec<LoadRequest<T>>) -> Result<Vec<Result<Granted<T>>>> {
+        let caller = ReentrancyGuard::find(self.host);
+        let nested = caller.is_some();
+        let parent = caller.and_then(|caller| caller.starting);
         let _admission = run.admit(self.host, None)?;
-        let ask = |(spec, usage, launch)| {
-            let (ticket, (reply, answer)) =
-                (self.next_ticket.fetch_add(1, Ordering::Relaxed), crossbeam_channel::bounded(1));
-            let _ = self
-                .inbox
-                .send(LoaderMessage::Load(Box::new(Request { ticket, spec, usage, nested, parent, launch }), reply));
-            (ticket, answer)
-        };
-        let asked: Vec<_> = wanted.into_iter().map(ask).collect();
+
+        let mut pending = Vec::new();
+        for LoadRequest { spec, usage, launch } in requests {
+            let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
+            let (reply, answer) = crossbeam_channel::bounded(1);
+            self.send(LoaderMessage::Load(Box::new(Request { ticket, spec, usage, nested, parent, launch }), reply));
+            pending.push((ticket, answer));
+        }
         let mut answers = Vec::new();
-        for (_, answer) in &asked {
+        for (_, answer) in &pending {
             select_biased! {
                 recv(run.stopped().channel()) -> _ => {
-                    asked.iter().for_each(|(ticket, _)| drop(self.inbox.send(LoaderMessage::Table(Message::Abandon(*ticket)))));
+                    for (ticket, _) in &pending {
+                        self.send(LoaderMessage::Table(Message::Abandon(*ticket)));
+                    }
                     return Err(Error::Stopped);
                 }
                 recv(answer) -> answer => answers.push(answer.unwrap_or_else(|_| Err(host_closed()))),
@@ -100,78 +116,125 @@ impl Loader {
     /// The plugins that can take calls, oldest first.
     pub(crate) fn list(&self) -> Vec<Arc<Plugin>> {
         let (reply, answer) = crossbeam_channel::bounded(1);
-        let _ = self.inbox.send(LoaderMessage::List(reply));
+        self.send(LoaderMessage::List(reply));
         answer.recv().unwrap_or_default()
     }
 
     /// Closes every plugin, and blocks until they and all their threads are gone.
     pub(crate) fn shut_down(&self) {
+        // The lock is held throughout, so that a second caller waits too.
         let mut thread = self.thread.lock();
-        let _ = self.inbox.send(LoaderMessage::Table(Message::Shutdown));
-        let supervisors = thread.take().and_then(|thread| thread.join().ok());
-        supervisors.into_iter().flatten().for_each(|supervisor| drop(supervisor.join()));
+        self.send(LoaderMessage::Table(Message::Shutdown));
+        let Some(thread) = thread.take() else { return };
+        for supervisor in thread.join().unwrap_or_default() {
+            let _ = supervisor.join();
+        }
+    }
+
+    /// Once the thread has ended, the message is dropped. So is its reply channel, which tells whoever waits on that.
+    fn send(&self, message: LoaderMessage<T>) {
+        let _ = self.inbox.send(message);
     }
 }
 
 /// What the loader thread owns.
-struct LoaderActor {
-    table: Table<Launch>,
+struct LoaderActor<T> {
+    table: Table<Launch<T>>,
     plugins: HashMap<Id, Arc<Plugin>>,
-    replies: HashMap<Ticket, Reply>,
+    /// Those of the plugins that have started.
+    services: HashMap<Id, T>,
+    replies: HashMap<Ticket, Reply<T>>,
     supervisors: Vec<JoinHandle<()>>,
-    inbox: Sender<LoaderMessage>,
+    inbox: Sender<LoaderMessage<T>>,
     host: HostId,
     events: Arc<Events>,
     timeouts: Timeouts,
 }
 
-impl LoaderActor {
-    fn work(mut self, inbox: &Receiver<LoaderMessage>) -> Vec<JoinHandle<()>> {
+impl<T: Clone + Send + 'static> LoaderActor<T> {
+    fn run(mut self, messages: &Receiver<LoaderMessage<T>>) -> Vec<JoinHandle<()>> {
         while !self.table.is_finished()
-            && let Ok(mail) = inbox.recv()
+            && let Ok(message) = messages.recv()
         {
-            let message = match mail {
-                LoaderMessage::Table(message) => message,
-                LoaderMessage::Load(request, reply) => {
-                    self.replies.insert(request.ticket, reply);
-                    Message::Load(request)
+            if let Some(message) = self.receive(message) {
+                for action in self.table.handle(message) {
+                    self.perform(action);
                 }
-                LoaderMessage::List(reply) => {
-                    let _ = reply.send(self.table.ready().filter_map(|id| self.plugins.get(&id).cloned()).collect());
-                    continue;
-                }
-            };
-            match &message {
-                Message::Abandon(ticket) => drop(self.replies.remove(ticket)),
-                Message::Ended(id, _) => drop(self.plugins.remove(id)),
-                _ => {}
             }
-            self.table.handle(message).into_iter().for_each(|action| self.act(action));
         }
         self.supervisors
     }
 
-    fn act(&mut self, action: Action<Launch>) {
+    /// Does the actor's own bookkeeping for a message, and returns the part of it that is for the table.
+    fn receive(&mut self, message: LoaderMessage<T>) -> Option<Message<Launch<T>>> {
+        match message {
+            LoaderMessage::Load(request, reply) => {
+                self.replies.insert(request.ticket, reply);
+                Some(Message::Load(request))
+            }
+            LoaderMessage::Ready(id, service) => {
+                self.services.insert(id, service);
+                Some(Message::Ready(id))
+            }
+            LoaderMessage::List(reply) => {
+                let _ = reply.send(self.table.ready().filter_map(|id| self.plugins.get(&id).cloned()).collect());
+                None
+            }
+            LoaderMessage::Table(Message::Abandon(ticket)) => {
+                self.replies.remove(&ticket);
+                Some(Message::Abandon(ticket))
+            }
+            LoaderMessage::Table(Message::Ended(id, error)) => {
+                self.plugins.remove(&id);
+                self.services.remove(&id);
+                Some(Message::Ended(id, error))
+            }
+            LoaderMessage::Table(message) => Some(message),
+        }
+    }
+
+    fn perform(&mut self, action: Action<Launch<T>>) {
         match action {
             Action::Start(id, spec, launch) => self.start(id, &spec, launch),
-            Action::Stop(id) => self.plugins.get(&id).into_iter().for_each(|plugin| plugin.retire()),
-            Action::Grant(ticket, id) => self.reply(ticket, self.plugins.get(&id).cloned().ok_or_else(host_closed)),
+            Action::Stop(id) => {
+                if let Some(plugin) = self.plugins.get(&id) {
+                    plugin.begin_close();
+                }
+            }
+            Action::Grant(ticket, id) => self.reply(ticket, self.granted(id).ok_or_else(host_closed)),
             Action::Deny(ticket, error) => self.reply(ticket, Err(error)),
         }
     }
 
-    fn reply(&mut self, ticket: Ticket, answer: Result<Arc<Plugin>>) {
+    fn granted(&self, id: Id) -> Option<Granted<T>> {
+        Some(Granted { plugin: self.plugins.get(&id)?.clone(), service: self.services.get(&id)?.clone() })
+    }
+
+    fn reply(&mut self, ticket: Ticket, answer: Result<Granted<T>>) {
         if let Some(reply) = self.replies.remove(&ticket) {
             let _ = reply.send(answer);
         }
     }
 
-    fn start(&mut self, id: Id, spec: &PluginSpec, launch: Launch) {
-        let plugin = Arc::new(Plugin::new(id, self.host, &spec.name, self.events.clone(), self.inbox.clone()));
+    fn start(&mut self, id: Id, spec: &PluginSpec, launch: Launch<T>) {
+        for ended in self.supervisors.extract_if(.., |supervisor| supervisor.is_finished()) {
+            let _ = ended.join();
+        }
+        let inbox = self.inbox.clone();
+        let report = move |message| drop(inbox.send(message));
+        let on_closing = {
+            let report = report.clone();
+            move || report(LoaderMessage::Table(Message::Closing(id)))
+        };
+        let plugin = Arc::new(Plugin::new(id, self.host, &spec.name, self.events.clone(), on_closing));
         self.plugins.insert(id, plugin.clone());
-        self.supervisors.extract_if(.., |supervisor| supervisor.is_finished()).for_each(|ended| drop(ended.join()));
+
         let timeouts = self.timeouts;
-        match sync::spawn("supervisor", move || supervise(&plugin, launch, timeouts)) {
+        let supervisor = sync::spawn("supervisor", move || {
+            let outcome = supervise(&plugin, launch, timeouts, |service| report(LoaderMessage::Ready(id, service)));
+            report(LoaderMessage::Table(Message::Ended(id, outcome.err())));
+        });
+        match supervisor {
             Ok(supervisor) => self.supervisors.push(supervisor),
             Err(error) => drop(self.inbox.send(LoaderMessage::Table(Message::Ended(id, Some(error))))),
         }

@@ -1,20 +1,30 @@
-//! Plugins as running things, whatever protocol they speak.
+//! Loading, calling and closing plugins. Nothing here knows a protocol: a plugin is whatever implements [`Service`].
 //!
-//! The [`loader`] thread decides, one request at a time, what to start, share and stop; its [`table`] is
-//! a pure state machine. Each plugin has a [`supervisor`] thread that does all the waiting. Calls go
-//! straight to the [`Plugin`] and involve neither.
+//! | File | Job |
+//! |---|---|
+//! | [`loader`] | The one thread that decides what to start, share and stop. Its [`table`] makes those decisions |
+//! | [`supervisor`] | One thread for each plugin, which starts it, waits, closes it and reaps it |
+//! | [`startup`], [`output`] | What a launcher can do while a plugin starts, and what becomes of the lines that it prints |
+//! | [`instance`] | One plugin, shared by its callers, its supervisor and a stopping run. Its [`phase`] says what it accepts |
+//! | [`loaded`] | A plugin with the type of its service. Calls go through this, on the caller's own thread |
 
 mod child;
 mod instance;
+mod loaded;
 mod loader;
 mod operation;
+mod output;
+mod phase;
 mod startup;
 mod supervisor;
 mod table;
 
 pub(crate) use child::{Child, OnLine};
-pub(crate) use instance::{Lease, Plugin, RuntimeRef, Service};
-pub(crate) use loader::{Loader, Timeouts};
+pub(crate) use instance::{Plugin, Service};
+pub(crate) use loaded::{Lease, Loaded, RuntimeRef};
+pub(crate) use loader::{Granted, LoadRequest, Loader};
 pub(crate) use operation::{Effect, Operation};
-pub(crate) use startup::{Dialect, Greeted, Launch, Launched, Startup};
+pub(crate) use output::Dialect;
+pub(crate) use startup::Startup;
+pub(crate) use supervisor::{Launched, Timeouts};
 pub(crate) use table::Usage;

@@ -1,4 +1,6 @@
-//! The thread that sees one plugin through: it starts it, waits, closes it and reaps it.
+//! The thread that looks after one plugin: it starts it, waits, closes it and reaps it.
+//!
+//! All waiting for a plugin's process happens here, which is why the loader never has to wait.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,104 +8,144 @@ use std::time::Duration;
 use crossbeam_channel::select;
 
 use super::child::Child;
-use super::instance::{Crash, Plugin};
-use super::loader::Timeouts;
-use super::startup::{Launch, Startup};
-use super::table::Message;
-use crate::error::{Exit, catch_panic};
+use super::instance::{Crash, Plugin, Service};
+use super::phase::Phase;
+use super::startup::Startup;
+use crate::discovery::PluginInfo;
+use crate::error::{Exit, Result, catch_panic};
 use crate::event::{Event, Severity};
 use crate::rpc::CallControl;
 use crate::run::ReentrancyGuard;
 use crate::sync::{self, Signal};
 
 /// A launcher script dies of SIGINT at once. The real plugin behind it has this long to follow.
-const STRAGGLERS: Duration = Duration::from_millis(250);
-const REMINDERS: Duration = Duration::from_secs(1);
+const WRAPPED_EXIT_GRACE: Duration = Duration::from_millis(250);
+/// How often a closing plugin is sent Cancel again while it has a mutation in flight.
+const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) fn supervise(plugin: &Arc<Plugin>, launch: Launch, timeouts: Timeouts) {
-    let _inside = ReentrancyGuard::start_up(plugin.host, plugin.id);
+/// How long a supervisor waits.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    /// For a plugin to start and be greeted.
+    pub(crate) start: Duration,
+    /// For a closing plugin to answer Cancel, and then again for it to exit.
+    pub(crate) close: Duration,
+}
+
+/// Finds, starts and greets one plugin.
+pub(crate) type Launch<T> = Box<dyn FnOnce(&mut Startup<'_>) -> Result<Launched<T>> + Send>;
+
+/// A plugin that is ready for calls.
+pub(crate) struct Launched<T> {
+    pub(crate) info: PluginInfo,
+    pub(crate) service: Arc<dyn Service>,
+    /// The same service with its own type. The loader hands this to whoever gets the plugin.
+    pub(crate) typed: T,
+}
+
+/// Returns once the plugin is gone. An error says why it never became ready.
+pub(super) fn supervise<T>(
+    plugin: &Arc<Plugin>,
+    launch: Launch<T>,
+    timeouts: Timeouts,
+    on_ready: impl FnOnce(T),
+) -> Result<()> {
+    let _guard = ReentrancyGuard::start_up(plugin.host, plugin.id);
     let mut startup = Startup::new(plugin, timeouts.start);
     match catch_panic(|| launch(&mut startup)) {
-        Ok(launched) => plugin.become_ready(launched),
+        Ok(Launched { info, service, typed }) => {
+            plugin.become_ready(info, service);
+            on_ready(typed);
+        }
         Err(error) => {
             let error = startup.abort(error);
             plugin.become_gone(None);
-            return plugin.report(Message::Ended(plugin.id, Some(error)));
+            return Err(error);
         }
     }
 
-    let Startup { child, tail, .. } = startup;
-    let crash = match child {
-        Some(child) => {
-            let crashed = run_to_end(plugin, &*child, timeouts.close);
-            let status = child.end();
-            crashed.then(|| Crash { status, stderr: tail.stderr() })
+    let mut crash = None;
+    if let Some(child) = startup.child.take() {
+        let has_crashed = watch_process(plugin, &*child, timeouts.close);
+        let status = child.end();
+        if has_crashed {
+            crash = Some(Crash { status, stderr: startup.tails.shown_stderr() });
         }
-        None => {
-            plugin.retired.wait();
-            if !plugin.info().via.is_attached() && !plugin.told.is_fired() {
-                ask_to_stop(
-                    plugin,
-                    CallControl { deadline: sync::deadline_in(timeouts.close), ..CallControl::default() },
-                );
-            }
-            plugin.settled.wait();
-            None
-        }
-    };
-    let unexpected = crash.as_ref().filter(|_| !plugin.told.is_fired()).map(|crash| Exit(crash.status));
-    let reported = plugin.become_gone(crash);
-    if let Some(exit) = unexpected.filter(|_| !reported) {
-        plugin.emit(Event::new(Severity::Warning, format!("the plugin {exit} unexpectedly")));
+    } else {
+        watch_without_process(plugin, timeouts.close);
     }
-    plugin.report(Message::Ended(plugin.id, None));
+    let was_cancelled = plugin.signals.cancelled.is_fired();
+    let status = crash.as_ref().map(|crash| crash.status);
+    let caller_will_hear = plugin.become_gone(crash);
+    if let Some(status) = status
+        && !was_cancelled
+        && !caller_will_hear
+    {
+        plugin.emit(Event::new(Severity::Warning, format!("the plugin {} unexpectedly", Exit(status))));
+    }
+    Ok(())
 }
 
-/// Waits until the plugin is retired, then ends it as politely as time allows. Returns whether the
-/// process ended by itself first.
-fn run_to_end(plugin: &Plugin, child: &dyn Child, patience: Duration) -> bool {
-    let (exited, killed) = (child.exited(), &plugin.killed);
-    let over = || exited.is_fired() || killed.is_fired();
-    let wait = |first: &Signal, second: &Signal, timeout: Duration| {
+/// Waits until a plugin that runs in this process, or that we attached to, has been closed and has drained.
+fn watch_without_process(plugin: &Plugin, timeout: Duration) {
+    plugin.signals.draining.wait();
+    // An attached provider goes on to serve other hosts.
+    if !plugin.info().via.is_attached() && !plugin.signals.cancelled.is_fired() {
+        cancel(plugin, CallControl { deadline: sync::deadline_in(timeout), ..CallControl::default() });
+    }
+    plugin.signals.drained.wait();
+}
+
+/// Waits until the plugin is closed, and then asks its process to exit. Returns whether the process exited before
+/// that. A kill ends every wait.
+fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool {
+    let signals = &plugin.signals;
+    let exited = child.exited();
+    let is_over = || exited.is_fired() || signals.killed.is_fired();
+    let wait_for_either = |first: &Signal, second: &Signal, timeout: Duration| {
         select! {
             recv(first.channel()) -> _ => {}
             recv(second.channel()) -> _ => {}
-            recv(killed.channel()) -> _ => {}
+            recv(signals.killed.channel()) -> _ => {}
             recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
         }
     };
-    let limits = |timeout| CallControl { deadline: sync::deadline_in(timeout), cut: Some(killed), gone: Some(exited) };
-    wait(&plugin.retired, exited, Duration::MAX);
+    let within =
+        |timeout| CallControl { deadline: sync::deadline_in(timeout), cut: Some(&signals.killed), gone: Some(exited) };
+
+    wait_for_either(&signals.draining, exited, Duration::MAX);
     plugin.refuse_calls();
-    if !over() && !plugin.told.is_fired() {
-        ask_to_stop(plugin, limits(patience));
+    if !is_over() && !signals.cancelled.is_fired() {
+        cancel(plugin, within(timeout));
     }
-    // Ending it in the middle of a create, update or delete could lose a resource. One that reached it
-    // just after the news needs telling again.
-    while !over() && !plugin.settled.is_fired() {
-        wait(&plugin.settled, exited, REMINDERS);
-        if !over() && !plugin.settled.is_fired() {
-            ask_to_stop(plugin, limits(REMINDERS));
+    // Ending it in the middle of a create, update or delete could lose a resource. A call that reached it just after
+    // the Cancel did not hear that, so it is sent again.
+    while !is_over() && !signals.drained.is_fired() {
+        wait_for_either(&signals.drained, exited, CANCEL_INTERVAL);
+        if !is_over() && !signals.drained.is_fired() {
+            cancel(plugin, within(CANCEL_INTERVAL));
         }
     }
-    // What it printed before its last answer is no part of its shutdown, however far behind the reader is.
-    child.wait_for_output(killed);
-    if over() {
+    // What it prints while it exits is only debug output. Earlier lines must not be taken for that.
+    child.wait_for_output(&signals.killed);
+    if is_over() {
         return exited.is_fired();
     }
-    plugin.dismissed.fire();
-    if !plugin.ask_to_exit(limits(patience)) {
+
+    plugin.update(|state| state.advance_to(Phase::Exiting));
+    if !plugin.send_shutdown(within(timeout)) {
         child.interrupt();
     }
-    wait(exited, exited, patience);
+    wait_for_either(exited, exited, timeout);
     if exited.is_fired() {
-        wait(child.output_ended(), killed, STRAGGLERS.min(patience));
+        wait_for_either(child.output_ended(), &signals.killed, WRAPPED_EXIT_GRACE.min(timeout));
     }
     false
 }
 
-fn ask_to_stop(plugin: &Plugin, limits: CallControl<'_>) {
-    if let Err(error) = plugin.ask_to_stop(limits) {
+/// A plugin that fails to answer is closed all the same.
+fn cancel(plugin: &Plugin, control: CallControl<'_>) {
+    if let Err(error) = plugin.send_cancel(control) {
         log::debug!("{error}");
     }
 }

@@ -8,18 +8,21 @@ use std::collections::BTreeMap;
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::Error;
 
-/// Names one load request. A plugin's id is the ticket that started it.
+/// Identifies one load request.
 pub(super) type Ticket = u64;
+/// Identifies one plugin. It is the ticket of the request that started it.
 pub(super) type Id = u64;
 
-/// What a request wants of its plugin.
+/// What kind of process a request wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Usage {
-    /// A process to itself.
+    /// A process to itself, which may be a spare.
     Own,
+    /// A process to itself that is started for this request, because a spare would not have been started as it needs.
+    Fresh,
     /// The one process that everyone uses.
     Shared,
-    /// A process that waits for the next request for one of its own.
+    /// A process that is started ahead of time, for the next [`Usage::Own`] request with the same spec to take.
     Spare,
 }
 
@@ -41,19 +44,25 @@ pub(super) enum Message<L> {
     Load(Box<Request<L>>),
     /// The requester no longer wants an answer, nor the plugin, should it have been granted already.
     Abandon(Ticket),
+    /// The plugin has started.
     Ready(Id),
     /// The plugin takes no more calls.
     Closing(Id),
     /// Its process is gone. The error says why it never became ready.
     Ended(Id, Option<Error>),
+    /// The host is closing.
     Shutdown,
 }
 
 #[derive(Debug)]
 pub(super) enum Action<L> {
+    /// Start a supervisor for a new plugin.
     Start(Id, PluginSpec, L),
+    /// Begin to close a plugin.
     Stop(Id),
+    /// Answer a request with a plugin.
     Grant(Ticket, Id),
+    /// Answer a request with an error.
     Deny(Ticket, Error),
 }
 
@@ -68,9 +77,11 @@ pub(super) struct Table<L> {
 struct Entry<L> {
     spec: PluginSpec,
     shared: bool,
+    /// The request that has it to itself. A spare or a shared plugin has none.
     owner: Option<Ticket>,
+    /// Whether it skips the limit on parallel starts. See [`Request::nested`].
     nested: bool,
-    /// Each with the plugin whose start-up it holds up.
+    /// The requests that wait for it to start, each with its [`Request::parent`].
     waiters: Vec<(Ticket, Option<Id>)>,
     stage: Stage<L>,
 }
@@ -94,13 +105,17 @@ impl<L> Table<L> {
             Message::Load(request) => actions.extend(self.load(*request)),
             Message::Abandon(ticket) => actions.extend(self.abandon(ticket)),
             Message::Ready(id) => {
-                if let Some(entry) = self.entries.get_mut(&id).filter(|entry| matches!(entry.stage, Stage::Starting)) {
+                if let Some(entry) = self.entries.get_mut(&id)
+                    && matches!(entry.stage, Stage::Starting)
+                {
                     entry.stage = Stage::Ready;
                     actions.extend(entry.waiters.drain(..).map(|(ticket, _)| Action::Grant(ticket, id)));
                 }
             }
             Message::Closing(id) => {
-                self.entries.get_mut(&id).into_iter().for_each(|entry| entry.stage = Stage::Closing)
+                if let Some(entry) = self.entries.get_mut(&id) {
+                    entry.stage = Stage::Closing;
+                }
             }
             Message::Ended(id, error) => {
                 if let Some(mut entry) = self.entries.remove(&id) {
@@ -110,9 +125,9 @@ impl<L> Table<L> {
             Message::Shutdown => self.shutting_down = true,
         }
         if self.shutting_down {
-            self.stop_all(&mut actions)
+            self.stop_all(&mut actions);
         } else {
-            self.start_queued(&mut actions)
+            self.start_queued(&mut actions);
         }
         actions
     }
@@ -132,27 +147,25 @@ impl<L> Table<L> {
             return Some(Action::Deny(ticket, host_closed()));
         }
         let shared = usage == Usage::Shared;
-        let usable = |entry: &Entry<L>| {
-            entry.spec == spec
-                && entry.shared == shared
-                && entry.owner.is_none()
-                && !matches!(entry.stage, Stage::Closing)
-        };
-        let id = match self.entries.iter().find(|(_, entry)| usable(entry)).map(|(id, _)| *id) {
-            Some(id) if !parent.is_some_and(|parent| self.holds_up(parent, id)) => id,
-            Some(_) if usage != Usage::Own => {
-                return Some(Action::Deny(
-                    ticket,
-                    Error::WouldDeadlock("loading a plugin that is waiting for this load"),
-                ));
+        let id = match self.find_usable(&spec, usage) {
+            None => ticket,
+            Some(id) if parent.is_none_or(|parent| !self.is_waiting_for(id, parent)) => id,
+            // Waiting for that plugin would be a deadlock. A request for a process of its own can start another.
+            Some(_) if usage == Usage::Own => ticket,
+            Some(_) => {
+                let deadlock = Error::WouldDeadlock("loading a plugin that is waiting for this load");
+                return Some(Action::Deny(ticket, deadlock));
             }
-            _ => ticket,
         };
         let stage = Stage::Queued(launch);
         let entry =
             self.entries.entry(id).or_insert(Entry { spec, shared, owner: None, nested, waiters: Vec::new(), stage });
-        entry.nested |= nested && matches!(entry.stage, Stage::Queued(_));
-        entry.owner = (usage == Usage::Own).then_some(ticket);
+        if nested && matches!(entry.stage, Stage::Queued(_)) {
+            entry.nested = true;
+        }
+        if matches!(usage, Usage::Own | Usage::Fresh) {
+            entry.owner = Some(ticket);
+        }
         if matches!(entry.stage, Stage::Ready) {
             return Some(Action::Grant(ticket, id));
         }
@@ -160,13 +173,25 @@ impl<L> Table<L> {
         None
     }
 
-    /// Whether `other` cannot become ready before `plugin` has.
-    fn holds_up(&self, plugin: Id, other: Id) -> bool {
-        let Some(entry) = self.entries.get(&plugin).filter(|entry| matches!(entry.stage, Stage::Starting)) else {
-            return false;
+    /// A plugin that is loaded or on its way, and that such a request can take or share.
+    fn find_usable(&self, spec: &PluginSpec, usage: Usage) -> Option<Id> {
+        if usage == Usage::Fresh {
+            return None;
+        }
+        let is_usable = |entry: &Entry<L>| {
+            entry.spec == *spec
+                && entry.shared == (usage == Usage::Shared)
+                && entry.owner.is_none()
+                && !matches!(entry.stage, Stage::Closing)
         };
-        plugin == other
-            || entry.waiters.iter().filter_map(|(_, parent)| *parent).any(|parent| self.holds_up(parent, other))
+        self.entries.iter().find(|(_, entry)| is_usable(entry)).map(|(id, _)| *id)
+    }
+
+    /// Whether `waiter` cannot become ready before `plugin` has, directly or through others.
+    fn is_waiting_for(&self, waiter: Id, plugin: Id) -> bool {
+        let Some(entry @ Entry { stage: Stage::Starting, .. }) = self.entries.get(&plugin) else { return false };
+        let mut parents = entry.waiters.iter().filter_map(|(_, parent)| *parent);
+        waiter == plugin || parents.any(|parent| self.is_waiting_for(waiter, parent))
     }
 
     fn abandon(&mut self, ticket: Ticket) -> Option<Action<L>> {
@@ -174,28 +199,37 @@ impl<L> Table<L> {
             entry.owner == Some(ticket) || entry.waiters.iter().any(|(waiter, _)| *waiter == ticket)
         })?;
         entry.waiters.retain(|(waiter, _)| *waiter != ticket);
-        entry.owner.take_if(|owner| *owner == ticket);
+        if entry.owner == Some(ticket) {
+            entry.owner = None;
+        }
         if entry.waiters.is_empty() { self.stop(id) } else { None }
     }
 
     fn stop(&mut self, id: Id) -> Option<Action<L>> {
         match std::mem::replace(&mut self.entries.get_mut(&id)?.stage, Stage::Closing) {
-            Stage::Queued(_) => self.entries.remove(&id).and(None),
+            Stage::Queued(_) => {
+                self.entries.remove(&id);
+                None
+            }
             Stage::Starting | Stage::Ready => Some(Action::Stop(id)),
             Stage::Closing => None,
         }
     }
 
-    /// Language hosts go last, because other plugins may be running inside them.
+    /// Language runtimes go last, because other plugins may be running inside them.
     fn stop_all(&mut self, actions: &mut Vec<Action<L>>) {
-        self.entries.values_mut().for_each(|entry| actions.extend(entry.deny(host_closed())));
+        for entry in self.entries.values_mut() {
+            actions.extend(entry.deny(host_closed()));
+        }
         self.entries.retain(|_, entry| !matches!(entry.stage, Stage::Queued(_)));
         let others = self.entries.iter().filter(|(_, entry)| entry.spec.kind != Kind::Language);
         let mut ids: Vec<Id> = others.map(|(id, _)| *id).collect();
         if ids.is_empty() {
             ids.extend(self.entries.keys());
         }
-        actions.extend(ids.into_iter().filter_map(|id| self.stop(id)));
+        for id in ids {
+            actions.extend(self.stop(id));
+        }
     }
 
     fn start_queued(&mut self, actions: &mut Vec<Action<L>>) {
@@ -206,7 +240,9 @@ impl<L> Table<L> {
                 && (entry.nested || starting < self.max_parallel_starts)
                 && let Stage::Queued(launch) = std::mem::replace(&mut entry.stage, Stage::Starting)
             {
-                starting += usize::from(!entry.nested);
+                if !entry.nested {
+                    starting += 1;
+                }
                 actions.push(Action::Start(*id, entry.spec.clone(), launch));
             }
         }

@@ -80,7 +80,11 @@ impl Scenario<'_> {
             }
             Action::Grant(ticket, id) => {
                 assert!(open(world, ticket) && world.living[&id] == (true, false) && kind(id) == kind(ticket));
-                let owned = world.granted.iter().any(|(other, held)| *held == id && usage(*other) == Usage::Own);
+                let owned = world
+                    .granted
+                    .iter()
+                    .any(|(other, held)| *held == id && matches!(usage(*other), Usage::Own | Usage::Fresh));
+                assert!(usage(ticket) != Usage::Fresh || id == ticket, "a fresh request got a spare");
                 assert!(!owned || usage(ticket) == Usage::Spare, "one process for two requests");
                 world.granted.insert(ticket, id);
             }
@@ -106,7 +110,8 @@ impl Scenario<'_> {
         );
         for (ticket, id) in world.granted.iter().filter(|(ticket, _)| world.abandoned.contains(ticket)) {
             assert!(
-                self.requests[*ticket as usize].1 != Usage::Own || active().all(|(living, _)| living != id),
+                !matches!(self.requests[*ticket as usize].1, Usage::Own | Usage::Fresh)
+                    || active().all(|(living, _)| living != id),
                 "an abandoned plugin lives on"
             );
         }
@@ -129,7 +134,10 @@ impl Scenario<'_> {
 fn every_ordering_keeps_the_invariants() {
     let (own, spare, shared) =
         ((Kind::Provider, Usage::Own), (Kind::Provider, Usage::Spare), (Kind::Language, Usage::Shared));
-    for requests in [[own, own, spare], [own, spare, spare], [shared, shared, own], [shared, shared, shared]] {
+    let fresh = (Kind::Provider, Usage::Fresh);
+    for requests in
+        [[own, own, spare], [own, fresh, spare], [own, spare, spare], [shared, shared, own], [shared, shared, shared]]
+    {
         for cap in [1, usize::MAX] {
             let mut seen = HashSet::new();
             Scenario { requests: &requests, cap }.explore(&Table::new(cap), &World::default(), &mut seen);

@@ -4,6 +4,8 @@ use crate::secrets::SecretScope;
 
 /// A line longer than this is delivered in parts.
 const MAX_LINE_BYTES: usize = 2 << 20;
+/// The widths at which Ruby and `xxd`, OpenSSL, and `base64` wrap their output.
+const WRAPPED_WIDTHS: [usize; 3] = [60, 64, 76];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stream {
@@ -21,12 +23,15 @@ pub(crate) struct Line<'a> {
 pub(crate) struct Splitter {
     stream: Stream,
     pending: Vec<u8>,
+    /// Whole lines that look like wrapped base64. A secret may lie across their ends, so they are masked together. They
+    /// are held only while the line after them is arriving, so that no line waits for output that may never come.
+    wrapped: String,
     secrets: SecretScope,
 }
 
 impl Splitter {
     pub(crate) fn new(stream: Stream, secrets: SecretScope) -> Splitter {
-        Splitter { stream, pending: Vec::new(), secrets }
+        Splitter { stream, pending: Vec::new(), wrapped: String::new(), secrets }
     }
 
     /// Adds bytes, and delivers each line that they complete.
@@ -34,19 +39,47 @@ impl Splitter {
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.pending.extend_from_slice(part);
             if part.ends_with(b"\n") {
-                self.flush(on_line);
+                self.end_line(on_line);
             } else if self.pending.len() > MAX_LINE_BYTES {
                 self.flush_overlong(on_line);
             }
+        }
+        if self.pending.is_empty() || !is_base64(&self.pending) {
+            self.release_wrapped(on_line);
         }
     }
 
     /// Delivers the pending bytes as a line, even if it is unfinished.
     pub(crate) fn flush(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
         if !self.pending.is_empty() {
-            let text = String::from_utf8_lossy(&self.pending);
-            on_line(Line { stream: self.stream, text: text.trim_end_matches(['\n', '\r']) });
-            self.pending.clear();
+            self.end_line(on_line);
+        }
+        self.release_wrapped(on_line);
+    }
+
+    fn end_line(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+        let mut bytes = std::mem::take(&mut self.pending);
+        let text = String::from_utf8_lossy(&bytes);
+        let line = text.trim_end_matches(['\n', '\r']);
+        let is_full_width = WRAPPED_WIDTHS.contains(&line.len());
+        if (is_full_width || !self.wrapped.is_empty()) && !line.is_empty() && is_base64(line.as_bytes()) {
+            self.wrapped.extend([line, "\n"]);
+            if !is_full_width || self.wrapped.len() > MAX_LINE_BYTES {
+                self.release_wrapped(on_line);
+            }
+        } else {
+            self.release_wrapped(on_line);
+            on_line(Line { stream: self.stream, text: line });
+        }
+        bytes.clear();
+        self.pending = bytes;
+    }
+
+    fn release_wrapped(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
+        if !self.wrapped.is_empty() {
+            for text in self.secrets.mask(&std::mem::take(&mut self.wrapped)).lines() {
+                on_line(Line { stream: self.stream, text });
+            }
         }
     }
 
@@ -61,6 +94,10 @@ impl Splitter {
         self.flush(on_line);
         self.pending = rest;
     }
+}
+
+fn is_base64(line: &[u8]) -> bool {
+    line.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=' | b'\r'))
 }
 
 #[cfg(test)]

@@ -44,7 +44,6 @@ pub(crate) use reader::{Backlog, Reader, is_hung_up};
 use rustix::io::retry_on_intr;
 use rustix::process::{self as os, Pid, WaitId, WaitIdOptions};
 use spawn::Streams;
-pub(crate) use sys::random;
 
 use crate::sync::{self, Signal};
 

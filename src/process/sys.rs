@@ -1,4 +1,4 @@
-//! What the system is asked directly: its processes, and randomness.
+//! Asks the system directly about its processes.
 #![allow(unsafe_code)]
 
 use rustix::process::Pid;
@@ -23,11 +23,4 @@ pub(super) fn group_in_session(pid: Pid, session: Pid) -> Option<Pid> {
 pub(super) fn processes() -> impl Iterator<Item = Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?))
-}
-
-pub(crate) fn random<const N: usize>() -> crate::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| crate::Error::io("get random bytes", &std::io::Error::other(error.to_string())))?;
-    Ok(bytes)
 }

@@ -11,13 +11,13 @@ use crate::value::{Map, Value, unmarked};
 pub struct Diff {
     /// Whether anything would change.
     pub changes: Changes,
-    /// The properties that would.
+    /// The properties that would change.
     pub changed: Vec<String>,
     /// The properties whose change needs a new resource.
     pub replaces: Vec<String>,
     /// The properties that will never change.
     pub stables: Vec<String>,
-    /// Whether the old resource has to go before its replacement is made.
+    /// Whether the old resource has to be deleted before its replacement is created.
     pub delete_before_replace: bool,
     /// The change at each property path, if the provider goes into detail.
     pub detailed: Option<BTreeMap<String, PropertyDiff>>,
@@ -29,9 +29,9 @@ pub enum Changes {
     /// The provider does not say.
     #[default]
     Unknown,
-    /// Nothing would.
+    /// Nothing would change.
     None,
-    /// Something would.
+    /// Something would change.
     Some,
 }
 
@@ -52,7 +52,7 @@ pub struct PropertyDiff {
 pub enum Change {
     /// It is new.
     Add,
-    /// It goes away.
+    /// It is removed.
     Delete,
     /// It has another value.
     Update,
@@ -135,7 +135,8 @@ impl Diff {
         self.detailed.iter().flatten()
     }
 
-    /// Leaves nothing unknown, and nothing that only the detail says.
+    /// Fills in what the provider left out: whether anything changes, by comparing the inputs, and the lists of
+    /// properties, from the detailed diff.
     pub(crate) fn settle(self, olds: &Map, news: &Map) -> Diff {
         match self.changes {
             Changes::Unknown => {

@@ -1,10 +1,12 @@
-//! One request on its way to a provider, and what it takes to check and mark the answer.
+//! One call to a provider: fits the request to the provider's capabilities, and remembers its secrets in order to mark
+//! them in the answer.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::marks::{lower, mark_by_key, needs_lowering};
-use super::requests::Request;
-use super::{Capabilities, Deployment, Diff};
+use super::request_parts::Request;
+use super::{Capabilities, Change, Deployment, Diff, PropertyDiff};
 use crate::error::{Error, Result};
 use crate::formats::{Survey, check_depth};
 use crate::resource::Resource;
@@ -12,13 +14,13 @@ use crate::run::Context;
 use crate::secrets::{SecretScope, Secrets, unmark_internal_copies, without_controls};
 use crate::value::{Map, Value};
 
-pub(super) struct Exchange<'a, R: Request> {
+pub(crate) struct Exchange<'a, R: Request> {
     original: &'a R,
     /// The request as the provider gets it.
     pub(super) request: Cow<'a, R>,
-    /// Secrets were taken out of the request.
-    unwrapped: bool,
-    /// Lowering may turn a reference into one.
+    /// Whether the request had secret marks that the provider did not get.
+    marks_removed: bool,
+    /// Whether the request has an unknown, or a reference that lowering may have turned into one.
     may_have_unknown: bool,
     sent_secrets: Secrets,
     secrets: &'a SecretScope,
@@ -54,7 +56,7 @@ impl<'a, R: Request> Exchange<'a, R> {
         Ok(Exchange {
             original,
             request,
-            unwrapped: survey.has_secret && !accepted.secrets,
+            marks_removed: survey.has_secret && !accepted.secrets,
             may_have_unknown: survey.has_unknown || survey.has_link,
             sent_secrets,
             secrets: cx.secrets,
@@ -67,16 +69,20 @@ impl<'a, R: Request> Exchange<'a, R> {
     }
 
     pub(super) fn require_known(&self) -> Result<()> {
-        match self.request.maps().filter(|_| self.may_have_unknown).find_map(first_unknown) {
-            Some(key) => Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take"))),
-            None => Ok(()),
+        if self.may_have_unknown
+            && let Some(key) = self.request.maps().find_map(first_unknown)
+        {
+            return Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take")));
         }
+        Ok(())
     }
 
-    /// Copies are looked for even if the provider accepts secrets, because real ones then drop the mark.
+    /// Marks the secrets in a result. Copies of secrets are looked for even if the provider accepts secrets, because real ones then drop the mark.
     fn mark(&self, result: &mut Map) {
-        if self.unwrapped {
-            self.original.maps().for_each(|sent| mark_by_key(sent, result));
+        if self.marks_removed {
+            for sent in self.original.maps() {
+                mark_by_key(sent, result);
+            }
         }
         self.sent_secrets.mark_copies(result);
         self.secrets.config().mark_copies(result);
@@ -85,18 +91,21 @@ impl<'a, R: Request> Exchange<'a, R> {
 
     /// A function's results share no keys with its arguments, so any of them may come from a secret.
     pub(super) fn function_result(&self, mut result: Map) -> Map {
-        if self.unwrapped {
-            result.values_mut().for_each(Value::mark_secret);
+        if self.marks_removed {
+            for value in result.values_mut() {
+                value.mark_secret();
+            }
         }
-        self.marked(result)
+        result.marked(self)
     }
 
+    /// As `function_result`, for a call that may not return an unknown.
     pub(super) fn known_function_result(&self, result: Map) -> Result<Map> {
         let Survey { has_secret, has_code, has_unknown, .. } = Survey::of([&result])?;
-        if !(has_secret || has_code || has_unknown || self.unwrapped)
-            && self.sent_secrets.is_empty()
-            && self.secrets.config().is_empty()
-        {
+        let result_is_plain = !(has_secret || has_code || has_unknown);
+        let no_secret_was_sent =
+            !self.marks_removed && self.sent_secrets.is_empty() && self.secrets.config().is_empty();
+        if result_is_plain && no_secret_was_sent {
             return Ok(result);
         }
         match first_unknown(&result) {
@@ -113,8 +122,11 @@ impl<'a, R: Request> Exchange<'a, R> {
         } else {
             self.mark(&mut resource.inputs)
         }
+        // A read is sent these outputs, and would mark the copies of their secrets. So they are marked from the start.
+        let own = Secrets::of([&resource.inputs, &resource.outputs]);
+        own.mark_copies(&mut resource.outputs);
         resource.secret_id |= self.is_copy(&resource.id)
-            || Secrets::of([&resource.inputs, &resource.outputs]).is_in(&resource.id)
+            || own.is_in(&resource.id)
             || self.original.resource().is_some_and(|old| old.secret_id);
         if let Some(urn) = self.original.urn()
             && resource.urn == *urn
@@ -124,56 +136,39 @@ impl<'a, R: Request> Exchange<'a, R> {
         }
     }
 
+    /// Completes the partial resource that an error carries, if it has one.
     pub(super) fn complete_partial(&self, mut error: Error, inputs: &Map) -> Error {
         if let Error::Failed(failure) = &mut error
             && let Some(partial) = &mut failure.partial
         {
             partial.outputs.retain(|_, value| !value.contains_unknown());
-            // Saying nothing of the state does not mean that there is none.
-            if let Some(old) = self.original.resource().filter(|_| partial.outputs.is_empty()) {
-                (partial.outputs, partial.private) = (old.outputs.clone(), old.private.clone());
+            // An error that reports no outputs does not mean that the resource has none.
+            if partial.outputs.is_empty()
+                && let Some(old) = self.original.resource()
+            {
+                partial.outputs = old.outputs.clone();
+                partial.private = old.private.clone();
             }
             self.complete(partial, inputs);
         }
         error
     }
 
-    /// Finishes a create, update or read. A resource with unusable outputs still exists, so the error carries it.
-    pub(super) fn resource(
+    /// Completes the answer to a create, update or read: its resource, or the partial one in its error.
+    pub(super) fn complete_answer(
         &self,
         answer: Result<Resource>,
-        preview: bool,
-        news: &Map,
-        on_failure: &Map,
+        inputs: &Map,
+        inputs_on_failure: &Map,
     ) -> Result<Resource> {
-        let checked = answer.and_then(|resource| match first_unknown(&resource.outputs) {
-            _ if preview => Ok(resource),
-            _ if resource.id.is_empty() => Err(Error::uncertain("it answered with no id")),
-            Some(key) => Err(Error::with_partial(format!("it answered with an unknown in \"{key}\""), resource)),
-            None => Ok(resource),
-        });
-        let mut resource = checked.map_err(|error| self.complete_partial(error, on_failure))?;
-        self.complete(&mut resource, news);
+        let mut resource = answer.map_err(|error| self.complete_partial(error, inputs_on_failure))?;
+        self.complete(&mut resource, inputs);
         Ok(resource)
     }
 
     /// A path may have a secret for one of its keys.
-    pub(super) fn diff(&self, mut diff: Diff) -> Diff {
-        let mask = |path: String| {
-            if self.secrets.is_in(&path) { self.secrets.scrub(&path) } else { without_controls(&path).into() }
-        };
-        for paths in [&mut diff.changed, &mut diff.replaces, &mut diff.stables] {
-            *paths = paths.drain(..).map(mask).collect();
-        }
-        Diff {
-            detailed: diff.detailed.map(|all| all.into_iter().map(|(path, each)| (mask(path), each)).collect()),
-            ..diff
-        }
-    }
-
-    pub(super) fn marked(&self, mut result: Map) -> Map {
-        self.mark(&mut result);
-        result
+    fn mask_path(&self, path: &str) -> String {
+        if self.secrets.is_in(path) { self.secrets.scrub(path) } else { without_controls(path).into() }
     }
 
     pub(super) fn learn_deployment(&self, deployment: &Deployment) -> Result<()> {
@@ -184,6 +179,40 @@ impl<'a, R: Request> Exchange<'a, R> {
     }
 }
 
-fn first_unknown(map: &Map) -> Option<String> {
+/// An answer in which secrets have to be marked or masked.
+pub(crate) trait Answer {
+    fn marked<R: Request>(self, exchange: &Exchange<'_, R>) -> Self;
+}
+
+impl Answer for Map {
+    fn marked<R: Request>(mut self, exchange: &Exchange<'_, R>) -> Map {
+        exchange.mark(&mut self);
+        self
+    }
+}
+
+impl Answer for Diff {
+    fn marked<R: Request>(mut self, exchange: &Exchange<'_, R>) -> Diff {
+        for path in self.changed.iter_mut().chain(&mut self.replaces).chain(&mut self.stables) {
+            *path = exchange.mask_path(path);
+        }
+        if let Some(detailed) = &mut self.detailed {
+            let mut masked: BTreeMap<String, PropertyDiff> = BTreeMap::new();
+            for (path, property) in std::mem::take(detailed) {
+                // Two paths may read the same once masked. The one entry then has to stand for both.
+                let merged = masked.entry(exchange.mask_path(&path)).or_insert(property);
+                merged.replace |= property.replace;
+                if merged.change != property.change {
+                    merged.change = Change::Update;
+                }
+            }
+            *detailed = masked;
+        }
+        self
+    }
+}
+
+/// The first key whose value holds an unknown.
+pub(super) fn first_unknown(map: &Map) -> Option<String> {
     map.iter().find(|(_, value)| value.contains_unknown()).map(|(key, _)| key.clone())
 }

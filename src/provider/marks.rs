@@ -1,4 +1,4 @@
-//! Takes from values what a provider does not understand, and gives secret marks back to its results.
+//! Lowers the values that a provider does not accept to simpler ones, and restores secret marks in its results.
 
 use std::mem::take;
 
@@ -17,7 +17,9 @@ pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
 
 /// Replaces each value of a kind that is not accepted with the nearest that is.
 pub(crate) fn lower(map: &mut Map, accepted: Capabilities) {
-    map.values_mut().for_each(|value| lower_value(value, accepted));
+    for value in map.values_mut() {
+        lower_value(value, accepted);
+    }
 }
 
 fn lower_value(value: &mut Value, accepted: Capabilities) {
@@ -33,12 +35,18 @@ fn lower_value(value: &mut Value, accepted: Capabilities) {
             other => other,
         };
     }
-    value.children_mut().for_each(|child| lower_value(child, accepted));
+    for child in value.children_mut() {
+        lower_value(child, accepted);
+    }
 }
 
-/// Marks what stands where `sent` had a secret, whatever the provider made of it.
+/// Marks each place in `result` at which `sent` has a secret, whatever value is there now.
 pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
-    sent.iter().for_each(|(key, sent)| result.get_mut(key).into_iter().for_each(|result| mark_like(sent, result)));
+    for (key, sent) in sent {
+        if let Some(result) = result.get_mut(key) {
+            mark_like(sent, result);
+        }
+    }
 }
 
 fn mark_like(sent: &Value, result: &mut Value) {
@@ -49,18 +57,12 @@ fn mark_like(sent: &Value, result: &mut Value) {
         _ if !sent.contains_secret() => {}
         (Value::List(items), Value::List(results)) => {
             if items.iter().map(unmarked).eq(results.iter().map(unmarked)) {
-                // An exact echo gets the very marks that it had, or they would spread with every read.
-                items.iter().zip(results).for_each(|(sent, result)| mark_like(sent, result));
-            } else if items.iter().all(is_map) && results.iter().all(|each| is_map(each.expose())) {
-                // Any may have moved, so a key that was secret in one is so in all.
-                let mut patterns: Vec<Value> = Vec::new();
-                for pattern in items.iter().map(pattern_of) {
-                    patterns.extend((!patterns.contains(&pattern)).then_some(pattern));
+                // An exact echo gets only the marks that it had, or they would spread with every read.
+                for (sent, result) in items.iter().zip(results) {
+                    mark_like(sent, result);
                 }
-                results
-                    .iter_mut()
-                    .filter(|each| is_map(each))
-                    .for_each(|result| patterns.iter().for_each(|pattern| mark_like(pattern, result)));
+            } else if items.iter().all(is_map) && results.iter().all(|each| is_map(each.expose())) {
+                mark_reordered_maps(items, results);
             } else {
                 result.mark_secret();
             }
@@ -69,7 +71,22 @@ fn mark_like(sent: &Value, result: &mut Value) {
     }
 }
 
-/// Where a value's secrets are, without them.
+/// Any map of the list may have moved, so a key that was secret in one is marked in all.
+fn mark_reordered_maps(sent: &[Value], results: &mut [Value]) {
+    let mut patterns: Vec<Value> = Vec::new();
+    for pattern in sent.iter().map(pattern_of) {
+        if !patterns.contains(&pattern) {
+            patterns.push(pattern);
+        }
+    }
+    for result in results.iter_mut().filter(|each| matches!(each, Value::Map(_))) {
+        for pattern in &patterns {
+            mark_like(pattern, result);
+        }
+    }
+}
+
+/// Returns only the places at which a value has secrets, with a secret null at each.
 fn pattern_of(value: &Value) -> Value {
     match value {
         Value::Map(map) => Value::Map(
@@ -97,6 +114,14 @@ fn pattern_of(value: &Value) -> Value {
 /// assert_eq!(Value::from(given).to_string(), r#"{"hint":"[secret]","password":"[secret]","user":"ada"}"#);
 /// ```
 pub fn restore_marks(source: &Map, result: &mut Map) {
+    if !source.values().any(Value::contains_secret) {
+        return Secrets::of([source]).mark_copies(result);
+    }
     mark_by_key(source, result);
-    Secrets::of([source]).mark_copies(result);
+    // What has taken the place of a secret may have copies of its own.
+    let mut successors = Map::new();
+    for (key, _) in source.iter().filter(|(key, value)| value.contains_secret() && result[*key] != **value) {
+        successors.insert(key.clone(), result[key].clone());
+    }
+    Secrets::of([source, &successors]).mark_copies(result);
 }

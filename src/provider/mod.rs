@@ -10,9 +10,10 @@ mod exchange;
 mod fs;
 mod marks;
 mod planning;
+mod request_parts;
 mod requests;
 
-pub(crate) use adapter::{Adapter, or_else};
+pub(crate) use adapter::Adapter;
 pub use components::{
     CallRequest, CallResult, ConstructRequest, Constructed, CustomTimeouts, Dependencies, Deployment, ResourceOptions,
 };
@@ -32,7 +33,7 @@ use crate::resource::{Resource, Urn};
 use crate::run::Context;
 use crate::value::Map;
 
-/// What a provider understands. The host makes up for whatever it lacks.
+/// The special values and requests that a provider accepts. The host works around those that it does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
@@ -50,25 +51,25 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// The same, and it takes secrets.
+    /// Returns these capabilities with `secrets` set.
     #[must_use]
     pub fn with_secrets(self) -> Capabilities {
         Capabilities { secrets: true, ..self }
     }
 
-    /// The same, and it takes resource references.
+    /// Returns these capabilities with `references` set.
     #[must_use]
     pub fn with_references(self) -> Capabilities {
         Capabilities { references: true, ..self }
     }
 
-    /// The same, and it takes output values.
+    /// Returns these capabilities with `outputs` set.
     #[must_use]
     pub fn with_outputs(self) -> Capabilities {
         Capabilities { outputs: true, ..self }
     }
 
-    /// The same, and it honours previews.
+    /// Returns these capabilities with `preview` set.
     #[must_use]
     pub fn with_preview(self) -> Capabilities {
         Capabilities { preview: true, ..self }
@@ -82,6 +83,14 @@ pub type Sink<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 ///
 /// Methods are called from many threads at once, and may block. One that takes long should watch
 /// [`Context::stopped`]. A panic fails that one call.
+///
+/// # Errors
+///
+/// A method that is not implemented returns [`Error::unimplemented`], and its doc says what the host does then. Report
+/// a bad input with [`Error::property`], a failure that left a resource behind with [`Error::with_partial`], and any other
+/// failure with [`Error::failed`].
+///
+/// # Example
 ///
 /// ```
 /// use provhost::provider::{InvokeRequest, Provider};
@@ -104,39 +113,41 @@ pub type Sink<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 /// # Ok::<(), Error>(())
 /// ```
 #[allow(unused_variables)]
+#[allow(clippy::missing_errors_doc, reason = "the trait's own doc has them, once for all methods")]
 pub trait Provider: Send + Sync + 'static {
-    /// The first call, though Pulumi has not always made it.
+    /// Receives the host's first call. Older versions of Pulumi do not make it.
     fn handshake(&self, cx: &Context, request: &Handshake) -> Result<()> {
         Ok(())
     }
 
-    /// What the provider understands. By default, nothing special.
+    /// Returns the special values and requests that the provider accepts. By default, none.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
     }
 
-    /// Whose rules its resources live by. By default, Pulumi's. Only a host in this process asks.
+    /// Returns whether its resources follow Pulumi's lifecycle rules, which is the default, or Terraform's. A served
+    /// provider is not asked.
     fn conventions(&self) -> Conventions {
         Conventions::Pulumi
     }
 
-    /// The provider's version, if it has one (`GetPluginInfo`).
+    /// Returns the provider's version, if it has one (`GetPluginInfo`).
     fn version(&self, cx: &Context) -> Result<Option<Version>> {
         Ok(None)
     }
 
-    /// Makes a generic provider into that of one package.
+    /// Turns a generic provider into the provider of one package.
     fn parameterize(&self, cx: &Context, parameters: &Parameters) -> Result<Package> {
         Err(Error::unimplemented())
     }
 
-    /// The schema, as JSON text, of the provider or of a package that it was parameterized with.
+    /// Returns the schema, as JSON text, of the provider or of a package that it was parameterized with.
     fn schema(&self, cx: &Context, package: Option<&Package>) -> Result<String> {
         Err(Error::unimplemented())
     }
 
-    /// The provider's own token for a type that a caller has named, perhaps in a short form. By default that is the
-    /// same token. Only a host in this process asks, before it plans a new resource or imports one.
+    /// Returns the provider's full token for a type that the caller may have named in a short form. By default that is
+    /// the same token. The host asks before it plans a new resource or imports one. A served provider is not asked.
     fn resolve_type(&self, cx: &Context, token: &str) -> Result<String> {
         Ok(token.into())
     }
@@ -151,7 +162,7 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
-    /// Takes the configuration, before any resource or function is asked for.
+    /// Receives the configuration, before any call about a resource or function.
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
         Ok(())
     }
@@ -161,28 +172,28 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
-    /// Says what new inputs would change. If unimplemented, the host compares the inputs.
+    /// Returns what new inputs would change. If unimplemented, the host compares the inputs.
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
         Err(Error::unimplemented())
     }
 
     /// Plans a create, update or delete, and changes nothing. If unimplemented, the host plans an update with
-    /// [`diff`](Provider::diff), and takes the other two to be possible. Only a host in this process asks.
+    /// [`diff`](Provider::diff), and assumes that a create or delete is possible. A served provider is not asked.
     fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
         Err(Error::unimplemented())
     }
 
-    /// Makes a resource. If it fails once something exists, return [`Error::with_partial`].
+    /// Creates a resource. If that fails after something was created, return [`Error::with_partial`].
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         Err(Error::unimplemented())
     }
 
-    /// Gives a resource's present state, or `None` if it is gone. If the answer has no inputs, the old ones are kept.
+    /// Returns a resource's present state, or `None` if it is gone. If the answer has no inputs, the old ones are kept.
     fn read(&self, cx: &Context, resource: &Resource) -> Result<Option<Resource>> {
         Err(Error::unimplemented())
     }
 
-    /// Finds an existing resource by its id, or gives `None` if there is none. The answer should have inputs that
+    /// Finds an existing resource by its id, or returns `None` if there is none. The answer should have inputs that
     /// describe it.
     ///
     /// By default this is a [`read`](Provider::read) of a resource with no outputs. That is how Pulumi imports, and so
@@ -191,7 +202,7 @@ pub trait Provider: Send + Sync + 'static {
         self.read(cx, &Resource::new(&request.urn, &request.id, Map::new()).with_inputs(request.inputs.clone()))
     }
 
-    /// Names one page of the resources of a type.
+    /// Lists one page of the resources of a type.
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
         Err(Error::unimplemented())
     }
@@ -201,7 +212,7 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
-    /// Removes a resource. One that is already gone is no failure.
+    /// Deletes a resource. Succeed if it is already gone.
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
         Err(Error::unimplemented())
     }
@@ -226,10 +237,11 @@ pub trait Provider: Send + Sync + 'static {
         Err(Error::unimplemented())
     }
 
-    /// Takes out of a resource's inputs those that must never be stored. Only a host in this process asks.
+    /// Removes the write-only inputs, which must never be stored. A served provider is not asked.
     fn forget_write_only(&self, urn: &Urn, inputs: &mut Map) {}
 
-    /// Hears of a stop, perhaps more than once, just after the calls in flight did. Must return promptly.
+    /// Is called on a stop, perhaps more than once, just after [`Context::stopped`] has fired for the calls in flight. It
+    /// must return promptly.
     fn cancel(&self, cx: &Context) -> Result<()> {
         Ok(())
     }

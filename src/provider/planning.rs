@@ -52,7 +52,7 @@ pub struct Planned {
     pub before: Option<Resource>,
     /// The resource as it will be, with unknowns for what cannot be told yet. Pulumi's providers do not say.
     pub after: Option<Resource>,
-    /// What the provider needs in order to carry out just this plan.
+    /// What the provider needs in order to carry out exactly this plan.
     pub token: PlanToken,
 }
 
@@ -67,7 +67,7 @@ impl fmt::Debug for PlanToken {
     }
 }
 
-/// Whose engine a provider was written for. The two treat a resource's life differently in a few places.
+/// Which engine a provider was written for. Their lifecycle rules differ in a few places.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Conventions {

@@ -1,4 +1,4 @@
-//! What a provider is asked, and the smaller of its answers.
+//! The requests of a provider's calls, and the simpler answers.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,21 +6,21 @@ use std::time::Duration;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{CallRequest, ConstructRequest, PlanRequest, PlanToken};
+use super::PlanToken;
 use crate::resource::{Resource, Urn};
 use crate::value::Map;
 
-/// What a host says first.
+/// What a host tells a provider in its first call.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Handshake {
     /// Where the host's engine server listens.
     pub engine_address: String,
-    /// The plugin's own folder, unless the host did not start it.
+    /// The plugin's own directory, unless the host did not start it.
     pub plugin_dir: Option<PathBuf>,
 }
 
-/// What makes a generic provider into that of one package.
+/// The parameters that turn a generic provider, such as `terraform-provider`, into the provider of one package.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -138,7 +138,7 @@ impl DiffRequest {
     }
 }
 
-/// A resource to make.
+/// A resource to create.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CreateRequest {
@@ -146,11 +146,11 @@ pub struct CreateRequest {
     pub urn: Urn,
     /// The checked inputs. May hold unknowns in a preview only.
     pub inputs: Map,
-    /// Only say what the outputs would be.
+    /// Whether to change nothing, and only return what the outputs would be.
     pub preview: bool,
     /// How long the provider should keep trying.
     pub timeout: Option<Duration>,
-    /// What the provider's own plan of this change returned. Without it, a provider that plans does so first.
+    /// The token from the provider's own plan of this change. If it is empty, a provider that needs a plan makes one first.
     pub plan: PlanToken,
 }
 
@@ -177,11 +177,11 @@ pub struct UpdateRequest {
     pub news: Map,
     /// Property paths to leave as they are.
     pub ignore_changes: Vec<String>,
-    /// Only say what the outputs would be.
+    /// Whether to change nothing, and only return what the outputs would be.
     pub preview: bool,
     /// How long the provider should keep trying.
     pub timeout: Option<Duration>,
-    /// What the provider's own plan of this change returned. Without it, a provider that plans does so first.
+    /// The token from the provider's own plan of this change. If it is empty, a provider that needs a plan makes one first.
     pub plan: PlanToken,
 }
 
@@ -205,7 +205,7 @@ impl UpdateRequest {
     }
 }
 
-/// A resource to remove.
+/// A resource to delete.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct DeleteRequest {
@@ -213,7 +213,7 @@ pub struct DeleteRequest {
     pub resource: Resource,
     /// How long the provider should keep trying.
     pub timeout: Option<Duration>,
-    /// What the provider's own plan of this change returned. Without it, a provider that plans does so first.
+    /// The token from the provider's own plan of this change. If it is empty, a provider that needs a plan makes one first.
     pub plan: PlanToken,
 }
 
@@ -241,7 +241,7 @@ impl InvokeRequest {
     }
 }
 
-/// One page of resources to name.
+/// A request for one page of the resources of a type.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ListRequest {
@@ -249,11 +249,11 @@ pub struct ListRequest {
     pub token: String,
     /// A filter, whose meaning is the provider's.
     pub query: Map,
-    /// The most to name over all pages. 0 is no limit.
+    /// The most resources to list over all pages. 0 is no limit.
     pub limit: u32,
-    /// The most to name in this page. 0 leaves it to the provider.
+    /// The most resources to list in this page. 0 leaves it to the provider.
     pub page_size: u32,
-    /// What the page before ended with.
+    /// The continuation that the previous page ended with, in [`ListEnd::More`].
     pub continuation: Option<String>,
 }
 
@@ -291,74 +291,4 @@ pub enum ListEnd {
     More(String),
     /// The list depends on an unknown.
     Unknown,
-}
-
-/// A request's property maps, for whoever treats all requests alike.
-pub(super) trait Request: Clone {
-    fn maps(&self) -> impl Iterator<Item = &Map>;
-    fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map>;
-
-    /// The resource that it is about, if that exists already.
-    fn resource(&self) -> Option<&Resource> {
-        None
-    }
-
-    /// That of the resource that it is about.
-    fn urn(&self) -> Option<&Urn> {
-        self.resource().map(|resource| &resource.urn)
-    }
-}
-
-macro_rules! requests {
-    ($($request:ident $([$urn:ident])?: $($($field:ident).+),+ $(=> $resource:expr)?;)*) => {$(
-        impl Request for $request {
-            fn maps(&self) -> impl Iterator<Item = &Map> {
-                [$(&self.$($field).+),+].into_iter()
-            }
-            fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
-                [$(&mut self.$($field).+),+].into_iter()
-            }
-            $(fn resource(&self) -> Option<&Resource> {
-                let find: fn(&Self) -> &Resource = $resource;
-                Some(find(self))
-            })?
-            $(fn urn(&self) -> Option<&Urn> {
-                Some(&self.$urn)
-            })?
-        }
-    )*};
-}
-
-// Each line has a request, in brackets its URN if it has no resource, its maps, and after the arrow its resource.
-requests! {
-    ConfigureRequest: config;
-    CheckRequest [urn]: olds, news;
-    DiffRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
-    CreateRequest [urn]: inputs;
-    Resource: inputs, outputs => |resource| resource;
-    ListRequest: query;
-    UpdateRequest: resource.inputs, resource.outputs, news => |request| &request.resource;
-    DeleteRequest: resource.inputs, resource.outputs => |request| &request.resource;
-    ImportRequest [urn]: inputs;
-    InvokeRequest: args;
-    CallRequest: args;
-    ConstructRequest: inputs;
-}
-
-impl Request for PlanRequest {
-    fn maps(&self) -> impl Iterator<Item = &Map> {
-        self.resource.iter().flat_map(Request::maps).chain(&self.inputs)
-    }
-
-    fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
-        self.resource.iter_mut().flat_map(Request::maps_mut).chain(&mut self.inputs)
-    }
-
-    fn resource(&self) -> Option<&Resource> {
-        self.resource.as_ref()
-    }
-
-    fn urn(&self) -> Option<&Urn> {
-        Some(&self.urn)
-    }
 }

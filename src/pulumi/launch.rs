@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use protobuf::well_known_types::empty::Empty;
+use semver::Version;
 
 use super::connection::{self, Connection};
 use super::policy::{Analyzer, ConfigVariables};
@@ -18,9 +19,9 @@ use super::runtime::{Language, PluginSource, SourcePlugin};
 use crate::discovery::{Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
-use crate::plugin::{Dialect, Greeted, Startup};
+use crate::plugin::{Dialect, Startup};
 use crate::process::{Command, Scope};
-use crate::provider::{Adapter, Handshake, Provider};
+use crate::provider::{Adapter, Handshake};
 use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
 use crate::value::{Map, Value};
@@ -69,6 +70,20 @@ pub(crate) enum LaunchMethod {
     Runtime(PluginSource),
 }
 
+/// A plugin that is ready for calls.
+pub(crate) struct Greeted {
+    pub(crate) service: PulumiService,
+    /// The version that it reports, if it does.
+    pub(crate) version: Option<Version>,
+}
+
+pub(crate) enum PulumiService {
+    Provider(Adapter),
+    RawProvider(RawProvider),
+    Language(Language),
+    Analyzer(Analyzer),
+}
+
 impl Launcher<'_> {
     /// Starts the plugin, and blocks until it has answered its first calls.
     pub(crate) fn start(
@@ -100,15 +115,13 @@ impl Launcher<'_> {
             Kind::Language => {
                 let info = startup
                     .call("GetPluginInfo", |cx| connection::call(&connection, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
-                Ok((
-                    Arc::new(Language { connection, pid: startup.pid(), output: startup.backlog() }),
-                    parse_version(&info.version),
-                ))
+                let language = Language { connection, pid: startup.pid(), output: startup.backlog() };
+                Ok(Greeted { service: PulumiService::Language(language), version: parse_version(&info.version) })
             }
             _ => {
                 let analyzer = Analyzer(connection);
                 let version = analyzer.greet(startup, self.engine_address, plugin_dir.as_deref(), &options.stack)?;
-                Ok((Arc::new(analyzer), version))
+                Ok(Greeted { service: PulumiService::Analyzer(analyzer), version })
             }
         }
     }
@@ -162,7 +175,7 @@ impl Launcher<'_> {
     ) -> Result<Greeted> {
         if self.raw {
             after_handshake(&connection)?;
-            return Ok((Arc::new(RawProvider(connection)), None));
+            return Ok(Greeted { service: PulumiService::RawProvider(RawProvider(connection)), version: None });
         }
         let provider = Adapter::new(Box::new(RemoteProvider::new(connection.clone())));
         let handshake =
@@ -181,7 +194,7 @@ pub(crate) fn greet(
     startup.call("Handshake", |cx| provider.handshake(cx, handshake))?;
     after_handshake()?;
     let version = startup.call("GetPluginInfo", |cx| provider.version(cx))?;
-    Ok((Arc::new(provider), version))
+    Ok(Greeted { service: PulumiService::Provider(provider), version })
 }
 
 fn wait_until_listening(startup: &Startup<'_>, port: u16) -> Result<()> {

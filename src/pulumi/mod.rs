@@ -31,7 +31,7 @@ mod wire;
 pub(crate) use backend::ROOT_TYPE;
 pub use backend::{Backend, FileBackend, StackResource};
 pub(crate) use engine::Engine;
-pub(crate) use launch::{LaunchMethod, LaunchOptions, Launcher, greet};
+pub(crate) use launch::{Greeted, LaunchMethod, LaunchOptions, Launcher, PulumiService, greet};
 pub(crate) use policy::Analyzer;
 pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
 pub(crate) use project::Program;

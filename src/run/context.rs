@@ -1,4 +1,4 @@
-//! What the code that serves a call can learn about that call.
+//! The context that a provider's or provisioner's code gets with each call.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -45,13 +45,17 @@ impl<'a> Context<'a> {
         self.stop.channel()
     }
 
-    /// When the caller stops waiting, if ever.
+    /// The moment at which the caller stops waiting for the answer, if there is one.
     pub fn deadline(&self) -> Option<Instant> {
         self.limits.deadline
     }
 
-    /// Gives [`Error::Stopped`] or [`Error::Timeout`] if the call should end. Use it only where nothing has
-    /// been changed yet; after that, return the resource, or [`Error::with_partial`].
+    /// Checks whether the call should end. Use it only where nothing has been changed yet. After that, return the
+    /// resource, or [`Error::with_partial`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stopped`] if the call has been asked to wind down, and [`Error::Timeout`] if its deadline has passed.
     pub fn check(&self) -> Result<()> {
         if self.is_stopped() {
             Err(Error::Stopped)
@@ -62,7 +66,11 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Blocks for this long, or until [`check`](Context::check) would fail, and then checks.
+    /// Blocks for this long, but no longer than until the call should end.
+    ///
+    /// # Errors
+    ///
+    /// As for [`check`](Context::check), which it calls when it wakes.
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         let left = self.deadline().map_or(duration, |deadline| deadline.saturating_duration_since(Instant::now()));
         self.stop.wait_for(duration.min(left));
@@ -83,7 +91,7 @@ impl<'a> Context<'a> {
         (self.log)(Event { source: Source::Log, urn: self.urn.cloned(), ..event });
     }
 
-    /// The same call, now known to be about one resource.
+    /// The same context, whose log messages name this resource.
     pub(crate) fn about(&self, urn: &'a Urn) -> Context<'a> {
         Context { urn: Some(urn), ..*self }
     }

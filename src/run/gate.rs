@@ -1,8 +1,8 @@
-//! A run's phase, and the calls and plugins that it has admitted.
+//! The gate that every load and call of a run passes: it holds the run's phase, and admits or refuses them.
 //!
 //! ```text
 //! Running --finish--> Completed
-//! Running --stop----> Stopping --plugins told, calls returned--> Stopped
+//! Running --stop----> Stopping --plugins cancelled, calls returned--> Stopped
 //! ```
 
 use std::collections::HashMap;
@@ -20,22 +20,24 @@ use crate::sync::Signal;
 pub(crate) trait Cancellable: Send + Sync {
     /// Unique within a host.
     fn id(&self) -> u64;
-    /// Asks it to wind down its calls. A plugin that has ended counts as having answered.
-    fn tell(&self, limits: CallControl<'_>) -> Result<()>;
+    /// Sends it Cancel or Stop, and blocks until it answers. A plugin that has ended counts as having answered.
+    fn cancel(&self, control: CallControl<'_>) -> Result<()>;
     /// The creates, updates and deletes that it has in flight.
     fn mutations(&self) -> Vec<Origin>;
-    /// Refuses further calls and begins to close it. Never blocks.
-    fn retire(&self);
+    /// Makes it refuse further calls, and begins to close it. Never blocks.
+    fn begin_close(&self);
     /// Ends its process, if we started one. Never blocks.
     fn kill(&self);
 }
 
 pub(crate) struct Gate {
     pub(crate) host: HostId,
-    state: Mutex<State>,
+    state: Mutex<GateState>,
     /// Notified when the phase changes, and when a call returns while someone may be waiting for that.
     changed: Condvar,
+    /// The run has been stopped.
     pub(crate) stopped: Signal,
+    /// Its owner has finished it.
     pub(super) done: Signal,
     /// The run is stopping and its last call has returned.
     pub(super) drained: Signal,
@@ -53,30 +55,33 @@ enum Phase {
     Stopped,
 }
 
-struct State {
+struct GateState {
     phase: Phase,
+    /// The loads and calls in flight.
     calls: usize,
-    enrolled: HashMap<u64, Enrolled>,
+    /// The plugins that the run has called, by id.
+    used: HashMap<u64, UsedPlugin>,
+    /// The signals of its [parts](super::Run::part).
     parts: Vec<Weak<Signal>>,
 }
 
-struct Enrolled {
-    member: Weak<dyn Cancellable>,
+struct UsedPlugin {
+    plugin: Weak<dyn Cancellable>,
     calls: usize,
 }
 
-/// Leave to make one call or load. The run does not end while it is held.
+/// Permission to make one call or load. The run cannot finish while this is held.
 pub(crate) struct Admission<'a> {
     gate: &'a Gate,
-    member: Option<u64>,
-    _inside: ReentrancyGuard,
+    plugin: Option<u64>,
+    _guard: ReentrancyGuard,
 }
 
 impl Gate {
     pub(super) fn new(host: HostId) -> Gate {
         Gate {
             host,
-            state: Mutex::new(State { phase: Phase::Running, calls: 0, enrolled: HashMap::new(), parts: Vec::new() }),
+            state: Mutex::new(GateState { phase: Phase::Running, calls: 0, used: HashMap::new(), parts: Vec::new() }),
             changed: Condvar::new(),
             stopped: Signal::default(),
             done: Signal::default(),
@@ -86,8 +91,8 @@ impl Gate {
         }
     }
 
-    /// Admits a call to a plugin, or with `None` a load. Either it is enrolled before the stop, or refused.
-    pub(super) fn admit(&self, host: HostId, member: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
+    /// Admits a call to a plugin, or with `None` a load. Either the stop will know of the plugin, or the call is refused.
+    pub(super) fn admit(&self, host: HostId, plugin: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
         if host != self.host {
             return Err(Error::Invalid("the run belongs to another host".into()));
         }
@@ -98,24 +103,21 @@ impl Gate {
             Phase::Stopping | Phase::Stopped => return Err(Error::Stopped),
         }
         state.calls += 1;
-        if let Some(member) = member {
+        if let Some(plugin) = plugin {
             // Forgetting the dead before the table grows keeps a long run's memory flat.
-            if state.enrolled.len() == state.enrolled.capacity() && !state.enrolled.contains_key(&member.id()) {
-                state.enrolled.retain(|_, enrolled| enrolled.member.strong_count() > 0);
+            if state.used.len() == state.used.capacity() && !state.used.contains_key(&plugin.id()) {
+                state.used.retain(|_, used| used.plugin.strong_count() > 0);
             }
-            let fresh = || Enrolled { member: Arc::downgrade(member), calls: 0 };
-            state.enrolled.entry(member.id()).or_insert_with(fresh).calls += 1;
+            let fresh = || UsedPlugin { plugin: Arc::downgrade(plugin), calls: 0 };
+            state.used.entry(plugin.id()).or_insert_with(fresh).calls += 1;
         }
-        Ok(Admission {
-            gate: self,
-            member: member.map(|member| member.id()),
-            _inside: ReentrancyGuard::call(self.host),
-        })
+        Ok(Admission { gate: self, plugin: plugin.map(|plugin| plugin.id()), _guard: ReentrancyGuard::call(self.host) })
     }
 
     /// A signal that a stop fires, and that may also be fired by itself.
     pub(super) fn new_part(&self) -> Arc<Signal> {
-        let (mut state, part) = (self.state.lock(), Arc::new(Signal::default()));
+        let part = Arc::new(Signal::default());
+        let mut state = self.state.lock();
         state.parts.retain(|part| part.strong_count() > 0);
         state.parts.push(Arc::downgrade(&part));
         if self.stopped.is_fired() {
@@ -124,12 +126,15 @@ impl Gate {
         part
     }
 
+    /// Returns false if the run had already completed.
     pub(super) fn stop(&self) -> bool {
         let mut state = self.state.lock();
         if state.phase == Phase::Running {
             state.phase = Phase::Stopping;
             self.stopped.fire();
-            state.parts.drain(..).filter_map(|part| part.upgrade()).for_each(|part| part.fire());
+            for part in state.parts.drain(..).filter_map(|part| part.upgrade()) {
+                part.fire();
+            }
             if state.calls == 0 {
                 self.drained.fire();
             }
@@ -150,16 +155,18 @@ impl Gate {
         state.phase != Phase::Completed
     }
 
-    /// The plugins to tell, or `None` unless the run was stopped.
-    pub(super) fn to_tell(&self) -> Option<Vec<Arc<dyn Cancellable>>> {
+    /// The living plugins that the run has called, or `None` unless the run was stopped.
+    pub(super) fn plugins_to_cancel(&self) -> Option<Vec<Arc<dyn Cancellable>>> {
         let state = self.state.lock();
-        let members = || state.enrolled.values().filter_map(|enrolled| enrolled.member.upgrade()).collect();
-        matches!(state.phase, Phase::Stopping | Phase::Stopped).then(members)
+        if matches!(state.phase, Phase::Running | Phase::Completed) {
+            return None;
+        }
+        Some(state.used.values().filter_map(|used| used.plugin.upgrade()).collect())
     }
 
-    /// Whether the member's calls all returned in time.
-    pub(super) fn wait_idle(&self, member: u64, timeout: Duration) -> bool {
-        let busy = |state: &mut State| state.enrolled.get(&member).is_some_and(|enrolled| enrolled.calls > 0);
+    /// Blocks until the run's calls to a plugin have returned. Returns whether they did in time.
+    pub(super) fn wait_idle(&self, plugin: u64, timeout: Duration) -> bool {
+        let busy = |state: &mut GateState| state.used.get(&plugin).is_some_and(|used| used.calls > 0);
         !self.changed.wait_while_for(&mut self.state.lock(), busy, timeout).timed_out()
     }
 
@@ -182,8 +189,8 @@ impl Drop for Admission<'_> {
     fn drop(&mut self) {
         let mut state = self.gate.state.lock();
         state.calls -= 1;
-        if let Some(enrolled) = self.member.and_then(|member| state.enrolled.get_mut(&member)) {
-            enrolled.calls -= 1;
+        if let Some(used) = self.plugin.and_then(|plugin| state.used.get_mut(&plugin)) {
+            used.calls -= 1;
         }
         if state.calls == 0 && state.phase == Phase::Stopping {
             self.gate.drained.fire();

@@ -17,35 +17,42 @@ pub use context::Context;
 pub(crate) use gate::Cancellable;
 use gate::{Admission, Gate};
 pub(crate) use reentrancy::{HostId, ReentrancyGuard};
-pub(crate) use slot::Slot;
+pub(crate) use slot::RunSlot;
 pub(crate) use watcher::StopTimeouts;
 
 use crate::error::{Error, Origin, Result};
 use crate::secrets::Secrets;
 use crate::sync::Signal;
 
-/// A stretch of work that can be stopped as a whole. Every load and call belongs to one.
+/// A group of loads and calls that can be stopped as a whole. Every load and call belongs to one.
 ///
 /// A stop reaches a whole plugin process, so a host has one run at a time, and threads share it by
 /// reference. Dropping a run finishes it.
 pub struct Run {
     gate: Arc<Gate>,
-    /// Absent from the run that a callback is lent.
-    owner: Option<(Arc<Slot>, JoinHandle<Vec<Error>>)>,
+    /// The value from [`Host::begin`](crate::Host::begin) has this. Those that are [lent](Run::lend) do not.
+    owner: Option<RunOwner>,
     /// Present in a [part](Run::part) of a run.
     given_up: Option<Arc<Signal>>,
-    /// Those that have crossed to a plugin or back in this run. They are forgotten with it.
+    /// The secrets that have crossed to a plugin or back in this run. They are forgotten with it.
     secrets: Arc<Secrets>,
+}
+
+/// What it takes to finish a run.
+struct RunOwner {
+    slot: Arc<RunSlot>,
+    /// Returns an error for each plugin that did not answer its Cancel.
+    watcher: JoinHandle<Vec<Error>>,
 }
 
 /// How a run ended.
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    /// Nobody stopped it. No plugin was told to stop, and all stay loaded.
+    /// Nobody stopped it. No plugin was cancelled, and all stay loaded.
     Completed,
-    /// It was stopped. Every living plugin that it used was told, and takes no more calls.
+    /// It was stopped. Every living plugin that it used was sent Cancel or Stop, and takes no more calls.
     Stopped {
-        /// An error for each plugin that failed to answer when it was told.
+        /// An error for each plugin that did not answer that.
         unanswered: Vec<Error>,
     },
 }
@@ -85,7 +92,7 @@ impl Run {
     }
 
     fn end(&mut self) -> Outcome {
-        let Some((slot, watcher)) = self.owner.take() else { return Outcome::Completed };
+        let Some(RunOwner { slot, watcher }) = self.owner.take() else { return Outcome::Completed };
         let stopped = self.gate.finish();
         let unanswered = watcher.join().unwrap_or_default();
         slot.release();
@@ -96,17 +103,13 @@ impl Run {
         &self.secrets
     }
 
-    pub(crate) fn gate(&self) -> &Arc<Gate> {
-        &self.gate
-    }
-
-    /// The same run, to be lent to another thread. Dropping it does nothing.
+    /// The same run, for another thread or a callback. Dropping it does not finish the run.
     pub(crate) fn lend(&self) -> Run {
         Run { gate: self.gate.clone(), owner: None, given_up: self.given_up.clone(), secrets: self.secrets.clone() }
     }
 
-    /// The same run, for work that changes nothing and can be given up by itself. The signal ends that work's
-    /// loads and calls at once, and tells no plugin. A stop fires it too.
+    /// A part of this run, for work that changes nothing and can be stopped by itself. Firing the signal ends that
+    /// work's loads and calls at once, and cancels no plugin. A stop fires it too.
     pub(crate) fn part(&self) -> (Run, Arc<Signal>) {
         let given_up = self.gate.new_part();
         let mut part = self.lend();
@@ -120,13 +123,18 @@ impl Run {
     }
 
     /// Fires when the calls that change nothing are to be cut off.
-    pub(crate) fn cut(&self) -> &Signal {
+    pub(crate) fn cut_off(&self) -> &Signal {
         self.given_up.as_deref().unwrap_or(&self.gate.grace_over)
     }
 
-    /// Leave to make a call to this plugin, or with `None` a load.
-    pub(crate) fn admit(&self, host: HostId, member: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
-        let admission = self.gate.admit(host, member)?;
+    /// Fires when every call is to be cut off, also a create, update or delete.
+    pub(crate) fn killed(&self) -> &Signal {
+        &self.gate.killed
+    }
+
+    /// Asks for permission to call this plugin, or with `None` to load one.
+    pub(crate) fn admit(&self, host: HostId, plugin: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
+        let admission = self.gate.admit(host, plugin)?;
         if self.given_up.as_deref().is_some_and(Signal::is_fired) { Err(Error::Stopped) } else { Ok(admission) }
     }
 }
@@ -145,17 +153,20 @@ impl Outcome {
 }
 
 impl Stopper {
-    /// Stops the run: nothing new starts, and its plugins are told to wind down. Never blocks.
+    /// Stops the run: nothing new starts, and its plugins are sent Cancel or Stop. Never blocks.
     ///
     /// Returns true exactly when [`Run::finish`] returns [`Outcome::Stopped`], however often it is called.
     pub fn stop(&self) -> bool {
         self.0.stop()
     }
 
-    /// Stops the run, and blocks until its plugins have been told and its calls have returned.
+    /// Stops the run, and blocks until its plugins have been cancelled and its calls have returned. Returns what
+    /// [`stop`](Stopper::stop) does.
     ///
-    /// From inside a call or callback of the same host it still stops the run, but gives
-    /// [`Error::WouldDeadlock`] instead of waiting.
+    /// # Errors
+    ///
+    /// Inside a call or callback of the same host it would wait for itself. It then still stops the run, and returns
+    /// [`Error::WouldDeadlock`].
     pub fn stop_and_wait(&self) -> Result<bool> {
         let stopped = self.stop();
         if stopped && !self.0.is_over() && ReentrancyGuard::find(self.0.host).is_some() {
@@ -167,7 +178,7 @@ impl Stopper {
 
     /// The creates, updates and deletes that a stopped run is still waiting for. Never blocks.
     pub fn awaited(&self) -> Vec<Origin> {
-        self.0.to_tell().unwrap_or_default().iter().flat_map(|member| member.mutations()).collect()
+        self.0.plugins_to_cancel().unwrap_or_default().iter().flat_map(|plugin| plugin.mutations()).collect()
     }
 
     /// Stops the run, cuts off every call and kills the plugins that it used. Never blocks.

@@ -1,4 +1,6 @@
-//! Remembers which hosts are waiting for this thread, so that it never waits for one of them.
+//! Notes on each thread whether it is inside a call or callback of a host.
+//!
+//! Such a thread must not wait for that host to close or for its run to end, since both are waiting for the thread.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -21,17 +23,19 @@ thread_local! {
 /// While this lives, the thread is inside a call or a callback of a host.
 pub(crate) struct ReentrancyGuard(PhantomData<*const ()>);
 
-/// Where a thread is.
-pub(crate) struct Place {
+/// What is known about a thread that is inside a call or callback.
+pub(crate) struct Caller {
     /// The plugin whose start-up is waiting for this thread, if that is known.
     pub(crate) starting: Option<u64>,
 }
 
 impl ReentrancyGuard {
+    /// For a thread that is making a call, or running the event callback.
     pub(crate) fn call(host: HostId) -> ReentrancyGuard {
         ReentrancyGuard::enter(host, None)
     }
 
+    /// For a thread that this plugin's start may be waiting for.
     pub(crate) fn start_up(host: HostId, plugin: u64) -> ReentrancyGuard {
         ReentrancyGuard::enter(host, Some(plugin))
     }
@@ -42,10 +46,11 @@ impl ReentrancyGuard {
         ReentrancyGuard(PhantomData)
     }
 
-    pub(crate) fn find(host: HostId) -> Option<Place> {
+    /// Returns `None` unless this thread is inside a call or callback of the host.
+    pub(crate) fn find(host: HostId) -> Option<Caller> {
         // The outermost frame is the one that says what the thread is for.
         let outermost = FRAMES.try_with(|frames| frames.borrow().iter().find(|frame| frame.0 == host).copied());
-        outermost.ok().flatten().map(|(_, starting)| Place { starting })
+        outermost.ok().flatten().map(|(_, starting)| Caller { starting })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A host's one run at a time.
+//! Holds a host's current run. A host has one at a time, because a stop reaches a whole plugin process.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,36 +6,37 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::Run;
 use super::gate::{Cancellable, Gate};
 use super::reentrancy::{HostId, ReentrancyGuard};
 use super::watcher::{self, StopTimeouts};
+use super::{Run, RunOwner};
 use crate::error::{Error, Result};
 use crate::secrets::LiveSecrets;
 use crate::sync;
 
-pub(crate) struct Slot {
+pub(crate) struct RunSlot {
     pub(crate) host: HostId,
-    patience: StopTimeouts,
+    timeouts: StopTimeouts,
     secrets: Arc<LiveSecrets>,
-    state: Mutex<State>,
+    state: Mutex<SlotState>,
     freed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct SlotState {
     /// The run, lent, and the thread that began it.
     current: Option<(Run, ThreadId)>,
     closed: bool,
 }
 
-impl Slot {
-    pub(crate) fn new(patience: StopTimeouts, secrets: Arc<LiveSecrets>) -> Slot {
-        Slot { host: HostId::unique(), patience, secrets, state: Mutex::default(), freed: Condvar::new() }
+impl RunSlot {
+    pub(crate) fn new(timeouts: StopTimeouts, secrets: Arc<LiveSecrets>) -> RunSlot {
+        RunSlot { host: HostId::unique(), timeouts, secrets, state: Mutex::default(), freed: Condvar::new() }
     }
 
     pub(crate) fn begin(self: &Arc<Self>) -> Result<Run> {
-        let (mut state, me) = (self.state.lock(), thread::current().id());
+        let me = thread::current().id();
+        let mut state = self.state.lock();
         loop {
             match &state.current {
                 _ if state.closed => return Err(Error::Closed("the host".into())),
@@ -47,9 +48,15 @@ impl Slot {
             }
         }
         let gate = Arc::new(Gate::new(self.host));
-        let (watched, patience) = (gate.clone(), self.patience);
-        let watcher = sync::spawn("watcher", move || watcher::watch(&watched, patience))?;
-        let run = Run { gate, owner: Some((self.clone(), watcher)), given_up: None, secrets: self.secrets.begin_run() };
+        let watched = gate.clone();
+        let timeouts = self.timeouts;
+        let watcher = sync::spawn("watcher", move || watcher::watch(&watched, timeouts))?;
+        let run = Run {
+            gate,
+            owner: Some(RunOwner { slot: self.clone(), watcher }),
+            given_up: None,
+            secrets: self.secrets.begin_run(),
+        };
         state.current = Some((run.lend(), me));
         Ok(run)
     }
@@ -64,21 +71,23 @@ impl Slot {
         self.state.lock().current.as_ref().map(|(run, _)| run.lend())
     }
 
-    /// Stops the current run, and tells the `loaded` plugins that it will not. Returns those of them that
-    /// failed to answer. `loaded` must also refuse further calls to each plugin that it lists.
+    /// Stops the current run, and cancels those of the `loaded` plugins that its watcher will not. Returns an error for
+    /// each of those that did not answer. `loaded` must also make each plugin that it lists refuse further calls.
     pub(crate) fn cancel_all(&self, loaded: impl FnOnce() -> Vec<Arc<dyn Cancellable>>) -> Vec<Error> {
-        // Under the lock, so that no new run can use a plugin that is about to be told.
+        // Under the lock, so that no new run can use a plugin that is about to be cancelled.
         let state = self.state.lock();
-        let current = state.current.as_ref().filter(|(run, _)| run.gate.stop());
-        let in_run = current.and_then(|(run, _)| run.gate.to_tell()).unwrap_or_default();
-        let in_run: HashSet<u64> = in_run.iter().map(|member| member.id()).collect();
+        let mut in_run = HashSet::new();
+        if let Some((run, _)) = &state.current {
+            run.gate.stop();
+            in_run.extend(run.gate.plugins_to_cancel().unwrap_or_default().iter().map(|plugin| plugin.id()));
+        }
         let mut others = loaded();
         drop(state);
 
-        others.retain(|member| !in_run.contains(&member.id()));
+        others.retain(|plugin| !in_run.contains(&plugin.id()));
         let idle = Gate::new(self.host);
         idle.stop();
-        watcher::wind_down(&idle, &others, self.patience)
+        watcher::wind_down(&idle, &others, self.timeouts)
     }
 
     /// Refuses new runs, stops the current one, and blocks until its calls have returned.

@@ -1,13 +1,13 @@
-//! The thread that waits for a run to stop or finish, and winds down a stopped one.
+//! The thread that waits for a run to be stopped or finished, and winds down a stopped one.
 //!
-//! It talks to plugins directly, each on a thread of its own, so neither the loader nor a deaf plugin
-//! can delay the news for the rest.
+//! It cancels each plugin on a thread of its own, so neither the loader nor a plugin that does not answer can delay
+//! the others.
 
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::{never, select};
+use crossbeam_channel::{Receiver, after, never, select};
 
 use super::gate::{Cancellable, Gate};
 use crate::error::Error;
@@ -17,100 +17,187 @@ use crate::sync::{self, Signal};
 /// How long a stop waits.
 #[derive(Clone, Copy)]
 pub(crate) struct StopTimeouts {
-    /// For plugins to answer, and for calls that change nothing.
+    /// For plugins to answer their Cancel, and for the calls that change nothing.
     pub(crate) grace: Duration,
     /// For creates, updates and deletes.
     pub(crate) mutations: Duration,
 }
 
-/// Even with no grace at all, and even after a kill, a plugin that survives us has this long to hear the news.
-const LEAST_TO_ANSWER: Duration = Duration::from_millis(250);
+/// Even with no grace period, and even after a kill, a plugin that outlives the run has this long to answer its Cancel.
+const SHORTEST_CANCEL_TIMEOUT: Duration = Duration::from_millis(250);
+/// Closing a plugin takes the processor from those that have yet to get their Cancel, so they are given this long first.
+const CANCEL_HEAD_START: Duration = Duration::from_millis(50);
+/// Once the time for mutations is up, this is how often the plugins are asked whether one has begun after all.
+const MUTATION_POLL: Duration = Duration::from_millis(10);
 
-/// Ending a process takes the processor from the plugins that have yet to hear of the stop, so they get this long first.
-const HEAD_START: Duration = Duration::from_millis(50);
-
-/// Returns an error for each plugin that failed to answer.
-pub(super) fn watch(gate: &Gate, patience: StopTimeouts) -> Vec<Error> {
+/// Returns an error for each plugin that did not answer its Cancel.
+pub(super) fn watch(gate: &Gate, timeouts: StopTimeouts) -> Vec<Error> {
     select! {
         recv(gate.stopped.channel()) -> _ => {}
         recv(gate.done.channel()) -> _ => {}
     }
-    // Which of the two woke us is chance when both are ready. Only the phase counts.
-    let Some(members) = gate.to_tell() else { return Vec::new() };
-    let unanswered = wind_down(gate, &members, patience);
+    // If both were ready, `select!` chose at random. Only the phase says whether the run was stopped.
+    let Some(plugins) = gate.plugins_to_cancel() else { return Vec::new() };
+    let unanswered = wind_down(gate, &plugins, timeouts);
     gate.mark_stopped();
     unanswered
 }
 
-/// Tells and retires the members, and returns when their calls have.
-pub(super) fn wind_down(gate: &Gate, members: &[Arc<dyn Cancellable>], patience: StopTimeouts) -> Vec<Error> {
-    let hang_up = &Signal::default();
-    let (telling, reports) = crossbeam_channel::unbounded();
+/// Cancels the plugins and begins to close them. Blocks until the run's calls have returned, and then returns an error
+/// for each plugin that did not answer.
+pub(super) fn wind_down(gate: &Gate, plugins: &[Arc<dyn Cancellable>], timeouts: StopTimeouts) -> Vec<Error> {
+    let wind_down = &WindDown { gate, plugins, timeouts, cancels_cut_off: Signal::default() };
+    let (sender, answers) = crossbeam_channel::unbounded();
     thread::scope(|scope| {
-        let mut threadless = Vec::new();
-        for member in members {
-            let telling = telling.clone();
-            let tell = move || drop(telling.send(tell_until_idle(gate, &**member, patience, hang_up)));
-            if sync::thread_builder("stop").spawn_scoped(scope, tell).is_err() {
-                threadless.push(member);
+        let mut without_thread = Vec::new();
+        for plugin in plugins {
+            let sender = sender.clone();
+            let cancel = move || drop(sender.send(wind_down.cancel_until_idle(&**plugin)));
+            if sync::thread_builder("stop").spawn_scoped(scope, cancel).is_err() {
+                without_thread.push(plugin);
             }
         }
-        for member in threadless {
-            let _ = telling.send(tell(&**member, LEAST_TO_ANSWER, hang_up));
-            member.retire();
+        for plugin in without_thread {
+            let _ = sender.send(wind_down.cancel(&**plugin, SHORTEST_CANCEL_TIMEOUT));
+            plugin.begin_close();
         }
+        wind_down.enforce_timeouts(&answers)
+    })
+}
 
-        let mut grace = sync::timer(sync::deadline_in(patience.grace));
-        let mut mutations = sync::timer(sync::deadline_in(patience.mutations));
-        let (mut killed, mut drained) = (gate.killed.channel().clone(), Some(gate.drained.channel()));
-        let (mut last_call, mut answers) = (never(), Vec::new());
-        while answers.len() < members.len() || drained.is_some() {
+struct WindDown<'a> {
+    gate: &'a Gate,
+    plugins: &'a [Arc<dyn Cancellable>],
+    timeouts: StopTimeouts,
+    /// Ends the Cancel calls that are still waiting for their answers.
+    cancels_cut_off: Signal,
+}
+
+impl WindDown<'_> {
+    /// Blocks until each plugin's thread has sent its answer and the run's last call has returned.
+    fn enforce_timeouts(&self, answers: &Receiver<Option<Error>>) -> Vec<Error> {
+        let gate = self.gate;
+        // Each of these is replaced with `never()` once it has been dealt with.
+        let mut grace_over = sync::timer(sync::deadline_in(self.timeouts.grace));
+        let mut mutations_overdue = sync::timer(sync::deadline_in(self.timeouts.mutations));
+        let mut killed = gate.killed.channel().clone();
+        let mut drained = gate.drained.channel().clone();
+        let mut cancels_overdue = never();
+
+        let mut is_drained = false;
+        let mut received = Vec::new();
+        while received.len() < self.plugins.len() || !is_drained {
             select! {
-                recv(reports) -> answer => answers.extend(answer),
-                recv(drained.unwrap_or(&never())) -> _ => drained = None,
-                recv(grace) -> _ => {
-                    grace = never();
+                recv(answers) -> answer => received.extend(answer),
+                recv(drained) -> _ => {
+                    drained = never();
+                    is_drained = true;
+                }
+                recv(grace_over) -> _ => {
+                    grace_over = never();
                     gate.grace_over.fire();
                 }
-                recv(mutations) -> _ => {
-                    mutations = never();
-                    if members.iter().any(|member| !member.mutations().is_empty()) {
+                recv(mutations_overdue) -> _ => {
+                    if self.plugins.iter().any(|plugin| !plugin.mutations().is_empty()) {
+                        mutations_overdue = never();
                         gate.killed.fire();
+                    } else {
+                        // A create that was admitted before the stop may have yet to reach its plugin.
+                        mutations_overdue = after(MUTATION_POLL);
                     }
                 }
                 recv(killed) -> _ => {
                     killed = never();
                     gate.grace_over.fire();
-                    members.iter().for_each(|member| member.kill());
-                    last_call = crossbeam_channel::after(LEAST_TO_ANSWER);
+                    self.kill_plugins();
+                    cancels_overdue = after(SHORTEST_CANCEL_TIMEOUT);
                 }
-                recv(last_call) -> _ => hang_up.fire(),
+                recv(cancels_overdue) -> _ => self.cancels_cut_off.fire(),
             }
         }
         if gate.killed.is_fired() {
             // The calls that a kill cut off can return before the loop has seen the kill.
-            members.iter().for_each(|member| member.kill());
+            self.kill_plugins();
         }
-        answers.into_iter().flatten().collect()
-    })
-}
-
-/// A call that was admitted just before the stop can reach its plugin just after the news did, so a
-/// plugin that stays busy is told again.
-fn tell_until_idle(gate: &Gate, member: &dyn Cancellable, patience: StopTimeouts, hang_up: &Signal) -> Option<Error> {
-    let mut unanswered = tell(member, patience.grace.max(LEAST_TO_ANSWER), hang_up);
-    let mut pause = Duration::from_millis(10);
-    while !gate.wait_idle(member.id(), pause) {
-        if tell(member, LEAST_TO_ANSWER, hang_up).is_none() {
-            unanswered = None;
-        }
-        pause = (pause * 2).min(Duration::from_secs(1));
+        received.into_iter().flatten().collect()
     }
-    gate.drained.wait_for(HEAD_START);
-    member.retire();
-    unanswered
+
+    fn kill_plugins(&self) {
+        for plugin in self.plugins {
+            plugin.kill();
+        }
+    }
+
+    /// Cancels a plugin, waits for the run's calls to it, and begins to close it.
+    ///
+    /// A call that was admitted just before the stop can reach the plugin just after the Cancel did. So a plugin that
+    /// stays busy is cancelled again.
+    fn cancel_until_idle(&self, plugin: &dyn Cancellable) -> Option<Error> {
+        let mut unanswered = self.cancel(plugin, self.timeouts.grace.max(SHORTEST_CANCEL_TIMEOUT));
+        let mut pause = Duration::from_millis(10);
+        while !self.gate.wait_idle(plugin.id(), pause) {
+            if self.cancel(plugin, SHORTEST_CANCEL_TIMEOUT).is_none() {
+                unanswered = None;
+            }
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+        self.gate.drained.wait_for(CANCEL_HEAD_START);
+        plugin.begin_close();
+        unanswered
+    }
+
+    /// Returns the error, if the plugin does not answer.
+    fn cancel(&self, plugin: &dyn Cancellable, timeout: Duration) -> Option<Error> {
+        let control =
+            CallControl { deadline: sync::deadline_in(timeout), cut: Some(&self.cancels_cut_off), gone: None };
+        plugin.cancel(control).err()
+    }
 }
 
-fn tell(member: &dyn Cancellable, timeout: Duration, hang_up: &Signal) -> Option<Error> {
-    member.tell(CallControl { deadline: sync::deadline_in(timeout), cut: Some(hang_up), gone: None }).err()
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+    use crate::error::{Origin, Result};
+    use crate::run::HostId;
+
+    /// A plugin that a create reaches only after the watcher has first looked for one.
+    #[derive(Default)]
+    struct ReachedLate {
+        looks: AtomicUsize,
+    }
+
+    impl Cancellable for ReachedLate {
+        fn id(&self) -> u64 {
+            0
+        }
+
+        fn cancel(&self, _: CallControl<'_>) -> Result<()> {
+            Ok(())
+        }
+
+        fn mutations(&self) -> Vec<Origin> {
+            if self.looks.fetch_add(1, SeqCst) == 0 { Vec::new() } else { vec![Origin::default()] }
+        }
+
+        fn begin_close(&self) {}
+
+        fn kill(&self) {}
+    }
+
+    #[test]
+    fn a_create_that_reaches_its_plugin_after_the_time_is_up_is_still_killed() {
+        let gate = Gate::new(HostId::unique());
+        let plugin: Arc<dyn Cancellable> = Arc::new(ReachedLate::default());
+        let admission = gate.admit(gate.host, Some(&plugin)).unwrap();
+        gate.stop();
+        let was_killed = thread::scope(|scope| {
+            scope.spawn(|| watch(&gate, StopTimeouts { grace: Duration::MAX, mutations: Duration::ZERO }));
+            let was_killed = gate.killed.wait_for(Duration::from_secs(60));
+            drop(admission);
+            was_killed
+        });
+        assert!(was_killed);
+    }
 }

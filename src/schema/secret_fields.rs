@@ -18,6 +18,18 @@ impl Schema {
         });
     }
 
+    /// Whether a configuration has a secret in a field that is neither sensitive nor write-only. Where the schema does
+    /// expect a secret, as in `tls_public_key`'s private key, the provider's author has decided which results are sensitive.
+    pub(crate) fn has_unexpected_secret(&self, config: &Map) -> bool {
+        let mut rest = config.clone();
+        self.visit_fields(&mut rest, &mut |field, value| {
+            if field.sensitive || field.write_only {
+                *value = Value::Null;
+            }
+        });
+        rest.values().any(Value::contains_secret)
+    }
+
     /// Removes each write-only field from a resource's inputs, together with its key.
     pub(crate) fn remove_write_only(&self, inputs: &mut Map) {
         inputs.retain(|name, value| {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 use crate::formats::sha256_of;
-use crate::process::random;
+use crate::random::random;
 
 /// Of PBKDF2-HMAC-SHA256. They take about 0.3 seconds, on purpose.
 const ROUNDS: u32 = 1_000_000;

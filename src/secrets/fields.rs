@@ -23,7 +23,7 @@ pub(super) struct Field {
 pub(super) enum Role {
     /// It is a secret in its own right, as the password in a URL is.
     Credential,
-    /// A short string in a JSON text. It may be a password, or as ordinary as `prod`.
+    /// A word in a JSON text. It may be a password, or as ordinary as `prod`.
     JsonWord,
     /// Any other part, such as the `sslmode` of a connection string.
     Part,
@@ -31,9 +31,10 @@ pub(super) enum Role {
 
 /// Whether a name such as `client_key`, `apiToken` or `Authorization` says that its value is a credential.
 pub(super) fn names_credential(name: &str) -> bool {
-    const ENDINGS: [&str; 13] = [
+    const ENDINGS: [&str; 14] = [
         "auth",
         "authorization",
+        "cookie",
         "credential",
         "credentials",
         "key",
@@ -65,7 +66,8 @@ pub(super) fn fields(secret: &str) -> Vec<Field> {
     fields.0
 }
 
-fn could_be_password(word: &str) -> bool {
+/// Whether a text is unlike an ordinary word or name.
+pub(super) fn could_be_password(word: &str) -> bool {
     let is_mixed = word.contains(char::is_alphabetic) && word.contains(char::is_numeric);
     word.len() >= TELLING_LENGTH || (word.len() >= 7 && is_mixed)
 }
@@ -93,13 +95,29 @@ impl Fields {
         if let Some(token) = text.strip_prefix("Bearer ").or(text.strip_prefix("Basic ")) {
             self.add(token.trim(), Role::Credential, levels_left);
         }
-        for word in text.split(|char: char| char.is_whitespace() || matches!(char, '&' | ';' | '?')) {
+        for word in text.split_whitespace() {
             if let Some((_, address)) = word.split_once("://") {
                 self.split_address(address);
-            } else if let Some((name, value)) = word.split_once('=') {
-                let role = if names_credential(name) { Role::Credential } else { Role::Part };
-                self.add_escaped(value.trim_start_matches('=').trim_matches(['"', '\'']), role);
+            } else if word.rsplit_once('@').is_some_and(|(login, _)| login.contains(':')) {
+                // As in MySQL's `user:password@tcp(host)/name`.
+                self.split_address(word);
             }
+        }
+        // Some connection strings have spaces between their pairs, and others inside their values.
+        for stretch in text.split(['&', ';', '?', '\n']) {
+            self.split_pair(stretch);
+            if stretch.trim().contains(' ') {
+                for word in stretch.split_whitespace() {
+                    self.split_pair(word);
+                }
+            }
+        }
+    }
+
+    fn split_pair(&mut self, pair: &str) {
+        if let Some((name, value)) = pair.split_once('=') {
+            let role = if names_credential(name.trim()) { Role::Credential } else { Role::Part };
+            self.add_escaped(value.trim_start_matches('=').trim().trim_matches(['"', '\'']), role);
         }
     }
 
@@ -121,7 +139,7 @@ impl Fields {
             Json::Number(number) => &number.to_string(),
             Json::Null | Json::Bool(_) => return,
         };
-        let is_telling = text.len() >= TELLING_LENGTH || names_credential(name);
+        let is_telling = could_be_password(text) || names_credential(name);
         self.add(text, if is_telling { Role::Credential } else { Role::JsonWord }, levels_left);
     }
 
@@ -138,7 +156,8 @@ impl Fields {
             None => self.add_escaped(login, Role::Part),
         }
         // A webhook has its token in its path.
-        for segment in place.split('/').skip(1).filter(|segment| segment.len() >= TELLING_LENGTH) {
+        let path = place.split('?').next().unwrap_or_default();
+        for segment in path.split('/').skip(1).filter(|segment| segment.len() >= TELLING_LENGTH) {
             self.add_escaped(segment, Role::Part);
         }
     }

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::cipher::Cipher;
 use crate::error::{Error, Result};
-use crate::process::random;
+use crate::random::random;
 use crate::text::read_text;
 
 const LARGEST: u64 = 4096;

@@ -1,8 +1,9 @@
 //! A host's keys and passphrases, and which of them encrypts.
 //!
-//! The first of these that there is encrypts: what was given through the API, `PROVHOST_KEY`, Pulumi's passphrase, and
+//! The first of these that is present encrypts: what was given through the API, `PROVHOST_KEY`, Pulumi's passphrase, and
 //! the [key file](super::key_file) beside the document. Any of them decrypts.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -14,9 +15,9 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::cipher::{Cipher, Label};
+use super::key_file::KeyFile;
 use super::{LiveSecrets, Secrets};
 use crate::error::{Error, Result};
-use crate::process::Environment;
 use crate::sync::Memo;
 
 const KEY: &str = "PROVHOST_KEY";
@@ -25,7 +26,7 @@ const PASSPHRASE_FILE: &str = "PULUMI_CONFIG_PASSPHRASE_FILE";
 /// The variables that hold or name a key or passphrase.
 pub(crate) const KEY_VARIABLES: [&str; 3] = [KEY, PASSPHRASE, PASSPHRASE_FILE];
 
-const LONGEST: u64 = 1 << 20;
+const MAX_PASSPHRASE_BYTES: u64 = 1 << 20;
 
 /// What a host's builder was told about encryption.
 #[derive(Default)]
@@ -67,15 +68,23 @@ pub(super) struct Passphrase {
 }
 
 impl Keyring {
-    pub(crate) fn new(
+    /// `variable` looks up the host's environment, and `base` is its working directory.
+    pub(crate) fn new<'a>(
         settings: KeySettings,
-        environment: &Environment,
+        variable: impl Fn(&str) -> Option<&'a OsStr>,
         base: &Path,
         secrets: &LiveSecrets,
         stopped: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Result<Keyring> {
         let masked = secrets.keys.clone();
+        let non_empty_variable = |name: &str| match variable(name) {
+            Some(value) if !value.is_empty() => Some(value),
+            _ => None,
+        };
         let key = |name: &str, text: &str| {
+            if Path::new(text).is_file() {
+                return Err(Error::Invalid(format!("{name} is the path of a file; it has to be the key itself")));
+            }
             masked.learn_text(text);
             Cipher::from_key(text.trim()).map(Arc::new).map_err(|reason| Error::Invalid(format!("{name} {reason}")))
         };
@@ -86,15 +95,16 @@ impl Keyring {
             stores_plain: settings.stores_plain,
             given_key: settings.key.map(|text| key("the encryption key", &text)).transpose()?,
             given_passphrase: settings.passphrase.map(|text| Passphrase::new(text.as_bytes(), &masked)),
-            variable_key: environment.get(KEY).map(|text| key(KEY, &text.to_string_lossy())).transpose()?,
-            variable_passphrase: environment
-                .raw(PASSPHRASE)
-                .map(|text| Passphrase::new(text.as_bytes(), &masked))
-                .into(),
-            passphrase_file: environment.get(PASSPHRASE_FILE).map(|file| base.join(file)),
+            variable_key: non_empty_variable(KEY).map(|text| key(KEY, &text.to_string_lossy())).transpose()?,
+            variable_passphrase: variable(PASSPHRASE).map(|text| Passphrase::new(text.as_bytes(), &masked)).into(),
+            passphrase_file: non_empty_variable(PASSPHRASE_FILE).map(|file| base.join(file)),
             stopped: Box::new(stopped),
             masked,
         };
+        if let Ok(Some(key)) = KeyFile::beside(base).text() {
+            // A provisioner's command may print any file here.
+            keyring.masked.learn_text(&key);
+        }
         if keyring.passphrase_file.as_ref().is_some_and(|path| path.is_file()) {
             // So that it is masked even if nothing needs it. If that fails, whatever needs it says so.
             let _ = keyring.variable_passphrase();
@@ -145,12 +155,12 @@ impl Keyring {
         self.cipher_with_salt(salt)?.ok_or_else(|| Error::Invalid("the passphrase is wrong".into()))
     }
 
-    /// Pulumi's two ways to give one. An empty passphrase counts as given.
+    /// The passphrase in Pulumi's variable, or in the file that its other variable names. An empty passphrase counts as given.
     fn variable_passphrase(&self) -> Result<Option<Arc<Passphrase>>> {
         let mut passphrase = self.variable_passphrase.lock();
         if let (None, Some(path)) = (&*passphrase, &self.passphrase_file) {
             let action = || format!("read {}, which {PASSPHRASE_FILE} names", path.display());
-            let bytes = read_unless(path, &self.stopped).map_err(|error| Error::io(action(), &error))?;
+            let bytes = read_unless_stopped(path, &self.stopped).map_err(|error| Error::io(action(), &error))?;
             *passphrase = Some(Passphrase::new(bytes.ok_or(Error::Stopped)?.trim_ascii(), &self.masked));
         }
         Ok(passphrase.clone())
@@ -191,16 +201,19 @@ impl Passphrase {
     }
 }
 
-/// A short file. A pipe is waited for until `stopped`.
-fn read_unless(path: &Path, stopped: impl Fn() -> bool) -> io::Result<Option<Vec<u8>>> {
-    let (file, mut bytes) = (File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?, Vec::new());
+/// Reads a short file, or waits for a pipe. Returns `None` if `stopped` first.
+fn read_unless_stopped(path: &Path, stopped: impl Fn() -> bool) -> io::Result<Option<Vec<u8>>> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let mut bytes = Vec::new();
     let pause = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
     loop {
         // Until a pipe has had a writer, reading it gives an end of file.
         if poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&pause)).is_ok_and(|ready| ready > 0) {
-            match (&file).take(LONGEST + 1 - bytes.len() as u64).read_to_end(&mut bytes) {
+            match (&file).take(MAX_PASSPHRASE_BYTES + 1 - bytes.len() as u64).read_to_end(&mut bytes) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Ok(_) if bytes.len() as u64 > LONGEST => return Err(io::Error::other("it is past the limit of 1 MiB")),
+                Ok(_) if bytes.len() as u64 > MAX_PASSPHRASE_BYTES => {
+                    return Err(io::Error::other("it is past the limit of 1 MiB"));
+                }
                 read => return read.map(|_| Some(bytes)),
             }
         }

@@ -11,7 +11,7 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::decoding::search;
 use super::escapes::{spellings, without_white_space};
-use super::fields::{Role, fields, names_credential};
+use super::fields::{Role, could_be_password, fields, names_credential};
 use super::fragments::{Fragments, PIECE, SHORTEST};
 use super::marking::{mark_where, text_of};
 use super::wholes::Wholes;
@@ -34,6 +34,8 @@ struct Learned {
     seen: HashSet<Entry>,
     /// The names of the properties that held them.
     names: HashSet<String>,
+    /// The words that were also given in the plain. See [`Secrets::of`].
+    public_words: HashSet<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -45,9 +47,12 @@ struct Entry {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
     Secret,
+    /// An ordinary word inside a secret map, such as the user's name beside a password.
+    Word,
     /// The text of a `__provider`.
     Code,
-    /// Configuration that nothing marks, but whose name says that it is a credential. It is masked, and marks nothing.
+    /// Configuration that nothing marks, but whose name says that it is a credential. It marks a value only if it
+    /// also looks like one.
     Suspected,
 }
 
@@ -68,12 +73,26 @@ struct Copies {
 }
 
 impl Secrets {
+    /// The secrets of one request or resource.
+    ///
+    /// An ordinary word inside a secret map or JSON text marks nothing if these maps also have it in the plain. If the
+    /// Secret `billing` has the user name `billing`, for example, its name and id stay readable.
     pub(crate) fn of<'a>(maps: impl IntoIterator<Item = &'a Map>) -> Secrets {
-        let secrets = Secrets::default();
-        for map in maps {
-            secrets.learn(map);
+        let maps = Vec::from_iter(maps);
+        let mut learned = Learned::default();
+        for map in &maps {
+            learned.learn_map(map, None);
         }
-        secrets
+        if learned
+            .entries
+            .iter()
+            .any(|entry| entry.kind == Kind::Word || entry.text.trim_start().starts_with(['{', '[']))
+        {
+            for value in maps.iter().flat_map(|map| map.values()) {
+                learned.note_public_words(value);
+            }
+        }
+        Secrets { learned: RwLock::new(learned), ..Secrets::default() }
     }
 
     /// Learns every secret in a map.
@@ -153,7 +172,7 @@ impl Secrets {
     fn up_to_date<'a, T>(
         &self,
         index: &'a RwLock<Index<T>>,
-        insert: fn(&mut T, &Entry),
+        insert: fn(&mut T, &Entry, &HashSet<String>),
     ) -> RwLockReadGuard<'a, Index<T>> {
         let current = index.read();
         if current.count == self.learned.read().entries.len() {
@@ -161,12 +180,23 @@ impl Secrets {
         }
         drop(current);
         let mut current = index.write();
-        let missing = self.learned.read().entries[current.count..].to_vec();
-        for entry in &missing {
-            insert(&mut current.index, entry);
+        let learned = self.learned.read();
+        for entry in &learned.entries[current.count..] {
+            insert(&mut current.index, entry, &learned.public_words);
         }
-        current.count += missing.len();
+        current.count = learned.entries.len();
         RwLockWriteGuard::downgrade(current)
+    }
+}
+
+impl Value {
+    /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
+    pub fn mark_copies(&mut self) {
+        let mut whole = crate::props! { "": std::mem::take(self) };
+        let secrets = Secrets::default();
+        secrets.learn(&whole);
+        secrets.mark_copies(&mut whole);
+        *self = whole.remove("").unwrap_or_default();
     }
 }
 
@@ -185,6 +215,9 @@ impl Learned {
             }
             match value.expose().as_str() {
                 Some(code) if dynamic_code::is_key(key) => self.add(Entry { text: code.into(), kind: Kind::Code }),
+                Some(word) if kind.is_some() && !names_credential(key) && !could_be_password(word) => {
+                    self.add(Entry { text: word.into(), kind: Kind::Word });
+                }
                 _ => self.learn_value(value, kind),
             }
         }
@@ -207,10 +240,34 @@ impl Learned {
         }
     }
 
+    fn note_public_words(&mut self, value: &Value) {
+        /// A longer text is no name, path or id.
+        const LONGEST: usize = 256;
+        match value {
+            Value::Secret(_) => {}
+            Value::String(text) if text.len() <= LONGEST => {
+                let segments = text.split(['/', ':']);
+                let words = text.split(|char: char| !char.is_alphanumeric());
+                self.public_words.extend(segments.chain(words).chain([text.as_str()]).map(String::from));
+            }
+            _ => {
+                for child in value.children() {
+                    self.note_public_words(child);
+                }
+            }
+        }
+    }
+
     fn suspect(&mut self, name: &str, value: &Value) {
         match value {
             Value::String(text) if names_credential(name) => {
                 self.add(Entry { text: text.as_str().into(), kind: Kind::Suspected });
+            }
+            // A URL may have a password in it.
+            Value::String(text) if text.contains("://") => {
+                for field in fields(text).into_iter().filter(|field| field.role == Role::Credential) {
+                    self.add(Entry { text: field.text.into(), kind: Kind::Suspected });
+                }
             }
             Value::Map(map) => {
                 for (key, each) in map {
@@ -227,7 +284,7 @@ impl Learned {
     }
 }
 
-fn insert_fragments(fragments: &mut Fragments, entry: &Entry) {
+fn insert_fragments(fragments: &mut Fragments, entry: &Entry, _: &HashSet<String>) {
     let secret: Arc<[u8]> = entry.text.clone().into();
     if entry.kind == Kind::Code {
         return fragments.insert(secret, SHORTEST_CODE);
@@ -242,22 +299,21 @@ fn insert_fragments(fragments: &mut Fragments, entry: &Entry) {
 }
 
 impl Copies {
-    fn insert(&mut self, entry: &Entry) {
+    fn insert(&mut self, entry: &Entry, public_words: &HashSet<String>) {
         match entry.kind {
-            Kind::Suspected => {}
-            Kind::Code => self.contained.insert(entry.text.clone().into()),
-            Kind::Secret => {
-                self.insert_whole(&entry.text);
-                for field in fields(&entry.text) {
-                    match field.role {
-                        Role::Credential => self.insert_whole(&field.text.into()),
-                        Role::JsonWord if field.text.len() >= SHORTEST => {
-                            self.insert_whole(&format!("\"{}\"", field.text).into());
-                            self.equal.insert(field.text.into());
-                        }
-                        Role::JsonWord | Role::Part => {}
-                    }
+            Kind::Code => return self.contained.insert(entry.text.clone().into()),
+            Kind::Word if public_words.contains(&*entry.text) => return,
+            Kind::Suspected if !could_be_password(&entry.text) => return,
+            Kind::Secret | Kind::Word | Kind::Suspected => self.insert_whole(&entry.text),
+        }
+        for field in fields(&entry.text) {
+            match field.role {
+                Role::Credential => self.insert_whole(&field.text.into()),
+                Role::JsonWord if field.text.len() >= SHORTEST && !public_words.contains(&field.text) => {
+                    self.insert_whole(&format!("\"{}\"", field.text).into());
+                    self.equal.insert(field.text.into());
                 }
+                Role::JsonWord | Role::Part => {}
             }
         }
     }

@@ -13,6 +13,7 @@ mod errors;
 mod escapes;
 mod fields;
 mod fragments;
+mod internal_keys;
 mod key_file;
 mod keyring;
 mod known;
@@ -21,9 +22,9 @@ mod scope;
 mod vault;
 mod wholes;
 
+pub(crate) use internal_keys::unmark_internal_copies;
 pub(crate) use keyring::{KEY_VARIABLES, KeySettings, Keyring};
 pub(crate) use known::Secrets;
-pub(crate) use marking::unmark_internal_copies;
 pub(crate) use scope::{LiveSecrets, ProcessSecrets, SecretScope, without_controls};
 pub(crate) use vault::{Vault, each_secret, wholly_secret};
 

@@ -159,7 +159,9 @@ impl SecretScope {
 
     /// Learns every secret in a map.
     pub(crate) fn learn(&self, map: &Map) {
-        self.learn_all(&Secrets::of([map]));
+        let secrets = Secrets::default();
+        secrets.learn(map);
+        self.learn_all(&secrets);
     }
 
     pub(crate) fn learn_text(&self, text: &str) {

@@ -116,6 +116,9 @@ fn the_fields_of_a_structured_secret_are_masked() {
         "host=db.internal password='sesame'",
         "Bearer abc.def",
         "login { with hunter2 }",
+        "Server=db;Password=my pass word;",
+        "app:sunflower@tcp(db:3306)/shop",
+        "postgres://app:Xy;ab?cdEf@db/shop",
         "https://hooks.example/services/T000/XXXXXXXXXXXXXXXXXXXXXXXX",
         &BASE64.encode("decoded twin"),
     ]);
@@ -124,6 +127,7 @@ fn the_fields_of_a_structured_secret_are_masked() {
     {
         assert_eq!(scope.mask(&format!("user {field}, dsn")), "user [secret], dsn");
     }
+    assert_eq!(scope.mask("my pass word, sunflower, Xy;ab?cdEf"), "[secret], [secret], [secret]");
     assert_eq!(scope.mask("cannot reach hooks.example"), "cannot reach hooks.example");
 }
 
@@ -154,12 +158,15 @@ fn a_short_secret_is_not_found_by_chance_in_much_base64() {
 }
 
 #[test]
-fn configuration_that_is_named_like_a_credential_is_masked_and_marks_nothing() {
+fn configuration_that_is_named_like_a_credential_is_masked_and_marks_if_it_looks_like_one() {
     let scope = SecretScope::of_served_call(Arc::default());
-    let headers = props! { "Authorization": "Bearer header-token", "Accept": "text/plain" };
-    scope.config().learn_config(&props! { "client_key": "pem-text", "region": "north", "headers": headers });
-    assert_eq!(scope.mask("pem-text north header-token text/plain"), "[secret] north [secret] text/plain");
-    assert!(!scope.is_in("pem-text"));
+    let headers = props! { "Authorization": "Bearer header-t0ken", "Accept": "text/plain" };
+    scope.config().learn_config(
+        &props! { "client_key": "pem-text", "region": "north", "uri": "http://me:sesame@db", "headers": headers },
+    );
+    assert_eq!(scope.mask("pem-text north header-t0ken text/plain"), "[secret] north [secret] text/plain");
+    assert_eq!(scope.mask("Basic bWU6c2VzYW1l at db"), "Basic bWU6[secret] at db");
+    assert!(!scope.is_in("pem-text") && scope.is_in("got header-t0ken"));
 }
 
 #[test]
@@ -175,4 +182,13 @@ fn only_the_hosts_own_marks_come_off_a_providers_data() {
     let mut sent = state(secret("v1"), secret("name"));
     unmark_internal_copies(&mut [&mut sent], &Secrets::default());
     assert_eq!(sent, state("v1".into(), "name".into()));
+}
+
+#[test]
+fn a_word_inside_a_secret_marks_nothing_if_it_was_also_given_in_the_plain() {
+    let data = props! { "user": "billing", "word": "sesame", "password": "shop" };
+    for secret in [Value::secret(data.clone()), Value::secret(Value::from(data).json().to_string())] {
+        let secrets = Secrets::of([&props! { "path": "shop/billing", "data": secret }]);
+        assert_eq!(["billing", "sesame", "shop"].map(|text| secrets.is_in(text)), [false, true, true]);
+    }
 }

@@ -18,7 +18,7 @@ use crate::formats::tagged::{OUTPUT, SECRET, SIGNATURE};
 pub(crate) struct Vault {
     keyring: Arc<Keyring>,
     key_file: KeyFile,
-    /// That of the document as it was last read or written.
+    /// The salt or key id that the document had when it was last read or written.
     label: Option<Label>,
     news: Vec<String>,
 }
@@ -174,11 +174,20 @@ pub(crate) fn each_secret(
 ) -> Result<()> {
     let secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
     match json {
-        Json::Object(fields) if secret => visit(fields),
-        Json::Object(fields) => fields.values_mut().try_for_each(|field| each_secret(field, visit)),
-        Json::Array(items) => items.iter_mut().try_for_each(|item| each_secret(item, visit)),
-        _ => Ok(()),
+        Json::Object(fields) if secret => visit(fields)?,
+        Json::Object(fields) => {
+            for field in fields.values_mut() {
+                each_secret(field, visit)?;
+            }
+        }
+        Json::Array(items) => {
+            for item in items {
+                each_secret(item, visit)?;
+            }
+        }
+        _ => {}
     }
+    Ok(())
 }
 
 /// For `#[serde(with)]`: stores all of a field as one secret, unless it is empty.

@@ -146,7 +146,7 @@ fn random_text(kind: &str, length: usize) -> Result<String> {
     };
     let mut text = String::new();
     for _ in 0..length {
-        let number = u16::from_le_bytes(crate::process::random()?);
+        let number = u16::from_le_bytes(crate::random::random()?);
         text.push(alphabet[usize::from(number) % alphabet.len()].into());
     }
     Ok(text)

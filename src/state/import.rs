@@ -72,6 +72,10 @@ pub(super) fn import(
     let Import { id, inputs: given, overrides, earlier } = import;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
+    // These are not sent, but the id may hold one of them, and an error may quote the id.
+    for (_, value) in &overrides {
+        provider.plugin().secrets.of_call(run.secrets()).learn(&crate::props! { "": value.clone() });
+    }
     let mut request = ImportRequest::new(urn, id);
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
@@ -96,6 +100,7 @@ pub(super) fn import(
         resource.inputs = as_outputs_have_them(request.inputs, &resource.outputs);
     }
     restore_marks(&inputs, &mut resource.outputs);
+    resource.mark_copies_of(&inputs);
     options.mark(&mut resource);
     restore_marks(&resource.outputs, &mut inputs);
 

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::provider::{Conventions, restore_marks};
 use crate::resource::{Health, Resource, Urn};
+use crate::secrets::Secrets;
 use crate::value::{Difference, Map, PathStep, PropertyPath, Value, compare_maps};
 
 /// All that a record holds. It comes from [`Record::state`](super::record::Record::state) or
@@ -217,6 +218,13 @@ impl State {
 }
 
 impl Resource {
+    /// Marks the outputs and the id where they hold a secret of these inputs, which the provider may not have been sent.
+    pub(super) fn mark_copies_of(&mut self, inputs: &Map) {
+        let secrets = Secrets::of([inputs]);
+        secrets.mark_copies(&mut self.outputs);
+        self.secret_id |= secrets.is_in(&self.id);
+    }
+
     /// A provider's answer about this resource, with what only the host knows about it.
     pub(super) fn succeeded_by(&self, answer: Resource) -> Resource {
         Resource {

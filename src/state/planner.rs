@@ -223,6 +223,10 @@ impl Planner<'_> {
         plan.desired.checked_inputs = provider.storable(plan.urn(), &plan.requests.inputs)?;
         plan.desired.inputs = provider.storable(plan.urn(), &inputs)?;
         plan.desired.write_only = write_only::given_paths(&inputs, &plan.desired.inputs);
+        if let Some(resource) = &mut plan.start.resource {
+            // An input may have become secret. This comes after the diff, to which that may be a change.
+            resource.mark_copies_of(&inputs);
+        }
         if let Some(after) = &mut plan.after {
             plan.start.options.mark(after);
         }

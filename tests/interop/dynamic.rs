@@ -28,7 +28,7 @@ fn live(lab: &Lab, folder: &str, search: &str, prefix: &str) {
         json!({"id": "first.txt", "outputs": outputs})
     );
     assert_eq!(lab.read(&file), format!("{prefix}hello"));
-    assert!(lab.stored("elsewhere/r.json")["inputs"]["__provider"]["value"].is_string());
+    assert!(lab.stored("elsewhere/r.json")["inputs"]["__provider"]["ciphertext"].is_string());
     assert_eq!(run("diff --state r.json").json()["changes"], false);
     assert_eq!(run("diff path=other.txt --state r.json").json()["replaces"], json!(["path"]));
     run("update text=bye --state r.json").succeeds();

@@ -22,7 +22,8 @@ fn the_command_takes_a_password_through_its_life() {
     let preview = lab.cli("create random_password length=20 --preview").json();
     assert_eq!([&preview["id"], &preview["outputs"]["special"]], [&json!("[unknown]"), &json!(true)]);
     let ran = lab.cli("create random_password length=20 --state pw.json");
-    assert_eq!((&ran.json()["outputs"]["result"], ran.stderr.as_str()), (&json!("[secret]"), ""));
+    assert_eq!(ran.json()["outputs"]["result"], "[secret]");
+    assert!(ran.stderr.lines().count() == 1 && ran.stderr.contains("made the key"), "{}", ran.stderr);
     let password = |length: usize| {
         let password =
             lab.cli("read --state pw.json --show-secrets").json()["outputs"]["result"].as_str().unwrap().to_owned();
@@ -333,7 +334,7 @@ fn a_binary_file_is_read_and_an_import_says_when_its_inputs_cannot_be_exact() {
     assert_eq!(lab.cli("invoke local_file filename=binary").json()["content_base64"], "Yf/+Yg==");
     // Its state has zeros that its validation refuses.
     let ran = lab.cli("import time_rotating 2099-02-12T06:36:13Z,0,0,7,0,0 --state s");
-    assert_has(&ran.succeeds().stderr, &["do not describe the resource exactly"]);
+    assert_has(&ran.succeeds().stderr, &["may not describe the resource exactly"]);
     assert_eq!(lab.stored("s")["inputs"]["rotation_days"], 7);
     lab.cli("update --state s").fails(1, &["rotation_hours", "--accept-inputs"]);
 }

@@ -82,7 +82,7 @@ fn bad_usage_is_status_2_and_starts_nothing() {
         ("invoke fake:index:echo --input absent.json", "absent.json"),
         ("invoke fake:index:echo --timeout soon", "seconds"),
         ("invoke no/such", "names no provider"),
-        ("info fake@one", "no version"),
+        ("info fake@one", "is not a version"),
         ("serve nope", "fs"),
     ];
     for (words, reason) in cases {

@@ -40,6 +40,12 @@ fn with_no_settings_a_key_is_made_and_announced_once_and_moves_with_its_folder()
     }
     assert_eq!((mode(&lab, "state/.provhost/key"), lab.read("state/.provhost/.gitignore")), (0o600, "*\n".into()));
 
+    let printed = Running::start(
+        lab.command("provision local-exec command=cat~.provhost/key").current_dir(lab.path("state")),
+        "",
+    );
+    assert_eq!(printed.finish().succeeds().stdout.lines().last(), Some("[secret]"));
+
     fs::rename(lab.path("state"), lab.path("moved")).unwrap();
     let shown = lab.cli("show --show-secrets --state moved/a.json").json();
     assert_eq!((&shown["outputs"]["password"], &shown["config"]), (&json!("hunter2"), &json!({"token": "unmarked"})));
@@ -78,7 +84,8 @@ fn a_missing_or_wrong_key_is_named_and_nothing_is_overwritten() {
 
 #[test]
 fn a_key_that_cannot_be_had_is_known_before_anything_is_changed() {
-    let obstacles: [(fn(&Lab), &str); 4] = [
+    type Obstruct = fn(&Lab);
+    let obstacles: [(Obstruct, &str); 4] = [
         (|lab| lab.write(".provhost", "a file"), KEY_FILE),
         (|lab| lab.write(KEY_FILE, ""), "is damaged"),
         (|lab| lab.write(".provhost/key/folder", ""), "not a regular file"),

@@ -74,6 +74,20 @@ fn our_recording_of_a_provider_with_an_empty_configuration_replays() {
 }
 
 #[test]
+fn a_replay_leaves_a_spare_for_a_request_that_can_use_it() {
+    let lab = Lab::with("");
+    lab.write("log.json", json!([echo(json!({"a": 1}), json!("*"))]).to_string());
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    let spare = host.ensure(&run, ["fake"], provhost::Kind::ALL).unwrap().remove(0);
+    run.finish().unwrap();
+
+    let replay = provhost::testing::Replay::open(lab.path("log.json")).unwrap();
+    provhost::testing::Driver::new(&host).replay(&replay).unwrap().assert_passed();
+    assert_eq!(host.load(&host.begin().unwrap(), "fake").unwrap().info().pid, spare.pid);
+}
+
+#[test]
 fn patterns_are_providertests() {
     let lab = Lab::with("");
     let secret =

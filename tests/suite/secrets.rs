@@ -147,3 +147,74 @@ fn a_result_that_holds_an_encoding_or_a_field_of_a_secret_is_marked() {
     let result = result.unwrap();
     assert_eq!(["basic", "query", "field", "host"].map(|key| result[key].is_secret()), [true, true, true, false]);
 }
+
+#[test]
+fn a_secret_in_a_commands_wrapped_base64_is_masked() {
+    let lab = Lab::new();
+    let host = lab.host();
+    let run = host.begin().unwrap();
+    let shell = host.provisioner(&run, "local-exec").unwrap();
+    // The secret lies across the end of the first line, or is packed.
+    for command in [r#"printf '%050d%s' 0 "$S" | base64"#, r#"(seq 60; echo "$S") | gzip | base64"#] {
+        let environment = props! { "S": Value::secret("hunter2-swordfish") };
+        let (lines, result) =
+            apply(&shell, &run, props! { "command": command, "environment": environment, "quiet": true });
+        assert!(
+            result.is_ok() && lines.len() == 1 && lines[0].trim_end_matches('=').ends_with("[secret]"),
+            "{lines:?}"
+        );
+    }
+}
+
+#[test]
+fn an_id_is_hidden_once_an_input_that_it_holds_is_secret() {
+    let lab = Lab::new();
+    lab.cli("create fs:index:File path=sesame content=x --state late.json").succeeds();
+    let runs = [
+        lab.cli("import fs:index:File sesame --secret path=sesame --state imported.json"),
+        lab.cli("update --secret path=sesame --state late.json"),
+    ];
+    for ran in &runs {
+        assert_eq!(ran.json()["id"], "[secret]");
+    }
+    let absent = lab.cli("import fs:index:File sesame2 --secret path=sesame2 --state absent.json");
+    assert_lacks(format!("{runs:?} {absent:?} {} {}", lab.read("late.json"), lab.read("imported.json")), "sesame");
+}
+
+#[test]
+fn a_copy_of_a_secret_that_the_provider_made_or_changed_is_marked_at_once() {
+    let made = format!(r#""made":{{"{SIGNATURE}":"{SECRET}","value":"generated"}}"#);
+    let lab = Lab::with(&format!(r#"Create:with={{{made},"url":"db://generated"}}"#));
+    let (_host, run, provider) = lab.start();
+    assert!(provider.create(&run, THING, props! {}).unwrap().outputs["url"].is_secret());
+
+    let mut found = props! { "key": "rotated", "url": "db://rotated" };
+    provhost::provider::restore_marks(&props! { "key": Value::secret("hunter2") }, &mut found);
+    assert!(found["url"].is_secret());
+}
+
+#[test]
+fn two_paths_that_are_masked_alike_keep_their_replacement() {
+    use provhost::provider::{Change, Diff, DiffRequest, PropertyDiff, Provider};
+
+    struct Keyed;
+    impl Provider for Keyed {
+        fn diff(&self, _: &provhost::Context, _: &DiffRequest) -> provhost::Result<Diff> {
+            let mut replacing = PropertyDiff::new(Change::Delete);
+            replacing.replace = true;
+            let mut diff = Diff::update(["users"]);
+            let paths = [("users.aaaa-1111", replacing), ("users.zzzz-9999", PropertyDiff::new(Change::Add))];
+            diff.detailed = Some(paths.map(|(path, property)| (path.to_owned(), property)).into());
+            Ok(diff)
+        }
+    }
+
+    let host = provhost::Host::builder().provider("keyed", || Keyed).build().unwrap();
+    let run = host.begin().unwrap();
+    let keyed = host.provider(&run, "keyed", provhost::Config::default()).unwrap();
+    let old = provhost::Resource::new("keyed:index:Thing", "id", props! { "user": Value::secret("aaaa-1111") });
+    let diff =
+        keyed.protocol(&run).diff(&DiffRequest::new(old, props! { "user": Value::secret("zzzz-9999") })).unwrap();
+    assert!(diff.needs_replacement());
+    assert_eq!(Vec::from_iter(diff.detailed.unwrap().into_keys()), ["users.[secret]"]);
+}

@@ -11,7 +11,7 @@ use std::time::UNIX_EPOCH;
 
 use tempfile::NamedTempFile;
 
-use super::{Fs, metadata, refused, text};
+use super::{Fs, io_failure, metadata, text};
 use crate::error::{Error, Result};
 use crate::formats::sha256_of;
 use crate::props;
@@ -21,7 +21,7 @@ use crate::run::Context;
 use crate::value::{Map, Value};
 
 impl Fs {
-    /// One file has one id, however its folder is spelled.
+    /// Returns the absolute path with its directory's links resolved, so that one file has one id.
     fn id_of(&self, path: &str) -> Result<PathBuf> {
         let path = self.resolve(path)?;
         let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
@@ -52,7 +52,7 @@ impl Fs {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(Error::failed(format_args!("{id} already exists; import it, or choose another path")))
             }
-            Err(error) => Err(refused("create", &path, &error)),
+            Err(error) => Err(io_failure("create", &path, &error)),
         }
     }
 
@@ -84,7 +84,7 @@ impl Fs {
         if !metadata.is_file() {
             return Err(Error::failed(format_args!("{} is not a regular file", path.display())));
         }
-        let mut content = Value::from(fs::read_to_string(&path).map_err(|error| refused("read", &path, &error))?);
+        let mut content = Value::from(fs::read_to_string(&path).map_err(|error| io_failure("read", &path, &error))?);
         if is_secret(&old.outputs) {
             content.mark_secret();
         }
@@ -94,26 +94,30 @@ impl Fs {
     }
 
     pub(super) fn update_file(&self, request: &UpdateRequest) -> Result<Resource> {
-        let (old, path) = (&request.resource, &*self.locate(&request.resource)?);
+        let old = &request.resource;
+        let path = &*self.locate(old)?;
         if request.preview {
             return Ok(Resource::new(&old.urn, &old.id, outputs(&request.news)));
         }
-        let found = ours(old, path)?;
+        let found = require_ours(old, path)?;
         let temporary = write_beside(path, &request.news, found.as_ref())?;
         let written = if found.is_some() { temporary.persist(path) } else { temporary.persist_noclobber(path) };
         let metadata = written.map_err(io::Error::from).and_then(|file| file.metadata());
-        Ok(describe(&old.urn, &old.id, &request.news, &metadata.map_err(|error| refused("write", path, &error))?))
+        Ok(describe(&old.urn, &old.id, &request.news, &metadata.map_err(|error| io_failure("write", path, &error))?))
     }
 
     pub(super) fn delete_file(&self, resource: &Resource) -> Result<()> {
         let path = &*self.locate(resource)?;
-        ours(resource, path)?.map_or(Ok(()), |_| fs::remove_file(path).map_err(|error| refused("delete", path, &error)))
+        if require_ours(resource, path)?.is_some() {
+            fs::remove_file(path).map_err(|error| io_failure("delete", path, &error))?;
+        }
+        Ok(())
     }
 }
 
 /// The file at the resource's path, if there is one. It has to be the one that we last wrote or read, or
 /// have the same content, as it does after a checkout or a restore.
-fn ours(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
+fn require_ours(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
     let Some(metadata) = metadata(path)? else { return Ok(None) };
     let same_content = || {
         let known = text(&resource.outputs, "content").map(str::as_bytes);
@@ -128,7 +132,7 @@ fn ours(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
     )))
 }
 
-/// File systems reuse inode numbers at once, so the time of birth counts too.
+/// A file's inode number and creation time. The number is not enough, since file systems reuse it at once.
 fn identity(metadata: &Metadata) -> Vec<u8> {
     let born =
         metadata.created().or_else(|_| metadata.modified()).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
@@ -139,9 +143,10 @@ fn is_secret(properties: &Map) -> bool {
     properties.get("content").is_some_and(Value::is_secret)
 }
 
-/// A secret is for the owner alone. Otherwise a file keeps its mode, and a new one follows the umask.
+/// Writes the content to a temporary file next to `path`. Only the owner may read a secret. Otherwise a file keeps its mode, and a new one follows the umask.
 fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<NamedTempFile> {
-    let (content, allowed) = (text(inputs, "content")?, if is_secret(inputs) { 0o700 } else { 0o777 });
+    let content = text(inputs, "content")?;
+    let allowed = if is_secret(inputs) { 0o700 } else { 0o777 };
     let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed);
     let write = || {
         let folder = path.parent().unwrap_or(path);
@@ -155,13 +160,15 @@ fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<Nam
         file.write_all(content.as_bytes())?;
         file.as_file().sync_all().map(|()| file)
     };
-    write().map_err(|error| refused("write", path, &error))
+    write().map_err(|error| io_failure("write", path, &error))
 }
 
 fn describe(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource {
     let mut outputs = outputs(inputs);
-    // The id need not contain a secret path as it was spelled, so this is how a host learns to hide it.
-    outputs.extend(inputs["path"].is_secret().then(|| ("absolutePath".into(), Value::secret(id))));
+    if inputs["path"].is_secret() {
+        // The id need not contain the path as it was spelled, so this is how a host learns to hide it.
+        outputs.insert("absolutePath".into(), Value::secret(id));
+    }
     Resource { inputs: inputs.clone(), private: identity(metadata), ..Resource::new(urn, id, outputs) }
 }
 

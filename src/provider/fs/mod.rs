@@ -25,11 +25,11 @@ const LIST: &str = "fs:index:list";
 
 /// The built-in `fs` provider.
 ///
-/// | Token | Takes | Gives |
+/// | Token | Takes | Returns |
 /// |---|---|---|
 /// | `fs:index:File`, a resource | `path`, `content` | `path`, `content`, `size`, `sha256` |
 /// | `fs:index:stat`, a function | `path` | `path`, `name`, `exists`, and if so `kind`, `size`, `mode`, `modified` |
-/// | `fs:index:list`, a stream | `path` | what `stat` gives, for each entry of the folder |
+/// | `fs:index:list`, a stream | `path` | what `stat` returns, for each entry of the folder |
 ///
 /// It never overwrites or deletes a file that it neither made nor read.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,7 @@ impl Fs {
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf> {
-        std::path::absolute(self.base.join(path)).map_err(|error| refused("resolve", Path::new(path), &error))
+        std::path::absolute(self.base.join(path)).map_err(|error| io_failure("resolve", Path::new(path), &error))
     }
 
     /// The one argument of a function or query.
@@ -68,39 +68,42 @@ impl Provider for Fs {
     }
 
     fn check(&self, _: &Context, request: &CheckRequest) -> Result<Map> {
-        expect(request.urn.type_token(), FILE)?;
+        require_token(request.urn.type_token(), FILE)?;
         validate(&request.news, &["path", "content"])?;
         Ok(request.news.clone())
     }
 
     fn diff(&self, _: &Context, request: &DiffRequest) -> Result<Diff> {
-        expect(request.resource.urn.type_token(), FILE)?;
+        require_token(request.resource.urn.type_token(), FILE)?;
         Ok(self.diff_file(request))
     }
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
-        expect(request.urn.type_token(), FILE).and_then(|()| cx.check())?;
+        require_token(request.urn.type_token(), FILE)?;
+        cx.check()?;
         self.create_file(cx, request)
     }
 
     fn read(&self, _: &Context, resource: &Resource) -> Result<Option<Resource>> {
-        expect(resource.urn.type_token(), FILE)?;
+        require_token(resource.urn.type_token(), FILE)?;
         self.read_file(resource)
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
-        expect(request.resource.urn.type_token(), FILE).and_then(|()| cx.check())?;
+        require_token(request.resource.urn.type_token(), FILE)?;
+        cx.check()?;
         validate(&request.news, &["path", "content"])?;
         self.update_file(request)
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
-        expect(request.resource.urn.type_token(), FILE).and_then(|()| cx.check())?;
+        require_token(request.resource.urn.type_token(), FILE)?;
+        cx.check()?;
         self.delete_file(&request.resource)
     }
 
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
-        expect(&request.token, FILE)?;
+        require_token(&request.token, FILE)?;
         if request.query.values().any(Value::contains_unknown) {
             return Ok(ListEnd::Unknown);
         }
@@ -112,24 +115,29 @@ impl Provider for Fs {
         let mut last = String::new();
         for path in rest.by_ref().take(bound(request.page_size)) {
             last = name_of(path);
-            cx.check().and_then(|()| sink(Listed { id: path.display().to_string(), name: last.clone() }))?;
+            cx.check()?;
+            sink(Listed { id: path.display().to_string(), name: last.clone() })?;
         }
         Ok(if rest.next().is_some() { ListEnd::More(last) } else { ListEnd::Complete })
     }
 
     fn invoke(&self, _: &Context, request: &InvokeRequest) -> Result<Map> {
-        expect(&request.token, STAT)?;
+        require_token(&request.token, STAT)?;
         stat(&self.path_argument(&request.args)?)
     }
 
     fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
-        expect(&request.token, LIST)?;
+        require_token(&request.token, LIST)?;
         let folder = self.path_argument(&request.args)?;
-        entries(&folder)?.iter().try_for_each(|path| cx.check().and_then(|()| sink(stat(path)?)))
+        for path in entries(&folder)? {
+            cx.check()?;
+            sink(stat(&path)?)?;
+        }
+        Ok(())
     }
 }
 
-fn expect(token: &str, wanted: &str) -> Result<()> {
+fn require_token(token: &str, wanted: &str) -> Result<()> {
     if token == wanted {
         return Ok(());
     }
@@ -161,15 +169,15 @@ fn text<'a>(map: &'a Map, key: &str) -> Result<&'a str> {
     map.get(key).and_then(|value| value.expose().as_str()).ok_or_else(|| Error::property(key, "must be a string"))
 }
 
-fn refused(action: &str, path: &Path, error: &io::Error) -> Error {
+fn io_failure(action: &str, path: &Path, error: &io::Error) -> Error {
     Error::failed(format_args!("cannot {action} {}: {error}", path.display()))
 }
 
-/// Of the path itself, never of what a link points to. `None` if there is nothing.
+/// Returns the metadata of the path itself, never of what a link points to, or `None` if nothing is there.
 fn metadata(path: &Path) -> Result<Option<Metadata>> {
     match path.symlink_metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        found => found.map(Some).map_err(|error| refused("look at", path, &error)),
+        found => found.map(Some).map_err(|error| io_failure("look at", path, &error)),
     }
 }
 
@@ -179,7 +187,7 @@ fn name_of(path: &Path) -> String {
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listed.map_err(|error| refused("list", folder, &error))?;
+    let mut paths: Vec<PathBuf> = listed.map_err(|error| io_failure("list", folder, &error))?;
     paths.sort();
     Ok(paths)
 }

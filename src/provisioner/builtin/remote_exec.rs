@@ -11,8 +11,8 @@ use super::remote::Remote;
 use super::remote_command::{Input, RemoteCommand, receive_into};
 use super::{LocalContext, check_argument};
 use crate::error::{Error, Result};
-use crate::process::random;
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
+use crate::random::random;
 use crate::value::Type;
 
 /// Shell code that runs the script `$f` and then removes it.

@@ -18,6 +18,7 @@ use super::ssh::Ssh;
 use crate::error::{Error, Result};
 use crate::process::{self, Ending};
 use crate::provisioner::Lines;
+use crate::random::random;
 use crate::run::Context;
 use crate::sync::{self, Signal};
 
@@ -68,7 +69,7 @@ pub(super) fn run(
     output: Lines,
 ) -> Result<(Progress, Ending)> {
     let cannot_run = |error| Error::failed(format_args!("cannot run ssh: {error}"));
-    let token = format!("provhost-{:016x}", u64::from_le_bytes(process::random()?));
+    let token = format!("provhost-{:016x}", u64::from_le_bytes(random()?));
     let (stdin_reader, stdin_writer) = io::pipe().map_err(cannot_run)?;
     let (ready_sender, ready_receiver) = crossbeam_channel::unbounded();
     let hang_up = &Signal::default();

@@ -66,7 +66,7 @@ impl Recorder {
         Ok(Arc::new(Recorder {
             file: Mutex::new(file),
             shows_secrets,
-            host_id: format!("{:016x}", u64::from_le_bytes(crate::process::random()?)),
+            host_id: format!("{:016x}", u64::from_le_bytes(crate::random::random()?)),
             plugin_count: AtomicU64::new(0),
             has_failed: AtomicBool::new(false),
         }))

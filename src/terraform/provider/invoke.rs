@@ -56,7 +56,7 @@ impl TerraformProvider {
         diagnostics::check(cx, response.diagnostics)?;
 
         let mut outputs = schema.outputs(&decoded?.value, &config);
-        if config.values().any(Value::contains_secret) {
+        if schema.block.has_unexpected_secret(&config) {
             let mut given = HashSet::new();
             for value in config.values() {
                 collect_plain_strings(value, &mut given);
@@ -166,7 +166,7 @@ fn collect_plain_strings<'a>(value: &'a Value, strings: &mut HashSet<&'a str>) {
 
 /// Marks each string as secret, unless it is empty or was `given` as a plain argument.
 ///
-/// A data source that is given a secret may compute anything from it, in any encoding.
+/// A data source that does not know that it was given a secret may compute anything from it, in any encoding.
 fn mark_computed_strings(value: &mut Value, given: &HashSet<&str>) {
     match value {
         Value::Secret(_) => {}

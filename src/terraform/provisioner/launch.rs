@@ -53,6 +53,10 @@ impl Service for Hosted {
         self.provisioner.stop(cx)
     }
 
+    fn stop_method(&self) -> &'static str {
+        "Stop"
+    }
+
     fn shut_down(&self, cx: &Context) -> bool {
         match &self.plugin {
             Some(plugin) => go_plugin::shut_down(&plugin.client, cx),

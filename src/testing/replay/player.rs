@@ -22,7 +22,7 @@ pub(super) struct Player<'a> {
     run: &'a Run,
     replay: &'a Replay,
     /// The running providers, by [`LoggedCall::process`].
-    processes: HashMap<String, Lease>,
+    processes: HashMap<String, Lease<RawProvider>>,
     /// The processes that could not be started, or not be set up as they were in the log.
     failed_processes: HashSet<String>,
     /// For the URN and the logged id of each Create, the id that it returned this time. `None` if it created nothing.

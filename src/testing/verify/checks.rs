@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::Verify;
 use super::comparison::{comparable_state, exact_pattern, is_private, normalize, preview_pattern};
-use crate::provider::{Adapter, Changes, CheckRequest, ImportRequest, restore_marks};
+use crate::provider::{Changes, CheckRequest, ImportRequest, restore_marks};
 use crate::record::{Refresh, Replace};
 use crate::secrets::Secrets;
 use crate::testing::fixture::{Fixture, ResourceIndex};
@@ -251,8 +251,8 @@ impl<'a, 'f> Verifier<'a, 'f> {
                 }
             }
         };
-        if let Some(adapter) = self.provider.plugin().service::<Adapter>() {
-            let _ = adapter.witness.set(Box::new(observer));
+        if let Ok(adapter) = self.provider.plugin().service() {
+            adapter.observe_answers(observer);
         }
     }
 

@@ -72,6 +72,12 @@ fn vault() {
     vault.write("secret/data/other", &json!({"data": {"word": canary("input")}}));
     let read = watch.cli(&format!("invoke vault_kv_secret_v2 mount=secret name=other {CONFIG}")).json();
     assert_eq!([&read["data_json"], &read["path"]], ["[secret]", "secret/data/other"]);
+    // A word in the secret that is also the name hides neither that nor the id, at first or after a read.
+    let billing = json!({"mount": "secret", "name": "billing", "data_json": json!({"user": "billing", "word": canary("input")}).to_string()});
+    let created = watch.with(&format!("create vault_kv_secret_v2 {CONFIG} --state billing.json"), &billing).json();
+    for result in [created, watch.cli("read --state billing.json").json()] {
+        assert_eq!([&result["id"], &result["outputs"]["name"]], ["secret/data/billing", "billing"]);
+    }
     let first_word = canary("input").split('"').next().unwrap().to_owned();
     let policy = json!({"name": "broken", "policy": {"fn::secret": format!("{first_word} = 1")}});
     watch.with(&format!("create vault_policy {CONFIG} --state policy.json"), &policy).fails(1, &["[secret]"]);

@@ -180,7 +180,8 @@ fn a_resource_whose_record_cannot_be_finished_is_saved_elsewhere(world: World) {
     command.heard("in Create");
     fs::remove_dir_all(world.path("records")).unwrap();
     world.write("go", "");
-    let copy = command.heard("what it should hold is in ");
+    let copy = command.heard("the record was saved as ");
+    let (copy, _) = copy.split_once(" instead").unwrap();
     command.finish().fails(1, &["cannot write the record"]);
     fs::rename(copy, world.path("r.json")).unwrap();
     assert_eq!(world.run("read").json()["id"], "precious");

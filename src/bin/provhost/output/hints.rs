@@ -28,7 +28,8 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
         Error::FolderGone { .. } => "say where the folder is now with --working-dir DIR",
         Error::WrongKey { .. } => {
-            "If that is lost for good, a record still shows its type and id, with which `provhost import` makes another"
+            "If that is lost for good, `provhost import` the resource into a new record, and remove this one. The file \
+             shows the type, and the id unless that is secret"
         }
         _ => return None,
     };

@@ -1,0 +1,66 @@
+//! Describes each kind of call to a provider: its effect, its deadline, and when the provider is told to give up.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::claims::Claims;
+use super::plugin_handle::PluginHandle;
+use crate::plugin::{Effect, Operation};
+use crate::provider::{Adapter, Conventions};
+use crate::resource::Urn;
+use crate::sync;
+
+/// A mutation is told to give up a tenth before its deadline, but no more than this.
+const LONGEST_MARGIN: Duration = Duration::from_secs(5);
+
+/// All that it takes to call one provider through one handle.
+#[derive(Clone)]
+pub(super) struct ProviderCalls {
+    pub(super) plugin: PluginHandle<Adapter>,
+    pub(super) conventions: Conventions,
+    /// Where the provider runs, and so where the relative paths of assets start.
+    pub(super) working_dir: Arc<PathBuf>,
+    pub(super) claims: Arc<Claims>,
+    /// Whether a create, update or delete is waited for past its timeout.
+    pub(super) awaits_mutations: bool,
+}
+
+impl ProviderCalls {
+    /// A call that changes nothing, and is about no resource in particular.
+    pub(super) fn query(&self, name: &'static str) -> Operation<'static> {
+        Operation::new(name, Effect::ReadOnly, self.plugin.timeout)
+    }
+
+    /// A call that changes nothing, about one resource.
+    pub(super) fn inspection<'a>(&self, name: &'static str, urn: &'a Urn) -> Operation<'a> {
+        Operation { urn: Some(urn), ..self.query(name) }
+    }
+
+    /// A call of a function or method. Neither protocol promises that those are free of side effects.
+    pub(super) fn function(&self, name: &'static str) -> Operation<'static> {
+        Operation::new(name, Effect::Arbitrary, self.plugin.timeout)
+    }
+
+    /// A create, update or delete, which the provider should give up after `timeout`.
+    pub(super) fn mutation<'a>(&self, name: &'static str, urn: &'a Urn, timeout: Option<Duration>) -> Operation<'a> {
+        let cut_off_after = if self.awaits_mutations { Duration::MAX } else { self.plugin.timeout };
+        let mut operation = Operation::new(name, Effect::Mutation, cut_off_after);
+        operation.urn = Some(urn);
+        if self.conventions.needs_stop_on_timeout() {
+            operation.stop_after = self.mutation_timeout(timeout);
+        }
+        operation
+    }
+
+    /// When a create, update or delete should give up: after the resource's `own` timeout, or after the handle's if
+    /// that is sooner. That is a little before the call is cut off, so that the provider can still say what it made.
+    pub(super) fn mutation_timeout(&self, own: Option<Duration>) -> Option<Duration> {
+        let timeout = self.plugin.timeout;
+        if sync::deadline_in(timeout).is_none() {
+            return own;
+        }
+        let margin = if self.awaits_mutations { Duration::ZERO } else { (timeout / 10).min(LONGEST_MARGIN) };
+        Some((timeout - margin).min(own.unwrap_or(Duration::MAX)))
+    }
+}

@@ -1,0 +1,62 @@
+//! The kinds of service that a host's plugins offer, and the way from a loaded plugin to its own kind.
+//!
+//! One loader holds plugins of every kind, so it hands out an [`AnyService`]. That is matched once, when the plugin is
+//! granted. From then on the type of a [`Loaded`] says what calls it takes.
+
+use std::sync::{Arc, Weak};
+
+use crate::discovery::PluginInfo;
+use crate::error::{Error, Result};
+use crate::plugin::{Granted, Launched, Loaded, Service};
+use crate::provider;
+use crate::pulumi::{Analyzer, Language, RawProvider};
+use crate::terraform::Hosted;
+
+/// A service that the loader can hand out.
+pub(crate) trait HostedService: Service + Sized {
+    fn wrap(service: Weak<Self>) -> AnyService;
+    fn unwrap(service: AnyService) -> Option<Weak<Self>>;
+}
+
+macro_rules! services {
+    ($($variant:ident($service:ty),)*) => {
+        #[derive(Clone)]
+        pub(crate) enum AnyService {
+            $($variant(Weak<$service>),)*
+        }
+
+        $(impl HostedService for $service {
+            fn wrap(service: Weak<Self>) -> AnyService {
+                AnyService::$variant(service)
+            }
+
+            fn unwrap(service: AnyService) -> Option<Weak<Self>> {
+                if let AnyService::$variant(service) = service { Some(service) } else { None }
+            }
+        })*
+    };
+}
+
+services! {
+    Provider(provider::Adapter),
+    RawProvider(RawProvider),
+    Provisioner(Hosted),
+    Language(Language),
+    Analyzer(Analyzer),
+}
+
+/// What a launch gives the supervisor.
+pub(super) fn launched<S: HostedService>(info: PluginInfo, service: S) -> Launched<AnyService> {
+    let service = Arc::new(service);
+    Launched { info, typed: S::wrap(Arc::downgrade(&service)), service }
+}
+
+/// Fails if the plugin turned out to offer another service, as one that runs in this process does for a replay.
+pub(super) fn typed<S: HostedService>(granted: Granted<AnyService>) -> Result<Loaded<S>> {
+    match S::unwrap(granted.service) {
+        Some(service) => Ok(Loaded::new(granted.plugin, service)),
+        None => {
+            Err(Error::Invalid(format!("{} is not the kind of plugin that this needs", granted.plugin.info().name)))
+        }
+    }
+}

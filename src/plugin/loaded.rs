@@ -1,0 +1,174 @@
+//! A plugin with the type of its service, and the path that every call takes to it.
+//!
+//! A call is admitted by its run, then accepted by its plugin, and then made on the caller's own thread. Neither the
+//! loader nor the supervisor takes part.
+
+use std::ops::Deref;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::instance::Plugin;
+use super::operation::{Effect, Operation};
+use super::phase::PluginState;
+use crate::error::{Error, Origin, Result};
+use crate::rpc::CallControl;
+use crate::run::{Cancellable, Context, Run};
+use crate::secrets::SecretScope;
+use crate::sync::{self, FireOnDrop, Signal};
+
+/// A plugin that serves calls through an `S`.
+pub(crate) struct Loaded<S> {
+    plugin: Arc<Plugin>,
+    service: Weak<S>,
+}
+
+impl<S> Loaded<S> {
+    /// `service` is the one that the plugin was launched with.
+    pub(crate) fn new(plugin: Arc<Plugin>, service: Weak<S>) -> Loaded<S> {
+        Loaded { plugin, service }
+    }
+
+    /// The service, for questions that take no call. Fails once the plugin is gone.
+    pub(crate) fn service(&self) -> Result<Arc<S>> {
+        self.service.upgrade().ok_or_else(|| self.closed_error())
+    }
+
+    /// Lets another plugin run inside this language runtime, for as long as the [`RuntimeRef`] is kept.
+    pub(crate) fn host_plugin(&self) -> Result<(RuntimeRef, Arc<S>)> {
+        let service = self.service()?;
+        if !self.update(PluginState::begin_hosting) {
+            return Err(self.closed_error());
+        }
+        Ok((RuntimeRef(self.plugin.clone()), service))
+    }
+
+    /// Makes one call as part of a run, and blocks until it returns. Its error names the call, and is masked.
+    pub(crate) fn call<T>(
+        &self,
+        run: &Run,
+        operation: Operation<'_>,
+        call: impl FnOnce(&S, &Context) -> Result<T>,
+    ) -> Result<T> {
+        let _admission = run.admit(self.host, Some(&(self.plugin.clone() as Arc<dyn Cancellable>)))?;
+        let secrets = self.secrets.of_call(run.secrets());
+        match self.call_admitted(run, operation, &secrets, call) {
+            Err(Error::Closed(_)) if run.is_stopped() => Err(Error::Stopped),
+            Err(error) => Err(error.with_origin(&operation.origin(&self.name)).scrubbed(&secrets)),
+            answer => answer,
+        }
+    }
+
+    fn call_admitted<T>(
+        &self,
+        run: &Run,
+        operation: Operation<'_>,
+        secrets: &SecretScope,
+        call: impl FnOnce(&S, &Context) -> Result<T>,
+    ) -> Result<T> {
+        let (mutation, cut): (Option<Origin>, _) = match operation.effect {
+            Effect::Mutation => (Some(operation.origin(&self.name)), run.killed()),
+            Effect::ReadOnly | Effect::Arbitrary => (None, run.cut_off()),
+        };
+        let deadline = sync::deadline_in(operation.timeout);
+        let control = CallControl { deadline, cut: Some(cut), gone: Some(&self.signals.gone) };
+        // Before the call is accepted, so that the service cannot go in between.
+        let Some(service) = self.service.upgrade() else { return Err(self.refusal()) };
+        if !self.update(|state| state.begin_call(mutation.as_ref())) {
+            return Err(self.refusal());
+        }
+
+        let mut answer = self.cancelling_after(operation.stop_after, || {
+            self.with_context(secrets, control, |cx| {
+                call(&service, &Context { run_stopped: Some(run.stopped()), ..*cx })
+            })
+        });
+        if let Some(mutation) = &mutation {
+            let is_overdue = deadline.is_some_and(|deadline| deadline <= Instant::now());
+            if is_overdue || self.signals.cancelled.is_fired() || run.is_stopped() {
+                answer = answer.map_err(as_interrupted);
+            }
+            // The supervisor may be waiting for this mutation, and the explanation below waits for the supervisor.
+            self.update(|state| state.end_mutation(mutation));
+        }
+        let answer = answer.map_err(|error| self.explain_disconnection(error));
+        self.update(PluginState::end_call);
+        answer
+    }
+
+    /// Makes a call. If it takes longer than `limit`, the plugin is sent Stop, and is closed once the call is over.
+    fn cancelling_after<T>(&self, limit: Option<Duration>, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(limit) = limit else { return call() };
+        let plugin = &self.plugin;
+        let returned = Signal::default();
+        let timer = || {
+            if !returned.wait_for(limit) {
+                let control = CallControl { deadline: None, cut: Some(&returned), gone: Some(&plugin.signals.gone) };
+                if let Err(error) = plugin.send_cancel(control) {
+                    log::debug!("{error}");
+                }
+                plugin.begin_close();
+            }
+        };
+        thread::scope(|scope| {
+            let _returned = FireOnDrop(&returned);
+            let started = sync::thread_builder("timer").spawn_scoped(scope, timer);
+            started.map_err(|error| Error::io("start the timer thread", &error))?;
+            call()
+        })
+    }
+}
+
+/// Marks the failure of a mutation that was cancelled or ran out of time as uncertain, unless it comes with a state.
+/// The provider may just have given up waiting for a request that had already arrived.
+fn as_interrupted(mut error: Error) -> Error {
+    if let Error::Failed(failure) = &mut error
+        && failure.partial.is_none()
+    {
+        failure.uncertain = true;
+        failure.unclassified = false;
+    }
+    error
+}
+
+impl<S> Clone for Loaded<S> {
+    fn clone(&self) -> Loaded<S> {
+        Loaded::new(self.plugin.clone(), self.service.clone())
+    }
+}
+
+impl<S> Deref for Loaded<S> {
+    type Target = Arc<Plugin>;
+
+    fn deref(&self) -> &Arc<Plugin> {
+        &self.plugin
+    }
+}
+
+/// A plugin that one requester has to itself. Dropping this begins to close the plugin.
+pub(crate) struct Lease<S>(pub(crate) Loaded<S>);
+
+impl<S> Deref for Lease<S> {
+    type Target = Loaded<S>;
+
+    fn deref(&self) -> &Loaded<S> {
+        &self.0
+    }
+}
+
+impl<S> Drop for Lease<S> {
+    fn drop(&mut self) {
+        self.0.begin_close();
+    }
+}
+
+/// Keeps a language runtime alive for a plugin that runs inside it.
+///
+/// While this is held, the runtime is neither cancelled nor closed, unless it is killed.
+pub(crate) struct RuntimeRef(Arc<Plugin>);
+
+impl Drop for RuntimeRef {
+    fn drop(&mut self) {
+        self.0.update(PluginState::end_hosting);
+    }
+}
