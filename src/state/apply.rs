@@ -1,7 +1,7 @@
-//! Makes the writes and the calls that the [`Machine`] asks for.
+//! Applies a plan, by making the writes and the calls that the [`Machine`] asks for.
 
 use super::Owner;
-use super::machine::{Answer, Call, Circumstances, Machine, Next, Write};
+use super::machine::{Answer, ApplyContext, Call, Machine, Next, Write};
 use super::model::State;
 use super::notice::Notice;
 use super::plan::{Plan, Requests};
@@ -13,23 +13,23 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
-/// Carries out a plan, and returns the state that results, whether or not that succeeded. There is no new state if
-/// nothing was done or written. `is_new` is whether the owner has yet to save its first state.
-pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan, is_new: bool) -> (Option<State>, Result<()>) {
+/// Applies a plan, and returns the resulting state together with whether the apply succeeded. There is no state if
+/// nothing was changed or written.
+pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan) -> (Option<State>, Result<()>) {
     if let Err(refusal) = plan.require_applicable() {
         return (None, Err(refusal));
     }
     for notice in &plan.notices {
         owner.warn(notice);
     }
-    let circumstances = Circumstances {
+    let context = ApplyContext {
         conventions: plan.conventions,
         has_create_steps: owner.has_steps(When::Create),
         has_destroy_steps: owner.has_steps(When::Destroy),
-        is_new: is_new && plan.decision != Decision::Delete,
+        is_new: owner.is_new() && plan.decision != Decision::Delete,
     };
     let mut requests = plan.requests;
-    let mut machine = Machine::new(plan.start, &plan.decision, plan.desired, circumstances);
+    let mut machine = Machine::new(plan.start, &plan.decision, plan.desired, context);
     let mut outcome = None;
     loop {
         let (write, next) = machine.advance(outcome.take());
@@ -42,24 +42,24 @@ pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan, is_new: bool) 
             Write::Remove => owner.remove(),
         };
         match (written, next) {
-            (Ok(()), Next::Call(call)) => outcome = Some(perform(owner, run, call, &machine.state, &mut requests)),
+            (Ok(()), Next::Call(call)) => outcome = Some(make_call(owner, run, call, &machine.state, &mut requests)),
             (Ok(()), Next::Finish(result)) => return (Some(machine.state), result),
-            (Err(unwritten), next) => {
+            (Err(write_error), next) => {
                 if let Next::Finish(Err(error)) = next {
                     owner.warn(&Notice::AlsoFailed(error.to_string()));
                 }
                 if !machine.has_acted {
-                    return (None, Err(unwritten));
+                    return (None, Err(write_error));
                 }
                 machine.abandon();
-                let error = owner.unsaved(&machine.state, unwritten);
+                let error = owner.unsaved_error(&machine.state, write_error);
                 return (Some(machine.state), Err(error));
             }
         }
     }
 }
 
-fn perform(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, requests: &mut Requests) -> Result<Answer> {
+fn make_call(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, requests: &mut Requests) -> Result<Answer> {
     let present = || state.resource.as_ref().expect("the machine asks about a resource only if there is one");
     let last_replaced = || state.replaced.last().expect("the machine asks about a resource only if there is one");
     let yes_or_no = |answer: bool| if answer { Answer::Yes } else { Answer::No };
@@ -91,11 +91,11 @@ fn perform(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, requests
         Call::RunSteps(when) => owner.run_steps(run, when, present()).map(|()| Answer::Done),
         Call::RunReplacedSteps => owner.run_steps(run, When::Destroy, &last_replaced().resource).map(|()| Answer::Done),
         Call::ComparePlaces(index) => {
-            let moved = owner.moved_keys(run, &state.replaced[index].config, &state.setup.config.values)?;
+            let moved = owner.relocating_keys(run, &state.replaced[index].config, &state.setup.config.values)?;
             Ok(yes_or_no(moved.is_empty()))
         }
         Call::Read => {
-            let provider = owner.provider_under(run, &state.setup.config.values)?;
+            let provider = owner.provider_for_config(run, &state.setup.config.values)?;
             Ok(yes_or_no(provider.protocol(run).read(present())?.is_some()))
         }
     }
@@ -109,22 +109,23 @@ fn delete(
     config: &Map,
     token: PlanToken,
 ) -> Result<Answer> {
-    let provider = owner.provider_under(run, config)?;
+    let provider = owner.provider_for_config(run, config)?;
     let mut request = DeleteRequest::new(resource.clone());
     request.plan = token;
     request.timeout = provider.mutation_timeout(state.options.timeouts.delete);
     provider.protocol(run).delete(&request).map(|()| Answer::Done)
 }
 
-/// Refuses a plan whose assets have been edited since. The provider would take the new contents for the old hash's.
+/// Fails if an asset has been edited since the plan was made. The provider would store the new contents under the old
+/// hash.
 pub(super) fn require_same_assets(owner: &mut dyn Owner, run: &Run, plan: &Plan) -> Result<()> {
     let planned = &plan.requests.inputs;
     if plan.decision == Decision::Keep || !planned.values().any(|value| value.contains_asset()) {
         return Ok(());
     }
-    let mut present = planned.clone();
-    owner.provider(run)?.protocol(run).hash_assets(plan.urn(), &mut present)?;
-    if present != *planned {
+    let mut rehashed = planned.clone();
+    owner.provider(run)?.protocol(run).hash_assets(plan.urn(), &mut rehashed)?;
+    if rehashed != *planned {
         return Err(Error::StalePlan { urn: plan.urn().clone(), reason: "the contents of an asset have changed" });
     }
     Ok(())

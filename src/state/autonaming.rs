@@ -14,21 +14,22 @@ use crate::value::{Value, token};
 
 const CONFIG_KEY: &str = "pulumi:autonaming";
 
-/// Matches `${uuid}`, and `${hex(8)}` and its like with their kind and length.
+/// Matches `${uuid}`, or a placeholder such as `${hex(8)}`, of which it captures the kind and the length.
 static RANDOM_PART: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{(?:uuid|(hex|alphanum|string|num)\(([0-9]{1,4})\))\}").expect("the pattern is valid")
 });
 
-/// How a resource is named if its inputs give no name. Only Pulumi's providers make up names.
+/// How a resource is named if its inputs give no name. Only Pulumi providers generate names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "mode", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Autonaming {
-    /// It is not: the inputs have to give a name.
+    /// No name is generated, so the inputs have to give one.
     Disabled,
-    /// By the name in its URN.
+    /// The name in its URN is used as it is.
     Verbatim,
-    /// By a pattern, with `${name}`, `${uuid}`, `${hex(N)}`, `${alphanum(N)}`, `${string(N)}` and `${num(N)}` in it.
+    /// The name follows a pattern, which may contain `${name}`, `${uuid}`, `${hex(N)}`, `${alphanum(N)}`,
+    /// `${string(N)}` and `${num(N)}`.
     Pattern {
         /// The pattern.
         pattern: String,
@@ -58,13 +59,13 @@ enum Mode {
 }
 
 impl Autonaming {
-    /// What a stack's configuration says for resources of one type. `None` leaves it to the provider.
+    /// Returns what a stack's configuration says for resources of one type. `None` leaves naming to the provider.
     pub(crate) fn of(stack: &Stack, type_token: &str) -> Result<Option<Autonaming>> {
         let Some(value) = stack.config.get(CONFIG_KEY) else { return Ok(None) };
         if value.contains_secret() {
-            return Err(unusable("it is secret, and names are not"));
+            return Err(invalid_setting("it is secret, and names are not"));
         }
-        let root: Setting = serde_json::from_str(&value.plain_text()).map_err(unusable)?;
+        let root: Setting = serde_json::from_str(&value.plain_text()).map_err(invalid_setting)?;
         let provider = root.providers.get(token::package(type_token));
         let resource = provider.and_then(|provider| provider.resources.get(type_token));
         for level in [resource, provider, Some(&root)].into_iter().flatten() {
@@ -77,17 +78,22 @@ impl Autonaming {
                     let pattern = fill_in_stack(pattern, stack)?;
                     return Ok(Some(Autonaming::Pattern { pattern, enforce: enforce == Some(true) }));
                 }
-                _ => return Err(unusable("each level has either a mode, or a pattern and perhaps enforce")),
+                _ => {
+                    return Err(invalid_setting(
+                        "each level must have either a mode, or a pattern with an optional enforce",
+                    ));
+                }
             }
         }
         Ok(None)
     }
 
-    /// Whether each resource gets another name than the one that it replaces.
+    /// Whether names have a random part, so that a replacement gets another name than the old resource has.
     pub(super) fn is_random(&self) -> bool {
         matches!(self, Autonaming::Pattern { pattern, .. } if RANDOM_PART.is_match(pattern))
     }
 
+    /// Returns the name to propose to the provider. Its random parts are new on each call.
     pub(super) fn propose(&self, urn: &Urn) -> Result<ProposedName> {
         let (pattern, enforce) = match self {
             Autonaming::Disabled => return Ok(ProposedName::Disabled),
@@ -95,25 +101,23 @@ impl Autonaming {
             Autonaming::Pattern { pattern, enforce } => (pattern, *enforce),
         };
         let mut name = String::new();
-        let mut done = 0;
+        let mut copied_to = 0;
         for part in RANDOM_PART.captures_iter(pattern) {
-            name += &pattern[done..part.get_match().start()];
+            name += &pattern[copied_to..part.get_match().start()];
             name += &match part.get(1) {
-                Some(kind) => random_text(kind.as_str(), part[2].parse().unwrap_or_default())?,
-                None => [8, 4, 4, 4, 12]
-                    .map(|length| random_text("hex", length))
-                    .into_iter()
-                    .collect::<Result<Vec<_>>>()?
-                    .join("-"),
+                Some(kind) => random_string(kind.as_str(), part[2].parse().unwrap_or_default())?,
+                None => random_uuid()?,
             };
-            done = part.get_match().end();
+            copied_to = part.get_match().end();
         }
-        name += &pattern[done..];
+        name += &pattern[copied_to..];
         let name = name.replace("${name}", urn.name());
         Ok(if enforce { ProposedName::Enforced(name) } else { ProposedName::Suggested(name) })
     }
 }
 
+/// Replaces the placeholders that depend only on the stack: `${organization}`, `${project}`, `${stack}` and
+/// `${config.KEY}`.
 fn fill_in_stack(pattern: &str, stack: &Stack) -> Result<String> {
     let pattern = pattern
         .replace("${organization}", &stack.organization)
@@ -125,9 +129,10 @@ fn fill_in_stack(pattern: &str, stack: &Stack) -> Result<String> {
         && let Some((key, after)) = after.split_once('}')
     {
         let full_key = token::full_config_key(&stack.project, key);
-        let value: &Value = stack.config.get(&full_key).ok_or_else(|| unusable(format!("{full_key} is not set")))?;
+        let value: &Value =
+            stack.config.get(&full_key).ok_or_else(|| invalid_setting(format!("{full_key} is not set")))?;
         if value.contains_secret() {
-            return Err(unusable(format!("{full_key} is secret, and names are not")));
+            return Err(invalid_setting(format!("{full_key} is secret, and names are not")));
         }
         filled += before;
         filled += &value.plain_text();
@@ -136,7 +141,16 @@ fn fill_in_stack(pattern: &str, stack: &Stack) -> Result<String> {
     Ok(filled + rest)
 }
 
-fn random_text(kind: &str, length: usize) -> Result<String> {
+fn random_uuid() -> Result<String> {
+    let mut groups = Vec::new();
+    for length in [8, 4, 4, 4, 12] {
+        groups.push(random_string("hex", length)?);
+    }
+    Ok(groups.join("-"))
+}
+
+/// Returns random chars from the alphabet that `kind` names in a pattern.
+fn random_string(kind: &str, length: usize) -> Result<String> {
     const DIGITS_AND_LETTERS: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
     let alphabet = match kind {
         "num" => &DIGITS_AND_LETTERS[..10],
@@ -152,6 +166,6 @@ fn random_text(kind: &str, length: usize) -> Result<String> {
     Ok(text)
 }
 
-fn unusable(reason: impl std::fmt::Display) -> Error {
+fn invalid_setting(reason: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("the stack's {CONFIG_KEY} cannot be used: {reason}"))
 }

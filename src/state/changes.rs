@@ -1,4 +1,6 @@
-//! The leaves that a plan changes, or that have drifted.
+//! Lists the values that a plan changes, or that have drifted.
+//!
+//! The values are *leaves*: a change deep inside a map or list is reported at its own path.
 
 use std::collections::HashSet;
 
@@ -7,19 +9,19 @@ use crate::provider::{Change, Diff, restore_marks};
 use crate::resource::Resource;
 use crate::value::{Difference, Map, PropertyPath, Value, compare_maps, compare_values, dynamic_code};
 
-/// One leaf that changes. A secret is one leaf, whatever it holds.
+/// One value that changes. A secret counts as one value, whatever it contains.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PathChange {
-    /// Where it is. An item that leaves a list has its old index, and any other its new one.
+    /// The value's path. An item that is removed from a list has its old index, and any other item its new one.
     pub path: PropertyPath,
-    /// What happens to it.
+    /// Whether the value is added, updated or deleted.
     pub change: Change,
-    /// Its value before, or null. If either value is secret, both are.
+    /// The value before, or null. If either value is secret, both are.
     pub old: Value,
-    /// Its value after, or null. It is unknown if only the apply can tell.
+    /// The value after, or null. It is unknown if only the apply can tell.
     pub new: Value,
-    /// Whether this change needs a new resource.
+    /// Whether this change forces_replacement a replacement.
     pub replace: bool,
 }
 
@@ -35,7 +37,7 @@ impl From<Difference> for PathChange {
     }
 }
 
-/// As the command line prints it: `{path, change, old, new, replace}`.
+/// Converts to the form that the command line prints: `{path, change, old, new, replace}`.
 impl From<PathChange> for Value {
     fn from(PathChange { path, change, old, new, replace }: PathChange) -> Value {
         let path = path.to_string();
@@ -43,43 +45,49 @@ impl From<PathChange> for Value {
     }
 }
 
-/// How a resource has changed behind our back.
+/// Returns the changes that were made to a resource outside provhost.
 ///
-/// Between null and an empty or zero value there is no drift, since many providers turn one into the other at the first
-/// Read. If such a difference does matter, the plan shows it.
+/// A change between null and an empty or zero value is not drift, since many providers turn one into the other at the
+/// first Read. If such a difference does matter, the plan shows it.
 pub(super) fn drift(before: &Map, after: &Map) -> Vec<PathChange> {
     let mut differences = compare_maps(before, after);
     differences.retain(|difference| !difference.is_null_versus_zero() && !difference.path.is_internal());
     differences.into_iter().map(PathChange::from).collect()
 }
 
-/// The same, to be shown beside new inputs. If the resource has drifted to one of their secrets, no value is shown,
-/// since any other may have been derived from that, as a hash is.
-pub(super) fn drift_beside(inputs: &Map, before: &Map, mut after: Map) -> Vec<PathChange> {
-    let plain = drift(before, &after);
+/// Like [`drift`], for showing in a plan that has these new inputs.
+///
+/// If the resource has drifted to a value that is secret in the inputs, every value is hidden. Any of the others could
+/// be derived from that secret, as a hash is.
+pub(super) fn drift_for_plan(inputs: &Map, before: &Map, mut after: Map) -> Vec<PathChange> {
+    let unmarked = drift(before, &after);
     restore_marks(inputs, &mut after);
-    if drift(before, &after) == plain {
-        return plain;
+    if drift(before, &after) == unmarked {
+        return unmarked;
     }
-    after.values_mut().for_each(Value::mark_secret);
+    for value in after.values_mut() {
+        value.mark_secret();
+    }
     drift(before, &after)
 }
 
-/// The leaves at which two whole states, or two whole sets of inputs, differ.
+/// Returns the changes between two whole states, or between two whole sets of inputs.
 pub(super) fn between(old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
-    finish(compare_maps(old, new), old, new, diff)
+    into_changes(compare_maps(old, new), old, new, diff)
 }
 
-/// The same for a state that owes nothing to the old one. SDKv2 plans null in it wherever the old one had a zero that
-/// nobody set, which is not worth showing.
-pub(super) fn afresh(old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
+/// Like [`between`], for a replacement or a delete, where the new state is not derived from the old one.
+///
+/// A change from a zero value to null is left out. SDKv2 plans one wherever the old state had a zero that nobody set.
+pub(super) fn between_unrelated(old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
     let mut changes = between(old, new, diff);
     changes.retain(|change| change.replace || !change.new.is_null() || !change.old.expose().is_zero());
     changes
 }
 
-/// The leaves under the paths that a Pulumi provider's diff names. It gives no values, and often only top-level keys.
-pub(super) fn reported(old: &Resource, news: &Map, diff: &Diff) -> Vec<PathChange> {
+/// Returns the changes under the paths that a Pulumi provider's diff names. Such a diff has no values, and often only
+/// top-level keys.
+pub(super) fn from_provider_diff(old: &Resource, news: &Map, diff: &Diff) -> Vec<PathChange> {
     let named: Vec<(&String, bool)> = match &diff.detailed {
         Some(detailed) if !detailed.is_empty() => {
             detailed.iter().map(|(path, each)| (path, each.against_inputs)).collect()
@@ -89,29 +97,33 @@ pub(super) fn reported(old: &Resource, news: &Map, diff: &Diff) -> Vec<PathChang
     let mut differences = Vec::new();
     let mut seen = HashSet::new();
     for (text, against_inputs) in named {
-        let path = locate(text, &[news, &old.inputs, &old.outputs]);
+        let path = parse_diff_path(text, &[news, &old.inputs, &old.outputs]);
         if !seen.insert(path.clone()) {
             continue;
         }
         let new = path.get(news).unwrap_or_default();
         let [input, output] = [&old.inputs, &old.outputs].map(|map| path.get(map).unwrap_or_default());
-        // Outputs may hold more than was ever given, which would look as if it were about to be removed.
+        // The old value comes from the outputs only for a leaf. A map or list there may hold more than was ever given,
+        // and the extra items would look as if they were about to be removed.
         let is_leaf = new.expose().children().next().is_none() && output.expose().children().next().is_none();
         let [likely, other] = if is_leaf && !against_inputs { [output, input] } else { [input, output] };
         let old = if likely.same_content(&new) { other } else { likely };
         let count = differences.len();
         compare_values(path.clone(), &old, &new, &mut differences);
         if differences.len() == count {
+            // The provider says that it changes, so it is listed even though the values look equal.
             differences.push(Difference::new(path, old, new));
         }
     }
-    finish(differences, &old.inputs, news, diff)
+    into_changes(differences, &old.inputs, news, diff)
 }
 
-/// Leaves out the noise, and marks what forces a replacement.
-fn finish(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
-    let forcing: HashSet<PropertyPath> = diff.replaces.iter().map(|text| locate(text, &[new, old])).collect();
-    let forces = |path: &PropertyPath| (1..=path.steps().len()).any(|length| forcing.contains(&path.prefix(length)));
+/// Drops the differences in internal properties, and marks those that force a replacement.
+fn into_changes(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
+    let replacing_paths: HashSet<PropertyPath> =
+        diff.replaces.iter().map(|text| parse_diff_path(text, &[new, old])).collect();
+    let forces_replacement =
+        |path: &PropertyPath| (1..=path.steps().len()).any(|length| replacing_paths.contains(&path.prefix(length)));
 
     differences.retain(|difference| !difference.path.is_internal() || dynamic_code::is_path(&difference.path));
 
@@ -120,10 +132,10 @@ fn finish(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -
     for difference in differences {
         let path = &difference.path;
         shown.extend((1..=path.steps().len()).map(|length| path.prefix(length)));
-        changes.push(PathChange { replace: forces(path), ..difference.into() });
+        changes.push(PathChange { replace: forces_replacement(path), ..difference.into() });
     }
-    // A write-only value forces a replacement while it is null on both sides, for example.
-    let mut unshown: Vec<&PropertyPath> = forcing.difference(&shown).collect();
+    // A path can force a replacement without a visible difference. A write-only value is null on both sides, for example.
+    let mut unshown: Vec<&PropertyPath> = replacing_paths.difference(&shown).collect();
     unshown.sort();
     for path in unshown {
         let [before, after] = [old, new].map(|map| path.get(map).unwrap_or_default());
@@ -132,9 +144,9 @@ fn finish(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -
     changes
 }
 
-/// The path that a provider means by `text`, which may be a top-level key with dots in it. It ends at the first secret,
-/// since even the keys inside one are secret.
-fn locate(text: &str, maps: &[&Map]) -> PropertyPath {
+/// Parses a path from a provider's diff, which may also be a top-level key with dots in it. The result stops at the
+/// first secret, since even the keys inside one are secret.
+fn parse_diff_path(text: &str, maps: &[&Map]) -> PropertyPath {
     if maps.iter().any(|map| map.contains_key(text)) {
         return PropertyPath::key(text);
     }

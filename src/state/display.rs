@@ -1,7 +1,7 @@
-//! A plan as text for people.
+//! Formats a plan as text for people.
 //!
-//! A line about a change starts, after its indentation, with `+`, `-` or `~`, so that a terminal can colour it. Values
-//! are written as JSON, which escapes every control character.
+//! After its indentation, each line about a change starts with `+`, `-` or `~`, so that a terminal can colour it.
+//! Values are written as JSON, which escapes every control character.
 
 use std::fmt;
 
@@ -10,7 +10,8 @@ use super::plan::{Action, Plan};
 use crate::provider::Change;
 use crate::value::{Pairing, Value, align};
 
-/// A [`Plan`], or a list of changes, on its way to text.
+/// Formats a [`Plan`] or a list of changes, through `Display`. Secrets are hidden unless you [ask for
+/// them](Self::show_secrets).
 #[derive(Clone, Copy, Debug)]
 pub struct PlanDisplay<'a> {
     subject: Subject<'a>,
@@ -37,12 +38,12 @@ impl fmt::Display for Plan {
 }
 
 impl<'a> PlanDisplay<'a> {
-    /// Changes such as a refresh or an import returns, as a plan shows its own.
+    /// Formats a list of changes, such as a refresh or an import returns, in the way that a plan shows its own.
     pub fn of_changes(changes: &'a [PathChange]) -> PlanDisplay<'a> {
         PlanDisplay { subject: Subject::Changes(changes), show_secrets: false }
     }
 
-    /// Whether to write the plain value of each secret.
+    /// Sets whether to write the plain value of each secret.
     #[must_use]
     pub fn show_secrets(self, show_secrets: bool) -> PlanDisplay<'a> {
         PlanDisplay { show_secrets, ..self }
@@ -93,6 +94,7 @@ impl<'a> PlanDisplay<'a> {
         lines
     }
 
+    /// Returns the value if it is a string that may be shown.
     fn text_of<'v>(&self, value: &'v Value) -> Option<&'v str> {
         if self.show_secrets { value.expose().as_str() } else { value.as_str() }
     }
@@ -118,7 +120,7 @@ fn heading(plan: &Plan) -> String {
     }
 }
 
-/// The lines in which two texts differ, each with its number.
+/// Returns the lines in which two strings differ, each with its line number.
 fn changed_lines(old: &str, new: &str) -> Vec<String> {
     let old: Vec<&str> = old.split('\n').collect();
     let new: Vec<&str> = new.split('\n').collect();

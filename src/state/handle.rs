@@ -1,12 +1,12 @@
-//! The lifecycle for a caller who keeps the [`Resource`] itself: the resource methods of [`ProviderHandle`].
+//! The resource methods of [`ProviderHandle`]. They run the lifecycle for a caller who keeps the [`Resource`] itself.
 
 use std::sync::Arc;
 
 use super::import::{self, Import};
-use super::model::{ProviderSetup, State};
+use super::model::{Pending, ProviderSetup, State};
 use super::notice::Notice;
 use super::plan::{Action, Plan};
-use super::planner::{self, Wanted};
+use super::planner::{self, PlanParams};
 use super::rules::{Goal, Refresh};
 use super::steps::When;
 use super::{Options, Owner, apply, refresh};
@@ -19,8 +19,8 @@ use crate::run::Run;
 use crate::value::Map;
 
 impl ProviderHandle {
-    /// The same provider, whose plans trust the resource that they are given, and so do not see drift. One whose last
-    /// change is [incomplete](crate::Health::Incomplete) is refreshed all the same.
+    /// Returns a handle to the same provider whose plans do not read the real resource first, and so do not see drift.
+    /// A resource whose last change is [incomplete](crate::Health::Incomplete) is still refreshed.
     #[must_use]
     pub fn without_refresh(&self) -> ProviderHandle {
         let mut handle = self.clone();
@@ -28,10 +28,18 @@ impl ProviderHandle {
         handle
     }
 
-    /// Refreshes a resource, and plans what it takes to bring it to these inputs, which are the whole of them. With no
-    /// resource, or one that is gone, that is a create. `urn` can be just a type token; a resource keeps its own.
+    /// Refreshes a resource, and plans the change that brings it to these inputs. Nothing is changed. Blocks until the
+    /// provider has answered.
     ///
-    /// It fails if the provider refuses the inputs, or any call that the change would take. Nothing is changed.
+    /// `inputs` are all of the new inputs, not only the changed ones. If `resource` is `None` or is gone, the plan is a
+    /// create. `urn` can be just a type token; an existing resource keeps its own URN.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Invalid`] if `resource` is not of the type that `urn` names.
+    /// - [`Error::Failed`] if the provider rejects the inputs or any call that the change needs. That is
+    ///   [`Error::MissingWriteOnly`] instead if a write-only input that was given before is missing.
+    /// - The error of any call that does not complete, such as [`Error::Stopped`] or [`Error::Timeout`].
     pub fn plan(&self, run: &Run, urn: impl Into<Urn>, resource: Option<&Resource>, inputs: Map) -> Result<Plan> {
         let urn = urn.into();
         match resource {
@@ -40,25 +48,44 @@ impl ProviderHandle {
                 resource.urn.type_token(),
                 urn.type_token()
             ))),
-            Some(resource) => self.plan_for(run, resource, Goal::Match, inputs),
+            Some(resource) => self.plan_existing(run, resource, Goal::Match, inputs),
             None => self.plan_create_with(run, &urn, inputs, &Options::default()),
         }
     }
 
-    /// Like [`plan`](Self::plan), but replaces the resource even if it could stay.
-    pub fn plan_replace(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Plan> {
-        self.plan_for(run, resource, Goal::Replace, inputs)
-    }
-
-    /// Plans a delete. A Terraform provider is first asked whether the resource is still there.
-    pub fn plan_delete(&self, run: &Run, resource: &Resource) -> Result<Plan> {
-        self.plan_for(run, resource, Goal::Delete, Map::new())
-    }
-
-    /// Does what a plan shows, and returns the resource to keep in place of the old one. After a delete there is none.
+    /// Like [`plan`](Self::plan), but plans to replace the resource even if the inputs do not require it.
     ///
-    /// A plan from a provider with another version or configuration is refused. When it fails, look at
-    /// [`Error::partial`] and [`Error::is_uncertain`]; a replacement that stopped half-way is [`Error::PartlyReplaced`].
+    /// # Errors
+    ///
+    /// Fails as [`plan`](Self::plan) does.
+    pub fn plan_replace(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Plan> {
+        self.plan_existing(run, resource, Goal::Replace, inputs)
+    }
+
+    /// Plans to delete a resource. A Terraform provider is first asked whether it still exists. Blocks until the
+    /// provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the refresh fails, or if the provider rejects the delete.
+    pub fn plan_delete(&self, run: &Run, resource: &Resource) -> Result<Plan> {
+        self.plan_existing(run, resource, Goal::Delete, Map::new())
+    }
+
+    /// Applies a plan, and returns the resource to keep instead of the old one, or `None` after a delete. Blocks until
+    /// the change has finished.
+    ///
+    /// # Errors
+    ///
+    /// Nothing has been changed after these:
+    ///
+    /// - [`Error::Invalid`] if a record made the plan.
+    /// - [`Error::StalePlan`] if the plan was made with another version or configuration of the provider, or if an
+    ///   asset has changed since.
+    /// - The errors of [`Plan::require_applicable`].
+    ///
+    /// If a provider call fails, check [`Error::partial`] and [`Error::is_uncertain`], since the resource may have
+    /// changed. A replacement that stopped half-way is [`Error::PartlyReplaced`].
     pub fn apply(&self, run: &Run, plan: Plan) -> Result<Option<Resource>> {
         if plan.is_for_record {
             return Err(Error::Invalid("a record's plan has to be applied by that record".into()));
@@ -73,70 +100,110 @@ impl ProviderHandle {
         self.apply_now(run, plan)
     }
 
-    /// Checks the inputs, and makes a resource. `urn` can be just a type token.
+    /// Checks the inputs and creates a resource. `urn` can be just a type token. Blocks until the resource is created.
     ///
-    /// Look at [`Error::partial`] when it fails: the resource may exist all the same.
+    /// # Errors
+    ///
+    /// Fails as [`plan`](Self::plan) and [`apply`](Self::apply) do. Check [`Error::partial`], since the resource may
+    /// exist despite the error.
     pub fn create(&self, run: &Run, urn: impl Into<Urn>, inputs: Map) -> Result<Resource> {
-        self.apply_in_place(run, self.plan(run, urn, None, inputs)?)
+        self.apply_without_replacing(run, self.plan(run, urn, None, inputs)?)
     }
 
-    /// What [`create`](Self::create) would give, as far as can be known. Makes nothing.
+    /// Returns what [`create`](Self::create) would, as far as that can be known. Creates nothing. Blocks until the
+    /// provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`plan`](Self::plan) does, or if the provider rejects the preview.
     pub fn preview_create(&self, run: &Run, urn: impl Into<Urn>, inputs: Map) -> Result<Resource> {
         self.plan(run, urn, None, inputs)?.preview(self, run)
     }
 
-    /// The [outline](Plan::diff) of the plan for these inputs. It is never [unknown](crate::provider::Changes::Unknown).
+    /// Plans a change to these inputs, and returns [`Plan::diff`]. Its verdict is never
+    /// [unknown](crate::provider::Changes::Unknown). Blocks until the provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`plan`](Self::plan) does.
     pub fn diff(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Diff> {
         Ok(self.plan(run, &resource.urn, Some(resource), inputs)?.diff())
     }
 
-    /// Plans and applies in one step: corrects drift, makes the changes, or makes the resource again if it is gone.
-    /// A change that needs a replacement fails with [`Error::NeedsReplacement`]; [`plan`](Self::plan) and
-    /// [`apply`](Self::apply) carry one out.
+    /// Plans and applies in one step: corrects drift, makes the changes, or creates the resource again if it is gone.
+    /// Blocks until the change has finished.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::NeedsReplacement`] if the change needs a replacement; use [`plan`](Self::plan) and
+    /// [`apply`](Self::apply) for that. Otherwise it fails as those two do.
     pub fn update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
-        self.apply_in_place(run, self.plan(run, &resource.urn, Some(resource), inputs)?)
+        self.apply_without_replacing(run, self.plan(run, &resource.urn, Some(resource), inputs)?)
     }
 
-    /// What [`update`](Self::update) would give, as far as can be known. Changes nothing.
+    /// Returns what [`update`](Self::update) would, as far as that can be known. Changes nothing. Blocks until the
+    /// provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::NeedsReplacement`] if the change needs a replacement. It also fails as [`plan`](Self::plan)
+    /// does, or if the provider rejects the preview.
     pub fn preview_update(&self, run: &Run, resource: &Resource, inputs: Map) -> Result<Resource> {
         let mut plan = self.plan(run, &resource.urn, Some(resource), inputs)?;
         plan.require_no_replacement()?;
         plan.preview(self, run)
     }
 
-    /// The resource as it is now, or `None` if it is gone.
+    /// Returns the resource as it is now, or `None` if it is gone. Blocks until the provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the provider's Read fails or the run is stopped. A resource that exists but is unhealthy is only a
+    /// warning.
     pub fn read(&self, run: &Run, resource: &Resource) -> Result<Option<Resource>> {
         refresh::read(&self.owner(&resource.urn), self, run, resource)
     }
 
-    /// The existing resource with this id, or `None` if there is none.
+    /// Returns the existing resource that has this id, or `None` if there is none. Blocks until the provider has
+    /// answered.
     ///
-    /// Its inputs are inferred and then planned. If they would change it, it is [unverified](Resource::unverified), and
-    /// an update that would still make those changes is refused.
+    /// Its inputs are inferred from what the provider reads, and an update with them is then planned. If that would
+    /// change the resource, it is marked [unverified](Resource::unverified), and any update that would still make those
+    /// changes is refused.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the provider cannot import this type or id, or if a call does not complete. If the provider only
+    /// rejects the inferred inputs, that is a warning, and the resource is unverified.
     pub fn import(&self, run: &Run, urn: impl Into<Urn>, id: &str) -> Result<Option<Resource>> {
         let urn = urn.into();
         let imported = import::import(&mut self.owner(&urn), run, &urn, Import::new(id), &Options::default())?;
         Ok(imported.map(|imported| imported.resource))
     }
 
-    /// Removes the resource. Nothing is sent if a Terraform provider finds it gone.
+    /// Deletes a resource, and blocks until that has finished. No delete is sent if a Terraform provider finds that it
+    /// is already gone.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`plan_delete`](Self::plan_delete) and [`apply`](Self::apply) do.
     pub fn delete(&self, run: &Run, resource: &Resource) -> Result<()> {
         self.apply_now(run, self.plan_delete(run, resource)?).map(drop)
     }
 
     pub(super) fn plan_create_with(&self, run: &Run, urn: &Urn, inputs: Map, options: &Options) -> Result<Plan> {
-        self.plan_from(run, State::blank(urn.clone(), self.setup(), options.clone()), Goal::Match, inputs)
+        self.plan_from_state(run, State::empty(urn.clone(), self.setup(), options.clone()), Goal::Match, inputs)
     }
 
-    fn plan_for(&self, run: &Run, resource: &Resource, goal: Goal, inputs: Map) -> Result<Plan> {
-        let mut state = State::blank(resource.urn.clone(), self.setup(), Options::default());
+    fn plan_existing(&self, run: &Run, resource: &Resource, goal: Goal, inputs: Map) -> Result<Plan> {
+        let mut state = State::empty(resource.urn.clone(), self.setup(), Options::default());
         state.resource = Some(resource.clone());
         state.set_inputs(resource.inputs.clone(), resource.write_only.clone());
-        self.plan_from(run, state, goal, inputs)
+        self.plan_from_state(run, state, goal, inputs)
     }
 
-    fn plan_from(&self, run: &Run, state: State, goal: Goal, inputs: Map) -> Result<Plan> {
-        let wanted = Wanted {
+    fn plan_from_state(&self, run: &Run, state: State, goal: Goal, inputs: Map) -> Result<Plan> {
+        let params = PlanParams {
             goal,
             inputs,
             setup: state.setup.clone(),
@@ -144,19 +211,20 @@ impl ProviderHandle {
             refresh: if self.refreshes { Refresh::Always } else { Refresh::WhenInDoubt },
             accepts_inputs: false,
         };
-        planner::plan(&mut self.owner(&state.urn), run, Arc::new(state), wanted)
+        planner::plan(&mut self.owner(&state.urn), run, Arc::new(state), params)
     }
 
-    fn apply_in_place(&self, run: &Run, plan: Plan) -> Result<Resource> {
+    fn apply_without_replacing(&self, run: &Run, plan: Plan) -> Result<Resource> {
         plan.require_no_replacement()?;
         Ok(self.apply_now(run, plan)?.expect("only a delete leaves no resource"))
     }
 
+    /// Applies a plan without checking whether it is stale.
     fn apply_now(&self, run: &Run, plan: Plan) -> Result<Option<Resource>> {
         let is_replacement = plan.action() == Action::Replace;
         let old = if is_replacement { plan.start.resource.clone() } else { None };
         let mut owner = self.owner(plan.urn());
-        match apply::apply(&mut owner, run, plan, false) {
+        match apply::apply(&mut owner, run, plan) {
             (state, Ok(())) => Ok(state.and_then(|state| state.resource)),
             (Some(state), Err(error)) if is_replacement => Err(failed_replacement(old, state, error)),
             (_, Err(error)) => Err(error),
@@ -169,17 +237,17 @@ impl ProviderHandle {
         ProviderSetup { spec, version: self.info().version.clone(), config: self.checked_config().into() }
     }
 
-    fn owner(&self, urn: &Urn) -> Caller<'_> {
-        Caller { provider: self, urn: urn.clone() }
+    fn owner(&self, urn: &Urn) -> HandleOwner<'_> {
+        HandleOwner { provider: self, urn: urn.clone() }
     }
 }
 
-/// The error of a replacement, with every resource that exists after it.
+/// Returns the error for a failed replacement, which lists every resource that still exists.
 fn failed_replacement(old: Option<Resource>, mut state: State, error: Error) -> Error {
     let is_old = |resource: &Resource| old.as_ref().is_some_and(|old| old == resource);
-    let was_deleting = matches!(state.pending, Some(super::model::Pending::Delete));
+    let was_deleting = matches!(state.pending, Some(Pending::Delete));
     if state.replaced.is_empty() && (was_deleting || state.existing().is_some_and(is_old)) {
-        // Its first half failed, as a create or a delete of its own might have.
+        // The first half failed, so this is an ordinary failed create or delete.
         return error;
     }
     let new = state.existing().cloned().map(Box::new);
@@ -187,22 +255,22 @@ fn failed_replacement(old: Option<Resource>, mut state: State, error: Error) -> 
     Error::PartlyReplaced { urn: state.urn, old, new, source: error.into() }
 }
 
-/// An owner with one provider, no storage and no provisioners.
-struct Caller<'a> {
+/// The [`Owner`] behind a provider handle. It has one provider, no storage and no provisioners.
+struct HandleOwner<'a> {
     provider: &'a ProviderHandle,
     urn: Urn,
 }
 
-impl Owner for Caller<'_> {
+impl Owner for HandleOwner<'_> {
     fn provider(&mut self, _: &Run) -> Result<ProviderHandle> {
         Ok(self.provider.clone())
     }
 
-    fn provider_under(&mut self, run: &Run, _: &Map) -> Result<ProviderHandle> {
+    fn provider_for_config(&mut self, run: &Run, _: &Map) -> Result<ProviderHandle> {
         self.provider(run)
     }
 
-    fn moved_keys(&mut self, _: &Run, _: &Map, _: &Map) -> Result<Vec<String>> {
+    fn relocating_keys(&mut self, _: &Run, _: &Map, _: &Map) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
@@ -214,6 +282,10 @@ impl Owner for Caller<'_> {
         Ok(())
     }
 
+    fn is_new(&self) -> bool {
+        false
+    }
+
     fn save(&mut self, _: &mut State) -> Result<()> {
         Ok(())
     }
@@ -222,7 +294,7 @@ impl Owner for Caller<'_> {
         Ok(())
     }
 
-    fn unsaved(&mut self, _: &State, error: Error) -> Error {
+    fn unsaved_error(&mut self, _: &State, error: Error) -> Error {
         error
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::changes::{self, PathChange};
+use super::compare::{Comparison, Freshness, compare};
 use super::notice::Notice;
-use super::planner::{Comparison, compare};
 use super::{Options, Owner, refresh, unverified, write_only};
 use crate::error::{Error, Result};
 use crate::provider::{Changes, ImportRequest, restore_marks};
@@ -94,19 +94,19 @@ pub(super) fn import(
         path.set(&mut inputs, value)?;
     }
     let false_or_unset =
-        unverified::misread(&resource.unverified.take().unwrap_or_default(), &resource.inputs, &inputs);
-    let garbled = unverified::garbled(&inputs);
+        unverified::possibly_misread(&resource.unverified.take().unwrap_or_default(), &resource.inputs, &inputs);
+    let garbled = unverified::with_invalid_utf8(&inputs);
     if resource.inputs.is_empty() {
         resource.inputs = as_outputs_have_them(request.inputs, &resource.outputs);
     }
     restore_marks(&inputs, &mut resource.outputs);
     resource.mark_copies_of(&inputs);
-    options.mark(&mut resource);
+    options.mark_secret_outputs(&mut resource);
     restore_marks(&resource.outputs, &mut inputs);
 
     let mut changes = Vec::new();
-    match compare(&provider, run, &resource, true, inputs.clone(), options) {
-        Ok(comparison) if comparison.is_by_inputs && inferred_nothing => resource.unverified = Some(Vec::new()),
+    match compare(&provider, run, &resource, Freshness::Refreshed, inputs.clone(), options) {
+        Ok(comparison) if comparison.is_inputs_only && inferred_nothing => resource.unverified = Some(Vec::new()),
         Ok(comparison) => {
             restore_marks(&comparison.checked, &mut inputs);
             if comparison.planned.diff.changes == Changes::None {
@@ -133,7 +133,7 @@ pub(super) fn import(
         }
         if !garbled.is_empty() {
             resource.unverified.get_or_insert_default().extend_from_slice(&garbled);
-            owner.warn(&Notice::Garbled(garbled));
+            owner.warn(&Notice::InvalidUtf8(garbled));
         }
     }
     if resource.unverified.is_some() {
@@ -162,9 +162,9 @@ fn as_outputs_have_them(mut inputs: Map, outputs: &Map) -> Map {
 fn leftover_changes(resource: &Resource, Comparison { checked, planned, .. }: Comparison) -> Vec<PathChange> {
     match planned.after {
         Some(after) if planned.diff.needs_replacement() => {
-            changes::afresh(&resource.outputs, &after.outputs, &planned.diff)
+            changes::between_unrelated(&resource.outputs, &after.outputs, &planned.diff)
         }
         Some(after) => changes::between(&resource.outputs, &after.outputs, &planned.diff),
-        None => changes::reported(resource, &checked, &planned.diff),
+        None => changes::from_provider_diff(resource, &checked, &planned.diff),
     }
 }

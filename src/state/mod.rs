@@ -1,15 +1,21 @@
-//! The life of one resource: refresh, plan, apply.
+//! The lifecycle of one resource: refresh, plan and apply.
 //!
-//! Handles, records and scenarios all go through this code, and differ only in their [`Owner`].
+//! Provider handles, records and scenarios all go through this code. They differ only in their [`Owner`], which
+//! supplies the provider and stores the state.
 //!
-//! | File | Job |
+//! | Module | Job |
 //! |---|---|
-//! | [`model`] | What is known about a resource between two commands |
-//! | [`rules`] | Decides what a change needs. Makes no call |
+//! | [`model`], [`options`], [`autonaming`] | What is known about a resource between two commands, and its options |
+//! | [`rules`] | Decides which action a change needs. Makes no call |
 //! | [`machine`] | Decides the next write and the next call of an apply. Makes no call |
-//! | [`planner`], [`apply`], [`import`] | Make the calls that those two ask for |
-//! | [`plan`], [`changes`], [`display`] | A plan as a value, its changed leaves, and its text |
+//! | [`planner`], [`apply`], [`refresh`], [`compare`], [`import`] | Make the provider calls |
+//! | [`plan`], [`changes`], [`display`], [`notice`] | A plan, the values that it changes, its text, and the warnings |
+//! | [`write_only`], [`unverified`] | Inputs that must not be stored, and inputs that an import only guessed |
+//! | [`steps`], [`captured`] | A resource's provisioners, and a resource that a program declared |
 //! | [`handle`], [`record`] | The two owners: a caller who keeps the resource, and a file |
+//!
+//! Two words recur. A resource is *gone* if a refresh did not find it. Its *place* is the account, region or server
+//! that its provider's configuration leads to.
 //!
 //! `docs/lifecycle.md` has the rules that hold throughout.
 
@@ -17,6 +23,7 @@ mod apply;
 mod autonaming;
 mod captured;
 mod changes;
+mod compare;
 mod display;
 mod handle;
 mod import;
@@ -52,29 +59,37 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
-/// What the lifecycle leaves to whoever holds a resource: its provider, its storage, its provisioners and its warnings.
+/// Whoever holds a resource. The lifecycle asks it for the provider, the provisioners and storage, and gives it
+/// warnings.
 trait Owner {
-    /// The provider, as it is to be set up from now on.
+    /// Returns the provider, with the configuration that is to be used from now on.
     fn provider(&mut self, run: &Run) -> Result<ProviderHandle>;
 
-    /// A provider that reaches a resource which was made under an earlier configuration.
-    fn provider_under(&mut self, run: &Run, config: &Map) -> Result<ProviderHandle>;
+    /// Returns a provider that can reach a resource which was created with this earlier configuration.
+    fn provider_for_config(&mut self, run: &Run, config: &Map) -> Result<ProviderHandle>;
 
-    /// The keys in which the second configuration leads away from the resources that were made under the first.
-    fn moved_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>>;
+    /// Returns the configuration keys whose change, between `from` and `to`, leads to another place. If there are any,
+    /// a provider configured with `to` cannot reach the resources that were created with `from`.
+    fn relocating_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>>;
 
+    /// Whether any provisioner is to run at this point.
     fn has_steps(&self, when: When) -> bool;
 
+    /// Runs the provisioners that are due at this point.
     fn run_steps(&self, run: &Run, when: When, resource: &Resource) -> Result<()>;
 
-    /// Returns once the state would survive a crash.
+    /// Whether the owner stores its state, but has none stored yet.
+    fn is_new(&self) -> bool;
+
+    /// Stores the state, and returns once it would survive a crash.
     fn save(&mut self, state: &mut State) -> Result<()>;
 
-    /// Drops what was saved, because there is no resource.
+    /// Removes the stored state, because there is no resource.
     fn remove(&mut self) -> Result<()>;
 
-    /// The error for a state that describes a real change and that could not be saved.
-    fn unsaved(&mut self, state: &State, error: Error) -> Error;
+    /// Returns the error for a state that describes a real change but could not be saved. It may first put a copy of
+    /// the state elsewhere.
+    fn unsaved_error(&mut self, state: &State, error: Error) -> Error;
 
     fn warn(&self, notice: &Notice);
 }

@@ -102,7 +102,7 @@ pub enum Pending {
 
 impl State {
     /// The state of a resource that has yet to be made.
-    pub(super) fn blank(urn: Urn, setup: ProviderSetup, options: Options) -> State {
+    pub(super) fn empty(urn: Urn, setup: ProviderSetup, options: Options) -> State {
         State {
             urn,
             setup,
@@ -207,7 +207,7 @@ impl State {
     /// Makes every copy of a secret a secret: an input that the provider or the options call one, for example.
     pub(super) fn spread_secret_marks(&mut self) {
         if let Some(resource) = &mut self.resource {
-            self.options.mark(resource);
+            self.options.mark_secret_outputs(resource);
             restore_marks(&resource.outputs, &mut resource.inputs);
             restore_marks(&resource.inputs, &mut self.inputs);
         }
@@ -226,7 +226,7 @@ impl Resource {
     }
 
     /// A provider's answer about this resource, with what only the host knows about it.
-    pub(super) fn succeeded_by(&self, answer: Resource) -> Resource {
+    pub(super) fn updated_with(&self, answer: Resource) -> Resource {
         Resource {
             health: self.health,
             write_only: self.write_only.clone(),

@@ -1,4 +1,4 @@
-//! The warnings of the lifecycle, and their wording.
+//! The warnings that the lifecycle gives, and their wording.
 
 use std::fmt;
 
@@ -7,6 +7,7 @@ use crate::error::Commas;
 use crate::resource::Health;
 use crate::value::PropertyPath;
 
+/// A warning about one resource. Its `Display` text explains each variant.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Notice {
     CreateUnfinished,
@@ -18,23 +19,26 @@ pub(super) enum Notice {
     Incomplete,
     ReplacedRemains,
     Unverified,
+    /// An import read `false` at these paths, which may also mean that they are not set.
     FalseOrUnset(Vec<PropertyPath>),
-    Garbled(Vec<PropertyPath>),
-    /// With the provider's refusal of the inputs.
+    /// An import read bytes that are not UTF-8 at these paths.
+    InvalidUtf8(Vec<PropertyPath>),
+    /// The provider rejected the inputs of an import, with this error.
     ImportNotPlanned(String),
-    /// With the provider's error.
+    /// A Read failed with this error, but returned the resource.
     Unhealthy(String),
     AlreadyGone,
     NewHasOldId,
     NewDeletedWithOld,
     OldDeletedNewNotMade,
+    /// A plan changes nothing, although these write-only inputs may have new values.
     OnlyWriteOnly(Vec<PropertyPath>),
     AutonamingUnsupported,
-    /// With the error of a call, which another error is about to take the place of.
+    /// A call failed with this error, but another error is about to be returned instead.
     AlsoFailed(String),
 }
 
-/// What is unfinished about a resource.
+/// Returns a warning for each thing that earlier commands left unfinished.
 pub(super) fn unfinished(state: &State) -> Vec<Notice> {
     let mut notices = Vec::new();
     match &state.pending {
@@ -89,13 +93,8 @@ impl fmt::Display for Notice {
                 "the inputs may not describe the resource exactly, so an update is refused until they are corrected or \
                  accepted",
             ),
-            Notice::FalseOrUnset(paths) => write!(
-                f,
-                "the provider reads false for {}, as it also does when the server has no value and so uses the default, \
-                 true. Give the value that you want",
-                Commas(paths)
-            ),
-            Notice::Garbled(paths) => {
+            Notice::FalseOrUnset(paths) => f.write_str(&false_or_unset_warning(paths)),
+            Notice::InvalidUtf8(paths) => {
                 write!(f, "the provider returned bytes that are not text in {}, which an update would corrupt", Commas(paths))
             }
             Notice::ImportNotPlanned(error) => write!(f, "the inputs could not be compared with the resource: {error}"),
@@ -110,16 +109,27 @@ impl fmt::Display for Notice {
             Notice::OldDeletedNewNotMade => {
                 f.write_str("the old resource is deleted and the new one was not made; run the same update again to make it")
             }
-            Notice::OnlyWriteOnly(paths) => write!(
-                f,
-                "nothing was sent, because only write-only inputs could differ ({}), and those are never compared. To \
-                 send a new value, also change the input that the provider has for that, often one ending in _version",
-                Commas(paths)
-            ),
+            Notice::OnlyWriteOnly(paths) => f.write_str(&write_only_warning(paths)),
             Notice::AutonamingUnsupported => {
-                f.write_str("its provider does not support autonaming, and names it as it sees fit, as under Pulumi")
+                f.write_str("its provider does not support autonaming, so it chooses the name itself, as it does under Pulumi")
             }
             Notice::AlsoFailed(error) => f.write_str(error),
         }
     }
+}
+
+fn false_or_unset_warning(paths: &[PropertyPath]) -> String {
+    format!(
+        "the provider reads false for {}, as it also does when the server has no value and so uses the default, true. \
+         Give the value that you want",
+        Commas(paths)
+    )
+}
+
+fn write_only_warning(paths: &[PropertyPath]) -> String {
+    format!(
+        "nothing was sent, because only write-only inputs could differ ({}), and those are never compared. To send a \
+         new value, also change the input that the provider has for that, often one ending in _version",
+        Commas(paths)
+    )
 }

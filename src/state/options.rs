@@ -1,4 +1,4 @@
-//! The options of one resource.
+//! The options of one resource, such as `protect` and `ignore_changes`.
 
 use std::time::Duration;
 
@@ -7,37 +7,39 @@ use serde::{Deserialize, Serialize};
 use super::Autonaming;
 use crate::error::Result;
 use crate::props;
+use crate::provider::CheckRequest;
 use crate::resource::{Resource, Urn};
 use crate::secrets::Secrets;
 use crate::value::{Map, PropertyPath};
 
-/// Those of Pulumi's resource options that a record honours. Start from the default, and set the fields that you need.
+/// The Pulumi resource options that a record honours. Start from the default, and set the fields that you need.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
-    /// Outputs that are secret whatever the provider says.
+    /// The names of outputs to treat as secret, whatever the provider says.
     pub secret_outputs: Vec<String>,
-    /// It is neither deleted nor replaced.
+    /// Refuse to delete or replace the resource.
     pub protect: bool,
-    /// A delete only forgets it.
+    /// On a delete, only forget the resource, and leave the real one as it is.
     pub retain_on_delete: bool,
-    /// A replacement deletes the old one first.
+    /// In a replacement, delete the old resource before creating the new one.
     pub delete_before_replace: bool,
-    /// Inputs that keep their old values in an update. `*` stands for any key or index. Terraform's providers refuse it.
+    /// Inputs that keep their old values in an update. `*` stands for any key or index. Terraform providers refuse this
+    /// option.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore_changes: Vec<PropertyPath>,
-    /// Properties whose change needs a new resource, whatever the provider says. `*` stands for any key or index.
+    /// Properties whose change forces a replacement, whatever the provider says. `*` stands for any key or index.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replace_on_changes: Vec<PropertyPath>,
-    /// Another resource, whose deletion takes this one with it. A delete then starts with a refresh, and sends nothing
-    /// if this one is gone.
+    /// Another resource whose deletion also deletes this one. A delete then starts with a refresh, and sends nothing if
+    /// this resource is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deleted_with: Option<Urn>,
-    /// How long its provider should keep trying.
+    /// How long the provider should keep trying each kind of change.
     #[serde(skip_serializing_if = "Timeouts::are_unset")]
     pub timeouts: Timeouts,
-    /// How it is named if its inputs give no name.
+    /// How the resource is named if its inputs give no name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autonaming: Option<Autonaming>,
 }
@@ -47,13 +49,13 @@ pub struct Options {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Timeouts {
-    /// For a create.
+    /// The timeout for a create.
     #[serde(with = "duration_text")]
     pub create: Option<Duration>,
-    /// For an update.
+    /// The timeout for an update.
     #[serde(with = "duration_text")]
     pub update: Option<Duration>,
-    /// For a delete.
+    /// The timeout for a delete.
     #[serde(with = "duration_text")]
     pub delete: Option<Duration>,
 }
@@ -65,8 +67,8 @@ impl Timeouts {
 }
 
 impl Options {
-    /// Marks the secret outputs, and any copy of one.
-    pub(super) fn mark(&self, resource: &mut Resource) {
+    /// Marks the `secret_outputs` as secret, along with any other output or id that contains one.
+    pub(super) fn mark_secret_outputs(&self, resource: &mut Resource) {
         let secrets = Secrets::default();
         for key in &self.secret_outputs {
             if let Some(output) = resource.outputs.get_mut(key) {
@@ -78,12 +80,13 @@ impl Options {
         resource.secret_id |= secrets.is_in(&resource.id);
     }
 
-    /// Whether a replacement has to delete first: if that was asked for, or if the new one would get the old one's name.
+    /// Whether a replacement has to delete first, because that was asked for or because the new resource would get the
+    /// old one's name.
     pub(super) fn deletes_first(&self) -> bool {
         self.delete_before_replace || self.autonaming.as_ref().is_some_and(|naming| !naming.is_random())
     }
 
-    /// Puts the old value of each ignored input in place of the new one.
+    /// Puts the old value of each ignored input back into `news`.
     pub(super) fn keep_ignored(&self, olds: &Map, news: &mut Map) -> Result<()> {
         for pattern in &self.ignore_changes {
             let mut paths = pattern.expand_wildcards(news);
@@ -96,6 +99,12 @@ impl Options {
             }
         }
         Ok(())
+    }
+
+    /// Returns the request for a Check of these inputs, with a proposed name if autonaming is set.
+    pub(super) fn check_request(&self, urn: &Urn, olds: Map, news: Map) -> Result<CheckRequest> {
+        let autonaming = self.autonaming.as_ref().map(|naming| naming.propose(urn)).transpose()?;
+        Ok(CheckRequest { olds, autonaming, ..CheckRequest::new(urn, news) })
     }
 
     pub(super) fn ignored_paths(&self) -> Vec<String> {

@@ -1,10 +1,10 @@
-//! A plan as a value.
+//! A [`Plan`]: the change that was decided on, with everything that is needed to show it and apply it.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::changes::{self, PathChange};
-use super::machine::Desired;
+use super::machine::DesiredState;
 use super::model::State;
 use super::notice::Notice;
 use super::rules::{Decision, Order};
@@ -15,10 +15,10 @@ use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::value::{Map, Value};
 
-/// What it would take to bring one resource to some inputs, or to delete it. Nothing has been changed yet.
+/// A planned change to one resource. Making a plan changes nothing.
 ///
-/// It comes from [`ProviderHandle::plan`] or [`Record::plan`](crate::record::Record::plan), and goes to the `apply`
-/// beside those, which does just this or refuses. `Display` and `Debug` show no secret.
+/// Get one from [`ProviderHandle::plan`] or [`Record::plan`](crate::record::Record::plan), and pass it to the same
+/// type's `apply`, which either does exactly what the plan shows or refuses. `Display` and `Debug` show no secret.
 ///
 /// ```
 /// use provhost::{Action, Config, Host, props};
@@ -39,32 +39,34 @@ use crate::value::{Map, Value};
 /// ```
 #[must_use = "a plan does nothing until it is applied"]
 pub struct Plan {
-    /// What it was made from.
+    /// The stored state that the plan was made from.
     pub(super) stored: Arc<State>,
-    /// Whether that is in a file, so that only a record may apply it.
+    /// Whether a record made the plan. If so, only a record may apply it.
     pub(super) is_for_record: bool,
     /// The stored state after the refresh.
     pub(super) start: State,
     pub(super) decision: Decision,
-    pub(super) desired: Desired,
+    pub(super) desired: DesiredState,
     pub(super) requests: Requests,
     pub(super) conventions: Conventions,
     pub(super) diff: Diff,
-    /// The resource as it will be, if its provider says.
+    /// The resource as it will be after the change. Only a Terraform provider reports this.
     pub(super) after: Option<Resource>,
     pub(super) drift: Vec<PathChange>,
-    pub(super) objection: Option<Error>,
-    /// What to say when it is applied.
+    /// The reason why the plan must not be applied, if there is one.
+    pub(super) refusal: Option<Error>,
+    /// Warnings to give when the plan is applied.
     pub(super) notices: Vec<Notice>,
 }
 
-/// What goes into the calls that carry out a plan.
+/// The arguments for the provider calls that apply a plan.
 #[derive(Default)]
 pub(super) struct Requests {
-    /// The checked inputs, with the write-only ones.
+    /// The checked inputs, including the write-only ones.
     pub(super) inputs: Map,
-    /// For the create or update.
+    /// The provider's plan for the create or update.
     pub(super) change: PlanToken,
+    /// The provider's plan for the delete.
     pub(super) delete: PlanToken,
 }
 
@@ -72,25 +74,25 @@ pub(super) struct Requests {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {
-    /// Nothing: it matches the inputs, or was to be deleted and is gone.
+    /// Nothing. The resource already matches the inputs, or was to be deleted and is already gone.
     None,
-    /// Makes it, for the first time or because it is gone.
+    /// Creates the resource, for the first time or because it is gone.
     Create,
-    /// Changes it in place.
+    /// Changes the resource in place.
     Update,
-    /// Deletes it and makes another.
+    /// Deletes the resource and creates another, in either order.
     Replace,
-    /// Deletes it.
+    /// Deletes the resource.
     Delete,
 }
 
 impl Plan {
-    /// The resource's type and name.
+    /// Returns the resource's type and name.
     pub fn urn(&self) -> &Urn {
         &self.start.urn
     }
 
-    /// What it does to the resource.
+    /// Returns what the plan does to the resource.
     pub fn action(&self) -> Action {
         match self.decision {
             Decision::Keep => Action::None,
@@ -102,57 +104,60 @@ impl Plan {
         }
     }
 
-    /// Whether applying it changes anything, be it only by deleting what is [left](Plan::leftovers) of a replacement.
+    /// Whether applying the plan changes anything, even if it only deletes the [leftovers](Plan::leftovers) of an
+    /// earlier replacement.
     pub fn has_changes(&self) -> bool {
         self.action() != Action::None || !self.start.replaced.is_empty()
     }
 
-    /// Each leaf that it changes, with its old and new value.
+    /// Returns each value that the plan changes, with its old and new contents.
     ///
-    /// A Terraform provider plans a whole state, so its leaves include outputs. A Pulumi provider's are inputs.
+    /// A Terraform provider plans the whole state, so its changes include outputs. A Pulumi provider's changes are to
+    /// inputs.
     pub fn changes(&self) -> Vec<PathChange> {
         let empty = Map::new();
         let inputs = &self.desired.checked_inputs;
         match (&self.decision, self.start.existing(), &self.after) {
             (Decision::Keep, ..) | (Decision::Delete, None, _) => Vec::new(),
-            (Decision::Delete, Some(old), _) => changes::afresh(&old.outputs, &empty, &Diff::default()),
+            (Decision::Delete, Some(old), _) => changes::between_unrelated(&old.outputs, &empty, &Diff::default()),
             (Decision::Replace(..), Some(old), Some(after)) => {
-                changes::afresh(&old.outputs, &after.outputs, &self.diff)
+                changes::between_unrelated(&old.outputs, &after.outputs, &self.diff)
             }
             (_, old, Some(after)) => {
                 changes::between(old.map_or(&empty, |old| &old.outputs), &after.outputs, &self.diff)
             }
-            (Decision::Update, Some(old), None) => changes::reported(old, inputs, &self.diff),
+            (Decision::Update, Some(old), None) => changes::from_provider_diff(old, inputs, &self.diff),
             (_, old, None) => changes::between(old.map_or(&empty, |old| &old.inputs), inputs, &self.diff),
         }
     }
 
-    /// Each output that the refresh found to differ from the stored state.
+    /// Returns each output that the refresh found to differ from the stored state.
     pub fn drift(&self) -> &[PathChange] {
         &self.drift
     }
 
-    /// Whether the resource was found gone, by this plan's refresh or an earlier one.
+    /// Whether the resource was found to be gone, by this plan's refresh or an earlier one.
     pub fn is_gone(&self) -> bool {
         self.start.gone
     }
 
-    /// Why it replaces the resource, if it does.
+    /// Returns why the plan replaces the resource, or `None` if it does not.
     pub fn replace_reason(&self) -> Option<&ReplaceReason> {
         if let Decision::Replace(reason, _) = &self.decision { Some(reason) } else { None }
     }
 
-    /// Whether it is a replacement that deletes the old resource before it makes the new one.
+    /// Whether the plan is a replacement that deletes the old resource before it creates the new one.
     pub fn deletes_first(&self) -> bool {
         matches!(self.decision, Decision::Replace(_, Order::DeleteFirst))
     }
 
-    /// The resources that earlier replacements failed to delete, and that it deletes as well.
+    /// Returns the resources that earlier replacements failed to delete. The plan deletes them too.
     pub fn leftovers(&self) -> impl Iterator<Item = &Resource> {
         self.start.replaced.iter().map(|replaced| &replaced.resource)
     }
 
-    /// Its outline in the form of a provider's diff. A replacement that no property forces shows as a change of `id`.
+    /// Returns the plan in the form of a provider's [`Diff`]. A replacement that no property forces shows as a change
+    /// of `id`.
     pub fn diff(&self) -> Diff {
         let mut diff = self.diff.clone();
         if self.action() == Action::Replace && diff.replaces.is_empty() {
@@ -162,7 +167,7 @@ impl Plan {
         diff
     }
 
-    /// As `provhost diff` prints it: the fields of [`Diff::summary`], and `action`, `paths` and `drift`.
+    /// Returns what `provhost diff` prints: the fields of [`Diff::summary`], plus `action`, `paths` and `drift`.
     pub fn summary(&self) -> Map {
         let mut summary = self.diff().summary();
         summary.set("action", self.action().to_string());
@@ -171,11 +176,17 @@ impl Plan {
         summary
     }
 
-    /// Fails as `apply` would before it changes anything: with [`Error::Protected`], [`Error::UnverifiedInputs`] or
-    /// [`Error::MissingWriteOnly`], or if an input is unknown.
+    /// Makes the checks that `apply` makes of the plan itself before it changes anything.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Protected`] if the plan deletes or replaces a protected resource.
+    /// - [`Error::UnverifiedInputs`] if it would send inputs that an import only guessed.
+    /// - [`Error::MissingWriteOnly`] if a write-only input that was given before is missing.
+    /// - [`Error::Invalid`] if an input is unknown.
     pub fn require_applicable(&self) -> Result<()> {
-        if let Some(objection) = &self.objection {
-            return Err(objection.clone());
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone());
         }
         match self.requests.inputs.iter().find(|(_, value)| value.contains_unknown()) {
             Some((key, _)) => Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take"))),
@@ -183,7 +194,11 @@ impl Plan {
         }
     }
 
-    /// Fails with [`Error::NeedsReplacement`] if it replaces the resource.
+    /// Checks that the plan does not replace the resource.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::NeedsReplacement`] if it does.
     pub fn require_no_replacement(&self) -> Result<()> {
         match self.replace_reason() {
             Some(reason) => Err(Error::NeedsReplacement { urn: self.urn().clone(), reason: reason.clone() }),
@@ -191,8 +206,10 @@ impl Plan {
         }
     }
 
-    /// The resource as it would be afterwards, as far as can be known. A Pulumi provider has to be asked for that,
-    /// and the plan then hides what its answer shows to be secret.
+    /// Returns the resource as it would be after the plan, as far as that can be known.
+    ///
+    /// A Pulumi provider has to be asked for a preview. If that shows an input to be secret, the plan hides it from
+    /// then on.
     pub(super) fn preview(&mut self, provider: &ProviderHandle, run: &Run) -> Result<Resource> {
         let inputs = self.requests.inputs.clone();
         let mut preview = match (&self.decision, self.start.existing(), &self.after) {
@@ -207,12 +224,12 @@ impl Plan {
             _ => provider.protocol(run).create(&CreateRequest::new(self.urn(), inputs).into_preview())?,
         };
         restore_marks(&self.desired.checked_inputs, &mut preview.outputs);
-        self.start.options.mark(&mut preview);
+        self.start.options.mark_secret_outputs(&mut preview);
         restore_marks(&preview.outputs, &mut self.desired.checked_inputs);
         Ok(preview)
     }
 
-    /// The id of the resource that it starts from.
+    /// Returns the id of the resource that the plan starts from.
     pub(super) fn id(&self) -> Option<Value> {
         self.start.resource.as_ref().map(Resource::id_value)
     }

@@ -1,4 +1,4 @@
-//! Reads a resource again, and says how it has drifted.
+//! Reads the current state of a real resource from its provider.
 
 use super::Owner;
 use super::notice::Notice;
@@ -8,7 +8,7 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Value;
 
-/// The resource as it is now, or `None` if it is gone.
+/// Returns the resource as it is now, or `None` if it is gone.
 pub(super) fn read(
     owner: &dyn Owner,
     provider: &ProviderHandle,
@@ -24,18 +24,20 @@ pub(super) fn read(
             found.outputs = old.outputs.clone().into_iter().chain(found.outputs).collect();
         }
     }
-    Ok(Some(old.succeeded_by(found)))
+    Ok(Some(old.updated_with(found)))
 }
 
-/// The answer to a Read or an import. A Pulumi provider fails one with partial state for a resource that exists and is
-/// not healthy, such as a Kubernetes deployment whose pods crash. That is no reason to stop managing it.
+/// Interprets the answer to a Read or an import, and turns an unhealthy resource into a warning.
+///
+/// A Pulumi provider fails with partial state if a resource exists but is not healthy, such as a Kubernetes deployment
+/// whose pods crash. That is no reason to stop managing it.
 pub(super) fn accept_unhealthy(
     owner: &dyn Owner,
     run: &Run,
     answer: Result<Option<Resource>>,
 ) -> Result<Option<Resource>> {
     match answer {
-        // Some providers take any failure of their request, a cancellation too, for "not found".
+        // Some providers report any failure of their request as "not found", even a cancellation.
         Ok(None) if run.is_stopped() => Err(Error::Stopped),
         Err(Error::Failed(mut failure)) if failure.partial.is_some() => {
             owner.warn(&Notice::Unhealthy(failure.to_string()));
@@ -45,16 +47,17 @@ pub(super) fn accept_unhealthy(
     }
 }
 
-/// Where an output repeated an input and has drifted, makes the input drift too.
+/// Copies each drifted output to the input that it used to equal.
 ///
-/// Many Pulumi providers compare only the old inputs with the new, and return no inputs from Read. Without this their
-/// drift would be reported and never corrected. Others return only the keys of a map that were given, and their plan would
-/// not show the removal of one that someone has added.
+/// Many Pulumi providers compare only the old inputs with the new, and return no inputs from Read. Without this, their
+/// drift would be reported but never corrected. Others return only those keys of a map that were given, so their plan
+/// would not show the removal of a key that someone else has added.
 fn copy_drift_to_inputs(old: &Resource, found: &mut Resource) {
     for (key, input) in &mut found.inputs {
         let output = &found.outputs[key];
-        let was_repeated = old.inputs[key].same_content(&old.outputs[key]);
-        if was_repeated && !key.starts_with("__") && *output != Value::Null && !output.same_content(&old.outputs[key]) {
+        let equalled_input = old.inputs[key].same_content(&old.outputs[key]);
+        let has_drifted = *output != Value::Null && !output.same_content(&old.outputs[key]);
+        if equalled_input && has_drifted && !key.starts_with("__") {
             input.clone_from(output);
         }
     }

@@ -1,4 +1,4 @@
-//! Decides what a change needs, and whether it may go ahead. Nothing here makes a call or touches a file.
+//! Decides which action a change needs, and whether it may go ahead. Nothing here makes a call or touches a file.
 
 use super::model::{Pending, ProviderSetup, State};
 use crate::error::{Error, ReplaceReason, Result};
@@ -6,48 +6,57 @@ use crate::provider::{Changes, Conventions, Diff};
 use crate::resource::Health;
 use crate::value::PropertyPath;
 
-/// What the caller wants of a resource.
+/// What the caller wants to happen to a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Goal {
-    /// That it matches some inputs.
+    /// Make it match the inputs.
     Match,
-    /// That a new one, which matches them, takes its place.
+    /// Replace it with a new one that matches the inputs.
     Replace,
-    /// That it no longer exists.
+    /// Delete it.
     Delete,
 }
 
-/// Whether a plan starts from a Read.
+/// When a plan starts by reading the real resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refresh {
-    /// It does, so that drift is found.
+    /// Always, so that drift is found.
     #[default]
     Always,
-    /// Only while a change is pending or incomplete. Otherwise the stored state is trusted.
+    /// Only if a change is pending or the resource is incomplete. Otherwise the stored state is trusted.
     WhenInDoubt,
 }
 
-/// What it takes to reach a goal.
+/// The action that reaches a [`Goal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Decision {
-    /// Only the new inputs are stored.
+    /// The resource stays as it is, and only the new inputs are stored.
     Keep,
     Create,
     Update,
     Replace(ReplaceReason, Order),
-    /// If the resource is gone, only its state is dropped.
+    /// If the resource is gone, no call is made, and only its state is removed.
     Delete,
 }
 
-/// The order of a replacement's two halves.
+/// Whether a replacement starts with its create or its delete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Order {
     CreateFirst,
     DeleteFirst,
 }
 
-/// Refuses to plan anything while a create is pending, since going on would erase the only evidence of what it made.
+/// The name that the new resource of a requested replacement would get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum NewName {
+    /// Its checked inputs equal those of the old resource, so the two would collide.
+    Same,
+    /// The provider has generated another name, or was not asked.
+    MayDiffer,
+}
+
+/// Fails while a create is pending, since going on would erase the only evidence of what it may have created.
 pub(super) fn require_no_pending_create(state: &State) -> Result<()> {
     match state.pending {
         Some(Pending::Create { refused: false, .. }) => Err(Error::Pending { urn: state.urn.clone() }),
@@ -55,12 +64,14 @@ pub(super) fn require_no_pending_create(state: &State) -> Result<()> {
     }
 }
 
-/// Refuses to take a resource for gone that was looked for in another place than where it was made.
+/// Fails if a resource that was not found was looked for in another place than the one where it was created. It must
+/// not then be taken to be gone.
 pub(super) fn require_same_place(state: &State, looked_with: &ProviderSetup) -> Result<()> {
     let keys = state.setup.changed_place(looked_with);
     if keys.is_empty() { Ok(()) } else { Err(Error::Unreachable { urn: state.urn.clone(), keys }) }
 }
 
+/// Whether a plan has to read the real resource first.
 pub(super) fn needs_refresh(state: &State, goal: Goal, refresh: Refresh, conventions: Conventions) -> bool {
     let Some(health) = state.health() else { return false };
     if goal == Goal::Delete && state.options.retain_on_delete {
@@ -79,26 +90,33 @@ pub(super) fn needs_refresh(state: &State, goal: Goal, refresh: Refresh, convent
     }
 }
 
-/// The decision, if the refreshed state settles it whatever the inputs are. `moved` has the keys of the provider's
-/// configuration whose change leaves the resource behind.
-pub(super) fn decide_by_state(state: &State, goal: Goal, moved: &[String]) -> Option<Decision> {
+/// Returns the decision if the refreshed state settles it, whatever the inputs are. Otherwise a diff is needed.
+///
+/// `relocating_keys` are the changed keys of the provider's configuration that lead to another place.
+pub(super) fn decide_by_state(state: &State, goal: Goal, relocating_keys: &[String]) -> Option<Decision> {
+    if goal == Goal::Delete {
+        return Some(Decision::Delete);
+    }
     match state.health() {
-        _ if goal == Goal::Delete => Some(Decision::Delete),
         None => Some(Decision::Create),
         // Its replacement is likely to want the same name.
         Some(Health::Tainted) => Some(Decision::Replace(ReplaceReason::Tainted, Order::DeleteFirst)),
-        Some(_) if !moved.is_empty() => Some(replacement(state, ReplaceReason::ConfigChanged(moved.to_vec()), false)),
+        Some(_) if !relocating_keys.is_empty() => {
+            let reason = ReplaceReason::ConfigChanged(relocating_keys.to_vec());
+            Some(Decision::Replace(reason, default_order(state)))
+        }
         Some(_) => None,
     }
 }
 
-/// The decision for a resource that exists and has been compared with the inputs. `name_is_fixed` is whether a new
-/// resource would have the same checked inputs, and so no fresh name.
-pub(super) fn decide_by_diff(state: &State, goal: Goal, diff: &Diff, name_is_fixed: bool) -> Decision {
+/// Returns the decision for a resource that exists and has been compared with the inputs.
+pub(super) fn decide_by_diff(state: &State, goal: Goal, diff: &Diff, new_name: NewName) -> Decision {
     if diff.needs_replacement() {
-        replacement(state, ReplaceReason::Changed(diff.replaces.clone()), diff.delete_before_replace)
+        let order = if diff.delete_before_replace { Order::DeleteFirst } else { default_order(state) };
+        Decision::Replace(ReplaceReason::Changed(diff.replaces.clone()), order)
     } else if goal == Goal::Replace {
-        replacement(state, ReplaceReason::Requested, name_is_fixed)
+        let order = if new_name == NewName::Same { Order::DeleteFirst } else { default_order(state) };
+        Decision::Replace(ReplaceReason::Requested, order)
     } else if diff.changes == Changes::Some || state.health() == Some(Health::Incomplete) {
         Decision::Update
     } else {
@@ -106,20 +124,20 @@ pub(super) fn decide_by_diff(state: &State, goal: Goal, diff: &Diff, name_is_fix
     }
 }
 
-fn replacement(state: &State, reason: ReplaceReason, would_collide: bool) -> Decision {
-    let deletes_first = would_collide || state.options.deletes_first();
-    Decision::Replace(reason, if deletes_first { Order::DeleteFirst } else { Order::CreateFirst })
+/// Returns the order of a replacement that only the resource's options constrain.
+fn default_order(state: &State) -> Order {
+    if state.options.deletes_first() { Order::DeleteFirst } else { Order::CreateFirst }
 }
 
-/// Why a decision must not be carried out, if there is a reason. It can still be shown.
+/// Returns the reason why a decision must not be applied, if there is one. Such a plan can still be shown.
 ///
-/// `doubts` has the paths at which it would send a guess of an import's, if it would. `missing` has the write-only
-/// inputs that were not given again.
-pub(super) fn objection(
+/// `unverified` is `Some` if the plan would send inputs that an import only guessed, and has their paths.
+/// `missing_write_only` has the write-only inputs that were given before and are not now.
+pub(super) fn refusal(
     state: &State,
     decision: &Decision,
-    doubts: Option<Vec<PropertyPath>>,
-    missing: &[PropertyPath],
+    unverified: Option<Vec<PropertyPath>>,
+    missing_write_only: &[PropertyPath],
 ) -> Option<Error> {
     let urn = state.urn.clone();
     let destroys = matches!(decision, Decision::Replace(..) | Decision::Delete) && state.existing().is_some();
@@ -129,11 +147,11 @@ pub(super) fn objection(
     if matches!(decision, Decision::Keep | Decision::Delete) {
         return None;
     }
-    if let Some(paths) = doubts {
+    if let Some(paths) = unverified {
         return Some(Error::UnverifiedInputs { urn, paths });
     }
-    if !missing.is_empty() {
-        return Some(Error::MissingWriteOnly { urn, paths: missing.to_vec(), source: None });
+    if !missing_write_only.is_empty() {
+        return Some(Error::MissingWriteOnly { urn, paths: missing_write_only.to_vec(), source: None });
     }
     None
 }

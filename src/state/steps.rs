@@ -1,7 +1,7 @@
 //! A resource's provisioners, run in order after it is created or before it is deleted.
 //!
-//! Give them to a [`Record`](crate::record::Record), which keeps and taints a resource whose creation steps
-//! did not all go through. Or call [`run`] yourself.
+//! Give them to a [`Record`](crate::record::Record), or call [`run`] yourself. If a creation step fails, a record keeps
+//! the resource and marks it as tainted.
 //!
 //! ```
 //! use provhost::record::{Record, Target};
@@ -33,7 +33,7 @@ use crate::value::Map;
 
 type Prepare = Arc<dyn Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync>;
 
-/// One use of a provisioner.
+/// One provisioner to run for a resource, with its configuration.
 #[derive(Clone)]
 #[must_use]
 pub struct Step {
@@ -49,43 +49,50 @@ pub struct Step {
 pub enum When {
     /// After the resource is created.
     Create,
-    /// Before it is deleted.
+    /// Before the resource is deleted.
     Destroy,
 }
 
-/// What a step's failure means. A stop is never just a failure.
+/// What happens when a step fails. Stopping the run always skips the remaining steps, whatever this says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnFailure {
     /// The remaining steps are skipped, and the error is returned.
     Fail,
-    /// It is a warning.
+    /// The error is logged as a warning, and the remaining steps run.
     Continue,
 }
 
 impl Step {
-    /// A step that runs after creation, and whose failure counts.
+    /// Returns a step that runs after the resource is created, and whose failure is an error.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if `provisioner` is not a valid plugin spec.
     pub fn new(provisioner: impl ToSpec, config: Map) -> Result<Step> {
         let provisioner = provisioner.to_spec(Kind::Provisioner)?;
         Ok(Step { provisioner, request: config.into(), when: When::Create, on_failure: OnFailure::Fail, prepare: None })
     }
 
-    /// How to reach the machine.
+    /// Sets how the provisioner connects to the remote machine.
     pub fn connection(self, connection: Map) -> Step {
         Step { request: ApplyRequest { connection, ..self.request }, ..self }
     }
 
-    /// When it runs.
+    /// Sets when the step runs.
     pub fn when(self, when: When) -> Step {
         Step { when, ..self }
     }
 
-    /// What its failure means.
+    /// Sets what happens when the step fails.
     pub fn on_failure(self, on_failure: OnFailure) -> Step {
         Step { on_failure, ..self }
     }
 
-    /// Fills in, just before it runs, what only the resource can tell, such as its address. Until then, give
-    /// a required attribute or connection key as [`Value::Unknown`](crate::Value::Unknown).
+    /// Sets a function that completes the request just before the step runs, with values that only the resource has,
+    /// such as its address.
+    ///
+    /// Steps are validated before the resource exists, so give any required attribute or connection key that this fills
+    /// in as [`Value::Unknown`](crate::Value::Unknown).
     pub fn prepare(self, prepare: impl Fn(&Resource, &mut ApplyRequest) + Send + Sync + 'static) -> Step {
         self.try_prepare(move |resource, request| {
             prepare(resource, request);
@@ -93,6 +100,7 @@ impl Step {
         })
     }
 
+    /// Like [`prepare`](Self::prepare), for a function that can fail.
     pub(crate) fn try_prepare(
         self,
         prepare: impl Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync + 'static,
@@ -100,9 +108,15 @@ impl Step {
         Step { prepare: Some(Arc::new(prepare)), ..self }
     }
 
+    fn validate(&self, host: &Host, run: &Run) -> Result<()> {
+        host.provisioner(run, &self.provisioner)?.validate(run, self.request.clone())
+    }
+
     fn apply(&self, host: &Host, run: &Run, resource: &Resource) -> Result<()> {
         let mut request = ApplyRequest { resource: Some(resource.clone()), ..self.request.clone() };
-        self.prepare.iter().try_for_each(|prepare| prepare(resource, &mut request))?;
+        if let Some(prepare) = &self.prepare {
+            prepare(resource, &mut request)?;
+        }
         host.provisioner(run, &self.provisioner)?.apply(run, request, |line| {
             host.log_in_run(self.event(Source::Stdout, Severity::Info, line, resource));
             Ok(())
@@ -118,30 +132,44 @@ impl Step {
     }
 }
 
-/// Loads each step's provisioner and validates its configuration and connection, reporting every failure. Runs nothing.
+/// Loads each step's provisioner, and validates its configuration and connection. It runs no step, and blocks until all
+/// are validated.
+///
+/// # Errors
+///
+/// Returns the error of a step whose provisioner cannot be loaded or rejects its configuration, or [`Error::Several`]
+/// if there is more than one. Returns [`Error::Stopped`] if the run is stopped.
 pub fn validate(host: &Host, run: &Run, steps: &[Step]) -> Result<()> {
-    let each = steps.iter().map(|step| host.provisioner(run, &step.provisioner)?.validate(run, step.request.clone()));
-    let failures = each.filter_map(Result::err).collect();
+    let mut failures = Vec::new();
+    for step in steps {
+        if let Err(error) = step.validate(host, run) {
+            failures.push(error);
+        }
+    }
     if run.is_stopped() { Err(Error::Stopped) } else { Error::from_all(failures) }
 }
 
-/// Runs the steps that are due, in order. Their output lines are the host's events.
+/// Runs the steps that are due at `when`, in order, and blocks until they have finished. Each line of their output
+/// becomes an event of the host.
 ///
-/// A stop skips the rest and gives [`Error::Stopped`], even if the step that it met reported success:
-/// Terraform's own provisioners do that when they have killed part of the work.
+/// # Errors
+///
+/// - The error of the first step that fails, unless that step has [`OnFailure::Continue`].
+/// - [`Error::Stopped`] if the run is stopped, even if the step that was running reported success. Terraform's own
+///   provisioners do that after they have killed part of their work.
 pub fn run(host: &Host, run: &Run, steps: &[Step], when: When, resource: &Resource) -> Result<()> {
     for step in steps.iter().filter(|step| step.when == when) {
-        match step.apply(host, run, resource) {
-            _ if run.is_stopped() => return Err(Error::Stopped),
-            Err(error) if step.on_failure == OnFailure::Continue => {
-                host.log_in_run(step.event(
-                    Source::Host,
-                    Severity::Warning,
-                    &format!("going on after: {error}"),
-                    resource,
-                ));
+        let outcome = step.apply(host, run, resource);
+        if run.is_stopped() {
+            return Err(Error::Stopped);
+        }
+        match (outcome, step.on_failure) {
+            (Ok(()), _) => {}
+            (Err(error), OnFailure::Fail) => return Err(error),
+            (Err(error), OnFailure::Continue) => {
+                let message = format!("going on after: {error}");
+                host.log_in_run(step.event(Source::Host, Severity::Warning, &message, resource));
             }
-            answer => answer?,
         }
     }
     Ok(())

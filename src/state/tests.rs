@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Options;
-use super::machine::{Answer, Call, Circumstances, Desired, Machine, Next, Write};
+use super::machine::{Answer, ApplyContext, Call, DesiredState, Machine, Next, Write};
 use super::model::{Pending, ProviderSetup, State};
-use super::rules::{self, Decision, Goal, Refresh};
+use super::rules::{self, Decision, Goal, NewName, Refresh};
 use crate::error::{Error, Result};
 use crate::host::Config;
 use crate::props;
@@ -117,11 +117,11 @@ impl Walk {
     /// Plans as the planner does, with the model in place of a provider.
     fn plan(&mut self, world: &World, goal: Goal, inputs: &Map, refresh: Refresh) -> Machine {
         let Variant { conventions, has_steps, .. } = self.variant;
-        let mut state = world.stored.clone().unwrap_or_else(|| State::blank(TYPE.into(), setup(), Options::default()));
+        let mut state = world.stored.clone().unwrap_or_else(|| State::empty(TYPE.into(), setup(), Options::default()));
         if rules::needs_refresh(&state, goal, refresh, conventions) {
             let old = state.existing().unwrap();
             let found =
-                world.cloud.get(&serial(old)).map(|inputs| old.succeeded_by(self.resource(serial(old), inputs)));
+                world.cloud.get(&serial(old)).map(|inputs| old.updated_with(self.resource(serial(old), inputs)));
             state.note_refresh(found, conventions);
         }
         assert_eq!(state.pending, None, "a change was pending, and nothing was refreshed");
@@ -132,10 +132,10 @@ impl Walk {
                 diff.replaces.push("zone".into());
                 diff.delete_before_replace = conventions == Conventions::Terraform;
             }
-            rules::decide_by_diff(&state, goal, &diff, true)
+            rules::decide_by_diff(&state, goal, &diff, NewName::Same)
         });
         self.decisions.insert(format!("{decision:?}"));
-        let desired = Desired {
+        let desired = DesiredState {
             setup: setup(),
             inputs: inputs.clone(),
             checked_inputs: inputs.clone(),
@@ -143,9 +143,8 @@ impl Walk {
             are_verified: true,
         };
         let is_new = world.stored.is_none() && decision != Decision::Delete;
-        let circumstances =
-            Circumstances { conventions, has_create_steps: has_steps, has_destroy_steps: has_steps, is_new };
-        Machine::new(state, &decision, desired, circumstances)
+        let context = ApplyContext { conventions, has_create_steps: has_steps, has_destroy_steps: has_steps, is_new };
+        Machine::new(state, &decision, desired, context)
     }
 
     fn step(
@@ -312,12 +311,12 @@ fn no_sequence_of_outcomes_loses_a_resource_or_takes_a_failure_for_done() {
 
 #[test]
 fn a_protected_resource_is_never_destroyed_and_a_gone_one_needs_no_protection() {
-    let mut state = State::blank(TYPE.into(), setup(), Options { protect: true, ..Options::default() });
+    let mut state = State::empty(TYPE.into(), setup(), Options { protect: true, ..Options::default() });
     state.resource = Some(Resource::new(TYPE, "a", props! {}));
     let is_refused = |state: &State, goal: Goal, diff: Diff| {
         let decision = rules::decide_by_state(state, goal, &[])
-            .unwrap_or_else(|| rules::decide_by_diff(state, goal, &diff, false));
-        matches!(rules::objection(state, &decision, None, &[]), Some(Error::Protected { .. }))
+            .unwrap_or_else(|| rules::decide_by_diff(state, goal, &diff, NewName::MayDiffer));
+        matches!(rules::refusal(state, &decision, None, &[]), Some(Error::Protected { .. }))
     };
     let cases = [
         (Goal::Match, Diff::update(["a"]), false),

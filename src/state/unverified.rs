@@ -1,30 +1,32 @@
-//! Decides which of the inputs that an import inferred are still in doubt.
+//! Decides which of the inputs that an import guessed are still unverified.
+//!
+//! `inferred` is the inputs that the import stored, and `given` the inputs of the change that is being planned.
 
 use super::changes::PathChange;
 use crate::value::{Map, PropertyPath, Value};
 
-/// The properties in which a provider has returned bytes that are not UTF-8, and so were lost.
-pub(super) fn garbled(inputs: &Map) -> Vec<PropertyPath> {
-    inputs.iter().filter(|(_, value)| is_garbled(value)).map(|(key, _)| PropertyPath::key(key)).collect()
+/// Returns the properties in which a provider returned bytes that are not UTF-8. Those bytes are lost.
+pub(super) fn with_invalid_utf8(inputs: &Map) -> Vec<PropertyPath> {
+    inputs.iter().filter(|(_, value)| has_invalid_utf8(value)).map(|(key, _)| PropertyPath::key(key)).collect()
 }
 
-fn is_garbled(value: &Value) -> bool {
+fn has_invalid_utf8(value: &Value) -> bool {
     value.any(&|part| part.as_str().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)))
 }
 
-/// Those of the `doubted` paths where `given` still has a value that may have been misread: garbled text, or a false that
-/// may stand for "not set". A plan cannot show these, since the state has the same fault.
-pub(super) fn misread(doubted: &[PropertyPath], inferred: &Map, given: &Map) -> Vec<PropertyPath> {
+/// Returns the `guessed` paths at which `given` still has a value that the import may have misread: invalid UTF-8, or a
+/// `false` that may stand for "not set". A plan cannot show these, since the state has the same mistake.
+pub(super) fn possibly_misread(guessed: &[PropertyPath], inferred: &Map, given: &Map) -> Vec<PropertyPath> {
     let is_misread = |path: &&PropertyPath| {
         let [old, new] = [inferred, given].map(|inputs| path.get(inputs).unwrap_or_default());
-        is_garbled(&new) || [old, new].iter().all(|value| value.expose().as_bool() == Some(false))
+        has_invalid_utf8(&new) || [old, new].iter().all(|value| value.expose().as_bool() == Some(false))
     };
-    doubted.iter().filter(is_misread).cloned().collect()
+    guessed.iter().filter(is_misread).cloned().collect()
 }
 
-/// The changes under the `doubted` paths that the caller has not asked for.
-pub(super) fn unasked(
-    doubted: &[PropertyPath],
+/// Returns the paths of the changes, under the `guessed` paths, that the caller did not ask for.
+pub(super) fn unrequested_changes(
+    guessed: &[PropertyPath],
     changes: Vec<PathChange>,
     inferred: &Map,
     given: &Map,
@@ -32,11 +34,11 @@ pub(super) fn unasked(
     let mut paths = Vec::new();
     for PathChange { path, new, replace, .. } in changes {
         let [old_input, new_input] = [inferred, given].map(|inputs| path.get(inputs).unwrap_or_default());
-        // A secret map is one leaf, and a new key in it vouches for none of the others.
-        let is_plain = !matches!(new_input.expose(), Value::Null | Value::Map(_) | Value::List(_));
-        let is_asked_for = (is_plain || is_garbled(&old_input)) && !new_input.same_content(&old_input);
+        // A secret map is reported as one change, but giving one new key in it does not confirm the others.
+        let is_scalar = !matches!(new_input.expose(), Value::Null | Value::Map(_) | Value::List(_));
+        let is_asked_for = (is_scalar || has_invalid_utf8(&old_input)) && !new_input.same_content(&old_input);
         let is_side_effect = new == Value::Unknown && !replace;
-        if !is_asked_for && !is_side_effect && doubted.iter().any(|doubted| path.starts_with(doubted)) {
+        if !is_asked_for && !is_side_effect && guessed.iter().any(|prefix| path.starts_with(prefix)) {
             paths.push(path);
         }
     }

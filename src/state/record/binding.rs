@@ -1,4 +1,4 @@
-//! The provider that a record's calls go through: starting it, and making sure that it is the recorded one.
+//! Starts the provider that a record's calls go through, and makes sure that it is the recorded one.
 
 use crate::discovery::{Location, PluginInfo, PluginSpec, Via};
 use crate::error::{Error, Result};
@@ -9,22 +9,23 @@ use crate::run::Run;
 use crate::state::model::ProviderSetup;
 use crate::value::Map;
 
-/// The two public registries have the same providers, so a record names neither.
+/// The two public registries have the same providers, so a record leaves their host names out.
 const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 
+/// A record's provider: how to start it, and the running instance if there is one.
 pub(super) struct ProviderBinding<'a> {
     host: &'a Host,
     urn: Urn,
-    /// If it has a version, no other will do.
+    /// If this has a version, any other version of the provider is refused.
     pub(super) setup: ProviderSetup,
-    running: Option<Running>,
+    running: Option<RunningProvider>,
 }
 
-struct Running {
+struct RunningProvider {
     provider: ProviderHandle,
-    /// The values that it was configured with.
+    /// The configuration that it was started with.
     config: Map,
-    /// Whether it is someone else's, and so not ours to close.
+    /// Whether it belongs to the caller, so that the record must not close it.
     is_lent: bool,
 }
 
@@ -33,19 +34,21 @@ impl<'a> ProviderBinding<'a> {
         ProviderBinding { host, urn, setup, running: None }
     }
 
-    /// Closes the provider, so that its setup can be changed.
-    pub(super) fn change(&mut self) -> &mut ProviderSetup {
+    /// Closes the provider, and returns its setup for changing.
+    pub(super) fn setup_mut(&mut self) -> &mut ProviderSetup {
         self.close();
         &mut self.setup
     }
 
+    /// Uses a provider that the caller has started and will close.
     pub(super) fn lend(&mut self, provider: ProviderHandle) {
         self.close();
-        self.note_started(&provider);
+        self.pin_setup(&provider);
         restore_marks(&provider.checked_config(), &mut self.setup.config.values);
-        self.running = Some(Running { provider, config: self.setup.config.values.clone(), is_lent: true });
+        self.running = Some(RunningProvider { provider, config: self.setup.config.values.clone(), is_lent: true });
     }
 
+    /// Returns the provider with the current configuration, and starts it if needed.
     pub(super) fn provider(&mut self, run: &Run) -> Result<ProviderHandle> {
         if let Some(provider) = self.running_with(&self.setup.config.values) {
             return Ok(provider);
@@ -53,29 +56,35 @@ impl<'a> ProviderBinding<'a> {
         let provider = self.start(run, self.setup.config.values.clone())?;
         // The provider may know that a value is secret when the user did not say so.
         restore_marks(&provider.checked_config(), &mut self.setup.config.values);
-        self.running =
-            Some(Running { provider: provider.clone(), config: self.setup.config.values.clone(), is_lent: false });
+        self.running = Some(RunningProvider {
+            provider: provider.clone(),
+            config: self.setup.config.values.clone(),
+            is_lent: false,
+        });
         Ok(provider)
     }
 
-    /// A provider that reaches a resource made under `earlier`. Where the present configuration does, that is used,
-    /// since its credentials are the fresher.
-    pub(super) fn provider_under(&mut self, run: &Run, earlier: &Map) -> Result<ProviderHandle> {
+    /// Returns a provider that can reach a resource which was created with the `earlier` configuration.
+    ///
+    /// The current configuration is used if it leads to the same place, since its credentials are fresher.
+    pub(super) fn provider_for_config(&mut self, run: &Run, earlier: &Map) -> Result<ProviderHandle> {
         if let Some(provider) = self.running_with(earlier) {
             return Ok(provider);
         }
-        if self.moved_keys(run, earlier, &self.setup.config.values.clone())?.is_empty() {
+        if self.relocating_keys(run, earlier, &self.setup.config.values.clone())?.is_empty() {
             return self.provider(run);
         }
         let provider = self.start(run, earlier.clone())?;
-        self.running = Some(Running { provider: provider.clone(), config: earlier.clone(), is_lent: false });
+        self.running = Some(RunningProvider { provider: provider.clone(), config: earlier.clone(), is_lent: false });
         Ok(provider)
     }
 
-    pub(super) fn moved_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>> {
+    /// Returns the configuration keys whose change, between `from` and `to`, leads to another place.
+    pub(super) fn relocating_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>> {
         if from == to { Ok(Vec::new()) } else { self.provider(run)?.config_replaces(run, from, to) }
     }
 
+    /// Returns the running provider, if it has this configuration and is still usable.
     fn running_with(&self, config: &Map) -> Option<ProviderHandle> {
         let running = self.running.as_ref()?;
         let is_usable = running.config == *config && (running.is_lent || running.provider.is_open());
@@ -100,12 +109,12 @@ impl<'a> ProviderBinding<'a> {
             provider.close();
             return Err(error);
         }
-        self.note_started(&provider);
+        self.pin_setup(&provider);
         Ok(provider)
     }
 
     fn require_recorded_version(&self, info: &PluginInfo) -> Result<()> {
-        // Nobody could install another version of what is part of this program, or is already running.
+        // The user could not install another version of a provider that is part of this program, or is already running.
         let is_installed = !matches!(info.via, Via::BuiltIn | Via::Registered) && !info.via.is_attached();
         match &self.setup.version {
             Some(recorded) if is_installed && info.version.as_ref() != Some(recorded) => Err(Error::ProviderChanged {
@@ -117,8 +126,8 @@ impl<'a> ProviderBinding<'a> {
         }
     }
 
-    /// Notes what it will take to start this very provider again, from anywhere.
-    fn note_started(&mut self, provider: &ProviderHandle) {
+    /// Updates the setup so that it starts exactly this provider again, from any directory.
+    fn pin_setup(&mut self, provider: &ProviderHandle) {
         let info = provider.info();
         let spec = &mut self.setup.spec;
         let folder = provider.working_dir();
@@ -129,14 +138,14 @@ impl<'a> ProviderBinding<'a> {
         if let Location::Path(path) = &mut spec.location {
             *path = self.host.absolute(path);
         }
-        // So that another namespace's provider of that name never gets the resource.
+        // Store the namespace too, so that a provider of the same name from another namespace never gets the resource.
         if spec.location == Location::Search
             && !spec.name.contains('/')
             && let Some((registry, address)) = info.name.split_once('/')
         {
             spec.name = if PUBLIC_REGISTRIES.contains(&registry) { address.into() } else { info.name.clone() };
         }
-        // A provider under a debugger has no version, and the installed one is wanted again afterwards.
+        // A provider under a debugger has no version. Keep the recorded one, for when the installed provider is used again.
         if !info.via.is_attached() || self.setup.version.is_none() {
             self.setup.version.clone_from(&info.version);
         }

@@ -1,4 +1,4 @@
-//! A record's form on disk. `docs/records.md` describes each field.
+//! The format of a record file. `docs/records.md` describes each field.
 //!
 //! Users keep these files for as long as their resources live, so every format that was ever written has to stay
 //! readable. Version 2 only adds fields to version 1, and allows paths to be relative, so one reader serves both.
@@ -13,7 +13,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::versioned::VersionedFile;
-use super::{Options, Pending, ProviderSetup, Replaced, State, folders};
+use super::{Options, Pending, ProviderSetup, Replaced, State, relative_paths};
 use crate::discovery::{Kind, LocalPlugin, Location, PluginSpec};
 use crate::error::{Error, Result};
 use crate::host::Config;
@@ -76,7 +76,7 @@ struct StoredReplaced {
 #[serde(deny_unknown_fields)]
 pub(super) struct StoredProvider {
     spec: String,
-    /// Version 1 has none.
+    /// Version 1 of the format does not have this.
     #[serde(default)]
     kind: Option<Kind>,
     reported_version: Option<Version>,
@@ -96,14 +96,15 @@ pub(super) struct StoredProvider {
 }
 
 impl StoredProvider {
-    /// `folder` is that of the file which it goes into.
+    /// `folder` is the folder of the file that this is to be stored in.
     pub(super) fn new(setup: &ProviderSetup, folder: &Path) -> StoredProvider {
         let mut spec = setup.spec.clone();
         let working_dir = spec.working_dir.as_ref().map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()));
         // A plugin that is installed somewhere else stays there when the project moves.
         let stored_path = |path: &PathBuf| {
-            let moves = path.starts_with(folder) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
-            if moves { folders::relative_to(folder, path) } else { path.clone() }
+            let moves_with_project =
+                path.starts_with(folder) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
+            if moves_with_project { relative_paths::relative_to(folder, path) } else { path.clone() }
         };
         for path in plugin_paths(&mut spec) {
             *path = stored_path(path);
@@ -113,7 +114,7 @@ impl StoredProvider {
             kind: Some(spec.kind),
             reported_version: setup.version.clone(),
             plugin_dirs: spec.plugin_dirs,
-            working_dir: working_dir.map(|dir| folders::relative_to(folder, &dir)),
+            working_dir: working_dir.map(|dir| relative_paths::relative_to(folder, &dir)),
             parameters: setup.config.parameters.clone(),
             port: if let Location::Port(port) = spec.location { Some(port) } else { None },
             env: spec.env,
@@ -122,7 +123,8 @@ impl StoredProvider {
         }
     }
 
-    /// The provider of the resource `urn`, with this configuration.
+    /// Returns the setup of the provider of the resource `urn`, with `values` as its configuration. Relative paths
+    /// start at `folder`.
     pub(super) fn setup(&self, urn: &Urn, values: Map, folder: &Path) -> Result<ProviderSetup> {
         let mut spec: PluginSpec = self.spec.parse()?;
         if spec.has_unusual_file_name() {
@@ -138,20 +140,20 @@ impl StoredProvider {
         spec.working_dir = self
             .working_dir
             .as_ref()
-            .map(|dir| folders::resolve(folder, dir))
+            .map(|dir| relative_paths::resolve(folder, dir))
             .map(|dir| dir.canonicalize().unwrap_or(dir));
         spec.env.clone_from(&self.env);
         spec.env_mappings.clone_from(&self.env_mappings);
         spec.local.clone_from(&self.project_plugins);
         for path in plugin_paths(&mut spec) {
-            *path = folders::resolve(folder, path);
+            *path = relative_paths::resolve(folder, path);
         }
         let config = Config { values, parameters: self.parameters.clone() };
         Ok(ProviderSetup { spec, version: self.reported_version.clone(), config })
     }
 }
 
-/// Each path in a spec that says where a plugin is.
+/// Returns each path in a spec that says where a plugin is.
 fn plugin_paths(spec: &mut PluginSpec) -> Vec<&mut PathBuf> {
     let mut paths: Vec<&mut PathBuf> = spec.plugin_dirs.iter_mut().collect();
     paths.extend(spec.local.iter_mut().map(|plugin| &mut plugin.folder));
@@ -161,7 +163,7 @@ fn plugin_paths(spec: &mut PluginSpec) -> Vec<&mut PathBuf> {
     paths
 }
 
-/// The text of a record that lies in `folder`.
+/// Returns the text of a record that is to be stored in `folder`.
 pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<String> {
     let resource = state.resource.as_ref();
     let health = resource.map(|resource| resource.health);
@@ -204,7 +206,7 @@ pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) ->
     stored.into_state(folder).map_err(|error| Error::file(path, error))
 }
 
-/// Says what a file is, if it is one that people take for a record.
+/// Fails if the JSON is one of the files that people mistake for a record, and says which.
 pub(super) fn refuse_other_state(json: &serde_json::Value, path: &Path) -> Result<()> {
     let kinds = [
         ("lineage", "Terraform's state"),
@@ -268,7 +270,7 @@ fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Val
     Ok(Resource { secret_id: id.is_secret(), inputs, private, ..Resource::new(urn, text, outputs) })
 }
 
-/// Private bytes may tell something of the resource's secrets, so they are secret if it has any.
+/// Encodes a resource's private bytes. They may reveal its secrets, so they are secret if it has any.
 fn stored_private(resource: &Resource) -> Value {
     let text = BASE64.encode(&resource.private);
     let has_marked = resource.inputs.values().chain(resource.outputs.values()).any(Value::contains_secret);

@@ -1,7 +1,8 @@
 //! One resource, kept in a file from its creation to its deletion.
 //!
-//! The file is the user's only handle on a real resource. So every change first writes that it is pending, and then
-//! writes what came of it, partial state included. `docs/lifecycle.md` has the rules, and `docs/records.md` the format.
+//! The file is the user's only link to the real resource. So each change is first written down as pending, and then its
+//! outcome is written, including any partial state.
+//! `docs/lifecycle.md` has the rules, and `docs/records.md` the format.
 //!
 //! ```
 //! use provhost::record::{Record, Target};
@@ -27,11 +28,11 @@
 
 mod binding;
 mod capture;
-mod changes;
-mod file;
-mod folders;
 mod format;
+mod locked_file;
 mod opening;
+mod operations;
+mod relative_paths;
 mod storage;
 mod target;
 mod versioned;
@@ -42,8 +43,8 @@ use std::sync::Arc;
 
 use binding::ProviderBinding;
 pub use capture::{read_capture, write_capture};
-pub use changes::Replace;
 pub use opening::{load, peek};
+pub use operations::Replace;
 use parking_lot::Mutex;
 use storage::RecordFile;
 pub use target::Target;
@@ -64,45 +65,49 @@ use crate::resource::{Health, Resource, Urn};
 use crate::run::Run;
 use crate::value::Map;
 
-/// An open record. It holds the file's lock until it is dropped, and starts its provider when it first needs it.
+/// An open record file. It holds the file's lock until it is dropped, and starts its provider when it first needs it.
 ///
-/// The methods named `set_…` and their like change nothing by themselves: what they give is stored once a change or
-/// a refresh has succeeded with it.
+/// The `set_…`, `accept_…` and `upgrade_…` methods write nothing. A new setting is stored once a change or a refresh
+/// has succeeded with it.
 pub struct Record<'a> {
     host: &'a Host,
     file: RecordFile,
     state: Arc<State>,
-    /// Whether the file has yet to hold a resource.
+    /// Whether no state has been stored in the file yet.
     is_new: bool,
+    /// The provider to use from now on. `state` has the one that was last stored.
     binding: ProviderBinding<'a>,
     accepts_config: bool,
     accepts_inputs: bool,
     refresh: Refresh,
     options: Options,
     steps: Vec<Step>,
+    /// Whether to warn when a key is created for the record's secrets.
     announces_keys: bool,
-    /// Each warning is given once.
+    /// The warnings that were already given, so that none is repeated.
     warned: Mutex<Vec<Notice>>,
 }
 
 impl Record<'_> {
-    /// All that it holds.
+    /// Returns everything that the record holds.
     pub fn state(&self) -> &State {
         &self.state
     }
 
-    /// The resource as it was last seen, even if it has since been found [gone](State::gone). There is none while a
-    /// first create is pending, or after a replacement deleted the old one and failed to make the new.
+    /// Returns the resource as it was last seen, even if it has since been found to be [gone](State::gone).
+    ///
+    /// There is none while a first create is pending, or after a replacement deleted the old resource and failed to
+    /// create the new one.
     pub fn resource(&self) -> Option<&Resource> {
         self.state.resource.as_ref()
     }
 
-    /// The resource's type and name.
+    /// Returns the resource's type and name.
     pub fn urn(&self) -> &Urn {
         &self.state.urn
     }
 
-    /// The inputs as they were last given, without the write-only ones or the defaults that the provider adds.
+    /// Returns the inputs as they were last given, without the write-only ones or the defaults that the provider adds.
     pub fn inputs(&self) -> &Map {
         &self.state.inputs
     }
@@ -112,65 +117,74 @@ impl Record<'_> {
         self.state.health() == Some(Health::Tainted)
     }
 
-    /// The change that was interrupted, if one was.
+    /// Returns the change that was interrupted, if there is one.
     pub fn pending(&self) -> Option<&Pending> {
         self.state.pending.as_ref()
     }
 
-    /// Resources that were replaced and could not be deleted. The next update or delete tries again.
+    /// Returns the resources that were replaced but could not be deleted. The next update or delete tries again.
     pub fn replaced(&self) -> impl Iterator<Item = &Resource> {
         self.state.replaced.iter().map(|replaced| &replaced.resource)
     }
 
-    /// The provider's configuration.
+    /// Returns the provider's configuration.
     pub fn config(&self) -> &Config {
         &self.binding.setup.config
     }
 
-    /// Uses another configuration from now on, to hand the provider fresh credentials.
+    /// Sets the provider's configuration, for example to give it fresh credentials.
     ///
-    /// It may differ only in values that are stored as secrets. Anything else may lead to another account or server, so
-    /// unless [`accept_config`](Record::accept_config) is called too, what follows fails with [`Error::ConfigChanged`].
+    /// It may differ from the stored one only in values that are stored as secrets. Any other change could lead to
+    /// another account or server, so later calls fail with [`Error::ConfigChanged`] unless you also call
+    /// [`accept_config`](Record::accept_config).
     pub fn set_config(&mut self, mut config: Config) {
         restore_marks(&self.state.setup.config.values, &mut config.values);
-        self.binding.change().config = config;
+        self.binding.setup_mut().config = config;
     }
 
-    /// Accepts a configuration that differs from the stored one in more than secrets.
+    /// Allows a configuration that differs from the stored one in more than its secrets.
     ///
-    /// If a Pulumi provider says that it leads somewhere else, an update replaces the resource, and a read or a delete
-    /// fails with [`Error::Unreachable`]. So does any of them that does not find the resource with it.
+    /// If a Pulumi provider says that the new configuration leads to another place, an update replaces the resource,
+    /// and a read or a delete fails with [`Error::Unreachable`]. All three also fail with that error if they do not
+    /// find the resource with the new configuration.
     pub fn accept_config(&mut self) {
         self.accepts_config = true;
     }
 
-    /// Uses another provider from now on, whatever its version. It runs in the same folder and with the same variables,
-    /// unless the spec has its own.
+    /// Switches to another provider, whatever its version. It keeps the working directory and the environment variables
+    /// of the recorded one, unless the spec has its own.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if `provider` is not a valid plugin spec.
     pub fn set_provider(&mut self, provider: impl ToSpec) -> Result<()> {
         let spec = provider.to_spec(Kind::Provider)?;
-        let setup = self.binding.change();
+        let setup = self.binding.setup_mut();
         setup.spec = spec.in_place_of(&setup.spec);
         setup.version = None;
         Ok(())
     }
 
-    /// Uses the newest version of the provider that is installed from now on, rather than the recorded one.
+    /// Switches from the recorded version of the provider to the newest one that is installed.
     pub fn upgrade_provider(&mut self) {
-        let setup = self.binding.change();
+        let setup = self.binding.setup_mut();
         setup.spec.version = None;
         setup.version = None;
     }
 
-    /// Says where the folder that the provider runs in is now. Relative paths in the inputs start there.
+    /// Sets the provider's working directory, for example after that folder has moved. Relative paths in the inputs
+    /// start there.
     pub fn set_working_dir(&mut self, folder: impl Into<PathBuf>) {
-        self.binding.change().spec.working_dir = Some(self.host.absolute(&folder.into()));
+        self.binding.setup_mut().spec.working_dir = Some(self.host.absolute(&folder.into()));
     }
 
-    /// Takes the provider, configuration, options and steps of a target, such as a newer capture of the same resource.
-    /// The provider's version stays the recorded one unless the target names another plugin or version.
+    /// Sets the provider, configuration, options and steps to those of a target, such as a newer capture of the same
+    /// resource.
+    ///
+    /// The recorded version of the provider is kept, unless the target names another plugin or version.
     pub fn set_target(&mut self, target: Target) {
-        let setup = self.binding.change();
-        if (target.provider.kind, target.provider.to_string()) != (setup.spec.kind, setup.spec.to_string()) {
+        let setup = self.binding.setup_mut();
+        if target.provider.kind != setup.spec.kind || target.provider.to_string() != setup.spec.to_string() {
             setup.version = None;
         }
         let working_dir = setup.spec.working_dir.take();
@@ -183,38 +197,39 @@ impl Record<'_> {
         self.steps = target.steps;
     }
 
-    /// Uses other options from now on.
+    /// Sets the resource options.
     pub fn set_options(&mut self, options: Options) {
         self.options = options;
     }
 
-    /// The provisioners for a replacement or a delete to run.
+    /// Sets the provisioners that a replacement or a delete runs.
     pub fn set_steps(&mut self, steps: Vec<Step>) {
         self.steps = steps;
     }
 
-    /// Whether plans start from a refresh. By default they do.
+    /// Sets when a plan starts by reading the real resource. By default it always does.
     pub fn set_refresh(&mut self, refresh: Refresh) {
         self.refresh = refresh;
     }
 
-    /// Vouches for the inputs of the next plans, although an import could not [verify](Resource::unverified) those that
-    /// it inferred.
+    /// Confirms the inputs of later plans, even where an import left them [unverified](Resource::unverified).
     pub fn accept_inputs(&mut self) {
         self.accepts_inputs = true;
     }
 
-    /// Goes through a provider that is already set up as the record says, and that is not the record's to close.
+    /// Uses a provider that the caller has already configured as the record says. The record never closes it.
     pub(crate) fn lend_provider(&mut self, provider: ProviderHandle) {
         self.binding.lend(provider);
     }
 
-    /// For a record in a temporary folder, whose key is nothing to back up.
+    /// Turns off the warning that a key was created. It is for a record in a temporary folder, whose key needs no
+    /// backup.
     pub(crate) fn announce_no_key(&mut self) {
         self.announces_keys = false;
     }
 
-    /// Starts the provider, once it is clear that its credentials will go nowhere new by accident.
+    /// Returns the provider, and starts it if needed. Fails if the configuration has changed and that was not accepted,
+    /// so that credentials never go somewhere new by accident.
     fn connect(&mut self, run: &Run) -> Result<ProviderHandle> {
         let keys = self.state.setup.changed_config(&self.binding.setup);
         if !keys.is_empty() && !self.accepts_config && !self.is_new {
@@ -229,7 +244,7 @@ impl Record<'_> {
         }
     }
 
-    /// Writes a state, which then is the record's.
+    /// Writes a state to the file, and makes it the record's current state.
     fn store(&mut self, mut state: State) -> Result<()> {
         self.save(&mut state)?;
         self.state = Arc::new(state);
@@ -242,12 +257,12 @@ impl Owner for Record<'_> {
         self.binding.provider(run)
     }
 
-    fn provider_under(&mut self, run: &Run, config: &Map) -> Result<ProviderHandle> {
-        self.binding.provider_under(run, config)
+    fn provider_for_config(&mut self, run: &Run, config: &Map) -> Result<ProviderHandle> {
+        self.binding.provider_for_config(run, config)
     }
 
-    fn moved_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>> {
-        self.binding.moved_keys(run, from, to)
+    fn relocating_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>> {
+        self.binding.relocating_keys(run, from, to)
     }
 
     fn has_steps(&self, when: When) -> bool {
@@ -256,12 +271,16 @@ impl Owner for Record<'_> {
 
     fn run_steps(&self, run: &Run, when: When, resource: &Resource) -> Result<()> {
         let mut resource = resource.clone();
-        self.options.mark(&mut resource);
-        // A command may print any file.
+        self.options.mark_secret_outputs(&mut resource);
+        // A provisioner may print any file, the record's key file included, so the key has to be masked.
         if let Some(key) = self.file.vault.file_key() {
             run.secrets().learn_text(&key);
         }
         steps::run(self.host, run, &self.steps, when, &resource)
+    }
+
+    fn is_new(&self) -> bool {
+        self.is_new
     }
 
     fn save(&mut self, state: &mut State) -> Result<()> {
@@ -281,7 +300,7 @@ impl Owner for Record<'_> {
         Ok(())
     }
 
-    fn unsaved(&mut self, state: &State, error: Error) -> Error {
+    fn unsaved_error(&mut self, state: &State, error: Error) -> Error {
         let copy = self.file.write_copy(state, self.host.temp_dir()).ok();
         let resource = state.existing().cloned().map(Box::new);
         Error::Unsaved { urn: state.urn.clone(), copy, resource, source: error.into() }

@@ -106,7 +106,7 @@ impl<'a> Record<'a> {
     fn lock(host: &'a Host, path: &Path, target: Target) -> Result<(Record<'a>, Option<String>)> {
         let (file, text) = RecordFile::lock(host, path)?;
         let setup = ProviderSetup { spec: target.provider, version: None, config: target.config };
-        let state = State::blank(target.urn, setup, target.options);
+        let state = State::empty(target.urn, setup, target.options);
         Ok((Record { steps: target.steps, ..Record::assemble(host, file, state) }, text))
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, LockedFile};
+use super::locked_file::{LockedFile, follow_links};
 use super::{State, format};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
@@ -13,15 +13,16 @@ use crate::host::Host;
 use crate::secrets::Vault;
 use crate::text::read_text;
 
+/// A record's locked file, and the vault that encrypts its secrets.
 pub(super) struct RecordFile {
-    /// As the caller spelled it, for messages.
+    /// The path as the caller spelled it, for messages.
     pub(super) path: PathBuf,
     locked: LockedFile,
     pub(super) vault: Vault,
 }
 
 impl RecordFile {
-    /// Also returns the file's text, if it exists.
+    /// Locks the file, and also returns its text if it exists.
     pub(super) fn lock(host: &Host, path: &Path) -> Result<(RecordFile, Option<String>)> {
         let (locked, text) = lock_and_read(host, path)?;
         let vault = host.vault(locked.folder());
@@ -38,12 +39,13 @@ impl RecordFile {
         self.locked.write(&text).map_err(|error| Error::io(format!("write the record {}", self.path.display()), &error))
     }
 
-    /// Writes a state to a new folder inside another, when the record's own file cannot be written.
+    /// Writes a state to a new file, in a new folder under `parent`, and returns its path. This is the last resort when
+    /// the record's own file cannot be written.
     pub(super) fn write_copy(&self, state: &State, parent: &Path) -> io::Result<PathBuf> {
         let owner_only = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("provhost-record-").permissions(owner_only).tempdir_in(parent)?;
         let mut vault = self.vault.for_copy_in(folder.path()).map_err(io::Error::other)?;
-        // Its folders are stored whole, since the user will move it.
+        // The copy has absolute paths, since the user will move it.
         let text = format::write(state, Path::new("/"), &mut vault).map_err(io::Error::other)?;
         let mut copy = tempfile::Builder::new().prefix("record-").suffix(".json").tempfile_in(&folder)?;
         copy.write_all(text.as_bytes())?;
@@ -62,7 +64,7 @@ impl RecordFile {
     }
 }
 
-/// A record is replaced all at once, so it can be read without its lock.
+/// Reads a record without taking its lock. That is safe, because a record is replaced atomically.
 pub(super) fn read_unlocked(host: &Host, path: &Path) -> Result<State> {
     let real_path = real_path(host, path)?;
     if !real_path.exists() {
@@ -73,26 +75,28 @@ pub(super) fn read_unlocked(host: &Host, path: &Path) -> Result<State> {
     format::read(&text, path, folder, &mut host.vault(folder))
 }
 
+/// Locks a file, and also returns its text if it exists.
 pub(super) fn lock_and_read(host: &Host, path: &Path) -> Result<(LockedFile, Option<String>)> {
-    let file = LockedFile::lock(real_path(host, path)?).map_err(|error| unusable(path, &error))?;
+    let file = LockedFile::lock(real_path(host, path)?).map_err(|error| access_error(path, &error))?;
     let file = file.ok_or_else(|| Error::Locked { path: path.into() })?;
-    let exists = file.path().try_exists().map_err(|error| unusable(path, &error))?;
+    let exists = file.path().try_exists().map_err(|error| access_error(path, &error))?;
     let text = if exists { Some(read_text(file.path(), u64::MAX)?) } else { None };
     Ok((file, text))
 }
 
+/// Returns the absolute path of a file, with no symbolic links in it.
 pub(super) fn real_path(host: &Host, path: &Path) -> Result<PathBuf> {
     if path.as_os_str() == "-" || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         return Err(Error::file(path, "a record has to be a file"));
     }
-    file::follow_links(&host.absolute(path)).map_err(|error| unusable(path, &error))
+    follow_links(&host.absolute(path)).map_err(|error| access_error(path, &error))
 }
 
-fn unusable(path: &Path, error: &io::Error) -> Error {
+fn access_error(path: &Path, error: &io::Error) -> Error {
     Error::io(format!("use {}", path.display()), error)
 }
 
-/// Tells the user that a key was made for a file, or that the file now needs another.
+/// Warns the user that a key was created for a file, or that the file now needs another key.
 pub(super) fn announce_keys(host: &Host, path: &Path, vault: &mut Vault) {
     for news in vault.take_news() {
         host.log_in_run(Event::new(Severity::Warning, format!("{}: {news}", path.display())));

@@ -1,4 +1,4 @@
-//! Which resource a new record is for.
+//! A [`Target`] says which resource a new record is for.
 
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
@@ -10,59 +10,74 @@ use crate::state::steps::Step;
 use crate::state::{Options, Plan};
 use crate::value::Map;
 
-/// Which resource a new record is for.
+/// The resource that a new record is for: its type and name, its provider, and its options.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Target {
-    /// Its type and name.
+    /// The resource's type and name.
     pub urn: Urn,
-    /// Its provider.
+    /// The provider that manages it.
     pub provider: PluginSpec,
-    /// How to set that provider up.
+    /// That provider's configuration.
     pub config: Config,
-    /// Its provisioners. They are not stored: give them again with [`Record::set_steps`](super::Record::set_steps).
+    /// The provisioners to run for it. A record does not store them, so give them to a reopened one with
+    /// [`Record::set_steps`](super::Record::set_steps).
     pub steps: Vec<Step>,
-    /// How it is to be treated.
+    /// The resource options.
     pub options: Options,
 }
 
 impl Target {
-    /// A resource of this type or URN, from the provider that its token names, with no configuration.
+    /// Returns the target for a type token or URN. Its provider is the one that the token names, with no configuration.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if the token names no provider.
     pub fn of(urn: impl Into<Urn>) -> Result<Target> {
         let urn = urn.into();
         let provider = PluginSpec::for_token(urn.type_token())?;
         Ok(Target::new(urn, provider))
     }
 
-    /// A resource of this type or URN, from this provider, with no configuration.
+    /// Returns the target for a type token or URN, with this provider and no configuration.
     pub fn new(urn: impl Into<Urn>, provider: PluginSpec) -> Target {
         Target { urn: urn.into(), provider, config: Config::default(), steps: Vec::new(), options: Options::default() }
     }
 
-    /// The same, with this configuration for its provider.
+    /// Sets the provider's configuration.
     #[must_use]
     pub fn with_config(self, config: impl Into<Config>) -> Target {
         Target { config: config.into(), ..self }
     }
 
-    /// The same, with these provisioners.
+    /// Sets the provisioners.
     #[must_use]
     pub fn with_steps(self, steps: Vec<Step>) -> Target {
         Target { steps, ..self }
     }
 
-    /// The same, with these options.
+    /// Sets the resource options.
     #[must_use]
     pub fn with_options(self, options: Options) -> Target {
         Target { options, ..self }
     }
 
-    /// What [`Record::create`](super::Record::create) would give, as far as can be known. Makes nothing, and runs no step.
+    /// Returns the resource that [`Record::create`](super::Record::create) would create, as far as that can be known.
+    /// It creates nothing and runs no step. Blocks until the provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the provider cannot be loaded or configured, or if it rejects the inputs.
     pub fn preview(&self, host: &Host, run: &Run, inputs: Map) -> Result<Resource> {
         Ok(self.preview_with_plan(host, run, inputs)?.0)
     }
 
-    /// The same, with the plan of that create. The plan is only to be shown, since it belongs to no record.
+    /// Like [`preview`](Target::preview), but also returns the plan of the create. That plan is only for showing, since
+    /// it belongs to no record.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`preview`](Target::preview) does.
     pub fn preview_with_plan(&self, host: &Host, run: &Run, inputs: Map) -> Result<(Resource, Plan)> {
         let provider = host.provider(run, &self.provider, self.config.clone())?;
         let mut plan = provider.plan_create_with(run, &self.urn, inputs, &self.options)?;
@@ -71,7 +86,7 @@ impl Target {
 }
 
 /// Fails with [`Error::UnsupportedOptions`] if the program gives the resource an option that a record cannot honour.
-/// One of those is `import`: creating such a resource could overwrite what is there.
+/// One such option is `import`: creating that resource could overwrite the one that exists.
 impl TryFrom<&Captured> for Target {
     type Error = Error;
 

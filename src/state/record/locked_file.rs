@@ -1,4 +1,4 @@
-//! A file that one command at a time holds, that only its owner reads, and that changes all at once.
+//! A file that only one command at a time may hold, that only its owner can read, and that is replaced atomically.
 
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, TryLockError};
@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 pub(super) struct LockedFile {
     path: PathBuf,
-    /// A file of its own, because the record is replaced on every write.
+    /// A separate lock file, because each write replaces the file itself.
     lock: File,
 }
 
 impl LockedFile {
-    /// Never waits: `None` means that someone else holds it. The file itself need not exist. `path` has
-    /// [no links](follow_links) in it.
+    /// Takes the lock without waiting, or returns `None` if someone else holds it.
+    ///
+    /// The file itself need not exist. `path` must contain no symbolic links; see [`follow_links`].
     pub(super) fn lock(path: PathBuf) -> io::Result<Option<LockedFile>> {
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
@@ -27,8 +28,9 @@ impl LockedFile {
                 locked => locked?,
             }
             // The last holder removes the lock file, and may have done so since we opened it.
-            let ours = lock.metadata()?.ino();
-            if lock_path.metadata().is_ok_and(|present| present.ino() == ours) {
+            let locked_inode = lock.metadata()?.ino();
+            if lock_path.metadata().is_ok_and(|present| present.ino() == locked_inode) {
+                // A writer that crashed may have left this behind.
                 let _ = fs::remove_file(sibling(&path, "new"));
                 return Ok(Some(LockedFile { path, lock }));
             }
@@ -43,18 +45,21 @@ impl LockedFile {
         &self.path
     }
 
-    /// Returns once the new contents would survive a power cut.
+    /// Replaces the file's contents, and returns once they would survive a power cut.
     pub(super) fn write(&self, text: &str) -> io::Result<()> {
         let new_path = sibling(&self.path, "new");
         let write = || {
             let mut file = owner_only().create_new(true).open(&new_path)?;
-            // So that a run as root does not lock the owner out.
+            // Keep the old file's owner, so that a run as root does not lock that user out.
             let _ = self.path.metadata().and_then(|old| fchown(&file, Some(old.uid()), Some(old.gid())));
             file.write_all(text.as_bytes())?;
             file.sync_all()?;
             fs::rename(&new_path, &self.path)
         };
-        write().inspect_err(|_| drop(fs::remove_file(&new_path)))?;
+        if let Err(error) = write() {
+            let _ = fs::remove_file(&new_path);
+            return Err(error);
+        }
         // Not every file system can sync a folder, and the contents are in place either way.
         let _ = File::open(self.path.with_file_name(".")).and_then(|folder| folder.sync_all());
         Ok(())
@@ -72,13 +77,14 @@ impl Drop for LockedFile {
     }
 }
 
-/// Where a file is or would be made, with no link on the way. Replacing a link would leave the real file behind.
+/// Resolves every symbolic link in a path whose file need not exist yet. Replacing a link instead of its target would
+/// leave the real file behind.
 pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_path_buf();
     loop {
         match fs::canonicalize(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            // A circle of links is an error too, so this loop ends.
+            // A cycle of links is an error other than `NotFound`, so this loop always ends.
             found => return found,
         }
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(path) };
@@ -95,6 +101,7 @@ fn owner_only() -> OpenOptions {
     options
 }
 
+/// Returns the path of the hidden file `.NAME.provhost-ROLE` beside a file.
 fn sibling(path: &Path, role: &str) -> PathBuf {
     let mut name = OsString::from(".");
     name.extend([path.file_name().unwrap_or_default(), ".provhost-".as_ref(), role.as_ref()]);

@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// The way from `base`, which has no links in it, to `path`.
+/// Returns `path` relative to `base`, which must contain no symbolic links.
 ///
-/// If the two share only the root, they do not move together, and `path` stays as it is.
+/// If the two have only the root in common, they are unlikely to move together, and `path` is returned as it is.
 pub(super) fn relative_to(base: &Path, path: &Path) -> PathBuf {
     let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
     if shared <= 1 {
