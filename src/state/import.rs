@@ -1,4 +1,7 @@
-//! Takes over a resource that exists, and plans it at once, so that inputs are never guessed silently.
+//! Imports a resource that already exists.
+//!
+//! An update with its inputs is planned at once. If guessed inputs would change the resource, it is marked as
+//! unverified, so that a wrong guess is never applied silently.
 
 use std::collections::BTreeSet;
 
@@ -19,49 +22,51 @@ pub struct Import {
     pub(super) id: String,
     pub(super) inputs: Option<Map>,
     overrides: Vec<(PropertyPath, Value)>,
-    pub(super) earlier: Option<Earlier>,
+    pub(super) earlier: Option<EarlierInputs>,
 }
 
-/// What else is known of inputs that are taken from the record which is imported into.
+/// What else is known about inputs that an import takes over from the record that it goes into.
 #[derive(Clone, Debug)]
-pub(super) struct Earlier {
-    /// What the provider's check made of them.
+pub(super) struct EarlierInputs {
+    /// The inputs as the provider's Check returned them.
     pub(super) checked_inputs: Map,
-    /// Which of them were write-only, and so are missing.
+    /// The paths of the write-only inputs, whose values were not stored.
     pub(super) write_only: Vec<PropertyPath>,
-    /// Whether they are those of the create that made this resource. Those of one that is gone are only a guess.
-    pub(super) made_it: bool,
+    /// Whether they are the inputs of the create that made this very resource. Those of a resource that is gone are
+    /// only a guess.
+    pub(super) are_from_its_create: bool,
 }
 
 impl Import {
-    /// The resource with this id. Its inputs are inferred from what the provider reads.
+    /// Imports the resource that has this id. Its inputs are inferred from what the provider reads.
     pub fn new(id: impl Into<String>) -> Import {
         Import { id: id.into(), inputs: None, overrides: Vec::new(), earlier: None }
     }
 
-    /// Gives the whole of its inputs, so that none is inferred.
+    /// Sets all of the inputs, so that none is inferred.
     pub fn inputs(self, inputs: Map) -> Import {
         Import { inputs: Some(inputs), ..self }
     }
 
-    /// Lays one input over the others, such as a password that the provider cannot read.
+    /// Sets one input on top of the others, such as a password that the provider cannot read.
     pub fn set(mut self, path: PropertyPath, value: impl Into<Value>) -> Import {
         self.overrides.push((path, value.into()));
         self
     }
 }
 
+/// The result of an import.
 pub(super) struct Imported {
-    /// With the provider's own token for its type.
+    /// The URN, with the provider's own spelling of the type token.
     pub(super) urn: Urn,
     pub(super) resource: Resource,
-    /// To be stored: without the write-only ones.
+    /// The inputs to store, without the write-only ones.
     pub(super) inputs: Map,
     /// What an update with those inputs would change.
     pub(super) changes: Vec<PathChange>,
 }
 
-/// `None` means that there is no such resource.
+/// Imports a resource, or returns `None` if none has the id.
 pub(super) fn import(
     owner: &mut dyn Owner,
     run: &Run,
@@ -72,7 +77,7 @@ pub(super) fn import(
     let Import { id, inputs: given, overrides, earlier } = import;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
-    // These are not sent, but the id may hold one of them, and an error may quote the id.
+    // Learn the overrides' secrets. They are not sent, but the id may contain one, and an error may quote the id.
     for (_, value) in &overrides {
         provider.plugin().secrets.of_call(run.secrets()).learn(&crate::props! { "": value.clone() });
     }
@@ -86,55 +91,32 @@ pub(super) fn import(
     };
 
     let is_inferred = given.is_none();
-    let is_guess = is_inferred || earlier.as_ref().is_some_and(|earlier| !earlier.made_it);
-    let was_typed = !overrides.is_empty() || (given.is_some() && earlier.is_none());
-    let inferred_nothing = is_inferred && resource.inputs.is_empty() && resource.has_public_outputs();
+    let source = InputSource {
+        is_guess: is_inferred || earlier.as_ref().is_some_and(|earlier| !earlier.are_from_its_create),
+        is_from_caller: !overrides.is_empty() || (given.is_some() && earlier.is_none()),
+        inferred_nothing: is_inferred && resource.inputs.is_empty() && resource.has_public_outputs(),
+    };
     let mut inputs = given.unwrap_or_else(|| resource.inputs.clone());
     for (path, value) in overrides {
         path.set(&mut inputs, value)?;
     }
-    let false_or_unset =
-        unverified::possibly_misread(&resource.unverified.take().unwrap_or_default(), &resource.inputs, &inputs);
-    let garbled = unverified::with_invalid_utf8(&inputs);
+    let flagged_by_provider = resource.unverified.take().unwrap_or_default();
+    let false_or_unset = unverified::possibly_misread(&flagged_by_provider, &resource.inputs, &inputs);
+    let invalid_utf8 = unverified::with_invalid_utf8(&inputs);
     if resource.inputs.is_empty() {
-        resource.inputs = as_outputs_have_them(request.inputs, &resource.outputs);
+        resource.inputs = inputs_from_outputs(request.inputs, &resource.outputs);
     }
     restore_marks(&inputs, &mut resource.outputs);
     resource.mark_copies_of(&inputs);
     options.mark_secret_outputs(&mut resource);
     restore_marks(&resource.outputs, &mut inputs);
 
-    let mut changes = Vec::new();
-    match compare(&provider, run, &resource, Freshness::Refreshed, inputs.clone(), options) {
-        Ok(comparison) if comparison.is_inputs_only && inferred_nothing => resource.unverified = Some(Vec::new()),
-        Ok(comparison) => {
-            restore_marks(&comparison.checked, &mut inputs);
-            if comparison.planned.diff.changes == Changes::None {
-                resource.inputs = comparison.checked;
-            } else {
-                changes = leftover_changes(&resource, comparison);
-                let properties: BTreeSet<PropertyPath> = changes.iter().map(|change| change.path.prefix(1)).collect();
-                resource.unverified = Some(properties.into_iter().collect());
-            }
-        }
-        // The resource is worth more than the inputs, unless the caller can simply type them again.
-        Err(error @ Error::Failed(_)) if !was_typed => {
-            owner.warn(&Notice::ImportNotPlanned(error.to_string()));
-            resource.unverified = Some(Vec::new());
-        }
-        Err(error) => return Err(error),
-    }
-    if !is_guess {
+    let comparison = compare(&provider, run, &resource, Freshness::Refreshed, inputs.clone(), options);
+    let changes = verify(owner, comparison, source, &mut resource, &mut inputs)?;
+    if source.is_guess {
+        add_misread_paths(owner, &mut resource, false_or_unset, invalid_utf8);
+    } else {
         resource.unverified = None;
-    } else if resource.unverified.as_ref().is_none_or(|doubted| !doubted.is_empty()) {
-        if !false_or_unset.is_empty() {
-            resource.unverified.get_or_insert_default().extend_from_slice(&false_or_unset);
-            owner.warn(&Notice::FalseOrUnset(false_or_unset));
-        }
-        if !garbled.is_empty() {
-            resource.unverified.get_or_insert_default().extend_from_slice(&garbled);
-            owner.warn(&Notice::InvalidUtf8(garbled));
-        }
     }
     if resource.unverified.is_some() {
         owner.warn(&Notice::Unverified);
@@ -149,8 +131,74 @@ pub(super) fn import(
     Ok(Some(Imported { urn: urn.clone(), resource, inputs: storable, changes }))
 }
 
-/// The old inputs of a resource whose provider reads none. Where an output has an input's name, it is the truth.
-fn as_outputs_have_them(mut inputs: Map, outputs: &Map) -> Map {
+/// Where the inputs of an import came from.
+#[derive(Clone, Copy)]
+struct InputSource {
+    /// They were inferred, or taken from a resource that is gone.
+    is_guess: bool,
+    /// The caller gave at least some of them.
+    is_from_caller: bool,
+    /// They were to be inferred, but the provider returned only outputs.
+    inferred_nothing: bool,
+}
+
+/// Sets [`Resource::unverified`] from the planned update with the import's inputs, and returns that update's changes.
+///
+/// An empty list of unverified paths means that no input at all could be verified.
+fn verify(
+    owner: &dyn Owner,
+    comparison: Result<Comparison>,
+    source: InputSource,
+    resource: &mut Resource,
+    inputs: &mut Map,
+) -> Result<Vec<PathChange>> {
+    let mut changes = Vec::new();
+    match comparison {
+        Ok(comparison) if comparison.is_inputs_only && source.inferred_nothing => resource.unverified = Some(Vec::new()),
+        Ok(comparison) => {
+            restore_marks(&comparison.checked, inputs);
+            if comparison.planned.diff.changes == Changes::None {
+                resource.inputs = comparison.checked;
+            } else {
+                changes = planned_changes(resource, comparison);
+                let properties: BTreeSet<PropertyPath> = changes.iter().map(|change| change.path.prefix(1)).collect();
+                resource.unverified = Some(properties.into_iter().collect());
+            }
+        }
+        // Rejected inputs fail the import only if the caller gave them, and so can correct them and try again.
+        Err(error @ Error::Failed(_)) if !source.is_from_caller => {
+            owner.warn(&Notice::ImportNotPlanned(error.to_string()));
+            resource.unverified = Some(Vec::new());
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(changes)
+}
+
+/// Marks the inputs that the provider may have misread as unverified too, and warns of them. No plan can show these.
+fn add_misread_paths(
+    owner: &dyn Owner,
+    resource: &mut Resource,
+    false_or_unset: Vec<PropertyPath>,
+    invalid_utf8: Vec<PropertyPath>,
+) {
+    let is_wholly_unverified = resource.unverified.as_ref().is_some_and(Vec::is_empty);
+    if is_wholly_unverified {
+        return;
+    }
+    if !false_or_unset.is_empty() {
+        resource.unverified.get_or_insert_default().extend_from_slice(&false_or_unset);
+        owner.warn(&Notice::FalseOrUnset(false_or_unset));
+    }
+    if !invalid_utf8.is_empty() {
+        resource.unverified.get_or_insert_default().extend_from_slice(&invalid_utf8);
+        owner.warn(&Notice::InvalidUtf8(invalid_utf8));
+    }
+}
+
+/// Returns the old inputs of a resource whose provider reads none. An output that has an input's name is taken as that
+/// input's real value.
+fn inputs_from_outputs(mut inputs: Map, outputs: &Map) -> Map {
     for (key, input) in &mut inputs {
         if !outputs[key].is_null() {
             input.clone_from(&outputs[key]);
@@ -159,7 +207,7 @@ fn as_outputs_have_them(mut inputs: Map, outputs: &Map) -> Map {
     inputs
 }
 
-fn leftover_changes(resource: &Resource, Comparison { checked, planned, .. }: Comparison) -> Vec<PathChange> {
+fn planned_changes(resource: &Resource, Comparison { checked, planned, .. }: Comparison) -> Vec<PathChange> {
     match planned.after {
         Some(after) if planned.diff.needs_replacement() => {
             changes::between_unrelated(&resource.outputs, &after.outputs, &planned.diff)

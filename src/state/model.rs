@@ -14,7 +14,7 @@ use crate::resource::{Health, Resource, Urn};
 use crate::secrets::Secrets;
 use crate::value::{Difference, Map, PathStep, PropertyPath, Value, compare_maps};
 
-/// All that a record holds. It comes from [`Record::state`](super::record::Record::state) or
+/// Everything that a record holds. Get it from [`Record::state`](super::record::Record::state) or
 /// [`load`](super::record::load).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -28,16 +28,16 @@ pub struct State {
     /// The paths of the write-only inputs that were given with them.
     pub write_only: Vec<PropertyPath>,
     /// The resource as it was last seen. There is none while a first create is pending, or after a replacement deleted
-    /// the old one and failed to make the new.
+    /// the old resource and failed to create the new one.
     pub resource: Option<Resource>,
-    /// Whether a refresh did not find that resource. Nothing is sent for it again, because whatever has its name now is
-    /// someone else's.
+    /// Whether a refresh did not find the resource. No further call is made for it, because anything that has its name
+    /// now belongs to someone else.
     pub gone: bool,
-    /// The change that was interrupted, if one was.
+    /// The change that was interrupted, if there is one.
     pub pending: Option<Pending>,
     /// Resources that were replaced and have yet to be deleted, the oldest first.
     pub replaced: Vec<Replaced>,
-    /// How the resource is treated.
+    /// The resource options.
     pub options: Options,
 }
 
@@ -45,11 +45,11 @@ pub struct State {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ProviderSetup {
-    /// The plugin, with the folder that it runs in.
+    /// The plugin, including its working directory.
     pub spec: PluginSpec,
-    /// The version that it last reported.
+    /// The version that the provider last reported.
     pub version: Option<Version>,
-    /// Its configuration.
+    /// The provider's configuration.
     pub config: Config,
 }
 
@@ -59,7 +59,7 @@ pub struct ProviderSetup {
 pub struct Replaced {
     /// The resource.
     pub resource: Resource,
-    /// The provider's configuration that it last had.
+    /// The configuration that its provider had when it was replaced.
     pub config: Map,
 }
 
@@ -68,12 +68,12 @@ pub struct Replaced {
 #[serde(tag = "operation", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Pending {
-    /// A resource may exist, and its id is not known.
+    /// A create was started. A resource may exist, but its id is not known.
     #[non_exhaustive]
     Create {
-        /// What it was to be made with.
+        /// The inputs that it was to be created with.
         inputs: Map,
-        /// The same as the provider's check returned them, which holds any name that it generated.
+        /// The inputs as the provider's Check returned them, including any name that it generated.
         #[serde(default)]
         checked_inputs: Map,
         /// The paths of the write-only inputs that were given too.
@@ -82,26 +82,26 @@ pub enum Pending {
         /// Its provider's configuration, which says where to look for it.
         #[serde(with = "crate::secrets::wholly_secret")]
         config: Map,
-        /// Whether the provider ran to its end and returned an error that does not say what it left. It most likely
-        /// made nothing, so the next command warns and goes ahead.
+        /// Whether the provider finished the call, with an error that does not say whether it created anything. It most
+        /// likely did not, so the next command only warns, and goes ahead.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         refused: bool,
     },
-    /// The resource may have changed.
+    /// An update was started. The resource may have changed.
     #[non_exhaustive]
     Update {
-        /// What it was to become.
+        /// The inputs that it was to be updated to.
         inputs: Map,
         /// The paths of the write-only inputs that were given too.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         write_only: Vec<PropertyPath>,
     },
-    /// The resource may be gone.
+    /// A delete was started. The resource may be gone.
     Delete,
 }
 
 impl State {
-    /// The state of a resource that has yet to be made.
+    /// Returns the state of a resource that has yet to be created.
     pub(super) fn empty(urn: Urn, setup: ProviderSetup, options: Options) -> State {
         State {
             urn,
@@ -116,27 +116,35 @@ impl State {
         }
     }
 
-    /// The resource, unless there is none or it was found gone.
+    /// Returns the resource, unless there is none or it is gone.
     pub fn existing(&self) -> Option<&Resource> {
         if self.gone { None } else { self.resource.as_ref() }
     }
 
-    /// Takes these paths out of `inputs`, which are to be this resource's next ones. A write-only input becomes null,
-    /// which is how a change says that it is dropped on purpose.
+    /// Removes these paths from `inputs`, which are to be the resource's next inputs.
     ///
-    /// Fails if a path names no input. All paths refer to the inputs as they were before any was removed.
+    /// A write-only input is set to null instead, which is how a change says that it is dropped on purpose. Every path
+    /// refers to the inputs as they were before any was removed.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if a path names no input.
     pub fn unset(&self, inputs: &mut Map, paths: &[PropertyPath]) -> Result<()> {
         let mut write_only = self.write_only.clone();
         if let Some(Pending::Update { write_only: sent, .. }) = &self.pending {
             write_only.extend_from_slice(sent);
         }
-        // From the back, so that removing an item of a list moves none that is still to be removed.
+        // Go in reverse order, so that removing an item from a list does not shift those still to be removed.
         for path in paths.iter().collect::<BTreeSet<_>>().into_iter().rev() {
             let was_given = path.remove(inputs).is_some();
+            // The path holds a write-only input if setting it to null leaves fewer of those missing.
             let mut with_null = inputs.clone();
-            let missing = |inputs: &Map| write_only.iter().filter(|path| write_only::lacks(inputs, path)).count();
+            let count_missing = |inputs: &Map| write_only.iter().filter(|path| write_only::lacks(inputs, path)).count();
             let is_key = matches!(path.steps().last(), Some(PathStep::Key(_)));
-            if is_key && path.set(&mut with_null, Value::Null).is_ok() && missing(&with_null) < missing(inputs) {
+            if is_key
+                && path.set(&mut with_null, Value::Null).is_ok()
+                && count_missing(&with_null) < count_missing(inputs)
+            {
                 *inputs = with_null;
             } else if !was_given {
                 return Err(Error::Invalid(format!("there is no input \"{path}\" to unset")));
@@ -145,13 +153,14 @@ impl State {
         Ok(())
     }
 
-    /// The health of the resource that exists, if one does.
+    /// Returns the resource's health, unless there is no resource or it is gone.
     pub(super) fn health(&self) -> Option<Health> {
         self.existing().map(|resource| resource.health)
     }
 
-    /// Takes in what a refresh found. That settles a pending update or delete, but not a create, whose resource would
-    /// be another one.
+    /// Updates the state with what a refresh found.
+    ///
+    /// That settles a pending update or delete. It does not settle a pending create, which is about another resource.
     pub(super) fn note_refresh(&mut self, found: Option<Resource>, conventions: Conventions) {
         let was_interrupted = matches!(self.pending, Some(Pending::Update { .. } | Pending::Delete));
         self.gone = found.is_none();
@@ -179,7 +188,8 @@ impl State {
         }
     }
 
-    /// Makes this the resource, as it was made under `setup`. One that exists already is left to be deleted.
+    /// Makes this the present resource, created with `setup`. The previous one, unless it is gone, is listed as
+    /// replaced.
     pub(super) fn adopt(&mut self, resource: Resource, setup: ProviderSetup) {
         if let Some(old) = self.resource.replace(resource)
             && !self.gone
@@ -196,7 +206,7 @@ impl State {
         self.set_write_only(write_only);
     }
 
-    /// The resource has a copy for callers that keep only that.
+    /// Also copies the paths into the resource, for callers that keep only that.
     fn set_write_only(&mut self, paths: Vec<PropertyPath>) {
         if let Some(resource) = &mut self.resource {
             resource.write_only.clone_from(&paths);
@@ -204,7 +214,8 @@ impl State {
         self.write_only = paths;
     }
 
-    /// Makes every copy of a secret a secret: an input that the provider or the options call one, for example.
+    /// Marks every copy of a secret as secret: for example, an input whose output the provider or the options call
+    /// secret.
     pub(super) fn spread_secret_marks(&mut self) {
         if let Some(resource) = &mut self.resource {
             self.options.mark_secret_outputs(resource);
@@ -218,14 +229,15 @@ impl State {
 }
 
 impl Resource {
-    /// Marks the outputs and the id where they hold a secret of these inputs, which the provider may not have been sent.
+    /// Marks the outputs and the id as secret wherever they contain a secret of these inputs. The provider may never
+    /// have been sent that secret.
     pub(super) fn mark_copies_of(&mut self, inputs: &Map) {
         let secrets = Secrets::of([inputs]);
         secrets.mark_copies(&mut self.outputs);
         self.secret_id |= secrets.is_in(&self.id);
     }
 
-    /// A provider's answer about this resource, with what only the host knows about it.
+    /// Returns a provider's newer view of this resource, with the fields that only the host knows carried over.
     pub(super) fn updated_with(&self, answer: Resource) -> Resource {
         Resource {
             health: self.health,
@@ -237,15 +249,17 @@ impl Resource {
 }
 
 impl ProviderSetup {
-    /// The paths at which another setup's configuration differs in more than the value of a stored secret. Credentials are
-    /// rotated, but anything else may lead to another account or server.
+    /// Returns the paths at which another setup's configuration differs from this one.
+    ///
+    /// A new value for a stored secret does not count, since credentials are rotated. Any other change may lead to
+    /// another account or server.
     pub(super) fn changed_config(&self, other: &ProviderSetup) -> Vec<String> {
         let mut paths = Vec::new();
         for Difference { path, old, new } in compare_maps(&self.config.values, &other.config.values) {
             let is_credential = path.get(&self.config.values).is_some_and(|stored| stored.is_secret());
-            // An item is text, where a file has a number or a boolean.
-            let is_respelled = !old.is_null() && !new.is_null() && old.plain_text() == new.plain_text();
-            if !is_credential && !is_respelled {
+            // The command line gives a string where a file has a number or a boolean.
+            let has_same_text = !old.is_null() && !new.is_null() && old.plain_text() == new.plain_text();
+            if !is_credential && !has_same_text {
                 paths.push(path.to_string());
             }
         }
@@ -258,7 +272,8 @@ impl ProviderSetup {
         paths
     }
 
-    /// What it is about another setup that may lead to other resources than this one does.
+    /// Returns every difference from another setup that may lead to other resources: those of
+    /// [`changed_config`](Self::changed_config), and the working directory.
     pub(super) fn changed_place(&self, other: &ProviderSetup) -> Vec<String> {
         let mut changed = self.changed_config(other);
         if self.spec.working_dir.is_some() && self.spec.working_dir != other.spec.working_dir {

@@ -1,4 +1,4 @@
-//! The ways to get a record: making one, importing into one, opening one, and reading one without its lock.
+//! The ways to get a record: creating one, importing into one, opening one, and reading one without its lock.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,16 +13,22 @@ use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::resource::{Health, Resource};
 use crate::run::Run;
-use crate::state::import::Earlier;
+use crate::state::import::EarlierInputs;
 use crate::state::steps::When;
 use crate::state::{Owner, PathChange, import, rules};
 use crate::value::Map;
 
 impl<'a> Record<'a> {
-    /// A record for a resource that has yet to be made, ready for [`plan`](Record::plan) and [`apply`](Record::apply).
-    /// Nothing is written until then.
+    /// Locks a new record for a resource that has yet to be created, ready for [`plan`](Record::plan) and
+    /// [`apply`](Record::apply). Nothing is written until the apply.
     ///
-    /// An existing file is refused, unless all that it holds is a create that the provider refused.
+    /// # Errors
+    ///
+    /// - [`Error::RecordExists`] if the file exists, unless all that it holds is a create that the provider refused.
+    /// - [`Error::Pending`] if it holds a create that was interrupted.
+    /// - [`Error::File`] if it is another tool's state or a capture, or if the path does not name a file.
+    /// - [`Error::Locked`] if someone else has it open.
+    /// - [`Error::Io`] if it cannot be locked or read.
     pub fn new(host: &'a Host, path: impl AsRef<Path>, target: Target) -> Result<Record<'a>> {
         let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
         let Some(existing) = existing else { return Ok(record) };
@@ -30,17 +36,20 @@ impl<'a> Record<'a> {
         format::refuse_other_state(&existing.parse().unwrap_or_default(), path.as_ref())?;
         let Ok(earlier) = record.file.parse(&existing) else { return Err(exists) };
         rules::require_no_pending_create(&earlier)?;
-        let is_same_type = earlier.urn.has_type_of(record.urn());
-        if !is_same_type || earlier.pending.is_none() || earlier.resource.is_some() || !earlier.replaced.is_empty() {
+        let has_only_pending = earlier.pending.is_some() && earlier.resource.is_none() && earlier.replaced.is_empty();
+        if !has_only_pending || !earlier.urn.has_type_of(record.urn()) {
             return Err(exists);
         }
         Arc::make_mut(&mut record.state).pending = earlier.pending;
         Ok(record)
     }
 
-    /// Makes a resource, and its record: [`new`](Record::new), then a plan and its apply.
+    /// Creates a resource and its record, and blocks until that has finished. This is [`new`](Record::new),
+    /// [`plan`](Record::plan) and [`apply`](Record::apply) in one step.
     ///
-    /// If this fails, the file is there only if the resource does or may exist.
+    /// # Errors
+    ///
+    /// Fails as those three do. After an error, the file is left only if the resource exists or may exist.
     pub fn create(
         host: &'a Host,
         run: &Run,
@@ -54,19 +63,32 @@ impl<'a> Record<'a> {
         Ok(record)
     }
 
-    /// Makes a record for a resource that exists, and infers its inputs. See [`import_with`](Record::import_with).
+    /// Creates a record for a resource that already exists, and infers its inputs. Blocks until the provider has
+    /// answered.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`import_with`](Record::import_with) does.
     pub fn import(host: &'a Host, run: &Run, path: impl AsRef<Path>, target: Target, id: &str) -> Result<Record<'a>> {
-        Ok(Record::import_with(host, run, path, target, Import::new(id))?.0)
+        let (record, _changes) = Record::import_with(host, run, path, target, Import::new(id))?;
+        Ok(record)
     }
 
-    /// Makes a record for a resource that exists, and also returns what an update would change in it.
+    /// Creates a record for a resource that already exists, and also returns what an update would change in it. Blocks
+    /// until the provider has answered.
     ///
-    /// If inferred inputs would change anything, the resource is [unverified](Resource::unverified). If there is no such
-    /// resource, the error is [`Error::Gone`].
+    /// If inferred inputs would change anything, the resource is marked [unverified](Resource::unverified).
     ///
-    /// An existing file is refused, unless its create is pending or its resource is gone. The inputs that it has are then
-    /// kept, though those of a gone resource have to be verified like inferred ones. If a pending create had
-    /// creation steps, which never ran, the resource is tainted.
+    /// The file may already exist if its create is pending or its resource is gone. Its inputs are then kept, though
+    /// those of a resource that is gone have to be verified like inferred ones. If a pending create had creation steps,
+    /// they never ran, so the resource is tainted.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Gone`] if there is no such resource.
+    /// - [`Error::RecordExists`] if the file is any other record.
+    /// - [`Error::Failed`] if the provider cannot import the resource, or rejects inputs that the caller gave.
+    /// - The error from locking, reading or writing the file, or from starting the provider.
     pub fn import_with(
         host: &'a Host,
         run: &Run,
@@ -95,22 +117,31 @@ impl<'a> Record<'a> {
         Ok((record, imported.changes))
     }
 
-    /// Opens a record. If someone else has it open, that is [`Error::Locked`] at once.
+    /// Opens and locks an existing record. No provider is started yet.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Locked`] if someone else has it open. This does not wait for them.
+    /// - [`Error::NoRecord`] if the file does not exist.
+    /// - [`Error::File`] if the file is not a record, is damaged, or needs a newer provhost.
+    /// - [`Error::WrongKey`] if the key to its secrets is not available.
+    /// - [`Error::Io`] if it cannot be read.
     pub fn open(host: &'a Host, path: impl AsRef<Path>) -> Result<Record<'a>> {
         let (mut file, text) = RecordFile::lock(host, path.as_ref())?;
-        let state = file.parse(&text.ok_or_else(|| Error::NoRecord { path: path.as_ref().into() })?)?;
-        Ok(Record { is_new: false, ..Record::assemble(host, file, state) })
+        let Some(text) = text else { return Err(Error::NoRecord { path: path.as_ref().into() }) };
+        let state = file.parse(&text)?;
+        Ok(Record { is_new: false, ..Record::from_parts(host, file, state) })
     }
 
-    /// A blank record for the target, and the text of the file if there is one.
+    /// Locks the file, and returns an empty record for the target, along with the text of the file if it exists.
     fn lock(host: &'a Host, path: &Path, target: Target) -> Result<(Record<'a>, Option<String>)> {
         let (file, text) = RecordFile::lock(host, path)?;
         let setup = ProviderSetup { spec: target.provider, version: None, config: target.config };
         let state = State::empty(target.urn, setup, target.options);
-        Ok((Record { steps: target.steps, ..Record::assemble(host, file, state) }, text))
+        Ok((Record { steps: target.steps, ..Record::from_parts(host, file, state) }, text))
     }
 
-    fn assemble(host: &'a Host, file: RecordFile, state: State) -> Record<'a> {
+    fn from_parts(host: &'a Host, file: RecordFile, state: State) -> Record<'a> {
         Record {
             host,
             file,
@@ -127,58 +158,91 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Takes up an earlier record that is waiting for a resource, and keeps what the caller has given anew.
+    /// Prepares an import into an existing record, which must have a pending create or no existing resource.
+    ///
+    /// The record's inputs, provider and options are kept, except where the caller has given new ones.
     fn resume(&mut self, text: &str, import: &mut Import) -> Result<()> {
-        let earlier = self.file.parse(text)?;
-        let is_same_type = earlier.urn.has_type_of(self.urn());
-        let (inputs, checked_inputs, write_only, config) = match earlier.pending.clone() {
-            Some(Pending::Create { inputs, checked_inputs, write_only, config, .. }) if is_same_type => {
-                (inputs, checked_inputs, write_only, config)
-            }
-            _ if is_same_type && earlier.existing().is_none() => {
-                let checked_inputs = earlier.resource.as_ref().map(|old| old.inputs.clone()).unwrap_or_default();
-                (
-                    earlier.inputs.clone(),
-                    checked_inputs,
-                    earlier.write_only.clone(),
-                    earlier.setup.config.values.clone(),
-                )
-            }
-            _ => return Err(Error::RecordExists { path: self.file.path.clone() }),
-        };
-        let were_inferred =
-            earlier.pending.is_none() && earlier.resource.as_ref().is_some_and(|old| old.unverified.is_some());
-        if import.inputs.is_none() && !were_inferred {
+        let stored = self.file.parse(text)?;
+        let exists = || Error::RecordExists { path: self.file.path.clone() };
+        if !stored.urn.has_type_of(self.urn()) {
+            return Err(exists());
+        }
+        let Resumable { inputs, earlier, config } = Resumable::of(&stored).ok_or_else(exists)?;
+        let were_guessed =
+            stored.pending.is_none() && stored.resource.as_ref().is_some_and(|old| old.unverified.is_some());
+        if import.inputs.is_none() && !were_guessed {
             import.inputs = Some(inputs);
-            import.earlier = Some(Earlier { checked_inputs, write_only, made_it: earlier.pending.is_some() });
+            import.earlier = Some(earlier);
         }
 
         let given = self.binding.setup.clone();
-        let mut setup = earlier.setup.clone();
+        let mut setup = stored.setup.clone();
         if given.spec.working_dir.is_some() {
             setup.spec.working_dir.clone_from(&given.spec.working_dir);
         }
-        let named = PluginSpec { working_dir: None, ..given.spec.clone() };
-        if PluginSpec::for_token(earlier.urn.type_token()).ok() != Some(named) {
+        // A spec that merely follows from the type is not a choice of another provider.
+        let given_plugin = PluginSpec { working_dir: None, ..given.spec.clone() };
+        if PluginSpec::for_token(stored.urn.type_token()).ok() != Some(given_plugin) {
             setup.spec = given.spec.in_place_of(&setup.spec);
             setup.version = None;
         }
         setup.config.values = config;
-        self.binding = ProviderBinding::new(self.host, earlier.urn.clone(), setup.clone());
-        self.options.clone_from(&earlier.options);
-        self.state = Arc::new(earlier);
+        self.binding = ProviderBinding::new(self.host, stored.urn.clone(), setup.clone());
+        self.options.clone_from(&stored.options);
+        self.state = Arc::new(stored);
         setup.config.values.extend(given.config.values);
         self.set_config(setup.config);
         Ok(())
     }
 }
 
-/// A record as it was last written, even while someone has it open. No provider is started.
+/// What an import takes over from the record that it goes into.
+struct Resumable {
+    inputs: Map,
+    earlier: EarlierInputs,
+    /// The provider's configuration.
+    config: Map,
+}
+
+impl Resumable {
+    /// Returns `None` if the record has a resource that exists, and no pending create.
+    fn of(state: &State) -> Option<Resumable> {
+        if let Some(Pending::Create { inputs, checked_inputs, write_only, config, .. }) = state.pending.clone() {
+            return Some(Resumable {
+                inputs,
+                earlier: EarlierInputs { checked_inputs, write_only, are_from_its_create: true },
+                config,
+            });
+        }
+        if state.existing().is_some() {
+            return None;
+        }
+        let earlier = EarlierInputs {
+            checked_inputs: state.resource.as_ref().map(|old| old.inputs.clone()).unwrap_or_default(),
+            write_only: state.write_only.clone(),
+            are_from_its_create: state.pending.is_some(),
+        };
+        Some(Resumable { inputs: state.inputs.clone(), earlier, config: state.setup.config.values.clone() })
+    }
+}
+
+/// Reads a record as it was last written, even while someone has it open. No provider is started.
+///
+/// # Errors
+///
+/// - [`Error::NoRecord`] if the file does not exist.
+/// - [`Error::File`] if the file is not a record, is damaged, or needs a newer provhost.
+/// - [`Error::WrongKey`] if the key to its secrets is not available.
+/// - [`Error::Io`] if it cannot be read.
 pub fn load(host: &Host, path: impl AsRef<Path>) -> Result<State> {
     storage::read_unlocked(host, path.as_ref())
 }
 
-/// The resource in a record as it was last written, even while someone has that record open.
+/// Reads the resource in a record as it was last written, even while someone has the record open.
+///
+/// # Errors
+///
+/// Returns [`Error::File`] if the record has no resource, or its resource is gone. Otherwise it fails as [`load`] does.
 pub fn peek(host: &Host, path: impl AsRef<Path>) -> Result<Resource> {
     let state = load(host, &path)?;
     state.existing().cloned().ok_or_else(|| Error::file(path.as_ref(), "it holds no resource that exists"))
