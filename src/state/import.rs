@@ -154,7 +154,9 @@ fn verify(
 ) -> Result<Vec<PathChange>> {
     let mut changes = Vec::new();
     match comparison {
-        Ok(comparison) if comparison.is_inputs_only && source.inferred_nothing => resource.unverified = Some(Vec::new()),
+        Ok(comparison) if comparison.is_inputs_only && source.inferred_nothing => {
+            resource.unverified = Some(Vec::new())
+        }
         Ok(comparison) => {
             restore_marks(&comparison.checked, inputs);
             if comparison.planned.diff.changes == Changes::None {
