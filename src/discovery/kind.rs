@@ -35,7 +35,7 @@ impl Kind {
     }
 
     /// Whether it speaks one of Terraform's protocols.
-    pub(crate) fn is_terraforms(self) -> bool {
+    pub(crate) fn is_terraform(self) -> bool {
         matches!(self, Kind::Provisioner | Kind::TerraformProvider)
     }
 
@@ -55,20 +55,20 @@ impl Kind {
     }
 
     /// Returns the kind's name in Pulumi's protocol, such as `resource` for a provider.
-    pub(crate) fn in_pulumi(self) -> &'static str {
+    pub(crate) fn pulumi_name(self) -> &'static str {
         self.prefix().trim_start_matches("pulumi-").trim_end_matches('-')
     }
 
-    /// The inverse of [`in_pulumi`](Self::in_pulumi).
-    pub(crate) fn from_pulumi(name: &str) -> Option<Kind> {
-        Kind::ALL.iter().copied().find(|kind| kind.in_pulumi() == name)
+    /// The inverse of [`pulumi_name`](Self::pulumi_name).
+    pub(crate) fn from_pulumi_name(name: &str) -> Option<Kind> {
+        Kind::ALL.iter().copied().find(|kind| kind.pulumi_name() == name)
     }
 
     /// Parses an executable's file name into the plugin's kind, name and version. Only Terraform's names have a
     /// version, as in `terraform-provider-tls_v1.2.3_x5`.
     pub(super) fn parse_file_name(file_name: &str) -> Option<(Kind, &str, Option<Version>)> {
         let (kind, rest) = Kind::ALL.iter().find_map(|kind| Some((*kind, file_name.strip_prefix(kind.prefix())?)))?;
-        if kind.is_terraforms()
+        if kind.is_terraform()
             && let Some((name, suffix)) = rest.rsplit_once("_v")
             && let Ok(version) = suffix.split('_').next().unwrap_or(suffix).parse()
         {

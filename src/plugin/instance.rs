@@ -293,7 +293,7 @@ impl Cancellable for Plugin {
 
     fn cancel(&self, control: CallControl<'_>) -> Result<()> {
         let gone = &self.signals.gone;
-        match self.send_cancel(CallControl { gone: Some(gone), ..control }) {
+        match self.send_cancel(CallControl { peer_exited: Some(gone), ..control }) {
             Err(Error::Disconnected { .. }) if self.has_process() && gone.wait_for(EXIT_FOLLOWS_WITHIN) => Ok(()),
             Err(_) if gone.is_fired() => Ok(()),
             answer => answer,

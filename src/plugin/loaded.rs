@@ -71,7 +71,7 @@ impl<S> Loaded<S> {
             Effect::ReadOnly | Effect::Arbitrary => (None, run.cut_off()),
         };
         let deadline = sync::deadline_in(operation.timeout);
-        let control = CallControl { deadline, cut: Some(cut), gone: Some(&self.signals.gone) };
+        let control = CallControl { deadline, abort: Some(cut), peer_exited: Some(&self.signals.gone) };
         // Before the call is accepted, so that the service cannot go in between.
         let Some(service) = self.service.upgrade() else { return Err(self.refusal()) };
         if !self.update(|state| state.begin_call(mutation.as_ref())) {
@@ -103,7 +103,8 @@ impl<S> Loaded<S> {
         let returned = Signal::default();
         let timer = || {
             if !returned.wait_for(limit) {
-                let control = CallControl { deadline: None, cut: Some(&returned), gone: Some(&plugin.signals.gone) };
+                let control =
+                    CallControl { deadline: None, abort: Some(&returned), peer_exited: Some(&plugin.signals.gone) };
                 if let Err(error) = plugin.send_cancel(control) {
                     log::debug!("{error}");
                 }

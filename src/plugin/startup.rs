@@ -119,8 +119,9 @@ impl<'a> Startup<'a> {
     /// Makes a call before the plugin is ready.
     pub(crate) fn call<T>(&self, operation: &'static str, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         let cut = Some(&self.plugin.signals.draining);
-        let answer =
-            self.plugin.call_outside_run(CallControl { deadline: self.deadline, cut, gone: self.exited() }, call);
+        let answer = self
+            .plugin
+            .call_outside_run(CallControl { deadline: self.deadline, abort: cut, peer_exited: self.exited() }, call);
         answer.map_err(|error| self.plugin.attribute_error(operation, error))
     }
 

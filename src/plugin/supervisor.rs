@@ -110,8 +110,11 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
             recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
         }
     };
-    let within =
-        |timeout| CallControl { deadline: sync::deadline_in(timeout), cut: Some(&signals.killed), gone: Some(exited) };
+    let within = |timeout| CallControl {
+        deadline: sync::deadline_in(timeout),
+        abort: Some(&signals.killed),
+        peer_exited: Some(exited),
+    };
 
     wait_for_either(&signals.draining, exited, Duration::MAX);
     plugin.refuse_calls();

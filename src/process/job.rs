@@ -25,7 +25,7 @@ pub(crate) struct Job<'a> {
     /// Fires when the run is stopped.
     pub(crate) stop: &'a Signal,
     /// The caller fires this when it no longer needs the command.
-    pub(crate) enough: &'a Signal,
+    pub(crate) cancel: &'a Signal,
     pub(crate) deadline: Option<Instant>,
     pub(crate) background: Background,
     /// An overlong line of output is never split inside one of these.
@@ -39,8 +39,8 @@ pub(crate) enum Ending {
     Exited(Option<ExitStatus>),
     /// It was killed because [`Job::stop`] fired.
     Stopped,
-    /// It was killed because [`Job::enough`] fired.
-    Enough,
+    /// It was killed because [`Job::cancel`] fired.
+    Cancelled,
     /// It was killed at [`Job::deadline`].
     TimedOut,
     /// It should have been killed, but we may not kill it. It is still running with this pid.
@@ -67,7 +67,7 @@ impl Job<'_> {
                 ending
             })?;
             // If `on_line` panics, this kills the command. Otherwise the scope would wait for it to end by itself.
-            let _end_command = sync::FireOnDrop(self.enough);
+            let _end_command = sync::FireOnDrop(self.cancel);
             let pipes = vec![(output, Splitter::new(Stream::Stdout, self.secrets.clone()))];
             read_lines(pipes, &control, &mut |line: Line<'_>| on_line(line.text));
             waiter.join().map_err(|_| io::Error::other("the thread that watches the command panicked"))
@@ -84,7 +84,7 @@ impl Job<'_> {
         let early_ending = select_biased! {
             recv(process.exited().channel()) -> _ => None,
             recv(self.stop.channel()) -> _ => Some(Ending::Stopped),
-            recv(self.enough.channel()) -> _ => Some(Ending::Enough),
+            recv(self.cancel.channel()) -> _ => Some(Ending::Cancelled),
             recv(sync::timer(self.deadline)) -> _ => Some(Ending::TimedOut),
         };
         let Some(ending) = early_ending else {

@@ -43,11 +43,11 @@ impl Client {
         control: CallControl<'_>,
     ) -> Result<Answer<R>> {
         check_size(request.compute_size())?;
-        self.unary_of_any(method, request, control)
+        self.unary_without_size_check(method, request, control)
     }
 
     /// Like [`unary`](Self::unary), for a request that need not be a protobuf `Message`. Its size is not checked.
-    pub(crate) fn unary_of_any<Q, R: Unpin>(
+    pub(crate) fn unary_without_size_check<Q, R: Unpin>(
         &self,
         method: &Method<Q, R>,
         request: &Q,
@@ -156,7 +156,7 @@ impl<'a> Waiter<'a> {
         let mut has_parked = false;
         loop {
             let grace_is_over = self.grace_deadline.is_some_and(|deadline| deadline <= Instant::now());
-            if !self.is_cancelled && (grace_is_over || self.control.cut.is_some_and(Signal::is_fired)) {
+            if !self.is_cancelled && (grace_is_over || self.control.abort.is_some_and(Signal::is_fired)) {
                 self.is_cancelled = true;
                 cancel(call);
             }
@@ -176,19 +176,19 @@ impl<'a> Waiter<'a> {
     fn wait_for_event(&mut self) {
         // A signal stays fired, so one that has been acted on is no longer watched.
         let unwatched = never();
-        let cut = match self.control.cut {
+        let abort = match self.control.abort {
             Some(signal) if !self.is_cancelled => signal.channel(),
             _ => &unwatched,
         };
-        let gone = match self.control.gone {
+        let peer_exited = match self.control.peer_exited {
             Some(signal) if self.grace_deadline.is_none() => signal.channel(),
             _ => &unwatched,
         };
         let grace_timer = sync::timer(if self.is_cancelled { None } else { self.grace_deadline });
         select_biased! {
             recv(self.wakeups.woken) -> _ => {}
-            recv(cut) -> _ => {}
-            recv(gone) -> _ => self.grace_deadline = Some(Instant::now() + REPLY_GRACE),
+            recv(abort) -> _ => {}
+            recv(peer_exited) -> _ => self.grace_deadline = Some(Instant::now() + REPLY_GRACE),
             recv(grace_timer) -> _ => {}
         }
     }

@@ -9,17 +9,17 @@ use crate::sync::Signal;
 pub(crate) struct CallControl<'a> {
     pub(crate) deadline: Option<Instant>,
     /// When this fires, the call is cancelled at once.
-    pub(crate) cut: Option<&'a Signal>,
+    pub(crate) abort: Option<&'a Signal>,
     /// Fires when the peer has exited. The call is cancelled a moment later, so that a reply which was already sent
     /// still arrives.
-    pub(crate) gone: Option<&'a Signal>,
+    pub(crate) peer_exited: Option<&'a Signal>,
 }
 
 impl CallControl<'_> {
     /// Whether the deadline has passed or either signal has fired.
     pub(super) fn has_ended(&self) -> bool {
-        self.cut.is_some_and(Signal::is_fired)
-            || self.gone.is_some_and(Signal::is_fired)
+        self.abort.is_some_and(Signal::is_fired)
+            || self.peer_exited.is_some_and(Signal::is_fired)
             || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 }

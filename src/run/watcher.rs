@@ -149,7 +149,7 @@ impl WindDown<'_> {
     /// Returns the error, if the plugin does not answer.
     fn cancel(&self, plugin: &dyn Cancellable, timeout: Duration) -> Option<Error> {
         let control =
-            CallControl { deadline: sync::deadline_in(timeout), cut: Some(&self.cancels_cut_off), gone: None };
+            CallControl { deadline: sync::deadline_in(timeout), abort: Some(&self.cancels_cut_off), peer_exited: None };
         plugin.cancel(control).err()
     }
 }

@@ -158,7 +158,7 @@ impl Discovery {
     /// Returns a warning for a Pulumi plugin that was taken from `PATH`, since it may be out of date. There is none
     /// for a bundled plugin that is also beside the host's executable.
     pub(crate) fn warning(&self, found: &Found) -> Option<String> {
-        if found.via != Via::SearchPath || found.kind.is_terraforms() {
+        if found.via != Via::SearchPath || found.kind.is_terraform() {
             return None;
         }
         let path = found.path.as_ref()?;

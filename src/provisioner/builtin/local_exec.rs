@@ -75,7 +75,7 @@ fn apply(local: &LocalContext, job: &Job<Config>) -> Result<()> {
         command,
         stdin: None,
         stop: cx.stop,
-        enough: &output_failed,
+        cancel: &output_failed,
         deadline: cx.deadline(),
         background: process::Background::KeepOnSuccess,
         secrets: cx.secrets.clone(),
@@ -92,7 +92,7 @@ fn apply(local: &LocalContext, job: &Job<Config>) -> Result<()> {
     match ending.map_err(|error| Error::failed(format_args!("cannot run {program}: {error}")))? {
         Ending::Stopped => Err(Error::Stopped),
         Ending::TimedOut => Err(Error::Timeout { origin: Origin::default() }),
-        Ending::Enough => output_result,
+        Ending::Cancelled => output_result,
         Ending::Unkillable(pid) => {
             Err(Error::uncertain(format_args!("process {pid} could not be killed, and is still running")))
         }

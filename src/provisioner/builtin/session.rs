@@ -77,7 +77,7 @@ pub(super) fn run(
         command: ssh.command(login, &format!("{SHELL} {token}")),
         stdin: Some(stdin_reader),
         stop: cx.stop,
-        enough: hang_up,
+        cancel: hang_up,
         deadline: cx.deadline(),
         background: process::Background::Kill,
         secrets: cx.secrets.clone(),

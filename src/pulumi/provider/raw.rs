@@ -37,7 +37,7 @@ impl RawProvider {
         if method.name.contains("Config") {
             cx.secrets.config().learn_config(request);
         }
-        match self.0.client.unary_of_any(&method, &types.write_request(request)?, cx.limits)? {
+        match self.0.client.unary_without_size_check(&method, &types.write_request(request)?, cx.limits)? {
             Ok(response) => {
                 let response = types.read_response(&response)?;
                 cx.secrets.learn(&response);

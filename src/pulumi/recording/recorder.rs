@@ -77,7 +77,7 @@ impl Recorder {
         let instance = format!("{}-{}", self.host_id, self.plugin_count.fetch_add(1, Relaxed));
         let name_key = if spec.kind == Kind::Language { "runtime" } else { "name" };
         let metadata =
-            props! { "mode": "client", "kind": spec.kind.in_pulumi(), name_key: &spec.name, "instance": instance };
+            props! { "mode": "client", "kind": spec.kind.pulumi_name(), name_key: &spec.name, "instance": instance };
         // A provider gets marked secrets only once it has answered with `acceptSecrets`.
         let marks_secrets = AtomicBool::new(spec.kind != Kind::Provider);
         Arc::new(PluginRecorder { recorder: self.clone(), metadata, marks_secrets })

@@ -45,7 +45,7 @@ impl Language {
         };
         let mut required = Vec::new();
         for package in packages {
-            let Some(kind) = Kind::from_pulumi(&package.kind) else { continue };
+            let Some(kind) = Kind::from_pulumi_name(&package.kind) else { continue };
             let parameters =
                 package.parameterization.into_option().map(|given| (given.name, given.version, given.value));
             required.push((kind, convert::decode_package_source(package.name, &package.version, parameters)?));
@@ -98,7 +98,7 @@ impl Language {
             self.kill(&request.monitor_address);
         }
         if let Some(output) = &self.output {
-            output.wait(cx.limits.cut.unwrap_or(cx.stop));
+            output.wait(cx.limits.abort.unwrap_or(cx.stop));
         }
         let response = response?;
         if response.bail {

@@ -76,7 +76,7 @@ impl SourcePlugin {
             args: command.args.iter().map(|arg| arg.to_string_lossy().into()).collect(),
             env: env.chain(extra_env).collect(),
             info: program_info(&source.program)?,
-            kind: spec.kind.in_pulumi().into(),
+            kind: spec.kind.pulumi_name().into(),
             name: spec.name.clone(),
             ..Default::default()
         };
@@ -109,8 +109,11 @@ fn run_plugin(
     let mut stdout = Splitter::new(Stream::Stdout, secrets.clone());
     let mut stderr = Splitter::new(Stream::Stderr, secrets.clone());
     let mut code = None;
-    let answer =
-        client.stream(&RUN_PLUGIN, request, CallControl { cut: Some(cancel), ..CallControl::default() }, |response| {
+    let answer = client.stream(
+        &RUN_PLUGIN,
+        request,
+        CallControl { abort: Some(cancel), ..CallControl::default() },
+        |response| {
             match response.output {
                 Some(Output::Stdout(bytes)) => stdout.push(&bytes, on_line),
                 Some(Output::Stderr(bytes)) => stderr.push(&bytes, on_line),
@@ -118,7 +121,8 @@ fn run_plugin(
                 _ => {}
             }
             Ok(())
-        });
+        },
+    );
     stdout.flush(on_line);
     stderr.flush(on_line);
     match answer.and_then(|answer| answer.map_err(|status| to_error(&status, None))) {

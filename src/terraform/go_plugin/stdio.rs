@@ -30,7 +30,7 @@ impl StdioReader {
         let cancel = Arc::new(Signal::default());
         let cancelled = cancel.clone();
         let thread = sync::spawn("stdio", move || {
-            let control = CallControl { cut: Some(&cancelled), ..CallControl::default() };
+            let control = CallControl { abort: Some(&cancelled), ..CallControl::default() };
             // The call ends when the plugin does, or at once if the plugin has no such service.
             let _ = client.stream(&grpc_stdio::STREAM_STDIO, &Empty::new(), control, |chunk| {
                 match chunk.channel.enum_value() {
