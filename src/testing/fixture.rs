@@ -123,7 +123,7 @@ impl<'a> Fixture<'a> {
     /// Opens the record of a resource that has been created.
     pub(super) fn open_record(&mut self, index: ResourceIndex) -> Result<Record<'a>> {
         if !self.has_record(index) {
-            return Err(Error::Invalid(format!("{} was deleted, or never made", self.target(index).urn.name())));
+            return Err(Error::Invalid(format!("{} was deleted, or never created", self.target(index).urn.name())));
         }
         let mut record = Record::open(self.driver.host, self.record_path(index))?;
         record.lend_provider(self.provider_of(index)?);

@@ -60,7 +60,7 @@ fn what_has_no_end_is_refused() {
     lab.capped_with(64, ("PULUMI_CONFIG_PASSPHRASE_FILE", "/dev/zero"), words).fails(1, &["past the limit of 1 MiB"]);
 
     lab.write("yes.yaml", "steps: [{provision: local-exec, inputs: {command: yes}}]");
-    assert_has(&lab.capped(256, "test yes.yaml").fails(1, &[]).stdout, &["16 MiB in a million lines"]);
+    assert_has(&lab.capped(256, "test yes.yaml").fails(1, &[]).stdout, &["16 MiB or a million lines"]);
 }
 
 #[test]

@@ -166,7 +166,7 @@ fn a_log_is_read_however_it_was_saved_and_a_useless_one_fails() {
     let unknown = entry("Invoke", json!({"tok": ECHO, "sideEffects": true}), json!({}));
     for (text, message) in [
         (format!("{call}\n{{\"method\": \"hunter2"), "not JSON: EOF while parsing a string at line 2"),
-        (format!("{call}\n7"), "line 2: it is no entry"),
+        (format!("{call}\n7"), "line 2: it is not a log entry"),
         (format!("{call}\n{unknown}"), "line 2: InvokeRequest has no field \"sideEffects\""),
         (entry("GetPluginInfo", json!({}), json!({})).to_string(), "nothing to replay"),
         (entry("GetSchema", json!({}), json!({})).to_string(), "name that with --provider"),

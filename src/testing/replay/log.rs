@@ -154,7 +154,9 @@ fn parse_entry(json: &str, line: usize) -> Result<Option<LoggedCall>, String> {
     let entry: Entry<'_> = match serde_json::from_str(json) {
         // serde would also fill a struct from an array.
         Ok(entry) if json.starts_with('{') => entry,
-        _ => return Err("it is no entry, with one each of method, request, and response or a list of errors".into()),
+        _ => {
+            return Err("it is not a log entry: an object with one method, one request, and a response or errors".into());
+        }
     };
     let path = entry.method.unwrap_or_default();
     let Some(name) = path.strip_prefix(SERVICE_PREFIX) else { return Ok(None) };

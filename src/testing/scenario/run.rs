@@ -158,7 +158,7 @@ fn check_timing(timed: &Timed<Result<Map>>, planned_stop: Option<TimeLimits>, ti
         (Some(time), _) if time >= kill_after => {
             Some(format!("it did not end within {kill_after:?} of its stop, and was killed"))
         }
-        (Some(_), Err(error @ Error::Aborted { .. })) => Some(format!("it did not heed its stop: {error}")),
+        (Some(_), Err(error @ Error::Aborted { .. })) => Some(format!("it ignored its stop: {error}")),
         (Some(_), _) => None,
     }
 }

@@ -84,7 +84,11 @@ impl<'a, 'f> Verifier<'a, 'f> {
         let expected = exact_pattern(&normalize(&first));
         let failures = [
             self.compare("the same request got another answer", &expected, &normalize(&repeated)),
-            self.compare("given its answer as the old inputs, it changed that", &expected, &normalize(&with_olds)),
+            self.compare(
+                "Check changed its own answer when given it as the old inputs",
+                &expected,
+                &normalize(&with_olds),
+            ),
         ];
         Ok(Verdict::from_failures(failures.into_iter().flatten().collect()))
     }
@@ -110,7 +114,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
         };
         let predicted = preview_pattern(&normalize(&preview.outputs));
         let created = normalize(&self.resource().outputs);
-        Ok(verdict(self.compare("the create did not give what the preview said", &predicted, &created)))
+        Ok(verdict(self.compare("the create returned other outputs than the preview predicted", &predicted, &created)))
     }
 
     pub(super) fn unchanged_diff_is_empty(&self) -> Result<Verdict> {
@@ -141,7 +145,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
             Err(error) => return Err(error),
         };
         if imported.outputs.keys().all(|key| is_private(key)) {
-            return Ok(not_applicable("Read gives no state for an id alone"));
+            return Ok(not_applicable("Read returns no state for an id alone"));
         }
         // Many services never return a secret, so one that the import lacks is not compared.
         let returned = normalize(&imported.outputs);
@@ -152,7 +156,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
             created.outputs.retain(|key, _| !self.inputs.contains_key(key));
             imported.outputs.retain(|key, _| !self.inputs.contains_key(key));
         }
-        Ok(match self.compare_states("the import gave another state", &created, &imported) {
+        Ok(match self.compare_states("the import returned a different state", &created, &imported) {
             Some(failure) => import_failed(failure),
             None => Verdict::Passed,
         })
@@ -203,7 +207,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
             failures.push("id: it holds a secret, and Pulumi and Terraform show ids in the plain".into());
         }
         if failures.is_empty() && !supports_secrets {
-            return Ok(not_applicable("the provider is sent no marks, so the host keeps them"));
+            return Ok(not_applicable("the provider does not handle secrets, so the host marks them itself"));
         }
         Ok(Verdict::from_failures(failures))
     }
@@ -280,7 +284,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
         let Some(found) = self.read(self.resource())? else {
             return Ok(Some("Read says that the resource is gone".into()));
         };
-        if let Some(failure) = self.compare_states("Read gave another state", self.resource(), &found) {
+        if let Some(failure) = self.compare_states("Read returned a different state", self.resource(), &found) {
             return Ok(Some(failure));
         }
         // If Diff reports a change even without a Read, that is another check's failure.
@@ -323,7 +327,7 @@ fn verdict(failure: Option<String>) -> Verdict {
 }
 
 fn import_failed(reason: impl Display) -> Verdict {
-    Verdict::Failed(format!("{reason}\nIf it is imported by more than its id, give --import-id"))
+    Verdict::Failed(format!("{reason}\nIf an import needs more than the resource's id, give --import-id"))
 }
 
 /// Terraform's protocol has no error code for this, so it goes by the messages of Terraform's two SDKs.

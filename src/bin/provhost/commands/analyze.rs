@@ -85,7 +85,7 @@ fn resources_of_stack(host: &Host, name: &str) -> Result<(Stack, Vec<StackResour
 fn resources_of_record(host: &Host, path: &Path) -> Result<(Stack, Vec<StackResource>)> {
     let record = Record::open(host, path)?;
     let Some(resource) = record.resource() else {
-        return Err(CommandError::failed(format!("{}: it holds no resource yet", path.display())));
+        return Err(CommandError::failed(format!("{}: the record holds no resource yet", path.display())));
     };
     let config = &record.config().values;
     let package = PluginSpec::for_token(resource.urn.type_token())?.name;

@@ -61,7 +61,9 @@ fn require_log_is_not_the_record(cli: &Cli) -> Result<()> {
     if let Some(log) = cli.global.record.as_deref().and_then(real_path)
         && cli.command.record_path().and_then(real_path) == Some(log)
     {
-        return Err(CommandError::usage("--record names the --state file; it takes the file for a log of calls"));
+        return Err(CommandError::usage(
+            "--record names the --state file, but its log of calls needs a file of its own",
+        ));
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ pub fn info(session: &Session, arguments: &InfoArgs) -> Result<()> {
         if provider.capabilities().is_none()
             && let Err(error) = provider.with_timeout(session.start_timeout()).configure(run, &Config::default())
         {
-            session.terminal.log(Severity::Warning, format_args!("its capabilities are unknown: {error}"));
+            session.terminal.log(Severity::Warning, format_args!("the provider's capabilities are unknown: {error}"));
         }
         let capabilities = provider.capabilities().map(|capabilities| {
             props! {
