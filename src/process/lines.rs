@@ -1,10 +1,10 @@
-//! Splits a child's output into lines, in bounded memory.
+//! Splits a child's output into lines, in bounded memory, and without separating the parts of a secret.
 
 use crate::secrets::SecretScope;
 
 /// A line longer than this is delivered in parts.
 const MAX_LINE_BYTES: usize = 2 << 20;
-/// The widths at which Ruby and `xxd`, OpenSSL, and `base64` wrap their output.
+/// The widths at which tools wrap base64 or hex: 60 for Ruby and `xxd`, 64 for OpenSSL, and 76 for `base64`.
 const WRAPPED_WIDTHS: [usize; 3] = [60, 64, 76];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +22,11 @@ pub(crate) struct Line<'a> {
 /// Turns one stream's bytes into lines.
 pub(crate) struct Splitter {
     stream: Stream,
+    /// The start of a line whose end has yet to arrive.
     pending: Vec<u8>,
-    /// Whole lines that look like wrapped base64. A secret may lie across their ends, so they are masked together. They
-    /// are held only while the line after them is arriving, so that no line waits for output that may never come.
+    /// Whole lines that look like wrapped base64, held back to be masked together, since a secret may span several.
+    ///
+    /// They are held only while the next line is arriving, so no line waits for output that may never come.
     wrapped: String,
     secrets: SecretScope,
 }
@@ -57,6 +59,7 @@ impl Splitter {
         self.release_wrapped(on_line);
     }
 
+    /// Delivers the pending line, or holds it back if it looks like part of wrapped base64.
     fn end_line(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
         let mut bytes = std::mem::take(&mut self.pending);
         let text = String::from_utf8_lossy(&bytes);
@@ -75,6 +78,7 @@ impl Splitter {
         self.pending = bytes;
     }
 
+    /// Masks the lines that were held back, and delivers them.
     fn release_wrapped(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
         if !self.wrapped.is_empty() {
             for text in self.secrets.mask(&std::mem::take(&mut self.wrapped)).lines() {

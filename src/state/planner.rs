@@ -29,8 +29,7 @@ pub(super) struct PlanParams {
     pub(super) accepts_inputs: bool,
 }
 
-/// Plans a change to the `stored` state. The caller must have checked that [no create is
-/// pending](rules::require_no_pending_create).
+/// Plans a change to the `stored` state. The caller must first call [`rules::require_no_pending_create`].
 pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params: PlanParams) -> Result<Plan> {
     let conventions = owner.provider(run)?.conventions();
     let relocating_keys = match stored.existing() {
@@ -44,6 +43,7 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params:
     if start.resource.is_none() && params.goal != Goal::Delete {
         start.urn = owner.provider(run)?.protocol(run).resolve_type(&start.urn)?;
     }
+    // The planner fills this in, step by step.
     let plan = Plan {
         start,
         stored,
@@ -249,7 +249,7 @@ impl Planner<'_> {
         plan.desired.inputs = provider.storable(plan.urn(), &inputs)?;
         plan.desired.write_only = write_only::given_paths(&inputs, &plan.desired.inputs);
         if let Some(resource) = &mut plan.start.resource {
-            // An input may have become secret. This comes after the diff, to which that may be a change.
+            // An input may have become secret. The old state is marked only now, so that the diff could see that change.
             resource.mark_copies_of(&inputs);
         }
         if let Some(after) = &mut plan.after {

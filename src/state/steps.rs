@@ -11,7 +11,9 @@
 //! # let folder = tempfile::tempdir().unwrap();
 //! let host = Host::builder().working_dir(folder.path()).build()?;
 //! let copy = Step::new("local-exec", props! { "command": r#"cp "$FILE" copy"#, "environment": Value::Unknown })?
-//!     .prepare(|resource, request| drop(request.config.insert("environment".into(), props! { "FILE": &resource.id }.into())));
+//!     .prepare(|resource, request| {
+//!         request.config.insert("environment".into(), props! { "FILE": &resource.id }.into());
+//!     });
 //! let target = Target::of("fs:index:File")?.with_steps(vec![copy]);
 //! let inputs = props! { "path": "note", "content": "hello" };
 //! Record::create(&host, &host.begin()?, folder.path().join("note.json"), target, inputs)?;

@@ -9,7 +9,8 @@
 //! use provhost::{Action, Host, props};
 //!
 //! # let folder = tempfile::tempdir().unwrap();
-//! # let (state, path) = (folder.path().join("note.json"), folder.path().join("note.txt").display().to_string());
+//! # let state = folder.path().join("note.json");
+//! # let path = folder.path().join("note.txt").display().to_string();
 //! let host = Host::from_env()?;
 //! let run = host.begin()?;
 //! Record::create(&host, &run, &state, Target::of("fs:index:File")?, props! { "path": &path, "content": "one" })?;

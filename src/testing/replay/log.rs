@@ -155,7 +155,9 @@ fn parse_entry(json: &str, line: usize) -> Result<Option<LoggedCall>, String> {
         // serde would also fill a struct from an array.
         Ok(entry) if json.starts_with('{') => entry,
         _ => {
-            return Err("it is not a log entry: an object with one method, one request, and a response or errors".into());
+            return Err(
+                "it is not a log entry: an object with one method, one request, and a response or errors".into()
+            );
         }
     };
     let path = entry.method.unwrap_or_default();
