@@ -80,7 +80,7 @@ fn a_replay_leaves_a_spare_for_a_request_that_can_use_it() {
     let host = lab.host();
     let run = host.begin().unwrap();
     let spare = host.ensure(&run, ["fake"], provhost::Kind::ALL).unwrap().remove(0);
-    run.finish().unwrap();
+    run.finish();
 
     let replay = provhost::testing::Replay::open(lab.path("log.json")).unwrap();
     provhost::testing::Driver::new(&host).replay(&replay).unwrap().assert_passed();
