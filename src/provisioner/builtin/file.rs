@@ -154,8 +154,8 @@ fn write_file_code(set_file: &str, mode: u32) -> String {
 
 /// Returns shell code that replaces the existing file `$f` with `$t`.
 ///
-/// The new file keeps the old one's owner and mode, except that whoever may not read it under `mode` loses access. It is
-/// renamed into place. Where a rename cannot do all that, as through a link, the old file is overwritten.
+/// The new file keeps the old one's owner and mode, except that whoever may not read it under `mode` loses access. It
+/// is renamed into place. Where a rename cannot do all that, as through a link, the old file is overwritten.
 fn replace_file_code(mode: u32) -> String {
     let mut non_readers = String::new();
     if mode & 0o040 == 0 {

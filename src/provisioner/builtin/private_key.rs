@@ -1,7 +1,7 @@
 //! Converts a private key to a format that `ssh` can load.
 //!
-//! `ssh` reads RSA and ECDSA keys as PKCS #1, SEC 1 and PKCS #8. But most builds read an Ed25519 key only in OpenSSH's own
-//! format, and the `private_key_pem` of Terraform's tls provider is PKCS #8.
+//! `ssh` reads RSA and ECDSA keys as PKCS #1, SEC 1 and PKCS #8. But most builds read an Ed25519 key only in OpenSSH's
+//! own format, and the `private_key_pem` of Terraform's tls provider is PKCS #8.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

@@ -17,14 +17,15 @@ use crate::value::Type;
 
 /// Shell code that runs the script `$f` and then removes it.
 ///
-/// It prints the session's marker `$m` itself, because this code does not end until the script's background children do.
+/// It prints the session's marker `$m` itself, because this code does not end until the script's background children
+/// do.
 ///
 /// Meanwhile a watcher, `$w`, waits for stdin to close, which means a stop or a lost connection. It then removes the
 /// script and kills the session. The second `cat` takes over the output when the connection has gone, or a background
 /// child would die of SIGPIPE. Each of these processes survives SIGTERM, because scripts do use `kill 0`.
 ///
-/// Status 126 may mean that the file could not be executed, or it may come from the script itself. Emptying the file and
-/// executing it again tells which.
+/// Status 126 may mean that the file could not be executed, or it may come from the script itself. Emptying the file
+/// and executing it again tells which.
 const RUN_SCRIPT: &str = concat!(
     r#"exec 3<&0; trap : TERM; "#,
     r#"{ trap '' TERM; read _ <&3; rm -f "$f"; pkill -TERM -s 0; kill -TERM 0; sleep 1; pkill -KILL -s 0; kill -KILL 0; } "#,

@@ -38,7 +38,7 @@ pub(super) struct Progress {
     markers: usize,
     /// The exit status of the command that failed.
     pub(super) failed_status: Option<String>,
-    /// What was printed since the last of those markers.
+    /// What was printed since the last marker that said 0.
     pub(super) last_output: LastOutput,
 }
 

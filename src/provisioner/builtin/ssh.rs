@@ -1,8 +1,8 @@
 //! Turns a connection into arguments and files for the system's `ssh`.
 //!
 //! `ssh` reads no configuration file, since Terraform reads none. Keys and passwords are files in a private folder,
-//! which is removed even if this process is killed. `ssh` runs in that folder and knows the files by fixed names. So its
-//! command line has no secret, and no path of the user's, in which it would expand `%` and `~`.
+//! which is removed even if this process is killed. `ssh` runs in that folder and knows the files by fixed names. So
+//! its command line has no secret, and no path of the user's, in which it would expand `%` and `~`.
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Write};

@@ -1,6 +1,7 @@
 //! A provider's gRPC calls, one method for each.
 //!
-//! The methods have protocol 6's names and messages. For a plugin on protocol 5, each request and response is converted.
+//! The methods have protocol 6's names and messages. For a plugin on protocol 5, each request and response is
+//! converted.
 
 use grpcio::Method;
 use protobuf::Message;

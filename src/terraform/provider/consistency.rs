@@ -114,7 +114,7 @@ pub(super) fn check_result_matches_plan(
 }
 
 struct ResultChecker<'a> {
-    /// Those of the plan.
+    /// The actual types of the plan's dynamic values.
     dynamic_types: &'a DynamicTypes,
     mismatches: Vec<String>,
 }

@@ -47,7 +47,8 @@ fn propose_members(nested: &Nested, prior: &Value, config: &Value) -> Value {
     }
 }
 
-/// A set's members have no index or key. So each configured one is paired with an unused prior one that it could become.
+/// A set's members have no index or key. So each configured one is paired with an unused prior one that it could
+/// become.
 fn propose_set(schema: &Schema, prior: &[Value], config: &[Value]) -> Value {
     let mut unused: HashMap<String, Vec<&Value>> = HashMap::new();
     for member in prior {

@@ -74,7 +74,7 @@ impl TerraformProvider {
             ..Default::default()
         };
         let response = self.client.read_resource(cx, request)?;
-        // The state comes first, for its secrets. But the provider's own error says more than a failure to decode it.
+        // The state is decoded first, to learn its secrets. If that fails, the provider's own error is the better one.
         let decoded = receive_state(cx, schema, response.new_state, response.private);
         diagnostics::check(cx, response.diagnostics)?;
         let state = decoded?;

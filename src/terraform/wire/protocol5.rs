@@ -22,6 +22,7 @@ macro_rules! convert_messages {
     ($($($source:ident)::+ => $target:path { $($field:ident),* })*) => {$(
         impl Convert<$target> for $($source)::+ {
             fn convert(self) -> $target {
+                // This pattern compiles only if the list is complete.
                 let Self { $($field: _,)* special_fields: _ } = self;
                 $target { $($field: self.$field.convert(),)* ..Default::default() }
             }
