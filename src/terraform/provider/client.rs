@@ -6,6 +6,7 @@
 use grpcio::Method;
 use protobuf::Message;
 
+use super::schemas::ProviderSchemas;
 use crate::error::{Error, Result};
 use crate::rpc::methods::{provider5, provider6};
 use crate::rpc::pb::tfplugin6 as pb;
@@ -35,7 +36,6 @@ macro_rules! calls {
 }
 
 calls! {
-    get_provider_schema: GET_SCHEMA, GET_PROVIDER_SCHEMA;
     validate_provider_config: PREPARE_PROVIDER_CONFIG, VALIDATE_PROVIDER_CONFIG;
     configure_provider: CONFIGURE, CONFIGURE_PROVIDER;
     validate_resource_config: VALIDATE_RESOURCE_TYPE_CONFIG, VALIDATE_RESOURCE_CONFIG;
@@ -53,6 +53,14 @@ calls! {
 impl ProviderClient {
     pub(super) fn new(client: Client, protocol: u8) -> ProviderClient {
         ProviderClient { client, protocol }
+    }
+
+    pub(super) fn get_provider_schema(&self, cx: &Context) -> Result<ProviderSchemas> {
+        if self.protocol == 5 {
+            Ok(self.call(cx, &provider5::GET_SCHEMA, &Default::default())?.into())
+        } else {
+            Ok(self.call(cx, &provider6::GET_PROVIDER_SCHEMA, &Default::default())?.into())
+        }
     }
 
     fn call<Request: Message, Response: Unpin>(

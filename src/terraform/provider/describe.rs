@@ -5,14 +5,15 @@ use std::fmt::Debug;
 
 use serde_json::Value as Json;
 
+use super::schemas::{LazySchema, ProviderSchemas};
 use crate::rpc::pb::tfplugin6 as pb;
 
-pub(super) fn schemas_as_json(response: &pb::get_provider_schema::Response) -> String {
-    let functions = response.functions.iter().map(|(name, message)| (name.clone(), function(message)));
+pub(super) fn schemas_as_json(all: &ProviderSchemas) -> String {
+    let functions = all.functions.iter().map(|(name, message)| (name.clone(), function(message)));
     let json = object_without_empty([
-        ("provider", schema(&response.provider)),
-        ("resource_schemas", schemas(&response.resource_schemas)),
-        ("data_source_schemas", schemas(&response.data_source_schemas)),
+        ("provider", schema(&all.provider)),
+        ("resource_schemas", schemas(&all.resource_schemas)),
+        ("data_source_schemas", schemas(&all.data_source_schemas)),
         ("functions", functions.collect()),
     ]);
     json.to_string()
@@ -41,7 +42,7 @@ fn nesting_mode(mode: impl Debug) -> Json {
     format!("{mode:?}").to_lowercase().into()
 }
 
-fn schemas(messages: &HashMap<String, pb::Schema>) -> Json {
+fn schemas(messages: &HashMap<String, LazySchema>) -> Json {
     messages.iter().map(|(name, message)| (name.clone(), schema(message))).collect()
 }
 

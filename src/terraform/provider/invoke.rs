@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::resource_schema::{ResourceSchema, decode_value};
+use super::schemas::ProviderSchemas;
 use super::{TerraformProvider, conform_inputs, receive_state};
 use crate::error::{Error, Result};
 use crate::props;
@@ -15,7 +16,7 @@ use crate::value::{Map, Type, Value, suggestion, token, unmarked};
 impl TerraformProvider {
     /// The token of a data source is `NAME` or `data.NAME`. That of a function is `NAME` or `provider::PROVIDER::NAME`.
     pub(super) fn invoke_token(&self, cx: &Context, token: &str, args: &Map) -> Result<Map> {
-        let pb::get_provider_schema::Response { resource_schemas, data_source_schemas, functions, .. } = &self.schemas;
+        let ProviderSchemas { resource_schemas, data_source_schemas, functions, .. } = &self.schemas;
         let data_source_name = token::terraform_data_source(token).unwrap_or(token);
         if let Some(message) = data_source_schemas.get(data_source_name) {
             return self.read_data_source(cx, &ResourceSchema::new(data_source_name, message)?, args);

@@ -11,7 +11,7 @@
 //! | [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
 //! | [`read`], [`infer`] | Refresh and import a resource, and infer the inputs of an imported one |
 //! | [`invoke`] | Reads data sources and calls functions |
-//! | [`describe`] | Writes the provider's schemas as JSON |
+//! | [`schemas`], [`describe`] | Hold the provider's schemas, and write them as JSON |
 
 mod change;
 mod client;
@@ -27,6 +27,7 @@ mod private_data;
 mod propose;
 mod read;
 mod resource_schema;
+mod schemas;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -35,6 +36,7 @@ use client::ProviderClient;
 pub(crate) use launch::{attach_provider, start_provider};
 use protobuf::MessageField;
 use resource_schema::{ResourceSchema, WireValue};
+use schemas::ProviderSchemas;
 
 use super::go_plugin::StdioReader;
 use super::wire::diagnostics;
@@ -52,7 +54,7 @@ const TERRAFORM_VERSION: &str = "1.11.0";
 
 struct TerraformProvider {
     client: ProviderClient,
-    schemas: pb::get_provider_schema::Response,
+    schemas: ProviderSchemas,
     /// By resource type. Each is decoded on first use, since a large provider has thousands.
     resource_schemas: Memo<String, Result<Arc<ResourceSchema>>>,
     is_configured: AtomicBool,
@@ -64,7 +66,7 @@ impl TerraformProvider {
     /// Asks the plugin for its schemas.
     fn new(cx: &Context, client: Client, protocol: u8, stdio: Option<StdioReader>) -> Result<TerraformProvider> {
         let client = ProviderClient::new(client, protocol);
-        let mut schemas = client.get_provider_schema(cx, Default::default())?;
+        let mut schemas = client.get_provider_schema(cx)?;
         diagnostics::check(cx, std::mem::take(&mut schemas.diagnostics))?;
         Ok(TerraformProvider {
             client,

@@ -36,7 +36,6 @@ convert_messages! {
     v6::RawState => v5::RawState { json }
     v6::ClientCapabilities => v5::ClientCapabilities { write_only_attributes_allowed }
 
-    v6::get_provider_schema::Request => v5::get_provider_schema::Request {}
     v6::validate_provider_config::Request => v5::prepare_provider_config::Request { config }
     v6::configure_provider::Request => v5::configure::Request { terraform_version, config, client_capabilities }
     v6::validate_resource_config::Request => v5::validate_resource_type_config::Request {
