@@ -1,7 +1,7 @@
 //! The rules that hold for every provisioner, wherever it runs.
 //!
-//! Hosts and servers reach one only through an [`Adapter`]. It fits configurations to the schema, and lets no
-//! secret out in the output.
+//! Hosts and servers call a provisioner only through an [`Adapter`]. It conforms each step to the provisioner's
+//! schemas, and masks the secrets in the step's output.
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use crate::value::{Map, Value};
 const CREDENTIALS: [&str; 5] =
     ["password", "private_key", "bastion_password", "bastion_private_key", "proxy_user_password"];
 
-/// Terraform and OpenTofu send these to every provisioner, whichever it uses.
-const TERRAFORMS_KEYS: [&str; 29] = [
+/// The connection keys that Terraform and OpenTofu send to every provisioner, whether or not it uses them.
+const TERRAFORM_CONNECTION_KEYS: [&str; 29] = [
     "type",
     "host",
     "port",
@@ -63,47 +63,59 @@ impl Adapter {
         &self.schema
     }
 
-    /// Gives the request as the provisioner takes it.
-    pub(crate) fn validate(&self, cx: &Context, request: ApplyRequest) -> Result<ApplyRequest> {
-        let ApplyRequest { config: given, connection: mut route, resource } = request;
-        CREDENTIALS.iter().for_each(|key| route.get_mut(key).into_iter().for_each(Value::mark_secret));
-        // As they were given too, since converting them may change their text or drop them.
-        for map in resource.iter().flat_map(|resource| [&resource.inputs, &resource.outputs]).chain([&given, &route]) {
-            check_depth(map).map(|()| cx.secrets.learn(map))?;
+    /// Checks a step, and returns it as the provisioner takes it: conformed, and without secret marks.
+    pub(crate) fn validate(&self, cx: &Context, mut request: ApplyRequest) -> Result<ApplyRequest> {
+        for key in CREDENTIALS {
+            if let Some(credential) = request.connection.get_mut(key) {
+                credential.mark_secret();
+            }
         }
-        let mut properties = Vec::new();
-        let mut config = self.schema.conform_collecting(&given, &mut properties)?;
+        // Secrets are learned before they are conformed as well as after, since that may change or drop them.
+        learn_secrets(cx, &request)?;
+
+        let mut problems = Vec::new();
+        let mut config = self.schema.conform_collecting(&request.config, &mut problems)?;
         let mut connection = match &self.schema.connection {
-            Some(schema) => conform_connection(schema, route, &mut properties)?,
-            None => route,
+            Some(schema) => conform_connection(schema, request.connection, &mut problems)?,
+            None => request.connection,
         };
         for map in [&mut config, &mut connection] {
             cx.secrets.learn(map);
             lower(map, Capabilities::default());
         }
-        if !properties.is_empty() {
-            return Err(Failure { properties, ..Failure::default() }.into());
+        if !problems.is_empty() {
+            return Err(Failure { properties: problems, ..Failure::default() }.into());
         }
-        self.provisioner.validate(cx, &config).map(|()| ApplyRequest { config, connection, resource })
+        self.provisioner.validate(cx, &config)?;
+        Ok(ApplyRequest { config, connection, resource: request.resource })
     }
 
-    /// Terraform validates a configuration with no connection beside it.
+    /// Checks a configuration alone, as Terraform asks a plugin to. Every key of the connection counts as unknown.
     pub(crate) fn validate_without_connection(&self, cx: &Context, config: Map) -> Result<()> {
-        let keys = self.schema.connection.iter().flat_map(|schema| schema.attributes().keys());
-        let connection = keys.map(|key| (key.clone(), Value::Unknown)).collect();
-        self.validate(cx, ApplyRequest { config, connection, resource: None }).map(drop)
+        let connection = match &self.schema.connection {
+            Some(schema) => schema.attributes().keys().map(|key| (key.clone(), Value::Unknown)).collect(),
+            None => Map::new(),
+        };
+        self.validate(cx, ApplyRequest::new(config, connection))?;
+        Ok(())
     }
 
+    /// Checks a step and carries it out. Blocks until it has ended.
     pub(crate) fn apply(&self, cx: &Context, request: ApplyRequest, output: Lines) -> Result<()> {
         let request = self.validate(cx, request)?;
-        if let Some((key, _)) =
-            request.config.iter().chain(&request.connection).find(|(_, value)| value.contains_unknown())
-        {
-            return Err(Error::Invalid(format!("\"{key}\" is still unknown")));
+        for (key, value) in request.config.iter().chain(&request.connection) {
+            if value.contains_unknown() {
+                return Err(Error::Invalid(format!("\"{key}\" is still unknown")));
+            }
         }
         cx.check()?;
-        let mut scrubbed = |text: &str| cx.secrets.scrub(text).split('\n').try_for_each(&mut *output);
-        self.provisioner.apply(cx, &request, &mut scrubbed)
+        let mut masked_output = |text: &str| {
+            for line in cx.secrets.scrub(text).split('\n') {
+                output(line)?;
+            }
+            Ok(())
+        };
+        self.provisioner.apply(cx, &request, &mut masked_output)
     }
 
     pub(crate) fn stop(&self, cx: &Context) -> Result<()> {
@@ -111,17 +123,30 @@ impl Adapter {
     }
 }
 
-/// A key that is neither the schema's nor Terraform's is a problem: a misspelt `host_key` must not turn off its
-/// check. An empty string is how Terraform modules say that they have no value.
+fn learn_secrets(cx: &Context, request: &ApplyRequest) -> Result<()> {
+    let resource_maps = request.resource.iter().flat_map(|resource| [&resource.inputs, &resource.outputs]);
+    for map in resource_maps.chain([&request.config, &request.connection]) {
+        check_depth(map)?;
+        cx.secrets.learn(map);
+    }
+    Ok(())
+}
+
+/// Conforms a connection, and adds what does not fit to `problems`.
+///
+/// Terraform's keys are dropped if the schema lacks them. Any other key that it lacks is a problem, so that a misspelt
+/// `host_key` cannot turn off the check of the host.
 fn conform_connection(schema: &Schema, mut given: Map, problems: &mut Vec<Problem>) -> Result<Map> {
     given.retain(|key, value| {
-        let unset = *value.expose() == Value::Null || value.expose().as_str() == Some("");
-        !unset && (schema.attributes().contains_key(key) || !TERRAFORMS_KEYS.contains(&key.as_str()))
+        // An empty string is how a Terraform module says that it has no value.
+        let is_unset = value.expose().is_null() || value.expose().as_str() == Some("");
+        let is_unused = !schema.attributes().contains_key(key) && TERRAFORM_CONNECTION_KEYS.contains(&key.as_str());
+        !is_unset && !is_unused
     });
-    let mut found = Vec::new();
-    let connection = schema.conform_collecting(&given, &mut found)?;
-    let inside =
-        |Problem { path, reason }| Problem { path: format!("connection.{path}").trim_end_matches('.').into(), reason };
-    problems.extend(found.into_iter().map(inside));
+    let mut connection_problems = Vec::new();
+    let connection = schema.conform_collecting(&given, &mut connection_problems)?;
+    for Problem { path, reason } in connection_problems {
+        problems.push(Problem { path: format!("connection.{path}").trim_end_matches('.').into(), reason });
+    }
     Ok(connection)
 }
