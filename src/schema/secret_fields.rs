@@ -18,8 +18,10 @@ impl Schema {
         });
     }
 
-    /// Whether a configuration has a secret in a field that is neither sensitive nor write-only. Where the schema does
-    /// expect a secret, as in `tls_public_key`'s private key, the provider's author has decided which results are sensitive.
+    /// Returns whether a configuration has a secret in a field that is neither sensitive nor write-only.
+    ///
+    /// Where the schema does expect a secret, as in `tls_public_key`'s private key, the provider's author has decided
+    /// which results are sensitive.
     pub(crate) fn has_unexpected_secret(&self, config: &Map) -> bool {
         let mut rest = config.clone();
         self.visit_fields(&mut rest, &mut |field, value| {
