@@ -1,0 +1,50 @@
+//! The adapter's rules for functions, methods and components.
+
+use super::Adapter;
+use crate::error::{Error, Result};
+use crate::provider::exchange::{Answer, Exchange};
+use crate::provider::{CallRequest, CallResult, ConstructRequest, Constructed, InvokeRequest, Sink};
+use crate::run::Context;
+use crate::value::Map;
+
+impl Adapter {
+    pub(crate) fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
+        let exchange = self.exchange(cx, request)?;
+        if self.config_is_unknown() {
+            return Ok(Map::new());
+        }
+        exchange.require_known()?;
+        exchange.known_function_result(self.provider.invoke(cx, &exchange.request)?)
+    }
+
+    pub(crate) fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
+        let exchange = self.exchange(cx, request)?;
+        if self.config_is_unknown() {
+            return Ok(());
+        }
+        exchange.require_known()?;
+        self.provider.stream_invoke(cx, &exchange.request, &mut |item| sink(exchange.known_function_result(item)?))
+    }
+
+    pub(crate) fn call(&self, cx: &Context, request: &CallRequest) -> Result<CallResult> {
+        let exchange = Exchange::new(cx, request, self.capabilities())?;
+        exchange.learn_deployment(&request.deployment)?;
+        if self.config_is_unknown() {
+            return Ok(CallResult::default());
+        }
+        let result = self.provider.call(cx, &exchange.request)?;
+        Ok(CallResult { values: exchange.function_result(result.values), ..result })
+    }
+
+    pub(crate) fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
+        let exchange = Exchange::new(cx, request, self.capabilities())?;
+        exchange.learn_deployment(&request.deployment)?;
+        self.require_known_config()?;
+        if !self.capabilities().secrets {
+            // It would hand the unmarked secrets on to the component's children.
+            return Err(Error::Invalid("a provider that does not accept secrets cannot construct a component".into()));
+        }
+        let component = self.provider.construct(cx, &exchange.request)?;
+        Ok(Constructed { state: component.state.marked(&exchange), ..component })
+    }
+}
