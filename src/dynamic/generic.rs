@@ -18,8 +18,10 @@ use crate::secrets::Secrets;
 use crate::sync::Memo;
 use crate::value::{Map, Value, dynamic_code};
 
+/// The one provider that serves every type in a [`Registry`].
 pub(super) struct GenericProvider {
     registry: Registry,
+    /// The latest configuration. A call that began under an earlier one keeps that alive.
     current: Mutex<Arc<Configuration>>,
 }
 
@@ -27,7 +29,7 @@ pub(super) struct GenericProvider {
 #[derive(Default)]
 struct Configuration {
     settings: Settings,
-    /// By the string in `__provider`.
+    /// The providers, by the string in `__provider`.
     loaded: Memo<String, Result<Arc<LoadedProvider>>>,
 }
 
@@ -52,11 +54,7 @@ impl GenericProvider {
         let text = encoded_provider_in(sources).ok_or_else(|| invalid_provider("is missing, or is not text"))?;
         let current = self.current.lock().clone();
         let loaded = current.loaded.get(text.into(), || {
-            let loaded = catch_panic(|| self.load(cx, text, &current.settings)).map_err(|error| match error {
-                // Loading touches no resource, whatever the error of `configure` says.
-                Error::Failed(failure) => crate::Failure { uncertain: false, partial: None, ..*failure }.into(),
-                other => other,
-            });
+            let loaded = catch_panic(|| self.load(cx, text, &current.settings)).map_err(without_effect);
             // A failure during a stop is not cached, because a served provider goes on to answer later calls.
             if loaded.is_err() && cx.check().is_err() {
                 current.loaded.forget(text);
@@ -68,6 +66,7 @@ impl GenericProvider {
         Ok(loaded)
     }
 
+    /// Deserializes the provider in a `__provider` string, and configures it.
     fn load(&self, cx: &Context, text: &str, settings: &Settings) -> Result<Arc<LoadedProvider>> {
         let (name, state) = decode(text)?;
         let unregistered = || {
@@ -89,20 +88,31 @@ impl GenericProvider {
     }
 }
 
+/// Makes an error of loading say that nothing changed. Loading touches no resource, whatever `configure` returned.
+fn without_effect(error: Error) -> Error {
+    match error {
+        Error::Failed(failure) => crate::Failure { uncertain: false, partial: None, ..*failure }.into(),
+        other => other,
+    }
+}
+
+/// Returns the first `__provider` among `sources` that is a string.
 fn encoded_provider_in<'a>(sources: &[&'a Map]) -> Option<&'a str> {
     sources.iter().find_map(|map| dynamic_code::get(map)?.expose().as_str())
 }
 
 impl LoadedProvider {
-    /// Adds `__provider` to a result, and restores the secret marks of `given`, which the user's types drop.
-    fn complete(&self, result: &mut Map, given: &Map) {
+    /// Puts back in a result what the user's types drop: `__provider`, and the secret marks. `given` is the map that
+    /// the user's method was given.
+    fn restore_provider_and_marks(&self, result: &mut Map, given: &Map) {
         restore_marks(given, result);
         self.secrets.mark_copies(result);
         dynamic_code::set(result, self.encoded.clone());
     }
 
-    /// Completes the resource that a call returned, or the partial one in its error.
-    fn complete_resource(&self, mut answer: Result<Resource>, urn: &crate::Urn, given: &Map) -> Result<Resource> {
+    /// Puts back the URN, `__provider` and the secret marks in the resource that a call returned, or in the partial one
+    /// in its error.
+    fn restore_in_resource(&self, mut answer: Result<Resource>, urn: &crate::Urn, given: &Map) -> Result<Resource> {
         let resource = match &mut answer {
             Ok(resource) => Some(resource),
             Err(Error::Failed(failure)) => failure.partial.as_mut(),
@@ -111,13 +121,14 @@ impl LoadedProvider {
         if let Some(resource) = resource {
             resource.urn = urn.clone();
             resource.secret_id |= self.secrets.is_in(&resource.id);
-            self.complete(&mut resource.outputs, given);
+            self.restore_provider_and_marks(&mut resource.outputs, given);
         }
         answer
     }
 }
 
-/// It does not claim the capability `preview`, so the adapter never sends a preview to `create` or `update`.
+/// The generic provider does not claim the capability `preview`, so the adapter never sends a preview to `create` or
+/// `update`.
 impl Provider for GenericProvider {
     fn capabilities(&self) -> Capabilities {
         Capabilities { secrets: true, ..Capabilities::default() }
@@ -138,7 +149,7 @@ impl Provider for GenericProvider {
     fn check(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
         let loaded = self.provider_in(cx, &[&request.news])?;
         let mut inputs = loaded.provider.check(cx, request)?;
-        loaded.complete(&mut inputs, &request.news);
+        loaded.restore_provider_and_marks(&mut inputs, &request.news);
         Ok(inputs)
     }
 
@@ -156,12 +167,12 @@ impl Provider for GenericProvider {
 
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         let loaded = self.provider_in(cx, &[&request.inputs])?;
-        loaded.complete_resource(loaded.provider.create(cx, request), &request.urn, &request.inputs)
+        loaded.restore_in_resource(loaded.provider.create(cx, request), &request.urn, &request.inputs)
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
         let loaded = self.provider_in(cx, &[&request.news])?;
-        loaded.complete_resource(loaded.provider.update(cx, request), &request.resource.urn, &request.news)
+        loaded.restore_in_resource(loaded.provider.update(cx, request), &request.resource.urn, &request.news)
     }
 
     // Read and Delete look in the inputs first. If `__provider` changed without an update, the outputs have the old
@@ -169,7 +180,7 @@ impl Provider for GenericProvider {
     fn read(&self, cx: &Context, old: &Resource) -> Result<Option<Resource>> {
         let loaded = self.provider_in(cx, &[&old.inputs, &old.outputs])?;
         let Some(found) = loaded.provider.read(cx, old).transpose() else { return Ok(None) };
-        loaded.complete_resource(found, &old.urn, &old.outputs).map(Some)
+        loaded.restore_in_resource(found, &old.urn, &old.outputs).map(Some)
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {

@@ -103,8 +103,8 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// Validates the inputs and fills in their defaults. `olds` is `None` for a new resource.
     ///
-    /// It is skipped in a preview if an input is unknown and its field cannot hold that. A
-    /// [`MaybeUnknown`](crate::MaybeUnknown) can.
+    /// It is skipped in a preview if an input is unknown and its field cannot hold an unknown. A
+    /// [`MaybeUnknown`](crate::MaybeUnknown) field can hold one.
     ///
     /// # Errors
     ///
@@ -118,8 +118,8 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// An error fails the diff. The default returns [`Error::Unimplemented`]. Then, or if this is skipped, the old and
-    /// new inputs are compared.
+    /// An error fails the diff. The default returns [`Error::Unimplemented`]. For that error, and when this method is
+    /// skipped, the old and new inputs are compared instead.
     fn diff(&self, cx: &Context, old: Existing<Self>, news: Self::Inputs) -> Result<Diff> {
         Err(Error::unimplemented().into())
     }
@@ -199,7 +199,7 @@ impl<D> fmt::Debug for Existing<'_, D> {
     }
 }
 
-/// Returns the error for a create or update that failed but left the resource in existence.
+/// Returns the error for a create or update that failed, but after which the resource exists.
 ///
 /// The error carries the id and state, so that the host can keep track of the resource.
 pub fn partial(reason: impl fmt::Display, id: impl Into<String>, outputs: &impl Serialize) -> Error {
@@ -212,6 +212,7 @@ pub fn partial(reason: impl fmt::Display, id: impl Into<String>, outputs: &impl 
 #[must_use]
 pub struct Registry(BTreeMap<String, Registration>);
 
+/// One registered type of provider.
 #[derive(Clone, Copy)]
 struct Registration {
     type_id: TypeId,
@@ -243,8 +244,8 @@ impl Registry {
     /// Fails if `D` is not registered, either value cannot be serialized or is nested too deeply, or `inputs` is not a
     /// struct or a map.
     pub fn inputs<D: Dynamic>(&self, provider: &D, inputs: &D::Inputs) -> crate::Result<Map> {
-        let absent = || Error::Invalid(format!("{} is not registered", std::any::type_name::<D>()));
-        let name = self.name_of::<D>().ok_or_else(absent)?;
+        let not_registered = || Error::Invalid(format!("{} is not registered", std::any::type_name::<D>()));
+        let name = self.name_of::<D>().ok_or_else(not_registered)?;
         let mut map = typed::to_map(inputs)?;
         dynamic_code::set(&mut map, encoding::encode(name, provider)?);
         Ok(map)

@@ -10,7 +10,9 @@ use crate::value::{Map, Value, token};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     values: Map,
+    /// The project's name, which is the namespace of the project's keys.
     project: String,
+    /// The provider's package, such as `pulumi-rust`, which is the namespace of its own keys.
     package: String,
 }
 

@@ -18,7 +18,7 @@ use crate::value::{Map, Value, dynamic_code};
 /// The error of a [`Dynamic`]'s methods.
 type UserError = Box<dyn std::error::Error + Send + Sync>;
 
-/// [`load`] for one type of provider.
+/// A pointer to [`load`] for one type of provider, which lets a registry hold providers of different types.
 pub(super) type Load = fn(&Context, &Value, &Settings) -> Result<Box<dyn Provider>>;
 
 /// Deserializes a provider from its state, and configures it.
@@ -35,6 +35,7 @@ pub(super) fn load<D: Dynamic>(cx: &Context, state: &Value, settings: &Settings)
     Ok(Box::new(Typed(provider)))
 }
 
+/// The [`Provider`] that calls one of the user's [`Dynamic`] values.
 struct Typed<D>(D);
 
 /// Converts properties to one of the user's types, which never see `__provider`.
@@ -60,6 +61,7 @@ pub(super) fn to_map(source: &impl Serialize) -> Result<Map> {
     Ok(map)
 }
 
+/// Converts new inputs to the user's type. If they do not fit, the error refuses them as invalid inputs.
 fn parse_inputs<T: DeserializeOwned>(news: &Map) -> Result<T> {
     from_map(news).map_err(|error| Error::property("", error.to_string()))
 }
@@ -101,7 +103,7 @@ fn message_with_causes(error: &dyn std::error::Error) -> String {
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-/// Sets a resource's outputs. If they cannot be converted the resource exists all the same, so the error carries it.
+/// Sets a resource's outputs. If they cannot be converted, the resource still exists, so the error carries it.
 fn with_outputs(resource: Resource, outputs: &impl Serialize) -> Result<Resource> {
     match to_map(outputs) {
         Ok(outputs) => Ok(Resource { outputs, ..resource }),
@@ -115,7 +117,8 @@ fn default_diff<D: Dynamic>(old: &Resource, news: &Map) -> Diff {
         return Diff::default();
     }
     let diff = Diff::of_inputs(&old.inputs, news);
-    let replaces = diff.changed.iter().filter(|key| D::REPLACES.contains(&key.as_str()) || D::REPLACES.contains(&"*"));
+    let any_change_replaces = D::REPLACES.contains(&"*");
+    let replaces = diff.changed.iter().filter(|key| any_change_replaces || D::REPLACES.contains(&key.as_str()));
     Diff { replaces: replaces.cloned().collect(), ..diff }
 }
 

@@ -31,6 +31,7 @@ const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest `PULUMI_CONFIG` to give a provider. Linux refuses to start a program with a variable of over 128 KiB.
 const MAX_CONFIG_VARIABLE_BYTES: usize = 100_000;
 
+/// How to read a Pulumi plugin's output: one line has its port, and every other line is an ordinary message.
 const DIALECT: Dialect<u16> = Dialect {
     announcement: "port",
     recognize: parse_port_line,
@@ -44,7 +45,7 @@ pub(crate) struct Launcher<'a> {
     pub(crate) spec: &'a PluginSpec,
     pub(crate) engine_address: &'a str,
     pub(crate) recorder: Option<&'a Arc<Recorder>>,
-    /// Whether to return a [`RawProvider`], which is sent no Handshake and is not recorded.
+    /// Whether to return a [`RawProvider`], for a replay. It is sent no Handshake, and its calls are not recorded.
     pub(crate) raw: bool,
 }
 
@@ -70,13 +71,14 @@ pub(crate) enum LaunchMethod {
     Runtime(PluginSource),
 }
 
-/// A plugin that is ready for calls.
+/// A plugin that has answered its first calls, and is ready for others.
 pub(crate) struct Greeted {
     pub(crate) service: PulumiService,
     /// The version that it reports, if it does.
     pub(crate) version: Option<Version>,
 }
 
+/// The client of a plugin, with one variant for each kind of Pulumi plugin.
 pub(crate) enum PulumiService {
     Provider(Adapter),
     RawProvider(RawProvider),
@@ -111,7 +113,7 @@ impl Launcher<'_> {
         wait_until_listening(startup, port)?;
         let connection = self.connect(port);
         match self.spec.kind {
-            Kind::Provider => self.greet_remote(startup, connection, plugin_dir.as_deref(), |_| Ok(())),
+            Kind::Provider => self.greet_remote_provider(startup, connection, plugin_dir.as_deref(), |_| Ok(())),
             Kind::Language => {
                 let info = startup
                     .call("GetPluginInfo", |cx| connection::call(&connection, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
@@ -136,8 +138,9 @@ impl Launcher<'_> {
     ) {
         command.args([self.engine_address]);
         if self.spec.kind == Kind::Provider {
-            // This only helps code that runs before Configure, so it can be left out. Configure has every value.
-            let json = config_variable(&options.config);
+            // Only code that runs before Configure needs this variable, since Configure has every value. So a
+            // configuration that is too long for it can be left out.
+            let json = provider_config_json(&options.config);
             command.env("PULUMI_CONFIG", if json.len() <= MAX_CONFIG_VARIABLE_BYTES { json.as_str() } else { "{}" });
         } else if self.spec.kind == Kind::Analyzer {
             prepare_pack_command(startup, command, method, &options.stack);
@@ -146,16 +149,15 @@ impl Launcher<'_> {
 
     /// Connects to a provider that is already running. `setting` names where the port came from, for the error message.
     pub(crate) fn attach(&self, startup: &Startup<'_>, port: u16, setting: &str) -> Result<Greeted> {
-        if !listens(port) {
-            return Err(
-                startup.failure(format!("nothing listens on {}, where {setting} says that it runs", address(port)))
-            );
+        if !is_listening(port) {
+            return Err(startup
+                .failure(format!("nothing listens on {}, where {setting} says that it runs", loopback_address(port))));
         }
         let connection = self.connect(port);
         let attach = |connection: &Connection| {
             startup.call("Attach", |cx| provider::attach(connection, cx, self.engine_address))
         };
-        self.greet_remote(startup, connection, None, attach)
+        self.greet_remote_provider(startup, connection, None, attach)
     }
 
     fn connect(&self, port: u16) -> Connection {
@@ -163,10 +165,11 @@ impl Launcher<'_> {
             Some(recorder) if !self.raw => Some(recorder.for_plugin(self.spec)),
             _ => None,
         };
-        Connection { client: Client::new(&address(port).to_string()), recorder }
+        Connection { client: Client::new(&loopback_address(port).to_string()), recorder }
     }
 
-    fn greet_remote(
+    /// Makes the first calls to a provider in another process. A raw provider gets only those of `after_handshake`.
+    fn greet_remote_provider(
         &self,
         startup: &Startup<'_>,
         connection: Connection,
@@ -200,7 +203,7 @@ pub(crate) fn greet(
 fn wait_until_listening(startup: &Startup<'_>, port: u16) -> Result<()> {
     let deadline = Instant::now() + LISTEN_TIMEOUT;
     let problem = format!("nothing listens on port {port}, which it printed");
-    while !listens(port) {
+    while !is_listening(port) {
         if Instant::now() > deadline {
             return Err(startup.failure(problem));
         }
@@ -209,12 +212,12 @@ fn wait_until_listening(startup: &Startup<'_>, port: u16) -> Result<()> {
     Ok(())
 }
 
-fn address(port: u16) -> SocketAddr {
+fn loopback_address(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
 }
 
-fn listens(port: u16) -> bool {
-    TcpStream::connect_timeout(&address(port), Duration::from_secs(1)).is_ok()
+fn is_listening(port: u16) -> bool {
+    TcpStream::connect_timeout(&loopback_address(port), Duration::from_secs(1)).is_ok()
 }
 
 /// Parses the line on which a plugin prints its port: one that a terminal would show as only digits.
@@ -254,6 +257,7 @@ fn prepare_pack_command(startup: &Startup<'_>, command: &mut Command, method: &L
     }
 }
 
+/// Puts the stack's configuration in a pack's environment, and warns of the keys that do not fit.
 fn set_pack_config(startup: &Startup<'_>, command: &mut Command, method: &LaunchMethod, config: &Map) {
     let runtime = match method {
         LaunchMethod::Executable => None,
@@ -273,7 +277,7 @@ fn set_pack_config(startup: &Startup<'_>, command: &mut Command, method: &Launch
 }
 
 /// Returns a provider's `PULUMI_CONFIG`: a JSON object of strings, without the values that are unknown.
-fn config_variable(config: &Map) -> String {
+fn provider_config_json(config: &Map) -> String {
     let known = config.iter().filter(|(_, value)| !value.contains_unknown());
     let texts: Map = known.map(|(key, value)| (key.clone(), value.plain_text().into())).collect();
     Value::Map(texts).to_string()

@@ -24,12 +24,13 @@ pub(super) const STACK_REFERENCE: &str = "pulumi:pulumi:StackReference";
 /// One of a backend's methods.
 type BackendMethod<T> = fn(&dyn Backend, &str) -> Result<T>;
 
+/// The `pulumi` provider of one query.
 pub(super) struct Builtin {
     host: Host,
     project: Project,
-    /// The query's own, or else the host's default, which is opened when it is first needed.
+    /// The backend that the query was given, or else the host's default, which is opened when it is first needed.
     backend: OnceLock<Result<Arc<dyn Backend>>>,
-    /// Each stack is read once, so that a program sees one consistent state of it.
+    /// The outputs of each stack, by its name. They are read once, so that a program sees one consistent state.
     outputs: Memo<String, Result<Map>>,
     pub(super) undecrypted: UndecryptedSecrets,
 }
@@ -58,7 +59,7 @@ impl Builtin {
         match token.as_str() {
             "pulumi:pulumi:readStackOutputs" => self.stack_outputs(string_arg("name")?),
             "pulumi:pulumi:readStackResourceOutputs" => self.resource_outputs(string_arg("stackName")?),
-            "pulumi:pulumi:getResource" => registry.with(&Urn::verbatim(string_arg("urn")?), |found| {
+            "pulumi:pulumi:getResource" => registry.with_resource(&Urn::verbatim(string_arg("urn")?), |found| {
                 let id = found.id.clone().unwrap_or_default();
                 props! { "urn": found.urn.as_str(), "id": id, "state": found.outputs.clone() }
             }),
@@ -73,6 +74,7 @@ impl Builtin {
         Ok(props! { "name": name, "secretOutputNames": secret_names.collect::<Vec<_>>(), "outputs": outputs })
     }
 
+    /// Reads a stack's outputs. A secret that cannot be decrypted becomes a placeholder, with a warning.
     fn read_outputs(&self, name: &str) -> Result<Map> {
         let (mut outputs, failure) = self.read_with_fallback(name, Backend::outputs, Backend::undecrypted_outputs)?;
         check_depth(&outputs)?;
@@ -109,8 +111,9 @@ impl Builtin {
         Ok(props! { "name": name, "outputs": all })
     }
 
-    /// Reads a stack with `decrypted`, or if that fails with `undecrypted`. In that case it also returns the first
-    /// error.
+    /// Reads a stack with the method `decrypted`, and falls back to `undecrypted` if that fails.
+    ///
+    /// After a fallback, it also returns the error of `decrypted`, which says why the secrets are missing.
     fn read_with_fallback<T>(
         &self,
         stack: &str,
@@ -126,6 +129,7 @@ impl Builtin {
         }
     }
 
+    /// Runs `read` on the backend. A panic becomes an error, since the backend may be the user's code.
     fn with_backend<T>(&self, read: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         let default = || self.host.backend(Some(&self.project)).map(|backend| Arc::new(backend) as _);
         let backend = self.backend.get_or_init(default).clone()?;

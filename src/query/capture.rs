@@ -22,6 +22,7 @@ pub struct Capture {
     pub resources: Vec<StackResource>,
 }
 
+/// Converts a declared resource to what is needed to create it later. Fails if one of its options is malformed.
 fn capture_resource(resource: &StackResource, provider: PluginSpec, config: Config, stack: &Stack) -> Result<Captured> {
     let given = &resource.options;
     let timeouts = given.timeouts.clone().unwrap_or_default();
@@ -59,8 +60,10 @@ fn parse_timeout(text: &str) -> Result<Option<Duration>> {
 }
 
 impl Capture {
-    /// `secrets` are all that the program has seen. It may have copied them without their marks, which are restored
-    /// here.
+    /// Builds a capture from the resources that a program has declared.
+    ///
+    /// `secrets` are all the secrets that the program has seen. It may have copied one without its mark, so the copies
+    /// are marked here.
     pub(super) fn new(
         declared: Vec<StackResource>,
         providers: &Providers,

@@ -55,7 +55,9 @@ pub struct Query {
 /// A query that has started. Dropping it stops it, and blocks until it has ended.
 #[must_use]
 pub struct Running<'a, T = Map> {
+    /// Fired to end the query.
     cancel: Arc<Signal>,
+    /// The query's thread. It is `None` once it has been joined.
     thread: Option<JoinHandle<Result<T>>>,
     run: PhantomData<&'a Run>,
 }
@@ -84,8 +86,9 @@ impl Query {
     ///
     /// # Errors
     ///
-    /// Fails if the thread cannot be started. Returns [`Error::WouldDeadlock`] if it is called from a callback that a
-    /// plugin's start is waiting for. The query's own failures come from [`Running::wait`].
+    /// Fails if the thread cannot be started. Returns [`Error::WouldDeadlock`] if it is called from a callback, such
+    /// as `on_load`, that has to return before a plugin can finish starting. The query's own failures come from
+    /// [`Running::wait`].
     pub fn start<'a>(self, host: &'a Host, run: &'a Run) -> Result<Running<'a>> {
         self.spawn(host, run, |monitor| Ok(monitor.exports()))
     }
@@ -102,22 +105,23 @@ impl Query {
         Query { mode: Mode::Capture, ..self }.spawn(host, run, ReadOnlyMonitor::capture)
     }
 
+    /// Runs the query on a new thread. Once the program has ended, `take_result` gets the result from the monitor.
     fn spawn<'a, T: Send + 'static>(
         self,
         host: &'a Host,
         run: &'a Run,
-        result: fn(&ReadOnlyMonitor) -> Result<T>,
+        take_result: fn(&ReadOnlyMonitor) -> Result<T>,
     ) -> Result<Running<'a, T>> {
         if host.is_starting_a_plugin() {
             return Err(Error::WouldDeadlock("a query that holds up a plugin's start"));
         }
         let host = host.lend();
         let (run, cancel) = run.part();
-        let signal = cancel.clone();
+        let thread_cancel = cancel.clone();
         let thread = sync::spawn("query", move || {
             catch_panic(|| {
-                let monitor = self.execute(&host, &run, &signal)?;
-                result(&monitor)
+                let monitor = self.execute(&host, &run, &thread_cancel)?;
+                take_result(&monitor)
             })
         })?;
         Ok(Running { cancel, thread: Some(thread), run: PhantomData })
@@ -128,8 +132,9 @@ impl Query {
         let required = host.required_packages(run, &self.project)?;
         let monitor = Arc::new(ReadOnlyMonitor::new(host, run, cancel, &self, required)?);
         let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), cancel.clone())?;
-        // Dropping the server waits for its handlers, so on every way out these are fired first to release them.
-        let _release_handlers = (FireOnDrop(cancel), FireOnDrop(&monitor.program_gone));
+        // Dropping the server waits for its handlers, which may be waiting for these two signals. This guard is dropped
+        // before the server, so the signals are fired first however this function returns.
+        let _release_handlers = (FireOnDrop(cancel), FireOnDrop(&monitor.program_ended));
         let address = monitor.address.get_or_init(|| format!("127.0.0.1:{}", server.port()));
         let request = RunRequest {
             args: &self.args,
@@ -137,19 +142,20 @@ impl Query {
             query_mode: self.mode == Mode::Query,
         };
         let (language, outcome) = host.run_program(run, &self.project, &request)?;
-        // The runtime stays loaded, and a process that the program left behind may still print these secrets through
-        // it.
+        // The runtime's output has to mask the query's secrets from now on. The runtime stays loaded, and a process
+        // that the program left behind may still print them through it.
         language.secrets.of_output().learn_all(&monitor.secrets);
 
         let was_cancelled = cancel.is_fired();
         cancel.fire();
         if !was_cancelled {
-            monitor.program_gone.fire();
+            monitor.program_ended.fire();
         }
         // The providers are closed before the language runtime, because some may be running inside it.
         monitor.providers.close();
         if was_cancelled {
-            // Some runtimes run the program in their own process, and any runtime may have been about to start it.
+            // Only closing the runtime is sure to end the program. Some runtimes run it inside the runtime's own
+            // process, and any runtime may have been about to start it.
             language.close_if_idle();
         }
         if let Some(failure) = monitor.providers.failure() {
@@ -181,10 +187,11 @@ impl<T> Running<'_, T> {
     /// | the program uses another stack's secret that cannot be decrypted | [`Error::Invalid`], which names the output |
     /// | the query or its run is stopped | [`Error::Stopped`] |
     pub fn wait(mut self) -> Result<T> {
-        match self.thread.take().and_then(|thread| thread.join().ok()) {
+        let Some(thread) = self.thread.take() else { return Err(Error::Stopped) };
+        match thread.join() {
             // An aborted call means that the query was stopped before or while its program ran.
-            Some(Err(Error::Aborted { .. })) | None => Err(Error::Stopped),
-            Some(result) => result,
+            Ok(Err(Error::Aborted { .. })) | Err(_) => Err(Error::Stopped),
+            Ok(result) => result,
         }
     }
 

@@ -1,4 +1,4 @@
-//! Answers a query's program.
+//! The [`Monitor`] of a query, which answers the calls of its program.
 //!
 //! Anything that has no effect is accepted. A resource that would have to be created is refused, or in a capture is
 //! recorded. Either way, no provider is told of it.
@@ -48,7 +48,7 @@ pub(super) struct ReadOnlyMonitor {
     pub(super) address: OnceLock<String>,
     pub(super) providers: Providers,
     /// Fired once the program has ended.
-    pub(super) program_gone: Signal,
+    pub(super) program_ended: Signal,
     /// Every secret that has passed through here. SDKs drop marks, so the results are searched for these.
     pub(super) secrets: Secrets,
     mode: Mode,
@@ -57,7 +57,9 @@ pub(super) struct ReadOnlyMonitor {
     stack: Stack,
     builtin: Builtin,
     registry: Registry,
+    /// The resources that were refused because they would have to be created.
     refused: Mutex<Vec<Urn>>,
+    /// How many Construct and Call requests are in flight.
     reentrant_calls: AtomicUsize,
 }
 
@@ -72,7 +74,7 @@ impl ReadOnlyMonitor {
         let monitor = ReadOnlyMonitor {
             address: OnceLock::new(),
             providers: Providers::new(host, run, cancel, query, required),
-            program_gone: Signal::default(),
+            program_ended: Signal::default(),
             mode: query.mode,
             run: run.lend(),
             stack: query.stack.clone(),
@@ -90,8 +92,10 @@ impl ReadOnlyMonitor {
 
     /// Returns the program's exports, which are the outputs of its root resource, with their secrets marked.
     pub(super) fn exports(&self) -> Map {
-        let root = self.registry.root().and_then(|root| self.registry.with(&root, |root| root.outputs.clone()).ok());
-        let mut outputs = root.unwrap_or_default();
+        let mut outputs = match self.registry.root() {
+            Some(urn) => self.registry.with_resource(&urn, |root| root.outputs.clone()).unwrap_or_default(),
+            None => Map::new(),
+        };
         lower(&mut outputs, KEPT_IN_RESULTS);
         self.secrets.mark_copies(&mut outputs);
         let mut exports = Map::new();
@@ -109,6 +113,7 @@ impl ReadOnlyMonitor {
         exports
     }
 
+    /// Returns the resources that the program has declared, as the result of a capture.
     pub(super) fn capture(&self) -> Result<Capture> {
         let mut declared = self.registry.all();
         for resource in &mut declared {
@@ -132,13 +137,13 @@ impl ReadOnlyMonitor {
     /// Checks values that come from the program, and learns their secrets.
     ///
     /// A value that was made from a secret which could not be decrypted ends the query.
-    fn receive(&self, map: &Map) -> Result<()> {
+    fn check_and_learn(&self, map: &Map) -> Result<()> {
         self.learn_secrets(map);
         self.providers.end_on_error(self.builtin.undecrypted.check(map))
     }
 
     /// Makes a Construct or Call request, during which the provider calls back to this monitor.
-    fn reentrant<T>(&self, call: impl FnOnce(Deployment) -> Result<T>) -> Result<T> {
+    fn call_reentrant<T>(&self, call: impl FnOnce(Deployment) -> Result<T>) -> Result<T> {
         let already_in_flight = self.reentrant_calls.fetch_add(1, SeqCst);
         let answer = if already_in_flight < MAX_REENTRANT_CALLS {
             call(self.stack.deployment(self.address.wait()))
@@ -153,7 +158,7 @@ impl ReadOnlyMonitor {
 
     /// Stores the id, state and provider of a registered resource, and returns what the program is told about it.
     fn set_state(&self, urn: Urn, id: &str, mut state: Map, provider: Option<Urn>) -> Result<Registered> {
-        self.registry.with(&urn, |resource| {
+        self.registry.with_resource(&urn, |resource| {
             for key in &resource.options.additional_secret_outputs {
                 if let Some(value) = state.get_mut(key) {
                     value.mark_secret();
@@ -167,7 +172,7 @@ impl ReadOnlyMonitor {
         Ok(Registered { urn, id: id.into(), state, dependencies: Dependencies::new() })
     }
 
-    /// Has a remote component built by its provider.
+    /// Asks the provider of a remote component to build it, with Construct.
     fn construct(&self, component: Declaration) -> Result<Registered> {
         let Declaration { token, name, inputs, dependencies, mut options, mut route, .. } = component;
         if route.provider.is_none()
@@ -175,16 +180,16 @@ impl ReadOnlyMonitor {
         {
             route.provider = provider_urn(reference);
         }
-        let provider = self.providers.find(&token, &route)?;
+        let provider = self.providers.choose_and_start(&token, &route)?;
         // Older SDKs cannot build a component that has no parent.
         if options.parent.is_none() {
             options.parent = Some(self.root_urn());
         }
-        let Constructed { urn, state, dependencies } = self.reentrant(|deployment| {
+        let Constructed { urn, state, dependencies } = self.call_reentrant(|deployment| {
             provider.construct(&self.run, &ConstructRequest { token, name, inputs, dependencies, options, deployment })
         })?;
         // The provider should have registered the component during Construct. One that has not is tolerated.
-        let _ = self.registry.with(&urn, |component| {
+        let _ = self.registry.with_resource(&urn, |component| {
             component.provider = Some(provider.urn.clone());
             if component.outputs.is_empty() {
                 component.outputs.clone_from(&state);
@@ -203,7 +208,7 @@ impl ReadOnlyMonitor {
     /// Returns the provider that a request names, or else that of the resource whose method it calls.
     fn provider_of_method(&self, route: &Route, request: &CallRequest) -> Result<ReadOnlyProvider> {
         let provider = route.provider.clone().or_else(|| self.provider_of_receiver(request));
-        self.providers.find(&request.token, &Route { provider, ..route.clone() })
+        self.providers.choose_and_start(&request.token, &Route { provider, ..route.clone() })
     }
 
     /// Returns the provider of the resource in a method's `__self__`. If that resource is a provider, it is its own.
@@ -213,7 +218,7 @@ impl ReadOnlyMonitor {
             receiver = output.value.expose();
         }
         let Value::Reference(reference) = receiver else { return None };
-        let provider = self.registry.with(&reference.urn, |resource| {
+        let provider = self.registry.with_resource(&reference.urn, |resource| {
             if reference.urn.is_provider() { Some(resource.urn.clone()) } else { resource.provider.clone() }
         });
         provider.ok().flatten()
@@ -230,22 +235,22 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn invoke(&self, route: &Route, request: InvokeRequest) -> Result<Map> {
-        self.receive(&request.args)?;
+        self.check_and_learn(&request.args)?;
         let result = if request.args.values().any(Value::contains_unknown) {
             // A function cannot run with an unknown argument, so its result is left empty.
             Map::new()
         } else if token::package(&request.token) == builtin::PACKAGE {
             self.builtin.invoke(&self.registry, &request)?
         } else {
-            self.providers.find(&request.token, route)?.invoke(&self.run, &request)?
+            self.providers.choose_and_start(&request.token, route)?.invoke(&self.run, &request)?
         };
         self.learn_secrets(&result);
         Ok(result)
     }
 
     fn stream_invoke(&self, route: &Route, request: InvokeRequest, sink: Sink<Map>) -> Result<()> {
-        self.receive(&request.args)?;
-        let provider = self.providers.find(&request.token, route)?;
+        self.check_and_learn(&request.args)?;
+        let provider = self.providers.choose_and_start(&request.token, route)?;
         provider.stream_invoke(&self.run, &request, &mut |item| {
             self.learn_secrets(&item);
             sink(item)
@@ -253,19 +258,20 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn call(&self, route: &Route, request: CallRequest) -> Result<CallResult> {
-        self.receive(&request.args)?;
+        self.check_and_learn(&request.args)?;
         let provider = self.provider_of_method(route, &request)?;
-        let result = self.reentrant(|deployment| provider.call(&self.run, &CallRequest { deployment, ..request }))?;
+        let result =
+            self.call_reentrant(|deployment| provider.call(&self.run, &CallRequest { deployment, ..request }))?;
         self.learn_secrets(&result.values);
         Ok(result)
     }
 
     fn read(&self, id: String, resource: Declaration) -> Result<Registered> {
-        self.receive(&resource.inputs)?;
-        self.receive(&crate::props! { "id": &id })?;
+        self.check_and_learn(&resource.inputs)?;
+        self.check_and_learn(&crate::props! { "id": &id })?;
         let urn = urn_of(&self.stack, &resource);
         self.registry.add(&urn, &resource)?;
-        self.registry.with(&urn, |resource| resource.external = true)?;
+        self.registry.with_resource(&urn, |resource| resource.external = true)?;
         let is_id_unknown = tagged::string(id.clone()) == Value::Unknown;
         if is_id_unknown || resource.inputs.values().any(Value::contains_unknown) {
             return self.set_state(urn, "", Map::new(), None);
@@ -274,16 +280,16 @@ impl Monitor for ReadOnlyMonitor {
             let name = resource.inputs.get("name").and_then(|name| name.expose().as_str()).unwrap_or(&id);
             return self.set_state(urn, name, self.builtin.stack_outputs(name)?, None);
         }
-        let provider = self.providers.find(&resource.token, &resource.route)?;
-        let absent = || Error::Invalid(format!("there is no {} with the id {id:?}", resource.token));
+        let provider = self.providers.choose_and_start(&resource.token, &resource.route)?;
+        let not_found = || Error::Invalid(format!("there is no {} with the id {id:?}", resource.token));
         // The program's properties are sent twice, because some providers look in the inputs and others in the state.
         let wanted = Resource { inputs: resource.inputs.clone(), ..Resource::new(&urn, &id, resource.inputs) };
-        let found = provider.read(&self.run, &wanted)?.ok_or_else(absent)?;
+        let found = provider.read(&self.run, &wanted)?.ok_or_else(not_found)?;
         self.set_state(urn, &found.id, found.outputs, Some(provider.urn))
     }
 
     fn register(&self, resource: Declaration) -> Result<Registered> {
-        self.receive(&resource.inputs)?;
+        self.check_and_learn(&resource.inputs)?;
         // This is tested first, because the YAML runtime sets `custom` on its remote components too.
         if resource.remote {
             return self.construct(resource);
@@ -297,10 +303,11 @@ impl Monitor for ReadOnlyMonitor {
             self.registry.add(&urn, &resource)?;
             self.providers.declare(&urn, package, &resource)?;
             let state = match self.mode {
-                Mode::Query => self.providers.running(&urn)?.config(),
+                Mode::Query => self.providers.get_or_start(&urn)?.config(),
                 // A capture starts only the providers that it has to call.
                 Mode::Capture => resource.inputs,
             };
+            // A program refers to a provider as `URN::ID`, so it needs an id. Only the URN is read back.
             return self.set_state(urn, "query", state, None);
         }
         if resource.token == STACK_REFERENCE {
@@ -324,8 +331,8 @@ impl Monitor for ReadOnlyMonitor {
     }
 
     fn register_outputs(&self, urn: &Urn, outputs: Map) -> Result<()> {
-        self.receive(&outputs)?;
-        self.registry.with(urn, |resource| resource.outputs.extend(outputs))
+        self.check_and_learn(&outputs)?;
+        self.registry.with_resource(urn, |resource| resource.outputs.extend(outputs))
     }
 
     fn before_transform(&self, values: &Map) {
@@ -336,7 +343,7 @@ impl Monitor for ReadOnlyMonitor {
     /// second time, as an error of its own.
     fn before_failure(&self) {
         if self.run.stopped().is_fired() {
-            self.program_gone.wait();
+            self.program_ended.wait();
         }
     }
 }

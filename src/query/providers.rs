@@ -30,15 +30,16 @@ pub(super) struct Providers {
     cancel: Arc<Signal>,
     project: Project,
     stack: Stack,
-    /// By package, the highest version that the program's runtime reported.
+    /// The packages that the language runtime says the program needs, by name. Each is at its highest version.
     required: HashMap<String, PackageSource>,
     /// The packages that the program has registered. A package's reference is its index here.
     packages: Mutex<Vec<PackageSource>>,
     /// Every provider that the program has declared or used, whether or not it has been started.
     known: Mutex<BTreeMap<Urn, Arc<ProviderSettings>>>,
+    /// Each provider that has been started and configured, or the error of trying to.
     running: Memo<Urn, Result<ReadOnlyProvider>>,
     /// The providers to close at the end. It is `None` once they have been closed.
-    started: Mutex<Option<Vec<ProviderHandle>>>,
+    to_close: Mutex<Option<Vec<ProviderHandle>>>,
     /// The error that ended the query, if any.
     failure: OnceLock<Error>,
 }
@@ -110,7 +111,7 @@ impl Providers {
             packages: Mutex::default(),
             known: Mutex::default(),
             running: Memo::default(),
-            started: Mutex::new(Some(Vec::new())),
+            to_close: Mutex::new(Some(Vec::new())),
             failure: OnceLock::new(),
         }
     }
@@ -132,7 +133,7 @@ impl Providers {
             self.settings_of(urn)?;
             return Ok(urn.clone());
         }
-        let source = self.source(token::package(token), route)?;
+        let source = self.package_source(token::package(token), route)?;
         let package = source.package();
         self.check_default_allowed(package)?;
         let name = match source.package_version() {
@@ -161,8 +162,9 @@ impl Providers {
         let env_mappings = declaration.options.env_var_mappings.clone();
         let mut config = declaration.inputs.clone();
         config.remove("__internal");
-        let version = route.version.clone().or_else(|| parse_version(config.get("version")?.as_str()?));
-        let source = self.source(package, &Route { version, ..route.clone() })?;
+        let version_in_config = || parse_version(config.get("version")?.as_str()?);
+        let version = route.version.clone().or_else(version_in_config);
+        let source = self.package_source(package, &Route { version, ..route.clone() })?;
         let mut known = self.known.lock();
         if known.contains_key(urn) {
             return Err(Error::Invalid(format!("{urn} is the default provider; give this one another name")));
@@ -172,12 +174,12 @@ impl Providers {
     }
 
     /// Returns the provider for a request, and starts it if necessary.
-    pub(super) fn find(&self, token: &str, route: &Route) -> Result<ReadOnlyProvider> {
-        self.running(&self.choose(token, route)?)
+    pub(super) fn choose_and_start(&self, token: &str, route: &Route) -> Result<ReadOnlyProvider> {
+        self.get_or_start(&self.choose(token, route)?)
     }
 
     /// Returns a provider, and starts and configures it the first time. A failure to do so ends the query.
-    pub(super) fn running(&self, urn: &Urn) -> Result<ReadOnlyProvider> {
+    pub(super) fn get_or_start(&self, urn: &Urn) -> Result<ReadOnlyProvider> {
         let settings = self.settings_of(urn)?;
         let start = || {
             let handle = self.load(self.spec_of(&settings)?, &settings.config)?;
@@ -229,7 +231,7 @@ impl Providers {
     /// provider cannot be configured.
     pub(super) fn schema(&self, source: PackageSource) -> Result<String> {
         let is_name_only = source.parameters.is_none() && source.version.is_none();
-        let source = if is_name_only { self.source(&source.plugin, &Route::default())? } else { source };
+        let source = if is_name_only { self.package_source(&source.plugin, &Route::default())? } else { source };
         let provider = self.end_on_error(self.load(source.spec(Kind::Provider, &self.project)?, &Map::new()))?;
         if let Some(parameters) = &source.parameters {
             self.end_on_error(provider.with_timeout(self.host.start_timeout()).parameterize(&self.run, parameters))?;
@@ -240,7 +242,7 @@ impl Providers {
     }
 
     /// Returns the plugin that provides a package, at the version that the request or else the program asks for.
-    fn source(&self, package: &str, route: &Route) -> Result<PackageSource> {
+    fn package_source(&self, package: &str, route: &Route) -> Result<PackageSource> {
         if let Some(reference) = &route.package {
             let source = reference.parse().ok().and_then(|index: usize| self.packages.lock().get(index).cloned());
             return source.ok_or_else(|| Error::Invalid(format!("no package has the reference {reference:?}")));
@@ -270,9 +272,10 @@ impl Providers {
         Ok(())
     }
 
+    /// Starts a provider's process without configuring it, and adds it to those that are closed at the end.
     fn load(&self, spec: PluginSpec, config: &Map) -> Result<ProviderHandle> {
         let provider = self.host.load_with(&self.run, spec, config)?;
-        if let Some(started) = self.started.lock().as_mut() {
+        if let Some(started) = self.to_close.lock().as_mut() {
             started.push(provider.clone());
             return Ok(provider);
         }
@@ -292,13 +295,14 @@ impl Providers {
         result
     }
 
+    /// Returns the error that ended the query, if any.
     pub(super) fn failure(&self) -> Option<Error> {
         self.failure.get().cloned()
     }
 
     /// Closes every provider, and blocks until they have all exited.
     pub(super) fn close(&self) {
-        let started = self.started.lock().take().unwrap_or_default();
+        let started = self.to_close.lock().take().unwrap_or_default();
         // All are told to exit first, so that they do it in parallel.
         for provider in &started {
             provider.retire();

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::pulumi::{Declaration, ROOT_TYPE, Stack, StackResource};
 use crate::resource::Urn;
 
+/// The resources of one program, which the monitor's threads share.
 #[derive(Default)]
 pub(super) struct Registry(Mutex<Entries>);
 
@@ -17,10 +18,14 @@ struct Entries {
     resources: Vec<StackResource>,
     /// The index of each in `resources`.
     indexes: HashMap<Urn, usize>,
+    /// The stack's root resource, whose outputs are the program's exports.
     root: Option<Urn>,
 }
 
-/// Returns the URN of a resource. Its type is prefixed with those of its ancestors, except the stack's root resource.
+/// Returns the URN of a resource.
+///
+/// The type in a URN starts with the types of the resource's ancestors, as in `my:index:Site$aws:s3:Bucket`. The
+/// stack's root resource is left out.
 pub(super) fn urn_of(stack: &Stack, resource: &Declaration) -> Urn {
     let chain = match resource.options.parent.as_ref().map(Urn::type_chain) {
         None | Some(ROOT_TYPE) => resource.token.clone(),
@@ -30,6 +35,7 @@ pub(super) fn urn_of(stack: &Stack, resource: &Declaration) -> Urn {
 }
 
 impl Registry {
+    /// Registers a resource. Fails if another has the same URN.
     pub(super) fn add(&self, urn: &Urn, declared: &Declaration) -> Result<()> {
         let resource = StackResource {
             custom: declared.custom,
@@ -51,7 +57,7 @@ impl Registry {
     }
 
     /// Runs `action` on a registered resource, while the registry is locked.
-    pub(super) fn with<T>(&self, urn: &Urn, action: impl FnOnce(&mut StackResource) -> T) -> Result<T> {
+    pub(super) fn with_resource<T>(&self, urn: &Urn, action: impl FnOnce(&mut StackResource) -> T) -> Result<T> {
         let Entries { resources, indexes, .. } = &mut *self.0.lock();
         let index = indexes.get(urn).ok_or_else(|| Error::Invalid(format!("no resource has the URN {urn}")))?;
         Ok(action(&mut resources[*index]))

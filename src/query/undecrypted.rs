@@ -24,7 +24,7 @@ struct Placeholder {
 }
 
 impl UndecryptedSecrets {
-    /// Replaces each secret unknown in a value with a placeholder. Returns whether there was any.
+    /// Replaces each undecrypted secret in a value with a placeholder. Returns whether there was any.
     pub(super) fn replace(&self, value: &mut Value, description: &str) -> bool {
         if !value.any(&is_undecrypted) {
             return false;
@@ -51,6 +51,8 @@ impl UndecryptedSecrets {
     }
 }
 
+/// Returns whether a value is a secret that holds an unknown, which is how a backend returns one that it did
+/// not decrypt.
 fn is_undecrypted(value: &Value) -> bool {
     value.is_secret() && *value.expose() == Value::Unknown
 }

@@ -40,6 +40,7 @@ const BYTE_STRING_SIGNATURE: &str = "803fd3297a5875dc03ca845dda5d2a98";
 #[derive(Clone, Copy)]
 pub(super) enum Encrypted {
     Decrypt,
+    /// Read it as a secret that holds [`Value::Unknown`], which needs no key.
     LeaveUnknown,
 }
 
@@ -70,6 +71,7 @@ pub(super) struct Checkpoint<'a> {
     resources: Option<Vec<StoredResource<'a>>>,
 }
 
+/// How a checkpoint's secrets are encrypted. For a passphrase, `state` has the salt.
 #[derive(Deserialize)]
 struct SecretsProvider {
     #[serde(rename = "type")]
@@ -88,6 +90,7 @@ struct StoredResource<'a> {
     custom: bool,
     #[serde(default)]
     external: bool,
+    /// Whether the resource is pending deletion.
     #[serde(default)]
     delete: bool,
     #[serde(borrow)]
@@ -136,9 +139,13 @@ impl<'a> Checkpoint<'a> {
         Some(self.resources.as_ref()?.first()?.urn.project())
     }
 
+    /// Returns the stack's outputs, which are those of its root resource.
     pub(super) fn outputs(&self, keyring: &Keyring, encrypted: Encrypted) -> Result<Map> {
         let root = self.live_resources().find(|stored| stored.parent.is_none() && stored.urn.type_token() == ROOT_TYPE);
-        root.map_or(Ok(Map::new()), |root| self.properties(&root.urn, root.outputs, keyring, encrypted))
+        match root {
+            Some(root) => self.properties(&root.urn, root.outputs, keyring, encrypted),
+            None => Ok(Map::new()),
+        }
     }
 
     pub(super) fn resources(&self, keyring: &Keyring, encrypted: Encrypted) -> Result<Vec<StackResource>> {
@@ -164,6 +171,7 @@ impl<'a> Checkpoint<'a> {
         self.resources.iter().flatten().filter(|stored| !stored.delete)
     }
 
+    /// Parses the inputs or outputs of the resource `urn`. If they are absent, the map is empty.
     fn properties(&self, urn: &Urn, text: Option<&RawValue>, keyring: &Keyring, encrypted: Encrypted) -> Result<Map> {
         let Some(text) = text else { return Ok(Map::new()) };
         let provider = self.secrets_providers.as_ref();

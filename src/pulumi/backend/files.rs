@@ -83,7 +83,7 @@ impl FileBackend {
     /// Fails if `.pulumi/meta.yaml` cannot be read, or has a layout version other than 0 and 1.
     pub fn stacks(&self) -> Result<Vec<String>> {
         let stacks = self.directory.join("stacks");
-        if !self.has_projects()? {
+        if !self.has_project_directories()? {
             return Ok(stacks_in(&stacks).into_iter().collect());
         }
         let mut names = Vec::new();
@@ -95,12 +95,14 @@ impl FileBackend {
         Ok(names)
     }
 
+    /// Returns whether the name matches exactly one stack. It is false for an invalid name or an unreadable backend.
     pub(crate) fn has(&self, stack: &str) -> bool {
-        StackName::parse(stack).and_then(|name| self.locate(&name)).is_ok_and(|path| path.is_some())
+        let Ok(name) = StackName::parse(stack) else { return false };
+        matches!(self.locate(&name), Ok(Some(_)))
     }
 
     /// Returns whether the backend has a directory for each project. The legacy layout does not.
-    fn has_projects(&self) -> Result<bool> {
+    fn has_project_directories(&self) -> Result<bool> {
         let path = self.directory.join("meta.yaml");
         if !path.exists() {
             return Ok(false);
@@ -115,17 +117,17 @@ impl FileBackend {
     }
 
     /// Parses a stack's checkpoint, and passes it to `extract`.
-    fn read<T>(&self, text: &str, extract: impl FnOnce(&Checkpoint<'_>) -> Result<T>) -> Result<T> {
-        let name = StackName::parse(text)?;
-        let path = self.locate(&name)?.ok_or_else(|| self.no_such_stack(text))?;
+    fn read<T>(&self, stack: &str, extract: impl FnOnce(&Checkpoint<'_>) -> Result<T>) -> Result<T> {
+        let name = StackName::parse(stack)?;
+        let path = self.locate(&name)?.ok_or_else(|| self.no_such_stack(stack))?;
         let json = read_checkpoint(&path)?;
         let checkpoint = Checkpoint::parse(&json).map_err(|error| Error::file(&path, error))?;
         // The legacy layout has the stacks of all projects in one directory, so this one may be of another project.
-        if !self.has_projects()?
+        if !self.has_project_directories()?
             && let (Some(wanted), Some(found)) = (name.project, checkpoint.project())
             && wanted != found
         {
-            return Err(self.no_such_stack(text));
+            return Err(self.no_such_stack(stack));
         }
         extract(&checkpoint).map_err(|error| Error::file(&path, error))
     }
@@ -136,7 +138,7 @@ impl FileBackend {
             return Ok(None);
         }
         let stacks = self.directory.join("stacks");
-        if !self.has_projects()? {
+        if !self.has_project_directories()? {
             return Ok(newest_checkpoint(&stacks, name.stack));
         }
         if let Some(project) = name.project.or(self.project.as_deref()) {
@@ -205,10 +207,12 @@ fn newest_checkpoint(directory: &Path, stack: &str) -> Option<PathBuf> {
     dated.max_by_key(|(time, _)| *time).map(|(_, path)| path)
 }
 
+/// Returns the UTF-8 names in a directory. A directory that cannot be read counts as empty.
 fn file_names_in(directory: &Path) -> impl Iterator<Item = String> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
 }
 
+/// Returns the names of the stacks that have a checkpoint in this directory.
 fn stacks_in(directory: &Path) -> BTreeSet<String> {
     let stack = |file: String| EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension)).map(String::from);
     file_names_in(directory).filter_map(stack).collect()

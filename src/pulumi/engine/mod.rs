@@ -22,6 +22,7 @@ use crate::sync;
 /// How long a served provider waits for its host to accept one log message.
 const LOG_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Each of the protocol's severities, paired with ours.
 const SEVERITIES: [(LogSeverity, Severity); 4] = [
     (LogSeverity::DEBUG, Severity::Debug),
     (LogSeverity::INFO, Severity::Info),

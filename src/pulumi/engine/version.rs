@@ -23,13 +23,16 @@ pub(super) fn require(range: &str) -> Result<()> {
     Ok(())
 }
 
+/// Returns whether [`CLAIMED_VERSION`] satisfies every comparison in a text such as `>=3.0.0 <4.0.0`.
+///
 /// Returns `None` if there is no comparison, or one is malformed.
 fn all_comparisons_hold(comparisons: &str) -> Option<bool> {
     let mut words = comparisons.split_whitespace().peekable();
     words.peek()?;
     let mut all_hold = true;
     while let Some(word) = words.next() {
-        let (operator, version) = word.split_at(word.find(|char| !"<>=!".contains(char)).unwrap_or(word.len()));
+        let operator_length = word.find(|char| !"<>=!".contains(char)).unwrap_or(word.len());
+        let (operator, version) = word.split_at(operator_length);
         // A space may follow the operator.
         let version = if version.is_empty() { words.next()? } else { version };
         let (operator, should_match) = match operator {
@@ -37,7 +40,10 @@ fn all_comparisons_hold(comparisons: &str) -> Option<bool> {
             "!" | "!=" => ("=", false),
             other => (other, true),
         };
-        all_hold &= VersionReq::parse(&format!("{operator}{version}")).ok()?.matches(&CLAIMED_VERSION) == should_match;
+        let requirement = VersionReq::parse(&format!("{operator}{version}")).ok()?;
+        if requirement.matches(&CLAIMED_VERSION) != should_match {
+            all_hold = false;
+        }
     }
     Some(all_hold)
 }

@@ -136,7 +136,7 @@ fn encode_level(level: Level) -> EnforcementLevel {
     }
 }
 
-/// An unknown level becomes `Mandatory`, so that it is never mistaken for a warning.
+/// Decodes a level. An unknown one becomes `Mandatory`, so that it is never mistaken for a warning.
 fn decode_level(level: EnumOrUnknown<EnforcementLevel>) -> Level {
     match level.enum_value_or(EnforcementLevel::MANDATORY) {
         EnforcementLevel::ADVISORY => Level::Advisory,
@@ -158,10 +158,11 @@ fn decode_policy(info: pb::PolicyInfo) -> Result<Policy> {
     })
 }
 
-/// `default_urn` is the resource of the violations that do not name one.
+/// Decodes a pack's diagnostics. `default_urn` is the resource of those that do not name one.
 fn decode_violations(cx: &Context, response: pb::AnalyzeResponse, default_urn: Option<&Urn>) -> Vec<Violation> {
     let decode = |diagnostic: pb::AnalyzeDiagnostic| Violation {
-        // The protocol has no field for this. Python's and Node's SDKs report it as an advisory with these words.
+        // The protocol has no field for a policy that reached no verdict. Python's and Node's SDKs report one as an
+        // advisory violation that starts with these words.
         not_judged: diagnostic.message.starts_with(&format!("can't run policy '{}'", diagnostic.policy_name)),
         pack: diagnostic.policy_pack_name,
         policy: diagnostic.policy_name,
@@ -174,9 +175,10 @@ fn decode_violations(cx: &Context, response: pb::AnalyzeResponse, default_urn: O
 
 fn decode_remediation(cx: &Context, remediation: pb::Remediation, resource: &StackResource) -> Result<Remediation> {
     let mut inputs = decode_struct(&remediation.properties)?;
-    // A pack returns secrets without their marks, and it was never sent the internal keys.
+    // A pack returns secrets without their marks, so they are marked again.
     restore_marks(&resource.inputs, &mut inputs);
     cx.secrets.mark_copies(&mut inputs);
+    // The pack was never sent the internal keys, so they are put back.
     inputs.extend(resource.inputs.clone().into_iter().filter(|(key, _)| is_internal(key)));
     Ok(Remediation {
         pack: remediation.policy_pack_name,

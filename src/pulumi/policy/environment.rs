@@ -14,6 +14,7 @@ const MAX_VARIABLE_BYTES: usize = 128 << 10;
 const MAX_PER_KEY_TOTAL_BYTES: usize = 512 << 10;
 const JSON_VARIABLE: &str = "PULUMI_CONFIG";
 
+/// The environment variables that hold a stack's configuration.
 #[derive(Debug, Default)]
 pub(crate) struct ConfigVariables {
     pub(crate) variables: Vec<(String, String)>,
@@ -22,6 +23,8 @@ pub(crate) struct ConfigVariables {
 }
 
 impl ConfigVariables {
+    /// Divides the configuration among variables. Unknown values are skipped.
+    ///
     /// `runtime` is the pack's language, or `None` if the pack is an executable.
     pub(crate) fn new(config: &Map, runtime: Option<&str>) -> ConfigVariables {
         let known = config.iter().filter(|(_, value)| !value.contains_unknown());
@@ -48,7 +51,8 @@ impl ConfigVariables {
             let name = variable_name(key);
             let size = name.len() + text.len() + "=\0".len();
             let fits = size <= MAX_VARIABLE_BYTES && per_key_size + size <= MAX_PER_KEY_TOTAL_BYTES;
-            if runtime == Some("python") && fits && key_counts[&name] == 1 && !text.contains('\0') {
+            let is_name_unique = key_counts[&name] == 1;
+            if runtime == Some("python") && fits && is_name_unique && !text.contains('\0') {
                 per_key_size += size;
                 result.variables.push((name, text));
             } else {
@@ -68,6 +72,7 @@ fn variable_name(key: &str) -> String {
     format!("{JSON_VARIABLE}_{}", key.chars().map(convert).collect::<String>())
 }
 
+/// Returns the length of a string in JSON, with its quotes and escapes.
 fn json_size(text: &str) -> usize {
     Value::from(text).json().to_string().len()
 }

@@ -48,6 +48,8 @@ fn apply_layer(policy: &mut Policy, layer: &Layer) {
     }
 }
 
+/// Parses the user's configuration, and adds its mistakes to `problems`.
+///
 /// Each entry is either a level, or a map of settings that may include `enforcementLevel`.
 fn parse_user_config(config: &Map, policies: &[Policy], problems: &mut Vec<Problem>) -> Layer {
     let mut layer = Layer::new();
@@ -102,7 +104,11 @@ fn validate(policy: &Policy) -> Vec<Problem> {
         let value = unmarked(value);
         // `type` is one name or a list of them. If it is absent, any type is allowed.
         let types = schema["type"].as_list().unwrap_or(std::slice::from_ref(&schema["type"]));
-        if !types.iter().any(|name| name.as_str().is_none_or(|name| is_of_type(&value, name))) {
+        let has_allowed_type = types.iter().any(|type_name| match type_name.as_str() {
+            Some(name) => is_of_type(&value, name),
+            None => true,
+        });
+        if !has_allowed_type {
             report(key, format!("has to be of type {}", schema["type"]));
         } else if let Some(allowed) = schema["enum"].as_list()
             && !allowed.contains(&value)

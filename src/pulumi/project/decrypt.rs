@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::secrets::Keyring;
 
-/// Decrypts secrets as a stack's file or checkpoint says that they were encrypted.
+/// Decrypts secrets with the secrets provider and the salt that a stack's file or checkpoint names.
 pub(crate) struct Decrypter<'a> {
     pub(crate) keyring: &'a Keyring,
     /// The name or URL of Pulumi's secrets provider. Only `passphrase` is supported.

@@ -49,6 +49,7 @@ impl ConfigDefault {
         self.apply_at(&self.path, config);
     }
 
+    /// Does the work of [`apply`](Self::apply) inside one map. `path` is what is left of the key's path.
     fn apply_at(&self, path: &[String], config: &mut Map) {
         let [key, rest @ ..] = path else { return };
         if !config.contains_key(key) && self.value != Value::Null {

@@ -37,12 +37,12 @@ use crate::value::token;
 pub struct Project {
     name: String,
     file: PathBuf,
-    /// An error here is kept until the program is needed, since a project with no usable program still has stacks to
-    /// read.
+    /// The project's program, or the reason why it is unusable. That error is reported only when the program is needed,
+    /// since the project's stacks can be read without it.
     program: Result<Program>,
     analyzers: Vec<String>,
     /// The plugins that the project keeps in directories of its own.
-    local: Vec<LocalPlugin>,
+    local_plugins: Vec<LocalPlugin>,
     backend_url: Option<String>,
     /// The directory of the stack files.
     stack_dir: PathBuf,
@@ -97,7 +97,7 @@ impl Project {
             file: document.path.clone(),
             program: Program::read(document),
             analyzers: analyzers.iter().map(|each| each.required_text().map(String::from)).collect::<Result<_>>()?,
-            local: local_plugins(document)?,
+            local_plugins: local_plugins(document)?,
             backend_url: document.field("backend").field("url").optional_text()?.map(String::from),
             stack_dir: document.folder().join(stack_dir.unwrap_or(".")).components().collect(),
             defaults,
@@ -133,7 +133,7 @@ impl Project {
         let mut spec = spec.to_spec(Kind::Provider)?;
         let program = self.program()?;
         spec.working_dir.get_or_insert_with(|| program.folder.clone());
-        spec.local.clone_from(&self.local);
+        spec.local.clone_from(&self.local_plugins);
         if spec.kind != Kind::Provider {
             return Ok(spec);
         }

@@ -55,13 +55,13 @@ impl Stack {
     /// A provider gets the keys in its package's namespace, without the namespace. The generic dynamic providers
     /// `pulumi-python`, `pulumi-nodejs` and `pulumi-rust` get all keys, under their full names.
     pub fn provider_config(&self, package: &str) -> Map {
-        let gets_all = matches!(package, "pulumi-python" | "pulumi-nodejs" | "pulumi-rust");
-        let entry = |(key, value): (&String, &Value)| {
-            let name = if gets_all { key } else { key.strip_prefix(package)?.strip_prefix(':')? };
+        let gets_all_keys = matches!(package, "pulumi-python" | "pulumi-nodejs" | "pulumi-rust");
+        let entry_for_provider = |(key, value): (&String, &Value)| {
+            let name = if gets_all_keys { key } else { key.strip_prefix(package)?.strip_prefix(':')? };
             let text = Value::from(value.plain_text());
             Some((name.into(), if value.contains_secret() { Value::secret(text) } else { text }))
         };
-        self.config.iter().filter_map(entry).collect()
+        self.config.iter().filter_map(entry_for_provider).collect()
     }
 
     /// Describes the stack to a program, and to the providers that build its components. It is always a dry run.
@@ -93,6 +93,7 @@ impl<'a> StackName<'a> {
         }
     }
 
+    /// Returns whether the file backend could have this stack, which it can only in its one organization.
     pub(crate) fn is_in_file_backend(&self) -> bool {
         self.organization == ORGANIZATION
     }
@@ -135,12 +136,13 @@ impl Project {
         let mut overrides = self.qualify_overrides(overrides)?;
         let known = self.stacks();
         let error = |reason: &str| Error::file(&self.file, format_args!("{reason}; it has {}", known.join(", ")));
-        let name = StackName::parse(match (name, &known[..]) {
+        let name = match (name, &known[..]) {
             (Some(name), _) => name,
             (None, [only]) => only,
             (None, []) => "dev",
             (None, _) => return Err(error("say which stack of this project is meant")),
-        })?;
+        };
+        let name = StackName::parse(name)?;
         if let Some(project) = name.project
             && project != self.name
         {
@@ -166,7 +168,7 @@ impl Project {
         })
     }
 
-    /// Adds its namespace to each key.
+    /// Returns the overrides with a namespace on every key: `size` becomes `shop:size` in the project `shop`.
     ///
     /// Refuses a number such as `1.10`, which would reach the program as the string `1.1`.
     fn qualify_overrides(&self, overrides: Map) -> Result<Map> {
@@ -195,7 +197,9 @@ impl Project {
     fn read_stack_config(&self, path: &std::path::Path, overrides: &Map, keyring: &Keyring) -> Result<Map> {
         let document = Document::read_pulumi_settings(path, &["config"])?;
         let environment = document.field("environment");
-        if environment.value.any(&|value| !matches!(value, Value::Null | Value::List(_) | Value::Map(_))) {
+        let is_scalar = |value: &Value| !matches!(value, Value::Null | Value::List(_) | Value::Map(_));
+        // An `environment` that holds only empty lists and maps adds no configuration, so it is accepted.
+        if environment.value.any(&is_scalar) {
             return Err(environment.error("takes configuration from Pulumi ESC, which is not supported"));
         }
         let decrypter = Decrypter {

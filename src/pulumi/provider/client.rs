@@ -3,7 +3,8 @@
 //! This translates messages, and marks the properties that the provider's schema calls secret. It does not decide what
 //! may be sent or what to do about UNIMPLEMENTED: `provider::Adapter` does.
 //!
-//! A call that needs the schema fetches it first, so that a failed fetch can never lose the call's response.
+//! A call that needs the schema fetches it before sending its own request. If the fetch came second and failed, the
+//! call's response would be lost.
 
 use std::sync::Arc;
 
@@ -144,6 +145,7 @@ impl Provider for RemoteProvider {
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
         let response = self.send(cx, &methods::CONFIGURE, messages::configure_request(request)?)?;
+        // If the provider has answered Handshake, the capabilities that it gave there are kept.
         self.capabilities.write().get_or_insert(Capabilities {
             secrets: response.accept_secrets,
             references: response.accept_resources,

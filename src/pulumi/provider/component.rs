@@ -29,6 +29,7 @@ macro_rules! encode_deployment {
     }};
 }
 
+/// Returns the [`Deployment`] in the fields of a `CallRequest` or `ConstructRequest`.
 macro_rules! decode_deployment {
     ($message:ident) => {
         Deployment {

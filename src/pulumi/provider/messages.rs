@@ -147,13 +147,15 @@ pub(super) fn check_result(request: &CheckRequest, response: pb::CheckResponse) 
     if response.inputs.is_none() { Ok(request.news.clone()) } else { decode_result(&response.inputs) }
 }
 
-/// Returns the created resource. If its state cannot be decoded it exists all the same, so the error carries its id.
+/// Returns the created resource.
+///
+/// If its state cannot be decoded, the resource still exists, so the error carries its id.
 pub(super) fn create_result(urn: &Urn, response: &pb::CreateResponse) -> Result<Resource> {
     decode_state(urn.clone(), response.id.clone(), &response.properties, &None).map_err(|error| {
         if response.id.is_empty() {
-            Error::uncertain(unreadable(&error))
+            Error::uncertain(unreadable_answer(&error))
         } else {
-            Error::with_partial(unreadable(&error), salvage_state(urn, &response.id, &response.properties))
+            Error::with_partial(unreadable_answer(&error), salvage_state(urn, &response.id, &response.properties))
         }
     })
 }
@@ -164,12 +166,12 @@ pub(super) fn read_result(urn: &Urn, response: pb::ReadResponse) -> Result<Optio
         return Ok(None);
     }
     let found = decode_state(urn.clone(), response.id, &response.properties, &response.inputs);
-    found.map(Some).map_err(|error| Error::failed(unreadable(&error)))
+    found.map(Some).map_err(|error| Error::failed(unreadable_answer(&error)))
 }
 
 pub(super) fn update_result(old: &Resource, response: &pb::UpdateResponse) -> Result<Resource> {
     decode_state(old.urn.clone(), old.id.clone(), &response.properties, &None)
-        .map_err(|error| Error::uncertain(unreadable(&error)))
+        .map_err(|error| Error::uncertain(unreadable_answer(&error)))
 }
 
 pub(super) fn invoke_result(response: pb::InvokeResponse) -> Result<Map> {
@@ -179,9 +181,9 @@ pub(super) fn invoke_result(response: pb::InvokeResponse) -> Result<Map> {
 
 /// Decodes a Struct in a response. A malformed one counts as the provider's failure.
 pub(super) fn decode_result(field: &StructField) -> Result<Map> {
-    decode_struct(field).map_err(|error| Error::failed(unreadable(&error)))
+    decode_struct(field).map_err(|error| Error::failed(unreadable_answer(&error)))
 }
 
-fn unreadable(error: &Error) -> String {
+fn unreadable_answer(error: &Error) -> String {
     format!("its answer cannot be read: {error}")
 }

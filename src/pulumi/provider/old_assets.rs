@@ -55,11 +55,20 @@ pub(super) fn restore_in_partial(old: &Resource, mut error: Error) -> Error {
     error
 }
 
-/// Identifies an asset or archive by its variant and hash. The hash alone is the same for both if they are of one file.
+/// Identifies an asset or archive by its variant of [`Value`] and its hash.
+///
+/// The hash alone is not enough, since an asset and an archive of the same file have the same hash.
 type AssetKey = (std::mem::Discriminant<Value>, String);
 
-/// For an asset or archive that has a hash, returns its key and whether it also has a source.
-fn identify(value: &Value) -> Option<(AssetKey, bool)> {
+/// An asset or archive that has a hash.
+struct HashedAsset {
+    key: AssetKey,
+    /// Whether it also says where its contents are. Otherwise it is a bare hash.
+    has_source: bool,
+}
+
+/// Returns `None` unless the value is an asset or archive that has a hash.
+fn as_hashed_asset(value: &Value) -> Option<HashedAsset> {
     let (hash, has_source) = match value {
         Value::Asset(asset) => (asset.hash.clone()?, asset.source.is_some()),
         Value::Archive(archive) => {
@@ -69,11 +78,12 @@ fn identify(value: &Value) -> Option<(AssetKey, bool)> {
         }
         _ => return None,
     };
-    Some(((std::mem::discriminant(value), hash), has_source))
+    Some(HashedAsset { key: (std::mem::discriminant(value), hash), has_source })
 }
 
+/// Adds to `by_hash` each asset and archive in a value that has both a hash and a source.
 fn index_by_hash<'a>(value: &'a Value, by_hash: &mut HashMap<AssetKey, &'a Value>) {
-    if let Some((key, true)) = identify(value) {
+    if let Some(HashedAsset { key, has_source: true }) = as_hashed_asset(value) {
         by_hash.insert(key, value);
     }
     for child in value.children() {
@@ -81,8 +91,9 @@ fn index_by_hash<'a>(value: &'a Value, by_hash: &mut HashMap<AssetKey, &'a Value
     }
 }
 
+/// Replaces each bare hash in a value with the whole asset or archive, if `by_hash` has it.
 fn restore_value(value: &mut Value, by_hash: &HashMap<AssetKey, &Value>) {
-    if let Some((key, false)) = identify(value)
+    if let Some(HashedAsset { key, has_source: false }) = as_hashed_asset(value)
         && let Some(whole) = by_hash.get(&key)
     {
         value.clone_from(whole);

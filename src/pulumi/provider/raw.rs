@@ -31,9 +31,11 @@ impl RawProvider {
     /// The outer error means that the provider did not answer. The inner one is its answer.
     pub(crate) fn send(&self, cx: &Context, method: &'static str, request: &Map) -> Result<Result<Map, RawError>> {
         let types = MethodTypes::of(method).ok_or_else(Error::unimplemented)?;
-        let bytes = || Marshaller::<Vec<u8>> { ser: write_bytes, de: read_bytes };
-        let method = Method { ty: MethodType::Unary, name: method, req_mar: bytes(), resp_mar: bytes() };
+        let bytes_marshaller = || Marshaller::<Vec<u8>> { ser: write_bytes, de: read_bytes };
+        let method =
+            Method { ty: MethodType::Unary, name: method, req_mar: bytes_marshaller(), resp_mar: bytes_marshaller() };
         cx.secrets.learn(request);
+        // The requests of Configure, CheckConfig and DiffConfig hold the provider's configuration.
         if method.name.contains("Config") {
             cx.secrets.config().learn_config(request);
         }

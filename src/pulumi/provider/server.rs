@@ -54,7 +54,9 @@ pub fn serve(provider: impl Provider) -> Result<()> {
 pub struct Server {
     server: rpc::Server,
     service: Arc<ProviderService>,
+    /// The address of the host's engine server, which [`Server::wait`] watches.
     engine: Option<SocketAddr>,
+    /// Fired once the server has shut down.
     ended: Signal,
 }
 

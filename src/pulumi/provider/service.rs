@@ -45,7 +45,9 @@ pub(super) struct ProviderService {
     mutations: RwLock<()>,
 }
 
+/// Returns the handler of each method of the service.
 pub(super) fn routes(service: Arc<ProviderService>) -> Routes<ProviderService> {
+    // Adds a route for each line of the form `METHOD => handler`.
     macro_rules! unary {
         ($routes:expr, $($method:ident => $handler:expr,)*) => {
             $routes$(.unary(&methods::$method, |service, request| service.answer(|cx| $handler(service, cx, request))))*
@@ -102,6 +104,7 @@ impl ProviderService {
         }
     }
 
+    /// Sends the provider's log to the engine server at this address from now on.
     pub(super) fn log_to(&self, engine_address: &str) {
         *self.engine.lock() = Some(Client::new(engine_address));
     }
@@ -111,6 +114,7 @@ impl ProviderService {
         if let Some(stop) = self.stop.lock().take() {
             stop.fire();
         }
+        // The write lock is granted only once every mutation has released its read lock.
         drop(self.mutations.write());
     }
 
@@ -136,7 +140,7 @@ impl ProviderService {
         encode_lowered(map, self.host_accepts())
     }
 
-    /// Encodes a resource's state. If that fails the resource exists all the same, so the error carries its id.
+    /// Encodes a resource's state. If that fails, the resource still exists, so the error carries its id.
     fn encode_state_for_host(&self, mut resource: Resource) -> Result<StructField> {
         lower(&mut resource.outputs, self.host_accepts());
         encode_state(&resource)

@@ -33,6 +33,7 @@ pub(crate) struct Recorder {
     shows_secrets: bool,
     /// A random id that tells this host's plugins from those of other hosts that append to the same file.
     host_id: String,
+    /// How many plugin processes have been recorded. It numbers their `instance`.
     plugin_count: AtomicU64,
     /// Whether a write has failed. Only the first failure is reported.
     has_failed: AtomicBool,
@@ -122,8 +123,8 @@ impl PluginRecorder {
         schema_secrets: Option<SecretProperties<'a>>,
     ) -> Option<RecordedCall<'a>> {
         let call = self.new_call(cx, method, request, schema_secrets)?;
-        // The response to Check or CheckConfig may reveal that an input is secret, so those are written only at the
-        // end.
+        // The response to Check or CheckConfig may reveal that an input is secret, so their requests are not written
+        // until the call ends.
         if !method.contains("/Check") {
             call.write(props! { "request": call.logged_request(), "progress": "request_started" });
         }
@@ -184,7 +185,7 @@ impl RecordedCall<'_> {
         self.logged_message(self.request.clone())
     }
 
-    /// Also notes whether the plugin says that it accepts secrets.
+    /// Returns a response as the log shows it, and notes whether the plugin says there that it accepts secrets.
     fn logged_response(&self, message: &impl Message) -> Value {
         let response = self.logged_message(self.types.read_response(&message.write_to_bytes().unwrap_or_default()));
         if response["acceptSecrets"] == Value::Bool(true) {
@@ -193,6 +194,7 @@ impl RecordedCall<'_> {
         response
     }
 
+    /// Returns a call's error as the log shows it, or `None` if the call succeeded.
     fn logged_error<T>(&self, answer: &Result<Answer<T>>) -> Option<String> {
         let text = match answer {
             Ok(Ok(_)) => return None,
@@ -221,6 +223,7 @@ impl RecordedCall<'_> {
         message.into()
     }
 
+    /// Adds the fields that every line has, and appends the line. A failure is only a warning.
     fn write(&self, mut line: Map) {
         let timestamp = humantime::format_rfc3339_nanos(SystemTime::now()).to_string();
         line.extend(props! { "method": self.method, "metadata": self.plugin.metadata.clone(), "timestamp": timestamp });

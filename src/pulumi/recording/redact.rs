@@ -37,8 +37,9 @@ pub(super) fn redact(message: &mut Map, secrets: &SecretScope, secret_names: &Ha
     redact_config_strings(message);
 }
 
-/// Redacts the fields `config` and `variables` by key. They repeat secrets as strings, which may be too short to search
-/// for.
+/// Redacts the entries of the fields `config` and `variables` whose keys are known to be secret.
+///
+/// Those fields repeat secrets as unmarked strings, and a secret may be too short to be found by its value.
 fn redact_config_strings(message: &mut Map) {
     let listed = message.get("configSecretKeys").and_then(Value::as_list).unwrap_or_default();
     let mut secret_keys: HashSet<String> = listed.iter().map(Value::to_string).collect();

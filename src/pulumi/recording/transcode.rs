@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::pulumi::wire::codec;
 use crate::value::{Map, Value};
 
+/// The descriptors of the files in `protos/`.
 static PROTO_FILES: LazyLock<Vec<FileDescriptor>> = LazyLock::new(|| {
     let set = FileDescriptorSet::parse_from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/pulumi.descriptors")));
     set.and_then(|set| FileDescriptor::new_dynamic_fds(set.file, &[])).expect("build.rs wrote them")
@@ -58,6 +59,7 @@ fn is_struct(field: &FieldDescriptor) -> bool {
     field.proto().proto3_optional()
 }
 
+/// Converts a message to its JSON form. Fields that are unset or empty are left out.
 fn read_message(message: &dyn MessageDyn) -> Result<Map> {
     let mut map = Map::new();
     for field in message.descriptor_dyn().fields() {
@@ -91,13 +93,15 @@ fn read_value(field: &FieldDescriptor, value: ReflectValueRef<'_>) -> Result<Val
         ReflectValueRef::String(text) => text.into(),
         ReflectValueRef::Bytes(bytes) if is_struct(field) => codec::decode(bytes)?.into(),
         ReflectValueRef::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
-        ReflectValueRef::Enum(names, number) => {
-            names.value_by_number(number).map_or(number.into(), |it| it.name().into())
-        }
+        ReflectValueRef::Enum(names, number) => match names.value_by_number(number) {
+            Some(variant) => variant.name().into(),
+            None => number.into(),
+        },
         ReflectValueRef::Message(message) => read_message(&*message)?.into(),
     })
 }
 
+/// Builds a message from its JSON form. A null field is left unset.
 fn write_message(descriptor: &MessageDescriptor, map: &Map) -> Result<Box<dyn MessageDyn>> {
     let mut message = descriptor.new_instance();
     for (key, value) in map.iter().filter(|(_, value)| **value != Value::Null) {

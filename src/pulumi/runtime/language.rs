@@ -36,7 +36,7 @@ pub(crate) struct RunRequest<'a> {
 }
 
 impl Language {
-    /// Returns the plugins that a program needs. One of a kind that we do not know is left out.
+    /// Returns the plugins that a program needs. A plugin is left out if its kind is unknown to us.
     pub(crate) fn required(&self, cx: &Context, program: &Program) -> Result<Vec<(Kind, PackageSource)>> {
         let request = pb::GetRequiredPackagesRequest { info: program_info(program)?, ..Default::default() };
         let packages = match optional(call(&self.connection, cx, &methods::GET_REQUIRED_PACKAGES, &request))? {
@@ -94,7 +94,8 @@ impl Language {
         };
         let response = call(&self.connection, cx, &methods::RUN, &request);
         if response.is_err() {
-            // Not every runtime kills the program when Run is cancelled. The monitor's address is unique to this one.
+            // Not every runtime kills the program when Run is cancelled. So find the program by its monitor's address,
+            // which no other program has.
             self.kill(&request.monitor_address);
         }
         if let Some(output) = &self.output {
@@ -125,6 +126,7 @@ impl Service for Language {
     }
 }
 
+/// Returns the `info` field of a request to a runtime, which says where a program is.
 pub(super) fn program_info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
     Ok(MessageField::some(pb::ProgramInfo {
         root_directory: path_string(&program.root)?,

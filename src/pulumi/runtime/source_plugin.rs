@@ -24,7 +24,9 @@ use crate::rpc::{CallControl, Client};
 use crate::secrets::SecretScope;
 use crate::sync::{self, FireOnDrop, Signal};
 
-/// How long a plugin must print nothing for its output to count as delivered. RunPlugin has no way to ask.
+/// How long a plugin must print nothing for its output to count as delivered.
+///
+/// RunPlugin has no way to ask the runtime whether more output is on its way.
 const QUIET_PERIOD: Duration = Duration::from_millis(25);
 /// The longest wait for such a pause, since a plugin may never stop printing.
 const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
@@ -50,7 +52,9 @@ pub(crate) struct SourcePlugin {
 /// What a [`SourcePlugin`] shares with its thread.
 #[derive(Default)]
 struct Shared {
+    /// Fired to cancel the RunPlugin call.
     cancel: Signal,
+    /// Fired once that call has ended.
     ended: Signal,
     /// Incremented before and after each line is delivered, so it is odd during a delivery.
     deliveries: AtomicU64,
@@ -135,7 +139,9 @@ fn run_plugin(
         }
     }
     // A runtime reports -1 for a process that a signal killed, which leaves no exit code to return.
-    code.and_then(|code| u8::try_from(code).ok()).map(|code| ExitStatus::from_raw(i32::from(code) << 8))
+    let code = u8::try_from(code?).ok()?;
+    // A raw wait status has the exit code in its second byte.
+    Some(ExitStatus::from_raw(i32::from(code) << 8))
 }
 
 impl Child for SourcePlugin {
@@ -147,11 +153,11 @@ impl Child for SourcePlugin {
         &self.shared.ended
     }
 
-    fn wait_for_output(&self, cut: &Signal) {
+    fn wait_for_output(&self, abort: &Signal) {
         let deadline = Instant::now() + QUIET_TIMEOUT;
         while !self.shared.ended.is_fired() && Instant::now() < deadline {
             let before = self.shared.deliveries.load(SeqCst);
-            if cut.wait_for(QUIET_PERIOD) {
+            if abort.wait_for(QUIET_PERIOD) {
                 return;
             }
             let was_delivering = !before.is_multiple_of(2);

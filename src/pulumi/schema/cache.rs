@@ -14,6 +14,7 @@ use crate::run::Context;
 use crate::sync::{self, Signal};
 use crate::value::token;
 
+/// The schemas that one provider process serves.
 #[derive(Default)]
 pub(crate) struct SchemaCache {
     /// The schema of the plugin itself.
@@ -22,19 +23,23 @@ pub(crate) struct SchemaCache {
     packages: RwLock<HashMap<String, Arc<Slot>>>,
 }
 
-/// The place for one schema.
+/// One schema, which may not have been fetched yet.
 struct Slot {
+    /// The package to ask GetSchema for, or `None` for the plugin's own schema.
     package: Option<Package>,
     schema: OnceLock<Arc<PackageSchema>>,
     /// A channel with room for one message, used as a mutex while a call fetches the schema. Unlike a wait for a real
     /// mutex, a wait for this can be aborted.
     lock: Sender<()>,
+    /// The other end of `lock`. Receiving the message releases the mutex.
     unlock: Receiver<()>,
 }
 
+/// Holds a slot's lock until it is dropped.
 struct SlotGuard<'a>(&'a Slot);
 
 impl SchemaCache {
+    /// Adds a package that the provider was parameterized with. Its schema is not fetched yet.
     pub(crate) fn add_package(&self, package: &Package) {
         let slot = Slot { package: Some(package.clone()), ..Slot::default() };
         self.packages.write().insert(package.name.clone(), Arc::new(slot));
@@ -96,6 +101,7 @@ impl Default for Slot {
 }
 
 impl Slot {
+    /// Blocks until no other call is fetching this schema. Fails if the call is aborted or times out first.
     fn lock(&self, cx: &Context) -> Result<SlotGuard<'_>> {
         let never_fires = never();
         select_biased! {

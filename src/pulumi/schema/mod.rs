@@ -34,6 +34,7 @@ pub(crate) struct PackageSchema {
     types: Option<Table>,
 }
 
+/// The schema's `meta` field.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Meta {
@@ -86,6 +87,7 @@ impl PackageSchema {
     }
 }
 
+/// Parses a part of the schema. Returns null if it is absent or cannot be parsed.
 fn parse_entry(text: Option<&RawValue>) -> Json {
     text.and_then(|text| serde_json::from_str(text.get()).ok()).unwrap_or_default()
 }

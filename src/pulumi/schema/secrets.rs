@@ -33,6 +33,8 @@ struct TypeSpec {
 }
 
 impl Definition {
+    /// Parses an entry of the schema.
+    ///
     /// A part that has an unexpected shape is skipped, so that it cannot hide the secrets beside it.
     pub(super) fn parse(section: Section, json: &Json) -> Definition {
         if section == Section::Functions {
@@ -84,6 +86,7 @@ pub(crate) struct SecretProperties<'a> {
 type OnSecret<'a> = &'a mut dyn FnMut(&mut Value);
 
 impl PackageSchema {
+    /// Returns the secret properties of the resource or function with this token. An unlisted token has none.
     pub(crate) fn secrets(&self, section: Section, token: &str) -> SecretProperties<'_> {
         SecretProperties { schema: self, definition: self.definition(section, token) }
     }
@@ -96,6 +99,7 @@ impl<'a> SecretProperties<'a> {
         map
     }
 
+    /// Returns the resource with its secret inputs and outputs marked.
     pub(crate) fn marked_resource(self, mut resource: Resource) -> Resource {
         resource.inputs = self.marked(Side::Inputs, resource.inputs);
         resource.outputs = self.marked(Side::Outputs, resource.outputs);
@@ -126,6 +130,8 @@ impl<'a> SecretProperties<'a> {
         }
     }
 
+    /// Calls `on_secret` with the value if it is secret, and otherwise looks for secrets inside it.
+    ///
     /// `specs` are all the types that the value may have. It is secret if any of them says so.
     fn visit(self, specs: &[&'a TypeSpec], value: &mut Value, on_secret: OnSecret<'_>) {
         match value {

@@ -17,24 +17,25 @@ pub(crate) fn has_respelled_number(inputs: &Map) -> bool {
 }
 
 impl PackageSchema {
-    /// Fails if an input is such a number and its type allows a string but no number. An input with no type passes.
+    /// Fails if an input is a number that would print differently from how it was written, and its type allows a
+    /// string but no number. An input with no type passes.
     ///
     /// `token` names the resource, function or provider whose inputs these are.
     pub(crate) fn check_spelling(&self, token: &str, inputs: &Map) -> Result<()> {
         if !has_respelled_number(inputs) {
             return Ok(());
         }
-        let declared = self.inputs_of(token);
+        let declared = self.declared_inputs(token);
         let mut problems = Vec::new();
         for (key, value) in inputs {
             let types: Vec<&Json> = declared.iter().filter_map(|properties| properties.get(key)).collect();
-            self.check(value, &types, &BorrowedPath::ROOT.join(BorrowedStep::Name(key)), &mut problems);
+            self.collect_problems(value, &types, &BorrowedPath::ROOT.join(BorrowedStep::Name(key)), &mut problems);
         }
         if problems.is_empty() { Ok(()) } else { Err(Failure { properties: problems, ..Failure::default() }.into()) }
     }
 
     /// Returns the two places in the schema that may declare the token's inputs. Each maps a name to a type.
-    fn inputs_of(&self, token: &str) -> [Json; 2] {
+    fn declared_inputs(&self, token: &str) -> [Json; 2] {
         if token::is_provider_type(token) {
             let provider = parse_entry(self.provider.as_deref());
             let config = parse_entry(self.config.as_deref());
@@ -45,8 +46,8 @@ impl PackageSchema {
         [resource["inputProperties"].clone(), function["inputs"]["properties"].clone()]
     }
 
-    /// `types` are those that the value may have.
-    fn check(&self, value: &Value, types: &[&Json], path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) {
+    /// Adds a problem for each number in a value that has to be refused. `types` are those that the value may have.
+    fn collect_problems(&self, value: &Value, types: &[&Json], path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) {
         if types.is_empty() || !value.any(&Value::is_respelled_number) {
             return;
         }
@@ -59,13 +60,13 @@ impl PackageSchema {
             Value::List(items) => {
                 let item_types: Vec<&Json> = types.iter().filter_map(|each| each.get("items")).collect();
                 for (index, item) in items.iter().enumerate() {
-                    self.check(item, &item_types, &path.join(BorrowedStep::Index(index)), problems);
+                    self.collect_problems(item, &item_types, &path.join(BorrowedStep::Index(index)), problems);
                 }
             }
             Value::Map(map) => {
                 for (key, inner) in map {
                     let inner_types: Vec<&Json> = types.iter().filter_map(|each| property_type(each, key)).collect();
-                    self.check(inner, &inner_types, &path.join(BorrowedStep::Name(key)), problems);
+                    self.collect_problems(inner, &inner_types, &path.join(BorrowedStep::Name(key)), problems);
                 }
             }
             _ => {}
@@ -86,6 +87,7 @@ impl PackageSchema {
     }
 }
 
+/// Returns the type of the value under `key`, in an object type or a map type.
 fn property_type<'a>(object: &'a Json, key: &str) -> Option<&'a Json> {
     object["properties"].get(key).or(object.get("additionalProperties"))
 }

@@ -18,10 +18,10 @@ impl PackageSchema {
         }
         let mut matches = Vec::new();
         for candidate in table.keys() {
-            if let Some(real) = Token::parse(candidate)
-                && real.name == wanted.name
-                && real.package == wanted.package
-                && self.is_in_module(&real, wanted.module)
+            if let Some(full) = Token::parse(candidate)
+                && full.name == wanted.name
+                && full.package == wanted.package
+                && self.is_in_module(&full, wanted.module)
             {
                 matches.push(candidate.as_str());
             }
@@ -29,7 +29,7 @@ impl PackageSchema {
         matches.sort_unstable();
         match matches[..] {
             [] => Ok(token),
-            [real] => Ok(real),
+            [full] => Ok(full),
             _ => Err(Error::Invalid(format!("{token} is ambiguous; use one of {}", matches.join(", ")))),
         }
     }
@@ -41,9 +41,9 @@ impl PackageSchema {
             return Ok(token);
         }
         for section in sections {
-            let real = self.resolve(section, token)?;
-            if real != token {
-                return Ok(real);
+            let full = self.resolve(section, token)?;
+            if full != token {
+                return Ok(full);
             }
         }
         Ok(token)
@@ -53,14 +53,15 @@ impl PackageSchema {
         self.table(section).is_some_and(|table| table.contains_key(token))
     }
 
-    fn is_in_module(&self, real: &Token<'_>, module: &str) -> bool {
+    /// Returns whether `module`, as someone wrote it in a short token, stands for the module of the token `full`.
+    fn is_in_module(&self, full: &Token<'_>, module: &str) -> bool {
         // Whatever the schema says, Pulumi displays `s3/bucket:Bucket` as `s3:Bucket`, since the last part repeats the
         // name.
-        let is_short_form = real
-            .module
-            .rsplit_once('/')
-            .is_some_and(|(start, file)| start == module && file.eq_ignore_ascii_case(real.name));
-        real.module == module || is_short_form || self.module_name(real.module) == Some(module)
+        let is_short_form = match full.module.rsplit_once('/') {
+            Some((start, last_part)) => start == module && last_part.eq_ignore_ascii_case(full.name),
+            None => false,
+        };
+        full.module == module || is_short_form || self.module_name(full.module) == Some(module)
     }
 
     /// Returns what the first group of the schema's `moduleFormat` regex captures in the module part of a token.

@@ -32,7 +32,9 @@ pub(crate) fn encode_struct(map: &Map) -> Result<StructField> {
     codec::encode(map).map(Some)
 }
 
-/// Encodes a map for a peer, after lowering the special values that the peer does not accept to plain ones.
+/// Encodes a map for a peer, after *lowering* it: each special value that the peer does not accept becomes a plain one.
+///
+/// For example, a peer that does not accept secrets gets the content of each secret.
 pub(crate) fn encode_lowered(mut map: Map, accepted: Capabilities) -> Result<StructField> {
     lower(&mut map, accepted);
     encode_struct(&map)
@@ -195,7 +197,8 @@ pub(crate) fn decode_dependencies<M>(messages: HashMap<String, M>, urns_field: f
 
 /// Decodes the resource options that `RegisterResourceRequest` and `ConstructRequest` have in common.
 ///
-/// It is a macro because the two messages share no type. The remaining fields of `ResourceOptions` follow the message.
+/// It is a macro because the two messages share no type. The arguments after the message are the remaining fields of
+/// `ResourceOptions`, written as in a struct literal.
 macro_rules! decode_options {
     ($message:ident, $($rest:tt)*) => {{
         use $crate::provider::{CustomTimeouts, ResourceOptions};

@@ -16,8 +16,9 @@ use crate::rpc::pb::status::Status as StatusDetails;
 use crate::rpc::{Code, Status};
 use crate::run::Context;
 
-/// The codes after which a resource may or may not have changed. Pulumi treats the first three that way, and the others
-/// mean that the call was interrupted.
+/// The codes after which a resource may or may not have changed.
+///
+/// Pulumi treats the first three that way. The other three mean that the call was interrupted.
 const UNCERTAIN_CODES: [Code; 6] =
     [Code::INTERNAL, Code::DATA_LOSS, Code::UNKNOWN, Code::CANCELLED, Code::DEADLINE_EXCEEDED, Code::UNAVAILABLE];
 
@@ -54,6 +55,7 @@ pub(crate) fn to_error(status: &Status, urn: Option<&Urn>) -> Error {
     failure.into()
 }
 
+/// Adds what one detail of a status says to the failure. A detail of an unknown type is ignored.
 fn add_detail(failure: &mut Failure, detail: &Any, urn: Option<&Urn>) {
     if let Some(missing) = decode_detail::<pb::ConfigureErrorMissingKeys>(detail) {
         for key in missing.missing_keys {
@@ -119,7 +121,7 @@ pub(crate) fn to_status(error: Error, cx: &Context) -> Status {
     Status::with_details(code, message, details.write_to_bytes().unwrap_or_default())
 }
 
-/// Splits a result into the value and the `failures` of a response that has that field.
+/// Converts a result for a response that has a `failures` field, such as that of Check or Invoke.
 ///
 /// An error that only refuses some inputs becomes `failures`, beside a default value. Any other error fails the call.
 pub(crate) fn split_check_failures<T: Default>(cx: &Context, result: Result<T>) -> Result<(T, Vec<CheckFailure>)> {

@@ -8,16 +8,19 @@ use crate::rpc::WIDE_LANE;
 use crate::rpc::pb::monitor as pb;
 use crate::value::token;
 
-/// For the calls that never wait for anything.
+/// The lane that is shared by all the calls that never wait for anything. Its name is empty.
 pub(super) fn quick<Q>(_: &Q) -> Option<String> {
     Some(String::new())
 }
 
-/// For Construct and Call. A provider calls the monitor again while it answers these, so queueing them could deadlock.
+/// No lane, for Construct and Call.
+///
+/// A provider calls the monitor again while it answers these, so queueing them could deadlock.
 pub(super) fn unqueued<Q>(_: &Q) -> Option<String> {
     None
 }
 
+/// The lane of GetSchema.
 pub(super) fn schemas<Q>(_: &Q) -> Option<String> {
     Some("schemas".into())
 }
@@ -30,6 +33,7 @@ pub(super) fn read(request: &pb::ReadResourceRequest) -> Option<String> {
     of_provider(&request.type_, [&request.provider, &request.version, &request.package_ref])
 }
 
+/// The lane of RegisterResource, which depends on what the registration may have to wait for.
 pub(super) fn register(transforms: &Transforms, request: &pb::RegisterResourceRequest) -> Option<String> {
     if request.remote {
         unqueued(request)

@@ -47,6 +47,7 @@ struct MonitorService {
 
 /// Starts the server on a free loopback port. `cancel` aborts the calls that it makes to the program's transforms.
 pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<Signal>) -> Result<Server> {
+    // Adds a route for each line of the form `METHOD => handler in lane`.
     macro_rules! unary {
         ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
             $routes$(.unary_in($lane, &$method, |service, request| {
@@ -76,8 +77,9 @@ pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<
 }
 
 impl MonitorService {
-    /// Like [`split_check_failures`], but tells the monitor first. Refused arguments are a failure too, although they
-    /// are sent in a response.
+    /// Like [`split_check_failures`], but first calls [`Monitor::before_failure`] for an error.
+    ///
+    /// Refused arguments are a failure too, but they are sent in a response, so [`Self::answer`] never sees them.
     fn split_failures<T: Default>(&self, cx: &Context, result: Result<T>) -> Result<(T, Vec<CheckFailure>)> {
         if result.is_err() {
             self.monitor.before_failure();
@@ -98,7 +100,9 @@ impl MonitorService {
     }
 }
 
-/// The most that a program is sent. It never gets output values, since a response has separate fields for dependencies.
+/// The kinds of special value that a program may be sent.
+///
+/// It never gets output values, since a response has separate fields for dependencies.
 const SECRETS_AND_REFERENCES: Capabilities =
     Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
@@ -259,13 +263,13 @@ fn register(
         ..Capabilities::default()
     };
     let delete_before_replace = delete_before_replace(&request);
-    let others = unsupported_options(&request);
+    let unsupported = unsupported_options(&request);
     let options = convert::decode_options!(
         request,
         delete_before_replace,
         import: optional_string(request.import_id),
         env_var_mappings: request.env_var_mappings.into_iter().collect(),
-        others
+        others: unsupported
     );
     let Registered { urn, id, state, dependencies } = service.monitor.register(Declaration {
         token: request.type_,
@@ -298,7 +302,13 @@ fn unsupported_options(request: &pb::RegisterResourceRequest) -> Vec<String> {
         ("replacementTrigger", has_trigger),
         ("stateMigrations", !request.state_migrations.is_empty()),
     ];
-    options.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.into()).collect()
+    let mut names = Vec::new();
+    for (name, is_set) in options {
+        if is_set {
+            names.push(name.into());
+        }
+    }
+    names
 }
 
 fn register_outputs(

@@ -22,6 +22,7 @@ use crate::rpc::{CallControl, Client};
 use crate::sync::Signal;
 use crate::value::{Map, Output, Value, token};
 
+/// The special values to keep in what a transform returns: secrets and references, but not output values.
 const NO_OUTPUT_VALUES: Capabilities =
     Capabilities { secrets: true, references: true, outputs: false, preview: false, autonaming: false };
 
@@ -32,20 +33,22 @@ pub(super) struct Transforms {
     cancel: Arc<Signal>,
 }
 
+/// The transforms that a program has registered so far, and the clients that call them.
 #[derive(Default)]
 struct TransformTable {
     /// Whether the program has registered any resource transform, on the stack or on a resource.
-    is_in_use: bool,
+    has_resource_transforms: bool,
     /// The stack's transforms, which apply to every resource.
     for_resources: Vec<Callback>,
+    /// The transforms of every function's arguments.
     for_invokes: Vec<Callback>,
     /// What children inherit, by the URN of their parent.
     inheritances: HashMap<String, Inheritance>,
-    /// The own transforms of each remote component, by its parent, type and name.
+    /// The transforms that were given to each remote component itself, by its parent, type and name.
     ///
     /// Such a component is registered twice: by the program, and then by the provider that builds it. Only the first
     /// request has the transforms, so they wait here for the second.
-    pending: HashMap<[String; 3], Vec<Callback>>,
+    of_remote_components: HashMap<[String; 3], Vec<Callback>>,
     /// A client for each callback server, by its address. A component's provider has a server of its own.
     clients: HashMap<String, Client>,
 }
@@ -69,7 +72,7 @@ impl Transforms {
 
     pub(super) fn add_for_resources(&self, transform: Callback) {
         let mut table = self.table.lock();
-        table.is_in_use = true;
+        table.has_resource_transforms = true;
         table.for_resources.push(transform);
     }
 
@@ -83,7 +86,7 @@ impl Transforms {
 
     /// Returns whether a transform may apply to this resource, in which case registering it waits for the program.
     pub(super) fn may_apply_to(&self, request: &RegisterResourceRequest) -> bool {
-        !request.transforms.is_empty() || self.table.lock().is_in_use
+        !request.transforms.is_empty() || self.table.lock().has_resource_transforms
     }
 
     /// Rewrites a request by running its transforms and filling in what it inherits from its parent.
@@ -91,7 +94,7 @@ impl Transforms {
     /// Returns what its own children inherit, which the caller must give to [`Self::pass_to_children`].
     pub(super) fn apply_to_resource(&self, request: &mut RegisterResourceRequest) -> Result<Inheritance> {
         let parent = self.inheritance_from(&request.parent);
-        let own = self.take_own(request);
+        let own = self.take_own_transforms(request);
         let for_children = [own.as_slice(), &parent.transforms].concat();
         let all = [for_children.as_slice(), &self.table.lock().for_resources].concat();
 
@@ -140,11 +143,14 @@ impl Transforms {
         }
     }
 
-    /// Returns what the children of a read resource inherit. It is not transformed itself, but they are.
+    /// Returns what the children of a resource inherit if the program only reads it, with ReadResource.
+    ///
+    /// Such a resource is not transformed itself, but it passes its parent's transforms on to its children.
     pub(super) fn inheritance_through_read(&self, parent: &str) -> Inheritance {
         Inheritance { transforms: self.inheritance_from(parent).transforms, ..Inheritance::default() }
     }
 
+    /// Rewrites a function's arguments, provider and version by running each invoke transform in turn.
     pub(super) fn apply_to_invoke(&self, request: &mut ResourceInvokeRequest) -> Result<()> {
         let transforms = self.table.lock().for_invokes.clone();
         for transform in &transforms {
@@ -178,21 +184,27 @@ impl Transforms {
     }
 
     /// Removes and returns the transforms that were given to the resource itself.
-    fn take_own(&self, request: &mut RegisterResourceRequest) -> Vec<Callback> {
+    fn take_own_transforms(&self, request: &mut RegisterResourceRequest) -> Vec<Callback> {
         let mut table = self.table.lock();
         let key = [request.parent.clone(), request.type_.clone(), request.name.clone()];
-        let mut own = table.pending.remove(&key).unwrap_or_default();
+        let mut own = table.of_remote_components.remove(&key).unwrap_or_default();
         own.append(&mut request.transforms);
         if !own.is_empty() {
-            table.is_in_use = true;
+            table.has_resource_transforms = true;
             if request.remote {
-                table.pending.insert(key, own.clone());
+                table.of_remote_components.insert(key, own.clone());
             }
         }
         own
     }
 
-    fn run_on_resource(&self, all: &[Callback], request: &mut RegisterResourceRequest, mut inputs: Map) -> Result<()> {
+    /// Passes a resource's inputs and options through each transform in turn, and stores the result in `request`.
+    fn run_on_resource(
+        &self,
+        transforms: &[Callback],
+        request: &mut RegisterResourceRequest,
+        mut inputs: Map,
+    ) -> Result<()> {
         let mut transform_request = pb::TransformRequest {
             type_: request.type_.clone(),
             name: request.name.clone(),
@@ -202,7 +214,7 @@ impl Transforms {
             ..Default::default()
         };
         let subject = format!("the {} {:?}", request.type_, request.name);
-        for transform in all {
+        for transform in transforms {
             for value in inputs.values_mut() {
                 wrap_as_outputs(value);
             }
@@ -237,7 +249,9 @@ impl Transforms {
     }
 }
 
-/// Wraps each input that has dependencies in an output value that lists them, unless it already contains one that does.
+/// Wraps each input that has dependencies in an output value that lists them.
+///
+/// An input is left alone if it already contains an output value with dependencies.
 fn attach_dependencies(inputs: &mut Map, request: &RegisterResourceRequest) {
     for (key, dependencies) in &request.property_dependencies {
         if let Some(value) = inputs.get_mut(key)
@@ -262,6 +276,7 @@ fn wrap_as_outputs(value: &mut Value) {
     }
 }
 
+/// Returns the URNs that the output values in a value depend on, at any depth.
 fn dependencies_of(value: &Value) -> Vec<String> {
     let mut all = if let Value::Output(output) = value { encode_urns(&output.dependencies) } else { Vec::new() };
     all.extend(value.children().flat_map(dependencies_of));

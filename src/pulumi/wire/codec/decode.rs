@@ -36,7 +36,7 @@ pub(crate) fn salvage(bytes: &[u8]) -> Map {
     salvaged
 }
 
-/// `depth` is the number of maps and lists around the values that are decoded.
+/// Decodes the entries of a Struct. `depth` is the number of maps and lists around the values that are decoded.
 fn decode_map(bytes: &[u8], depth: usize) -> Result<Map> {
     let mut entries = Vec::with_capacity(Fields(bytes).count(MEMBER)?);
     let mut members = Fields(bytes);
@@ -85,6 +85,7 @@ fn decode_value(bytes: &[u8], depth: usize) -> Result<Value> {
             NULL => Value::Null,
             NUMBER => f64::from_le_bytes(bytes.try_into().map_err(|_| malformed())?).into(),
             STRING => tagged::string(decode_string(bytes)?),
+            // A varint is true unless it is zero. The top bit of each byte only says whether more bytes follow.
             BOOL => bytes.iter().any(|byte| byte & 0x7F != 0).into(),
             STRUCT => tagged::map(decode_map(bytes, depth + 1)?)?,
             LIST => Value::List(decode_list(bytes, depth + 1)?),
@@ -109,6 +110,7 @@ impl<'a> Fields<'a> {
         }
         let tag = self.varint()?;
         let wire_type = tag & 7;
+        // The wire types are a varint, eight bytes, length-delimited bytes and four bytes.
         let length = match wire_type {
             0 => self.varint_length()?,
             1 => 8,
@@ -119,6 +121,7 @@ impl<'a> Fields<'a> {
         Ok(Some((u8::try_from(tag).unwrap_or(0), self.take(length)?)))
     }
 
+    /// Returns how many of the remaining fields have this tag.
     fn count(mut self, wanted: u8) -> Result<usize> {
         let mut count = 0;
         while let Some((tag, _)) = self.next()? {
@@ -131,10 +134,12 @@ impl<'a> Fields<'a> {
         self.0.split_off(..length).ok_or_else(malformed)
     }
 
+    /// Returns the number of bytes in the next varint, without consuming it.
     fn varint_length(&self) -> Result<usize> {
         self.0.iter().take(10).position(|byte| byte & 0x80 == 0).map(|last| last + 1).ok_or_else(malformed)
     }
 
+    /// Reads a varint: seven bits in each byte, with the lowest bits first.
     #[inline]
     fn varint(&mut self) -> Result<u64> {
         if let [byte @ ..0x80, rest @ ..] = self.0 {

@@ -48,6 +48,7 @@ trait Pass: Sized {
     }
 }
 
+/// The first pass, which only counts bytes.
 struct MeasurePass {
     total: usize,
     /// The length of each nested message, in the order that they begin.
@@ -70,6 +71,7 @@ impl Pass for MeasurePass {
     }
 }
 
+/// The second pass, which writes the bytes with the lengths that [`MeasurePass`] found.
 struct WritePass {
     bytes: Vec<u8>,
     lengths: std::vec::IntoIter<usize>,
@@ -87,6 +89,7 @@ impl Pass for WritePass {
     }
 }
 
+/// Puts the entries of the top-level map. An error names the property that cannot be encoded.
 fn put_properties(pass: &mut impl Pass, map: &Map) -> Result<()> {
     for (key, value) in map {
         let written = if key == SIGNATURE { Err(RESERVED_KEY) } else { put_entry(pass, key, &View::of(value)) };
