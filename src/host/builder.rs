@@ -76,7 +76,8 @@ impl HostBuilder {
         }
     }
 
-    /// Adds a folder to search before all else. It may hold executables, or versioned folders as Pulumi's cache does.
+    /// Adds a folder that is searched for plugins before the default places. It may hold executables, or versioned
+    /// folders as Pulumi's cache does.
     pub fn plugin_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.plugin_dirs.push(folder.into());
         self
@@ -118,7 +119,8 @@ impl HostBuilder {
         self
     }
 
-    /// How long after a stop the calls that change nothing are cut off. The default is 5 seconds.
+    /// How long calls may go on after a stop, before they are aborted. The default is 5 seconds. It does not apply to a
+    /// create, update or delete.
     pub fn grace_period(mut self, period: Duration) -> Self {
         self.stop_timeouts.grace = period;
         self
@@ -148,7 +150,7 @@ impl HostBuilder {
         self
     }
 
-    /// Registers the generic provider for these [dynamic](crate::dynamic) ones, to run in this process.
+    /// Registers a provider that runs in this process and serves the [dynamic providers](crate::dynamic) in `registry`.
     pub fn dynamic(self, name: impl Into<String>, registry: &Registry) -> Self {
         let registry = registry.clone();
         self.provider(name, move || registry.provider())
@@ -168,8 +170,10 @@ impl HostBuilder {
         self
     }
 
-    /// Sets a callback that sees each plugin once it has started, before anyone can use it. If it returns an error, the
-    /// plugin is closed, and the error is the reason in [`Error::Refused`]. It may use the host and the run, and load other plugins.
+    /// Sets a callback that is called for each plugin once it has started, before anyone can use it.
+    ///
+    /// If the callback returns an error, the plugin is closed, and the load fails with that text in [`Error::Refused`].
+    /// The callback may use the host and the run, and load other plugins.
     pub fn on_load(
         mut self,
         callback: impl Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync + 'static,
@@ -185,14 +189,15 @@ impl HostBuilder {
         self
     }
 
-    /// Appends every call to a Pulumi plugin's process to this file, in the format of Pulumi's `PULUMI_DEBUG_GRPC`.
-    /// By default, to the file that this variable names, if any.
+    /// Appends every call to a Pulumi plugin's process to this file, in the format of Pulumi's `PULUMI_DEBUG_GRPC`. The
+    /// default is the file which that environment variable names, if it is set.
     pub fn record_calls(mut self, file: impl Into<PathBuf>) -> Self {
         self.recording = Some(file.into());
         self
     }
 
-    /// Whether a recording has secrets in the plain, which a replay needs in order to send them. By default they are redacted.
+    /// Whether a recording has secrets in plain text, which a replay needs in order to send them. By default they are
+    /// redacted.
     pub fn record_secrets(mut self, plain: bool) -> Self {
         self.records_secrets = plain;
         self
@@ -207,14 +212,16 @@ impl HostBuilder {
         self
     }
 
-    /// Like [`encryption_key`](HostBuilder::encryption_key), which goes first, for a text that a person chose. It also
-    /// opens Pulumi stacks. Stretching it takes about 0.3 seconds, once for each salt, and new files share one.
+    /// Encrypts the secrets in records and capture files with a passphrase, which also decrypts Pulumi stacks. An
+    /// [`encryption_key`](HostBuilder::encryption_key) takes precedence.
+    ///
+    /// Deriving a key from the passphrase takes about 0.3 seconds for each salt. New files share one salt.
     pub fn passphrase(mut self, passphrase: impl Into<String>) -> Self {
         self.keys.passphrase = Some(passphrase.into());
         self
     }
 
-    /// Writes the secrets in records and capture files in the plain. Encrypted files still open.
+    /// Writes the secrets in records and capture files in plain text. Encrypted files can still be read.
     pub fn no_encryption(mut self) -> Self {
         self.keys.stores_plain = true;
         self

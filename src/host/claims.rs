@@ -13,6 +13,7 @@ use crate::plugin::Plugin;
 use crate::provider::Parameters;
 use crate::value::Map;
 
+/// The settings that open handles have given to attached providers.
 #[derive(Default)]
 pub(super) struct Claims(Mutex<Vec<Claim>>);
 
@@ -22,7 +23,7 @@ struct Claim {
     setting: Setting,
 }
 
-/// Something that a provider's process has only one of.
+/// A setting that applies to a provider's whole process.
 #[derive(PartialEq)]
 pub(super) enum Setting {
     Config(Map),

@@ -45,19 +45,19 @@ use crate::value::{Map, Value, suggestion, token};
 #[derive(Clone)]
 pub struct ProviderHandle {
     calls: ProviderCalls,
-    setup: Arc<Setup>,
+    shared: Arc<SharedState>,
     /// Whether a plan starts from a Read.
     pub(crate) refreshes: bool,
 }
 
 /// How the provider has been set up, which all clones of its handle share.
-struct Setup {
+struct SharedState {
     spec: PluginSpec,
     /// Set once it has been parameterized.
     package: Mutex<Option<Package>>,
-    /// As its check returned it.
+    /// The configuration as CheckConfig returned it.
     config: Mutex<Map>,
-    /// Set for a provider that is a resource of a program.
+    /// The provider's own URN, if a program declared it as a resource.
     urn: OnceLock<Urn>,
 }
 
@@ -75,8 +75,8 @@ impl ProviderHandle {
             claims,
             awaits_mutations: false,
         };
-        let setup = Setup { spec, package: Mutex::default(), config: Mutex::default(), urn: OnceLock::new() };
-        ProviderHandle { calls, setup: Arc::new(setup), refreshes: true }
+        let shared = SharedState { spec, package: Mutex::default(), config: Mutex::default(), urn: OnceLock::new() };
+        ProviderHandle { calls, shared: Arc::new(shared), refreshes: true }
     }
 
     /// The provider's name and version, and where it was found.
@@ -92,9 +92,11 @@ impl ProviderHandle {
 
     /// Returns a handle on the same provider whose calls each have this timeout. By default they have none.
     ///
-    /// A create, update or delete is told to give up a tenth earlier, but at most five seconds. A Pulumi provider
-    /// learns that from the request. A Terraform provider is sent Stop, which reaches all of its calls, and is then
-    /// closed. If no answer has come by the deadline, the error is [uncertain](Error::is_uncertain); use
+    /// A create, update or delete is told to give up shortly before the deadline: by a tenth of the timeout, and by at
+    /// most five seconds. A Pulumi provider gets that time in the request. A Terraform provider is sent Stop, which
+    /// affects all of its calls, and is then closed.
+    ///
+    /// If no answer has come by the deadline, the error is [uncertain](Error::is_uncertain). Use
     /// [`waiting_for_mutations`](Self::waiting_for_mutations) to get the answer however late it is.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> ProviderHandle {
@@ -129,18 +131,19 @@ impl ProviderHandle {
             self.parameterize(run, parameters)?;
         }
         let config = self.check_config(run, &config.values)?;
-        self.setup.config.lock().clone_from(&config);
-        self.protocol(run).configure(&ConfigureRequest { urn: self.own_urn(), config })
+        self.shared.config.lock().clone_from(&config);
+        self.protocol(run).configure(&ConfigureRequest { urn: self.provider_urn(), config })
     }
 
-    /// Makes a generic provider into that of one package, whose schema it then returns.
+    /// Turns a generic provider into the provider of one package. From then on, [`schema`](Self::schema) returns the
+    /// schema of that package.
     ///
     /// # Errors
     ///
     /// [`Error::Unimplemented`] if the provider is not generic, and [`Error::Failed`] if it refuses the parameters.
     pub fn parameterize(&self, run: &Run, parameters: &Parameters) -> Result<Package> {
         let package = self.protocol(run).parameterize(parameters)?;
-        Ok(self.setup.package.lock().insert(package).clone())
+        Ok(self.shared.package.lock().insert(package).clone())
     }
 
     /// Returns the provider's schema, as JSON text.
@@ -149,7 +152,7 @@ impl ProviderHandle {
     ///
     /// [`Error::Unimplemented`] if the provider has none.
     pub fn schema(&self, run: &Run) -> Result<String> {
-        let package = self.setup.package.lock().clone();
+        let package = self.shared.package.lock().clone();
         self.protocol(run).schema(package.as_ref())
     }
 
@@ -159,22 +162,22 @@ impl ProviderHandle {
     ///
     /// Those of [`schema`](Self::schema), and [`Error::Invalid`] if the schema has no such entry or is not JSON.
     pub fn schema_of(&self, run: &Run, token: &str) -> Result<Value> {
-        let refusal = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.setup.spec));
+        let schema_error = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.shared.spec));
         let text = self.schema(run)?;
         let package = PackageSchema::parse(&text).unwrap_or_default();
         let token = package.resolve_in_any_section(token)?;
-        let schema = Value::from_json(&text).map_err(|error| refusal(format!("is not JSON: {error}")))?;
-        let (sections, name): (&[&str], _) = match token::terraform_data_source(token) {
+        let schema = Value::from_json(&text).map_err(|error| schema_error(format!("is not JSON: {error}")))?;
+        let (section_names, name): (&[&str], _) = match token::terraform_data_source(token) {
             Some(name) => (&["data_source_schemas"], name),
             None if token::is_terraform_function(token) => {
                 (&["functions"], token::terraform_function(token).unwrap_or(token))
             }
             None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
         };
-        let sections = || sections.iter().filter_map(|section| schema[section].as_map());
+        let sections = || section_names.iter().filter_map(|section| schema[section].as_map());
         sections().find_map(|section| section.get(name).cloned()).ok_or_else(|| {
             let hint = suggestion(name, sections().flat_map(Map::keys));
-            refusal(format!("has no resource, function or type {token}{hint}"))
+            schema_error(format!("has no resource, function or type {token}{hint}"))
         })
     }
 
@@ -205,7 +208,7 @@ impl ProviderHandle {
     pub fn list(&self, run: &Run, token: &str, query: Map) -> Result<Vec<Listed>> {
         let mut request = ListRequest { token: token.into(), query, ..ListRequest::default() };
         let mut all = Vec::new();
-        let mut pages = HashSet::new();
+        let mut seen_page_tokens = HashSet::new();
         loop {
             let each = |listed| {
                 all.push(listed);
@@ -213,11 +216,10 @@ impl ProviderHandle {
             };
             match self.protocol(run).list(&request, each)? {
                 ListEnd::Complete => return Ok(all),
-                ListEnd::More(page) if pages.insert(page.clone()) => request.continuation = Some(page),
+                ListEnd::More(page) if seen_page_tokens.insert(page.clone()) => request.continuation = Some(page),
                 ListEnd::More(_) => {
-                    return Err(self
-                        .plugin()
-                        .attribute_error("List", Error::failed("the provider returned the same page token twice")));
+                    let error = Error::failed("the provider returned the same page token twice");
+                    return Err(self.plugin().attribute_error("List", error));
                 }
                 ListEnd::Unknown => return Err(Error::Invalid("the list depends on an unknown".into())),
             }
@@ -239,28 +241,31 @@ impl ProviderHandle {
 
     /// Sets the URN that the provider has in the program which declared it.
     pub(crate) fn set_urn(&self, urn: &Urn) {
-        self.setup.urn.get_or_init(|| urn.clone());
+        self.shared.urn.get_or_init(|| urn.clone());
     }
 
-    fn own_urn(&self) -> Urn {
-        if let Some(urn) = self.setup.urn.get() {
+    /// The URN that configuration calls carry: the one from [`set_urn`](Self::set_urn), or else that of a default
+    /// provider.
+    fn provider_urn(&self) -> Urn {
+        if let Some(urn) = self.shared.urn.get() {
             return urn.clone();
         }
-        let package = match &*self.setup.package.lock() {
+        let package = match &*self.shared.package.lock() {
             Some(package) => package.name.clone(),
             None => self.info().name.clone(),
         };
         let urn = Urn::from(token::provider_type(&package));
-        let project = self.setup.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
+        let project = self.shared.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
         Urn::new("default", project, urn.type_token(), "default")
     }
 
+    /// Has the provider validate a configuration and fill in its defaults.
     fn check_config(&self, run: &Run, config: &Map) -> Result<Map> {
         let mut news = config.clone();
         // Pulumi counts the version that was asked for as configuration. A package's version takes its place.
-        let version = match &*self.setup.package.lock() {
+        let version = match &*self.shared.package.lock() {
             Some(package) => Some(package.version.clone()),
-            None if self.info().kind == Kind::Provider => self.setup.spec.version.clone(),
+            None if self.info().kind == Kind::Provider => self.shared.spec.version.clone(),
             None => None,
         };
         if let Some(version) = version
@@ -268,16 +273,19 @@ impl ProviderHandle {
         {
             news.insert("version".into(), version.to_string().into());
         }
-        self.protocol(run).check_config(&CheckRequest { seed: seed()?, ..CheckRequest::new(self.own_urn(), news) })
+        let request = CheckRequest { seed: random_seed()?, ..CheckRequest::new(self.provider_urn(), news) };
+        self.protocol(run).check_config(&request)
     }
 
-    /// The keys whose change would put the provider's resources out of its reach, as another region would.
+    /// Returns the configuration keys whose change means that the provider's resources have to be replaced. With
+    /// another region, for example, the provider could no longer reach them.
     pub(crate) fn config_replaces(&self, run: &Run, olds: &Map, news: &Map) -> Result<Vec<String>> {
         // Old credentials may no longer pass the check.
         let olds = self.check_config(run, olds).unwrap_or_else(|_| olds.clone());
-        let resource = Resource { inputs: olds.clone(), ..Resource::new(self.own_urn(), "default", olds) };
+        let resource = Resource { inputs: olds.clone(), ..Resource::new(self.provider_urn(), "default", olds) };
         let request = DiffRequest { resource, news: self.check_config(run, news)?, ignore_changes: Vec::new() };
-        Ok(self.protocol(run).diff_config(&request)?.settle(&request.resource.inputs, &request.news).replaces)
+        let diff = self.protocol(run).diff_config(&request)?;
+        Ok(diff.settle(&request.resource.inputs, &request.news).replaces)
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -290,13 +298,13 @@ impl ProviderHandle {
         if request.news.values().any(Value::contains_asset) {
             self.protocol(run).hash_assets(&request.urn, &mut request.news)?;
         }
-        request.seed = seed()?;
+        request.seed = random_seed()?;
         self.protocol(run).check(&request)
     }
 
     /// The configuration as the provider's check returned it.
     pub(crate) fn checked_config(&self) -> Map {
-        self.setup.config.lock().clone()
+        self.shared.config.lock().clone()
     }
 
     /// The inputs without those that are write-only.
@@ -313,7 +321,7 @@ impl ProviderHandle {
     }
 
     pub(crate) fn spec(&self) -> &PluginSpec {
-        &self.setup.spec
+        &self.shared.spec
     }
 
     pub(crate) fn conventions(&self) -> Conventions {
@@ -326,8 +334,8 @@ impl ProviderHandle {
     }
 }
 
-/// The randomness from which a provider's check makes up names.
-fn seed() -> Result<Vec<u8>> {
+/// The seed for a Check call, from which the provider generates names.
+fn random_seed() -> Result<Vec<u8>> {
     crate::random::random::<32>().map(Vec::from)
 }
 

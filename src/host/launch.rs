@@ -1,4 +1,4 @@
-//! Takes a spec to a running plugin: chooses how to start it, and asks the embedder whether to accept it.
+//! Starts the plugin for a spec: finds it, chooses how to start it, and lets the `on_load` callback refuse it.
 //!
 //! All of this runs on the plugin's supervisor thread.
 
@@ -19,7 +19,7 @@ use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
 use crate::terraform::{self, Hosted};
 
-/// A request for the loader, with all that it takes to start the plugin if it has to be.
+/// Builds a request for the loader, including the function that starts the plugin if no loaded one can serve it.
 pub(super) fn load_request(
     host: &Host,
     run: &Run,
@@ -31,6 +31,7 @@ pub(super) fn load_request(
     LoadRequest { spec: spec.clone(), usage, launch: Box::new(move |startup| launch.run(startup)) }
 }
 
+/// The inputs of one plugin's start-up, which are moved to its supervisor thread.
 struct PluginLaunch {
     host: Host,
     run: Run,
@@ -40,7 +41,8 @@ struct PluginLaunch {
 
 impl PluginLaunch {
     fn run(&self, startup: &mut Startup<'_>) -> Result<Launched<AnyService>> {
-        // These go into its environment, so it may print them before any call is made.
+        // Learn the secrets in the configuration first. It goes into the plugin's environment, so the plugin may print
+        // them before any call is made.
         for config in [&self.options.config, &self.options.stack.config] {
             startup.secrets().config().learn_config(config);
         }
@@ -51,18 +53,19 @@ impl PluginLaunch {
         }
         let plugin = self.start(startup, &found)?;
         self.warn_if_older(startup, &plugin.info);
-        self.ask_embedder(&plugin.info)?;
+        self.call_on_load(&plugin.info)?;
         Ok(plugin)
     }
 
+    /// Attaches to the plugin if it is running already, and otherwise starts it, in its own process or in this one.
     fn start(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
         let catalog = &self.host.core.catalog;
         if let Some((port, setting)) = catalog.attachment(&self.spec)? {
             let greeted = self.pulumi_launcher().attach(startup, port, &setting)?;
-            return Ok(launched_pulumi(info(startup, found), greeted));
+            return Ok(launched_pulumi(plugin_info(startup, found), greeted));
         }
         if let Some(running) = catalog.reattachment(&self.spec)? {
-            return Ok(launched(info(startup, found), terraform::attach_provider(startup, &running)?));
+            return Ok(launched(plugin_info(startup, found), terraform::attach_provider(startup, &running)?));
         }
         match &found.path {
             Some(path) => self.start_process(startup, found, path),
@@ -84,25 +87,25 @@ impl PluginLaunch {
         match found.kind {
             Kind::TerraformProvider => {
                 let provider = terraform::start_provider(startup, command, &catalog.environment)?;
-                Ok(launched(info(startup, found), provider))
+                Ok(launched(plugin_info(startup, found), provider))
             }
             Kind::Provisioner => {
                 let provisioner = terraform::start_provisioner(startup, command, &catalog.environment)?;
-                Ok(launched(info(startup, found), provisioner))
+                Ok(launched(plugin_info(startup, found), provisioner))
             }
             Kind::Provider | Kind::Language | Kind::Analyzer => {
                 let greeted = self.pulumi_launcher().start(startup, command, method, &self.options)?;
-                Ok(launched_pulumi(info(startup, found), greeted))
+                Ok(launched_pulumi(plugin_info(startup, found), greeted))
             }
         }
     }
 
-    /// The plugin's command, without what its protocol adds.
+    /// Builds the plugin's command, without the arguments and variables that its protocol adds.
     fn command(&self, found: &Found, program: PathBuf, working_dir: &Path) -> Command {
         let environment = &self.host.core.catalog.environment;
         let mut command = environment.command(program, working_dir);
-        // A provisioner runs the user's own commands, which may be `pulumi` or `provhost`. A language runtime would hand
-        // the keys on to the providers that run in it.
+        // Only a provisioner inherits the encryption keys, since it runs the user's own commands, which may be `pulumi`
+        // or `provhost`. A language runtime does not, since it would hand them on to the providers that run in it.
         if found.kind != Kind::Provisioner {
             for name in KEY_VARIABLES {
                 command.env_remove(name);
@@ -122,8 +125,8 @@ impl PluginLaunch {
         command
     }
 
-    /// The program to start for the file that discovery found. Source code needs another plugin to run it: a policy
-    /// pack's launcher, or a language runtime.
+    /// Returns the program to run for the file that discovery found, and how to run it. Source code needs another
+    /// plugin to run it: a policy pack's launcher, or a language runtime.
     fn launch_method(&self, path: &Path) -> Result<(PathBuf, LaunchMethod)> {
         let Some(program) = Program::of_manifest(path)? else { return Ok((path.into(), LaunchMethod::Executable)) };
         if is_policy_manifest(path) {
@@ -136,22 +139,23 @@ impl PluginLaunch {
         }
         let runtime_spec = self.spec.neighbour(Kind::Language, &program.runtime)?;
         let (_, hosted) =
-            self.host.with_shared(&self.run, &runtime_spec, &LaunchOptions::default(), Loaded::host_plugin)?;
+            self.host.with_shared_plugin(&self.run, &runtime_spec, &LaunchOptions::default(), Loaded::host_plugin)?;
         let (runtime, language) = hosted?;
         Ok((path.into(), LaunchMethod::Runtime(PluginSource { program, language, _runtime: runtime })))
     }
 
+    /// Starts a plugin that the embedder registered, or a built-in one.
     fn start_in_process(&self, startup: &Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
         let core = &self.host.core;
         let working_dir = core.catalog.working_dir(&self.spec);
         let start_provider = |provider: Box<dyn Provider>| {
             let handshake = Handshake { engine_address: core.engine.address().into(), plugin_dir: None };
             let greeted = pulumi::greet(startup, provider::Adapter::local(provider), &handshake, || Ok(()))?;
-            Ok(launched_pulumi(info(startup, found), greeted))
+            Ok(launched_pulumi(plugin_info(startup, found), greeted))
         };
         let start_provisioner = |provisioner: Arc<dyn Provisioner>| {
             let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
-            Ok(launched(info(startup, found), Hosted::from(adapter)))
+            Ok(launched(plugin_info(startup, found), Hosted::from(adapter)))
         };
         match core.registered.get(&(found.kind, found.name.clone())) {
             Some(Registered::Provider(make)) => start_provider(make()),
@@ -175,13 +179,14 @@ impl PluginLaunch {
             && actual.cmp_precedence(wanted).is_lt()
             && !self.host.core.catalog.environment.is_true("PULUMI_DEV")
         {
-            startup
-                .warn(format!("the plugin has version {actual}, which is older than the {wanted} that was asked for"));
+            let warning =
+                format!("the plugin has version {actual}, which is older than the {wanted} that was asked for");
+            startup.warn(warning);
         }
     }
 
     /// Calls the [`on_load`](super::HostBuilder::on_load) callback, if there is one.
-    fn ask_embedder(&self, info: &PluginInfo) -> Result<()> {
+    fn call_on_load(&self, info: &PluginInfo) -> Result<()> {
         let Some(on_load) = &self.host.core.on_load else { return Ok(()) };
         let reason = match catch_panic(|| Ok(on_load(info, &self.host, &self.run))) {
             Ok(Ok(())) => return Ok(()),
@@ -193,12 +198,12 @@ impl PluginLaunch {
 }
 
 /// What is known of a plugin once its process, if it has one, has been started.
-fn info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
+fn plugin_info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
     let Found { kind, name, version, path, via } = found.clone();
     PluginInfo { kind, name, version, path, via, pid: startup.pid() }
 }
 
-/// The version that a Pulumi plugin reports takes the place of the one in its folder's name.
+/// Like [`launched`], for a Pulumi plugin. The version that the plugin reports overrides the one in its folder's name.
 fn launched_pulumi(mut info: PluginInfo, greeted: Greeted) -> Launched<AnyService> {
     info.version = greeted.version.or(info.version);
     match greeted.service {

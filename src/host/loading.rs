@@ -1,4 +1,4 @@
-//! The methods with which a host loads plugins, and says which it has or could have.
+//! The host's methods for loading plugins, and for listing the loaded and the installed ones.
 
 use std::collections::HashSet;
 
@@ -118,7 +118,8 @@ impl Host {
         self.core.catalog.locate(&spec.to_spec(Kind::Provider)?)
     }
 
-    /// Starts a provider that is about to be given this configuration, which it also gets in its environment.
+    /// Starts a provider without configuring it. `config` is only passed in its environment, and the caller sends it
+    /// later.
     pub(crate) fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
         let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
@@ -128,7 +129,7 @@ impl Host {
         Ok(ProviderHandle::new(lease, spec, working_dir, self.core.claims.clone()))
     }
 
-    /// Loads a plugin for the caller alone.
+    /// Loads a plugin that the caller has to itself, and that is closed when the lease is dropped.
     pub(crate) fn lease<S: HostedService>(
         &self,
         run: &Run,
@@ -139,15 +140,15 @@ impl Host {
         if spec.kind != kind && !(kind.is_provider() && spec.kind.is_provider()) {
             return Err(Error::Invalid(format!("{spec} is no {kind}, but a {} plugin", spec.kind)));
         }
-        // A spare has been greeted already.
+        // A raw provider must get no calls at start-up, and a spare has had them already.
         let usage = if options.raw { Usage::Fresh } else { Usage::Own };
         let granted = self.core.loader.load(run, load_request(self, run, spec, usage, options))?;
         Ok(Lease(typed(granted)?))
     }
 
-    /// Does some work with the one process that everyone shares for a spec, and starts that process if need be.
-    /// Returns the plugin, and the result of the work.
-    pub(super) fn with_shared<S: HostedService, T>(
+    /// Calls `work` with the shared plugin for a spec, which is started if it is not running. Returns the plugin, and
+    /// the result of `work`.
+    pub(super) fn with_shared_plugin<S: HostedService, T>(
         &self,
         run: &Run,
         spec: &PluginSpec,
@@ -158,7 +159,7 @@ impl Host {
             let request = load_request(self, run, spec, Usage::Shared, options.clone());
             let plugin = typed(self.core.loader.load(run, request)?)?;
             match work(&plugin) {
-                // Someone else closed it just after the loader had handed it over.
+                // Someone else closed it just after the loader had handed it over, so load it again.
                 Err(Error::Closed(_)) => {}
                 result => return Ok((plugin, result)),
             }

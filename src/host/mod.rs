@@ -60,13 +60,14 @@ use crate::value::Map;
 /// ```
 pub struct Host {
     core: Arc<Core>,
-    /// The embedder's own value has this. Those that are [lent](Host::lend) to threads and callbacks do not.
+    /// `Some` in the value that the embedder built, and `None` in the copies from [`lend`](Host::lend).
     _closer: Option<CloseOnDrop>,
 }
 
 /// Closes a host when it is dropped.
 struct CloseOnDrop(Arc<Core>);
 
+/// The state that all copies of a [`Host`] share.
 struct Core {
     runs: Arc<RunSlot>,
     loader: Loader<services::AnyService>,
@@ -87,7 +88,7 @@ struct Core {
 pub struct Config {
     /// Its configuration, by bare key: `region`, not `aws:region`.
     pub values: Map,
-    /// For a generic provider, what makes it into that of one package.
+    /// For a generic provider, the parameters that turn it into the provider of one package.
     pub parameters: Option<Parameters>,
 }
 
@@ -145,7 +146,8 @@ impl Host {
         self.core.events.emit(event, &self.core.events.secrets.of_all());
     }
 
-    /// Makes text fit to show, as events and errors already are: without secrets or terminal controls.
+    /// Masks the secrets in a text and removes its terminal control sequences, as is already done for events and
+    /// errors.
     ///
     /// A host forgets a secret with the run and the plugin that saw it, so call this before the run is finished.
     pub fn mask(&self, text: &str) -> String {
@@ -178,7 +180,7 @@ impl Host {
         self.core.close()
     }
 
-    /// Says something about the work of a run. Unlike [`log`](Host::log), it masks no secret of an earlier run.
+    /// Logs an event about the current run. Unlike [`log`](Host::log), it masks no secret of an earlier run.
     pub(crate) fn log_in_run(&self, event: Event) {
         self.core.events.emit(event, &self.core.events.secrets.of_runs());
     }
@@ -188,7 +190,7 @@ impl Host {
         Vault::new(self.core.keyring.clone(), folder)
     }
 
-    /// The same host, for another thread or a callback. Dropping it does not close the host.
+    /// Returns another handle on this host, for another thread or a callback. Dropping it does not close the host.
     pub(crate) fn lend(&self) -> Host {
         Host { core: self.core.clone(), _closer: None }
     }
@@ -197,6 +199,7 @@ impl Host {
         &self.core.events
     }
 
+    /// Looks up a variable in the host's environment.
     pub(crate) fn variable(&self, name: &str) -> Option<&std::ffi::OsStr> {
         self.core.catalog.environment.raw(name)
     }
@@ -235,7 +238,8 @@ impl Core {
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         if self.0.close().is_err() {
-            // A callback dropped the last reference to its own host. This is the one thread that nobody joins.
+            // A callback has dropped its own host, and cannot wait for the close. So another thread closes the host,
+            // and nobody joins that thread.
             let core = self.0.clone();
             let _ = crate::sync::spawn("close", move || core.close());
         }

@@ -33,7 +33,7 @@ impl<S> PluginHandle<S> {
     }
 
     /// Makes a call that has this handle's timeout.
-    pub(super) fn call_as<T>(
+    pub(super) fn call_with_timeout<T>(
         &self,
         run: &Run,
         name: &'static str,
@@ -43,7 +43,7 @@ impl<S> PluginHandle<S> {
         self.plugin.call(run, Operation::new(name, effect, self.timeout), call)
     }
 
-    /// `Debug` for the public handle that is called `name`.
+    /// Implements `Debug` for the public handle type called `name`.
     pub(super) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple(name).field(self.info()).finish()
     }

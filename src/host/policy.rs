@@ -22,8 +22,9 @@ use crate::value::{Map, Value};
 pub struct Setup {
     /// The stack whose resources it is to judge.
     pub stack: Stack,
-    /// As in Pulumi's `--policy-pack-config`: for each policy a level, or settings with perhaps an `enforcementLevel`
-    /// among them. `all` gives every policy a level.
+    /// The pack's configuration, as in Pulumi's `--policy-pack-config`. Each key names a policy. Its value is an
+    /// enforcement level, or a map of settings that may include `enforcementLevel`. The key `all` sets the level of
+    /// every policy.
     pub config: Map,
 }
 
@@ -48,7 +49,8 @@ pub struct PolicyPack {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Those of each resource in turn, and then those of the stack policies. They include what was [not judged](Violation::not_judged).
+    /// The violations of each resource in turn, and then those of the stack policies. The list includes the checks that
+    /// were [not judged](Violation::not_judged).
     pub violations: Vec<Violation>,
     /// What the policies at [`Level::Remediate`] would change.
     pub remediations: Vec<Remediation>,
@@ -75,15 +77,19 @@ impl Host {
         }
         // Only requests with the same setup may share a process, since a pack is configured once.
         if *setup != Setup::default() {
-            let whole = props! { "stack": [organization, project, name], "config": config.clone(), "policies": setup.config.clone() };
-            spec.setup = Some(sha256_of(&Value::from(whole).json().show_secrets(true).to_string()));
+            let identity = props! {
+                "stack": [organization, project, name],
+                "config": config.clone(),
+                "policies": setup.config.clone(),
+            };
+            spec.setup = Some(sha256_of(&Value::from(identity).json().show_secrets(true).to_string()));
         }
         let options = LaunchOptions { stack: setup.stack.clone(), ..LaunchOptions::default() };
         let operation = Operation::new("Configure", Effect::ReadOnly, self.core.start_timeout);
         let configure = |plugin: &Loaded<Analyzer>| {
             plugin.call(run, operation, |analyzer, cx| analyzer.configure(cx, &setup.config))
         };
-        match self.with_shared(run, &spec, &options, configure)? {
+        match self.with_shared_plugin(run, &spec, &options, configure)? {
             (plugin, Ok(pack)) => Ok(PolicyPack { plugin: PluginHandle::sharing(plugin), pack: Arc::new(pack) }),
             (plugin, Err(error)) => {
                 plugin.close_if_idle();
@@ -188,7 +194,8 @@ impl PolicyPack {
         self.plugin.close();
     }
 
-    /// A pack calls whatever it could not judge advisory. This gives each of those the level of its policy.
+    /// Gives each violation that was not judged the level of its policy. The pack itself reports all of those as
+    /// advisory.
     fn with_policy_levels(&self, mut violations: Vec<Violation>) -> Vec<Violation> {
         for violation in violations.iter_mut().filter(|violation| violation.not_judged) {
             let policy = self.pack.policies.iter().find(|policy| policy.name == violation.policy);
@@ -198,7 +205,7 @@ impl PolicyPack {
     }
 
     fn call<T>(&self, run: &Run, name: &'static str, call: impl FnOnce(&Analyzer, &Context) -> Result<T>) -> Result<T> {
-        self.plugin.call_as(run, name, Effect::ReadOnly, call)
+        self.plugin.call_with_timeout(run, name, Effect::ReadOnly, call)
     }
 }
 

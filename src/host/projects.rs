@@ -25,9 +25,10 @@ impl Host {
         self.stack_with_config(project, name, Map::new())
     }
 
-    /// Like [`stack`](Host::stack), with these keys overridden. A key with no namespace is the project's.
+    /// Like [`stack`](Host::stack), with these keys overridden. A key with no namespace belongs to the project.
     ///
-    /// A value that is overridden is not decrypted, so its key is not needed. If it was secret, so is the new one.
+    /// A value that is overridden is not decrypted, so no passphrase is needed for it. If it was secret, so is the new
+    /// one.
     ///
     /// # Errors
     ///
@@ -35,8 +36,8 @@ impl Host {
     pub fn stack_with_config(&self, project: &Project, name: Option<&str>, overrides: Map) -> Result<Stack> {
         let catalog = &self.core.catalog;
         let selected = catalog.environment.get("PULUMI_STACK").map(|name| name.to_string_lossy());
-        let deployed = |name: &str| self.backend(Some(project)).is_ok_and(|backend| backend.has(name));
-        project.stack(name.or(selected.as_deref()), overrides, &self.core.keyring, deployed)
+        let is_deployed = |name: &str| self.backend(Some(project)).is_ok_and(|backend| backend.has(name));
+        project.stack(name.or(selected.as_deref()), overrides, &self.core.keyring, is_deployed)
     }
 
     /// Returns the backend that `PULUMI_BACKEND_URL` names, or else the project's, or else that of the last
@@ -106,7 +107,7 @@ impl Host {
         call: impl Fn(&Language, &Context) -> Result<T>,
     ) -> Result<(Loaded<Language>, Result<T>)> {
         let operation = Operation::new(name, Effect::Arbitrary, Duration::MAX);
-        self.with_shared(run, &project.language()?, &LaunchOptions::default(), |plugin| {
+        self.with_shared_plugin(run, &project.language()?, &LaunchOptions::default(), |plugin| {
             plugin.call(run, operation, &call)
         })
     }

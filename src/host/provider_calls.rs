@@ -11,15 +11,16 @@ use crate::provider::{Adapter, Conventions};
 use crate::resource::Urn;
 use crate::sync;
 
-/// A mutation is told to give up a tenth before its deadline, but no more than this.
+/// The longest time before its deadline at which a mutation is told to give up. The margin is otherwise a tenth of the
+/// timeout.
 const LONGEST_MARGIN: Duration = Duration::from_secs(5);
 
-/// All that it takes to call one provider through one handle.
+/// A provider, and the settings of the calls that one handle makes to it.
 #[derive(Clone)]
 pub(super) struct ProviderCalls {
     pub(super) plugin: PluginHandle<Adapter>,
     pub(super) conventions: Conventions,
-    /// Where the provider runs, and so where the relative paths of assets start.
+    /// The provider's working directory, against which the relative paths of assets are resolved.
     pub(super) working_dir: Arc<PathBuf>,
     pub(super) claims: Arc<Claims>,
     /// Whether a create, update or delete is waited for past its timeout.
@@ -28,13 +29,13 @@ pub(super) struct ProviderCalls {
 
 impl ProviderCalls {
     /// A call that changes nothing, and is about no resource in particular.
-    pub(super) fn query(&self, name: &'static str) -> Operation<'static> {
+    pub(super) fn read_only(&self, name: &'static str) -> Operation<'static> {
         Operation::new(name, Effect::ReadOnly, self.plugin.timeout)
     }
 
     /// A call that changes nothing, about one resource.
-    pub(super) fn inspection<'a>(&self, name: &'static str, urn: &'a Urn) -> Operation<'a> {
-        Operation { urn: Some(urn), ..self.query(name) }
+    pub(super) fn read_only_on<'a>(&self, name: &'static str, urn: &'a Urn) -> Operation<'a> {
+        Operation { urn: Some(urn), ..self.read_only(name) }
     }
 
     /// A call of a function or method. Neither protocol promises that those are free of side effects.
@@ -44,8 +45,8 @@ impl ProviderCalls {
 
     /// A create, update or delete, which the provider should give up after `timeout`.
     pub(super) fn mutation<'a>(&self, name: &'static str, urn: &'a Urn, timeout: Option<Duration>) -> Operation<'a> {
-        let cut_off_after = if self.awaits_mutations { Duration::MAX } else { self.plugin.timeout };
-        let mut operation = Operation::new(name, Effect::Mutation, cut_off_after);
+        let abort_after = if self.awaits_mutations { Duration::MAX } else { self.plugin.timeout };
+        let mut operation = Operation::new(name, Effect::Mutation, abort_after);
         operation.urn = Some(urn);
         if self.conventions.needs_stop_on_timeout() {
             operation.stop_after = self.mutation_timeout(timeout);
@@ -53,8 +54,9 @@ impl ProviderCalls {
         operation
     }
 
-    /// When a create, update or delete should give up: after the resource's `own` timeout, or after the handle's if
-    /// that is sooner. That is a little before the call is cut off, so that the provider can still say what it made.
+    /// The time after which a create, update or delete should give up: the resource's `own` timeout, or the handle's if
+    /// that is shorter. The handle's is reduced by a margin, so that the provider can report what it created before the
+    /// call is aborted.
     pub(super) fn mutation_timeout(&self, own: Option<Duration>) -> Option<Duration> {
         let timeout = self.plugin.timeout;
         if sync::deadline_in(timeout).is_none() {

@@ -53,14 +53,16 @@ impl ProvisionerHandle {
     ///
     /// [`Error::Failed`](crate::Error::Failed), with the path of every problem.
     pub fn validate(&self, run: &Run, request: impl Into<ApplyRequest>) -> Result<()> {
-        self.plugin
-            .call_as(run, "Validate", Effect::ReadOnly, |hosted, cx| hosted.provisioner.validate(cx, request.into()))?;
+        self.plugin.call_with_timeout(run, "Validate", Effect::ReadOnly, |hosted, cx| {
+            hosted.provisioner.validate(cx, request.into())
+        })?;
         Ok(())
     }
 
     /// Validates a step and runs it, and blocks until it has ended. `request` can be just the step's configuration.
     ///
-    /// `output` is called on this thread with each line as it comes, with secrets masked. The step waits while it runs.
+    /// `output` is called on this thread with each line as it comes, with secrets masked. The step waits for `output`
+    /// to return.
     ///
     /// # Errors
     ///
@@ -73,7 +75,7 @@ impl ProvisionerHandle {
         request: impl Into<ApplyRequest>,
         mut output: impl FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        self.plugin.call_as(run, "Apply", Effect::Arbitrary, |hosted, cx| {
+        self.plugin.call_with_timeout(run, "Apply", Effect::Arbitrary, |hosted, cx| {
             hosted.provisioner.apply(cx, request.into(), &mut output)
         })
     }

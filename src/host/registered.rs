@@ -10,7 +10,7 @@ use crate::run::Run;
 
 pub(super) type LoadCallback = Box<dyn Fn(&PluginInfo, &Host, &Run) -> Result<(), String> + Send + Sync>;
 
-/// What the embedder has given to run in this process.
+/// A plugin that the embedder has registered to run in this process.
 pub(super) enum Registered {
     Provider(Box<dyn Fn() -> Box<dyn Provider> + Send + Sync>),
     Provisioner(Arc<dyn Provisioner>),

@@ -1,4 +1,4 @@
-//! The kinds of service that a host's plugins offer, and the way from a loaded plugin to its own kind.
+//! The kinds of service that a host's plugins offer, and the conversions between their own types and [`AnyService`].
 //!
 //! One loader holds plugins of every kind, so it hands out an [`AnyService`]. That is matched once, when the plugin is
 //! granted. From then on the type of a [`Loaded`] says what calls it takes.
@@ -18,6 +18,7 @@ pub(crate) trait HostedService: Service + Sized {
     fn unwrap(service: AnyService) -> Option<Weak<Self>>;
 }
 
+/// Defines [`AnyService`] with one variant for each service, and implements [`HostedService`] for each.
 macro_rules! services {
     ($($variant:ident($service:ty),)*) => {
         #[derive(Clone)]
@@ -45,13 +46,14 @@ services! {
     Analyzer(Analyzer),
 }
 
-/// What a launch gives the supervisor.
+/// Wraps a service that has just started, for its supervisor.
 pub(super) fn launched<S: HostedService>(info: PluginInfo, service: S) -> Launched<AnyService> {
     let service = Arc::new(service);
     Launched { info, typed: S::wrap(Arc::downgrade(&service)), service }
 }
 
-/// Fails if the plugin turned out to offer another service, as one that runs in this process does for a replay.
+/// Converts the loader's answer to a plugin with the service `S`. Fails if the plugin offers another service, as when a
+/// replay asks for a raw provider and gets one that runs in this process.
 pub(super) fn typed<S: HostedService>(granted: Granted<AnyService>) -> Result<Loaded<S>> {
     match S::unwrap(granted.service) {
         Some(service) => Ok(Loaded::new(granted.plugin, service)),

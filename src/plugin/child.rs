@@ -7,16 +7,17 @@ use crate::process::{Backlog, Command, Line, Process, Reader, Scope, Scratch};
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
 
+/// A callback that gets each line which a process prints.
 pub(crate) type OnLine = Box<dyn FnMut(Line<'_>) + Send>;
 
 /// A plugin's process: our own child, or one that a language runtime runs for us.
 pub(crate) trait Child {
     /// Fires when it has exited.
     fn exited(&self) -> &Signal;
-    /// Fires when there will be no more output. That may never be.
+    /// Fires when there will be no more output. It may never fire, since a detached child can keep the pipes open.
     fn output_ended(&self) -> &Signal;
-    /// Blocks until what it has printed so far has been delivered, or until `cut`.
-    fn wait_for_output(&self, cut: &Signal);
+    /// Blocks until what it has printed so far has been delivered, or until `abort` fires.
+    fn wait_for_output(&self, abort: &Signal);
     /// Asks it to exit.
     fn interrupt(&self);
     /// Kills it, and returns once the last of its output has been delivered.
@@ -31,7 +32,8 @@ pub(crate) trait Child {
     }
 }
 
-/// A process that we started ourselves. The fields are dropped in this order, so the process is dead before its folder goes.
+/// A process that we started ourselves. The fields are dropped in this order, so the process is dead before its scratch
+/// directory is removed.
 pub(super) struct Spawned {
     process: Process,
     output: Reader,
@@ -49,9 +51,9 @@ impl Spawned {
         on_line: OnLine,
     ) -> io::Result<Spawned> {
         let (output, [stdout, stderr]) = Reader::start(secrets, on_line)?;
-        let (stdin, _stdin) = io::pipe()?;
+        let (stdin, stdin_writer) = io::pipe()?;
         let process = Process::spawn(command, [stdin.into(), stdout.into(), stderr.into()], scope)?;
-        Ok(Spawned { process, output, _stdin, _scratch: scratch })
+        Ok(Spawned { process, output, _stdin: stdin_writer, _scratch: scratch })
     }
 }
 
@@ -64,8 +66,8 @@ impl Child for Spawned {
         self.output.ended()
     }
 
-    fn wait_for_output(&self, cut: &Signal) {
-        self.output.backlog().wait(cut);
+    fn wait_for_output(&self, abort: &Signal) {
+        self.output.backlog().wait(abort);
     }
 
     fn interrupt(&self) {

@@ -19,10 +19,10 @@ use crate::run::{Cancellable, Context, HostId, ReentrancyGuard};
 use crate::secrets::{ProcessSecrets, SecretScope};
 use crate::sync::Signal;
 
-/// A broken connection is noticed a little before the exit that caused it.
+/// How long to wait for a plugin's exit after its connection broke. The broken connection is noticed first.
 const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
 
-/// What it takes to stop and close a plugin, whatever calls it serves.
+/// The calls that stop and close a plugin, which every kind of plugin has.
 pub(crate) trait Service: Send + Sync + 'static {
     /// Asks the plugin to wind down its calls.
     fn stop(&self, cx: &Context) -> Result<()>;
@@ -38,6 +38,7 @@ pub(crate) trait Service: Send + Sync + 'static {
     }
 }
 
+/// One plugin, from the beginning of its start-up until the last handle on it is dropped.
 pub(crate) struct Plugin {
     pub(super) id: Id,
     pub(super) host: HostId,
@@ -51,11 +52,12 @@ pub(crate) struct Plugin {
     locked: Mutex<Locked>,
 }
 
+/// The fields of a [`Plugin`] that its mutex guards.
 #[derive(Default)]
 struct Locked {
     state: PluginState,
-    /// Present from the end of its start until it is gone. Handles have only a weak reference, so that one which is
-    /// kept holds no connection open.
+    /// Set from the moment the plugin is ready until it is gone. Handles have only a weak reference, so that a handle
+    /// which outlives the plugin keeps no connection open.
     service: Option<Arc<dyn Service>>,
     crash: Option<Crash>,
 }
@@ -72,7 +74,7 @@ pub(super) struct Signals {
     pub(super) killed: Signal,
 }
 
-/// How a process ended that we had not asked to.
+/// The exit status and last lines of a process that exited without being asked to.
 #[derive(Clone)]
 pub(super) struct Crash {
     pub(super) status: Option<ExitStatus>,
@@ -80,6 +82,7 @@ pub(super) struct Crash {
 }
 
 impl Signals {
+    /// Fires the signal of each phase and urgency that the plugin has reached.
     fn mirror(&self, state: &PluginState) {
         let thresholds = [
             (&self.cancelled, state.urgency() >= Urgency::Cancelled),
@@ -132,7 +135,7 @@ impl Plugin {
         self.info().path.is_some()
     }
 
-    /// Changes its state. This is the only way to, so the signals and the loader hear of every change.
+    /// Changes the plugin's state. Every change goes through here, so that the signals and the loader learn of it.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut PluginState) -> T) -> T {
         let state = &mut self.locked.lock().state;
         let was_closing = state.phase() > Phase::Open;
@@ -173,18 +176,18 @@ impl Plugin {
         Error::Closed(format!("the plugin {}", self.name))
     }
 
-    /// Says in an error that it came from this plugin's `operation`, and masks its text.
+    /// Adds this plugin's name and the `operation` to an error, and masks its text.
     pub(crate) fn attribute_error(&self, operation: &'static str, error: Error) -> Error {
         error.scrubbed_with_origin(&self.name, operation, &self.secrets.of_output())
     }
 
-    /// The error for a call that it did not accept.
+    /// Returns the error for a call that the plugin did not accept: `Exited` if it crashed, and otherwise `Closed`.
     pub(super) fn refusal(&self) -> Error {
         if self.signals.cancelled.is_fired() {
             return self.closed_error();
         }
         if !self.signals.draining.is_fired() {
-            // Nobody has closed it, so it is crashing, and its supervisor is about to say how.
+            // Nobody has closed the plugin, so it is crashing. Wait for its supervisor to record the exit status.
             self.signals.gone.wait_for(EXIT_FOLLOWS_WITHIN);
         }
         match self.crash() {
@@ -198,7 +201,9 @@ impl Plugin {
     /// Replaces the error of a call whose connection broke with the reason for that: a crash, or our own close.
     pub(super) fn explain_disconnection(&self, error: Error) -> Error {
         match error {
-            Error::Disconnected { .. } if self.has_process() => drop(self.signals.gone.wait_for(EXIT_FOLLOWS_WITHIN)),
+            Error::Disconnected { .. } if self.has_process() => {
+                self.signals.gone.wait_for(EXIT_FOLLOWS_WITHIN);
+            }
             Error::Disconnected { .. } | Error::Aborted { .. } => {}
             _ => return error,
         }
@@ -242,7 +247,7 @@ impl Plugin {
             state.raise_urgency(Urgency::Cancelled);
             state.hosts_plugins()
         });
-        // A runtime would end the plugins inside it, and one of those may be in the middle of a create.
+        // A language runtime that got Cancel would end the plugins inside it, perhaps in the middle of a create.
         if hosts_plugins {
             return Ok(());
         }
@@ -261,6 +266,7 @@ impl Plugin {
         self.locked.lock().service.clone()
     }
 
+    /// Opens the plugin for calls, once it has started.
     pub(super) fn become_ready(&self, info: PluginInfo, service: Arc<dyn Service>) {
         let info = self.info.get_or_init(|| info);
         if !self.has_process() && !info.via.is_attached() {
@@ -270,7 +276,8 @@ impl Plugin {
         self.update(|state| state.advance_to(Phase::Open));
     }
 
-    /// Returns whether a call was in flight, which will tell its caller of the crash.
+    /// Records that the plugin has ended, and drops its service. Returns whether a call was in flight, in which case
+    /// that call's error reports the crash.
     pub(super) fn become_gone(&self, crash: Option<Crash>) -> bool {
         self.refuse_calls();
         let mut locked = self.locked.lock();

@@ -29,7 +29,7 @@ impl<S> Loaded<S> {
         Loaded { plugin, service }
     }
 
-    /// The service, for questions that take no call. Fails once the plugin is gone.
+    /// Returns the service, for methods that make no call to the plugin. Fails once the plugin is gone.
     pub(crate) fn service(&self) -> Result<Arc<S>> {
         self.service.upgrade().ok_or_else(|| self.closed_error())
     }
@@ -59,6 +59,7 @@ impl<S> Loaded<S> {
         }
     }
 
+    /// Makes a call that the run has admitted, if the plugin accepts it too.
     fn call_admitted<T>(
         &self,
         run: &Run,
@@ -66,13 +67,13 @@ impl<S> Loaded<S> {
         secrets: &SecretScope,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
-        let (mutation, cut): (Option<Origin>, _) = match operation.effect {
+        let (mutation, abort): (Option<Origin>, _) = match operation.effect {
             Effect::Mutation => (Some(operation.origin(&self.name)), run.killed()),
-            Effect::ReadOnly | Effect::Arbitrary => (None, run.cut_off()),
+            Effect::ReadOnly | Effect::Arbitrary => (None, run.grace_over()),
         };
         let deadline = sync::deadline_in(operation.timeout);
-        let control = CallControl { deadline, abort: Some(cut), peer_exited: Some(&self.signals.gone) };
-        // Before the call is accepted, so that the service cannot go in between.
+        let control = CallControl { deadline, abort: Some(abort), peer_exited: Some(&self.signals.gone) };
+        // Take hold of the service first, so that it cannot be dropped once the call has been accepted.
         let Some(service) = self.service.upgrade() else { return Err(self.refusal()) };
         if !self.update(|state| state.begin_call(mutation.as_ref())) {
             return Err(self.refusal());
@@ -88,7 +89,8 @@ impl<S> Loaded<S> {
             if is_overdue || self.signals.cancelled.is_fired() || run.is_stopped() {
                 answer = answer.map_err(as_interrupted);
             }
-            // The supervisor may be waiting for this mutation, and the explanation below waits for the supervisor.
+            // End the mutation now. The supervisor may be waiting for it, and `explain_disconnection` waits for the
+            // supervisor.
             self.update(|state| state.end_mutation(mutation));
         }
         let answer = answer.map_err(|error| self.explain_disconnection(error));
@@ -120,8 +122,8 @@ impl<S> Loaded<S> {
     }
 }
 
-/// Marks the failure of a mutation that was cancelled or ran out of time as uncertain, unless it comes with a state.
-/// The provider may just have given up waiting for a request that had already arrived.
+/// Marks the error of a mutation as uncertain, unless it carries a partial state. This is for a mutation that was
+/// cancelled or timed out: the provider may have stopped waiting for a request that its server still carried out.
 fn as_interrupted(mut error: Error) -> Error {
     if let Error::Failed(failure) = &mut error
         && failure.partial.is_none()

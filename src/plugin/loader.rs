@@ -3,7 +3,7 @@
 //! It owns the [`Table`], and never waits for anything but its inbox: no file, process, call or callback. So a load
 //! that hangs delays nobody, and a plugin can need another while it starts.
 //!
-//! `T` is how the host refers to a plugin's service. The loader only passes it on.
+//! The type parameter `T` is the host's reference to a plugin's service. The loader only passes it on.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,11 +22,11 @@ use crate::event::Events;
 use crate::run::{Cancellable, HostId, ReentrancyGuard, Run};
 use crate::sync;
 
-/// One plugin that is wanted.
+/// A request for one plugin.
 pub(crate) struct LoadRequest<T> {
     pub(crate) spec: PluginSpec,
     pub(crate) usage: Usage,
-    /// It is run only if no plugin that is loaded already will do.
+    /// Starts the plugin. It is called only if no loaded plugin can serve the request.
     pub(crate) launch: Launch<T>,
 }
 
@@ -39,11 +39,13 @@ pub(crate) struct Granted<T> {
 type Reply<T> = Sender<Result<Granted<T>>>;
 
 enum LoaderMessage<T> {
+    /// From a requester, who waits for the reply.
     Load(Box<Request<Launch<T>>>, Reply<T>),
     /// From a supervisor: its plugin has started.
     Ready(Id, T),
-    /// Goes to the table as it is.
+    /// A message that is passed to the table unchanged.
     Table(Message<Launch<T>>),
+    /// Asks for the plugins that can take calls.
     List(Sender<Vec<Arc<Plugin>>>),
 }
 
@@ -52,7 +54,7 @@ pub(crate) struct Loader<T> {
     host: HostId,
     inbox: Sender<LoaderMessage<T>>,
     next_ticket: AtomicU64,
-    /// The thread returns the supervisors that it has not joined.
+    /// The loader thread, until it is shut down. It returns the supervisor threads that it has not joined yet.
     thread: Mutex<Option<JoinHandle<Vec<JoinHandle<()>>>>>,
 }
 
@@ -131,7 +133,8 @@ impl<T: Clone + Send + 'static> Loader<T> {
         }
     }
 
-    /// Once the thread has ended, the message is dropped. So is its reply channel, which tells whoever waits on that.
+    /// Sends a message to the loader thread. If that has ended, the message is dropped along with its reply channel,
+    /// which wakes the requester.
     fn send(&self, message: LoaderMessage<T>) {
         let _ = self.inbox.send(message);
     }
@@ -141,8 +144,9 @@ impl<T: Clone + Send + 'static> Loader<T> {
 struct LoaderActor<T> {
     table: Table<Launch<T>>,
     plugins: HashMap<Id, Arc<Plugin>>,
-    /// Those of the plugins that have started.
+    /// The service of each plugin that has finished starting.
     services: HashMap<Id, T>,
+    /// The reply channel of each request that has not been answered.
     replies: HashMap<Ticket, Reply<T>>,
     supervisors: Vec<JoinHandle<()>>,
     inbox: Sender<LoaderMessage<T>>,
@@ -216,6 +220,7 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
         }
     }
 
+    /// Spawns the supervisor of a new plugin. It first joins the supervisors that have ended.
     fn start(&mut self, id: Id, spec: &PluginSpec, launch: Launch<T>) {
         for ended in self.supervisors.extract_if(.., |supervisor| supervisor.is_finished()) {
             let _ = ended.join();

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`loader`] | The one thread that decides what to start, share and stop. Its [`table`] makes those decisions |
 //! | [`supervisor`] | One thread for each plugin, which starts it, waits, closes it and reaps it |
-//! | [`startup`], [`output`] | What a launcher can do while a plugin starts, and what becomes of the lines that it prints |
+//! | [`startup`], [`output`] | The steps of starting a plugin, and the conversion of its output to events |
 //! | [`instance`] | One plugin, shared by its callers, its supervisor and a stopping run. Its [`phase`] says what it accepts |
 //! | [`loaded`] | A plugin with the type of its service. Calls go through this, on the caller's own thread |
 

@@ -1,4 +1,4 @@
-//! What is being asked of a plugin in one call, as far as stops, deadlines and errors need to know.
+//! The description of one call to a plugin, which stops, deadlines and error messages use.
 
 use std::time::Duration;
 
@@ -7,24 +7,26 @@ use crate::resource::Urn;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Operation<'a> {
+    /// The name of the call in error messages, such as `Create`.
     pub(crate) name: &'static str,
     pub(crate) effect: Effect,
     /// The resource that the call is about.
     pub(crate) urn: Option<&'a Urn>,
-    /// When the call is cut off.
+    /// The time after which the call is aborted.
     pub(crate) timeout: Duration,
-    /// When the plugin is told to stop, for a protocol that has no other way to pass on a timeout.
+    /// The time after which the plugin is sent Stop. It is set for a protocol that cannot pass a timeout in the
+    /// request.
     pub(crate) stop_after: Option<Duration>,
 }
 
-/// What a call may do to the world.
+/// The side effects that a call may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Nothing, so no failure of it leaves any doubt.
+    /// It has none, so its failure is never uncertain.
     ReadOnly,
-    /// Anything, as a provisioner's command may. A stop still cuts it off.
+    /// It may have any, as a provisioner's command may. A stop still aborts it.
     Arbitrary,
-    /// It creates, updates or deletes a resource. Cutting it off could lose that resource, so a stop waits for it.
+    /// It creates, updates or deletes a resource. Aborting it could lose that resource, so a stop waits for it.
     Mutation,
 }
 

@@ -11,11 +11,12 @@ use crate::event::{Event, Severity, Source};
 use crate::process::{Line, Stream};
 use crate::run::ReentrancyGuard;
 
-/// How one family of plugins uses its standard streams. `T` is what it announces, such as a port.
+/// The conventions that one family of plugins has for stdout and stderr. `T` is what a plugin announces when it has
+/// started, such as a port.
 pub(crate) struct Dialect<T> {
-    /// What errors call the line with which a plugin says where it listens.
+    /// The name, for error messages, of the line in which a plugin says where it listens.
     pub(crate) announcement: &'static str,
-    /// Reads that line. Returns `None` for any other.
+    /// Parses the announcement. Returns `None` for any other line.
     pub(crate) recognize: fn(&str) -> Option<Result<T, String>>,
     /// Finds the severity and the message in any other line.
     pub(crate) classify: fn(&str) -> (Severity, Cow<'_, str>),
@@ -25,7 +26,7 @@ pub(crate) struct Dialect<T> {
     pub(crate) begins_crash: fn(&str) -> bool,
 }
 
-/// Returns the function that takes each of a plugin's lines.
+/// Returns a function that masks a line of the plugin's output, adds it to `tails`, and emits it as an event.
 pub(super) fn relay<T>(
     plugin: Arc<Plugin>,
     tails: Arc<Tails>,
@@ -60,18 +61,20 @@ pub(super) fn relay<T>(
 /// A plugin's last lines.
 #[derive(Default)]
 pub(super) struct Tails {
+    /// The lines that were shown to the user.
     shown: Tail,
-    /// Also those that its dialect hides. A plugin that fails to start has been sent nothing that they could give away.
+    /// Those lines, and the ones above debug level that the dialect hides. They are quoted only for a failed start,
+    /// when the plugin has not yet been sent anything that they could reveal.
     with_hidden: Tail,
 }
 
 impl Tails {
-    /// What to quote when it crashes.
+    /// The lines to quote when the plugin crashes.
     pub(super) fn shown_stderr(&self) -> Vec<String> {
         self.shown.0.lock()[Stream::Stderr as usize].clone().into()
     }
 
-    /// What to quote when it fails to start: stdout, and then stderr.
+    /// The lines to quote when the plugin fails to start: stdout, and then stderr.
     pub(super) fn all(&self) -> Vec<String> {
         self.with_hidden.0.lock().iter().flatten().cloned().collect()
     }

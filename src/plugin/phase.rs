@@ -27,7 +27,7 @@ pub(super) enum Phase {
     Gone,
 }
 
-/// How far a plugin has been pressed to stop. This too only goes up.
+/// How forcefully a plugin has been told to stop. Like the phase, it never goes back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Urgency {
     #[default]
@@ -38,6 +38,7 @@ pub(super) enum Urgency {
     Killed,
 }
 
+/// A plugin's phase and urgency, and counts of the work that it has in flight.
 #[derive(Clone, Debug, Default)]
 pub(super) struct PluginState {
     phase: Phase,
@@ -72,7 +73,8 @@ impl PluginState {
 
     /// Moves on to a phase, unless the plugin is there or past it already.
     ///
-    /// [`Phase::Drained`] cannot be asked for. Ask for [`Phase::Draining`], which becomes that when it may.
+    /// [`Phase::Drained`] cannot be asked for. Ask for [`Phase::Draining`], which turns into `Drained` once
+    /// no mutation or hosted plugin is left.
     pub(super) fn advance_to(&mut self, phase: Phase) {
         debug_assert_ne!(phase, Phase::Drained);
         self.phase = self.phase.max(phase);
@@ -105,7 +107,7 @@ impl PluginState {
         true
     }
 
-    /// A mutation ends when its answer has come, which may be some time before its call does.
+    /// Records that a mutation's answer has arrived. Its call may end some time later.
     pub(super) fn end_mutation(&mut self, mutation: &Origin) {
         if let Some(index) = self.mutations.iter().position(|each| each == mutation) {
             self.mutations.swap_remove(index);
@@ -131,6 +133,7 @@ impl PluginState {
         self.finish_draining();
     }
 
+    /// Moves from `Draining` to `Drained` if nothing is left to wait for.
     fn finish_draining(&mut self) {
         if self.phase == Phase::Draining && self.mutations.is_empty() && !self.hosts_plugins() {
             self.phase = Phase::Drained;

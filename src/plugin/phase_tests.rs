@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::*;
 
 /// No more than this many of each kind of work are in flight at once.
-const MOST: usize = 2;
+const MAX_IN_FLIGHT: usize = 2;
 
 /// What the plugin's users have done, as they themselves count it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -35,11 +35,11 @@ fn moves(state: &PluginState, world: World) -> Vec<(PluginState, World)> {
         usize::from(is_accepted)
     };
 
-    add(world.reads < MOST, &|state, world| world.reads += count(state.begin_call(None)));
-    add(world.mutations + world.answered < MOST, &|state, world| {
+    add(world.reads < MAX_IN_FLIGHT, &|state, world| world.reads += count(state.begin_call(None)));
+    add(world.mutations + world.answered < MAX_IN_FLIGHT, &|state, world| {
         world.mutations += count(state.begin_call(Some(&create)))
     });
-    add(world.hosted < MOST, &|state, world| world.hosted += count(state.begin_hosting()));
+    add(world.hosted < MAX_IN_FLIGHT, &|state, world| world.hosted += count(state.begin_hosting()));
     add(world.reads > 0, &|state, world| {
         state.end_call();
         world.reads -= 1;

@@ -1,4 +1,5 @@
-//! What a launcher can do while its plugin starts: run a process, wait for it to say where it listens, and greet it.
+//! The steps of starting a plugin: running its process, waiting for it to say where it listens, and making its first
+//! calls.
 //!
 //! All of this happens on the supervisor's thread. Every wait ends at the start timeout, when the process exits, or
 //! when nobody wants the plugin any more.
@@ -21,11 +22,13 @@ use crate::run::Context;
 use crate::secrets::SecretScope;
 use crate::sync::{self, Signal};
 
+/// A plugin that is being started. A [`Launch`](super::supervisor::Launch) function drives it.
 pub(crate) struct Startup<'a> {
     plugin: &'a Arc<Plugin>,
     timeout: Duration,
     deadline: Option<Instant>,
     pub(super) child: Option<Box<dyn Child>>,
+    /// The last lines that the plugin printed, to quote in errors.
     pub(super) tails: Arc<Tails>,
 }
 
@@ -49,8 +52,8 @@ impl<'a> Startup<'a> {
         })
     }
 
-    /// Makes the child that `start` starts the plugin's process, and waits until it announces itself on stdout. Every
-    /// other line that it prints, then and later, is an event.
+    /// Calls `start` to get the plugin's process, and waits for the line on stdout with which the plugin announces
+    /// itself. Every other line that it prints, then and later, becomes an event.
     pub(crate) fn adopt<T: Send + 'static, C: Child + 'static>(
         &mut self,
         dialect: &Dialect<T>,
@@ -93,6 +96,7 @@ impl<'a> Startup<'a> {
         Ok(())
     }
 
+    /// Waits for a message on `wanted`. Fails if the plugin is closed, its process exits or the start timeout passes.
     fn wait<T>(&self, wanted: &Receiver<T>, timeout_reason: &str) -> Result<T> {
         let no_process = never();
         let exited = self.exited().map_or(&no_process, Signal::channel);
@@ -118,10 +122,9 @@ impl<'a> Startup<'a> {
 
     /// Makes a call before the plugin is ready.
     pub(crate) fn call<T>(&self, operation: &'static str, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        let cut = Some(&self.plugin.signals.draining);
-        let answer = self
-            .plugin
-            .call_outside_run(CallControl { deadline: self.deadline, abort: cut, peer_exited: self.exited() }, call);
+        let abort = Some(&self.plugin.signals.draining);
+        let control = CallControl { deadline: self.deadline, abort, peer_exited: self.exited() };
+        let answer = self.plugin.call_outside_run(control, call);
         answer.map_err(|error| self.plugin.attribute_error(operation, error))
     }
 
@@ -162,7 +165,8 @@ impl<'a> Startup<'a> {
     }
 }
 
-/// The system's own words for these two failures send people looking in the wrong place.
+/// Describes a failure to run a program. `ENOENT` and `ENOEXEC` get a hint, because the system's own message for them
+/// is misleading.
 fn explain_spawn_failure(program: &Path, error: &io::Error) -> String {
     let hint = match error.raw_os_error() {
         Some(libc::ENOENT) if program.exists() => {

@@ -18,7 +18,7 @@ use crate::rpc::CallControl;
 use crate::run::ReentrancyGuard;
 use crate::sync::{self, Signal};
 
-/// A launcher script dies of SIGINT at once. The real plugin behind it has this long to follow.
+/// The time that a plugin has to exit after its launcher script has. Such a script dies of SIGINT at once.
 const WRAPPED_EXIT_GRACE: Duration = Duration::from_millis(250);
 /// How often a closing plugin is sent Cancel again while it has a mutation in flight.
 const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,13 +26,13 @@ const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a supervisor waits.
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
-    /// For a plugin to start and be greeted.
+    /// The time that a plugin has to start and to answer its first calls.
     pub(crate) start: Duration,
-    /// For a closing plugin to answer Cancel, and then again for it to exit.
+    /// The time that a closing plugin has to answer Cancel. It then has the same time again to exit.
     pub(crate) close: Duration,
 }
 
-/// Finds, starts and greets one plugin.
+/// A function that finds one plugin, starts it and makes its first calls.
 pub(crate) type Launch<T> = Box<dyn FnOnce(&mut Startup<'_>) -> Result<Launched<T>> + Send>;
 
 /// A plugin that is ready for calls.
@@ -43,7 +43,8 @@ pub(crate) struct Launched<T> {
     pub(crate) typed: T,
 }
 
-/// Returns once the plugin is gone. An error says why it never became ready.
+/// The body of a supervisor thread. It returns once the plugin is gone. An error says why the plugin never became
+/// ready.
 pub(super) fn supervise<T>(
     plugin: &Arc<Plugin>,
     launch: Launch<T>,
@@ -76,10 +77,10 @@ pub(super) fn supervise<T>(
     }
     let was_cancelled = plugin.signals.cancelled.is_fired();
     let status = crash.as_ref().map(|crash| crash.status);
-    let caller_will_hear = plugin.become_gone(crash);
+    let is_reported_by_a_call = plugin.become_gone(crash);
     if let Some(status) = status
         && !was_cancelled
-        && !caller_will_hear
+        && !is_reported_by_a_call
     {
         plugin.emit(Event::new(Severity::Warning, format!("the plugin {} unexpectedly", Exit(status))));
     }
@@ -101,7 +102,7 @@ fn watch_without_process(plugin: &Plugin, timeout: Duration) {
 fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool {
     let signals = &plugin.signals;
     let exited = child.exited();
-    let is_over = || exited.is_fired() || signals.killed.is_fired();
+    let has_exited_or_is_killed = || exited.is_fired() || signals.killed.is_fired();
     let wait_for_either = |first: &Signal, second: &Signal, timeout: Duration| {
         select! {
             recv(first.channel()) -> _ => {}
@@ -110,7 +111,7 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
             recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
         }
     };
-    let within = |timeout| CallControl {
+    let control_with_timeout = |timeout| CallControl {
         deadline: sync::deadline_in(timeout),
         abort: Some(&signals.killed),
         peer_exited: Some(exited),
@@ -118,25 +119,25 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
 
     wait_for_either(&signals.draining, exited, Duration::MAX);
     plugin.refuse_calls();
-    if !is_over() && !signals.cancelled.is_fired() {
-        cancel(plugin, within(timeout));
+    if !has_exited_or_is_killed() && !signals.cancelled.is_fired() {
+        cancel(plugin, control_with_timeout(timeout));
     }
-    // Ending it in the middle of a create, update or delete could lose a resource. A call that reached it just after
-    // the Cancel did not hear that, so it is sent again.
-    while !is_over() && !signals.drained.is_fired() {
+    // Wait for its creates, updates and deletes, since ending the process during one could lose a resource. Cancel is
+    // repeated, because a call that reached the plugin just after a Cancel has missed it.
+    while !has_exited_or_is_killed() && !signals.drained.is_fired() {
         wait_for_either(&signals.drained, exited, CANCEL_INTERVAL);
-        if !is_over() && !signals.drained.is_fired() {
-            cancel(plugin, within(CANCEL_INTERVAL));
+        if !has_exited_or_is_killed() && !signals.drained.is_fired() {
+            cancel(plugin, control_with_timeout(CANCEL_INTERVAL));
         }
     }
-    // What it prints while it exits is only debug output. Earlier lines must not be taken for that.
+    // Lines that are read in the `Exiting` phase become debug events, so deliver the earlier lines first.
     child.wait_for_output(&signals.killed);
-    if is_over() {
+    if has_exited_or_is_killed() {
         return exited.is_fired();
     }
 
     plugin.update(|state| state.advance_to(Phase::Exiting));
-    if !plugin.send_shutdown(within(timeout)) {
+    if !plugin.send_shutdown(control_with_timeout(timeout)) {
         child.interrupt();
     }
     wait_for_either(exited, exited, timeout);
@@ -146,7 +147,7 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
     false
 }
 
-/// A plugin that fails to answer is closed all the same.
+/// Sends Cancel, and only logs a failure: a plugin that does not answer is closed all the same.
 fn cancel(plugin: &Plugin, control: CallControl<'_>) {
     if let Err(error) = plugin.send_cancel(control) {
         log::debug!("{error}");

@@ -13,26 +13,27 @@ pub(super) type Ticket = u64;
 /// Identifies one plugin. It is the ticket of the request that started it.
 pub(super) type Id = u64;
 
-/// What kind of process a request wants.
+/// How a request will use its plugin, which decides whether an existing process can serve it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Usage {
-    /// A process to itself, which may be a spare.
+    /// The requester has the process to itself. It may be a spare.
     Own,
-    /// A process to itself that is started for this request, because a spare would not have been started as it needs.
+    /// Like `Own`, but the process is always a new one, because a spare was not started with the options that it needs.
     Fresh,
-    /// The one process that everyone uses.
+    /// All requests with the same spec share one process.
     Shared,
     /// A process that is started ahead of time, for the next [`Usage::Own`] request with the same spec to take.
     Spare,
 }
 
-/// `L` is what it takes to start the plugin.
+/// A request for one plugin. `L` is the function that starts the plugin, which the table only stores and hands back.
 #[derive(Clone, Debug)]
 pub(super) struct Request<L> {
     pub(super) ticket: Ticket,
     pub(super) spec: PluginSpec,
     pub(super) usage: Usage,
-    /// Made from inside a call or callback. Such a load skips the queue, which may be waiting for it.
+    /// Whether the request comes from inside a call or callback. Such a load skips the queue, because a plugin that is
+    /// ahead of it may be waiting for it.
     pub(super) nested: bool,
     /// The plugin whose start-up is waiting for this load.
     pub(super) parent: Option<Id>,
@@ -42,13 +43,13 @@ pub(super) struct Request<L> {
 #[derive(Clone, Debug)]
 pub(super) enum Message<L> {
     Load(Box<Request<L>>),
-    /// The requester no longer wants an answer, nor the plugin, should it have been granted already.
+    /// The requester has stopped waiting. If it was granted a plugin in the meantime, it does not want that either.
     Abandon(Ticket),
     /// The plugin has started.
     Ready(Id),
     /// The plugin takes no more calls.
     Closing(Id),
-    /// Its process is gone. The error says why it never became ready.
+    /// The plugin's process is gone. If it never became ready, the error says why.
     Ended(Id, Option<Error>),
     /// The host is closing.
     Shutdown,
@@ -66,6 +67,7 @@ pub(super) enum Action<L> {
     Deny(Ticket, Error),
 }
 
+/// Every plugin that is queued, starting, ready or closing.
 #[derive(Clone)]
 pub(super) struct Table<L> {
     entries: BTreeMap<Id, Entry<L>>,
@@ -88,6 +90,7 @@ struct Entry<L> {
 
 #[derive(Clone)]
 enum Stage<L> {
+    /// Waiting for its turn, because of the limit on parallel starts.
     Queued(L),
     Starting,
     Ready,
@@ -141,6 +144,7 @@ impl<L> Table<L> {
         self.shutting_down && self.entries.is_empty()
     }
 
+    /// Assigns a request to an existing plugin, or queues a new one. Returns the answer, if there is one already.
     fn load(&mut self, request: Request<L>) -> Option<Action<L>> {
         let Request { ticket, spec, usage, nested, parent, launch } = request;
         if self.shutting_down {
@@ -149,7 +153,7 @@ impl<L> Table<L> {
         let shared = usage == Usage::Shared;
         let id = match self.find_usable(&spec, usage) {
             None => ticket,
-            Some(id) if parent.is_none_or(|parent| !self.is_waiting_for(id, parent)) => id,
+            Some(id) if !parent.is_some_and(|parent| self.is_waiting_for(id, parent)) => id,
             // Waiting for that plugin would be a deadlock. A request for a process of its own can start another.
             Some(_) if usage == Usage::Own => ticket,
             Some(_) => {
@@ -173,7 +177,7 @@ impl<L> Table<L> {
         None
     }
 
-    /// A plugin that is loaded or on its way, and that such a request can take or share.
+    /// Finds a plugin that the request can take or share. It may still be queued or starting.
     fn find_usable(&self, spec: &PluginSpec, usage: Usage) -> Option<Id> {
         if usage == Usage::Fresh {
             return None;
@@ -194,6 +198,7 @@ impl<L> Table<L> {
         waiter == plugin || parents.any(|parent| self.is_waiting_for(waiter, parent))
     }
 
+    /// Withdraws a request. Its plugin is stopped unless another request is waiting for it.
     fn abandon(&mut self, ticket: Ticket) -> Option<Action<L>> {
         let (&id, entry) = self.entries.iter_mut().find(|(_, entry)| {
             entry.owner == Some(ticket) || entry.waiters.iter().any(|(waiter, _)| *waiter == ticket)
@@ -205,6 +210,7 @@ impl<L> Table<L> {
         if entry.waiters.is_empty() { self.stop(id) } else { None }
     }
 
+    /// Marks a plugin as closing. One that is only queued has no supervisor to tell, and is removed.
     fn stop(&mut self, id: Id) -> Option<Action<L>> {
         match std::mem::replace(&mut self.entries.get_mut(&id)?.stage, Stage::Closing) {
             Stage::Queued(_) => {
@@ -216,7 +222,8 @@ impl<L> Table<L> {
         }
     }
 
-    /// Language runtimes go last, because other plugins may be running inside them.
+    /// Denies every waiting request and stops the plugins. Language runtimes are stopped only once all others have
+    /// ended, because those may be running inside them.
     fn stop_all(&mut self, actions: &mut Vec<Action<L>>) {
         for entry in self.entries.values_mut() {
             actions.extend(entry.deny(host_closed()));
@@ -232,6 +239,7 @@ impl<L> Table<L> {
         }
     }
 
+    /// Starts queued plugins, oldest first, up to the limit on parallel starts. Nested loads do not count towards it.
     fn start_queued(&mut self, actions: &mut Vec<Action<L>>) {
         let mut starting =
             self.entries.values().filter(|entry| matches!(entry.stage, Stage::Starting) && !entry.nested).count();
@@ -250,6 +258,7 @@ impl<L> Table<L> {
 }
 
 impl<L> Entry<L> {
+    /// Answers every request that waits for this plugin with an error.
     fn deny(&mut self, error: Error) -> impl Iterator<Item = Action<L>> {
         self.waiters.drain(..).map(move |(ticket, _)| Action::Deny(ticket, error.clone()))
     }

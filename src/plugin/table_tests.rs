@@ -18,7 +18,7 @@ struct World {
 
 struct Scenario<'a> {
     requests: &'a [(Kind, Usage)],
-    cap: usize,
+    max_parallel_starts: usize,
 }
 
 fn request(ticket: Ticket, (kind, usage): (Kind, Usage), parent: Option<Id>) -> Message<()> {
@@ -56,8 +56,9 @@ impl Scenario<'_> {
     }
 
     fn apply(&self, world: &mut World, action: Action<()>) {
-        let (usage, kind) = (|ticket: Ticket| self.requests[ticket as usize].1, |id: Id| self.requests[id as usize].0);
-        let open = |world: &World, ticket| {
+        let usage = |ticket: Ticket| self.requests[ticket as usize].1;
+        let kind = |id: Id| self.requests[id as usize].0;
+        let is_unanswered = |world: &World, ticket| {
             !world.granted.contains_key(&ticket)
                 && !world.denied.contains(&ticket)
                 && !world.abandoned.contains(&ticket)
@@ -79,7 +80,7 @@ impl Scenario<'_> {
                 assert!(!std::mem::replace(&mut world.living.get_mut(&id).unwrap().1, true), "stopped twice");
             }
             Action::Grant(ticket, id) => {
-                assert!(open(world, ticket) && world.living[&id] == (true, false) && kind(id) == kind(ticket));
+                assert!(is_unanswered(world, ticket) && world.living[&id] == (true, false) && kind(id) == kind(ticket));
                 let owned = world
                     .granted
                     .iter()
@@ -88,13 +89,13 @@ impl Scenario<'_> {
                 assert!(!owned || usage(ticket) == Usage::Spare, "one process for two requests");
                 world.granted.insert(ticket, id);
             }
-            Action::Deny(ticket, _) => assert!(open(world, ticket) && world.denied.insert(ticket)),
+            Action::Deny(ticket, _) => assert!(is_unanswered(world, ticket) && world.denied.insert(ticket)),
         }
     }
 
     fn check(&self, table: &Table<()>, world: &World) {
         let active = || world.living.iter().filter(|(_, (_, stopped))| !stopped);
-        assert!(active().filter(|(_, (ready, _))| !ready).count() <= self.cap);
+        assert!(active().filter(|(_, (ready, _))| !ready).count() <= self.max_parallel_starts);
         assert!(
             active().filter(|(id, _)| self.requests[**id as usize].1 == Usage::Shared).count() <= 1,
             "a shared plugin started twice"
@@ -132,15 +133,17 @@ impl Scenario<'_> {
 
 #[test]
 fn every_ordering_keeps_the_invariants() {
-    let (own, spare, shared) =
-        ((Kind::Provider, Usage::Own), (Kind::Provider, Usage::Spare), (Kind::Language, Usage::Shared));
+    let own = (Kind::Provider, Usage::Own);
+    let spare = (Kind::Provider, Usage::Spare);
+    let shared = (Kind::Language, Usage::Shared);
     let fresh = (Kind::Provider, Usage::Fresh);
     for requests in
         [[own, own, spare], [own, fresh, spare], [own, spare, spare], [shared, shared, own], [shared, shared, shared]]
     {
-        for cap in [1, usize::MAX] {
+        for max_parallel_starts in [1, usize::MAX] {
             let mut seen = HashSet::new();
-            Scenario { requests: &requests, cap }.explore(&Table::new(cap), &World::default(), &mut seen);
+            let scenario = Scenario { requests: &requests, max_parallel_starts };
+            scenario.explore(&Table::new(max_parallel_starts), &World::default(), &mut seen);
             assert!(seen.len() > 500, "only {} states", seen.len());
         }
     }
@@ -148,7 +151,8 @@ fn every_ordering_keeps_the_invariants() {
 
 #[test]
 fn a_nested_load_skips_the_queue_and_a_circle_of_them_is_refused() {
-    let (language, analyzer) = ((Kind::Language, Usage::Shared), (Kind::Analyzer, Usage::Shared));
+    let language = (Kind::Language, Usage::Shared);
+    let analyzer = (Kind::Analyzer, Usage::Shared);
     let mut table = Table::new(1);
     assert!(matches!(table.handle(request(0, language, None))[..], [Action::Start(0, ..)]));
     assert!(table.handle(request(1, analyzer, None)).is_empty());

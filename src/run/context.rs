@@ -16,11 +16,14 @@ use crate::sync::Signal;
 /// One call's stop signal, deadline and log.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    /// Fires when the plugin is cancelled.
     pub(crate) stop: &'a Signal,
-    /// The run's own stop, which comes a moment before the watcher has fired `stop`.
+    /// The run's own stop signal. It fires a moment before the watcher fires `stop`.
     pub(crate) run_stopped: Option<&'a Signal>,
+    /// The call's deadline, and the signals that abort it.
     pub(crate) limits: CallControl<'a>,
     pub(crate) secrets: &'a SecretScope,
+    /// The resource that log messages are attributed to.
     pub(crate) urn: Option<&'a Urn>,
     pub(crate) log: &'a (dyn Fn(Event) + Sync),
 }
@@ -66,7 +69,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Blocks for this long, but no longer than until the call should end.
+    /// Sleeps for `duration`, but wakes early if the call is stopped or its deadline passes.
     ///
     /// # Errors
     ///
@@ -92,7 +95,7 @@ impl<'a> Context<'a> {
     }
 
     /// The same context, whose log messages name this resource.
-    pub(crate) fn about(&self, urn: &'a Urn) -> Context<'a> {
+    pub(crate) fn for_resource(&self, urn: &'a Urn) -> Context<'a> {
         Context { urn: Some(urn), ..*self }
     }
 }

@@ -16,9 +16,9 @@ use crate::error::{Error, Origin, Result};
 use crate::rpc::CallControl;
 use crate::sync::Signal;
 
-/// What a run needs of a plugin in order to stop it.
+/// A plugin, as seen by a run that has to stop it.
 pub(crate) trait Cancellable: Send + Sync {
-    /// Unique within a host.
+    /// The plugin's id, which is unique within a host.
     fn id(&self) -> u64;
     /// Sends it Cancel or Stop, and blocks until it answers. A plugin that has ended counts as having answered.
     fn cancel(&self, control: CallControl<'_>) -> Result<()>;
@@ -30,20 +30,21 @@ pub(crate) trait Cancellable: Send + Sync {
     fn kill(&self);
 }
 
+/// The state of one run, shared by its callers, its stoppers and its watcher.
 pub(crate) struct Gate {
     pub(crate) host: HostId,
     state: Mutex<GateState>,
     /// Notified when the phase changes, and when a call returns while someone may be waiting for that.
     changed: Condvar,
-    /// The run has been stopped.
+    /// Fires when the run is stopped.
     pub(crate) stopped: Signal,
-    /// Its owner has finished it.
-    pub(super) done: Signal,
-    /// The run is stopping and its last call has returned.
+    /// Fires when the run's owner finishes it.
+    pub(super) finished: Signal,
+    /// Fires when the last call of a stopped run has returned.
     pub(super) drained: Signal,
-    /// Cuts off the calls that change nothing.
+    /// Fires when the grace period ends. It aborts every call except a create, update or delete.
     pub(crate) grace_over: Signal,
-    /// Cuts off every call.
+    /// Fires when the run is killed. It aborts every call.
     pub(crate) killed: Signal,
 }
 
@@ -65,6 +66,7 @@ struct GateState {
     parts: Vec<Weak<Signal>>,
 }
 
+/// A plugin that the run has called, and the number of the run's calls to it that are in flight.
 struct UsedPlugin {
     plugin: Weak<dyn Cancellable>,
     calls: usize,
@@ -84,14 +86,16 @@ impl Gate {
             state: Mutex::new(GateState { phase: Phase::Running, calls: 0, used: HashMap::new(), parts: Vec::new() }),
             changed: Condvar::new(),
             stopped: Signal::default(),
-            done: Signal::default(),
+            finished: Signal::default(),
             drained: Signal::default(),
             grace_over: Signal::default(),
             killed: Signal::default(),
         }
     }
 
-    /// Admits a call to a plugin, or with `None` a load. Either the stop will know of the plugin, or the call is refused.
+    /// Admits a call to `plugin`, or a load if that is `None`.
+    ///
+    /// The plugin is recorded under the lock that a stop takes. So either the stop cancels it, or the call is refused.
     pub(super) fn admit(&self, host: HostId, plugin: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
         if host != self.host {
             return Err(Error::Invalid("the run belongs to another host".into()));
@@ -104,17 +108,17 @@ impl Gate {
         }
         state.calls += 1;
         if let Some(plugin) = plugin {
-            // Forgetting the dead before the table grows keeps a long run's memory flat.
+            // Remove the plugins that are gone before the map grows, so that a long run does not leak memory.
             if state.used.len() == state.used.capacity() && !state.used.contains_key(&plugin.id()) {
                 state.used.retain(|_, used| used.plugin.strong_count() > 0);
             }
-            let fresh = || UsedPlugin { plugin: Arc::downgrade(plugin), calls: 0 };
-            state.used.entry(plugin.id()).or_insert_with(fresh).calls += 1;
+            let first_use = || UsedPlugin { plugin: Arc::downgrade(plugin), calls: 0 };
+            state.used.entry(plugin.id()).or_insert_with(first_use).calls += 1;
         }
         Ok(Admission { gate: self, plugin: plugin.map(|plugin| plugin.id()), _guard: ReentrancyGuard::call(self.host) })
     }
 
-    /// A signal that a stop fires, and that may also be fired by itself.
+    /// Returns the stop signal for a new [part](super::Run::part) of the run. Stopping the run fires it too.
     pub(super) fn new_part(&self) -> Arc<Signal> {
         let part = Arc::new(Signal::default());
         let mut state = self.state.lock();
@@ -126,7 +130,7 @@ impl Gate {
         part
     }
 
-    /// Returns false if the run had already completed.
+    /// Stops the run. Returns false if it had already completed.
     pub(super) fn stop(&self) -> bool {
         let mut state = self.state.lock();
         if state.phase == Phase::Running {
@@ -143,15 +147,16 @@ impl Gate {
         state.phase != Phase::Completed
     }
 
-    /// Returns whether the run was stopped. A call that a callback is still making is waited for first,
-    /// and stays stoppable meanwhile.
+    /// Finishes the run, and returns whether it was stopped.
+    ///
+    /// A callback may still be making a call. This waits for that call first, and the run can be stopped meanwhile.
     pub(super) fn finish(&self) -> bool {
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, |state| state.phase == Phase::Running && state.calls > 0);
         if state.phase == Phase::Running {
             state.phase = Phase::Completed;
         }
-        self.done.fire();
+        self.finished.fire();
         state.phase != Phase::Completed
     }
 
@@ -170,6 +175,7 @@ impl Gate {
         !self.changed.wait_while_for(&mut self.state.lock(), busy, timeout).timed_out()
     }
 
+    /// Ends the `Stopping` phase. The watcher calls this once the plugins are cancelled and the calls have returned.
     pub(super) fn mark_stopped(&self) {
         self.state.lock().phase = Phase::Stopped;
         self.changed.notify_all();

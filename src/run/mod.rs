@@ -1,7 +1,8 @@
 //! Runs, and how they stop.
 //!
-//! One mutex, in [`gate`], holds a run's phase and the plugins that it has used. Stopping, finishing and
-//! admitting a call all take it, so they have one order. Channels only wake threads; they decide nothing.
+//! One mutex, in [`gate`], holds a run's phase and the plugins that it has used. Stopping the run, finishing it and
+//! admitting a call all take that mutex, so every thread sees them in the same order. Channels only wake threads; they
+//! decide nothing.
 
 mod context;
 mod gate;
@@ -26,22 +27,23 @@ use crate::sync::Signal;
 
 /// A group of loads and calls that can be stopped as a whole. Every load and call belongs to one.
 ///
-/// A stop reaches a whole plugin process, so a host has one run at a time, and threads share it by
+/// A host has one run at a time, because a stop affects every call in a plugin's process. Threads share the run by
 /// reference. Dropping a run finishes it.
 pub struct Run {
     gate: Arc<Gate>,
-    /// The value from [`Host::begin`](crate::Host::begin) has this. Those that are [lent](Run::lend) do not.
+    /// `Some` in the value that [`Host::begin`](crate::Host::begin) returns, and `None` in the copies from
+    /// [`lend`](Run::lend).
     owner: Option<RunOwner>,
-    /// Present in a [part](Run::part) of a run.
-    given_up: Option<Arc<Signal>>,
-    /// The secrets that have crossed to a plugin or back in this run. They are forgotten with it.
+    /// In a [part](Run::part) of a run, the signal that stops only that part.
+    part_stopped: Option<Arc<Signal>>,
+    /// The secrets that were sent to a plugin, or returned by one, in this run. They are forgotten when it ends.
     secrets: Arc<Secrets>,
 }
 
-/// What it takes to finish a run.
+/// The state that only the owner of a run has, and that finishing the run consumes.
 struct RunOwner {
     slot: Arc<RunSlot>,
-    /// Returns an error for each plugin that did not answer its Cancel.
+    /// The watcher thread. It returns an error for each plugin that did not answer its Cancel.
     watcher: JoinHandle<Vec<Error>>,
 }
 
@@ -52,7 +54,7 @@ pub enum Outcome {
     Completed,
     /// It was stopped. Every living plugin that it used was sent Cancel or Stop, and takes no more calls.
     Stopped {
-        /// An error for each plugin that did not answer that.
+        /// An error for each plugin that did not answer its Cancel or Stop.
         unanswered: Vec<Error>,
     },
 }
@@ -91,6 +93,7 @@ impl Run {
         self.end()
     }
 
+    /// Finishes the run, if this value owns it and has not finished it yet.
     fn end(&mut self) -> Outcome {
         let Some(RunOwner { slot, watcher }) = self.owner.take() else { return Outcome::Completed };
         let stopped = self.gate.finish();
@@ -103,39 +106,46 @@ impl Run {
         &self.secrets
     }
 
-    /// The same run, for another thread or a callback. Dropping it does not finish the run.
+    /// Returns another handle on this run, for another thread or a callback. Dropping it does not finish the run.
     pub(crate) fn lend(&self) -> Run {
-        Run { gate: self.gate.clone(), owner: None, given_up: self.given_up.clone(), secrets: self.secrets.clone() }
+        Run {
+            gate: self.gate.clone(),
+            owner: None,
+            part_stopped: self.part_stopped.clone(),
+            secrets: self.secrets.clone(),
+        }
     }
 
-    /// A part of this run, for work that changes nothing and can be stopped by itself. Firing the signal ends that
-    /// work's loads and calls at once, and cancels no plugin. A stop fires it too.
+    /// Returns a part of this run, and the signal that stops only that part. It is for read-only work, such as a query.
+    ///
+    /// Firing the signal aborts the part's loads and calls at once, and cancels no plugin. Stopping the whole run also
+    /// fires it.
     pub(crate) fn part(&self) -> (Run, Arc<Signal>) {
-        let given_up = self.gate.new_part();
+        let part_stopped = self.gate.new_part();
         let mut part = self.lend();
-        part.given_up = Some(given_up.clone());
-        (part, given_up)
+        part.part_stopped = Some(part_stopped.clone());
+        (part, part_stopped)
     }
 
-    /// Fires when nothing new is to start.
+    /// The signal that fires when the run, or this part of it, is stopped. No load or call starts after that.
     pub(crate) fn stopped(&self) -> &Signal {
-        self.given_up.as_deref().unwrap_or(&self.gate.stopped)
+        self.part_stopped.as_deref().unwrap_or(&self.gate.stopped)
     }
 
-    /// Fires when the calls that change nothing are to be cut off.
-    pub(crate) fn cut_off(&self) -> &Signal {
-        self.given_up.as_deref().unwrap_or(&self.gate.grace_over)
+    /// The signal that aborts every call except a create, update or delete. A part of a run has no grace period.
+    pub(crate) fn grace_over(&self) -> &Signal {
+        self.part_stopped.as_deref().unwrap_or(&self.gate.grace_over)
     }
 
-    /// Fires when every call is to be cut off, also a create, update or delete.
+    /// The signal that aborts every call, even a create, update or delete.
     pub(crate) fn killed(&self) -> &Signal {
         &self.gate.killed
     }
 
-    /// Asks for permission to call this plugin, or with `None` to load one.
+    /// Asks for permission to call `plugin`, or to load a plugin if that is `None`.
     pub(crate) fn admit(&self, host: HostId, plugin: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
         let admission = self.gate.admit(host, plugin)?;
-        if self.given_up.as_deref().is_some_and(Signal::is_fired) { Err(Error::Stopped) } else { Ok(admission) }
+        if self.part_stopped.as_deref().is_some_and(Signal::is_fired) { Err(Error::Stopped) } else { Ok(admission) }
     }
 }
 

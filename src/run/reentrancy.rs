@@ -1,4 +1,4 @@
-//! Notes on each thread whether it is inside a call or callback of a host.
+//! Tracks whether the current thread is inside a call or callback of a host.
 //!
 //! Such a thread must not wait for that host to close or for its run to end, since both are waiting for the thread.
 
@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// Tells the hosts in one process apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct HostId(u64);
 
@@ -17,10 +18,12 @@ impl HostId {
 }
 
 thread_local! {
+    /// One entry for each live guard on this thread, outermost first: the host, and the [starting
+    /// plugin](Caller::starting).
     static FRAMES: RefCell<Vec<(HostId, Option<u64>)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// While this lives, the thread is inside a call or a callback of a host.
+/// Marks its thread as being inside a call or callback of a host, until it is dropped. It is not `Send`.
 pub(crate) struct ReentrancyGuard(PhantomData<*const ()>);
 
 /// What is known about a thread that is inside a call or callback.
@@ -30,17 +33,17 @@ pub(crate) struct Caller {
 }
 
 impl ReentrancyGuard {
-    /// For a thread that is making a call, or running the event callback.
+    /// Marks a thread that is making a call, or running the event callback.
     pub(crate) fn call(host: HostId) -> ReentrancyGuard {
         ReentrancyGuard::enter(host, None)
     }
 
-    /// For a thread that this plugin's start may be waiting for.
+    /// Marks a thread that the start-up of `plugin` may be waiting for.
     pub(crate) fn start_up(host: HostId, plugin: u64) -> ReentrancyGuard {
         ReentrancyGuard::enter(host, Some(plugin))
     }
 
-    // A host that is kept in a thread-local can be used after ours is gone, hence `try_with`.
+    // This uses `try_with` because an embedder may keep a host in a thread-local that is destroyed after `FRAMES`.
     fn enter(host: HostId, starting: Option<u64>) -> ReentrancyGuard {
         let _ = FRAMES.try_with(|frames| frames.borrow_mut().push((host, starting)));
         ReentrancyGuard(PhantomData)

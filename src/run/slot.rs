@@ -1,4 +1,4 @@
-//! Holds a host's current run. A host has one at a time, because a stop reaches a whole plugin process.
+//! Holds a host's current run. A host has one at a time, because a stop affects every call in a plugin's process.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,17 +14,19 @@ use crate::error::{Error, Result};
 use crate::secrets::LiveSecrets;
 use crate::sync;
 
+/// The place for a host's one run. Beginning a run waits until the slot is free.
 pub(crate) struct RunSlot {
     pub(crate) host: HostId,
     timeouts: StopTimeouts,
     secrets: Arc<LiveSecrets>,
     state: Mutex<SlotState>,
+    /// Notified when the current run is finished, and when the host closes.
     freed: Condvar,
 }
 
 #[derive(Default)]
 struct SlotState {
-    /// The run, lent, and the thread that began it.
+    /// A [non-owning handle](Run::lend) on the run, and the thread that began it.
     current: Option<(Run, ThreadId)>,
     closed: bool,
 }
@@ -35,13 +37,13 @@ impl RunSlot {
     }
 
     pub(crate) fn begin(self: &Arc<Self>) -> Result<Run> {
-        let me = thread::current().id();
+        let this_thread = thread::current().id();
         let mut state = self.state.lock();
         loop {
             match &state.current {
                 _ if state.closed => return Err(Error::Closed("the host".into())),
                 None => break,
-                Some((_, beginner)) if *beginner == me || ReentrancyGuard::find(self.host).is_some() => {
+                Some((_, began_on)) if *began_on == this_thread || ReentrancyGuard::find(self.host).is_some() => {
                     return Err(Error::WouldDeadlock("beginning a second run"));
                 }
                 Some(_) => self.freed.wait(&mut state),
@@ -54,10 +56,10 @@ impl RunSlot {
         let run = Run {
             gate,
             owner: Some(RunOwner { slot: self.clone(), watcher }),
-            given_up: None,
+            part_stopped: None,
             secrets: self.secrets.begin_run(),
         };
-        state.current = Some((run.lend(), me));
+        state.current = Some((run.lend(), this_thread));
         Ok(run)
     }
 
@@ -66,13 +68,15 @@ impl RunSlot {
         self.freed.notify_all();
     }
 
-    /// The current run, to be lent to a callback.
+    /// Returns a non-owning handle on the current run, for a callback.
     pub(crate) fn lend(&self) -> Option<Run> {
         self.state.lock().current.as_ref().map(|(run, _)| run.lend())
     }
 
-    /// Stops the current run, and cancels those of the `loaded` plugins that its watcher will not. Returns an error for
-    /// each of those that did not answer. `loaded` must also make each plugin that it lists refuse further calls.
+    /// Stops the current run, and cancels every other loaded plugin. Returns an error for each of those other plugins
+    /// that did not answer. The run's watcher cancels the plugins that the run has used.
+    ///
+    /// `loaded` lists the host's plugins, and must also make each of them refuse further calls.
     pub(crate) fn cancel_all(&self, loaded: impl FnOnce() -> Vec<Arc<dyn Cancellable>>) -> Vec<Error> {
         // Under the lock, so that no new run can use a plugin that is about to be cancelled.
         let state = self.state.lock();
@@ -85,9 +89,10 @@ impl RunSlot {
         drop(state);
 
         others.retain(|plugin| !in_run.contains(&plugin.id()));
-        let idle = Gate::new(self.host);
-        idle.stop();
-        watcher::wind_down(&idle, &others, self.timeouts)
+        // These plugins belong to no run, so an empty, stopped run stands in for one.
+        let empty_run = Gate::new(self.host);
+        empty_run.stop();
+        watcher::wind_down(&empty_run, &others, self.timeouts)
     }
 
     /// Refuses new runs, stops the current one, and blocks until its calls have returned.

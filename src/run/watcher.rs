@@ -17,24 +17,26 @@ use crate::sync::{self, Signal};
 /// How long a stop waits.
 #[derive(Clone, Copy)]
 pub(crate) struct StopTimeouts {
-    /// For plugins to answer their Cancel, and for the calls that change nothing.
+    /// The time that plugins have to answer their Cancel, and that calls other than mutations have to return.
     pub(crate) grace: Duration,
-    /// For creates, updates and deletes.
+    /// The time that creates, updates and deletes have to return, before the run is killed.
     pub(crate) mutations: Duration,
 }
 
-/// Even with no grace period, and even after a kill, a plugin that outlives the run has this long to answer its Cancel.
+/// The least time that a plugin has to answer its Cancel. It applies even with no grace period, and after a kill to a
+/// plugin that outlives the run.
 const SHORTEST_CANCEL_TIMEOUT: Duration = Duration::from_millis(250);
-/// Closing a plugin takes the processor from those that have yet to get their Cancel, so they are given this long first.
+/// The longest pause between cancelling a plugin and closing it. Closing takes CPU time, which would delay the Cancel
+/// of the other plugins.
 const CANCEL_HEAD_START: Duration = Duration::from_millis(50);
-/// Once the time for mutations is up, this is how often the plugins are asked whether one has begun after all.
+/// How often the watcher looks for a mutation that began late, once [`StopTimeouts::mutations`] has passed.
 const MUTATION_POLL: Duration = Duration::from_millis(10);
 
-/// Returns an error for each plugin that did not answer its Cancel.
+/// The body of the watcher thread. Returns an error for each plugin that did not answer its Cancel.
 pub(super) fn watch(gate: &Gate, timeouts: StopTimeouts) -> Vec<Error> {
     select! {
         recv(gate.stopped.channel()) -> _ => {}
-        recv(gate.done.channel()) -> _ => {}
+        recv(gate.finished.channel()) -> _ => {}
     }
     // If both were ready, `select!` chose at random. Only the phase says whether the run was stopped.
     let Some(plugins) = gate.plugins_to_cancel() else { return Vec::new() };
@@ -46,7 +48,7 @@ pub(super) fn watch(gate: &Gate, timeouts: StopTimeouts) -> Vec<Error> {
 /// Cancels the plugins and begins to close them. Blocks until the run's calls have returned, and then returns an error
 /// for each plugin that did not answer.
 pub(super) fn wind_down(gate: &Gate, plugins: &[Arc<dyn Cancellable>], timeouts: StopTimeouts) -> Vec<Error> {
-    let wind_down = &WindDown { gate, plugins, timeouts, cancels_cut_off: Signal::default() };
+    let wind_down = &WindDown { gate, plugins, timeouts, abort_cancels: Signal::default() };
     let (sender, answers) = crossbeam_channel::unbounded();
     thread::scope(|scope| {
         let mut without_thread = Vec::new();
@@ -65,16 +67,18 @@ pub(super) fn wind_down(gate: &Gate, plugins: &[Arc<dyn Cancellable>], timeouts:
     })
 }
 
+/// The state that the threads of one [`wind_down`] share.
 struct WindDown<'a> {
     gate: &'a Gate,
     plugins: &'a [Arc<dyn Cancellable>],
     timeouts: StopTimeouts,
-    /// Ends the Cancel calls that are still waiting for their answers.
-    cancels_cut_off: Signal,
+    /// Aborts the Cancel calls that are still waiting for their answers.
+    abort_cancels: Signal,
 }
 
 impl WindDown<'_> {
-    /// Blocks until each plugin's thread has sent its answer and the run's last call has returned.
+    /// Fires the gate's signals as their timeouts pass, until each plugin's thread has sent its answer and the run's
+    /// last call has returned. Returns the errors among the answers.
     fn enforce_timeouts(&self, answers: &Receiver<Option<Error>>) -> Vec<Error> {
         let gate = self.gate;
         // Each of these is replaced with `never()` once it has been dealt with.
@@ -112,7 +116,7 @@ impl WindDown<'_> {
                     self.kill_plugins();
                     cancels_overdue = after(SHORTEST_CANCEL_TIMEOUT);
                 }
-                recv(cancels_overdue) -> _ => self.cancels_cut_off.fire(),
+                recv(cancels_overdue) -> _ => self.abort_cancels.fire(),
             }
         }
         if gate.killed.is_fired() {
@@ -146,10 +150,10 @@ impl WindDown<'_> {
         unanswered
     }
 
-    /// Returns the error, if the plugin does not answer.
+    /// Sends one Cancel. Returns the error if the plugin does not answer.
     fn cancel(&self, plugin: &dyn Cancellable, timeout: Duration) -> Option<Error> {
         let control =
-            CallControl { deadline: sync::deadline_in(timeout), abort: Some(&self.cancels_cut_off), peer_exited: None };
+            CallControl { deadline: sync::deadline_in(timeout), abort: Some(&self.abort_cancels), peer_exited: None };
         plugin.cancel(control).err()
     }
 }
