@@ -38,7 +38,7 @@ pub struct CallRequest {
     pub args: Map,
     /// What the arguments depend on.
     pub dependencies: Dependencies,
-    /// Who is calling.
+    /// The program that calls the method.
     pub deployment: Deployment,
 }
 
@@ -80,7 +80,7 @@ pub struct ConstructRequest {
     pub dependencies: Dependencies,
     /// Its resource options.
     pub options: ResourceOptions,
-    /// Who is asking.
+    /// The program that declares the component.
     pub deployment: Deployment,
 }
 
@@ -124,13 +124,14 @@ pub struct ResourceOptions {
     pub import: Option<String>,
     /// How long its provider should keep trying.
     pub timeouts: Option<CustomTimeouts>,
-    /// For a provider: by the name of a variable of the host, the name under which the provider gets its value.
+    /// For a provider: maps the name of a variable in the host's environment to the name under which the provider gets
+    /// its value.
     pub env_var_mappings: BTreeMap<String, String>,
     /// The names of the other options that the resource has, which provhost does not read.
     pub others: Vec<String>,
 }
 
-/// Times as Pulumi writes them, such as `5m`. An empty one is unset.
+/// A resource's timeouts, as Pulumi writes them, such as `5m`. An empty string means that none is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CustomTimeouts {

@@ -146,12 +146,14 @@ impl Diff {
             // Some providers name properties to replace while saying that nothing changed.
             Changes::None => Diff { changes: Changes::None, stables: self.stables, ..Diff::default() },
             Changes::Some => {
-                let or_detail = |given: &[String], wanted: fn(&PropertyDiff) -> bool| match given {
-                    [] => self.detail().filter(|(_, diff)| wanted(diff)).map(|(path, _)| path.clone()).collect(),
-                    given => given.to_vec(),
-                };
-                let replaces = or_detail(&self.replaces, |diff| diff.replace);
-                let mut changed = or_detail(&self.changed, |_| true);
+                let mut replaces = self.replaces.clone();
+                if replaces.is_empty() {
+                    replaces.extend(self.detail().filter(|(_, diff)| diff.replace).map(|(path, _)| path.clone()));
+                }
+                let mut changed = self.changed.clone();
+                if changed.is_empty() {
+                    changed.extend(self.detail().map(|(path, _)| path.clone()));
+                }
                 if changed.is_empty() {
                     changed = Diff::of_inputs(olds, news).changed;
                 }

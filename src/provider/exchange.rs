@@ -14,7 +14,9 @@ use crate::run::Context;
 use crate::secrets::{SecretScope, Secrets, unmark_internal_copies, without_controls};
 use crate::value::{Map, Value};
 
+/// One request to a provider, and the secrets that it held.
 pub(crate) struct Exchange<'a, R: Request> {
+    /// The request as the caller made it.
     original: &'a R,
     /// The request as the provider gets it.
     pub(super) request: Cow<'a, R>,
@@ -22,11 +24,15 @@ pub(crate) struct Exchange<'a, R: Request> {
     marks_removed: bool,
     /// Whether the request has an unknown, or a reference that lowering may have turned into one.
     may_have_unknown: bool,
+    /// The secrets in this request.
     sent_secrets: Secrets,
+    /// The secrets of the run and of the provider's configuration.
     secrets: &'a SecretScope,
 }
 
 impl<'a, R: Request> Exchange<'a, R> {
+    /// Learns the secrets in a request, and lowers the values that the provider does not accept. The request is copied
+    /// only if it has to change.
     pub(super) fn new(cx: &Context<'a>, original: &'a R, accepted: Capabilities) -> Result<Self> {
         let survey = Survey::of(original.maps())?;
         let sent_secrets =
@@ -47,8 +53,8 @@ impl<'a, R: Request> Exchange<'a, R> {
         if survey.has_secret && accepted.secrets && original.maps().any(Map::has_internal_secret) {
             unmark_internal_copies(&mut Vec::from_iter(request.to_mut().maps_mut()), cx.secrets.config());
         }
-        let is_refused = |value: &Value| value.any(&|inner| needs_lowering(inner, accepted));
-        if (survey.has_secret || survey.has_link) && original.maps().flat_map(Map::values).any(is_refused) {
+        let has_unaccepted_value = |value: &Value| value.any(&|inner| needs_lowering(inner, accepted));
+        if (survey.has_secret || survey.has_link) && original.maps().flat_map(Map::values).any(has_unaccepted_value) {
             for map in request.to_mut().maps_mut() {
                 lower(map, accepted);
             }
@@ -64,20 +70,22 @@ impl<'a, R: Request> Exchange<'a, R> {
     }
 
     /// Whether a text holds a secret of the request, or of the provider's configuration.
-    fn is_copy(&self, text: &str) -> bool {
+    fn contains_sent_secret(&self, text: &str) -> bool {
         self.sent_secrets.is_in(text) || self.secrets.config().is_in(text)
     }
 
+    /// Fails if the request holds an unknown.
     pub(super) fn require_known(&self) -> Result<()> {
         if self.may_have_unknown
-            && let Some(key) = self.request.maps().find_map(first_unknown)
+            && let Some(key) = self.request.maps().find_map(first_key_with_unknown)
         {
             return Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take")));
         }
         Ok(())
     }
 
-    /// Marks the secrets in a result. Copies of secrets are looked for even if the provider accepts secrets, because real ones then drop the mark.
+    /// Marks the secrets in a result, and learns them. It looks for copies of secrets even if the provider accepts
+    /// secret marks, because real providers still drop them.
     fn mark(&self, result: &mut Map) {
         if self.marks_removed {
             for sent in self.original.maps() {
@@ -89,8 +97,9 @@ impl<'a, R: Request> Exchange<'a, R> {
         self.secrets.learn(result);
     }
 
-    /// A function's results share no keys with its arguments, so any of them may come from a secret.
-    pub(super) fn function_result(&self, mut result: Map) -> Map {
+    /// Marks the secrets in a function's result. If the provider got secrets without their marks, every value is
+    /// marked: a result shares no keys with the arguments, so any value may come from a secret.
+    pub(super) fn mark_function_result(&self, mut result: Map) -> Map {
         if self.marks_removed {
             for value in result.values_mut() {
                 value.mark_secret();
@@ -99,8 +108,8 @@ impl<'a, R: Request> Exchange<'a, R> {
         result.marked(self)
     }
 
-    /// As `function_result`, for a call that may not return an unknown.
-    pub(super) fn known_function_result(&self, result: Map) -> Result<Map> {
+    /// Like `mark_function_result`, but fails if the result holds an unknown.
+    pub(super) fn mark_known_function_result(&self, result: Map) -> Result<Map> {
         let Survey { has_secret, has_code, has_unknown, .. } = Survey::of([&result])?;
         let result_is_plain = !(has_secret || has_code || has_unknown);
         let no_secret_was_sent =
@@ -108,13 +117,13 @@ impl<'a, R: Request> Exchange<'a, R> {
         if result_is_plain && no_secret_was_sent {
             return Ok(result);
         }
-        match first_unknown(&result) {
+        match first_key_with_unknown(&result) {
             Some(key) => Err(Error::failed(format_args!("it answered with an unknown in \"{key}\""))),
-            None => Ok(self.function_result(result)),
+            None => Ok(self.mark_function_result(result)),
         }
     }
 
-    /// Marks a resource that came back, and gives it these inputs if it has none.
+    /// Marks the secrets in a resource that the provider returned, and gives it `inputs` if it has none.
     pub(super) fn complete(&self, resource: &mut Resource, inputs: &Map) {
         self.mark(&mut resource.outputs);
         if resource.inputs.is_empty() {
@@ -122,11 +131,12 @@ impl<'a, R: Request> Exchange<'a, R> {
         } else {
             self.mark(&mut resource.inputs)
         }
-        // A read is sent these outputs, and would mark the copies of their secrets. So they are marked from the start.
-        let own = Secrets::of([&resource.inputs, &resource.outputs]);
-        own.mark_copies(&mut resource.outputs);
-        resource.secret_id |= self.is_copy(&resource.id)
-            || own.is_in(&resource.id)
+        // The next Read is sent this resource, and would mark the copies of its secrets. Mark them now, so that the
+        // Read changes nothing.
+        let resource_secrets = Secrets::of([&resource.inputs, &resource.outputs]);
+        resource_secrets.mark_copies(&mut resource.outputs);
+        resource.secret_id |= self.contains_sent_secret(&resource.id)
+            || resource_secrets.is_in(&resource.id)
             || self.original.resource().is_some_and(|old| old.secret_id);
         if let Some(urn) = self.original.urn()
             && resource.urn == *urn
@@ -166,11 +176,12 @@ impl<'a, R: Request> Exchange<'a, R> {
         Ok(resource)
     }
 
-    /// A path may have a secret for one of its keys.
+    /// Masks a property path, since one of its keys may be a secret.
     fn mask_path(&self, path: &str) -> String {
         if self.secrets.is_in(path) { self.secrets.scrub(path) } else { without_controls(path).into() }
     }
 
+    /// Learns the secrets in the stack configuration that travels with a Call or Construct.
     pub(super) fn learn_deployment(&self, deployment: &Deployment) -> Result<()> {
         check_depth(&deployment.config)?;
         self.sent_secrets.learn(&deployment.config);
@@ -213,6 +224,6 @@ impl Answer for Diff {
 }
 
 /// The first key whose value holds an unknown.
-pub(super) fn first_unknown(map: &Map) -> Option<String> {
+pub(super) fn first_key_with_unknown(map: &Map) -> Option<String> {
     map.iter().find(|(_, value)| value.contains_unknown()).map(|(key, _)| key.clone())
 }

@@ -6,6 +6,7 @@ use super::Capabilities;
 use crate::secrets::Secrets;
 use crate::value::{Map, ReferenceId, Value, unmarked};
 
+/// Whether this value itself is of a kind that the provider does not accept. Its children are not looked at.
 pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
     match value {
         Value::Secret(_) => !accepted.secrets,
@@ -49,6 +50,7 @@ pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
     }
 }
 
+/// Marks `result`, or the places inside it, where `sent` has a secret.
 fn mark_like(sent: &Value, result: &mut Value) {
     let is_map = |value: &Value| matches!(value, Value::Map(_));
     match (sent, &mut *result) {
@@ -71,10 +73,10 @@ fn mark_like(sent: &Value, result: &mut Value) {
     }
 }
 
-/// Any map of the list may have moved, so a key that was secret in one is marked in all.
+/// Marks a list of maps that the provider may have reordered. A key that was secret in one map is marked in all.
 fn mark_reordered_maps(sent: &[Value], results: &mut [Value]) {
     let mut patterns: Vec<Value> = Vec::new();
-    for pattern in sent.iter().map(pattern_of) {
+    for pattern in sent.iter().map(secret_pattern) {
         if !patterns.contains(&pattern) {
             patterns.push(pattern);
         }
@@ -86,17 +88,18 @@ fn mark_reordered_maps(sent: &[Value], results: &mut [Value]) {
     }
 }
 
-/// Returns only the places at which a value has secrets, with a secret null at each.
-fn pattern_of(value: &Value) -> Value {
+/// Returns the shape of a value's secrets: a copy with only the keys that lead to a secret, and a secret null for each
+/// secret.
+fn secret_pattern(value: &Value) -> Value {
     match value {
         Value::Map(map) => Value::Map(
             map.iter()
                 .filter(|(_, each)| each.contains_secret())
-                .map(|(key, each)| (key.clone(), pattern_of(each)))
+                .map(|(key, each)| (key.clone(), secret_pattern(each)))
                 .collect(),
         ),
         Value::List(items) if items.iter().all(|each| each.as_map().is_some()) => {
-            Value::List(items.iter().map(pattern_of).collect())
+            Value::List(items.iter().map(secret_pattern).collect())
         }
         _ => Value::secret(Value::Null),
     }
@@ -118,10 +121,10 @@ pub fn restore_marks(source: &Map, result: &mut Map) {
         return Secrets::of([source]).mark_copies(result);
     }
     mark_by_key(source, result);
-    // What has taken the place of a secret may have copies of its own.
-    let mut successors = Map::new();
+    // A new value under a secret's key is now a secret too, so its copies have to be marked as well.
+    let mut new_secrets = Map::new();
     for (key, _) in source.iter().filter(|(key, value)| value.contains_secret() && result[*key] != **value) {
-        successors.insert(key.clone(), result[key].clone());
+        new_secrets.insert(key.clone(), result[key].clone());
     }
-    Secrets::of([source, &successors]).mark_copies(result);
+    Secrets::of([source, &new_secrets]).mark_copies(result);
 }

@@ -81,7 +81,7 @@ pub enum Conventions {
 }
 
 impl Conventions {
-    /// Whether a refreshed state is the whole truth, and the only thing that new inputs are compared with. A Pulumi
+    /// Whether a refresh returns the resource's real state, and new inputs are compared only with that state. A Pulumi
     /// provider's Read may just repeat what it was given, and its Diff may look only at the old inputs.
     pub(crate) fn trusts_refresh(self) -> bool {
         self == Conventions::Terraform

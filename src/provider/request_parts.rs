@@ -5,6 +5,7 @@ use super::{CallRequest, ConstructRequest, PlanRequest};
 use crate::resource::{Resource, Urn};
 use crate::value::Map;
 
+/// A request to a provider, of any kind.
 pub(crate) trait Request: Clone {
     /// Every map that may hold a secret, an unknown or a reference.
     fn maps(&self) -> impl Iterator<Item = &Map>;

@@ -77,7 +77,7 @@ pub struct CheckRequest {
     pub news: Map,
     /// The source of any randomness in the answer, such as a generated name.
     pub seed: Vec<u8>,
-    /// How to name a resource whose inputs give no name, if not as the provider sees fit.
+    /// How to name a resource whose inputs give no name. With `None`, the provider decides.
     pub autonaming: Option<ProposedName>,
 }
 
@@ -92,11 +92,11 @@ impl CheckRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ProposedName {
-    /// This one, which the provider may adapt to the rules for names of its type.
+    /// Use this name, adapted if need be to the naming rules of the resource's type.
     Suggested(String),
-    /// Exactly this one.
+    /// Use exactly this name.
     Enforced(String),
-    /// None: inputs that give no name are an error.
+    /// Generate no name: inputs that give none are an error.
     Disabled,
 }
 

@@ -1,23 +1,25 @@
 //! Undoes the ways in which programs escape text: backslashes, percent signs, XML entities and shell quotes.
 //!
-//! Nobody says which of them a text uses, so one pass undoes them all. That also undoes whatever looks like an escape
-//! in the secret itself, which is why secrets are searched for in their [unescaped spellings](spellings) too.
+//! There is no telling which of them a text uses, so one pass undoes them all. That also undoes whatever looks like an
+//! escape in the secret itself, which is why secrets are searched for in their [unescaped spellings](spellings) too.
 
 use std::ops::Range;
 
-/// How many times over a text may have been escaped. JSON in JSON in a log line is three.
-pub(super) const MOST_LAYERS: usize = 4;
+/// The most layers of escapes that are undone. JSON in JSON in a log line has three.
+pub(super) const MAX_ESCAPE_LAYERS: usize = 4;
 
-/// A text with some of its stretches replaced, and the way back to the original.
+/// A text in which some ranges were replaced, with the mapping back to the original.
 pub(super) struct Rewritten {
     pub(super) text: Vec<u8>,
-    /// Where each replacement is in `text`, and where the stretch that it replaced was.
+    /// For each replacement, its range in `text` and the range in the original that it replaced.
     edits: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl Rewritten {
-    /// `replace` is given the rest of the text at each byte that `may_start` a replacement. It returns how many bytes
-    /// to replace, and with what. The result is `None` if nothing was replaced.
+    /// Rewrites a text, or returns `None` if nothing was replaced.
+    ///
+    /// At each byte for which `may_start` is true, `replace` is called with the rest of the text. It returns how many
+    /// bytes to replace, and with what.
     fn new(
         original: &[u8],
         may_start: impl Fn(u8) -> bool,
@@ -50,7 +52,7 @@ impl Rewritten {
         Some(rewritten)
     }
 
-    /// The stretch of the original that became this one, which is not empty.
+    /// Maps a range of the rewritten text, which must not be empty, to its range in the original.
     pub(super) fn source_of(&self, range: Range<usize>) -> Range<usize> {
         self.source_of_byte(range.start).start..self.source_of_byte(range.end - 1).end
     }
@@ -59,7 +61,10 @@ impl Rewritten {
         let edits_before = self.edits.partition_point(|(new, _)| new.start <= at);
         match self.edits[..edits_before].last() {
             Some((new, old)) if at < new.end => old.clone(),
-            Some((new, old)) => old.end + (at - new.end)..old.end + (at - new.end) + 1,
+            Some((new, old)) => {
+                let source = old.end + (at - new.end);
+                source..source + 1
+            }
             None => at..at + 1,
         }
     }
@@ -82,27 +87,29 @@ pub(super) fn without_white_space(text: &[u8]) -> Option<Rewritten> {
     Rewritten::new(text, |byte| byte.is_ascii_whitespace(), white_space)
 }
 
-/// What else a secret may look like in a text that has been unescaped.
+/// Returns the other forms that a secret may have in a text that has been unescaped.
 pub(super) fn spellings(secret: &[u8]) -> Vec<Vec<u8>> {
     let mut spellings: Vec<Vec<u8>> = Vec::new();
-    for _ in 0..MOST_LAYERS {
+    for _ in 0..MAX_ESCAPE_LAYERS {
         let Some(unescaped) = unescape(spellings.last().map_or(secret, Vec::as_slice)) else { break };
         spellings.push(unescaped.text);
     }
-    // A form writes a space as `+`. That is not undone, because `+` is also a digit of base64.
+    // URL form encoding writes a space as `+`. `unescape` leaves that alone, because `+` is also a digit of base64.
     if secret.contains(&b' ') && !secret.contains(&b'\n') {
         spellings.push(secret.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect());
     }
     spellings
 }
 
+/// Parses the escape at the start of `text`. Returns its length, and what it stands for.
 fn escape_at(text: &[u8]) -> Option<(usize, Replacement)> {
     match text {
         [b'\\', ..] => backslash_escape(text),
-        [b'%', rest @ ..] => Some((3, Replacement::Byte(number(rest.get(..2)?, 16)? as u8))),
+        [b'%', rest @ ..] => Some((3, Replacement::Byte(parse_number(rest.get(..2)?, 16)? as u8))),
         [b'&', ..] => entity(text),
         _ => {
-            // Two ways of the shell's, and that of SQL, YAML and PowerShell.
+            // An escaped single quote. The first two forms are the shell's, and the third is that of SQL, YAML and
+            // PowerShell.
             let quotes = [r"'\''", r#"'"'"'"#, "''"];
             let quote = quotes.iter().find(|quote| text.starts_with(quote.as_bytes()))?;
             Some((quote.len(), Replacement::Byte(b'\'')))
@@ -110,21 +117,22 @@ fn escape_at(text: &[u8]) -> Option<(usize, Replacement)> {
     }
 }
 
-/// As in JSON, Go, Python, C and the shell.
+/// Parses a backslash escape of JSON, Go, Python, C or the shell.
 fn backslash_escape(text: &[u8]) -> Option<(usize, Replacement)> {
-    let hex = |start: usize, digits: usize| number(text.get(start..start + digits)?, 16);
+    let hex = |start: usize, digits: usize| parse_number(text.get(start..start + digits)?, 16);
     let byte = match *text.get(1)? {
         b'u' => {
             let first = hex(2, 4)?;
             if let Some(char) = char::from_u32(first) {
                 return Some((6, Replacement::Char(char)));
             }
+            // It is the first half of a surrogate pair.
             let pair = [first as u16, hex(8, 4)? as u16];
             return Some((12, Replacement::Char(char::decode_utf16(pair).next()?.ok()?)));
         }
         b'U' => return Some((10, Replacement::Char(char::from_u32(hex(2, 8)?)?))),
         b'x' => return Some((4, Replacement::Byte(hex(2, 2)? as u8))),
-        b'0'..=b'3' => return Some((4, Replacement::Byte(number(text.get(1..4)?, 8)? as u8))),
+        b'0'..=b'3' => return Some((4, Replacement::Byte(parse_number(text.get(1..4)?, 8)? as u8))),
         b'n' => b'\n',
         b'r' => b'\r',
         b't' => b'\t',
@@ -136,6 +144,7 @@ fn backslash_escape(text: &[u8]) -> Option<(usize, Replacement)> {
     Some((2, Replacement::Byte(byte)))
 }
 
+/// Parses an XML entity, such as `&amp;` or `&#x27;`.
 fn entity(text: &[u8]) -> Option<(usize, Replacement)> {
     let end = text.iter().take("&#x10FFFF;".len()).position(|byte| *byte == b';')?;
     let char = match &text[1..end] {
@@ -144,13 +153,13 @@ fn entity(text: &[u8]) -> Option<(usize, Replacement)> {
         b"gt" => '>',
         b"quot" => '"',
         b"apos" => '\'',
-        [b'#', b'x', digits @ ..] => char::from_u32(number(digits, 16)?)?,
-        [b'#', digits @ ..] => char::from_u32(number(digits, 10)?)?,
+        [b'#', b'x', digits @ ..] => char::from_u32(parse_number(digits, 16)?)?,
+        [b'#', digits @ ..] => char::from_u32(parse_number(digits, 10)?)?,
         _ => return None,
     };
     Some((end + 1, Replacement::Char(char)))
 }
 
-fn number(digits: &[u8], radix: u32) -> Option<u32> {
+fn parse_number(digits: &[u8], radix: u32) -> Option<u32> {
     u32::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()
 }

@@ -7,18 +7,21 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
-/// Text of this length is no ordinary word, so a value that holds it has it from the secret.
-const TELLING_LENGTH: usize = 16;
-/// A secret may be a URL in JSON in base64.
-const MOST_LEVELS: usize = 3;
-/// A larger secret is a file of data, whose words would only fill memory.
-const LARGEST_WITH_WORDS: usize = 1 << 20;
+/// The length from which a text is no ordinary word, so that a value which contains it must have copied the secret.
+const DISTINCTIVE_LEN: usize = 16;
+/// The most levels of structure that are taken apart. A URL in JSON in base64 has three.
+const MAX_NESTING: usize = 3;
+/// The size of the largest secret that is split into words. A larger one is a data file, whose words would only fill
+/// memory.
+const MAX_LEN_TO_SPLIT_INTO_WORDS: usize = 1 << 20;
 
+/// One part of a structured secret.
 pub(super) struct Field {
     pub(super) text: String,
     pub(super) role: Role,
 }
 
+/// How sensitive a field is. Every field is masked in text, and the role decides whether it also marks a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// It is a secret in its own right, as the password in a URL is.
@@ -30,7 +33,7 @@ pub(super) enum Role {
 }
 
 /// Whether a name such as `client_key`, `apiToken` or `Authorization` says that its value is a credential.
-pub(super) fn names_credential(name: &str) -> bool {
+pub(super) fn is_credential_name(name: &str) -> bool {
     const ENDINGS: [&str; 14] = [
         "auth",
         "authorization",
@@ -52,10 +55,11 @@ pub(super) fn names_credential(name: &str) -> bool {
     name != "key" && ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
+/// Returns the fields of a secret, and the words in it that could be passwords.
 pub(super) fn fields(secret: &str) -> Vec<Field> {
     let mut fields = Fields(Vec::new());
-    fields.split(secret.trim(), MOST_LEVELS);
-    if secret.len() <= LARGEST_WITH_WORDS {
+    fields.split(secret.trim(), MAX_NESTING);
+    if secret.len() <= MAX_LEN_TO_SPLIT_INTO_WORDS {
         // A parser that refuses a secret quotes the word at which it stopped.
         for word in secret.split(|char: char| !char.is_alphanumeric() && char != '_') {
             if word.len() < secret.len() && could_be_password(word) {
@@ -69,12 +73,14 @@ pub(super) fn fields(secret: &str) -> Vec<Field> {
 /// Whether a text is unlike an ordinary word or name.
 pub(super) fn could_be_password(word: &str) -> bool {
     let is_mixed = word.contains(char::is_alphabetic) && word.contains(char::is_numeric);
-    word.len() >= TELLING_LENGTH || (word.len() >= 7 && is_mixed)
+    word.len() >= DISTINCTIVE_LEN || (word.len() >= 7 && is_mixed)
 }
 
+/// The fields that have been found so far.
 struct Fields(Vec<Field>);
 
 impl Fields {
+    /// Adds a field, and the fields inside it.
     fn add(&mut self, text: &str, role: Role, levels_left: usize) {
         if !text.is_empty() {
             self.0.push(Field { text: text.into(), role });
@@ -82,6 +88,7 @@ impl Fields {
         }
     }
 
+    /// Adds the fields of every structure that `text` could have.
     fn split(&mut self, text: &str, levels_left: usize) {
         let Some(levels_left) = levels_left.checked_sub(1) else { return };
         if text.starts_with(['{', '['])
@@ -104,23 +111,25 @@ impl Fields {
             }
         }
         // Some connection strings have spaces between their pairs, and others inside their values.
-        for stretch in text.split(['&', ';', '?', '\n']) {
-            self.split_pair(stretch);
-            if stretch.trim().contains(' ') {
-                for word in stretch.split_whitespace() {
+        for segment in text.split(['&', ';', '?', '\n']) {
+            self.split_pair(segment);
+            if segment.trim().contains(' ') {
+                for word in segment.split_whitespace() {
                     self.split_pair(word);
                 }
             }
         }
     }
 
+    /// Adds the value of a `name=value` pair.
     fn split_pair(&mut self, pair: &str) {
         if let Some((name, value)) = pair.split_once('=') {
-            let role = if names_credential(name.trim()) { Role::Credential } else { Role::Part };
-            self.add_escaped(value.trim_start_matches('=').trim().trim_matches(['"', '\'']), role);
+            let role = if is_credential_name(name.trim()) { Role::Credential } else { Role::Part };
+            self.add_percent_decoded(value.trim_start_matches('=').trim().trim_matches(['"', '\'']), role);
         }
     }
 
+    /// Adds each string and number in `json`. `name` is the nearest key above it.
     fn split_json(&mut self, name: &str, json: &Json, levels_left: usize) {
         let text = match json {
             Json::Object(entries) => {
@@ -139,35 +148,36 @@ impl Fields {
             Json::Number(number) => &number.to_string(),
             Json::Null | Json::Bool(_) => return,
         };
-        let is_telling = could_be_password(text) || names_credential(name);
-        self.add(text, if is_telling { Role::Credential } else { Role::JsonWord }, levels_left);
+        let is_distinctive = could_be_password(text) || is_credential_name(name);
+        self.add(text, if is_distinctive { Role::Credential } else { Role::JsonWord }, levels_left);
     }
 
-    /// What follows the scheme of a URL. The host is left readable, since errors are of little use without it.
+    /// Adds the fields in the part of a URL after `://`. The host is left readable, since errors are of little use
+    /// without it.
     fn split_address(&mut self, address: &str) {
-        let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+        let (login, host_and_path) = address.rsplit_once('@').unwrap_or(("", address));
         match login.split_once(':') {
             Some((user, password)) => {
-                self.add_escaped(password, Role::Credential);
-                if user.len() >= TELLING_LENGTH {
-                    self.add_escaped(user, Role::Credential);
+                self.add_percent_decoded(password, Role::Credential);
+                if user.len() >= DISTINCTIVE_LEN {
+                    self.add_percent_decoded(user, Role::Credential);
                 }
             }
-            None => self.add_escaped(login, Role::Part),
+            None => self.add_percent_decoded(login, Role::Part),
         }
         // A webhook has its token in its path.
-        let path = place.split('?').next().unwrap_or_default();
-        for segment in path.split('/').skip(1).filter(|segment| segment.len() >= TELLING_LENGTH) {
-            self.add_escaped(segment, Role::Part);
+        let path = host_and_path.split('?').next().unwrap_or_default();
+        for segment in path.split('/').skip(1).filter(|segment| segment.len() >= DISTINCTIVE_LEN) {
+            self.add_percent_decoded(segment, Role::Part);
         }
     }
 
-    fn add_escaped(&mut self, text: &str, role: Role) {
+    fn add_percent_decoded(&mut self, text: &str, role: Role) {
         self.add(&percent_decode_str(text).decode_utf8_lossy(), role, 0);
     }
 }
 
-/// The text that this is the base64 of. A password that only looks like base64 decodes to noise.
+/// Decodes base64, if the result is readable text. A password that only looks like base64 decodes to random bytes.
 fn decoded_text(text: &str) -> Option<String> {
     let decoded = String::from_utf8(BASE64.decode(text).ok()?).ok()?;
     let is_text =

@@ -1,8 +1,9 @@
-//! Finds whatever a text shows of a secret, in order to mask it: all of it, one line, or a stretch that was cut out.
+//! Finds any part of a secret in a text, in order to mask it: the whole secret, one line, or an excerpt.
 //!
-//! Each line of a secret is cut into pieces of 16 bytes. A piece that is found is then followed in both directions for
-//! as long as the text agrees with the secret. Any 31 bytes in a row contain a piece, so they are found. Adding a secret
-//! costs its length, and a search costs the length of the text, however many secrets there are.
+//! Each line of a secret is cut into pieces of 16 bytes. When a piece matches, the match is extended in both directions
+//! for as long as the text agrees with the secret. Any 31 bytes in a row contain a piece, so they are found. The time
+//! to add a secret is linear in its length. The time of a search is linear in the length of the text, however many
+//! secrets there are.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -10,69 +11,73 @@ use std::sync::Arc;
 
 use super::decoding::Finder;
 
-/// Anything shorter turns up in ordinary text all the time, and masking it there would give it away.
-pub(super) const SHORTEST: usize = 3;
-pub(super) const PIECE: usize = 16;
+/// The length of the shortest secret that is searched for. A shorter one occurs in ordinary text all the time, and
+/// masking it there would reveal what it is.
+pub(super) const MIN_SECRET_LEN: usize = 3;
+pub(super) const PIECE_LEN: usize = 16;
 
-/// Up to [`PIECE`] bytes, as a key that needs no allocation.
+/// Up to [`PIECE_LEN`] bytes of a secret, as a map key that needs no allocation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Piece {
-    bytes: [u8; PIECE],
+    bytes: [u8; PIECE_LEN],
     length: u8,
 }
 
 impl Piece {
     pub(super) fn new(text: &[u8]) -> Piece {
-        let mut bytes = [0; PIECE];
+        let mut bytes = [0; PIECE_LEN];
         bytes[..text.len()].copy_from_slice(text);
         Piece { bytes, length: text.len() as u8 }
     }
 }
 
-/// Tells at a glance which lengths of piece may start with given bytes. At most places in a text that is none.
+/// A fast test of whether a piece may start at a position, and with which lengths. It rules out most positions in a
+/// text without a map lookup.
 #[derive(Default)]
-pub(super) struct Openings {
-    /// A bit for each length, by a hash of the first three bytes.
+pub(super) struct PrefixFilter {
+    /// A bit set of the lengths of pieces, indexed by a hash of their first three bytes.
     lengths: Vec<u16>,
 }
 
-impl Openings {
+impl PrefixFilter {
     const BUCKETS: usize = 1 << 13;
 
     pub(super) fn insert(&mut self, piece: &[u8]) {
-        self.lengths.resize(Openings::BUCKETS, 0);
-        self.lengths[Openings::bucket(piece)] |= 1 << (piece.len() - 1);
+        self.lengths.resize(PrefixFilter::BUCKETS, 0);
+        self.lengths[PrefixFilter::bucket(piece)] |= 1 << (piece.len() - 1);
     }
 
     /// The first place in the text, from `start` on, at which a piece may start.
     pub(super) fn next_candidate(&self, text: &[u8], start: usize) -> Option<usize> {
-        let mut windows = text.get(start..)?.windows(SHORTEST);
-        Some(start + windows.position(|window| self.lengths[Openings::bucket(window)] != 0)?)
+        let mut windows = text.get(start..)?.windows(MIN_SECRET_LEN);
+        Some(start + windows.position(|window| self.lengths[PrefixFilter::bucket(window)] != 0)?)
     }
 
-    /// Those beginnings of the text that may be pieces.
+    /// The prefixes of `text` that may be pieces.
     pub(super) fn candidates<'a>(&self, text: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let lengths = self.lengths[Openings::bucket(text)];
-        let possible = (SHORTEST..=PIECE.min(text.len())).filter(move |length| lengths & 1 << (length - 1) != 0);
+        let lengths = self.lengths[PrefixFilter::bucket(text)];
+        let possible =
+            (MIN_SECRET_LEN..=PIECE_LEN.min(text.len())).filter(move |length| lengths & 1 << (length - 1) != 0);
         possible.map(|length| &text[..length])
     }
 
     fn bucket(text: &[u8]) -> usize {
-        let opening = u32::from_le_bytes([text[0], text[1], text[2], 0]);
-        (opening.wrapping_mul(0x9E37_79B1) >> (32 - Openings::BUCKETS.ilog2())) as usize
+        let prefix = u32::from_le_bytes([text[0], text[1], text[2], 0]);
+        (prefix.wrapping_mul(0x9E37_79B1) >> (32 - PrefixFilter::BUCKETS.ilog2())) as usize
     }
 }
 
+/// An index of the pieces of secrets.
 #[derive(Default)]
 pub(super) struct Fragments {
     secrets: Vec<Arc<[u8]>>,
     /// The first secret that had each piece, and where.
     pieces: HashMap<Piece, Place>,
-    openings: Openings,
+    prefix_filter: PrefixFilter,
     shortest: Option<usize>,
 }
 
-/// No message holds 4 GiB, so this fits any secret.
+/// The position of a piece: the index of its secret, and its offset there. No message holds 4 GiB, so `u32` is enough.
 #[derive(Clone, Copy)]
 struct Place {
     secret: u32,
@@ -98,25 +103,26 @@ impl Fragments {
         self.secrets.push(secret);
     }
 
+    /// Adds the pieces of one line. The last piece may overlap the one before it, so that it has the full length.
     /// `offset` is where the line is in the secret that is being added.
     fn insert_line(&mut self, line: &[u8], offset: usize) {
-        let length = line.len().min(PIECE);
+        let length = line.len().min(PIECE_LEN);
         let last = line.len() - length;
-        for start in (0..last).step_by(PIECE).chain([last]) {
+        for start in (0..last).step_by(PIECE_LEN).chain([last]) {
             let piece = &line[start..start + length];
             let place = Place { secret: self.secrets.len() as u32, offset: (offset + start) as u32 };
             self.pieces.entry(Piece::new(piece)).or_insert(place);
-            self.openings.insert(piece);
+            self.prefix_filter.insert(piece);
         }
-        self.shortest = Some(self.shortest.unwrap_or(PIECE).min(length));
+        self.shortest = Some(self.shortest.unwrap_or(PIECE_LEN).min(length));
     }
 
-    /// Widens a piece that was found to all that agrees with the line of the secret that it is from.
+    /// Extends the match of a piece in both directions, for as long as the text agrees with that line of the secret.
     fn widen(&self, text: &[u8], found: Range<usize>, place: Place) -> Range<usize> {
         let (before, rest) = self.secrets[place.secret as usize].split_at(place.offset as usize);
         let agrees = |(ours, theirs): &(&u8, &u8)| ours == theirs && !matches!(ours, b'\n' | b'\r');
         // Anything further back would have been found as a piece of its own.
-        let back = before.iter().rev().zip(text[..found.start].iter().rev()).take(PIECE).take_while(agrees).count();
+        let back = before.iter().rev().zip(text[..found.start].iter().rev()).take(PIECE_LEN).take_while(agrees).count();
         let ahead = rest[found.len()..].iter().zip(&text[found.end..]).take_while(agrees).count();
         found.start - back..found.end + ahead
     }
@@ -132,15 +138,15 @@ impl Finder for Fragments {
     fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         let mut start = 0;
-        while let Some(at) = self.openings.next_candidate(text, start) {
+        while let Some(at) = self.prefix_filter.next_candidate(text, start) {
             start = at + 1;
-            for piece in self.openings.candidates(&text[at..]) {
+            for piece in self.prefix_filter.candidates(&text[at..]) {
                 let Some(place) = self.pieces.get(&Piece::new(piece)) else { continue };
                 let mut range = at..at + piece.len();
-                if piece.len() == PIECE {
+                if piece.len() == PIECE_LEN {
                     range = self.widen(text, range, *place);
-                    // A piece that lies wholly inside this find would add nothing to it.
-                    start = range.end + 1 - PIECE;
+                    // A piece that lies wholly inside this match would add nothing to it.
+                    start = range.end + 1 - PIECE_LEN;
                 }
                 found.push(range);
             }
@@ -149,7 +155,7 @@ impl Finder for Fragments {
     }
 }
 
-/// A boolean is no more telling than a very short text.
+/// Whether a secret is distinctive enough to search for. A very short text is not, and neither is a boolean.
 pub(super) fn is_searchable(text: &[u8]) -> bool {
-    text.len() >= SHORTEST && !matches!(text, b"true" | b"false")
+    text.len() >= MIN_SECRET_LEN && !matches!(text, b"true" | b"false")
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::random::random;
 use crate::text::read_text;
 
-const LARGEST: u64 = 4096;
+const MAX_FILE_BYTES: u64 = 4096;
 
 pub(super) struct KeyFile {
     /// The folder of the documents.
@@ -41,7 +41,7 @@ impl KeyFile {
         if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
             return Ok(None);
         }
-        Ok(Some(read_text(&path, LARGEST)?.trim().into()))
+        Ok(Some(read_text(&path, MAX_FILE_BYTES)?.trim().into()))
     }
 
     pub(super) fn cipher(&self) -> Result<Option<Cipher>> {
@@ -52,7 +52,7 @@ impl KeyFile {
 
     /// Fails unless there is a key, or one could be made. Leaves nothing behind.
     ///
-    /// The documents' own folder is not tried, since whoever writes there holds a lock file in it.
+    /// The documents' own folder is known to be writable, since whoever writes there holds a lock file in it.
     pub(super) fn require_usable(&self) -> Result<()> {
         if self.cipher()?.is_none() && self.hidden_folder().symlink_metadata().is_ok() {
             NamedTempFile::new_in(self.hidden_folder()).map_err(|error| self.unwritable(&error))?;
@@ -66,7 +66,8 @@ impl KeyFile {
         self.create(&key)
     }
 
-    /// Returns once the key would survive a power cut, since the next thing to be written depends on it.
+    /// Writes the key file. Returns false if one exists already. The file is synced to disk, since the next document to
+    /// be written depends on it.
     pub(super) fn create(&self, key: &str) -> Result<bool> {
         match self.write_new(key) {
             Ok(()) => Ok(true),
@@ -82,7 +83,7 @@ impl KeyFile {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error),
         }
-        // Before the key, so that there is no moment at which Git would add it.
+        // Write `.gitignore` before the key, so that there is no moment at which Git would add the key.
         fs::write(hidden.join(".gitignore"), "*\n")?;
         let mut file = NamedTempFile::new_in(&hidden)?;
         writeln!(file, "{key}")?;
@@ -96,7 +97,8 @@ impl KeyFile {
         Ok(())
     }
 
-    /// So that a run as root does not lock the folder's owner out. For anyone else this fails, and need not succeed.
+    /// Gives a path to the owner of the documents' folder, so that running as root does not lock that user out. For
+    /// anyone but root this fails, which is harmless.
     fn give_to_owner(&self, path: &Path) {
         if let Ok(folder) = self.folder.metadata() {
             let _ = chown(path, Some(folder.uid()), Some(folder.gid()));

@@ -28,7 +28,7 @@ pub(crate) const KEY_VARIABLES: [&str; 3] = [KEY, PASSPHRASE, PASSPHRASE_FILE];
 
 const MAX_PASSPHRASE_BYTES: u64 = 1 << 20;
 
-/// What a host's builder was told about encryption.
+/// The encryption settings of a host's builder.
 #[derive(Default)]
 pub(crate) struct KeySettings {
     pub(crate) key: Option<String>,
@@ -36,34 +36,36 @@ pub(crate) struct KeySettings {
     pub(crate) stores_plain: bool,
 }
 
+/// The keys and passphrases that a host got from its builder (`given_`) and from its environment (`env_`).
 pub(crate) struct Keyring {
     stores_plain: bool,
     given_key: Option<Arc<Cipher>>,
     given_passphrase: Option<Arc<Passphrase>>,
-    variable_key: Option<Arc<Cipher>>,
-    /// From its variable, or read from the file, which may be a pipe that has it only once.
-    variable_passphrase: Mutex<Option<Arc<Passphrase>>>,
+    env_key: Option<Arc<Cipher>>,
+    /// Pulumi's passphrase, from its variable or its file. It is kept because the file may be a pipe, which can be read
+    /// only once.
+    env_passphrase: Mutex<Option<Arc<Passphrase>>>,
     passphrase_file: Option<PathBuf>,
-    /// Whether to give up waiting for that file.
+    /// Returns whether the run has been stopped, which ends a wait for the passphrase file.
     stopped: Box<dyn Fn() -> bool + Send + Sync>,
-    /// Where each key and passphrase is noted, to be masked.
-    masked: Arc<Secrets>,
+    /// The set that each key and passphrase is added to, so that it is masked in text.
+    secrets_to_mask: Arc<Secrets>,
 }
 
-/// What encrypts a document.
+/// The source of the key that encrypts a document.
 pub(super) enum KeySource {
-    Nothing,
+    NoEncryption,
     Key(Arc<Cipher>),
     Passphrase(Arc<Passphrase>),
     KeyFile,
 }
 
-/// A passphrase, which is stretched once for each salt.
+/// A passphrase, and the ciphers that have been derived from it. Deriving is slow, so it is done once for each salt.
 pub(super) struct Passphrase {
     text: Vec<u8>,
-    /// By salt. `None` if the salt belongs to another passphrase.
+    /// The cipher for each salt, or `None` if the salt belongs to another passphrase.
     ciphers: Memo<String, Result<Option<Arc<Cipher>>>>,
-    /// The one that new documents share.
+    /// The cipher that new documents share.
     shared: Mutex<Option<Arc<Cipher>>>,
 }
 
@@ -76,16 +78,16 @@ impl Keyring {
         secrets: &LiveSecrets,
         stopped: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Result<Keyring> {
-        let masked = secrets.keys.clone();
+        let secrets_to_mask = secrets.keys.clone();
         let non_empty_variable = |name: &str| match variable(name) {
             Some(value) if !value.is_empty() => Some(value),
             _ => None,
         };
-        let key = |name: &str, text: &str| {
+        let parse_key = |name: &str, text: &str| {
             if Path::new(text).is_file() {
                 return Err(Error::Invalid(format!("{name} is the path of a file; it has to be the key itself")));
             }
-            masked.learn_text(text);
+            secrets_to_mask.learn_text(text);
             Cipher::from_key(text.trim()).map(Arc::new).map_err(|reason| Error::Invalid(format!("{name} {reason}")))
         };
         if settings.passphrase.as_deref() == Some("") {
@@ -93,28 +95,29 @@ impl Keyring {
         }
         let keyring = Keyring {
             stores_plain: settings.stores_plain,
-            given_key: settings.key.map(|text| key("the encryption key", &text)).transpose()?,
-            given_passphrase: settings.passphrase.map(|text| Passphrase::new(text.as_bytes(), &masked)),
-            variable_key: non_empty_variable(KEY).map(|text| key(KEY, &text.to_string_lossy())).transpose()?,
-            variable_passphrase: variable(PASSPHRASE).map(|text| Passphrase::new(text.as_bytes(), &masked)).into(),
+            given_key: settings.key.map(|text| parse_key("the encryption key", &text)).transpose()?,
+            given_passphrase: settings.passphrase.map(|text| Passphrase::new(text.as_bytes(), &secrets_to_mask)),
+            env_key: non_empty_variable(KEY).map(|text| parse_key(KEY, &text.to_string_lossy())).transpose()?,
+            env_passphrase: variable(PASSPHRASE).map(|text| Passphrase::new(text.as_bytes(), &secrets_to_mask)).into(),
             passphrase_file: non_empty_variable(PASSPHRASE_FILE).map(|file| base.join(file)),
             stopped: Box::new(stopped),
-            masked,
+            secrets_to_mask,
         };
         if let Ok(Some(key)) = KeyFile::beside(base).text() {
             // A provisioner's command may print any file here.
-            keyring.masked.learn_text(&key);
+            keyring.secrets_to_mask.learn_text(&key);
         }
         if keyring.passphrase_file.as_ref().is_some_and(|path| path.is_file()) {
-            // So that it is masked even if nothing needs it. If that fails, whatever needs it says so.
-            let _ = keyring.variable_passphrase();
+            // Read it now, so that it is masked even if nothing needs it. A failure is reported when it is needed.
+            let _ = keyring.env_passphrase();
         }
         Ok(keyring)
     }
 
+    /// Returns the key source with the highest precedence.
     pub(super) fn source(&self) -> Result<KeySource> {
         if self.stores_plain {
-            return Ok(KeySource::Nothing);
+            return Ok(KeySource::NoEncryption);
         }
         if let Some(key) = &self.given_key {
             return Ok(KeySource::Key(key.clone()));
@@ -122,19 +125,19 @@ impl Keyring {
         if let Some(passphrase) = &self.given_passphrase {
             return Ok(KeySource::Passphrase(passphrase.clone()));
         }
-        if let Some(key) = &self.variable_key {
+        if let Some(key) = &self.env_key {
             return Ok(KeySource::Key(key.clone()));
         }
-        Ok(self.variable_passphrase()?.map_or(KeySource::KeyFile, KeySource::Passphrase))
+        Ok(self.env_passphrase()?.map_or(KeySource::KeyFile, KeySource::Passphrase))
     }
 
     /// The keys that were given, as opposed to those in files.
     pub(super) fn keys(&self) -> impl Iterator<Item = &Arc<Cipher>> {
-        self.given_key.iter().chain(&self.variable_key)
+        self.given_key.iter().chain(&self.env_key)
     }
 
     pub(super) fn passphrases(&self) -> Result<Vec<Arc<Passphrase>>> {
-        Ok(self.given_passphrase.clone().into_iter().chain(self.variable_passphrase()?).collect())
+        Ok(self.given_passphrase.clone().into_iter().chain(self.env_passphrase()?).collect())
     }
 
     /// The cipher of the passphrase that a salt belongs to, if the host has that.
@@ -156,20 +159,20 @@ impl Keyring {
     }
 
     /// The passphrase in Pulumi's variable, or in the file that its other variable names. An empty passphrase counts as given.
-    fn variable_passphrase(&self) -> Result<Option<Arc<Passphrase>>> {
-        let mut passphrase = self.variable_passphrase.lock();
+    fn env_passphrase(&self) -> Result<Option<Arc<Passphrase>>> {
+        let mut passphrase = self.env_passphrase.lock();
         if let (None, Some(path)) = (&*passphrase, &self.passphrase_file) {
             let action = || format!("read {}, which {PASSPHRASE_FILE} names", path.display());
             let bytes = read_unless_stopped(path, &self.stopped).map_err(|error| Error::io(action(), &error))?;
-            *passphrase = Some(Passphrase::new(bytes.ok_or(Error::Stopped)?.trim_ascii(), &self.masked));
+            *passphrase = Some(Passphrase::new(bytes.ok_or(Error::Stopped)?.trim_ascii(), &self.secrets_to_mask));
         }
         Ok(passphrase.clone())
     }
 }
 
 impl Passphrase {
-    fn new(text: &[u8], masked: &Secrets) -> Arc<Passphrase> {
-        masked.learn_text(&String::from_utf8_lossy(text));
+    fn new(text: &[u8], secrets_to_mask: &Secrets) -> Arc<Passphrase> {
+        secrets_to_mask.learn_text(&String::from_utf8_lossy(text));
         Arc::new(Passphrase { text: text.into(), ciphers: Memo::default(), shared: Mutex::default() })
     }
 
@@ -177,7 +180,7 @@ impl Passphrase {
         self.text.is_empty()
     }
 
-    /// `None` means that the salt belongs to another passphrase.
+    /// Returns the cipher for a salt, or `None` if the salt belongs to another passphrase.
     pub(super) fn open(&self, salt: &str) -> Result<Option<Arc<Cipher>>> {
         let cipher = self.ciphers.get(salt.into(), || Ok(Cipher::with_salt(&self.text, salt)?.map(Arc::new)))?;
         let mut shared = self.shared.lock();
@@ -187,7 +190,7 @@ impl Passphrase {
         Ok(cipher)
     }
 
-    /// The cipher for a new document: the first that was derived, so that this costs no further stretching.
+    /// Returns the cipher for a new document. It is the first one that was derived, so that no other has to be.
     pub(super) fn shared_cipher(&self) -> Result<Arc<Cipher>> {
         let mut shared = self.shared.lock();
         if let Some(cipher) = &*shared {

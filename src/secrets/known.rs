@@ -11,30 +11,33 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::decoding::search;
 use super::escapes::{spellings, without_white_space};
-use super::fields::{Role, could_be_password, fields, names_credential};
-use super::fragments::{Fragments, PIECE, SHORTEST};
-use super::marking::{mark_where, text_of};
-use super::wholes::Wholes;
+use super::fields::{Role, could_be_password, fields, is_credential_name};
+use super::fragments::{Fragments, MIN_SECRET_LEN, PIECE_LEN};
+use super::marking::{mark_where, own_text};
+use super::wholes::WholeSecrets;
 use crate::value::{Map, Value, dynamic_code};
 
-/// Node's `__provider` is source code, whose short lines, such as `id,`, tell nothing.
-const SHORTEST_CODE: usize = 20;
+/// The length of the shortest line of a `__provider` that is masked. Node's is source code, whose short lines, such as
+/// `id,`, reveal nothing.
+const MIN_CODE_LINE_LEN: usize = 20;
 
+/// A set of secrets, with one index for masking text and one for marking values.
 #[derive(Default)]
 pub(crate) struct Secrets {
     learned: RwLock<Learned>,
     masking: RwLock<Index<Fragments>>,
-    marking: RwLock<Index<Copies>>,
+    marking: RwLock<Index<CopyIndex>>,
 }
 
+/// The secrets themselves, from which the indexes are built.
 #[derive(Default)]
 struct Learned {
-    /// In the order of their arrival.
+    /// The secrets in the order in which they were learned, so that an index can resume where it left off.
     entries: Vec<Entry>,
     seen: HashSet<Entry>,
     /// The names of the properties that held them.
     names: HashSet<String>,
-    /// The words that were also given in the plain. See [`Secrets::of`].
+    /// The words that also occur outside any secret. See [`Secrets::of`].
     public_words: HashSet<String>,
 }
 
@@ -51,43 +54,41 @@ enum Kind {
     Word,
     /// The text of a `__provider`.
     Code,
-    /// Configuration that nothing marks, but whose name says that it is a credential. It marks a value only if it
-    /// also looks like one.
+    /// A configuration value that is not marked, but whose key is named like a credential. It is always masked in text.
+    /// Its copies are marked only if it also looks like a password.
     Suspected,
 }
 
+/// An index that is built lazily from [`Learned::entries`].
 #[derive(Default)]
 struct Index<T> {
     index: T,
-    /// How many of the entries it has.
+    /// How many of the entries have been added to it.
     count: usize,
 }
 
-/// What makes a value a copy of a secret.
+/// The index that decides whether a value is a copy of a secret.
 #[derive(Default)]
-struct Copies {
-    /// Holding one of these.
-    contained: Wholes,
-    /// Being one of these, which are too short or too ordinary to search for.
+struct CopyIndex {
+    /// A value is a copy if it contains one of these.
+    contained: WholeSecrets,
+    /// A value is a copy if it equals one of these, which are too short or too ordinary to search for.
     equal: HashSet<Box<str>>,
 }
 
 impl Secrets {
     /// The secrets of one request or resource.
     ///
-    /// An ordinary word inside a secret map or JSON text marks nothing if these maps also have it in the plain. If the
-    /// Secret `billing` has the user name `billing`, for example, its name and id stay readable.
+    /// An ordinary word inside a secret map or JSON text marks nothing if these maps also have it unmarked. If the
+    /// Kubernetes Secret `billing` has the user name `billing`, for example, its name and id stay readable.
     pub(crate) fn of<'a>(maps: impl IntoIterator<Item = &'a Map>) -> Secrets {
         let maps = Vec::from_iter(maps);
         let mut learned = Learned::default();
         for map in &maps {
             learned.learn_map(map, None);
         }
-        if learned
-            .entries
-            .iter()
-            .any(|entry| entry.kind == Kind::Word || entry.text.trim_start().starts_with(['{', '[']))
-        {
+        let may_be_public = |entry: &Entry| entry.kind == Kind::Word || entry.text.trim_start().starts_with(['{', '[']);
+        if learned.entries.iter().any(may_be_public) {
             for value in maps.iter().flat_map(|map| map.values()) {
                 learned.note_public_words(value);
             }
@@ -100,12 +101,12 @@ impl Secrets {
         self.learned.write().learn_map(map, None);
     }
 
-    /// Learns the secrets in a provider's configuration, and suspects the values that are named like credentials.
+    /// Learns the secrets in a provider's configuration, and the unmarked values whose keys are named like credentials.
     pub(crate) fn learn_config(&self, config: &Map) {
         let mut learned = self.learned.write();
         learned.learn_map(config, None);
         for (key, value) in config {
-            learned.suspect(key, value);
+            learned.learn_suspected(key, value);
         }
     }
 
@@ -142,15 +143,16 @@ impl Secrets {
         if self.is_empty() {
             return false;
         }
-        let copies = &self.up_to_date(&self.marking, Copies::insert).index;
+        let copies = &self.updated_index(&self.marking, CopyIndex::insert).index;
         copies.equal.contains(text) || !search(&copies.contained, text.as_bytes()).is_empty()
     }
 
-    /// Whether a name gives a secret away. One that only has a short secret in it, as `passwords` has `pass`, does not.
+    /// Whether a name reveals a secret. A name that only contains a short secret, as `passwords` contains `pass`, does
+    /// not.
     pub(crate) fn is_in_name(&self, name: &str) -> bool {
-        const TELLING_LENGTH: usize = 8;
-        let is_telling = |found: &Range<usize>| found.len() >= TELLING_LENGTH.min(name.len());
-        self.is_in(name) && self.fragments_in(name.as_bytes()).iter().any(is_telling)
+        const DISTINCTIVE_LEN: usize = 8;
+        let is_distinctive = |found: &Range<usize>| found.len() >= DISTINCTIVE_LEN.min(name.len());
+        self.is_in(name) && self.fragments_in(name.as_bytes()).iter().any(is_distinctive)
     }
 
     /// Marks each value that [holds](Secrets::is_in) a secret, and `__provider`.
@@ -161,15 +163,16 @@ impl Secrets {
         }
     }
 
-    /// The stretches of a text that show anything of a secret. They may overlap, in any order.
+    /// Returns the ranges of `text` that show any part of a secret. They may overlap, and are in no order.
     pub(super) fn fragments_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         if self.is_empty() {
             return Vec::new();
         }
-        search(&self.up_to_date(&self.masking, insert_fragments).index, text)
+        search(&self.updated_index(&self.masking, insert_fragments).index, text)
     }
 
-    fn up_to_date<'a, T>(
+    /// Adds the entries that an index lacks, with `insert`, and returns the index locked for reading.
+    fn updated_index<'a, T>(
         &self,
         index: &'a RwLock<Index<T>>,
         insert: fn(&mut T, &Entry, &HashSet<String>),
@@ -207,7 +210,7 @@ impl Learned {
         }
     }
 
-    /// `kind` is that of the secret which the map is inside, if any.
+    /// Learns the secrets in a map. `kind` is `Some` if the map is itself inside a secret.
     fn learn_map(&mut self, map: &Map, kind: Option<Kind>) {
         for (key, value) in map {
             if value.is_secret() || value.as_list().is_some_and(|items| items.iter().any(Value::is_secret)) {
@@ -215,7 +218,7 @@ impl Learned {
             }
             match value.expose().as_str() {
                 Some(code) if dynamic_code::is_key(key) => self.add(Entry { text: code.into(), kind: Kind::Code }),
-                Some(word) if kind.is_some() && !names_credential(key) && !could_be_password(word) => {
+                Some(word) if kind.is_some() && !is_credential_name(key) && !could_be_password(word) => {
                     self.add(Entry { text: word.into(), kind: Kind::Word });
                 }
                 _ => self.learn_value(value, kind),
@@ -229,7 +232,7 @@ impl Learned {
             Value::Secret(inner) => self.learn_value(inner, Some(Kind::Secret)),
             _ => {
                 if let Some(kind) = kind
-                    && let Some(text) = text_of(value)
+                    && let Some(text) = own_text(value)
                 {
                     self.add(Entry { text: text.into(), kind });
                 }
@@ -240,12 +243,13 @@ impl Learned {
         }
     }
 
+    /// Adds the unmarked strings in a value, and their segments and words, to `public_words`.
     fn note_public_words(&mut self, value: &Value) {
         /// A longer text is no name, path or id.
-        const LONGEST: usize = 256;
+        const MAX_NAME_LEN: usize = 256;
         match value {
             Value::Secret(_) => {}
-            Value::String(text) if text.len() <= LONGEST => {
+            Value::String(text) if text.len() <= MAX_NAME_LEN => {
                 let segments = text.split(['/', ':']);
                 let words = text.split(|char: char| !char.is_alphanumeric());
                 self.public_words.extend(segments.chain(words).chain([text.as_str()]).map(String::from));
@@ -258,9 +262,10 @@ impl Learned {
         }
     }
 
-    fn suspect(&mut self, name: &str, value: &Value) {
+    /// Learns the unmarked configuration values that are probably credentials. `name` is the nearest key above `value`.
+    fn learn_suspected(&mut self, name: &str, value: &Value) {
         match value {
-            Value::String(text) if names_credential(name) => {
+            Value::String(text) if is_credential_name(name) => {
                 self.add(Entry { text: text.as_str().into(), kind: Kind::Suspected });
             }
             // A URL may have a password in it.
@@ -271,12 +276,12 @@ impl Learned {
             }
             Value::Map(map) => {
                 for (key, each) in map {
-                    self.suspect(key, each);
+                    self.learn_suspected(key, each);
                 }
             }
             Value::List(items) => {
                 for item in items {
-                    self.suspect(name, item);
+                    self.learn_suspected(name, item);
                 }
             }
             _ => {}
@@ -284,21 +289,22 @@ impl Learned {
     }
 }
 
+/// Adds a secret to the masking index, with its fields and the other spellings of each.
 fn insert_fragments(fragments: &mut Fragments, entry: &Entry, _: &HashSet<String>) {
     let secret: Arc<[u8]> = entry.text.clone().into();
     if entry.kind == Kind::Code {
-        return fragments.insert(secret, SHORTEST_CODE);
+        return fragments.insert(secret, MIN_CODE_LINE_LEN);
     }
     let fields = fields(&entry.text).into_iter().map(|field| field.text.into_bytes().into());
     for text in fields.chain([secret]) {
         for spelling in spellings(&text) {
-            fragments.insert(spelling.into(), SHORTEST);
+            fragments.insert(spelling.into(), MIN_SECRET_LEN);
         }
-        fragments.insert(text, SHORTEST);
+        fragments.insert(text, MIN_SECRET_LEN);
     }
 }
 
-impl Copies {
+impl CopyIndex {
     fn insert(&mut self, entry: &Entry, public_words: &HashSet<String>) {
         match entry.kind {
             Kind::Code => return self.contained.insert(entry.text.clone().into()),
@@ -309,7 +315,7 @@ impl Copies {
         for field in fields(&entry.text) {
             match field.role {
                 Role::Credential => self.insert_whole(&field.text.into()),
-                Role::JsonWord if field.text.len() >= SHORTEST && !public_words.contains(&field.text) => {
+                Role::JsonWord if field.text.len() >= MIN_SECRET_LEN && !public_words.contains(&field.text) => {
                     self.insert_whole(&format!("\"{}\"", field.text).into());
                     self.equal.insert(field.text.into());
                 }
@@ -320,7 +326,7 @@ impl Copies {
 
     fn insert_whole(&mut self, secret: &Arc<str>) {
         let trimmed = secret.trim();
-        if trimmed.len() < SHORTEST {
+        if trimmed.len() < MIN_SECRET_LEN {
             self.equal.insert((**secret).into());
             return;
         }
@@ -329,7 +335,7 @@ impl Copies {
         }
         // So that it is still found once it has been indented or wrapped.
         if let Some(joined) = without_white_space(trimmed.as_bytes())
-            && joined.text.len() >= PIECE
+            && joined.text.len() >= PIECE_LEN
         {
             self.contained.insert(joined.text.into());
         }

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::fragments::SHORTEST;
+use super::fragments::MIN_SECRET_LEN;
 use crate::value::{ArchiveSource, AssetSource, Map, Value};
 
-/// Marks each value whose text `is_copy`. A key cannot be marked, so a map with such a key is marked as a whole.
+/// Marks each value for whose text `is_copy` is true. A key cannot be marked, so a nested map with such a key is marked
+/// as a whole.
 pub(super) fn mark_where(map: &mut Map, is_copy: &dyn Fn(&str) -> bool) {
     for value in map.values_mut() {
         mark(value, is_copy);
@@ -13,11 +14,11 @@ pub(super) fn mark_where(map: &mut Map, is_copy: &dyn Fn(&str) -> bool) {
 }
 
 fn mark(value: &mut Value, is_copy: &dyn Fn(&str) -> bool) {
-    let has_copied_text = |value: &Value| text_of(value).is_some_and(|text| is_copy(&text));
+    let has_copied_text = |value: &Value| own_text(value).is_some_and(|text| is_copy(&text));
     let is_copied = match &*value {
         Value::Secret(_) => return,
         // A count that happens to equal a one-digit secret is no copy of it.
-        Value::Number(number) => number.to_string().len() >= SHORTEST && has_copied_text(value),
+        Value::Number(number) => number.to_string().len() >= MIN_SECRET_LEN && has_copied_text(value),
         Value::Map(map) => map.keys().any(|key| is_copy(key)),
         Value::Reference(reference) => is_copy(reference.urn.name()),
         // An archive's members cannot be secret by themselves.
@@ -33,7 +34,7 @@ fn mark(value: &mut Value, is_copy: &dyn Fn(&str) -> bool) {
 }
 
 /// The text that a value has itself, apart from the values inside it.
-pub(super) fn text_of(value: &Value) -> Option<Cow<'_, str>> {
+pub(super) fn own_text(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
         Value::Number(number) => Some(number.to_string().into()),

@@ -1,8 +1,9 @@
 //! Keeps secrets out of text, marked in values, and encrypted on disk. `docs/secrets.md` has the rules for users.
 //!
-//! - **They are learned where values cross to a plugin and back**, in the adapter or client of each kind of plugin.
-//!   Code above those never has to announce a secret.
-//! - **They have a [scope](scope).** Each is remembered by the run and the process that saw it, and goes with them.
+//! - **Secrets are learned from the values that are sent to a plugin or returned by one**, in the adapter or client of
+//!   each kind of plugin. Code above those never has to announce a secret.
+//! - **Secrets have a [scope](scope).** Each is remembered by the run and the process that saw it, and is forgotten
+//!   when they end.
 //! - **Masking and marking differ.** Text is masked wherever it shows a [fragment](fragments) of a secret. A value is
 //!   [marked](marking) only if it holds a [whole](wholes) one. Both look through [encodings](decoding).
 //! - **At rest they are encrypted**, by a [`Vault`], with a key that the host's [`Keyring`] chooses.

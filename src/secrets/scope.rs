@@ -4,10 +4,11 @@
 //! |---|---|
 //! | A call's error, warnings and output | the secrets of its run, and of its provider's configuration |
 //! | A process's output | all that it was sent or has answered, and the secrets of the live runs |
-//! | What comes from nobody in particular | every secret that is still remembered |
+//! | Text of unknown origin | every secret that is still remembered |
 //!
-//! A run and a process each own their set, and the host only has weak references, so a set goes with its owner. One
-//! job's secret must not mask another job's errors: if it is an ordinary word, the gaps would give it away.
+//! A run and a process each own their set, and the host only has weak references, so a set is dropped with its owner.
+//! One job's secret must not mask another job's errors: if it is an ordinary word, readers could guess it from where
+//! `[secret]` appears.
 
 use std::borrow::Cow;
 use std::collections::{HashSet, VecDeque};
@@ -22,20 +23,21 @@ use super::decoding::merge;
 use super::marking::mark_where;
 use crate::value::{MASK, Map};
 
-/// A message that a plugin sent to the engine server just before it ended may be handled this much later.
-const LATE_MESSAGES: Duration = Duration::from_secs(1);
+/// How long a plugin's secrets are kept after it has ended. The engine server may still be handling its last messages.
+const MAX_MESSAGE_DELAY: Duration = Duration::from_secs(1);
 
 /// The sets of secrets that a host has at the moment.
 #[derive(Default)]
 pub(crate) struct LiveSecrets {
-    /// Its keys and passphrases.
+    /// The host's encryption keys and passphrases.
     pub(super) keys: Arc<Secrets>,
     runs: WeakSets,
     processes: WeakSets,
-    /// Those of the processes that ended within [`LATE_MESSAGES`], oldest first.
+    /// The secrets of the processes that ended within [`MAX_MESSAGE_DELAY`], oldest first.
     ended: Mutex<VecDeque<(Instant, Arc<Secrets>)>>,
 }
 
+/// Weak references to sets of secrets that others own.
 #[derive(Default)]
 struct WeakSets(Mutex<Vec<Weak<Secrets>>>);
 
@@ -65,32 +67,33 @@ impl LiveSecrets {
         ProcessSecrets { live: self.clone(), config: self.processes.add(), sent: Mutex::new(sent) }
     }
 
-    /// For what the host itself says about a run.
+    /// The scope for the host's own messages about a run.
     pub(crate) fn of_runs(&self) -> SecretScope {
         self.masking_with(self.runs.live())
     }
 
-    /// For text of unknown origin.
+    /// The scope for text of unknown origin.
     pub(crate) fn of_all(&self) -> SecretScope {
         self.masking_with([self.runs.live(), self.processes.live()].concat())
     }
 
-    /// For a message to the engine server, which does not say what process it is from.
+    /// The scope for a message to the engine server, which does not say what process it is from.
     pub(crate) fn of_engine(&self) -> SecretScope {
         let mut scope = self.of_all();
         scope.masking.extend(self.recently_ended().iter().map(|(_, secrets)| secrets.clone()));
         scope
     }
 
-    /// Forgets those that ended longer ago.
+    /// Locks `ended`, and first removes the entries that have expired.
     fn recently_ended(&self) -> parking_lot::MutexGuard<'_, VecDeque<(Instant, Arc<Secrets>)>> {
         let mut ended = self.ended.lock();
-        while ended.front().is_some_and(|(time, _)| time.elapsed() > LATE_MESSAGES) {
+        while ended.front().is_some_and(|(time, _)| time.elapsed() > MAX_MESSAGE_DELAY) {
             ended.pop_front();
         }
         ended
     }
 
+    /// A scope that masks with these sets and the host's keys, and learns nothing.
     fn masking_with(&self, mut sets: Vec<Arc<Secrets>>) -> SecretScope {
         sets.push(self.keys.clone());
         SecretScope { masking: sets, learning: Vec::new(), config: Arc::default(), runs: None }
@@ -101,12 +104,12 @@ impl LiveSecrets {
 pub(crate) struct ProcessSecrets {
     live: Arc<LiveSecrets>,
     config: Arc<Secrets>,
-    /// All that it was sent or has answered, for as long as it can print.
+    /// Every secret that the plugin was sent or has returned. It is kept for as long as the plugin can print.
     sent: Mutex<Option<Arc<Secrets>>>,
 }
 
 impl ProcessSecrets {
-    /// For a call that belongs to the run with these secrets.
+    /// The scope for a call. `run` has the secrets of the call's run.
     pub(crate) fn of_call(&self, run: &Arc<Secrets>) -> SecretScope {
         let mut learning = vec![run.clone()];
         learning.extend(self.sent.lock().clone());
@@ -114,7 +117,7 @@ impl ProcessSecrets {
         SecretScope { masking, learning, config: self.config.clone(), runs: None }
     }
 
-    /// For what it prints, and for the calls that belong to no run, such as its greeting.
+    /// The scope for the plugin's output, and for the calls that belong to no run, such as its handshake.
     pub(crate) fn of_output(&self) -> SecretScope {
         let learning = Vec::from_iter(self.sent.lock().clone());
         let masking = [&learning[..], &[self.config.clone(), self.live.keys.clone()]].concat();
@@ -122,7 +125,8 @@ impl ProcessSecrets {
         SecretScope { masking, learning, config: self.config.clone(), runs: Some(self.live.clone()) }
     }
 
-    /// Stops remembering what it is sent, because it has ended, or runs in this process and has no output of its own.
+    /// Stops remembering the secrets that the plugin is sent. This is for a plugin that has ended, or that runs in this
+    /// process and so has no output of its own.
     pub(crate) fn forget_sent(&self) {
         let Some(sent) = self.sent.lock().take() else { return };
         let kept = Secrets::default();
@@ -138,16 +142,19 @@ impl ProcessSecrets {
 /// The secrets that one call or stream of text is masked with, and where it notes new ones.
 #[derive(Clone)]
 pub(crate) struct SecretScope {
+    /// The sets that text is masked with.
     masking: Vec<Arc<Secrets>>,
+    /// The sets that a new secret is added to.
     learning: Vec<Arc<Secrets>>,
-    /// Those of the provider's configuration.
+    /// The secrets of the provider's configuration.
     config: Arc<Secrets>,
     /// Set if it also masks with the secrets of whichever runs are live at the time.
     runs: Option<Arc<LiveSecrets>>,
 }
 
 impl SecretScope {
-    /// For a call that a plugin of ours serves. Its host's runs are not known there, so each call stands alone.
+    /// The scope for a call that this process serves as a plugin. A plugin does not know its host's runs, so each call
+    /// has a set of its own.
     pub(crate) fn of_served_call(config: Arc<Secrets>) -> SecretScope {
         let call = Arc::<Secrets>::default();
         SecretScope { masking: vec![call.clone(), config.clone()], learning: vec![call], config, runs: None }
@@ -193,7 +200,8 @@ impl SecretScope {
         }
     }
 
-    /// Also marks each value that would be masked if it were text. This is for values that go into a log.
+    /// Like `mark_copies`, but also marks each value that contains only a part of a secret. This is for values that go
+    /// into a log.
     pub(crate) fn mark_fragments(&self, map: &mut Map) {
         self.mark_copies(map);
         mark_where(map, &|text| !self.fragments_in(text.as_bytes()).is_empty());
@@ -228,9 +236,10 @@ impl SecretScope {
         }
     }
 
-    /// Where to cut the start of an unfinished line off, so that both parts can still be masked by themselves.
+    /// Returns the position at which to split an unfinished line, so that each part can still be masked by itself.
     pub(crate) fn place_to_cut(&self, line: &[u8]) -> usize {
-        /// Enough for a secret that is only beginning to arrive to be recognized later, however it is encoded.
+        /// The bytes at the end that stay in the second part. They are enough to recognize a secret later that has only
+        /// begun to arrive, however it is encoded.
         const HELD_BACK: usize = 512;
         let cut = line.len().saturating_sub(HELD_BACK);
         let found = merge(self.fragments_in(line), |_| false);
@@ -253,7 +262,8 @@ pub(crate) fn without_controls(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
-    // The stripper would drop tabs, and swallow the lines after an unfinished escape.
+    // Strip the text between newlines and tabs piece by piece. `strip_str` would drop tabs, and swallow the lines after
+    // an unfinished escape.
     let mut plain = String::new();
     // A lone carriage return starts a line afresh, as in a progress bar.
     for part in text.replace("\r\n", "\n").replace('\r', "\n").split_inclusive(['\n', '\t']) {

@@ -14,22 +14,24 @@ use super::keyring::{KeySource, Keyring};
 use crate::error::{Error, Result};
 use crate::formats::tagged::{OUTPUT, SECRET, SIGNATURE};
 
-/// Seals and unseals one document.
+/// Encrypts (seals) and decrypts (unseals) the secrets of one document.
 pub(crate) struct Vault {
     keyring: Arc<Keyring>,
     key_file: KeyFile,
     /// The salt or key id that the document had when it was last read or written.
     label: Option<Label>,
-    news: Vec<String>,
+    /// Messages for the user, until [`take_news`](Vault::take_news) takes them.
+    notices: Vec<String>,
 }
 
 impl Vault {
-    /// For a document in this folder.
+    /// Returns the vault for a document in `folder`.
     pub(crate) fn new(keyring: Arc<Keyring>, folder: &Path) -> Vault {
-        Vault { keyring, key_file: KeyFile::beside(folder), label: None, news: Vec::new() }
+        Vault { keyring, key_file: KeyFile::beside(folder), label: None, notices: Vec::new() }
     }
 
-    /// For a copy of the document in another folder. The copy has the same key, so that it can also be moved back.
+    /// Returns the vault for a copy of the document in another folder. The key file is copied there too, unless that
+    /// folder has one, so that the document can also be moved back.
     pub(crate) fn for_copy_in(&self, folder: &Path) -> Result<Vault> {
         let copy = Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), folder) };
         if let Some(key) = self.file_key()
@@ -53,11 +55,13 @@ impl Vault {
         self.key_file.text().ok()?
     }
 
-    /// What the user has yet to be told: that a key was made, or that the document now needs another.
+    /// Takes the messages that the user has yet to see: that a key was made, or that the document now needs another
+    /// key.
     pub(crate) fn take_news(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.news)
+        std::mem::take(&mut self.notices)
     }
 
+    /// Returns a document as JSON text, with its secrets encrypted.
     pub(crate) fn sealed_text(&mut self, document: impl serde::Serialize) -> Result<String> {
         let mut json = serde_json::to_value(document).map_err(|error| Error::Invalid(error.to_string()))?;
         let mut has_secret = false;
@@ -80,7 +84,7 @@ impl Vault {
         Ok(format!("{json:#}\n"))
     }
 
-    /// `path` is what errors call the document.
+    /// Decrypts the secrets of a document in place. `path` names the document in errors.
     pub(crate) fn unseal(&mut self, document: &mut Json, path: &Path) -> Result<()> {
         let mut take = |field| Some(document.as_object_mut()?.remove(field)?.as_str().unwrap_or_default().to_owned());
         let cipher = if let Some(salt) = take("salt") {
@@ -93,11 +97,10 @@ impl Vault {
         self.label = Some(cipher.label().clone());
         let unsealed = each_secret(document, &mut |secret| {
             if let Some(ciphertext) = secret.remove("ciphertext") {
-                let value = serde_json::from_slice(&cipher.decrypt(ciphertext.as_str().unwrap_or_default())?);
-                secret.insert(
-                    "value".into(),
-                    value.map_err(|_| Error::Invalid("an encrypted secret is not JSON".into()))?,
-                );
+                let plain = cipher.decrypt(ciphertext.as_str().unwrap_or_default())?;
+                let value = serde_json::from_slice(&plain)
+                    .map_err(|_| Error::Invalid("an encrypted secret is not JSON".into()))?;
+                secret.insert("value".into(), value);
             }
             Ok(())
         });
@@ -133,31 +136,39 @@ impl Vault {
         }
     }
 
-    /// `None` means that secrets are to be stored in the plain.
+    /// Chooses the cipher for a write. Returns `None` if secrets are to be stored in plain text.
     fn sealing_cipher(&mut self) -> Result<Option<Arc<Cipher>>> {
         let (cipher, name) = match self.source()? {
-            KeySource::Nothing => return Ok(None),
+            KeySource::NoEncryption => return Ok(None),
             KeySource::Key(cipher) => (cipher, "the key that was given"),
             KeySource::Passphrase(passphrase) => {
-                let own = if let Some(Label::Salt(salt)) = &self.label { passphrase.open(salt)? } else { None };
-                (own.map_or_else(|| passphrase.shared_cipher(), Ok)?, "the passphrase")
+                // The document keeps its salt, if that belongs to this passphrase.
+                if let Some(Label::Salt(salt)) = &self.label
+                    && let Some(cipher) = passphrase.open(salt)?
+                {
+                    (cipher, "the passphrase")
+                } else {
+                    (passphrase.shared_cipher()?, "the passphrase")
+                }
             }
             KeySource::KeyFile => (Arc::new(self.file_cipher()?), "the key in .provhost/key"),
         };
-        if self.label.replace(cipher.label().clone()).is_some_and(|earlier| earlier != *cipher.label()) {
-            self.news.push(format!("its secrets are now encrypted with {name}, and need that from now on"));
+        let earlier_label = self.label.replace(cipher.label().clone());
+        if earlier_label.is_some_and(|earlier| earlier != *cipher.label()) {
+            self.notices.push(format!("its secrets are now encrypted with {name}, and need that from now on"));
         }
         Ok(Some(cipher))
     }
 
-    /// The file is read for each write, so that nothing is ever encrypted with a key that has since been deleted.
+    /// Returns the cipher of the key file, and generates that file if there is none. It is read for each write, so that
+    /// nothing is ever encrypted with a key that has since been deleted.
     fn file_cipher(&mut self) -> Result<Cipher> {
         if let Some(cipher) = self.key_file.cipher()? {
             return Ok(cipher);
         }
         let path = self.key_file.path();
         if self.key_file.generate()? {
-            self.news.push(format!(
+            self.notices.push(format!(
                 "made the key {} to encrypt its secrets. Git ignores the key, and they cannot be read without it, so \
                  back it up",
                 path.display()

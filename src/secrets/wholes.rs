@@ -7,26 +7,27 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::decoding::Finder;
-use super::fragments::{Openings, PIECE, Piece, is_searchable};
+use super::fragments::{PIECE_LEN, Piece, PrefixFilter, is_searchable};
 
+/// An index of whole secrets, by their first and last pieces.
 #[derive(Default)]
-pub(super) struct Wholes {
+pub(super) struct WholeSecrets {
     secrets: HashSet<Arc<[u8]>>,
     /// The lengths of the secrets that start with each piece.
     heads: HashMap<Piece, BTreeSet<usize>>,
     /// The length and last piece of each, so that a long secret is compared only where it is likely to be.
     tails: HashSet<(usize, Piece)>,
-    openings: Openings,
+    prefix_filter: PrefixFilter,
     shortest: Option<usize>,
 }
 
-impl Wholes {
+impl WholeSecrets {
     pub(super) fn insert(&mut self, secret: Arc<[u8]>) {
         if !is_searchable(&secret) {
             return;
         }
-        let head = &secret[..secret.len().min(PIECE)];
-        self.openings.insert(head);
+        let head = &secret[..secret.len().min(PIECE_LEN)];
+        self.prefix_filter.insert(head);
         self.heads.entry(Piece::new(head)).or_default().insert(secret.len());
         self.tails.insert(tail(&secret));
         self.shortest = Some(self.shortest.unwrap_or(usize::MAX).min(secret.len()));
@@ -35,7 +36,7 @@ impl Wholes {
 
     /// The length of a secret that the text starts with.
     fn prefix_of(&self, text: &[u8]) -> Option<usize> {
-        for head in self.openings.candidates(text) {
+        for head in self.prefix_filter.candidates(text) {
             let Some(lengths) = self.heads.get(&Piece::new(head)) else { continue };
             for &length in lengths.range(..=text.len()) {
                 if self.tails.contains(&tail(&text[..length])) && self.secrets.contains(&text[..length]) {
@@ -48,10 +49,10 @@ impl Wholes {
 }
 
 fn tail(text: &[u8]) -> (usize, Piece) {
-    (text.len(), Piece::new(&text[text.len().saturating_sub(PIECE)..]))
+    (text.len(), Piece::new(&text[text.len().saturating_sub(PIECE_LEN)..]))
 }
 
-impl Finder for Wholes {
+impl Finder for WholeSecrets {
     const STOPS_AT_FIRST: bool = true;
 
     fn shortest(&self) -> Option<usize> {
@@ -61,11 +62,11 @@ impl Finder for Wholes {
     fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         let mut start = 0;
-        while let Some(at) = self.openings.next_candidate(text, start) {
+        while let Some(at) = self.prefix_filter.next_candidate(text, start) {
             if let Some(length) = self.prefix_of(&text[at..]) {
                 found.push(at..at + length);
-                // A very short find may be taken for chance, and must not hide a longer one.
-                if length >= PIECE {
+                // The caller may discard a very short match as chance, so the search goes on until it has a long one.
+                if length >= PIECE_LEN {
                     break;
                 }
             }

@@ -14,7 +14,7 @@ impl Adapter {
             return Ok(Map::new());
         }
         exchange.require_known()?;
-        exchange.known_function_result(self.provider.invoke(cx, &exchange.request)?)
+        exchange.mark_known_function_result(self.provider.invoke(cx, &exchange.request)?)
     }
 
     pub(crate) fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
@@ -23,7 +23,7 @@ impl Adapter {
             return Ok(());
         }
         exchange.require_known()?;
-        self.provider.stream_invoke(cx, &exchange.request, &mut |item| sink(exchange.known_function_result(item)?))
+        self.provider.stream_invoke(cx, &exchange.request, &mut |item| sink(exchange.mark_known_function_result(item)?))
     }
 
     pub(crate) fn call(&self, cx: &Context, request: &CallRequest) -> Result<CallResult> {
@@ -33,7 +33,7 @@ impl Adapter {
             return Ok(CallResult::default());
         }
         let result = self.provider.call(cx, &exchange.request)?;
-        Ok(CallResult { values: exchange.function_result(result.values), ..result })
+        Ok(CallResult { values: exchange.mark_function_result(result.values), ..result })
     }
 
     pub(crate) fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {

@@ -23,18 +23,19 @@ use crate::plugin::Service;
 use crate::run::Context;
 use crate::value::{Map, Value, token};
 
+/// A provider, wrapped in the rules that hold for every provider.
 pub(crate) struct Adapter {
     provider: Box<dyn Provider>,
     /// Whether the provider has reported its capabilities.
     negotiated: AtomicBool,
     /// Whether its configuration holds an unknown. Such a configuration is never sent, so the provider gets no calls.
     config_is_unknown: AtomicBool,
-    exit: Option<Exit>,
+    request_exit: Option<RequestExit>,
     observer: OnceLock<Observer>,
 }
 
 /// Asks a provider's process to exit, and returns whether it is exiting.
-type Exit = Box<dyn Fn(&Context) -> bool + Send + Sync>;
+type RequestExit = Box<dyn Fn(&Context) -> bool + Send + Sync>;
 
 /// Receives a call's name and the properties that it returned, before any secret mark is restored.
 type Observer = Box<dyn Fn(&'static str, &Map) + Send + Sync>;
@@ -46,7 +47,7 @@ impl Adapter {
             provider,
             negotiated: false.into(),
             config_is_unknown: false.into(),
-            exit: None,
+            request_exit: None,
             observer: OnceLock::new(),
         }
     }
@@ -56,8 +57,9 @@ impl Adapter {
         Adapter { negotiated: true.into(), ..Adapter::new(provider) }
     }
 
+    /// Sets the function that asks the provider's process to exit, for a protocol that has such a call.
     pub(crate) fn with_exit(self, exit: impl Fn(&Context) -> bool + Send + Sync + 'static) -> Adapter {
-        Adapter { exit: Some(Box::new(exit)), ..self }
+        Adapter { request_exit: Some(Box::new(exit)), ..self }
     }
 
     /// Shows the provider's own answers to `observer`, so that a test can see a mark that the adapter would restore.
@@ -85,7 +87,7 @@ impl Adapter {
         Ok(answer.marked(&exchange))
     }
 
-    /// Output values go only to `call` and `construct`, which do not use this.
+    /// Prepares the request for any call but `call` and `construct`. Only those two may be sent a [`Value::Output`].
     fn exchange<'a, R: Request>(&'a self, cx: &Context<'a>, request: &'a R) -> Result<Exchange<'a, R>> {
         Exchange::new(cx, request, Capabilities { outputs: false, ..self.capabilities() })
     }
@@ -105,7 +107,7 @@ impl Adapter {
 /// The provider itself, and its configuration.
 impl Adapter {
     pub(crate) fn handshake(&self, cx: &Context, request: &Handshake) -> Result<()> {
-        if implemented(self.provider.handshake(cx, request))?.is_some() {
+        if none_if_unimplemented(self.provider.handshake(cx, request))?.is_some() {
             self.negotiated.store(true, SeqCst);
         }
         Ok(())
@@ -141,11 +143,12 @@ impl Adapter {
     }
 
     pub(crate) fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        let checked = implemented(self.check_config_without_fallback(cx, request))?;
+        let checked = none_if_unimplemented(self.check_config_without_fallback(cx, request))?;
         Ok(checked.unwrap_or_else(|| request.news.clone()))
     }
 
-    /// For a served provider, whose host has to hear that the call is unimplemented.
+    /// Like `check_config`, but returns `Unimplemented` as it is. A served provider has to pass that error on to its
+    /// host.
     pub(crate) fn check_config_without_fallback(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
         self.forward(cx, request, |provider, cx, fitted| {
             cx.secrets.config().learn_config(&request.news);
@@ -154,10 +157,11 @@ impl Adapter {
     }
 
     pub(crate) fn diff_config(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        Ok(implemented(self.diff_config_without_fallback(cx, request))?.unwrap_or_default())
+        Ok(none_if_unimplemented(self.diff_config_without_fallback(cx, request))?.unwrap_or_default())
     }
 
-    /// For a served provider, whose host has to hear that the call is unimplemented.
+    /// Like `diff_config`, but returns `Unimplemented` as it is. A served provider has to pass that error on to its
+    /// host.
     pub(crate) fn diff_config_without_fallback(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
         self.forward(cx, request, Provider::diff_config)
     }
@@ -182,7 +186,7 @@ impl Adapter {
     }
 
     pub(crate) fn cancel(&self, cx: &Context) -> Result<()> {
-        implemented(self.provider.cancel(cx))?;
+        none_if_unimplemented(self.provider.cancel(cx))?;
         Ok(())
     }
 }
@@ -200,12 +204,12 @@ impl Service for Adapter {
     }
 
     fn shut_down(&self, cx: &Context) -> bool {
-        self.exit.as_ref().is_some_and(|exit| exit(cx))
+        self.request_exit.as_ref().is_some_and(|request_exit| request_exit(cx))
     }
 }
 
 /// Returns `None` if the provider does not implement the call.
-fn implemented<T>(answer: Result<T>) -> Result<Option<T>> {
+fn none_if_unimplemented<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Ok(value) => Ok(Some(value)),
         Err(Error::Unimplemented { .. }) => Ok(None),
@@ -213,8 +217,8 @@ fn implemented<T>(answer: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// A dynamic provider gets each of a stack's keys as text, and parses a structured value itself. So it may print one part
-/// of a secret alone.
+/// Learns the values inside each secret of a stack's configuration that is JSON text. A dynamic provider gets such a
+/// value as text and parses it itself, so it may print one field alone.
 fn learn_structured_stack_secrets(cx: &Context, config: &Map) {
     for (key, value) in config {
         if token::split_config_key(key).is_some()

@@ -1,9 +1,9 @@
 //! The adapter's rules for the calls about resources.
 
-use super::{Adapter, implemented};
+use super::{Adapter, none_if_unimplemented};
 use crate::error::{Error, Result};
 use crate::event::Severity;
-use crate::provider::exchange::{Answer, Exchange, first_unknown};
+use crate::provider::exchange::{Answer, Exchange, first_key_with_unknown};
 use crate::provider::marks::mark_by_key;
 use crate::provider::request_parts::Request;
 use crate::provider::requests::*;
@@ -34,7 +34,7 @@ impl Adapter {
             dynamic_code::set(&mut inputs, request.news[dynamic_code::key()].clone());
             return Ok(inputs);
         }
-        let checked = implemented(self.provider.check(&cx.about(&request.urn), &exchange.request))?;
+        let checked = none_if_unimplemented(self.provider.check(&cx.for_resource(&request.urn), &exchange.request))?;
         if let Some(inputs) = &checked {
             self.observe("Check", inputs);
         }
@@ -44,7 +44,7 @@ impl Adapter {
     pub(crate) fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
         let exchange = self.exchange(cx, request)?;
         let old = &request.resource;
-        let cx = cx.about(&old.urn);
+        let cx = cx.for_resource(&old.urn);
         if self.config_is_unknown() {
             cx.log(Severity::Warning, "the provider cannot compare this resource while its configuration is unknown");
             return Ok(Diff::default());
@@ -56,7 +56,7 @@ impl Adapter {
                 None => Ok(Diff::default()),
             };
         }
-        let diff = implemented(self.provider.diff(&cx, &exchange.request))?.unwrap_or_default();
+        let diff = none_if_unimplemented(self.provider.diff(&cx, &exchange.request))?.unwrap_or_default();
         Ok(diff.marked(&exchange))
     }
 
@@ -65,7 +65,8 @@ impl Adapter {
         if self.config_is_unknown() {
             return self.plan_by_diff(cx, request);
         }
-        let Some(mut planned) = implemented(self.provider.plan(&cx.about(&request.urn), &exchange.request))? else {
+        let answer = self.provider.plan(&cx.for_resource(&request.urn), &exchange.request);
+        let Some(mut planned) = none_if_unimplemented(answer)? else {
             return self.plan_by_diff(cx, request);
         };
         planned.diff = planned.diff.marked(&exchange);
@@ -78,7 +79,7 @@ impl Adapter {
         Ok(planned)
     }
 
-    /// Plans for a provider that has no call for that. A create or delete is taken to be possible.
+    /// Plans with Diff, for a provider that has no Plan call. A create or delete is assumed to be possible.
     fn plan_by_diff(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
         let (Some(resource), Some(inputs)) = (&request.resource, &request.inputs) else {
             return Ok(Planned::default());
@@ -88,12 +89,12 @@ impl Adapter {
         Ok(Planned { diff: self.diff(cx, &comparison)?, ..Planned::default() })
     }
 
-    /// A provider that does not know of previews would really carry one out, so it is sent none.
+    /// Whether the provider may be sent a preview. One that does not support previews would make the change for real.
     fn can_preview(&self) -> bool {
         self.capabilities().preview && !self.config_is_unknown()
     }
 
-    /// A real change needs the configuration and all of the request to be known.
+    /// Fails if the configuration or the request holds an unknown. Only a preview may.
     fn require_all_known<R: Request>(&self, exchange: &Exchange<'_, R>) -> Result<()> {
         self.require_known_config()?;
         exchange.require_known()
@@ -107,7 +108,7 @@ impl Adapter {
         let mut answer = if request.preview && !self.can_preview() {
             Ok(Resource::new(&request.urn, "", request.inputs.clone()))
         } else {
-            self.observed("Create", self.provider.create(&cx.about(&request.urn), &exchange.request))
+            self.observed("Create", self.provider.create(&cx.for_resource(&request.urn), &exchange.request))
         };
         if !request.preview {
             answer = answer.and_then(require_usable);
@@ -122,12 +123,14 @@ impl Adapter {
             return Ok(Some(resource.clone()));
         }
         exchange.require_known()?;
-        let Some(mut answer) = self.provider.read(&cx.about(&resource.urn), &exchange.request).transpose() else {
+        let answer = self.provider.read(&cx.for_resource(&resource.urn), &exchange.request);
+        let Some(mut answer) = answer.transpose() else {
             return Ok(None);
         };
         if let Ok(found) = &mut answer {
             self.observe("Read", &found.outputs);
-            // What was secret stays so, even if it has changed and the provider has dropped the mark.
+            // An output that was secret stays secret, even if its value has changed and the provider has dropped the
+            // mark.
             mark_by_key(&resource.outputs, &mut found.outputs);
         }
         exchange.complete_answer(answer.and_then(require_usable), &resource.inputs, &resource.inputs).map(Some)
@@ -136,7 +139,7 @@ impl Adapter {
     pub(crate) fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
         let exchange = self.exchange(cx, request)?;
         self.require_all_known(&exchange)?;
-        let Some(answer) = self.provider.import(&cx.about(&request.urn), &exchange.request).transpose() else {
+        let Some(answer) = self.provider.import(&cx.for_resource(&request.urn), &exchange.request).transpose() else {
             return Ok(None);
         };
         // An answer with no inputs is not given any, since the caller has to know that the provider inferred none.
@@ -160,7 +163,7 @@ impl Adapter {
         let mut answer = if request.preview && !self.can_preview() {
             Ok(Resource { inputs: Map::new(), outputs: request.news.clone(), ..old.clone() })
         } else {
-            let answer = self.observed("Update", self.provider.update(&cx.about(&old.urn), &exchange.request));
+            let answer = self.observed("Update", self.provider.update(&cx.for_resource(&old.urn), &exchange.request));
             answer.map(|updated| keep_dynamic_outputs(old, updated))
         };
         if !request.preview {
@@ -172,10 +175,11 @@ impl Adapter {
     pub(crate) fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
         let exchange = self.exchange(cx, request)?;
         self.require_all_known(&exchange)?;
-        let answer = self.provider.delete(&cx.about(&request.resource.urn), &exchange.request);
+        let answer = self.provider.delete(&cx.for_resource(&request.resource.urn), &exchange.request);
         answer.map_err(|error| exchange.complete_partial(error, &request.resource.inputs))
     }
 
+    /// Shows the outputs in an answer to the observer, and returns the answer.
     fn observed(&self, call: &'static str, answer: Result<Resource>) -> Result<Resource> {
         if let Ok(resource) = &answer {
             self.observe(call, &resource.outputs);
@@ -184,23 +188,24 @@ impl Adapter {
     }
 }
 
-/// Refuses a real resource that has no id, or has an unknown output. One with an unknown exists, so the error carries it.
+/// Fails if a real resource has no id, or has an unknown output. In the second case the resource exists, so the error
+/// carries it as partial state.
 fn require_usable(resource: Resource) -> Result<Resource> {
     if resource.id.is_empty() {
         return Err(Error::uncertain("it answered with no id"));
     }
-    match first_unknown(&resource.outputs) {
+    match first_key_with_unknown(&resource.outputs) {
         Some(key) => Err(Error::with_partial(format!("it answered with an unknown in \"{key}\""), resource)),
         None => Ok(resource),
     }
 }
 
-/// Python's and Node's dynamic providers answer with no outputs if the user's class has no `update`. Nothing has
-/// changed then, and its `delete` still needs the old ones.
+/// Keeps the old outputs if a dynamic provider's update returned none. Python's and Node's do that when the user's
+/// class has no `update` method. Nothing has changed then, and `delete` still needs the old outputs.
 fn keep_dynamic_outputs(old: &Resource, mut updated: Resource) -> Resource {
     if dynamic_code::get(&updated.outputs).is_some() && !updated.has_public_outputs() {
-        let own = std::mem::replace(&mut updated.outputs, old.outputs.clone());
-        updated.outputs.extend(own);
+        let returned = std::mem::replace(&mut updated.outputs, old.outputs.clone());
+        updated.outputs.extend(returned);
     }
     updated
 }

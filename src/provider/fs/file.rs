@@ -1,7 +1,7 @@
 //! The `fs:index:File` resource.
 //!
-//! Its id is its absolute path. Its private bytes say which file that was, so that another file which has
-//! since taken the path is left alone. Contents appear whole or not at all.
+//! Its id is its absolute path. Its private bytes hold the file's [`identity`], so that another file which has since
+//! taken the path is left alone. Writes are atomic: the content goes to a temporary file, which is then renamed.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
@@ -11,7 +11,7 @@ use std::time::UNIX_EPOCH;
 
 use tempfile::NamedTempFile;
 
-use super::{Fs, io_failure, metadata, text};
+use super::{Fs, io_failure, metadata, string_property};
 use crate::error::{Error, Result};
 use crate::formats::sha256_of;
 use crate::props;
@@ -25,12 +25,16 @@ impl Fs {
     fn id_of(&self, path: &str) -> Result<PathBuf> {
         let path = self.resolve(path)?;
         let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
-        Ok(folder.zip(path.file_name()).map_or_else(|| path.clone(), |(folder, name)| folder.join(name)))
+        match (folder, path.file_name()) {
+            (Some(folder), Some(name)) => Ok(folder.join(name)),
+            _ => Ok(path),
+        }
     }
 
-    /// Where the resource's file is. A relative path follows the folder, which may have been moved or copied.
+    /// Returns the path of the resource's file. A relative path is resolved again, since the working directory may have
+    /// been moved or copied.
     fn locate(&self, resource: &Resource) -> Result<PathBuf> {
-        match text(&resource.outputs, "path") {
+        match string_property(&resource.outputs, "path") {
             Ok(path) if Path::new(path).is_relative() => self.id_of(path),
             _ => self.id_of(&resource.id),
         }
@@ -38,9 +42,9 @@ impl Fs {
 
     pub(super) fn create_file(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         if request.preview {
-            return Ok(Resource::new(&request.urn, "", outputs(&request.inputs)));
+            return Ok(Resource::new(&request.urn, "", outputs_for(&request.inputs)));
         }
-        let path = self.id_of(text(&request.inputs, "path")?)?;
+        let path = self.id_of(string_property(&request.inputs, "path")?)?;
         let id = path.to_str().ok_or_else(|| Error::property("path", "lies in a folder whose name is not UTF-8"))?;
         if request.inputs["path"].is_secret() {
             cx.secrets.learn_text(id);
@@ -48,7 +52,7 @@ impl Fs {
         let written =
             write_beside(&path, &request.inputs, None)?.persist_noclobber(&path).map_err(|failed| failed.error);
         match written.and_then(|file| file.metadata()) {
-            Ok(metadata) => Ok(describe(&request.urn, id, &request.inputs, &metadata)),
+            Ok(metadata) => Ok(file_resource(&request.urn, id, &request.inputs, &metadata)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(Error::failed(format_args!("{id} already exists; import it, or choose another path")))
             }
@@ -59,20 +63,22 @@ impl Fs {
     pub(super) fn diff_file(&self, request: &DiffRequest) -> Diff {
         let DiffRequest { resource, news, ignore_changes } = request;
         // Another spelling of the same path is no change.
-        let wanted = text(news, "path").and_then(|path| self.id_of(path));
-        let stays = wanted.is_ok_and(|wanted| self.locate(resource).is_ok_and(|present| present == wanted));
-        let counts = |key: &&str| !(ignore_changes.iter().any(|ignored| ignored == key) || (stays && *key == "path"));
+        let wanted = string_property(news, "path").and_then(|path| self.id_of(path));
+        let is_same_file = wanted.is_ok_and(|wanted| self.locate(resource).is_ok_and(|present| present == wanted));
         let compared = |map: &Map| {
-            ["path", "content"]
-                .into_iter()
-                .filter(counts)
-                .filter_map(|key| Some((key.into(), map.get(key)?.clone())))
-                .collect()
+            let mut compared = Map::new();
+            for key in ["path", "content"] {
+                let is_ignored = ignore_changes.iter().any(|ignored| ignored == key) || (is_same_file && key == "path");
+                if !is_ignored && let Some(value) = map.get(key) {
+                    compared.insert(key.into(), value.clone());
+                }
+            }
+            compared
         };
         let mut diff = Diff::of_inputs(&compared(&resource.outputs), &compared(news));
         diff.replaces.extend(diff.changed.iter().filter(|key| *key == "path").cloned());
-        // Content that has become secret is written again, for the owner alone.
-        if is_secret(news) && !is_secret(&resource.outputs) && diff.changed.is_empty() {
+        // Content that has become secret is written again, so that only the owner can read the file.
+        if has_secret_content(news) && !has_secret_content(&resource.outputs) && diff.changed.is_empty() {
             return Diff::of_inputs(&Map::new(), &props! { "content": true });
         }
         diff
@@ -85,42 +91,43 @@ impl Fs {
             return Err(Error::failed(format_args!("{} is not a regular file", path.display())));
         }
         let mut content = Value::from(fs::read_to_string(&path).map_err(|error| io_failure("read", &path, &error))?);
-        if is_secret(&old.outputs) {
+        if has_secret_content(&old.outputs) {
             content.mark_secret();
         }
         let spelling = old.outputs.get("path").cloned().unwrap_or_else(|| Value::from(&old.id));
         let inputs = props! { "path": spelling, "content": content };
-        Ok(Some(describe(&old.urn, &path.to_string_lossy(), &inputs, &metadata)))
+        Ok(Some(file_resource(&old.urn, &path.to_string_lossy(), &inputs, &metadata)))
     }
 
     pub(super) fn update_file(&self, request: &UpdateRequest) -> Result<Resource> {
         let old = &request.resource;
         let path = &*self.locate(old)?;
         if request.preview {
-            return Ok(Resource::new(&old.urn, &old.id, outputs(&request.news)));
+            return Ok(Resource::new(&old.urn, &old.id, outputs_for(&request.news)));
         }
-        let found = require_ours(old, path)?;
+        let found = require_same_file(old, path)?;
         let temporary = write_beside(path, &request.news, found.as_ref())?;
         let written = if found.is_some() { temporary.persist(path) } else { temporary.persist_noclobber(path) };
         let metadata = written.map_err(io::Error::from).and_then(|file| file.metadata());
-        Ok(describe(&old.urn, &old.id, &request.news, &metadata.map_err(|error| io_failure("write", path, &error))?))
+        let metadata = metadata.map_err(|error| io_failure("write", path, &error))?;
+        Ok(file_resource(&old.urn, &old.id, &request.news, &metadata))
     }
 
     pub(super) fn delete_file(&self, resource: &Resource) -> Result<()> {
         let path = &*self.locate(resource)?;
-        if require_ours(resource, path)?.is_some() {
+        if require_same_file(resource, path)?.is_some() {
             fs::remove_file(path).map_err(|error| io_failure("delete", path, &error))?;
         }
         Ok(())
     }
 }
 
-/// The file at the resource's path, if there is one. It has to be the one that we last wrote or read, or
-/// have the same content, as it does after a checkout or a restore.
-fn require_ours(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
+/// Returns the metadata of the file at `path`, or `None` if there is none. Fails unless it is the file that the
+/// resource last wrote or read, or has the same content, as it does after a checkout or a restore.
+fn require_same_file(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
     let Some(metadata) = metadata(path)? else { return Ok(None) };
     let same_content = || {
-        let known = text(&resource.outputs, "content").map(str::as_bytes);
+        let known = string_property(&resource.outputs, "content").map(str::as_bytes);
         known.is_ok_and(|known| known.len() as u64 == metadata.len() && fs::read(path).is_ok_and(|read| read == known))
     };
     if metadata.is_file() && (identity(&metadata) == resource.private || same_content()) {
@@ -134,23 +141,25 @@ fn require_ours(resource: &Resource, path: &Path) -> Result<Option<Metadata>> {
 
 /// A file's inode number and creation time. The number is not enough, since file systems reuse it at once.
 fn identity(metadata: &Metadata) -> Vec<u8> {
-    let born =
-        metadata.created().or_else(|_| metadata.modified()).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    format!("{}:{}", metadata.ino(), born.unwrap_or_default().as_nanos()).into_bytes()
+    let created = metadata.created().or_else(|_| metadata.modified());
+    let since_epoch = created.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    format!("{}:{}", metadata.ino(), since_epoch.unwrap_or_default().as_nanos()).into_bytes()
 }
 
-fn is_secret(properties: &Map) -> bool {
+fn has_secret_content(properties: &Map) -> bool {
     properties.get("content").is_some_and(Value::is_secret)
 }
 
-/// Writes the content to a temporary file next to `path`. Only the owner may read a secret. Otherwise a file keeps its mode, and a new one follows the umask.
+/// Writes the content to a temporary file next to `path`.
+///
+/// Only the owner may read secret content. Otherwise a file keeps its mode, and a new one follows the umask.
 fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<NamedTempFile> {
-    let content = text(inputs, "content")?;
-    let allowed = if is_secret(inputs) { 0o700 } else { 0o777 };
+    let content = string_property(inputs, "content")?;
+    let allowed = if has_secret_content(inputs) { 0o700 } else { 0o777 };
     let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed);
     let write = || {
         let folder = path.parent().unwrap_or(path);
-        // Else the error for a missing folder would name the temporary file.
+        // Check the folder first, or the error for a missing one would name the temporary file.
         folder.metadata()?;
         let mut file = tempfile::Builder::new().prefix(".provhost-").permissions(mode.clone()).tempfile_in(folder)?;
         if let Some(old) = old {
@@ -158,13 +167,14 @@ fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<Nam
             file.as_file().set_permissions(mode)?;
         }
         file.write_all(content.as_bytes())?;
-        file.as_file().sync_all().map(|()| file)
+        file.as_file().sync_all()?;
+        io::Result::Ok(file)
     };
     write().map_err(|error| io_failure("write", path, &error))
 }
 
-fn describe(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource {
-    let mut outputs = outputs(inputs);
+fn file_resource(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource {
+    let mut outputs = outputs_for(inputs);
     if inputs["path"].is_secret() {
         // The id need not contain the path as it was spelled, so this is how a host learns to hide it.
         outputs.insert("absolutePath".into(), Value::secret(id));
@@ -172,12 +182,12 @@ fn describe(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource 
     Resource { inputs: inputs.clone(), private: identity(metadata), ..Resource::new(urn, id, outputs) }
 }
 
-fn outputs(inputs: &Map) -> Map {
-    let (size, mut sha256) = match text(inputs, "content") {
+fn outputs_for(inputs: &Map) -> Map {
+    let (size, mut sha256) = match string_property(inputs, "content") {
         Ok(content) => (Value::from(content.len()), Value::from(sha256_of(content))),
         Err(_) => (Value::Unknown, Value::Unknown),
     };
-    if is_secret(inputs) {
+    if has_secret_content(inputs) {
         // A short secret can be found from its hash.
         sha256.mark_secret();
     }

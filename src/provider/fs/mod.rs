@@ -47,10 +47,10 @@ impl Fs {
         std::path::absolute(self.base.join(path)).map_err(|error| io_failure("resolve", Path::new(path), &error))
     }
 
-    /// The one argument of a function or query.
+    /// Returns `path`, the only argument of a function or list query, as an absolute path.
     fn path_argument(&self, args: &Map) -> Result<PathBuf> {
         validate(args, &["path"])?;
-        self.resolve(text(args, "path")?)
+        self.resolve(string_property(args, "path")?)
     }
 }
 
@@ -109,11 +109,13 @@ impl Provider for Fs {
         }
         let mut files = entries(&self.path_argument(&request.query)?)?;
         files.retain(|path| path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()));
-        let bound = |limit: u32| if limit == 0 { usize::MAX } else { limit as usize };
+        let zero_as_unlimited = |limit: u32| if limit == 0 { usize::MAX } else { limit as usize };
+        // The continuation is the name of the last file on the previous page.
         let after = request.continuation.as_deref().unwrap_or_default();
-        let mut rest = files.iter().take(bound(request.limit)).filter(|path| name_of(path).as_str() > after);
+        let mut rest =
+            files.iter().take(zero_as_unlimited(request.limit)).filter(|path| name_of(path).as_str() > after);
         let mut last = String::new();
-        for path in rest.by_ref().take(bound(request.page_size)) {
+        for path in rest.by_ref().take(zero_as_unlimited(request.page_size)) {
             last = name_of(path);
             cx.check()?;
             sink(Listed { id: path.display().to_string(), name: last.clone() })?;
@@ -146,7 +148,7 @@ fn require_token(token: &str, wanted: &str) -> Result<()> {
     )))
 }
 
-/// Every property of this provider is a required string.
+/// Checks that `given` has exactly the properties in `names`. Every property of this provider is a required string.
 fn validate(given: &Map, names: &[&str]) -> Result<()> {
     let problem = |path: &str, reason: &str| Problem { path: path.into(), reason: reason.into() };
     let unexpected = given.keys().filter(|key| !names.contains(&key.as_str()));
@@ -165,7 +167,7 @@ fn validate(given: &Map, names: &[&str]) -> Result<()> {
     if properties.is_empty() { Ok(()) } else { Err(Failure { properties, ..Failure::default() }.into()) }
 }
 
-fn text<'a>(map: &'a Map, key: &str) -> Result<&'a str> {
+fn string_property<'a>(map: &'a Map, key: &str) -> Result<&'a str> {
     map.get(key).and_then(|value| value.expose().as_str()).ok_or_else(|| Error::property(key, "must be a string"))
 }
 
@@ -196,10 +198,17 @@ fn stat(path: &Path) -> Result<Map> {
     let found = metadata(path)?;
     let mut result = props! { "path": path.display().to_string(), "name": name_of(path), "exists": found.is_some() };
     if let Some(metadata) = found {
-        let kinds =
-            [(metadata.is_file(), "file"), (metadata.is_dir(), "directory"), (metadata.is_symlink(), "symlink")];
+        let kind = if metadata.is_file() {
+            "file"
+        } else if metadata.is_dir() {
+            "directory"
+        } else if metadata.is_symlink() {
+            "symlink"
+        } else {
+            "other"
+        };
         result.extend(props! {
-            "kind": kinds.iter().find(|(is, _)| *is).map_or("other", |(_, kind)| kind),
+            "kind": kind,
             "size": metadata.len(),
             "mode": format!("{:04o}", metadata.mode() & 0o7777),
             "modified": metadata.mtime(),
