@@ -14,7 +14,7 @@ pub use details::{Cause, Failure, Origin, ReplaceReason};
 pub(crate) use panics::{catch_panic, ignore_panic};
 use semver::Version;
 pub(crate) use text::{Commas, Exit, Named};
-use text::{IfSome, IndentedLines, LastOutput, lacking_key};
+use text::{IfSome, IndentedLines, LastOutput, why_undecryptable};
 
 use crate::resource::{Resource, Urn};
 pub use crate::value::problem::Problem;
@@ -49,7 +49,7 @@ pub enum Error {
     Stopped,
 
     /// The host aborted the call before the plugin answered.
-    #[error("{origin} was cut off before it answered{}", unknown_effect(origin))]
+    #[error("{origin} was cut off before it answered{}", unknown_effect_clause(origin))]
     #[non_exhaustive]
     Aborted {
         /// The plugin and the operation.
@@ -57,7 +57,7 @@ pub enum Error {
     },
 
     /// The call's deadline passed before the plugin answered.
-    #[error("{origin} did not answer before its deadline{}", unknown_effect(origin))]
+    #[error("{origin} did not answer before its deadline{}", unknown_effect_clause(origin))]
     #[non_exhaustive]
     Timeout {
         /// The plugin and the operation.
@@ -364,7 +364,7 @@ pub enum Error {
     },
 
     /// The file's secrets are encrypted, and the key or passphrase is missing or does not open them.
-    #[error("{}: its secrets are encrypted, and {}", path.display(), lacking_key(*missing, key_file.as_deref()))]
+    #[error("{}: its secrets are encrypted, and {}", path.display(), why_undecryptable(*missing, key_file.as_deref()))]
     #[non_exhaustive]
     WrongKey {
         /// The file.
@@ -376,7 +376,7 @@ pub enum Error {
     },
 
     /// A resource was changed, and then its record could not be written.
-    #[error("{source}; {}", whereabouts(copy, resource))]
+    #[error("{source}; {}", where_state_survives(copy, resource))]
     #[non_exhaustive]
     Unsaved {
         /// The resource.
@@ -394,11 +394,13 @@ pub enum Error {
     Several(Vec<Error>),
 }
 
-fn unknown_effect(origin: &Origin) -> &'static str {
+/// The end of the message for a call that got no answer. It is empty if the call changes nothing.
+fn unknown_effect_clause(origin: &Origin) -> &'static str {
     if origin.read_only { "" } else { ", so its effect is unknown" }
 }
 
-fn whereabouts(copy: &Option<PathBuf>, resource: &Option<Box<Resource>>) -> String {
+/// The end of the message for [`Error::Unsaved`]: where the record was saved instead, or else what it should hold.
+fn where_state_survives(copy: &Option<PathBuf>, resource: &Option<Box<Resource>>) -> String {
     match (copy, resource) {
         (Some(copy), _) => {
             format!("the record was saved as {} instead. Its key, if it has one, is in that folder too", copy.display())

@@ -73,8 +73,9 @@ impl fmt::Display for Exit {
     }
 }
 
-/// Why a file's secrets cannot be decrypted. It needs a passphrase if there is no `key_file`.
-pub(super) fn lacking_key(is_missing: bool, key_file: Option<&Path>) -> String {
+/// Says why a file's secrets cannot be decrypted. `key_file` is `None` if the file needs a passphrase rather than a
+/// key.
+pub(super) fn why_undecryptable(is_missing: bool, key_file: Option<&Path>) -> String {
     match key_file.map(Path::display) {
         None if is_missing => "there is no passphrase; set PULUMI_CONFIG_PASSPHRASE".into(),
         None => "the passphrase is wrong".into(),

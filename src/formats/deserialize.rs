@@ -168,6 +168,7 @@ fn visit<'a, V: Visitor<'a>>(view: View<'a>, child_source: ChildSource<'a>, visi
     }
 }
 
+/// Implements `Deserializer` methods for types that have no place for a secret mark, and so get only the content.
 macro_rules! deserialize_unwrapped {
     ($($method:ident($($unused:ty),*))*) => {$(
         fn $method<V: Visitor<'a>>(self, $(_: $unused,)* visitor: V) -> Result<V::Value> {
@@ -176,6 +177,7 @@ macro_rules! deserialize_unwrapped {
     )*};
 }
 
+/// Implements the `Deserializer` methods for 128-bit integers, which are parsed from the number's decimal text.
 macro_rules! deserialize_128_bits {
     ($($method:ident => $visit:ident),*) => {$(
         fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -191,9 +193,10 @@ impl<'a> Deserializer<'a> for Source<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
-        // A visitor for anything but a `Value` may be the buffer that serde fills for a flattened or untagged type, and
-        // reads the fields from later. An `Option` read from it must see a secret null as `None`, so that mark is
-        // dropped. A `String` must not accept an unknown, so that is passed as a tagged map, not a reserved string.
+        // When the target is not a `Value`, it may be the buffer that serde fills for a flattened or untagged type, and
+        // reads the fields from later. Two cases need care for that. A secret null is passed as a plain null, so that
+        // an `Option` field reads it as `None`. An unknown is passed as a tagged map, not as a reserved string, so that
+        // a `String` field refuses it.
         let is_for_value = type_name::<V::Value>() == type_name::<Value>();
         let view = match self {
             Source::Value(value) | Source::InSecret(value) if !is_for_value && value.expose().is_null() => View::Null,

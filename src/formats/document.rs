@@ -49,7 +49,7 @@ enum Position<'a> {
         /// What messages call the value. Usually this is its key.
         name: &'a str,
         line: usize,
-        /// The lines of the values inside it. `None` inside what an alias brought in.
+        /// The lines of the values inside it. This is `None` for a value that came from a YAML alias.
         lines: Option<&'a LineTree>,
     },
 }
@@ -237,7 +237,7 @@ impl<'a> Node<'a> {
         Node { value, file: self.file, position }
     }
 
-    /// A child that has no line of its own is reported at this node's.
+    /// Returns the position of a child. One that has no line of its own gets the line of this node.
     fn child_line(&self, name: &'a str, lines: Option<&'a LineTree>) -> Position<'a> {
         Position::Line { name, line: lines.map_or(self.line(), |lines| lines.line), lines }
     }

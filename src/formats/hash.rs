@@ -100,6 +100,8 @@ fn hash_members(members: &Map) -> String {
     hex(&digest.finalize())
 }
 
+/// Adds one member of an archive to its digest. The name's length comes first, so that no two lists of members give the
+/// same bytes.
 fn add_member(digest: &mut Sha256, name: &[u8], kind: &str, hash: &str) {
     digest.update(format!("{kind} {hash} {} ", name.len()));
     digest.update(name);

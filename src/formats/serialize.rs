@@ -8,7 +8,7 @@ use super::tagged::{self, View};
 use crate::error::{Error, Result};
 use crate::value::{Map, Number, Value};
 
-/// The only key of the map that a [`Secret`](crate::Secret) serializes as. Pulumi's wrapper would not do, because
+/// The only key of the map that a [`Secret`](crate::Secret) serializes as. Pulumi's wrapper cannot be used, because
 /// `#[serde(flatten)]` would mix its two keys with the fields around it.
 pub(super) const SECRET_CONTENT: &str = "provhost:secret-content";
 
@@ -243,9 +243,11 @@ impl ser::SerializeMap for Collector<Map> {
         Ok(())
     }
     fn end(mut self) -> Result<Value> {
+        // The map is a `Secret` by itself.
         if self.members.is_empty() && self.secrets.len() == 1 {
             return wrap_in_variant(self.variant, Value::secret(self.secrets.remove(0)));
         }
+        // Each of these is a flattened `Secret`, whose fields become secret members of this map.
         for content in self.secrets {
             if !content.expose().is_null() {
                 let replace_error = |_| Error::Invalid("a secret that is flattened has to be a struct or a map".into());

@@ -74,6 +74,7 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::io(format!("read {}", path.display()), error)
 }
 
+/// Reads `source` into the empty buffer `bytes`, which may have capacity reserved, and decodes it.
 fn read_into(mut bytes: Vec<u8>, source: impl Read, name: &Path, limit: u64) -> Result<String> {
     source.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
     if bytes.len() as u64 > limit {

@@ -21,7 +21,8 @@ struct BareScalar<'a> {
     text: &'a str,
     line: usize,
     bytes: Range<usize>,
-    /// The top-level key that it is under. `None` if there is none, or if an alias could also bring it in elsewhere.
+    /// The top-level key that it is under. This is `None` if there is none, or if the scalar is under an anchor, since
+    /// an alias could then copy it under another key.
     top_level_key: Option<&'a str>,
 }
 
@@ -98,7 +99,7 @@ fn describe_parse_error(error: &serde_saphyr::Error, source: &str) -> Error {
     if text.starts_with("budget breached: Depth") || text.starts_with("recursion limit") {
         return too_deep();
     }
-    if text.starts_with("budget breached") || text.starts_with("alias") && text.contains("limit") {
+    if text.starts_with("budget breached") || (text.starts_with("alias") && text.contains("limit")) {
         return too_large();
     }
     if let serde_saphyr::Error::NonFiniteFloat { location, .. } = error {
@@ -171,7 +172,7 @@ impl BareScalar<'_> {
     }
 }
 
-/// Fails on a number whose value is in doubt even where a number is wanted.
+/// Fails on a number that could be misread even as a number: one with a leading zero, or one that would be rounded.
 fn require_unambiguous_number(scalar: &BareScalar<'_>) -> Result<()> {
     let Ok(number) = scalar.text.parse::<Number>() else { return Ok(()) };
     if matches!(scalar.text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..]) {

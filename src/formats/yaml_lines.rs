@@ -11,7 +11,7 @@ use serde_saphyr::granit_parser::{Event, Parser};
 pub(super) struct LineTree {
     /// Counted from 1. It is 0 for an empty document.
     pub(super) line: usize,
-    /// By a map's key, or by a list's index in decimal.
+    /// The values inside it, by a map's key or by a list's index in decimal.
     children: HashMap<String, LineTree>,
 }
 
@@ -37,7 +37,8 @@ impl Shape {
 }
 
 impl LineTree {
-    /// This recurses, so `text` must be valid YAML whose depth has been checked.
+    /// Finds the lines of all values in `text`. This recurses, so `text` must be valid YAML whose depth has been
+    /// checked.
     pub(super) fn parse(text: &str) -> LineTree {
         let events = Parser::new_from_str(text).map_while(Result::ok);
         let mut shapes = events.filter_map(|(event, span)| Some((Shape::of(event)?, span.start.line())));

@@ -75,11 +75,11 @@ fn compare_entries(path: &PropertyPath, old: &Map, new: &Map, differences: &mut 
 
 /// Compares two lists. A removed item is reported at its old index, and any other at its new one.
 fn compare_items(path: &PropertyPath, old: &[Value], new: &[Value], differences: &mut Vec<Difference>) {
-    let contents = |items: &[Value]| -> Vec<String> {
+    let json_texts = |items: &[Value]| -> Vec<String> {
         items.iter().map(|item| item.json().show_secrets(true).to_string()).collect()
     };
     let item_path = |index: usize| path.join(PathStep::Index(index));
-    for pairing in align(&contents(old), &contents(new)) {
+    for pairing in align(&json_texts(old), &json_texts(new)) {
         match pairing {
             Pairing::Changed { from, to } => compare_values(item_path(to), &old[from], &new[to], differences),
             Pairing::Removed { from } => compare_values(item_path(from), &old[from], &Value::Null, differences),
@@ -120,6 +120,8 @@ pub(crate) fn align<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Pairing> {
                 to += 1;
                 continue;
             }
+            // An old item that the new sequence has too few of was removed. A new item that the old one has too few of
+            // was added. If both or neither is so, the one item changed into the other.
             (Some(before), Some(after)) => match (surplus[before] > 0, surplus[after] < 0) {
                 (true, false) => Pairing::Removed { from },
                 (false, true) => Pairing::Added { to },

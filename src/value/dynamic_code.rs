@@ -66,8 +66,8 @@ pub(crate) fn mark_secret(properties: &mut Map) {
 
 /// Copies a resource's dynamic provider from its `stored` inputs into new `inputs` that have none.
 ///
-/// The provider is held in the `__provider` property, which nobody could type. So call this when new inputs come from
-/// a person or a file. It does nothing for a resource whose provider is not dynamic.
+/// The provider's serialized code is in the `__provider` property, which inputs from a person or a file lack. Call this
+/// on such inputs. It does nothing for a resource whose provider is not dynamic.
 ///
 /// ```
 /// use provhost::{Value, props};

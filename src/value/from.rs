@@ -2,6 +2,7 @@
 
 use super::{Archive, Asset, Map, Number, Output, Reference, Value};
 
+/// Implements `From` for each of the source types, which become that variant of [`Value`].
 macro_rules! convert {
     ($variant:ident: $($source:ty),*) => {$(
         impl From<$source> for Value {

@@ -188,6 +188,7 @@ impl Map {
     }
 }
 
+/// Defines a map's iterator types. Each line is `NAME of OWNER, LIST_ITERATOR, TREE_ITERATOR => ITEM;`.
 macro_rules! iterators {
     ($($name:ident$(<$life:lifetime>)? of $owner:ty, $list:ty, $tree:ty => $item:ty;)*) => {$(
         #[doc = concat!("An iterator over the entries of a `", stringify!($owner), "`, sorted by key.")]
@@ -320,11 +321,13 @@ mod tests {
 
     #[test]
     fn it_does_what_a_btreemap_does_in_both_forms() {
-        let (mut random, mut trees) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut trees = 0;
         for round in 0..60 {
             let entry = |random: &mut fastrand::Rng| (random.usize(..=round * 8).to_string(), random.u16(..).into());
             let first: Vec<(String, Value)> = (0..round * 3).map(|_| entry(&mut random)).collect();
-            let (mut ours, mut theirs) = (Map::from_iter(first.clone()), BTreeMap::from_iter(first));
+            let mut ours = Map::from_iter(first.clone());
+            let mut theirs = BTreeMap::from_iter(first);
             for _ in 0..200 {
                 let (key, value) = entry(&mut random);
                 match random.u8(..50) {

@@ -23,7 +23,9 @@ pub struct Number(Repr);
 
 #[derive(Clone)]
 enum Repr {
+    /// A number that an `f64` holds exactly.
     Float(f64, Spelling),
+    /// A number that is too large or too precise for an `f64`.
     Wide(Box<Decimal>, Spelling),
 }
 
@@ -46,7 +48,8 @@ struct Decimal {
     exponent: i64,
 }
 
-/// A whole float below this stands for its exact value. Any other stands for the shortest decimal that parses to it.
+/// The limit below which a whole `f64` stands for its exact value. Any other `f64` stands for the shortest decimal that
+/// parses to it.
 const EXACT_BELOW: f64 = u64::MAX as f64;
 
 impl Number {

@@ -144,7 +144,8 @@ impl PropertyPath {
     }
 }
 
-/// Removes the value that `steps` lead to from `value`. A map counts as a list of one block, and the reverse.
+/// Removes the value that `steps` lead to from `value`. As in [`PropertyPath`], a map and a list of one map are
+/// interchangeable.
 fn remove_inside(value: &mut Value, steps: &[PathStep]) -> Option<Value> {
     let (step, rest) = steps.split_first()?;
     match (value, step) {

@@ -119,6 +119,7 @@ fn is_pulumi_only(value: &Value) -> bool {
     matches!(value, Value::Asset(_) | Value::Archive(_) | Value::Reference(_))
 }
 
+/// Converts each item of a list to the type at the same position in `types`.
 fn convert_items<'t>(
     types: impl Iterator<Item = &'t Type>,
     items: &[Value],
@@ -132,6 +133,7 @@ fn convert_items<'t>(
         .collect()
 }
 
+/// Builds a map with the keys in `types`, converting the value that `map` has for each. A missing value is null.
 fn convert_entries<'t>(
     types: impl Iterator<Item = (&'t String, &'t Type)>,
     map: &Map,

@@ -118,6 +118,7 @@ impl Urn {
         self.part(0)
     }
 
+    /// Returns one of the four parts between the `::` separators, or an empty string if the URN is malformed.
     fn part(&self, index: usize) -> &str {
         self.text.strip_prefix(PREFIX).and_then(|parts| parts.splitn(4, "::").nth(index)).unwrap_or_default()
     }
