@@ -56,7 +56,7 @@ impl Protocol<'_> {
 
     /// Reads and hashes the contents of the assets in `inputs`, as a call that a stop can end.
     pub(crate) fn hash_assets(&self, urn: &Urn, inputs: &mut Map) -> Result<()> {
-        self.send(self.calls.read_only_on("Check", urn), |_, cx| {
+        self.send(self.calls.resource_query("Check", urn), |_, cx| {
             cx.secrets.learn(inputs);
             for value in inputs.values_mut() {
                 value.hash_contents(&self.calls.working_dir, &|| cx.check())?;
@@ -68,59 +68,59 @@ impl Protocol<'_> {
     /// Turns a generic provider into the provider of one package: [`Provider::parameterize`].
     pub fn parameterize(&self, parameters: &Parameters) -> Result<Package> {
         self.calls.claims.claim(&self.calls.plugin, || Setting::Parameters(parameters.clone()))?;
-        self.send(self.calls.read_only("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
+        self.send(self.calls.query("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
     }
 
     /// Returns the schema, as JSON text: [`Provider::schema`].
     pub fn schema(&self, package: Option<&Package>) -> Result<String> {
-        self.send(self.calls.read_only("GetSchema"), |provider, cx| provider.schema(cx, package))
+        self.send(self.calls.query("GetSchema"), |provider, cx| provider.schema(cx, package))
     }
 
     /// Returns the URN with its type replaced by the provider's [full token](Provider::resolve_type) for that type. The
     /// other methods for resources send a URN as it is.
     pub fn resolve_type(&self, urn: &Urn) -> Result<Urn> {
-        let operation = self.calls.read_only_on("GetSchema", urn);
+        let operation = self.calls.resource_query("GetSchema", urn);
         let token = self.send(operation, |provider, cx| provider.resolve_type(cx, urn.type_token()))?;
         Ok(if token == urn.type_token() { urn.clone() } else { urn.with_type(&token) })
     }
 
     /// Validates a configuration, and fills in its defaults: [`Provider::check_config`].
     pub fn check_config(&self, request: &CheckRequest) -> Result<Map> {
-        self.send(self.calls.read_only("CheckConfig"), |provider, cx| provider.check_config(cx, request))
+        self.send(self.calls.query("CheckConfig"), |provider, cx| provider.check_config(cx, request))
     }
 
     /// Compares two configurations: [`Provider::diff_config`].
     pub fn diff_config(&self, request: &DiffRequest) -> Result<Diff> {
-        self.send(self.calls.read_only("DiffConfig"), |provider, cx| provider.diff_config(cx, request))
+        self.send(self.calls.query("DiffConfig"), |provider, cx| provider.diff_config(cx, request))
     }
 
     /// Sends the configuration: [`Provider::configure`]. A configuration that holds an unknown is not sent, and the
     /// provider can then only preview.
     pub fn configure(&self, request: &ConfigureRequest) -> Result<()> {
         self.calls.claims.claim(&self.calls.plugin, || Setting::Config(request.config.clone()))?;
-        self.send(self.calls.read_only("Configure"), |provider, cx| provider.configure(cx, request))
+        self.send(self.calls.query("Configure"), |provider, cx| provider.configure(cx, request))
     }
 
     /// Validates a resource's inputs, and fills in their defaults: [`Provider::check`].
     pub fn check(&self, request: &CheckRequest) -> Result<Map> {
-        self.send(self.calls.read_only_on("Check", &request.urn), |provider, cx| provider.check(cx, request))
+        self.send(self.calls.resource_query("Check", &request.urn), |provider, cx| provider.check(cx, request))
     }
 
     /// Compares a resource with new inputs: [`Provider::diff`].
     pub fn diff(&self, request: &DiffRequest) -> Result<Diff> {
-        self.send(self.calls.read_only_on("Diff", &request.resource.urn), |provider, cx| provider.diff(cx, request))
+        self.send(self.calls.resource_query("Diff", &request.resource.urn), |provider, cx| provider.diff(cx, request))
     }
 
     /// Plans a create, update or delete: [`Provider::plan`]. For a provider that has no such call, an update is planned with Diff.
     pub fn plan(&self, request: &PlanRequest) -> Result<Planned> {
         let name = if self.calls.conventions == Conventions::Terraform { "Plan" } else { "Diff" };
-        self.send(self.calls.read_only_on(name, &request.urn), |provider, cx| provider.plan(cx, request))
+        self.send(self.calls.resource_query(name, &request.urn), |provider, cx| provider.plan(cx, request))
     }
 
     /// Creates a resource, or previews that: [`Provider::create`].
     pub fn create(&self, request: &CreateRequest) -> Result<Resource> {
         let operation = if request.preview {
-            self.calls.read_only_on("Create", &request.urn)
+            self.calls.resource_query("Create", &request.urn)
         } else {
             self.calls.mutation("Create", &request.urn, request.timeout)
         };
@@ -129,23 +129,23 @@ impl Protocol<'_> {
 
     /// Returns a resource's present state, or `None` if it is gone: [`Provider::read`].
     pub fn read(&self, resource: &Resource) -> Result<Option<Resource>> {
-        self.send(self.calls.read_only_on("Read", &resource.urn), |provider, cx| provider.read(cx, resource))
+        self.send(self.calls.resource_query("Read", &resource.urn), |provider, cx| provider.read(cx, resource))
     }
 
     /// Finds a resource by its id: [`Provider::import`].
     pub fn import(&self, request: &ImportRequest) -> Result<Option<Resource>> {
-        self.send(self.calls.read_only_on("Import", &request.urn), |provider, cx| provider.import(cx, request))
+        self.send(self.calls.resource_query("Import", &request.urn), |provider, cx| provider.import(cx, request))
     }
 
     /// Lists one page of the resources of a type: [`Provider::list`].
     pub fn list(&self, request: &ListRequest, mut each: impl FnMut(Listed) -> Result<()>) -> Result<ListEnd> {
-        self.send(self.calls.read_only("List"), |provider, cx| provider.list(cx, request, &mut each))
+        self.send(self.calls.query("List"), |provider, cx| provider.list(cx, request, &mut each))
     }
 
     /// Updates a resource in place, or previews that: [`Provider::update`].
     pub fn update(&self, request: &UpdateRequest) -> Result<Resource> {
         let operation = if request.preview {
-            self.calls.read_only_on("Update", &request.resource.urn)
+            self.calls.resource_query("Update", &request.resource.urn)
         } else {
             self.calls.mutation("Update", &request.resource.urn, request.timeout)
         };
