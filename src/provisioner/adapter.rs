@@ -49,6 +49,7 @@ const TERRAFORM_CONNECTION_KEYS: [&str; 29] = [
     "proxy_user_password",
 ];
 
+/// A provisioner together with its schema. It checks each step before the provisioner sees it.
 pub(crate) struct Adapter {
     provisioner: Arc<dyn Provisioner>,
     schema: Schema,
@@ -81,6 +82,7 @@ impl Adapter {
         };
         for map in [&mut config, &mut connection] {
             cx.secrets.learn(map);
+            // A provisioner accepts no special values, so this removes the secret marks.
             lower(map, Capabilities::default());
         }
         if !problems.is_empty() {
@@ -123,6 +125,7 @@ impl Adapter {
     }
 }
 
+/// Learns the secrets in every map of a step. Fails if a map is nested too deeply.
 fn learn_secrets(cx: &Context, request: &ApplyRequest) -> Result<()> {
     let resource_maps = request.resource.iter().flat_map(|resource| [&resource.inputs, &resource.outputs]);
     for map in resource_maps.chain([&request.config, &request.connection]) {

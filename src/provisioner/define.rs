@@ -88,6 +88,7 @@ where
     Ok(Box::new(FunctionProvisioner { schema, apply, types: PhantomData }))
 }
 
+/// The provisioner that [`define`] returns.
 struct FunctionProvisioner<Config, Connection, Apply> {
     schema: Schema,
     apply: Apply,

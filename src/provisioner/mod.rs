@@ -82,8 +82,8 @@ pub trait Provisioner: Send + Sync + 'static {
     /// and an error of your own if the step fails.
     fn apply(&self, cx: &Context, request: &ApplyRequest, output: Lines) -> Result<()>;
 
-    /// Is called when a run is stopped, just after the steps in flight were told. It may be called more than once, and
-    /// must return promptly.
+    /// Stops the provisioner's work. This is called when a run is stopped, just after the steps in flight were told. It
+    /// may be called more than once, and must return promptly.
     ///
     /// # Errors
     ///

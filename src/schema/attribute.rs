@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Schema;
 use crate::value::{Map, Type, Value};
 
+/// A check that was added with [`Attribute::validate`].
 type AttributeCheck = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
 
 /// One attribute of a [`Schema`]. It is optional unless it is made [`required`](Attribute::required).
@@ -26,8 +27,10 @@ pub struct Attribute {
     /// It is sent in a configuration, and never kept in a state.
     pub(crate) write_only: bool,
     pub(crate) deprecated: bool,
+    /// A single item is accepted in place of a list.
     pub(super) promote: bool,
     pub(super) default: Option<Value>,
+    /// The names of the attributes that may not be given together with this one.
     pub(super) conflicts: Vec<String>,
     pub(super) checks: Vec<AttributeCheck>,
 }
@@ -173,7 +176,7 @@ impl Attribute {
         self.required || self.optional
     }
 
-    /// Returns the type that Terraform is told.
+    /// Returns the type that this field has on Terraform's wire.
     ///
     /// A promoted attribute is dynamic there, or Terraform would refuse a single item before we could make it a list.
     pub(crate) fn wire_type(&self) -> Type {
@@ -193,6 +196,7 @@ impl fmt::Debug for Attribute {
 }
 
 impl Nesting {
+    /// Returns the type of a field that holds members of this type.
     fn collection_of(self, member: Type) -> Type {
         match self {
             Nesting::Single | Nesting::Group => member,

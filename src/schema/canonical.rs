@@ -14,6 +14,7 @@ impl Schema {
     }
 }
 
+/// Makes one field's value canonical. The fields nested in it are canonical already.
 fn make_canonical(field: &Attribute, value: &mut Value) {
     let Some(nested) = &field.nested else {
         sort_sets_within(&field.kind, value);
@@ -30,6 +31,7 @@ fn make_canonical(field: &Attribute, value: &mut Value) {
     }
 }
 
+/// Sorts every set in a plain attribute's value, innermost first.
 fn sort_sets_within(kind: &Type, value: &mut Value) {
     match (kind, &mut *value) {
         (Type::List(item_type) | Type::Set(item_type) | Type::Map(item_type), _) if !item_type.is_primitive() => {
@@ -56,6 +58,7 @@ fn sort_sets_within(kind: &Type, value: &mut Value) {
 
 /// Sorts a set in the order in which Terraform shows numbers and strings, and removes its duplicates.
 fn sort_set(set: &mut Value) {
+    /// An item with its sort keys, so that each key is computed only once.
     struct Keyed {
         number: Option<f64>,
         text: String,

@@ -35,6 +35,7 @@ impl Schema {
         Ok(self.conform_object(config, &BorrowedPath::ROOT, problems))
     }
 
+    /// Conforms a whole configuration, or one member of a nested field.
     fn conform_object(&self, given: &Map, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Map {
         for key in given.keys() {
             if self.field(key).is_none() {
@@ -57,6 +58,7 @@ impl Schema {
         conformed
     }
 
+    /// Conforms one member of a nested field, which may be a secret, null, unknown or of the wrong type.
     fn conform_member(&self, member: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         match member {
             Value::Secret(inner) => Value::secret(self.conform_member(inner, path, problems)),
@@ -66,6 +68,8 @@ impl Schema {
         }
     }
 
+    /// Checks the rules that [`Attribute::conflicts_with`] and [`Schema::exactly_one_of`] added.
+    ///
     /// An unknown may or may not turn out to be null, so it neither conflicts nor counts as missing.
     fn check_conflicts_and_choices(&self, given: &Map, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) {
         let value_of = |name: &String| given.get(name).map_or(&Value::Null, Value::expose);
@@ -83,7 +87,9 @@ impl Schema {
         for choice in &self.choices {
             let mut chosen = choice.iter().filter(is_set);
             if let Some(first) = chosen.next() {
-                conflicts.extend(chosen.map(|other| (first.max(other), first.min(other))));
+                for other in chosen {
+                    conflicts.insert((first.max(other), first.min(other)));
+                }
             } else if choice.iter().all(|name| value_of(name).is_null()) {
                 problems.push(path.problem(format!("one of {} is required", choice.join(", "))));
             }
@@ -131,6 +137,7 @@ impl Attribute {
         converted
     }
 
+    /// Converts a value to this field's type, without its checks.
     fn convert(&self, value: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         if let Some(nested) = &self.nested {
             nested.conform(value, path, problems)
@@ -143,9 +150,11 @@ impl Attribute {
 }
 
 impl Nested {
+    /// Conforms each member of a nested field's value, and checks that a block has an allowed number of them.
     pub(super) fn conform(&self, value: &Value, path: &BorrowedPath<'_>, problems: &mut Vec<Problem>) -> Value {
         let is_block = self.block_count.is_some();
-        let mut member = |value: &Value, path: &BorrowedPath<'_>| self.schema.conform_member(value, path, problems);
+        let mut conform_member =
+            |value: &Value, path: &BorrowedPath<'_>| self.schema.conform_member(value, path, problems);
         let (conformed, count) = match (self.nesting, value) {
             (_, Value::Secret(inner)) => return Value::secret(self.conform(inner, path, problems)),
             (_, Value::Unknown) => return Value::Unknown,
@@ -153,27 +162,30 @@ impl Nested {
 
             // A block that is not given.
             (Nesting::Single, Value::Null) => (Value::Null, 0),
-            (Nesting::Group, Value::Null) => (member(&Map::new().into(), path), 1),
+            (Nesting::Group, Value::Null) => (conform_member(&Map::new().into(), path), 1),
             (Nesting::List | Nesting::Set, Value::Null) => (Value::List(Vec::new()), 0),
             (Nesting::Map, Value::Null) => (Map::new().into(), 0),
 
-            (Nesting::Single | Nesting::Group, _) => (member(value, path), 1),
+            (Nesting::Single | Nesting::Group, _) => (conform_member(value, path), 1),
             // A block that is written once is a list of one.
             (Nesting::List | Nesting::Set, Value::Map(_)) if is_block => {
-                ([member(value, &path.join(BorrowedStep::Index(0)))].into(), 1)
+                ([conform_member(value, &path.join(BorrowedStep::Index(0)))].into(), 1)
             }
             (Nesting::List | Nesting::Set, Value::List(items)) => {
-                let members =
-                    items.iter().enumerate().map(|(at, item)| member(item, &path.join(BorrowedStep::Index(at))));
+                let members = items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| conform_member(item, &path.join(BorrowedStep::Index(index))));
                 (Value::List(members.collect()), items.len())
             }
             (Nesting::Map, Value::Map(map)) => {
-                let members =
-                    map.iter().map(|(key, item)| (key.clone(), member(item, &path.join(BorrowedStep::Name(key)))));
+                let members = map
+                    .iter()
+                    .map(|(key, item)| (key.clone(), conform_member(item, &path.join(BorrowedStep::Name(key)))));
                 (Value::Map(members.collect()), map.len())
             }
 
-            // The value has the wrong shape, which converting it reports.
+            // The value has the wrong shape. Converting it adds that to `problems`.
             (Nesting::List | Nesting::Set, _) => return Type::Dynamic.list().convert(value, path, problems),
             (Nesting::Map, _) => return Type::Dynamic.map().convert(value, path, problems),
         };

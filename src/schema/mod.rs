@@ -30,6 +30,7 @@ pub(crate) use attribute::{Nested, Nesting};
 use crate::error::Problem;
 use crate::value::{Map, Type, Value};
 
+/// A check that was added with [`Schema::validate`].
 type SchemaCheck = Arc<dyn Fn(&Map) -> Vec<Problem> + Send + Sync>;
 
 /// The attributes of a configuration or connection, and the rules between them.
@@ -55,7 +56,7 @@ pub struct Schema {
     pub(crate) connection: Option<Box<Schema>>,
     /// The names that were given to [`Schema::attribute`] twice, for [`Schema::self_check`] to report.
     duplicate_names: Vec<String>,
-    /// The names of each call to [`Schema::exactly_one_of`].
+    /// The lists of attribute names that were given to [`Schema::exactly_one_of`].
     choices: Vec<Vec<String>>,
     checks: Vec<SchemaCheck>,
 }

@@ -39,7 +39,8 @@ impl Schema {
         Err(Error::Invalid(format!("the schema makes no sense:{lines}")))
     }
 
-    /// Returns why this is not the name of an optional attribute, which a conflict or a choice needs it to be.
+    /// Returns why `name` is not an optional attribute, or `None` if it is one. A conflict or a choice may only name
+    /// optional attributes.
     fn why_not_optional(&self, name: &str) -> Option<&'static str> {
         match self.attributes.get(name) {
             None => Some("does not exist"),
@@ -50,6 +51,7 @@ impl Schema {
 }
 
 impl Attribute {
+    /// Returns the mistakes that can be seen in this attribute alone.
     fn mistakes(&self, name: &str) -> Vec<&'static str> {
         let mut mistakes = Vec::new();
         if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {

@@ -21,10 +21,10 @@ fn schema() -> Schema {
         .attribute("token", Attribute::string().required().sensitive())
         .attribute("pairs", Attribute::new(pair.set()))
         .validate(|config| {
-            Vec::from_iter(
-                (config["token"] == config["script"] && config["token"].as_str().is_some())
-                    .then(|| Problem { path: "token".into(), reason: "is the script".into() }),
-            )
+            if config["token"] == config["script"] && config["token"].as_str().is_some() {
+                return vec![Problem { path: "token".into(), reason: "is the script".into() }];
+            }
+            Vec::new()
         })
 }
 
@@ -79,7 +79,8 @@ fn unknowns_are_accepted_anywhere() {
 
 #[test]
 fn a_schema_that_makes_no_sense_is_refused() {
-    let (text, one) = (Attribute::string, |attribute| Schema::new().attribute("a", attribute));
+    let text = Attribute::string;
+    let one = |attribute| Schema::new().attribute("a", attribute);
     let cases = [
         (Schema::new().attribute("Not-plain", text()), "is not a name"),
         (one(text()).attribute("a", text()), "a: is defined twice"),

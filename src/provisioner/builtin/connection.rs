@@ -45,13 +45,13 @@ pub(super) struct Hop<'a> {
 
 impl Connection {
     pub(super) fn schema() -> Schema {
-        let only = |allowed: &'static str, reason: &'static str| {
+        let must_equal = |allowed: &'static str, reason: &'static str| {
             Attribute::string()
                 .validate(move |value| if value.as_str() == Some(allowed) { Ok(()) } else { Err(reason.into()) })
         };
         let mut schema = Schema::new()
-            .attribute("type", only("ssh", "must be ssh; WinRM is not supported"))
-            .attribute("target_platform", only("unix", "must be unix"))
+            .attribute("type", must_equal("ssh", "must be ssh; WinRM is not supported"))
+            .attribute("target_platform", must_equal("unix", "must be unix"))
             .attribute("proxy_host", Attribute::string().validate(|_| Err("is not supported; use a bastion".into())))
             .attribute("host", Attribute::string().required().validate(check_host))
             .attribute("bastion_host", Attribute::string().validate(check_host))
@@ -74,6 +74,7 @@ impl Connection {
         schema
     }
 
+    /// Returns the machine that the step is for.
     pub(super) fn target(&self) -> Hop<'_> {
         Hop {
             host: self.host.trim_matches(['[', ']']),
@@ -91,7 +92,7 @@ impl Connection {
     /// As in Terraform, it has the target's settings unless it has its own. It never has the target's host key.
     pub(super) fn bastion(&self) -> Option<Hop<'_>> {
         let target = self.target();
-        // The target's certificate is for the target's key.
+        // A certificate belongs to one key, so a bastion with its own key does not inherit the target's certificate.
         let inherited_certificate = if self.bastion_private_key.is_none() { target.certificate } else { None };
         Some(Hop {
             host: self.bastion_host.as_deref()?.trim_matches(['[', ']']),
@@ -147,6 +148,7 @@ fn check_duration(value: &Value) -> Result<(), String> {
     }
 }
 
+/// Accepts only the text of a private key that has no passphrase.
 fn check_private_key(value: &Value) -> Result<(), String> {
     // A key in OpenSSH's own format starts with the format's name and then its cipher. These are in Base64.
     const OPENSSH_KEY: &str = "b3BlbnNzaC1rZXktdjEA";
@@ -162,6 +164,7 @@ fn check_private_key(value: &Value) -> Result<(), String> {
     Ok(())
 }
 
+/// Accepts only one or more public keys, each on a line of its own.
 fn check_host_key(value: &Value) -> Result<(), String> {
     let text = value.to_string();
     // A public key is its type and then its Base64, which always begins with these letters.

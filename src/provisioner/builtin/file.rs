@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::connection::Connection;
 use super::quote::{quote_remote, quote_remote_path};
 use super::remote::Remote;
-use super::remote_command::{Input, RemoteCommand, receive_into};
+use super::remote_command::{Input, RemoteCommand, receive_input_code};
 use super::{LocalContext, check_argument};
 use crate::error::{Error, Result};
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
@@ -36,9 +36,10 @@ fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
     let Config { source, content, destination } = &job.config;
     let mut upload = Upload { commands: Vec::new(), open_folders: Vec::new() };
     if let Some(content) = content {
+        let mode = if job.cx.secrets.is_in(content) { 0o600 } else { 0o644 };
         upload.commands.push(RemoteCommand {
             description: format!("writing {destination}"),
-            code: write_file_code(&set_file(destination), if job.cx.secrets.is_in(content) { 0o600 } else { 0o644 }),
+            code: write_file_code(&set_path_code(destination), mode),
             input: Input::Bytes(content.as_bytes()),
         });
     }
@@ -62,9 +63,9 @@ impl Upload<'_> {
         let name = name_of(path)?;
         if !path.is_dir() {
             // As with `cp`, a file that is sent to a folder goes into it.
-            let set_file =
-                format!(r#"{}; if [ -d "$f" ]; then f=$f/{}; fi"#, set_file(destination), quote_remote(name));
-            return self.add_file(path, destination, &set_file);
+            let set_path =
+                format!(r#"{}; if [ -d "$f" ]; then f=$f/{}; fi"#, set_path_code(destination), quote_remote(name));
+            return self.add_file(path, destination, &set_path);
         }
         let is_contents_only = as_written.ends_with('/') || as_written.ends_with("/.") || as_written == ".";
         if is_contents_only {
@@ -74,6 +75,7 @@ impl Upload<'_> {
         self.add_folder(path, &format!("{destination}/{name}"))
     }
 
+    /// Adds the commands that make the folder `destination`, and copy everything in `path` into it.
     fn add_folder(&mut self, path: &Path, destination: &str) -> io::Result<()> {
         let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
         let identity = (metadata.dev(), metadata.ino());
@@ -88,14 +90,15 @@ impl Upload<'_> {
             if entry.is_dir() {
                 self.add_folder(&entry, &entry_destination)?;
             } else {
-                self.add_file(&entry, &entry_destination, &set_file(&entry_destination))?;
+                self.add_file(&entry, &entry_destination, &set_path_code(&entry_destination))?;
             }
         }
         self.open_folders.pop();
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path, destination: &str, set_file: &str) -> io::Result<()> {
+    /// Adds the command that copies one file. `set_path` is shell code that sets `$f` to its remote path.
+    fn add_file(&mut self, path: &Path, destination: &str, set_path: &str) -> io::Result<()> {
         let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
         if !metadata.is_file() {
             return Err(cannot_send(path, "it is neither a file nor a folder"));
@@ -104,7 +107,7 @@ impl Upload<'_> {
         File::open(path).map_err(|error| cannot_send(path, error))?;
         self.commands.push(RemoteCommand {
             description: format!("writing {destination}"),
-            code: write_file_code(set_file, metadata.mode() & 0o777),
+            code: write_file_code(set_path, metadata.mode() & 0o777),
             input: Input::File(path.into()),
         });
         Ok(())
@@ -121,23 +124,24 @@ fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Returns shell code that sets `$f` to a remote path.
-fn set_file(path: &str) -> String {
+fn set_path_code(path: &str) -> String {
     format!("f={}", quote_remote_path(path))
 }
 
+/// Returns the command that makes a remote folder, unless it exists.
 fn make_folder(destination: &str, mode: u32) -> RemoteCommand<'static> {
     RemoteCommand {
         description: format!("making the folder {destination}"),
-        code: format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_file(destination)),
+        code: format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_path_code(destination)),
         input: Input::Bytes(&[]),
     }
 }
 
-/// Returns shell code that writes a command's input to the file `$f`, which the code `set_file` sets.
+/// Returns shell code that writes a command's input to the file `$f`, after running `set_path` to set `$f`.
 ///
 /// All of the input is received into a temporary file, `$t`, first. So a stop or a lost connection leaves the old file
 /// whole.
-fn write_file_code(set_file: &str, mode: u32) -> String {
+fn write_file_code(set_path: &str, mode: u32) -> String {
     let fail_if = |test: &str, message: &str| format!(r#"if {test}; then printf '%s %s\n' {message}; exit 1; fi"#);
     let replace = replace_file_code(mode);
     let steps = [
@@ -146,16 +150,17 @@ fn write_file_code(set_file: &str, mode: u32) -> String {
         fail_if(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
         r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#.into(),
         r#"trap 'rm -f "$t"' EXIT && trap 'exit 1' PIPE HUP"#.into(),
-        receive_into(r#""$t""#),
+        receive_input_code(r#""$t""#),
         format!(r#"if [ -e "$f" ]; then {replace}; else chmod {mode:o} "$t" && mv -f "$t" "$f"; fi"#),
     ];
-    format!("{set_file}; ({})", steps.join(" && "))
+    format!("{set_path}; ({})", steps.join(" && "))
 }
 
 /// Returns shell code that replaces the existing file `$f` with `$t`.
 ///
-/// The new file keeps the old one's owner and mode, except that whoever may not read it under `mode` loses access. It
-/// is renamed into place. Where a rename cannot do all that, as through a link, the old file is overwritten.
+/// The new file keeps the old one's owner and mode, with one exception: if `mode` does not let the group or others
+/// read, they lose all access. The new file is renamed into place. Where a rename cannot do all that, as when `$f` is a
+/// link, the old file is overwritten instead.
 fn replace_file_code(mode: u32) -> String {
     let mut non_readers = String::new();
     if mode & 0o040 == 0 {
@@ -164,8 +169,14 @@ fn replace_file_code(mode: u32) -> String {
     if mode & 0o004 == 0 {
         non_readers.push('o');
     }
+    // `:` is the shell's command that does nothing.
     let restrict = if non_readers.is_empty() { ":".into() } else { format!(r#"chmod {non_readers}-rwx "$f""#) };
-    let rename = r#"[ ! -h "$f" ] && set -- $(stat -c '%u:%g %a' "$f") && chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f""#;
+    let rename = concat!(
+        r#"[ ! -h "$f" ] && "#,
+        // This puts the old file's owner and group in `$1`, and its mode in `$2`.
+        r#"set -- $(stat -c '%u:%g %a' "$f") && "#,
+        r#"chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f""#,
+    );
     format!(r#"{restrict} && {{ {{ [ -w "${{f%/*}}/" ] && {rename}; }} 2>/dev/null || cat "$t" >"$f"; }}"#)
 }
 

@@ -37,6 +37,7 @@ pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
     define(schema, Schema::new(), move |job| apply(&local, job))
 }
 
+/// Accepts only names and values that an environment variable can have.
 fn check_variables(variables: &Value) -> Result<(), String> {
     for (name, value) in variables.as_map().into_iter().flatten() {
         if name.is_empty() || name.contains(['=', '\0']) || value.to_string().contains('\0') {

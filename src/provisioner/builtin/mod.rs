@@ -41,7 +41,7 @@ pub(crate) const BUILT_IN: [&str; 3] = ["local-exec", "remote-exec", "file"];
 /// [`Error::Invalid`] for any other name. It also fails if the working folder cannot be found.
 pub fn built_in(name: &str) -> Result<Box<dyn Provisioner>> {
     let mut environment = Environment::current();
-    // These tell a program that it is a plugin. The commands that a plugin runs are not, and must not inherit them.
+    // These tell a program that it is a plugin. The commands that we run are not plugins, and must not inherit them.
     for variable in ["TF_PLUGIN_MAGIC_COOKIE", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_UNIX_SOCKET_DIR"] {
         environment.remove(variable.as_ref());
     }
@@ -67,6 +67,7 @@ impl LocalContext {
     }
 }
 
+/// Like [`built_in`], with the environment and working folder in `local`.
 pub(crate) fn built_in_with(name: &str, local: LocalContext) -> Result<Box<dyn Provisioner>> {
     match name {
         "local-exec" => local_exec::new(local),

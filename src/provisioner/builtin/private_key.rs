@@ -9,7 +9,7 @@ use ed25519_dalek::SigningKey;
 use ed25519_dalek::pkcs8::DecodePrivateKey;
 
 const KEY_TYPE: &[u8] = b"ssh-ed25519";
-/// The private section is padded to this, even with no cipher.
+/// The private section is padded to a multiple of this many bytes, even with no cipher.
 const BLOCK_SIZE: usize = 8;
 const LINE_LENGTH: usize = 70;
 
@@ -35,7 +35,7 @@ fn encode(key: &SigningKey) -> Vec<u8> {
     put_string(&mut public, KEY_TYPE);
     put_string(&mut public, key.verifying_key().as_bytes());
 
-    // It starts with two equal numbers, by which a wrong passphrase would be noticed.
+    // The private section starts with two equal 32-bit numbers, by which `ssh` would notice a wrong passphrase.
     let mut private = vec![0; 8];
     private.extend(&public);
     put_string(&mut private, &key.to_keypair_bytes());

@@ -9,7 +9,7 @@ pub(super) fn quote(text: &str) -> String {
 
 /// Returns the text as one word of a remote command, which has to fit on one line.
 ///
-/// A newline is written as `$nl`, which the remote shell has set to one.
+/// A newline is written as `$nl`, a variable that the remote shell has set to a newline.
 pub(super) fn quote_remote(text: &str) -> String {
     quote(text).replace('\n', r#"'"$nl"'"#)
 }

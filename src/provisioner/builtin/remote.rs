@@ -29,8 +29,9 @@ const FATAL_SSH_ERRORS: [(&str, &str); 3] = [
     ("invalid characters", "ssh refuses the name"),
 ];
 
-/// Parts of the one line, in the page of warnings that `ssh` prints for a fatal error, that names the machine or key.
-const CULPRIT_LINE: [&str; 3] = ["ost key for", "is known for", "Load key"];
+/// Text that identifies the line to quote for a fatal error. `ssh` may print a page of warnings, of which only one line
+/// names the machine or the key.
+const CAUSE_LINE_PARTS: [&str; 3] = ["ost key for", "is known for", "Load key"];
 
 /// What `ssh` prints when a server has refused the keys and password that it offered.
 const LOGIN_REFUSED: [&str; 2] = ["Permission denied", "Too many authentication failures"];
@@ -71,14 +72,14 @@ impl<'a> Remote<'a> {
                 return Ok(());
             }
             self.fail_unless_retryable(commands, &progress, &ending)?;
-            // An attempt that the timeout cut off has printed nothing, and an earlier one then says more.
+            // An attempt that the timeout cut off has printed nothing. The output of an earlier attempt is then kept.
             let latest_output = progress.last_output.text();
             if !latest_output.is_empty() {
                 ssh_output = latest_output;
             }
             if let Some(reason) = fatal_reason(&ssh_output) {
-                let culprit = ssh_output.lines().find(|line| CULPRIT_LINE.iter().any(|part| line.contains(part)));
-                return Err(self.cannot_connect(reason, culprit.unwrap_or(&ssh_output)));
+                let cause = ssh_output.lines().find(|line| CAUSE_LINE_PARTS.iter().any(|part| line.contains(part)));
+                return Err(self.cannot_connect(reason, cause.unwrap_or(&ssh_output)));
             }
             self.wait_to_retry(pause, connect_deadline, &ssh_output)?;
             pause = (pause * 2).min(MAX_RETRY_PAUSE);
@@ -92,16 +93,16 @@ impl<'a> Remote<'a> {
         connect_deadline: Option<Instant>,
         output: Lines,
     ) -> Result<(Progress, Ending)> {
-        let mut login = 0;
+        let mut login_index = 0;
         loop {
-            let (progress, ending) = session::run(self.cx, &self.ssh, login, commands, connect_deadline, output)?;
+            let (progress, ending) = session::run(self.cx, &self.ssh, login_index, commands, connect_deadline, output)?;
             let ssh_output = progress.last_output.text();
             let is_refused = !progress.has_shell_started()
                 && matches!(ending, Ending::Exited(_))
                 && LOGIN_REFUSED.iter().any(|message| ssh_output.contains(message))
                 && fatal_reason(&ssh_output).is_none();
-            login += 1;
-            if !is_refused || login == self.ssh.login_count() {
+            login_index += 1;
+            if !is_refused || login_index == self.ssh.login_count() {
                 return Ok((progress, ending));
             }
         }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 /// A file below this size is read whole before its length is sent, since files in /proc give their size as 0.
 const SMALL_FILE_BYTES: u64 = 1 << 20;
 
+/// Shell code to run on the other machine, and its input.
 pub(super) struct RemoteCommand<'a> {
     /// What an error calls it, such as "the script" in "the script failed".
     pub(super) description: String,
@@ -15,6 +16,7 @@ pub(super) struct RemoteCommand<'a> {
     pub(super) input: Input<'a>,
 }
 
+/// The bytes that a command reads from its stdin.
 pub(super) enum Input<'a> {
     Bytes(&'a [u8]),
     /// A local file, which is read when the command is sent.
@@ -22,6 +24,7 @@ pub(super) enum Input<'a> {
 }
 
 impl RemoteCommand<'_> {
+    /// Writes the command's code and then its input to the remote shell's stdin.
     pub(super) fn send(&self, stdin: &mut PipeWriter) -> io::Result<()> {
         match &self.input {
             Input::Bytes(bytes) => self.send_with_bytes(bytes, stdin),
@@ -38,6 +41,7 @@ impl RemoteCommand<'_> {
         stdin.write_all(bytes)
     }
 
+    /// Sends the command with a file as its input. Fails if a large file changes size while it is being sent.
     fn send_with_file(&self, mut file: File, stdin: &mut PipeWriter) -> io::Result<()> {
         let mut start = Vec::new();
         (&mut file).take(SMALL_FILE_BYTES).read_to_end(&mut start)?;
@@ -51,6 +55,7 @@ impl RemoteCommand<'_> {
         let mut contents = start.chain(file);
         let sent = io::copy(&mut (&mut contents).take(length - 1), stdin)?;
         let mut rest = Vec::new();
+        // Exactly one byte should be left. Asking for two shows whether the file has grown.
         if sent < length - 1 || contents.take(2).read_to_end(&mut rest)? != 1 {
             return Err(io::Error::other("the file changed while it was being sent"));
         }
@@ -59,7 +64,7 @@ impl RemoteCommand<'_> {
 }
 
 /// Returns shell code that reads a command's input into a file, and fails unless all of it arrived.
-pub(super) fn receive_into(quoted_file: &str) -> String {
+pub(super) fn receive_input_code(quoted_file: &str) -> String {
     // BSD's `head` refuses to read zero bytes.
     format!("(umask 077; {{ [ $n = 0 ] || head -c $n; }} >{quoted_file}) && [ $(wc -c <{quoted_file}) -eq $n ]")
 }

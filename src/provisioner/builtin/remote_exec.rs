@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::connection::Connection;
 use super::quote::quote_remote_path;
 use super::remote::Remote;
-use super::remote_command::{Input, RemoteCommand, receive_into};
+use super::remote_command::{Input, RemoteCommand, receive_input_code};
 use super::{LocalContext, check_argument};
 use crate::error::{Error, Result};
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
@@ -27,13 +27,19 @@ use crate::value::Type;
 /// Status 126 may mean that the file could not be executed, or it may come from the script itself. Emptying the file
 /// and executing it again tells which.
 const RUN_SCRIPT: &str = concat!(
+    // Keep the session's stdin as descriptor 3, for the watcher.
     r#"exec 3<&0; trap : TERM; "#,
+    // Start the watcher.
     r#"{ trap '' TERM; read _ <&3; rm -f "$f"; pkill -TERM -s 0; kill -TERM 0; sleep 1; pkill -KILL -s 0; kill -KILL 0; } "#,
     r#">/dev/null 2>&1 & w=$!; "#,
+    // Run the script, keep its status in `$s`, and end the watcher.
     r#"{ trap : TERM; "$f" </dev/null 3<&-; s=$?; kill -KILL $w; "#,
+    // Explain a status of 126 that did not come from the script.
     r#"if [ $s = 126 ] && [ -f "$f" ] && true >"$f" && ! "$f" 2>/dev/null; then "#,
     r#"echo 'nothing can be executed at script_path, whose folder may be mounted noexec; set script_path to another'; fi; "#,
+    // Remove the script, and print the marker.
     r#"rm -f "$f"; echo "$m $s"; } 2>&1 | "#,
+    // Pass the output on, and discard it once the connection has gone.
     r#"{ trap '' TERM; cat; cat >/dev/null; } 2>/dev/null; exit"#,
 );
 
@@ -84,7 +90,7 @@ fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
     Ok(())
 }
 
-/// Refuses anything but a regular file, since reading a pipe could block where no stop reaches.
+/// Reads a file, and refuses anything but a regular one. Reading a pipe could block, and a stop could not end that.
 fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
@@ -95,7 +101,7 @@ fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
 /// Returns shell code that saves its input as a script at this path, and runs it.
 fn upload_and_run_code(remote_path: &str) -> String {
     // `set -C` refuses a link that someone else has put in a shared folder since the `rm`.
-    let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive_into(r#""$f""#));
+    let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive_input_code(r#""$f""#));
     let fail = r#"rm -f "$f" 2>/dev/null; echo 'it could not be uploaded to script_path'; false"#;
     format!("f={}; if {upload}; then {RUN_SCRIPT}; else {fail}; fi", quote_remote_path(remote_path))
 }
@@ -106,7 +112,7 @@ fn inline_script(lines: &[Option<String>]) -> String {
     if text.starts_with("#!") { text } else { format!("#!/bin/sh\n{}", text.replace("\r\n", "\n")) }
 }
 
-/// Converts a script that was saved on Windows, which would otherwise fail in baffling ways.
+/// Converts the encoding and line ends of a script that was saved on Windows, which would otherwise fail confusingly.
 ///
 /// A script with a binary part is returned as it is.
 fn with_unix_line_ends(script: Vec<u8>) -> Vec<u8> {

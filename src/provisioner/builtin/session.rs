@@ -26,7 +26,13 @@ use crate::sync::{self, Signal};
 ///
 /// The quoted part has no single quote, backslash or `!`, so that any login shell hands it to `sh` as it is. The marker
 /// is its argument written twice, so that a script which lists processes does not print the marker.
-const SHELL: &str = r#"sh -c 'exec 2>&1; nl=$(echo; echo x); nl=${nl%x}; m=$1:$1; echo "$m 0"; while IFS= read -r order; do eval "$order"; s=$?; echo "$m $s"; [ $s = 0 ] || exit; done' sh"#;
+const SHELL: &str = concat!(
+    r#"sh -c 'exec 2>&1; "#,
+    // `$(...)` drops trailing newlines, so an `x` is put after the newline and then removed.
+    r#"nl=$(echo; echo x); nl=${nl%x}; "#,
+    r#"m=$1:$1; echo "$m 0"; "#,
+    r#"while IFS= read -r order; do eval "$order"; s=$?; echo "$m $s"; [ $s = 0 ] || exit; done' sh"#,
+);
 
 /// The least time that a connection gets to become ready, so that it has a chance even with a timeout of zero.
 const MIN_CONNECT_TIME: Duration = Duration::from_secs(1);
@@ -34,26 +40,26 @@ const MIN_CONNECT_TIME: Duration = Duration::from_secs(1);
 /// How far a session got.
 #[derive(Default)]
 pub(super) struct Progress {
-    /// How many markers said 0: one for the shell's start, and one for each command that succeeded.
-    markers: usize,
+    /// How many markers had the status 0: one for the shell's start, and one for each command that succeeded.
+    success_markers: usize,
     /// The exit status of the command that failed.
     pub(super) failed_status: Option<String>,
-    /// What was printed since the last marker that said 0.
+    /// What was printed since the last marker with the status 0.
     pub(super) last_output: LastOutput,
 }
 
 impl Progress {
     pub(super) fn has_shell_started(&self) -> bool {
-        self.markers > 0
+        self.success_markers > 0
     }
 
     pub(super) fn has_completed(&self, commands: &[RemoteCommand<'_>]) -> bool {
-        self.markers > commands.len()
+        self.success_markers > commands.len()
     }
 
     /// Returns the command that was running, or `None` before the shell's start and after the last command.
     pub(super) fn current<'c>(&self, commands: &'c [RemoteCommand<'c>]) -> Option<&'c RemoteCommand<'c>> {
-        commands.get(self.markers.checked_sub(1)?)
+        commands.get(self.success_markers.checked_sub(1)?)
     }
 }
 
@@ -63,7 +69,7 @@ impl Progress {
 pub(super) fn run(
     cx: &Context,
     ssh: &Ssh<'_>,
-    login: usize,
+    login_index: usize,
     commands: &[RemoteCommand<'_>],
     connect_deadline: Option<Instant>,
     output: Lines,
@@ -74,7 +80,7 @@ pub(super) fn run(
     let (ready_sender, ready_receiver) = crossbeam_channel::unbounded();
     let hang_up = &Signal::default();
     let job = process::Job {
-        command: ssh.command(login, &format!("{SHELL} {token}")),
+        command: ssh.command(login_index, &format!("{SHELL} {token}")),
         stdin: Some(stdin_reader),
         stop: cx.stop,
         cancel: hang_up,
@@ -115,10 +121,10 @@ struct OutputReader<'a> {
     marker: String,
     /// Gets a message each time the shell is ready for a command.
     ready: Sender<()>,
-    /// Kills `ssh`.
+    /// Firing this kills `ssh`.
     hang_up: &'a Signal,
     progress: Progress,
-    /// An error once the caller's callback has failed.
+    /// The error of the caller's output callback, once that has failed.
     output_result: Result<()>,
 }
 
@@ -140,7 +146,7 @@ impl OutputReader<'_> {
         }
         match status {
             Some("0") => {
-                self.progress.markers += 1;
+                self.progress.success_markers += 1;
                 self.progress.last_output = LastOutput::default();
             }
             Some(failed) => self.progress.failed_status = Some(failed.into()),
@@ -153,6 +159,7 @@ impl OutputReader<'_> {
         }
     }
 
+    /// Returns whether every command has succeeded, one has failed, or the output callback has failed.
     fn is_finished(&self) -> bool {
         self.progress.has_completed(self.commands)
             || self.progress.failed_status.is_some()
@@ -186,6 +193,7 @@ fn send_commands(
             Err(error) => return Err(Error::uncertain(format_args!("{} failed: {error}", command.description))),
         }
     }
+    // Keep stdin open while the last command runs, since closing it means a stop.
     let _ = ready.recv();
     Ok(())
 }

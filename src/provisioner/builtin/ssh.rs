@@ -27,8 +27,8 @@ const COMMON_OPTIONS: [&str; 9] = [
     "EscapeChar=none",
 ];
 
-/// Without this, `ssh` offers an agent's keys before the given key or password, and six of them use up the tries that
-/// a server allows.
+/// The option that keeps `ssh` from offering an agent's other keys. It would offer them before the given key or
+/// password, and six of them use up the tries that a server allows.
 const ONLY_GIVEN_KEYS: &str = "-oIdentitiesOnly=yes";
 const AGENT_KEYS_TOO: &str = "-oIdentitiesOnly=no";
 
@@ -41,6 +41,7 @@ pub(super) struct Ssh<'a> {
 }
 
 impl<'a> Ssh<'a> {
+    /// Writes the connection's files to a new private folder, and works out the arguments of each login.
     pub(super) fn prepare(local: &'a LocalContext, connection: &Connection) -> io::Result<Ssh<'a>> {
         let mut ssh = Ssh { local, folder: Scratch::new(&local.environment)?, logins: Vec::new() };
         // `ssh` runs this to ask for a password.
@@ -49,26 +50,27 @@ impl<'a> Ssh<'a> {
             symlink(local.resolve(identity), ssh.folder.path().join("identity"))?;
         }
         let target = connection.target();
-        let mut proxies = Vec::new();
+        let mut proxy_options = Vec::new();
         if let Some(bastion) = connection.bastion() {
             let mut arguments = vec!["-W".into(), format!("[{}]:{}", target.host, target.port)];
             arguments.extend(ssh.hop_arguments("bastion", &bastion, connection)?);
             let words: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
             // The target's `ssh` runs this script to reach the target through the bastion.
             ssh.write_file("bastion", &format!("PROVHOST_HOP=bastion exec ssh \"$@\" {}\n", words.join(" ")), 0o600)?;
-            for keys in keys_to_offer(&bastion, connection) {
-                proxies.push(format!("-oProxyCommand=/bin/sh bastion {keys}"));
+            for identities_option in identities_options(&bastion, connection) {
+                proxy_options.push(format!("-oProxyCommand=/bin/sh bastion {identities_option}"));
             }
         } else {
-            proxies.push("-oProxyCommand=none".into());
+            proxy_options.push("-oProxyCommand=none".into());
         }
         let mut arguments = ssh.hop_arguments("target", &target, connection)?;
         if connection.agent == Some(true) {
+            // Forward the agent to the target.
             arguments.insert(0, "-A".into());
         }
-        for keys in keys_to_offer(&target, connection) {
-            for proxy in &proxies {
-                ssh.logins.push([&[keys.to_string(), proxy.clone()], &arguments[..]].concat());
+        for identities_option in identities_options(&target, connection) {
+            for proxy_option in &proxy_options {
+                ssh.logins.push([&[identities_option.to_string(), proxy_option.clone()], &arguments[..]].concat());
             }
         }
         Ok(ssh)
@@ -87,7 +89,7 @@ impl<'a> Ssh<'a> {
         Ok(arguments)
     }
 
-    /// Returns the options with which we prove who we are.
+    /// Writes the key, certificate and password for one machine, and returns the options that log in with them.
     fn credential_options(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<Vec<String>> {
         let tidy = |text: &str| key_lines(text).flat_map(|line| [line, "\n"]).collect::<String>();
         let mut options = Vec::new();
@@ -115,7 +117,7 @@ impl<'a> Ssh<'a> {
         Ok(options)
     }
 
-    /// Returns the options with which the machine proves who it is.
+    /// Sets up the known_hosts file for one machine, and returns the options that check its host key.
     fn host_key_options(&self, name: &str, hop: &Hop<'_>, connection: &Connection) -> io::Result<[String; 2]> {
         let file = format!("{name}.known_hosts");
         let checking = if let Some(keys) = hop.host_key {
@@ -155,9 +157,9 @@ impl<'a> Ssh<'a> {
     }
 
     /// Returns the `ssh` command that uses the login with this index.
-    pub(super) fn command(&self, login: usize, remote_command: &str) -> Command {
+    pub(super) fn command(&self, login_index: usize, remote_command: &str) -> Command {
         let mut command = self.local.environment.command("ssh", self.folder.path());
-        command.args(&self.logins[login]);
+        command.args(&self.logins[login_index]);
         command.args([remote_command]);
         command.envs([
             ("SSH_ASKPASS", "./askpass"),
@@ -178,7 +180,7 @@ fn create_for_appending(path: &Path) -> io::Result<File> {
 /// Returns the `IdentitiesOnly` option of each login to try, in order.
 ///
 /// `ssh` cannot be told to offer an agent's keys last, so those get a login of their own.
-fn keys_to_offer(hop: &Hop<'_>, connection: &Connection) -> &'static [&'static str] {
+fn identities_options(hop: &Hop<'_>, connection: &Connection) -> &'static [&'static str] {
     if hop.private_key.is_none() && hop.password.is_none() {
         &[AGENT_KEYS_TOO]
     } else if connection.agent == Some(true) {

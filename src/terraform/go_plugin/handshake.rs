@@ -9,7 +9,7 @@ use crate::rpc;
 /// Where a plugin listens, and which protocol version it speaks.
 #[derive(Debug)]
 pub(crate) struct Endpoint {
-    /// In the form that gRPC dials.
+    /// The address, in the form that gRPC dials.
     pub(crate) address: String,
     pub(crate) protocol: u8,
 }
@@ -24,7 +24,9 @@ pub(crate) struct Handshake<'a> {
     pub(crate) transport: &'a str,
 }
 
-/// Returns `None` if the line is not a handshake, and the reason if it is one that we cannot use.
+/// Parses a line of a plugin's output as its handshake.
+///
+/// Returns `None` if the line is not a handshake. If it is one that we cannot use, the error is the reason.
 pub(crate) fn parse(line: &str, offered_protocols: &[&str]) -> Option<Result<Endpoint, String>> {
     let line = strip_ansi_escapes::strip_str(line);
     let fields: Vec<&str> = line.trim().split('|').collect();
@@ -57,6 +59,7 @@ impl Handshake<'_> {
         }
     }
 
+    /// Returns the address in the form that gRPC dials. Fails unless it is on this machine.
     fn local_address(&self) -> Result<String, String> {
         let Handshake { network, address, .. } = *self;
         let is_loopback_port = |address: SocketAddr| address.ip().is_loopback() && address.port() != 0;

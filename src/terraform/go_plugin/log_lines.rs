@@ -54,6 +54,8 @@ mod tests {
             ("panic: nil map", Severity::Info, "panic: nil map"),
             ("panic: [ERROR] no client", Severity::Info, "panic: [ERROR] no client"),
         ];
-        cases.into_iter().for_each(|(line, severity, text)| assert_eq!(classify(line), (severity, text.into())));
+        for (line, severity, text) in cases {
+            assert_eq!(classify(line), (severity, text.into()));
+        }
     }
 }

@@ -49,7 +49,8 @@ impl StdioReader {
 impl Drop for StdioReader {
     fn drop(&mut self) {
         self.cancel.fire();
-        // An event callback on the reading thread can be the plugin's last user, and a thread cannot join itself.
+        // An event callback runs on the reading thread, and may drop the last handle to the plugin. This then runs on
+        // that thread, which cannot join itself.
         if let Some(reader) = self.thread.take()
             && reader.thread().id() != thread::current().id()
         {

@@ -9,7 +9,7 @@ use super::consistency::{check_plan_matches_config, check_result_matches_plan};
 use super::diff::diff;
 use super::propose::proposed_new_state;
 use super::resource_schema::{ResourceSchema, WireValue};
-use super::{TerraformProvider, conform_inputs, no_resource, receive_state};
+use super::{TerraformProvider, conform_inputs, no_resource_error, receive_state};
 use crate::error::{Error, Failure, ReplaceReason, Result};
 use crate::event::Severity;
 use crate::provider::{Diff, PlanRequest, PlanToken, Planned};
@@ -32,6 +32,7 @@ pub(super) struct ResourcePlan {
 pub(super) enum TypeSystem {
     /// It uses SDKv2, which does not tell null from zero, and so cannot keep to Terraform's consistency rules.
     Legacy,
+    /// It has to keep to those rules.
     Current,
 }
 
@@ -40,6 +41,7 @@ impl TerraformProvider {
     pub(super) fn plan_change(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
         self.require_configured()?;
         let schema = self.resource_schema(&request.urn)?;
+        // The resource as the provider upgraded it. There is none if no upgrade was needed.
         let mut before = None;
         let prior = match &request.resource {
             None => schema.null()?,
@@ -77,7 +79,7 @@ impl TerraformProvider {
         Ok(planned)
     }
 
-    /// Asks the provider what a configuration would make of a prior state, which is null for a create.
+    /// Calls PlanResourceChange for a create or an update, and checks the plan. For a create, `prior` is null.
     pub(super) fn plan_config(
         &self,
         cx: &Context,
@@ -112,6 +114,7 @@ impl TerraformProvider {
         Ok(WireValue { private: response.planned_private, ..null })
     }
 
+    /// Carries out a plan that has to leave a resource behind, and returns that resource.
     pub(super) fn apply_create_or_update(
         &self,
         cx: &Context,
@@ -120,7 +123,7 @@ impl TerraformProvider {
         inputs: &Map,
     ) -> Result<Resource> {
         let inputs = conform_inputs(cx, &*self.resource_schema(urn)?, inputs)?;
-        self.apply(cx, urn, token, &inputs)?.ok_or_else(no_resource)
+        self.apply(cx, urn, token, &inputs)?.ok_or_else(no_resource_error)
     }
 
     /// Carries out a plan, and returns the resource unless it was deleted.
@@ -141,20 +144,20 @@ impl TerraformProvider {
         }
         let response = self.client.apply_resource_change(cx, request)?;
         let decoded = receive_state(cx, &schema, response.new_state, response.private);
-        let reported = diagnostics::check(cx, response.diagnostics);
+        let provider_result = diagnostics::check(cx, response.diagnostics);
         let mut state = match decoded {
             Ok(state) => state,
             Err(unreadable) => {
-                let cause = reported.err().unwrap_or(unreadable);
+                let cause = provider_result.err().unwrap_or(unreadable);
                 return Err(into_failure(cause).with_uncertain_effect().into());
             }
         };
         if state.value.as_map().is_none() {
-            reported?;
+            provider_result?;
             return Ok(None);
         }
         let type_system = if response.legacy_type_system { TypeSystem::Legacy } else { TypeSystem::Current };
-        let outcome = reported.and_then(|()| check_new_state(cx, &schema, &planned, &state, type_system));
+        let outcome = provider_result.and_then(|()| check_new_state(cx, &schema, &planned, &state, type_system));
         replace_unknowns_with_null(&mut state.value);
         let resource = schema.resource(urn, &state, given);
         match outcome {
@@ -164,7 +167,7 @@ impl TerraformProvider {
     }
 }
 
-/// Turns an error from before the apply into one that leaves no doubt about the resource.
+/// Converts an error from before the apply into one that is not uncertain, since the resource was not touched.
 fn nothing_was_changed(cx: &Context, error: Error) -> Error {
     match error {
         Error::Aborted { .. } | Error::Failed(_) if cx.is_stopped() => Error::Stopped,
@@ -174,6 +177,7 @@ fn nothing_was_changed(cx: &Context, error: Error) -> Error {
     }
 }
 
+/// Encodes the ApplyResourceChange request that carries out a plan.
 fn plan_token(schema: &ResourceSchema, prior: WireValue, planned: WireValue, config: WireValue) -> Result<PlanToken> {
     let request = pb::apply_resource_change::Request {
         type_name: schema.type_name.clone(),
@@ -202,7 +206,7 @@ fn plan_request(
     }
 }
 
-/// Fails if the state that an apply returned, which is not null, is not what was planned.
+/// Fails if the state that an apply returned is not what was planned. `new_state` must not be null.
 fn check_new_state(
     cx: &Context,
     schema: &ResourceSchema,
@@ -220,7 +224,7 @@ fn check_new_state(
     report_mismatches(cx, "its result disagrees with its plan", &mismatches, type_system)
 }
 
-/// Fails if there are mismatches at any paths. Like Terraform, this only logs those of a legacy resource.
+/// Fails if `paths` lists any mismatch. For a legacy resource it only logs them, as Terraform does.
 fn report_mismatches(cx: &Context, summary: &str, paths: &[String], type_system: TypeSystem) -> Result<()> {
     if paths.is_empty() {
         return Ok(());

@@ -14,13 +14,16 @@ use crate::rpc::{Client, Code};
 use crate::run::Context;
 use crate::terraform::wire::protocol5::Convert;
 
+/// The gRPC client of one provider plugin.
 pub(super) struct ProviderClient {
     client: Client,
     /// 5 or 6.
     protocol: u8,
 }
 
-/// Defines a method for each call. Its name is also that of the module with the call's `Request` and `Response`.
+/// Defines a method for each line of the form `name: PROTOCOL_5_METHOD, PROTOCOL_6_METHOD;`.
+///
+/// `name` is the method's name, and also that of the module with the call's `Request` and `Response`.
 macro_rules! calls {
     ($($name:ident: $in_protocol_5:ident, $in_protocol_6:ident;)*) => {
         impl ProviderClient {$(
@@ -63,6 +66,7 @@ impl ProviderClient {
         }
     }
 
+    /// Makes one call, and converts an error status to an [`Error`].
     fn call<Request: Message, Response: Unpin>(
         &self,
         cx: &Context,

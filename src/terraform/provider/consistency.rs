@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::resource_schema::{ResourceSchema, WireValue};
 use crate::schema::{Nested, Nesting, Schema};
 use crate::terraform::wire::msgpack::DynamicTypes;
-use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value};
+use crate::value::{BorrowedPath, BorrowedStep, Type, Value};
 
 /// Returns the paths at which a plan has neither the configured value nor the prior one.
 ///
@@ -25,6 +25,7 @@ pub(super) fn check_plan_matches_config(
     checker.mismatches
 }
 
+/// Walks a plan, and collects the paths at which it does not keep to the configuration.
 struct PlanChecker {
     mismatches: Vec<String>,
 }
@@ -73,13 +74,8 @@ impl PlanChecker {
             (Nesting::List, Value::List(config), Value::List(planned)) if config.len() == planned.len() => {
                 for (index, (config, planned)) in config.iter().zip(planned).enumerate() {
                     if config != planned {
-                        self.check_object(
-                            schema,
-                            &prior[index],
-                            config,
-                            planned,
-                            &path.join(BorrowedStep::Index(index)),
-                        );
+                        let path = path.join(BorrowedStep::Index(index));
+                        self.check_object(schema, &prior[index], config, planned, &path);
                     }
                 }
             }
@@ -113,6 +109,7 @@ pub(super) fn check_result_matches_plan(
     checker.mismatches
 }
 
+/// Walks the result of an apply, and collects the paths at which it does not keep to the plan.
 struct ResultChecker<'a> {
     /// The actual types of the plan's dynamic values.
     dynamic_types: &'a DynamicTypes,
@@ -152,6 +149,8 @@ impl ResultChecker<'_> {
         }
     }
 
+    /// Returns whether the result of an apply keeps to a planned set.
+    ///
     /// A set's members have no index or key, so each has to fit some member of the other side.
     ///
     /// The result may have fewer members, because two that held unknowns may turn out to be equal.
@@ -172,7 +171,8 @@ impl ResultChecker<'_> {
 
 /// Returns the names of the attributes that contain no unknown in any member of a planned set.
 fn attributes_known_in_all(members: &[Value]) -> Vec<&String> {
-    let mut names: Vec<&String> = members.iter().find_map(Value::as_map).into_iter().flat_map(Map::keys).collect();
+    let Some(first_object) = members.iter().find_map(Value::as_map) else { return Vec::new() };
+    let mut names: Vec<&String> = first_object.keys().collect();
     names.retain(|name| members.iter().all(|member| *member != Value::Unknown && !member[*name].contains_unknown()));
     names
 }

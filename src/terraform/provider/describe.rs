@@ -32,7 +32,7 @@ fn object_without_empty<const N: usize>(entries: [(&str, Json); N]) -> Json {
     entries.into_iter().filter(|(_, value)| !is_empty(value)).collect()
 }
 
-/// A message holds a type as JSON already.
+/// Parses the `type` field of a message, whose bytes are JSON already.
 fn type_json(bytes: &[u8]) -> Json {
     serde_json::from_slice(bytes).unwrap_or_default()
 }
@@ -66,7 +66,7 @@ fn nested_block(message: &pb::schema::NestedBlock) -> Json {
         ("min_items", message.min_items.into()),
         ("max_items", message.max_items.into()),
     ]);
-    // This is written even if it is empty.
+    // Unlike the other entries, `block` is written even if it is empty.
     json["block"] = block(&message.block);
     json
 }

@@ -35,7 +35,7 @@ pub(super) fn diff(
     let mut changed: Vec<&String> = schema.fields().map(|(name, _)| name).collect();
     changed.retain(|name| prior[name] != planned[name]);
     let changes = if changed.is_empty() && replaces.is_empty() { Changes::None } else { Changes::Some };
-    // A field that the provider will merely compute again is listed only if nothing else changes.
+    // A field that is unknown only because the provider will compute it again is listed only if nothing else changes.
     let is_only_recomputed = |name: &String| planned[name] == Value::Unknown && config[name].is_null();
     if !changed.iter().all(|name| is_only_recomputed(name)) {
         changed.retain(|name| !is_only_recomputed(name));
@@ -48,7 +48,8 @@ pub(super) fn diff(
             (_, Value::Null) => Change::Delete,
             _ => Change::Update,
         };
-        let replace = replaces.iter().any(|path| path.split(['.', '[']).next() == Some(name));
+        let is_in_this_field = |path: &String| path.split(['.', '[']).next() == Some(name);
+        let replace = replaces.iter().any(is_in_this_field);
         detailed.insert(name.clone(), PropertyDiff { change, replace, against_inputs: false });
     }
     Diff {

@@ -2,7 +2,7 @@
 //!
 //! A state holds more than a provider accepts as inputs. SDKv2 stores `""` or `0` for much that was never set, and
 //! then refuses those values. But every value that is left out is one that the next update would erase. So this
-//! searches for the most that validation accepts, and then lets the provider's plan correct the choice.
+//! searches for the largest set of values that validation accepts, and then uses the provider's plan to correct it.
 //!
 //! The search only counts the provider's errors, because their paths can be wrong. It decides for all values of one
 //! attribute at once, so the number of calls depends on the schema and not on the size of the resource.
@@ -26,12 +26,12 @@ struct Group {
     names: Vec<String>,
 }
 
-/// What kind of values a group has, from the most likely to have been given to the least.
+/// The kind of values in a group. The variants go from the most likely to have been an input to the least likely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
-    /// Only a configuration can have set them.
+    /// Values that only a configuration can have set.
     Configured,
-    /// The provider may have filled them in. They are still worth keeping, since a name is often one.
+    /// Values that the provider may have filled in. They are still worth keeping, since a name is often one of them.
     Computed,
     /// `0`, `false`, or an empty list or map.
     Zero,
@@ -43,6 +43,7 @@ enum Class {
 /// The groups that are given as inputs.
 type Choice = BTreeSet<Group>;
 
+/// The search for the inputs of one imported resource.
 struct InputSearch<'a> {
     provider: &'a TerraformProvider,
     cx: &'a Context<'a>,
@@ -50,11 +51,11 @@ struct InputSearch<'a> {
     state: &'a WireValue,
     outputs: &'a Map,
     /// Every group that the state has.
-    groups: Choice,
+    all_groups: Choice,
     /// The best choice so far.
     chosen: Choice,
     /// How many errors validation reports for `chosen`.
-    errors: usize,
+    error_count: usize,
 }
 
 impl TerraformProvider {
@@ -67,35 +68,29 @@ impl TerraformProvider {
         resource: &mut Resource,
     ) -> Result<()> {
         let outputs = &resource.outputs;
-        let mut groups = Choice::new();
-        select(schema, outputs, &mut |group| {
-            groups.insert(group);
+        let mut all_groups = Choice::new();
+        select_inputs(schema, outputs, &mut |group| {
+            all_groups.insert(group);
             true
         });
         // The provider's warnings about the inputs that are tried would mean nothing to the user.
-        let cx = &Context { log: &drop, ..*cx };
+        let cx = &Context { log: &|_| {}, ..*cx };
         let mut search = InputSearch {
             provider: self,
             cx,
             schema,
             state,
             outputs,
-            groups,
+            all_groups,
             chosen: Choice::new(),
-            errors: usize::MAX,
+            error_count: usize::MAX,
         };
         search.find_valid_choice()?;
-        let left_out = search.groups.difference(&search.chosen);
+        let left_out = search.all_groups.difference(&search.chosen);
         let left_out: Vec<Group> = left_out.filter(|group| group.class != Class::Unwanted).cloned().collect();
         search.add_back(&left_out)?;
-        if search.errors == 0 {
-            let changes = search.changes(&search.chosen)?;
-            let was_refused = changes.is_none();
-            let changes = search.reduce_changes(changes)?;
-            // The first choice that could be planned may have left out more than it had to.
-            if was_refused && changes.is_some() {
-                search.reduce_changes(changes)?;
-            }
+        if search.error_count == 0 {
+            search.correct_with_plan()?;
             let ambiguous = search.ambiguous_false_inputs()?;
             resource.unverified = if ambiguous.is_empty() { None } else { Some(ambiguous) };
         }
@@ -105,10 +100,12 @@ impl TerraformProvider {
 }
 
 impl InputSearch<'_> {
+    /// Returns the inputs that a choice stands for.
     fn inputs(&self, choice: &Choice) -> Map {
-        select(self.schema, self.outputs, &mut |group| choice.contains(&group))
+        select_inputs(self.schema, self.outputs, &mut |group| choice.contains(&group))
     }
 
+    /// Validates a choice, and returns how many errors that reports.
     fn count_errors(&self, choice: &Choice) -> Result<usize> {
         let config = self.schema.block.conform(&self.inputs(choice));
         match config.and_then(|config| self.provider.validate_resource(self.cx, self.schema, &config)) {
@@ -118,11 +115,12 @@ impl InputSearch<'_> {
         }
     }
 
+    /// Makes a choice the best so far if it has fewer errors. Once the best has none, this does nothing.
     fn take_if_fewer_errors(&mut self, choice: Choice) -> Result<()> {
-        if self.errors > 0 {
+        if self.error_count > 0 {
             let errors = self.count_errors(&choice)?;
-            if errors < self.errors {
-                self.errors = errors;
+            if errors < self.error_count {
+                self.error_count = errors;
                 self.chosen = choice;
             }
         }
@@ -132,25 +130,24 @@ impl InputSearch<'_> {
     /// Looks for a choice with no errors: first by leaving out whole classes, and then by toggling each group.
     fn find_valid_choice(&mut self) -> Result<()> {
         for first_left_out in [Class::Unwanted, Class::EmptyString, Class::Zero, Class::Computed] {
-            self.take_if_fewer_errors(
-                self.groups.iter().filter(|group| group.class < first_left_out).cloned().collect(),
-            )?;
+            let choice = self.all_groups.iter().filter(|group| group.class < first_left_out).cloned().collect();
+            self.take_if_fewer_errors(choice)?;
         }
-        for group in self.groups.clone().iter().rev() {
+        for group in self.all_groups.clone().iter().rev() {
             self.take_if_fewer_errors(toggled(&self.chosen, group))?;
         }
         Ok(())
     }
 
-    /// Adds each of these groups that causes no further error. Those that do are found by bisection.
+    /// Adds to the choice each of these groups that causes no further error. It finds the others by bisection.
     fn add_back(&mut self, groups: &[Group]) -> Result<()> {
         if groups.is_empty() {
             return Ok(());
         }
         let choice: Choice = self.chosen.iter().chain(groups).cloned().collect();
         let errors = self.count_errors(&choice)?;
-        if errors <= self.errors {
-            self.errors = errors;
+        if errors <= self.error_count {
+            self.error_count = errors;
             self.chosen = choice;
         } else if groups.len() > 1 {
             let (first, second) = groups.split_at(groups.len() / 2);
@@ -169,6 +166,7 @@ impl InputSearch<'_> {
         }
     }
 
+    /// Returns the leaves at which a plan differs from the imported state.
     fn differences(&self, plan: &ResourcePlan) -> Vec<Difference> {
         let mut differences = Vec::new();
         compare_values(PropertyPath::default(), &self.state.value, &plan.planned.value, &mut differences);
@@ -183,8 +181,8 @@ impl InputSearch<'_> {
 
     /// Returns the paths of the inputs that are false, but whose default is true.
     ///
-    /// SDKv2 also reads false where the server has no value, and so uses that default. No plan would show the
-    /// difference, and yet the next update would turn the setting off.
+    /// Such a false may be wrong. SDKv2 also reads false where the server has no value, in which case the default of
+    /// true is in effect. No plan would show the difference, and yet the next update would turn the setting off.
     fn ambiguous_false_inputs(&self) -> Result<Vec<PropertyPath>> {
         let without_zeros: Choice = self.chosen.iter().filter(|group| group.class != Class::Zero).cloned().collect();
         if without_zeros == self.chosen {
@@ -199,13 +197,28 @@ impl InputSearch<'_> {
         Ok(differences.into_iter().map(|difference| difference.path).collect())
     }
 
+    /// Adjusts a valid choice so that its plan changes as little as possible.
+    fn correct_with_plan(&mut self) -> Result<()> {
+        let changes = self.changes(&self.chosen)?;
+        let was_refused = changes.is_none();
+        let changes = self.reduce_changes(changes)?;
+        // The first choice that could be planned may have left out more than it had to.
+        if was_refused && changes.is_some() {
+            self.reduce_changes(changes)?;
+        }
+        Ok(())
+    }
+
     /// Toggles each group that the plan would change, and keeps each toggle that makes the plan smaller.
     ///
-    /// Takes and returns the [changes](InputSearch::changes) of the chosen groups.
+    /// `changes` is what [`InputSearch::changes`] returns for the current choice. Returns the same for the new choice.
     fn reduce_changes(&mut self, mut changes: Option<Vec<PropertyPath>>) -> Result<Option<Vec<PropertyPath>>> {
         let size = |changes: &Option<Vec<PropertyPath>>| changes.as_ref().map_or(usize::MAX, Vec::len);
-        for group in self.groups.iter().rev() {
-            if changes.as_ref().is_some_and(|paths| !paths.iter().any(|path| group.overlaps(path))) {
+        for group in self.all_groups.iter().rev() {
+            // While there is no plan, every group is worth a try.
+            if let Some(paths) = &changes
+                && !paths.iter().any(|path| group.overlaps(path))
+            {
                 continue;
             }
             let choice = toggled(&self.chosen, group);
@@ -246,7 +259,7 @@ fn toggled(choice: &Choice, group: &Group) -> Choice {
 type Keep<'a> = &'a mut dyn FnMut(Group) -> bool;
 
 /// Returns the part of a state that is given as inputs: what is required, and the optional values that `keep` picks.
-fn select(schema: &ResourceSchema, outputs: &Map, keep: Keep<'_>) -> Map {
+fn select_inputs(schema: &ResourceSchema, outputs: &Map, keep: Keep<'_>) -> Map {
     let mut inputs = outputs.clone();
     // SDKv2 declares every `id` as optional, though it cannot be given.
     if schema.block.field("id").is_some_and(|id| id.computed) {
@@ -256,6 +269,7 @@ fn select(schema: &ResourceSchema, outputs: &Map, keep: Keep<'_>) -> Map {
     inputs
 }
 
+/// Removes from an object the fields that are not given as inputs. `parents` names the blocks that contain it.
 fn select_fields(schema: &Schema, map: &mut Map, parents: &[String], keep: Keep<'_>) {
     map.retain(|name, value| {
         let Some(field) = schema.field(name) else { return false };
@@ -284,7 +298,7 @@ fn select_fields(schema: &Schema, map: &mut Map, parents: &[String], keep: Keep<
     });
 }
 
-/// Selects among the attributes of the objects inside a plain attribute's value.
+/// Removes the nulls, and the zeros that `keep` rejects, from the objects inside a plain attribute's value.
 ///
 /// SDKv2 declares some blocks as such attributes, and stores zeros for what is unset in those too.
 fn select_attributes(kind: &Type, value: &mut Value, parents: &[String], keep: Keep<'_>) {

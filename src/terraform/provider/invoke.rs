@@ -14,6 +14,8 @@ use crate::terraform::wire::{diagnostics, msgpack, types};
 use crate::value::{Map, Type, Value, suggestion, token, unmarked};
 
 impl TerraformProvider {
+    /// Reads the data source or calls the function that a token names.
+    ///
     /// The token of a data source is `NAME` or `data.NAME`. That of a function is `NAME` or `provider::PROVIDER::NAME`.
     pub(super) fn invoke_token(&self, cx: &Context, token: &str, args: &Map) -> Result<Map> {
         let ProviderSchemas { resource_schemas, data_source_schemas, functions, .. } = &self.schemas;
@@ -35,6 +37,7 @@ impl TerraformProvider {
         Err(Error::Invalid(format!("the provider has no data source or function {token}{hint}")))
     }
 
+    /// Validates a data source's arguments, and reads it.
     fn read_data_source(&self, cx: &Context, schema: &ResourceSchema, args: &Map) -> Result<Map> {
         self.require_configured()?;
         let config = conform_inputs(cx, schema, args)?;
@@ -69,6 +72,8 @@ impl TerraformProvider {
         Ok(outputs)
     }
 
+    /// Calls a function, and returns its value under the key `result`.
+    ///
     /// Each argument is given under its parameter's name. The variadic parameter takes a list.
     fn call_function(&self, cx: &Context, name: &str, signature: &pb::Function, args: &Map) -> Result<Map> {
         let parameters = parameters_of(signature)?;
@@ -95,6 +100,7 @@ struct Parameter {
     is_variadic: bool,
 }
 
+/// Returns a function's parameters in order, with the variadic one last.
 fn parameters_of(signature: &pb::Function) -> Result<Vec<Parameter>> {
     let mut parameters = Vec::new();
     for (index, message) in signature.parameters.iter().chain(signature.variadic_parameter.as_ref()).enumerate() {
@@ -131,8 +137,8 @@ fn encode_arguments(parameters: &[Parameter], args: &Map) -> Result<Vec<pb::Dyna
         let values =
             if parameter.is_variadic { value.as_list().unwrap_or_default() } else { std::slice::from_ref(&value) };
         for value in values {
-            arguments
-                .push(pb::DynamicValue { msgpack: msgpack::encode(value, &parameter.kind)?, ..Default::default() });
+            let msgpack = msgpack::encode(value, &parameter.kind)?;
+            arguments.push(pb::DynamicValue { msgpack, ..Default::default() });
         }
     }
     Ok(arguments)
@@ -150,7 +156,7 @@ fn function_error(error: &pb::FunctionError, parameters: &[Parameter]) -> Error 
     Error::failed(&error.text)
 }
 
-/// Adds each string in the value that is not inside a secret.
+/// Adds to `strings` each string in the value that is not inside a secret.
 fn collect_plain_strings<'a>(value: &'a Value, strings: &mut HashSet<&'a str>) {
     match value {
         Value::Secret(_) => {}

@@ -11,8 +11,10 @@ use crate::rpc::Client;
 use crate::terraform::go_plugin::handshake::{self, Endpoint, Handshake};
 use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
 
+/// The protocol versions that we offer to a provider.
 const PROTOCOLS: [&str; 2] = ["5", "6"];
 
+/// How to read what a provider prints.
 const DIALECT: Dialect<Endpoint> = Dialect {
     announcement: "handshake",
     recognize: |line| handshake::parse(line, &PROTOCOLS),
@@ -41,6 +43,7 @@ pub(crate) fn start_provider(
 pub(crate) fn attach_provider(startup: &Startup<'_>, running: &Reattachment) -> Result<Adapter> {
     let cannot_attach = |reason| startup.failure(format!("{} has it running, but {reason}", Reattachment::VARIABLE));
     let handshake = Handshake {
+        // Older SDKs leave the version out, which reads as 0.
         protocol: &running.protocol_version.max(5).to_string(),
         network: &running.addr.network,
         address: running.address(),

@@ -52,13 +52,14 @@ use crate::value::{Map, suggestion};
 /// The version of Terraform that we claim to be. It is the first that has write-only attributes.
 const TERRAFORM_VERSION: &str = "1.11.0";
 
+/// A provider plugin that is running, and whose schemas we have.
 struct TerraformProvider {
     client: ProviderClient,
     schemas: ProviderSchemas,
-    /// By resource type. Each is decoded on first use, since a large provider has thousands.
+    /// The decoded schema of each resource type. Each is decoded on first use, since a large provider has thousands.
     resource_schemas: Memo<String, Result<Arc<ResourceSchema>>>,
     is_configured: AtomicBool,
-    /// `None` if we attached to the plugin, and did not start it.
+    /// Reads what the plugin prints. `None` if we attached to the plugin, and did not start it.
     _stdio: Option<StdioReader>,
 }
 
@@ -116,7 +117,8 @@ impl TerraformProvider {
     }
 }
 
-/// Conforms what a user gave, and learns the secrets in it before the provider can quote them.
+/// [Conforms](crate::schema::Schema::conform) a user's inputs to the schema, and learns the secrets in them before the
+/// provider can quote them.
 fn conform_inputs(cx: &Context, schema: &ResourceSchema, given: &Map) -> Result<Map> {
     let config = schema.block.conform(given)?;
     cx.secrets.learn(&config);
@@ -148,7 +150,7 @@ fn refuse_ignore_changes(paths: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn no_resource() -> Error {
+fn no_resource_error() -> Error {
     Error::uncertain("it answered with no resource")
 }
 
@@ -221,7 +223,7 @@ impl Provider for TerraformProvider {
         }
         let planned = self.plan_before_apply(cx, &PlanRequest::create(&request.urn, request.inputs.clone()))?;
         if request.preview {
-            return planned.after.ok_or_else(no_resource);
+            return planned.after.ok_or_else(no_resource_error);
         }
         self.apply_create_or_update(cx, &request.urn, &planned.token, &request.inputs)
     }
@@ -235,7 +237,7 @@ impl Provider for TerraformProvider {
         let planned =
             self.plan_before_apply(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?;
         if request.preview || planned.diff.changes == Changes::None {
-            return planned.after.ok_or_else(no_resource);
+            return planned.after.ok_or_else(no_resource_error);
         }
         self.apply_create_or_update(cx, urn, &planned.token, &request.news)
     }

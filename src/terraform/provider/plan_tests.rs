@@ -20,6 +20,7 @@ fn computed(mut field: Attribute) -> Attribute {
     field
 }
 
+/// A nested attribute whose members have an optional field, `given`, and a computed one, `made`.
 fn nested(nesting: Nesting) -> Attribute {
     let member = Schema::new().attribute("given", Attribute::string()).attribute("made", computed(Attribute::string()));
     Attribute::nested_attribute(nesting, member)
@@ -29,6 +30,7 @@ fn member(given: Option<&str>, made: Option<&str>) -> Value {
     props! { "given": given, "made": made }.into()
 }
 
+/// A state or configuration whose field `it` has this value.
 fn whole(value: impl Into<Value>) -> Value {
     props! { "it": value.into() }.into()
 }
@@ -65,26 +67,24 @@ fn a_plan_may_fill_in_what_is_computed_and_keep_what_was_there_and_nothing_else(
     let prior = whole([member(Some("old"), None)]);
     let config = whole([member(Some("new"), None)]);
     let mismatches = |planned: Value| check_plan_matches_config(&schema, &prior, &config, &planned);
-    assert!(
-        mismatches(whole([member(Some("new"), Some("m"))])).is_empty()
-            && mismatches(whole([member(Some("old"), Some("m"))])).is_empty()
-    );
-    assert_eq!(
-        [mismatches(whole([member(Some("other"), None)])), mismatches(whole(Value::Null))],
-        [["it[0].given"], ["it"]]
-    );
+    assert!(mismatches(whole([member(Some("new"), Some("m"))])).is_empty());
+    assert!(mismatches(whole([member(Some("old"), Some("m"))])).is_empty());
+    assert_eq!(mismatches(whole([member(Some("other"), None)])), ["it[0].given"]);
+    assert_eq!(mismatches(whole(Value::Null)), ["it"]);
 }
 
 #[test]
 fn a_write_only_path_replaces_though_it_is_null_on_both_sides() {
     let step = Step { selector: Some(Selector::AttributeName("it".into())), ..Default::default() };
-    let (paths, null) = ([AttributePath { steps: vec![step], ..Default::default() }], whole(Value::Null));
+    let paths = [AttributePath { steps: vec![step], ..Default::default() }];
+    let null = whole(Value::Null);
     let replaces = |write_only| {
         let mut field = Attribute::string();
         field.write_only = write_only;
         diff(&schema_of(field), &null, &whole("x"), &null, &paths).needs_replacement()
     };
-    assert!(replaces(true) && !replaces(false));
+    assert!(replaces(true));
+    assert!(!replaces(false));
 }
 
 #[test]
@@ -94,5 +94,6 @@ fn an_answer_in_json_is_read_by_its_type() {
         decode_value(&wire, &Type::Object([("it".into(), Type::Number)].into())).map(|(value, _)| value)
     };
     assert_eq!(read(r#"{"it": 9007199254740993}"#).unwrap(), whole(9_007_199_254_740_993_u64));
-    assert!(read(r#"{"other": 1}"#).is_err() && read("{").is_err());
+    assert!(read(r#"{"other": 1}"#).is_err());
+    assert!(read("{").is_err());
 }

@@ -17,6 +17,7 @@ use crate::terraform::wire::types;
 
 const FORMAT_VERSION: u64 = 1;
 
+/// The decoded form of a resource's private bytes.
 #[derive(Serialize, Deserialize)]
 pub(super) struct PrivateData {
     /// The version of this format.

@@ -18,6 +18,7 @@ pub(super) fn proposed_new_state(schema: &Schema, prior: &Value, config: &Value)
     Value::Map(fields.collect())
 }
 
+/// Returns the proposal for one attribute or nested block.
 fn propose_field(field: &Attribute, prior: &Value, config: &Value) -> Value {
     let is_left_to_provider = field.computed && config.is_null();
     match &field.nested {
@@ -29,6 +30,7 @@ fn propose_field(field: &Attribute, prior: &Value, config: &Value) -> Value {
     }
 }
 
+/// Returns the proposal for a nested field, by pairing each configured member with a prior one.
 fn propose_members(nested: &Nested, prior: &Value, config: &Value) -> Value {
     let schema = &nested.schema;
     match (nested.nesting, prior, config) {
@@ -47,6 +49,8 @@ fn propose_members(nested: &Nested, prior: &Value, config: &Value) -> Value {
     }
 }
 
+/// Returns the proposal for a set of members.
+///
 /// A set's members have no index or key. So each configured one is paired with an unused prior one that it could
 /// become.
 fn propose_set(schema: &Schema, prior: &[Value], config: &[Value]) -> Value {
@@ -67,13 +71,15 @@ fn propose_set(schema: &Schema, prior: &[Value], config: &[Value]) -> Value {
     Value::List(proposed)
 }
 
-/// Returns the plain attributes that the provider cannot fill in, as text. Members that differ in it cannot be paired.
+/// Returns, as one string, the values of a member's plain attributes that the provider cannot fill in.
+///
+/// Two members with different fingerprints cannot be paired.
 fn fingerprint(schema: &Schema, member: &Value) -> String {
     let configured = schema.attributes().iter().filter(|(_, field)| !field.computed && field.nested.is_none());
     configured.map(|(name, _)| member[name].json().to_string()).collect()
 }
 
-/// Returns whether the provider could have made `prior` of `config`, by filling in computed fields.
+/// Returns whether the provider could have turned `config` into `prior`, by filling in computed fields.
 fn could_become(schema: &Schema, config: &Value, prior: &Value) -> bool {
     if config.as_map().is_none() || prior.as_map().is_none() {
         return false;
@@ -87,6 +93,7 @@ fn could_become(schema: &Schema, config: &Value, prior: &Value) -> bool {
     })
 }
 
+/// Like [`could_become`], for all the members of a nested field.
 fn members_could_become(nested: &Nested, config: &Value, prior: &Value) -> bool {
     let fits = |(config, prior): (&Value, &Value)| {
         config == prior || *config == Value::Unknown || could_become(&nested.schema, config, prior)

@@ -25,12 +25,13 @@ pub(super) struct ResourceSchema {
     pub(super) type_name: String,
     version: i64,
     pub(super) block: Schema,
+    /// The type that a whole state or configuration has on the wire.
     pub(super) implied_type: Type,
 }
 
 /// A whole state, plan or configuration, together with its encoding.
 ///
-/// One that came from the provider is sent back as the very bytes that came.
+/// The encoding is kept so that a value from the provider is sent back with exactly the same bytes.
 pub(super) struct WireValue {
     /// In [canonical](Schema::canonical) form.
     pub(super) value: Value,
@@ -47,6 +48,7 @@ impl ResourceSchema {
         Ok(ResourceSchema { type_name: type_name.into(), version: message.version, block, implied_type })
     }
 
+    /// Encodes a canonical value. A dynamic value in it gets its type from `dynamic_types`, if that still fits.
     pub(super) fn encode(&self, value: Value, dynamic_types: &DynamicTypes) -> Result<WireValue> {
         let msgpack = msgpack::encode_with_types(&value, &self.implied_type, dynamic_types)?;
         let message = MessageField::some(pb::DynamicValue { msgpack, ..Default::default() });
@@ -63,6 +65,7 @@ impl ResourceSchema {
         self.encode(self.block.canonical(config).into(), &DynamicTypes::new())
     }
 
+    /// Decodes a state or plan that the provider sent, and makes it canonical.
     pub(super) fn decode(&self, message: MessageField<pb::DynamicValue>, private: Vec<u8>) -> Result<WireValue> {
         let (mut value, dynamic_types) = decode_value(&message, &self.implied_type)?;
         if let Value::Map(object) = &value {
@@ -86,7 +89,8 @@ impl ResourceSchema {
     pub(super) fn resource(&self, urn: &Urn, state: &WireValue, given: &Map) -> Resource {
         let id = match &state.value["id"] {
             Value::Unknown => String::new(),
-            id @ (Value::String(_) | Value::Number(_)) if id.as_str() != Some("") => id.to_string(),
+            Value::String(text) if text.is_empty() => NO_ID.into(),
+            id @ (Value::String(_) | Value::Number(_)) => id.to_string(),
             _ => NO_ID.into(),
         };
         let private = PrivateData::new(self.version, &state.private, &state.dynamic_types).to_bytes();
@@ -127,6 +131,7 @@ impl ResourceSchema {
 
 /// Decodes a value that a provider sent, in MessagePack or JSON. An absent value is null.
 pub(super) fn decode_value(message: &pb::DynamicValue, kind: &Type) -> Result<(Value, DynamicTypes)> {
+    // JSON is read only if there is no MessagePack, and only for a type with nothing dynamic in it.
     let decoded = match (&message.msgpack[..], str::from_utf8(&message.json)) {
         ([], Ok("")) => Ok((Value::Null, DynamicTypes::new())),
         ([], Ok(json)) if !kind.has_dynamic() => decode_json(json, kind).map(|value| (value, DynamicTypes::new())),

@@ -12,6 +12,7 @@ use crate::terraform::wire::protocol5::Convert;
 /// A large provider has thousands, of which a run uses a few. Converting them all would slow down its start.
 pub(super) type LazySchema = LazyLock<v6::Schema, Box<dyn FnOnce() -> v6::Schema + Send>>;
 
+/// A GetProviderSchema response, in protocol 6's messages.
 pub(super) struct ProviderSchemas {
     /// The schema of the provider's own configuration.
     pub(super) provider: v6::Schema,

@@ -15,9 +15,10 @@ use crate::terraform::wire::protocol5::Convert;
 use crate::terraform::wire::{self, diagnostics, msgpack};
 use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value};
 
+/// The gRPC client of one provisioner plugin.
 pub(super) struct RemoteProvisioner {
     client: Client,
-    /// Set when the plugin has sent its schema.
+    /// The type of the configuration. It is set when the plugin has sent its schema.
     config_type: OnceLock<Type>,
 }
 
@@ -31,23 +32,20 @@ impl RemoteProvisioner {
     }
 }
 
-/// Even a null is sent as a value, because an absent field crashes Terraform's own provisioners.
+/// Encodes a field of a request. Even a null is sent, because an absent field crashes Terraform's own provisioners.
 fn encode(value: &Value, kind: &Type) -> Result<MessageField<pb::DynamicValue>> {
     Ok(MessageField::some(pb::DynamicValue { msgpack: msgpack::encode(value, kind)?, ..Default::default() }))
 }
 
-/// The protocol's connection is a map of strings, so ports and booleans are converted.
+/// Encodes a connection. The protocol has it as a map of strings, so ports and booleans are converted.
 fn encode_connection(connection: &Map) -> Result<MessageField<pb::DynamicValue>> {
     let kind = Type::String.map();
     if connection.is_empty() {
         return encode(&Value::Null, &kind);
     }
     let mut problems = Vec::new();
-    let strings = kind.convert(
-        &connection.clone().into(),
-        &BorrowedPath::ROOT.join(BorrowedStep::Name("connection")),
-        &mut problems,
-    );
+    let path = BorrowedPath::ROOT.join(BorrowedStep::Name("connection"));
+    let strings = kind.convert(&connection.clone().into(), &path, &mut problems);
     if !problems.is_empty() {
         return Err(Failure { properties: problems, ..Failure::default() }.into());
     }
@@ -90,8 +88,10 @@ impl Provisioner for RemoteProvisioner {
             all_diagnostics.extend(message.diagnostics);
             Ok(())
         })?;
-        match diagnostics::check(cx, all_diagnostics.convert()).and(status.map_err(to_error)) {
-            // The failure is then only the effect of the stop, such as "signal: killed".
+        // An error among the diagnostics wins over the call's status.
+        let outcome = diagnostics::check(cx, all_diagnostics.convert()).and(status.map_err(to_error));
+        match outcome {
+            // After a stop, a failure such as "signal: killed" is only the effect of that stop.
             Err(Error::Failed(_)) if cx.is_stopped() => Err(Error::Stopped),
             Err(Error::Failed(failure)) => Err(Failure { uncertain: true, ..*failure }.into()),
             other => other,

@@ -19,6 +19,7 @@ use crate::sync::Signal;
 use crate::terraform::wire::{self, diagnostics, msgpack};
 use crate::value::{Map, Type, Value};
 
+/// The state that the handlers of one served provisioner share.
 pub(super) struct ServedProvisioner {
     provisioner: Adapter,
     /// Fired by Stop. As in Terraform's own provisioners it is never reset, so that a step which arrives just after
@@ -28,6 +29,7 @@ pub(super) struct ServedProvisioner {
     pub(super) shutdown: Signal,
 }
 
+/// Returns the handlers of the provisioner service, and of go-plugin's Shutdown.
 pub(super) fn routes(served: Arc<ServedProvisioner>) -> Routes<ServedProvisioner> {
     Routes::new(served)
         .unary(&methods::GET_SCHEMA, |served, _| Ok(served.get_schema()))
@@ -64,6 +66,8 @@ impl ServedProvisioner {
         validate_provisioner_config::Response { diagnostics, ..Default::default() }
     }
 
+    /// Handles ProvisionResource: carries out a step, and streams its output.
+    ///
     /// Terraform stops reading at the first diagnostic. So warnings are sent as output, and errors once, at the end.
     fn provision(
         &self,
@@ -99,7 +103,7 @@ impl ServedProvisioner {
         response
     }
 
-    /// Runs one call with a scope of secrets of its own, and returns its error or panic as diagnostics.
+    /// Runs one call's handler with a new [`SecretScope`], and returns its error or panic as diagnostics.
     fn run_handler(
         &self,
         log: &(dyn Fn(Event) + Sync),

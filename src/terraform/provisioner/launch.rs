@@ -13,6 +13,7 @@ use crate::run::Context;
 use crate::terraform::go_plugin::handshake::{self, Endpoint};
 use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
 
+/// How to read what a provisioner prints.
 const DIALECT: Dialect<Endpoint> = Dialect {
     announcement: "handshake",
     recognize: |line| handshake::parse(line, &[PROTOCOL]),

@@ -1,6 +1,6 @@
 //! Terraform's provisioner protocol, in both directions.
 //!
-//! [`launch`] and [`client`] host a provisioner plugin. [`serve`] and [`handlers`] make a plugin of one of ours.
+//! [`launch`] and [`client`] host a provisioner plugin. [`serve`] and [`handlers`] serve a Rust provisioner as one.
 
 mod client;
 mod handlers;

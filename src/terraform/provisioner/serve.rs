@@ -59,6 +59,7 @@ fn print_handshake(socket: &Path) -> io::Result<()> {
     io::stdout().flush()
 }
 
+/// Returns why we cannot serve whoever started this process, or `None` if we can.
 fn reason_to_refuse_host(environment: &Environment) -> Option<&'static str> {
     let (cookie_variable, cookie) = COOKIE;
     let offered = environment.get(VERSIONS_VARIABLE).map(|versions| versions.to_string_lossy());

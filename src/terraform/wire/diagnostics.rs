@@ -15,7 +15,7 @@ pub(crate) fn check(cx: &Context, diagnostics: Vec<v6::Diagnostic>) -> Result<()
         // A `Problem` prints as "summary: detail", and leaves out a part that is empty.
         let reason = Problem { path: diagnostic.summary, reason: diagnostic.detail }.to_string();
         let mut path = path_text(&diagnostic.attribute);
-        // A provisioner that we serve has the path in its summary as well. See `from_error`.
+        // Do not show the path twice. A provisioner that we serve puts it in the summary as well: see `from_error`.
         if reason.starts_with(&format!("{path}:")) {
             path.clear();
         }
@@ -73,7 +73,7 @@ fn error_diagnostic(summary: &str, detail: &str) -> v5::Diagnostic {
     }
 }
 
-/// Returns the attribute of the configuration that a path begins with. The connection is not one.
+/// Returns the attribute of the configuration that a path begins with, or `None` for a path into the connection.
 fn top_level_attribute(path: &str) -> Option<v5::AttributePath> {
     let name = path.split(['.', '[']).next()?;
     if name.is_empty() || name == "connection" {

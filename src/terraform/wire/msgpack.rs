@@ -1,7 +1,7 @@
-//! Converts a [`Value`] to and from Terraform's MessagePack, which can be read only by someone who knows its type.
+//! Converts a [`Value`] to and from Terraform's MessagePack, which cannot be read without the value's type.
 //!
-//! Whatever the type, null is nil and an unknown is any extension. A value of type dynamic is a pair: its actual type,
-//! as JSON in a binary, and then the value. No error quotes a value, since it may be a secret.
+//! Whatever the type, null is MessagePack's `nil` and an unknown is any `ext` value. A value of type dynamic is a pair:
+//! its actual type, as JSON in a `bin` value, and then the value. No error quotes a value, since it may be a secret.
 
 use std::collections::BTreeMap;
 use std::iter::repeat;
@@ -15,7 +15,7 @@ use crate::value::{BorrowedPath, BorrowedStep, MAX_DEPTH, Map, Number, Type, Val
 
 /// The actual type of each dynamic value, by path.
 ///
-/// A [`Value`] cannot tell a list from a set or a tuple, so it takes these to send one back as it came.
+/// A [`Value`] cannot tell a list from a set or a tuple, so these types are needed to send a value back as it came.
 pub(crate) type DynamicTypes = BTreeMap<String, Type>;
 
 /// Encodes a value that has been converted to the type, and has no secret marks.
@@ -38,7 +38,7 @@ pub(crate) fn decode(bytes: &[u8], kind: &Type) -> Result<Value> {
 
 /// Like [`decode`], but also returns the type that each dynamic value came with.
 pub(crate) fn decode_with_types(mut bytes: &[u8], kind: &Type) -> Result<(Value, DynamicTypes)> {
-    // rmpv counts two for each level, and a few more for the innermost value.
+    // rmpv's depth limit counts two for each level of nesting, and a few more for the innermost value.
     let packed = match rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 6) {
         Ok(packed) => packed,
         Err(rmpv::decode::Error::DepthLimitExceeded) => return Err(too_deep()),
@@ -56,6 +56,7 @@ fn wrong_type(expected: &Type) -> Error {
     Error::Invalid(format!("a value does not have its type: it should be {expected}"))
 }
 
+/// Converts a [`Value`] to a MessagePack tree.
 struct Encoder<'a> {
     dynamic_types: &'a DynamicTypes,
 }
@@ -81,6 +82,7 @@ impl Encoder<'_> {
         }
     }
 
+    /// Packs a dynamic value with its recorded type if it fits that, or else with the type that it has as a literal.
     fn pack_dynamic(&self, value: &Value, path: &BorrowedPath<'_>) -> Result<Packed> {
         if let Some(recorded) = self.dynamic_types.get(&path.to_string())
             && *recorded != Type::Dynamic
@@ -95,6 +97,7 @@ impl Encoder<'_> {
         }
     }
 
+    /// Packs a dynamic value as the pair of its type and itself.
     fn pack_with_type(&self, value: &Value, actual: &Type, path: &BorrowedPath<'_>) -> Result<Packed> {
         let packed = self.pack(value, actual, path)?;
         Ok(Packed::Array(vec![Packed::Binary(types::encode(actual)), packed]))
@@ -127,7 +130,7 @@ impl Encoder<'_> {
     }
 }
 
-/// A fraction is sent as a string. As a float, 0.1 would arrive as 0.1000000000000000055.
+/// Packs a number. A fraction is sent as a string, because as a float 0.1 would arrive as 0.1000000000000000055.
 fn pack_number(number: &Number) -> Result<Packed> {
     match (number.as_i64(), number.as_f64()) {
         (Some(integer), _) => Ok(integer.into()),
@@ -137,6 +140,7 @@ fn pack_number(number: &Number) -> Result<Packed> {
     }
 }
 
+/// Converts a MessagePack tree to a [`Value`], and records the type of each dynamic value in it.
 struct Decoder {
     dynamic_types: DynamicTypes,
 }
@@ -148,7 +152,8 @@ impl Decoder {
             // An extension may hold refinements, which say more about the unknown. A host is allowed to drop them.
             (_, Packed::Ext(..)) => Value::Unknown,
             (Type::Dynamic, Packed::Array(pair)) => self.unpack_dynamic(pair, path)?,
-            // A Go string may hold any bytes, as when `local_file` reads a binary file. Terraform replaces them too.
+            // A Go string may hold any bytes, as when `local_file` reads a binary file. Terraform also replaces those
+            // that are not UTF-8.
             (Type::String, Packed::String(string)) => String::from_utf8_lossy(string.as_bytes()).as_ref().into(),
             (Type::Bool, Packed::Boolean(flag)) => flag.into(),
             (Type::Number, Packed::Integer(integer)) => match integer.as_i64() {

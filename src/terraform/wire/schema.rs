@@ -65,6 +65,7 @@ fn unknown_nesting(name: &str) -> Error {
     Error::Invalid(format!("the schema of {name} has no known nesting"))
 }
 
+/// Returns how many members a nested block may have. A `max_items` of 0 means that there is no limit.
 fn block_count(block: &v6::schema::NestedBlock) -> RangeInclusive<usize> {
     let min = usize::try_from(block.min_items).unwrap_or(0);
     let max = match usize::try_from(block.max_items) {
