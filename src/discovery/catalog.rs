@@ -48,10 +48,11 @@ impl Catalog {
         if let Some(found) = self.discovery.find_in_project(spec)? {
             return Ok(found);
         }
-        match (self.find_installed(spec), self.built_in().find(is_wanted)) {
-            (Ok(installed), _) if may_replace_built_in(&installed) => Ok(installed),
-            (_, Some(built_in)) => Ok(built_in),
-            (installed, None) => installed,
+        let installed = self.find_installed(spec);
+        let Some(built_in) = self.built_in().find(is_wanted) else { return installed };
+        match installed {
+            Ok(installed) if may_replace_built_in(&installed) => Ok(installed),
+            _ => Ok(built_in),
         }
     }
 

@@ -50,6 +50,7 @@ impl Kind {
         }
     }
 
+    /// Returns the name of a plugin's executable, such as `pulumi-resource-aws` for the provider `aws`.
     pub(super) fn executable_name(self, name: &str) -> String {
         format!("{}{name}", self.prefix())
     }
@@ -67,7 +68,8 @@ impl Kind {
     /// Parses an executable's file name into the plugin's kind, name and version. Only Terraform's names have a
     /// version, as in `terraform-provider-tls_v1.2.3_x5`.
     pub(super) fn parse_file_name(file_name: &str) -> Option<(Kind, &str, Option<Version>)> {
-        let (kind, rest) = Kind::ALL.iter().find_map(|kind| Some((*kind, file_name.strip_prefix(kind.prefix())?)))?;
+        let kind = *Kind::ALL.iter().find(|kind| file_name.starts_with(kind.prefix()))?;
+        let rest = file_name.strip_prefix(kind.prefix())?;
         if kind.is_terraform()
             && let Some((name, suffix)) = rest.rsplit_once("_v")
             && let Ok(version) = suffix.split('_').next().unwrap_or(suffix).parse()

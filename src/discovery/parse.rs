@@ -80,8 +80,8 @@ impl fmt::Display for PluginSpec {
 pub(crate) fn parse_version(text: &str) -> Option<Version> {
     let text = text.trim().trim_start_matches('v');
     let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let missing = 2usize.saturating_sub(numbers.matches('.').count());
-    format!("{numbers}{}{suffix}", ".0".repeat(missing)).parse().ok()
+    let missing_parts = 2usize.saturating_sub(numbers.matches('.').count());
+    format!("{numbers}{}{suffix}", ".0".repeat(missing_parts)).parse().ok()
 }
 
 /// Anything that names a plugin: a string, a path or a [`PluginSpec`].

@@ -111,6 +111,7 @@ impl PluginSpec {
         if spec.working_dir.is_none() {
             spec.working_dir.clone_from(&other.working_dir);
         }
+        // For a name that both have, the later entry wins, which is this spec's own.
         spec.env = other.env.clone().into_iter().chain(spec.env).collect();
         spec.env_mappings = other.env_mappings.clone().into_iter().chain(spec.env_mappings).collect();
         if spec.kind == Kind::Provider && spec.has_unusual_file_name() {

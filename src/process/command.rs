@@ -42,10 +42,12 @@ impl Command {
             return Ok(self.program.clone());
         }
         let search_path = self.env.get(OsStr::new("PATH")).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
-        let mut candidates =
-            std::env::split_paths(search_path).map(|directory| self.folder.join(directory).join(&self.program));
-        candidates
-            .find(|path| path.is_file() && accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS).is_ok())
-            .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is not on PATH"))
+        for directory in std::env::split_paths(search_path) {
+            let path = self.folder.join(directory).join(&self.program);
+            if path.is_file() && accessat(CWD, &path, Access::EXEC_OK, AtFlags::EACCESS).is_ok() {
+                return Ok(path);
+            }
+        }
+        Err(io::Error::new(io::ErrorKind::NotFound, "it is not on PATH"))
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Command;
 
+/// Environment variables, by name.
 #[derive(Clone, Default)]
 pub(crate) struct Environment(BTreeMap<OsString, OsString>);
 
@@ -41,7 +42,10 @@ impl Environment {
 
     /// Returns `$PULUMI_HOME`, or else `~/.pulumi`.
     pub(crate) fn pulumi_home(&self) -> Option<PathBuf> {
-        self.get("PULUMI_HOME").map(PathBuf::from).or_else(|| Some(Path::new(self.get("HOME")?).join(".pulumi")))
+        match self.get("PULUMI_HOME") {
+            Some(directory) => Some(directory.into()),
+            None => Some(Path::new(self.get("HOME")?).join(".pulumi")),
+        }
     }
 
     /// Returns `$TMPDIR` if that is an absolute path, or else `/tmp`.
@@ -76,7 +80,7 @@ impl Environment {
         let loopback = OsStr::new("127.0.0.1,localhost,::1");
         // Programs disagree on which of the variables wins, so each starts from whichever one the user set.
         match self.get(name).or(self.get("no_proxy")).or(self.get("NO_PROXY")) {
-            // A lone `*` already covers every host, and stops doing so in a list. gRPC does not understand it.
+            // A lone `*` covers every host, but not as part of a list, so it is kept. gRPC does not understand `*`.
             Some(hosts) if hosts == "*" && name != "no_grpc_proxy" => hosts.into(),
             Some(hosts) => [hosts, loopback].join(OsStr::new(",")),
             None => loopback.into(),

@@ -11,7 +11,8 @@ pub(crate) fn is_executable(path: &Path) -> bool {
 
 /// Returns the paths in a directory, sorted. A directory that cannot be read counts as empty.
 pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let Ok(listing) = fs::read_dir(folder) else { return Vec::new() };
+    let mut paths: Vec<_> = listing.filter_map(Result::ok).map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }

@@ -11,11 +11,13 @@ use std::{fs, io};
 use rustix::process::{self as os, Pid, Signal};
 
 use super::helper::Helper;
-use super::spawn::{Streams, above_stdio, check, spawn};
+use super::spawn::{Streams, above_stdio, check_errno, spawn};
 use super::{Command, Scope, sys};
 
 /// The script of a [`Guard::Shell`]. It reads the child's pid, waits for its stdin to close, kills the child's group,
 /// and then does what [`kill_other_groups`] does.
+///
+/// The `set` splits the part of `/proc/PID/stat` after the process's name, so `$3` is its group and `$4` its session.
 const KILL_SESSION_SCRIPT: &str = r#"
 read leader || exit
 read _
@@ -29,10 +31,12 @@ done"#;
 /// Linux's `fcntl` command that chooses the signal which `O_ASYNC` sends.
 const F_SETSIG: libc::c_int = 10;
 
+/// Kills a child's process group or session when the host dies.
+///
 /// Dropping a guard triggers it. Call [`disarm`](Guard::disarm) to avoid that.
 pub(super) enum Guard {
     /// Both ends of a pipe. When either closes, Linux sends SIGKILL to the process group that owns the other. This
-    /// costs no process, so there is none that someone could kill along with the host.
+    /// needs no extra process, which someone could kill along with the host.
     Pipe([OwnedFd; 2]),
     /// A shell that waits to do the killing. It guards a session, which the kernel cannot signal as a whole, and any
     /// group that a pipe could fail to kill.
@@ -49,8 +53,8 @@ impl Guard {
         for end in &ends {
             // SAFETY: neither command takes a pointer.
             unsafe {
-                check(libc::fcntl(end.as_raw_fd(), F_SETSIG, libc::SIGKILL))?;
-                check(libc::fcntl(end.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
+                check_errno(libc::fcntl(end.as_raw_fd(), F_SETSIG, libc::SIGKILL))?;
+                check_errno(libc::fcntl(end.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
             }
         }
         Ok(Guard::Pipe(ends))
@@ -61,7 +65,9 @@ impl Guard {
         let in_child = || {
             match scope {
                 Scope::Group => os::setpgid(None, None)?,
-                Scope::Session => drop(os::setsid()?),
+                Scope::Session => {
+                    os::setsid()?;
+                }
             }
             self.register(os::getpid().as_raw_pid())
         };
@@ -75,7 +81,7 @@ impl Guard {
             Guard::Pipe(ends) => {
                 for end in ends {
                     // SAFETY: the command takes no pointer. A negative owner means a process group.
-                    check(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, -leader) })?;
+                    check_errno(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, -leader) })?;
                 }
                 Ok(())
             }
@@ -105,8 +111,8 @@ impl Guard {
 
 /// Whether a [`Guard::Pipe`] can kill every process that the host itself can.
 ///
-/// It needs Linux. And the root of a user namespace, as in a rootless container, may kill a plugin that has become
-/// another user, while the signal from its pipe may not.
+/// A pipe guard needs Linux. It also falls short for the root of a user namespace, as in a rootless container. That
+/// user may kill a plugin that has become another user, but the signal from its pipe may not.
 fn pipe_can_kill_any_child() -> bool {
     // Outside any user namespace, the map has one range, which covers all 2^32 - 1 users.
     let has_all_users =

@@ -19,6 +19,9 @@ use super::{Command, Environment};
 const IGNORED_SIGNALS: [libc::c_int; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
+/// The longest path of a directory to create a [`Scratch`] in. A socket's whole path has to fit in about 100 bytes.
+const MAX_PARENT_PATH_BYTES: usize = 60;
+
 /// Starts a script in a process group of its own, with `argument` as its `$1`.
 pub(super) fn spawn_shell(script: &str, argument: Option<&Path>, stdin: OwnedFd) -> io::Result<Pid> {
     let mut command = Command { program: "/bin/sh".into(), args: Vec::new(), env: [].into(), folder: "/".into() };
@@ -82,10 +85,10 @@ impl Scratch {
         )
     }
 
+    /// Creates the directory, and starts the script that cleans it up. The script gets the directory as `$1`.
     fn with_cleanup(environment: &Environment, script: &str) -> io::Result<Scratch> {
         let mut parent = environment.temp_dir();
-        // A socket's whole path has to fit in about a hundred bytes.
-        if parent.as_os_str().len() > 60 {
+        if parent.as_os_str().len() > MAX_PARENT_PATH_BYTES {
             parent = Path::new("/tmp");
         }
         let folder = tempfile::Builder::new()

@@ -28,7 +28,7 @@ pub(crate) struct Job<'a> {
     pub(crate) cancel: &'a Signal,
     pub(crate) deadline: Option<Instant>,
     pub(crate) background: Background,
-    /// An overlong line of output is never split inside one of these.
+    /// The known secrets. An overlong line of output is never split inside one of them.
     pub(crate) secrets: SecretScope,
 }
 
@@ -43,7 +43,7 @@ pub(crate) enum Ending {
     Cancelled,
     /// It was killed at [`Job::deadline`].
     TimedOut,
-    /// It should have been killed, but we may not kill it. It is still running with this pid.
+    /// It had to be killed, but did not die, as when we lack the permission. It is still running with this pid.
     Unkillable(u32),
 }
 

@@ -88,12 +88,14 @@ fn kill(target: Identity) {
     match pidfd.and_then(|pidfd| pidfd_send_signal(pidfd, Signal::KILL)) {
         Ok(()) | Err(Errno::SRCH) => {}
         // Linux before 5.3 has no pidfds, and a sandbox may forbid them. The program must still not be left running.
-        Err(_) => drop(kill_process(target.pid, Signal::KILL)),
+        Err(_) => {
+            let _ = kill_process(target.pid, Signal::KILL);
+        }
     }
 }
 
 impl Snapshot {
-    /// Returns `None` if the process has exited, even if it has yet to be reaped.
+    /// Reads a process's entry in `/proc`. Returns `None` if the process has exited, even if it has yet to be reaped.
     fn take(pid: Pid, marker: &str) -> Option<Snapshot> {
         // The entry holds `/proc/PID` open, so everything that is read through it describes the same process.
         let entry = ProcEntry::new(pid.as_raw_pid()).ok()?;

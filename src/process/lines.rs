@@ -65,7 +65,9 @@ impl Splitter {
         let text = String::from_utf8_lossy(&bytes);
         let line = text.trim_end_matches(['\n', '\r']);
         let is_full_width = WRAPPED_WIDTHS.contains(&line.len());
-        if (is_full_width || !self.wrapped.is_empty()) && !line.is_empty() && is_base64(line.as_bytes()) {
+        // Wrapped base64 starts with a line of full width, and ends with the first line of any other width.
+        let starts_or_continues_wrapped = is_full_width || !self.wrapped.is_empty();
+        if starts_or_continues_wrapped && !line.is_empty() && is_base64(line.as_bytes()) {
             self.wrapped.extend([line, "\n"]);
             if !is_full_width || self.wrapped.len() > MAX_LINE_BYTES {
                 self.release_wrapped(on_line);
@@ -74,6 +76,7 @@ impl Splitter {
             self.release_wrapped(on_line);
             on_line(Line { stream: self.stream, text: line });
         }
+        // Reuse the buffer for the next line.
         bytes.clear();
         self.pending = bytes;
     }
@@ -90,10 +93,10 @@ impl Splitter {
     /// Delivers most of an overlong line. It is split neither inside a char nor inside a secret, whose halves would not
     /// be masked.
     fn flush_overlong(&mut self, on_line: &mut dyn FnMut(Line<'_>)) {
-        let latest = self.secrets.place_to_cut(&self.pending);
+        let latest_cut = self.secrets.place_to_cut(&self.pending);
         // A UTF-8 char has at most four bytes, and all but the first look like 0b10xx_xxxx.
         let starts_char = |index: &usize| self.pending[*index] & 0xC0 != 0x80;
-        let boundary = (0..=latest).rev().take(4).find(starts_char).unwrap_or(latest);
+        let boundary = (0..=latest_cut).rev().take(4).find(starts_char).unwrap_or(latest_cut);
         let rest = self.pending.split_off(boundary);
         self.flush(on_line);
         self.pending = rest;
@@ -115,7 +118,9 @@ mod tests {
         splitter.secrets.learn_text(secret);
         let mut lines = Vec::new();
         let mut on_line = |line: Line<'_>| lines.push(line.text.to_owned());
-        writes.iter().for_each(|bytes| splitter.push(bytes, &mut on_line));
+        for bytes in writes {
+            splitter.push(bytes, &mut on_line);
+        }
         splitter.flush(&mut on_line);
         lines
     }

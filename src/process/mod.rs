@@ -51,7 +51,8 @@ use crate::sync::{self, Signal};
 /// we may not kill it, as under `sudo`.
 const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What a child leads. It holds the child's descendants too, so that they can all be killed together.
+/// Whether a child leads a process group or a session. Its descendants belong to that too, so that they can all be
+/// killed together.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
     /// A process group. Plugins expect no more than that.
@@ -142,12 +143,15 @@ impl Process {
         spawn::reap(self.pid)
     }
 
+    /// Sends SIGKILL to the child, and to everything in its process group or session.
     fn kill_all(&self) {
         let _ = os::kill_process_group(self.pid, os::Signal::KILL);
         match self.scope {
             Scope::Session => guard::kill_other_groups(self.pid),
             // A child that is still running may have moved to another group.
-            Scope::Group if self.waiter.is_some() => drop(os::kill_process(self.pid, os::Signal::KILL)),
+            Scope::Group if self.waiter.is_some() => {
+                let _ = os::kill_process(self.pid, os::Signal::KILL);
+            }
             Scope::Group => {}
         }
     }

@@ -94,10 +94,10 @@ const QUIT: u8 = b'q';
 
 /// Sends requests to [`read_lines`] from another thread, through a pipe that it polls.
 pub(super) struct ReadControl {
-    /// This end lives as long as the other, so a write cannot raise SIGPIPE.
+    /// The end that [`read_lines`] polls. It lives as long as `sender`, so a write cannot raise SIGPIPE.
     receiver: PipeReader,
     sender: PipeWriter,
-    /// One for each thread that waits for a catch-up. Dropping it wakes that thread.
+    /// A sender for each thread that is in [`Backlog::wait`]. Dropping the sender wakes that thread.
     waiters: Mutex<Vec<Sender<()>>>,
 }
 
@@ -119,6 +119,7 @@ impl ReadControl {
         let _ = (&self.sender).write_all(&[CATCH_UP]);
     }
 
+    /// Reads one request. A failed read counts as [`QUIT`].
     fn next_request(&self) -> u8 {
         let mut request = [0];
         match (&self.receiver).read_exact(&mut request) {
@@ -147,6 +148,7 @@ pub(super) fn read_lines(
         polled.push(PollFd::new(&control.receiver, PollFlags::IN));
         let outcome = rustix::event::poll(&mut polled, None);
         let mut ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
+        // The last entry is that of the control pipe.
         let has_request = ready.pop() == Some(true);
         if has_request {
             if control.next_request() != CATCH_UP {

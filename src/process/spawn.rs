@@ -70,9 +70,9 @@ pub(super) unsafe fn spawn(
         // SAFETY: every pointer is to a C string, or to a list of them that ends in null, which outlives the call.
         unsafe {
             for (stream, number) in streams.iter().zip(0..) {
-                check(libc::dup2(stream.as_raw_fd(), number))?;
+                check_errno(libc::dup2(stream.as_raw_fd(), number))?;
             }
-            check(libc::chdir(folder.as_ptr()))?;
+            check_errno(libc::chdir(folder.as_ptr()))?;
             reset_inherited_state(ignored);
             libc::execve(executable.as_ptr(), arg_pointers.as_ptr(), env_pointers.as_ptr());
         }
@@ -106,6 +106,7 @@ unsafe fn exec_in_child(exec: &dyn Fn() -> io::Result<Infallible>) -> io::Result
     drop(error_writer);
     let mut code = [0; 4];
     if error_reader.read_exact(&mut code).is_err() {
+        // The child wrote no error, so `exec` succeeded.
         return Ok(pid);
     }
     reap(pid);
@@ -126,11 +127,12 @@ unsafe fn run_in_new_process(mut child: &dyn Fn()) -> io::Result<libc::pid_t> {
         unsafe { (*child.cast::<&dyn Fn()>())() };
         127
     }
+    // The child's stack is 64 KiB. `u128` gives it the alignment that a stack needs.
     let mut stack = Box::<[u128]>::new_uninit_slice(4096);
     let top = stack.as_mut_ptr_range().end;
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: the call returns only when the child has no more use for the stack.
-    check(unsafe { libc::clone(enter, top.cast(), flags, (&raw mut child).cast()) })
+    check_errno(unsafe { libc::clone(enter, top.cast(), flags, (&raw mut child).cast()) })
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -141,13 +143,13 @@ unsafe fn run_in_new_process(child: &dyn Fn()) -> io::Result<libc::pid_t> {
             child();
             unsafe { libc::_exit(127) }
         }
-        pid => check(pid),
+        pid => check_errno(pid),
     }
 }
 
 /// Runs in the child, and drops the terminal, descriptors and signal settings that it inherited from the host.
 unsafe fn reset_inherited_state(ignored: &[c_int]) {
-    // SAFETY: the path is a C string, and no disposition is a function.
+    // SAFETY: the path is a C string, and no signal is given a handler function.
     unsafe {
         // Give up the terminal. In a background group, a program that asked for a password would be suspended for
         // ever. With no terminal, it fails and says so.
@@ -190,7 +192,7 @@ fn set_signal_mask(signals: libc::sigset_t) -> libc::sigset_t {
 }
 
 /// Turns the negative result of a libc call into the error in `errno`.
-pub(super) fn check(result: c_int) -> io::Result<c_int> {
+pub(super) fn check_errno(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 

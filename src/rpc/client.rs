@@ -20,8 +20,8 @@ use crate::sync::{self, Signal};
 
 /// How long a reply may still take to arrive after the peer has exited.
 const REPLY_GRACE: Duration = Duration::from_millis(500);
-/// How long a call parks its thread before it also watches its signals. Most replies come within this, and so avoid a
-/// `select!`, which locks signals that every call shares.
+/// How long a call waits for its reply alone, before it also watches its signals. Most replies come within this time.
+/// They then need no `select!`, which would lock the signals that every call shares.
 const QUICK_REPLY: Duration = Duration::from_millis(5);
 /// How much earlier than ours the peer's clock may reach the same deadline.
 const CLOCK_TOLERANCE: Duration = Duration::from_millis(5);
@@ -36,30 +36,31 @@ impl Client {
     }
 
     /// Makes a call, and blocks until its reply arrives or `control` ends it.
-    pub(crate) fn unary<Q: Message, R: Unpin>(
+    pub(crate) fn unary<Request: Message, Response: Unpin>(
         &self,
-        method: &Method<Q, R>,
-        request: &Q,
+        method: &Method<Request, Response>,
+        request: &Request,
         control: CallControl<'_>,
-    ) -> Result<Answer<R>> {
+    ) -> Result<Answer<Response>> {
         check_size(request.compute_size())?;
         self.unary_without_size_check(method, request, control)
     }
 
     /// Like [`unary`](Self::unary), for a request that need not be a protobuf `Message`. Its size is not checked.
-    pub(crate) fn unary_without_size_check<Q, R: Unpin>(
+    pub(crate) fn unary_without_size_check<Request, Response: Unpin>(
         &self,
-        method: &Method<Q, R>,
-        request: &Q,
+        method: &Method<Request, Response>,
+        request: &Request,
         control: CallControl<'_>,
-    ) -> Result<Answer<R>> {
+    ) -> Result<Answer<Response>> {
         let client = self.0.open(control);
         let mut waiter = Waiter::new(control);
         let mut call = client.unary_call_async(method, request, waiter.options()).map_err(send_error)?;
         // grpcio panics when it polls a reply that has the status OK and no message. Cancelling can produce such a
         // reply, so the call is polled one last time, then cancelled, and never polled again.
         let should_cancel = Cell::new(false);
-        let poll = |call: &mut ClientUnaryReceiver<R>, cx: &mut Context<'_>| match Pin::new(&mut *call).poll(cx) {
+        let poll = |call: &mut ClientUnaryReceiver<Response>, cx: &mut Context<'_>| match Pin::new(&mut *call).poll(cx)
+        {
             Poll::Pending if should_cancel.get() => {
                 call.cancel();
                 Poll::Ready(Err(grpcio::Error::RpcFailure(Status::new(Code::CANCELLED))))
@@ -75,12 +76,12 @@ impl Client {
 
     /// Makes a server-streaming call, and passes each message to `on_message`. Blocks until the stream ends,
     /// `on_message` fails or `control` ends the call.
-    pub(crate) fn stream<Q: Message, R>(
+    pub(crate) fn stream<Request: Message, Response>(
         &self,
-        method: &Method<Q, R>,
-        request: &Q,
+        method: &Method<Request, Response>,
+        request: &Request,
         control: CallControl<'_>,
-        mut on_message: impl FnMut(R) -> Result<()>,
+        mut on_message: impl FnMut(Response) -> Result<()>,
     ) -> Result<Answer<()>> {
         check_size(request.compute_size())?;
         let client = self.0.open(control);
@@ -102,7 +103,8 @@ impl Client {
     }
 }
 
-/// Returns a status that the peer sent as its answer, and one that gRPC generated on our side as an [`Error`].
+/// Sorts out why a call failed. A status that the peer sent becomes its [`Answer`]. A status that gRPC generated on our
+/// side becomes an [`Error`].
 fn classify_failure<T>(client: &grpcio::Client, error: grpcio::Error, waiter: &Waiter<'_>) -> Result<Answer<T>> {
     let origin = Origin::default();
     let grpcio::Error::RpcFailure(status) = error else {
@@ -139,6 +141,7 @@ impl<'a> Waiter<'a> {
         Waiter { control, wakeups: Wakeups::new(), grace_deadline: None, is_cancelled: false }
     }
 
+    /// Returns the options that pass the deadline on to gRPC.
     fn options(&self) -> CallOption {
         match self.control.deadline {
             Some(deadline) => CallOption::default().timeout(deadline.saturating_duration_since(Instant::now())),
@@ -147,11 +150,11 @@ impl<'a> Waiter<'a> {
     }
 
     /// Blocks until `poll` is ready. The call is still polled after `cancel`, so a reply that came first is kept.
-    fn wait<C, T>(
+    fn wait<Call, T>(
         &mut self,
-        call: &mut C,
-        poll: impl Fn(&mut C, &mut Context<'_>) -> Poll<T>,
-        cancel: impl Fn(&mut C),
+        call: &mut Call,
+        poll: impl Fn(&mut Call, &mut Context<'_>) -> Poll<T>,
+        cancel: impl Fn(&mut Call),
     ) -> T {
         let mut has_parked = false;
         loop {

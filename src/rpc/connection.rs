@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 use super::CallControl;
 use super::runtime::{self, Wakeups};
 
+/// The channel to one address. It is replaced with a new one when it has failed to connect.
 pub(super) struct Connection {
     address: String,
     current: RwLock<Client>,

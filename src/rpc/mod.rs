@@ -52,7 +52,10 @@ pub(crate) mod methods {
 
     use super::pb;
 
-    const fn method<Q: Message, R: Message>(ty: MethodType, name: &'static str) -> Method<Q, R> {
+    const fn method<Request: Message, Response: Message>(
+        ty: MethodType,
+        name: &'static str,
+    ) -> Method<Request, Response> {
         Method {
             ty,
             name,

@@ -25,11 +25,13 @@ const WIDE_LANE_WIDTH: usize = 1024;
 /// A worker exits after it has had no job for this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// One call's handler, and the name of the lane that it runs in.
 struct Job {
     lane: Option<String>,
     work: Box<dyn FnOnce() + Send>,
 }
 
+/// The worker threads of one server, and the jobs that wait for them.
 #[derive(Default)]
 pub(super) struct Pool {
     queue: Mutex<Queue>,
@@ -37,6 +39,7 @@ pub(super) struct Pool {
     changed: Condvar,
 }
 
+/// The state of a [`Pool`], behind its lock.
 #[derive(Default)]
 struct Queue {
     /// The jobs that only need a worker.
@@ -47,6 +50,7 @@ struct Queue {
     is_closed: bool,
 }
 
+/// The state of a lane that has jobs.
 #[derive(Default)]
 struct Lane {
     /// How many of its jobs are ready or running.
@@ -56,7 +60,8 @@ struct Lane {
 }
 
 impl Queue {
-    /// Takes a job's place in its lane, if it has one. Returns `None` if the lane is full, and then the job waits there.
+    /// Admits a job to its lane, if it has one, and returns the job. If the lane is full, this queues the job there and
+    /// returns `None`.
     fn enter_lane(&mut self, job: Job) -> Option<Job> {
         let Some(name) = job.lane.clone() else { return Some(job) };
         let width = if name == WIDE_LANE { WIDE_LANE_WIDTH } else { LANE_WIDTH };
@@ -106,6 +111,7 @@ impl Pool {
         match sync::spawn("handler", move || pool.work()) {
             Ok(worker) => queue.workers.push(worker),
             Err(_) => {
+                // No thread could be started, so drop the job that was just queued.
                 if let Some(Job { lane: Some(name), .. }) = queue.ready.pop_back() {
                     queue.leave_lane(&name);
                 }

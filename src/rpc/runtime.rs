@@ -64,6 +64,7 @@ pub(super) struct Wakeups {
     pub(super) woken: Receiver<()>,
 }
 
+/// The waker behind [`Wakeups`].
 struct ThreadWaker {
     sender: Sender<()>,
     thread: Thread,

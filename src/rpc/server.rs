@@ -16,6 +16,9 @@ use super::{Answer, Code, Status, check_size};
 use crate::error::{Error, Result};
 use crate::sync;
 
+/// The function with which a server-streaming handler sends one message.
+type SendMessage<'a, Response> = &'a mut (dyn FnMut(Response) -> Result<()> + Send);
+
 /// Builds a [`Server`] from handlers, each of which is passed the same `S`.
 pub(crate) struct Routes<S> {
     state: Arc<S>,
@@ -29,21 +32,21 @@ impl<S: Send + Sync + 'static> Routes<S> {
     }
 
     /// Adds the handler of a unary method.
-    pub(crate) fn unary<Q: Message, R: Message>(
+    pub(crate) fn unary<Request: Message, Response: Message>(
         self,
-        method: &Method<Q, R>,
-        handler: impl Fn(&S, Q) -> Answer<R> + Copy + Send + 'static,
+        method: &Method<Request, Response>,
+        handler: impl Fn(&S, Request) -> Answer<Response> + Copy + Send + 'static,
     ) -> Self {
         self.unary_in(|_| None, method, handler)
     }
 
     /// Like [`unary`](Self::unary), but each call runs in the [lane](super::pool) that `lane` names for it, if any.
     /// `lane` runs on the poller thread, so it must not block.
-    pub(crate) fn unary_in<Q: Message, R: Message>(
+    pub(crate) fn unary_in<Request: Message, Response: Message>(
         self,
-        lane: impl Fn(&Q) -> Option<String> + Clone + Send + 'static,
-        method: &Method<Q, R>,
-        handler: impl Fn(&S, Q) -> Answer<R> + Copy + Send + 'static,
+        lane: impl Fn(&Request) -> Option<String> + Clone + Send + 'static,
+        method: &Method<Request, Response>,
+        handler: impl Fn(&S, Request) -> Answer<Response> + Copy + Send + 'static,
     ) -> Self {
         let state = self.state.clone();
         let pool = self.pool.clone();
@@ -63,20 +66,20 @@ impl<S: Send + Sync + 'static> Routes<S> {
 
     /// Adds the handler of a server-streaming method. The handler's last argument sends one message, and fails once the
     /// client has disconnected.
-    pub(crate) fn stream<Q: Message, R: Message + Unpin>(
+    pub(crate) fn stream<Request: Message, Response: Message + Unpin>(
         self,
-        method: &Method<Q, R>,
-        handler: impl Fn(&S, Q, &mut (dyn FnMut(R) -> Result<()> + Send)) -> Answer<()> + Copy + Send + 'static,
+        method: &Method<Request, Response>,
+        handler: impl Fn(&S, Request, SendMessage<'_, Response>) -> Answer<()> + Copy + Send + 'static,
     ) -> Self {
         self.stream_in(|_| None, method, handler)
     }
 
     /// Like [`stream`](Self::stream), with a lane as in [`unary_in`](Self::unary_in).
-    pub(crate) fn stream_in<Q: Message, R: Message + Unpin>(
+    pub(crate) fn stream_in<Request: Message, Response: Message + Unpin>(
         self,
-        lane: fn(&Q) -> Option<String>,
-        method: &Method<Q, R>,
-        handler: impl Fn(&S, Q, &mut (dyn FnMut(R) -> Result<()> + Send)) -> Answer<()> + Copy + Send + 'static,
+        lane: fn(&Request) -> Option<String>,
+        method: &Method<Request, Response>,
+        handler: impl Fn(&S, Request, SendMessage<'_, Response>) -> Answer<()> + Copy + Send + 'static,
     ) -> Self {
         let state = self.state.clone();
         let pool = self.pool.clone();
@@ -130,10 +133,10 @@ impl Server {
         let Some(mut server) = slot.take() else { return };
         let mut drained = server.shutdown();
         let wakeups = Wakeups::new();
-        let in_time = wakeups.wait(sync::deadline_in(grace), |cx| Pin::new(&mut drained).poll(cx)).is_some();
+        let drained_in_time = wakeups.wait(sync::deadline_in(grace), |cx| Pin::new(&mut drained).poll(cx)).is_some();
         server.cancel_all_calls();
         self.pool.close();
-        if !in_time {
+        if !drained_in_time {
             // The core aborts the process if a server is destroyed before its shutdown has completed.
             block_on(drained);
         }
@@ -146,12 +149,13 @@ impl Drop for Server {
     }
 }
 
-fn catch_panic<R>(handler: impl FnOnce() -> Answer<R>) -> Answer<R> {
+/// Runs a handler, and turns its panic into the status INTERNAL.
+fn catch_panic<Response>(handler: impl FnOnce() -> Answer<Response>) -> Answer<Response> {
     crate::error::catch_panic(|| Ok(handler()))
         .unwrap_or_else(|_| Err(Status::with_message(Code::INTERNAL, "the handler panicked".into())))
 }
 
-fn check_reply_size<R: Message>(message: R) -> Answer<R> {
+fn check_reply_size<Response: Message>(message: Response) -> Answer<Response> {
     check_size(message.compute_size()).map_err(|error| Status::with_message(Code::INTERNAL, error.to_string()))?;
     Ok(message)
 }
@@ -162,14 +166,14 @@ fn block_on(future: impl Future) {
 }
 
 /// Sends the messages of one server-streaming call.
-struct StreamSender<R> {
+struct StreamSender<Response> {
     /// `None` after the first error, because grpcio panics if a sink is used again after one.
-    sink: Option<ServerStreamingSink<R>>,
+    sink: Option<ServerStreamingSink<Response>>,
     wakeups: Wakeups,
 }
 
-impl<R: Message + Unpin> StreamSender<R> {
-    fn send(&mut self, message: R) -> Result<()> {
+impl<Response: Message + Unpin> StreamSender<Response> {
+    fn send(&mut self, message: Response) -> Result<()> {
         check_size(message.compute_size())?;
         let closed = || Error::Closed("the stream".into());
         let mut sink = self.sink.take().ok_or_else(closed)?;
@@ -178,8 +182,8 @@ impl<R: Message + Unpin> StreamSender<R> {
         Ok(())
     }
 
-    /// Returns `None` if any step fails.
-    fn send_and_flush(&self, sink: &mut ServerStreamingSink<R>, message: R) -> Option<()> {
+    /// Sends one message, and blocks until it is flushed. Returns `None` if any step fails.
+    fn send_and_flush(&self, sink: &mut ServerStreamingSink<Response>, message: Response) -> Option<()> {
         let mut sink = Pin::new(sink);
         self.wakeups.wait(None, |cx| sink.as_mut().poll_ready(cx))?.ok()?;
         sink.as_mut().start_send((message, WriteFlags::default())).ok()?;
@@ -189,7 +193,9 @@ impl<R: Message + Unpin> StreamSender<R> {
     /// Ends the stream with the handler's status.
     fn finish(self, outcome: Answer<()>) {
         match (self.sink, outcome) {
-            (Some(mut sink), Ok(())) => drop(self.wakeups.wait(None, |cx| Pin::new(&mut sink).poll_close(cx))),
+            (Some(mut sink), Ok(())) => {
+                let _ = self.wakeups.wait(None, |cx| Pin::new(&mut sink).poll_close(cx));
+            }
             (Some(sink), Err(status)) => block_on(sink.fail(status)),
             (None, _) => {}
         }

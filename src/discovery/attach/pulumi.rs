@@ -8,6 +8,7 @@ use crate::process::Environment;
 
 const DEBUG_PROVIDERS: &str = "PULUMI_DEBUG_PROVIDERS";
 
+/// The ports of the Pulumi providers that are already running.
 pub(crate) struct Attachments {
     /// The entries of `PULUMI_DEBUG_PROVIDERS`, by provider name.
     ports: HashMap<String, u16>,
@@ -15,7 +16,7 @@ pub(crate) struct Attachments {
 }
 
 impl Attachments {
-    /// Fails if `PULUMI_DEBUG_PROVIDERS` is malformed.
+    /// Reads `PULUMI_DEBUG_PROVIDERS`, and fails if it is malformed.
     pub(crate) fn new(environment: &Environment) -> Result<Attachments> {
         let text = environment.get(DEBUG_PROVIDERS).unwrap_or_default().to_string_lossy();
         let mut ports = HashMap::new();
@@ -24,7 +25,8 @@ impl Attachments {
             let Some((name, port)) = parse_entry(entry) else {
                 return Err(refuse("is not NAME:PORT with a port from 1 to 65535"));
             };
-            if ports.insert(name.into(), port).is_some_and(|earlier| earlier != port) {
+            let earlier_port = ports.insert(name.into(), port);
+            if earlier_port.is_some_and(|earlier| earlier != port) {
                 return Err(refuse("gives its provider a second port"));
             }
         }

@@ -14,8 +14,9 @@ const VARIABLE: &str = "TF_REATTACH_PROVIDERS";
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Reattachment {
+    /// The transport: `grpc` or `netrpc`.
     pub(crate) protocol: String,
-    /// Older SDKs leave it out.
+    /// The version of the plugin protocol. Older SDKs leave it out, and it is then 0.
     #[serde(default)]
     pub(crate) protocol_version: u8,
     pub(crate) addr: Address,
@@ -42,12 +43,13 @@ impl Reattachment {
             Error::Invalid(format!("{VARIABLE} is not what a provider prints with -debug: {error}"))
         })?;
         let mut found = all.into_iter().filter(|(address, _)| address_matches(address, name));
-        match (found.next(), found.next()) {
-            (Some((first, _)), Some((second, _))) => Err(Error::Invalid(format!(
+        let Some((first, running)) = found.next() else { return Ok(None) };
+        if let Some((second, _)) = found.next() {
+            return Err(Error::Invalid(format!(
                 "{VARIABLE} has both {first} and {second}; say which, as tf:NAMESPACE/NAME"
-            ))),
-            (only, _) => Ok(only.map(|(_, running)| running)),
+            )));
         }
+        Ok(Some(running))
     }
 
     pub(crate) fn address(&self) -> &str {

@@ -42,7 +42,7 @@ pub(in crate::discovery) fn is_bundled(kind: Kind, name: &str) -> bool {
     }
 }
 
-/// Parses a name such as `resource-aws-v6.0.0`.
+/// Parses a name such as `resource-aws-v6.0.0`. Returns `None` for a temporary one, which ends in `.tmp` and digits.
 fn parse_directory_name(directory_name: &str) -> Option<(Kind, &str, Version)> {
     let is_temporary = directory_name.rsplit_once(".tmp").is_some_and(|(_, digits)| digits.parse::<u64>().is_ok());
     if is_temporary {

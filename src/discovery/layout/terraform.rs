@@ -42,7 +42,7 @@ pub(in crate::discovery) fn provider_dirs(environment: &Environment) -> Vec<Path
 pub(in crate::discovery) fn versioned_providers_in(directory: &Path, name: Option<&str>, via: &Via) -> Vec<Found> {
     let platform = platform();
     let mut providers = Vec::new();
-    // A host name has a dot. Checking for one avoids walking the rest of a directory that also holds other things.
+    // A registry's host name has a dot. Checking for one avoids walking whatever else the directory holds.
     for host_dir in entries(directory).into_iter().filter(|path| lossy_file_name(path).contains('.')) {
         for provider_dir in entries(&host_dir).iter().flat_map(|namespace_dir| entries(namespace_dir)) {
             let address = provider_dir.strip_prefix(directory).unwrap_or(&provider_dir).display().to_string();

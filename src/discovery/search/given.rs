@@ -42,8 +42,8 @@ impl Discovery {
     }
 }
 
-/// Finds the plugin at a path. That may be an executable, a manifest, or a directory that holds exactly one executable
-/// plugin or else a manifest.
+/// Finds the plugin at a path. The path may be an executable, a manifest or a directory. A directory has to hold
+/// exactly one executable plugin, or else a manifest.
 pub(super) fn find_at_path(spec: &PluginSpec, path: &Path) -> Result<Found> {
     let version = Kind::parse_file_name(file_name(path)).and_then(|(_, _, version)| version);
     let found_at = |path: PathBuf| Found::on_disk(spec.kind, &spec.name, version.clone(), path, &Via::Given);
@@ -73,6 +73,7 @@ fn is_manifest_for(path: &Path, kind: Kind) -> bool {
     path.parent().and_then(|directory| manifest_in(directory, kind)).is_some_and(|manifest| manifest == path)
 }
 
+/// Returns why a path holds no plugin of this kind, for a "not found" error.
 fn why_no_plugin(path: &Path, kind: Kind) -> String {
     if path.is_dir() {
         let no_manifest = match kind {

@@ -33,7 +33,7 @@ pub(crate) struct Discovery {
     /// `~/.terraform.d/plugins`, which is searched for provisioners.
     provisioner_dir: Option<PathBuf>,
     terraform_provider_dirs: Vec<PathBuf>,
-    /// Applies to everything but Terraform providers.
+    /// How versions are matched, for everything but Terraform providers.
     version_match: VersionMatch,
 }
 
@@ -88,7 +88,7 @@ impl Discovery {
         }
     }
 
-    /// Returns the match in the first place that has one.
+    /// Searches each place in order, and returns the first match.
     fn search(&self, spec: &PluginSpec) -> Result<Found> {
         let file_name = spec.kind.executable_name(&spec.name);
         let mut searched = Vec::new();
@@ -108,7 +108,7 @@ impl Discovery {
                 _ => versioned_plugins_in(directory, via),
             };
             candidates.retain(|each| each.kind == spec.kind && each.name == spec.name);
-            match choose(unversioned, &candidates, spec.version.as_ref(), self.version_match) {
+            match choose_version(unversioned, &candidates, spec.version.as_ref(), self.version_match) {
                 Some(found) => return Ok(found),
                 None => searched.push(place.describe_miss(&file_name, &candidates)),
             }
@@ -168,9 +168,10 @@ impl Discovery {
         Some(format!("using {} from PATH, whatever its version", path.display()))
     }
 
-    /// Whether the file of the same name beside the host's executable is this very file.
+    /// Whether the host's own directory has this same file under the same name, once links are resolved.
     fn is_beside_host(&self, path: &Path) -> bool {
-        let (Some(directory), Some(name)) = (&self.executable_dir, path.file_name()) else { return false };
+        let Some(directory) = &self.executable_dir else { return false };
+        let Some(name) = path.file_name() else { return false };
         match (directory.join(name).canonicalize(), path.canonicalize()) {
             (Ok(beside_host), Ok(found)) => beside_host == found,
             _ => false,
@@ -210,7 +211,8 @@ impl Discovery {
             (Kind::TerraformProvider, _) => false,
             (Kind::Provisioner, _) => *via != Via::Cache,
             (_, Via::SearchPath) => !self.ignore_ambient,
-            // The host may well be installed among ambient plugins, so ignoring those leaves only the bundled ones.
+            // The host's own directory may well be on `PATH`. So if the plugins on `PATH` are ignored, only the bundled
+            // ones are taken from there.
             (_, Via::BesideHost) => !self.ignore_ambient || is_bundled(kind, name),
             (_, Via::TerraformDir) => false,
             _ => true,
@@ -247,7 +249,7 @@ impl Place {
 ///
 /// If a version is wanted, a copy with a matching version beats the unversioned executable. Otherwise the unversioned
 /// executable wins. Among matching versions the highest wins, and any release beats any prerelease.
-fn choose(
+fn choose_version(
     unversioned: Option<Found>,
     candidates: &[Found],
     wanted: Option<&Version>,

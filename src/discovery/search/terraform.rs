@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Discovery, Place, VersionMatch, choose};
+use super::{Discovery, Place, VersionMatch, choose_version};
 use crate::discovery::layout::executables_in;
 use crate::discovery::layout::terraform::{address_matches, versioned_providers_in};
 use crate::discovery::{Found, Kind, PluginSpec, Via};
 use crate::error::{Error, Result};
 
 impl Discovery {
-    /// Returns the match in the first place that has one.
+    /// Finds a Terraform provider. The first place that has a match wins.
     ///
     /// Every place is read first. If two namespaces have a provider of this name, those are two different providers,
     /// and the spec is refused as ambiguous.
@@ -20,7 +20,7 @@ impl Discovery {
         check_one_namespace(spec, candidates_by_place.iter().flatten())?;
         for candidates in &candidates_by_place {
             let unversioned = candidates.iter().find(|each| each.version.is_none()).cloned();
-            if let Some(found) = choose(unversioned, candidates, spec.version.as_ref(), VersionMatch::Exact) {
+            if let Some(found) = choose_version(unversioned, candidates, spec.version.as_ref(), VersionMatch::Exact) {
                 return Ok(found);
             }
         }
@@ -37,6 +37,7 @@ impl Discovery {
         self.terraform_places(&[], working_dir).iter().flat_map(|place| providers_in(place, None)).collect()
     }
 
+    /// Returns the places to search for a Terraform provider, in order.
     fn terraform_places(&self, extra_dirs: &[PathBuf], working_dir: &Path) -> Vec<Place> {
         let mut places = self.plugin_dir_places(extra_dirs);
         for directory in &self.terraform_provider_dirs {
