@@ -1,4 +1,4 @@
-//! Writes a provider, hosts it, and stops its slow create from another thread without losing the resource.
+//! Defines a provider, hosts it, and stops its slow create from another thread without losing the resource.
 //!
 //! Here `Oven` runs inside the host's process. To make it a plugin executable, `main` would be `provhost::serve(Oven)`.
 

@@ -67,7 +67,7 @@ pub struct Measurements {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Spread {
-    /// How many times were measured.
+    /// The number of measurements.
     pub count: usize,
     /// The shortest time.
     pub min: Duration,
@@ -121,7 +121,8 @@ impl Bench {
         let keep_calling = || loop {
             let earlier_calls = calls_begun.fetch_add(1, Relaxed);
             let is_over = earlier_calls >= self.calls || started.elapsed() >= self.duration || has_failed.load(Relaxed);
-            if is_over && earlier_calls > 0 {
+            let is_first_call = earlier_calls == 0;
+            if is_over && !is_first_call {
                 return Ok(());
             }
             match self.time_one_call(run, provider) {

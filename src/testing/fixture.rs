@@ -1,4 +1,4 @@
-//! What a scenario or a verification has set up, and its clean-up: a run, providers, a directory and resources.
+//! Sets up what a scenario or a verification needs, and cleans it up afterwards.
 //!
 //! Each resource has a record file from before it exists until it is deleted, so that not even a crash loses it.
 
@@ -19,6 +19,7 @@ use crate::{Config, Error, Outcome, PluginSpec, ProviderHandle, Resource, Result
 /// The subdirectory in which a scenario's plugins run.
 const WORKING_DIR: &str = "work";
 
+/// The run, the providers, the temporary directory and the resources of one scenario or verification.
 pub(super) struct Fixture<'a> {
     driver: &'a Driver<'a>,
     /// A temporary directory that holds the records and [`WORKING_DIR`].
@@ -26,13 +27,15 @@ pub(super) struct Fixture<'a> {
     run: Option<Run>,
     /// What the next run will be for.
     purpose: RunPurpose,
-    /// Keeps the host masking the secrets of finished runs, since a later step may quote what an earlier one was given.
+    /// The secrets that finished runs have seen. The host masks them only while they are held, and a later step may
+    /// quote what an earlier one was given.
     secrets_of_finished_runs: Vec<Arc<Secrets>>,
     providers: Vec<StartedProvider>,
     /// The resources, in the order of their creation.
     targets: Vec<Target>,
 }
 
+/// A running provider, with the spec and the configuration that it was started for.
 struct StartedProvider {
     spec: PluginSpec,
     config: Config,
@@ -107,6 +110,7 @@ impl<'a> Fixture<'a> {
         ResourceIndex(self.targets.len() - 1)
     }
 
+    /// Returns a resource's provider, and starts it if necessary.
     pub(super) fn provider_of(&mut self, index: ResourceIndex) -> Result<ProviderHandle> {
         let Target { provider, config, .. } = self.target(index).clone();
         self.provider(&provider, &config)
@@ -146,6 +150,7 @@ impl<'a> Fixture<'a> {
         &self.targets[index.0]
     }
 
+    /// Returns the path of a resource's record, such as `1-note.json` in the fixture's directory.
     fn record_path(&self, index: ResourceIndex) -> PathBuf {
         let name: String = self.target(index).urn.name().chars().filter(char::is_ascii_alphanumeric).take(40).collect();
         self.directory.join(format!("{}-{name}.json", index.0 + 1))
@@ -177,6 +182,7 @@ impl<'a> Fixture<'a> {
         }
     }
 
+    /// Deletes a resource and its record, if it has one. Adds to `leftovers` if its create is still pending.
     fn delete_resource(&mut self, index: ResourceIndex, leftovers: &mut Vec<PathBuf>, timeout: Duration) -> Result<()> {
         if !self.has_record(index) {
             return Ok(());

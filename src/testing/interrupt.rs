@@ -55,7 +55,7 @@ impl Interrupt {
         }
     }
 
-    /// Begins a run that this handle can end. If it has been used already, that applies to the new run at once.
+    /// Begins a run that this handle can end. An earlier `stop` or `kill` applies to the new run at once.
     pub(super) fn begin_run(&self, host: &Host, purpose: RunPurpose) -> Result<Run> {
         let run = host.begin()?;
         let mut state = self.0.lock();
@@ -66,6 +66,7 @@ impl Interrupt {
 }
 
 impl InterruptState {
+    /// Kills or stops the latest run, if that has been asked for. A stop does not end a clean-up.
     fn apply_to_latest_run(&self) {
         let Some((stopper, purpose)) = &self.latest_run else { return };
         if self.is_killed {

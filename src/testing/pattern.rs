@@ -10,12 +10,12 @@ use regex::Regex;
 use crate::value::unmarked;
 use crate::{Map, Value};
 
-/// Further mismatches are only counted.
+/// The most mismatches that get a message. Further ones are only counted.
 const MAX_MESSAGES: usize = 20;
-/// A longer value is cut short in a message.
+/// The most bytes of a value that a message shows.
 const MAX_VALUE_BYTES: usize = 400;
 
-// How messages describe three expectations that give nothing away, even about a secret.
+// The words for three expectations. They reveal no content, so a message may show them even if the value is secret.
 const A_SECRET: &str = "a secret";
 const NO_SECRET: &str = "no secret";
 const NOTHING: &str = "nothing";
@@ -23,6 +23,7 @@ const NOTHING: &str = "nothing";
 /// A function that masks the secrets in a string.
 pub(super) type Mask<'a> = &'a dyn Fn(&str) -> String;
 
+/// A description of the values that a test accepts.
 #[derive(Clone)]
 pub(super) enum Pattern {
     /// Any value that is present.
@@ -66,7 +67,7 @@ impl Pattern {
     /// `mask` is applied before a long value is cut short, since half a secret would no longer be recognized.
     pub(super) fn mismatches(&self, actual: &Value, mask: Mask<'_>) -> Vec<String> {
         let mut comparison = Comparison { messages: Vec::new(), mismatches: 0, mask: Some(mask) };
-        comparison.compare(self, Some(actual), &Place { path: String::new(), is_secret: actual.is_secret() });
+        comparison.compare(self, Some(actual), &Position { path: String::new(), is_secret: actual.is_secret() });
         let Comparison { mut messages, mismatches, .. } = comparison;
         if mismatches > messages.len() {
             messages.push(format!("and {} more", mismatches - messages.len()));
@@ -74,30 +75,27 @@ impl Pattern {
         messages
     }
 
-    /// Returns whether an item of the list at `list` matches.
-    fn matches_item(&self, item: &Value, list: &Place) -> bool {
+    /// Returns whether a list's item matches this pattern. `list` is the position of that list.
+    fn matches_item(&self, item: &Value, list: &Position) -> bool {
+        let position = Position { path: String::new(), is_secret: list.is_secret || item.is_secret() };
         let mut comparison = Comparison { messages: Vec::new(), mismatches: 0, mask: None };
-        comparison.compare(
-            self,
-            Some(item),
-            &Place { path: String::new(), is_secret: list.is_secret || item.is_secret() },
-        );
+        comparison.compare(self, Some(item), &position);
         comparison.mismatches == 0
     }
 }
 
 /// Where a value is, inside the one that is being compared.
-struct Place {
+struct Position {
     path: String,
     /// Whether the value is a secret, or is inside one.
     is_secret: bool,
 }
 
-impl Place {
-    /// Returns the place of a child. The path stops at a secret, because even a key may be part of it.
-    fn child(&self, step: fmt::Arguments<'_>, value: Option<&Value>) -> Place {
+impl Position {
+    /// Returns the position of a child. The path stops at a secret, because even a key may be part of it.
+    fn child(&self, step: fmt::Arguments<'_>, value: Option<&Value>) -> Position {
         let path = if self.is_secret { self.path.clone() } else { format!("{}{step}", self.path) };
-        Place { path, is_secret: self.is_secret || value.is_some_and(Value::is_secret) }
+        Position { path, is_secret: self.is_secret || value.is_some_and(Value::is_secret) }
     }
 }
 
@@ -110,82 +108,92 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    fn compare(&mut self, pattern: &Pattern, actual: Option<&Value>, place: &Place) {
+    /// Compares a value with a pattern, and adds each mismatch. `actual` is `None` for an absent key.
+    fn compare(&mut self, pattern: &Pattern, actual: Option<&Value>, position: &Position) {
         match (pattern, actual.map(Value::expose)) {
             (Pattern::All(patterns), _) => {
                 for pattern in patterns {
-                    self.compare(pattern, actual, place);
+                    self.compare(pattern, actual, position);
                 }
             }
             (Pattern::List(patterns), Some(Value::List(items))) if patterns.len() == items.len() => {
                 for (index, (pattern, item)) in patterns.iter().zip(items).enumerate() {
-                    self.compare(pattern, Some(item), &place.child(format_args!("[{index}]"), Some(item)));
+                    self.compare(pattern, Some(item), &position.child(format_args!("[{index}]"), Some(item)));
                 }
             }
             (Pattern::Map(patterns, other_keys), Some(Value::Map(map))) => {
-                self.compare_map(patterns, other_keys, map, place);
+                self.compare_map(patterns, other_keys, map, position);
             }
             (_, exposed) => {
-                if !matches_as_a_whole(pattern, exposed, place) {
-                    self.add_mismatch(pattern, actual, place);
+                if !matches_as_a_whole(pattern, exposed, position) {
+                    self.add_mismatch(pattern, actual, position);
                 }
             }
         }
     }
 
-    fn compare_map(&mut self, patterns: &BTreeMap<String, Pattern>, other_keys: &OtherKeys, map: &Map, place: &Place) {
-        let place_of = |key: &str| place.child(format_args!(".{key}"), map.get(key));
+    fn compare_map(
+        &mut self,
+        patterns: &BTreeMap<String, Pattern>,
+        other_keys: &OtherKeys,
+        map: &Map,
+        position: &Position,
+    ) {
+        let position_of = |key: &str| position.child(format_args!(".{key}"), map.get(key));
         for (key, pattern) in patterns {
-            self.compare(pattern, map.get(key), &place_of(key));
+            self.compare(pattern, map.get(key), &position_of(key));
         }
         for (key, value) in map.iter().filter(|(key, _)| !patterns.contains_key(*key)) {
             match other_keys {
                 OtherKeys::Ignored => {}
-                OtherKeys::Refused => self.add_mismatch(&NOTHING, Some(value), &place_of(key)),
-                OtherKeys::MustMatch(pattern) => self.compare(pattern, Some(value), &place_of(key)),
+                OtherKeys::Refused => self.add_mismatch(&NOTHING, Some(value), &position_of(key)),
+                OtherKeys::MustMatch(pattern) => self.compare(pattern, Some(value), &position_of(key)),
             }
         }
     }
 
-    fn add_mismatch(&mut self, expected: &dyn fmt::Display, actual: Option<&Value>, place: &Place) {
+    fn add_mismatch(&mut self, expected: &dyn fmt::Display, actual: Option<&Value>, position: &Position) {
         self.mismatches += 1;
         if let Some(mask) = self.mask
             && self.mismatches <= MAX_MESSAGES
         {
-            let path = match place.path.trim_start_matches('.') {
+            let path = match position.path.trim_start_matches('.') {
                 "" => "the result",
                 path => path,
             };
-            self.messages.push(format!("{path}: {}", describe_mismatch(&expected.to_string(), actual, place, mask)));
+            self.messages.push(format!("{path}: {}", describe_mismatch(&expected.to_string(), actual, position, mask)));
         }
     }
 }
 
-/// Decides the cases in which a mismatch belongs to the whole value, not to a key or an index inside it.
-fn matches_as_a_whole(pattern: &Pattern, exposed: Option<&Value>, place: &Place) -> bool {
+/// Returns whether a value matches, in the cases where a mismatch belongs to the whole value and not to a key or an
+/// index inside it. `exposed` is the value without its own secret mark, or `None` for an absent key.
+fn matches_as_a_whole(pattern: &Pattern, exposed: Option<&Value>, position: &Position) -> bool {
     let Some(value) = exposed else {
         return matches!(pattern, Pattern::Equal(expected) if expected.expose().is_null());
     };
     match (pattern, value) {
         (Pattern::Any, _) => true,
-        (Pattern::Secret, _) => place.is_secret,
-        (Pattern::NoSecret, _) => !place.is_secret && !value.contains_secret(),
+        (Pattern::Secret, _) => position.is_secret,
+        (Pattern::NoSecret, _) => !position.is_secret && !value.contains_secret(),
         (Pattern::Equal(expected), _) => unmarked(expected) == unmarked(value),
         (Pattern::Regex(regex), Value::String(text)) => regex.is_match(text),
-        (Pattern::Contains(part), Value::List(items)) => items.iter().any(|item| part.matches_item(item, place)),
-        (Pattern::Contains(part), Value::String(text)) => {
-            matches!(&**part, Pattern::Equal(substring) if text.contains(&substring.expose().to_string()))
-        }
-        (Pattern::Unordered(patterns), Value::List(items)) => matches_in_any_order(patterns, items, place),
+        (Pattern::Contains(part), Value::List(items)) => items.iter().any(|item| part.matches_item(item, position)),
+        (Pattern::Contains(part), Value::String(text)) => match part.as_ref() {
+            Pattern::Equal(substring) => text.contains(&substring.expose().to_string()),
+            _ => false,
+        },
+        (Pattern::Unordered(patterns), Value::List(items)) => matches_in_any_order(patterns, items, position),
         _ => false,
     }
 }
 
-fn describe_mismatch(expected: &str, actual: Option<&Value>, place: &Place, mask: Mask<'_>) -> String {
+/// Returns "expected …, got …", or a vaguer message if that would reveal a secret.
+fn describe_mismatch(expected: &str, actual: Option<&Value>, position: &Position, mask: Mask<'_>) -> String {
     if expected == A_SECRET && actual.is_some() {
         return "expected a secret, got a plain value".into();
     }
-    if place.is_secret {
+    if position.is_secret {
         return match expected {
             NO_SECRET | NOTHING => format!("expected {expected}, got a secret"),
             _ => "it is secret, and not what was expected".into(),
@@ -201,17 +209,18 @@ fn describe_mismatch(expected: &str, actual: Option<&Value>, place: &Place, mask
     format!("expected {}, got {got}", shorten(mask(expected)))
 }
 
+/// Cuts text to [`MAX_VALUE_BYTES`], and then says how long it was.
 fn shorten(text: String) -> String {
     let end = text.floor_char_boundary(MAX_VALUE_BYTES);
     if end < text.len() { format!("{}… ({} bytes)", &text[..end], text.len()) } else { text }
 }
 
 /// Returns whether patterns and items can be paired one to one, so that each item matches its pattern.
-fn matches_in_any_order(patterns: &[Pattern], items: &[Value], place: &Place) -> bool {
+fn matches_in_any_order(patterns: &[Pattern], items: &[Value], position: &Position) -> bool {
     if patterns.len() != items.len() {
         return false;
     }
-    let mut pairing = Pairing { patterns, items, place, pattern_of_item: vec![None; items.len()] };
+    let mut pairing = Pairing { patterns, items, position, pattern_of_item: vec![None; items.len()] };
     for pattern in 0..patterns.len() {
         if !pairing.find_item_for(pattern, &mut vec![false; items.len()]) {
             return false;
@@ -224,7 +233,8 @@ fn matches_in_any_order(patterns: &[Pattern], items: &[Value], place: &Place) ->
 struct Pairing<'a> {
     patterns: &'a [Pattern],
     items: &'a [Value],
-    place: &'a Place,
+    position: &'a Position,
+    /// For each item, the index of the pattern that it is paired with so far.
     pattern_of_item: Vec<Option<usize>>,
 }
 
@@ -256,7 +266,7 @@ impl Pairing<'_> {
     }
 
     fn matches(&self, pattern: usize, item: usize) -> bool {
-        self.patterns[pattern].matches_item(&self.items[item], self.place)
+        self.patterns[pattern].matches_item(&self.items[item], self.position)
     }
 }
 

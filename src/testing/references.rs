@@ -6,7 +6,7 @@ use crate::{Error, Map, Result, Value};
 /// The longest string that references may produce. Without a limit, each step could double it.
 const MAX_STRING_BYTES: usize = 64 << 20;
 
-/// A piece of a string.
+/// A piece of a string: plain text or a reference.
 pub(super) enum Part<'a> {
     Text(&'a str),
     /// The path between `${` and `}`.
@@ -80,6 +80,7 @@ impl Scope {
         Ok(())
     }
 
+    /// Joins text and the values of references into one string.
     fn concatenate(&self, parts: &[Part<'_>]) -> Result<Value> {
         let mut values = Vec::new();
         let mut length = 0;
@@ -98,6 +99,7 @@ impl Scope {
         Ok(Value::concat(values))
     }
 
+    /// Returns the value that a reference names. If there is none, the error says which key or index is missing.
     fn look_up(&self, reference: &str) -> Result<Value> {
         let path: PropertyPath = reference.parse()?;
         if let Some(value) = path.get(&self.values) {

@@ -18,7 +18,7 @@ const EXIT_FAILURE: u8 = 1;
 const EXIT_USAGE: u8 = 2;
 const EXIT_HAS_CHANGES: u8 = 3;
 
-/// One execution of a command.
+/// The terminal, the host and the stop watcher of one execution of a command.
 pub struct Session {
     pub terminal: Terminal,
     global: GlobalArgs,
@@ -108,6 +108,7 @@ impl Session {
         })
     }
 
+    /// Shows the spinner and does `work`, while another thread passes signals and `--timeout` on to `stoppable`.
     fn with_stop_watcher(
         &self,
         activity: &str,
@@ -126,6 +127,7 @@ impl Session {
     pub fn finish(&self, result: Result<()>) -> ExitCode {
         self.terminal.clear_spinner();
         if self.global.timeout.is_some() && result.is_err() {
+            // With `--timeout`, a command that has failed must end even if nobody reads its error.
             self.terminal.limit_waiting();
         }
         let stop_cause = self.stop_watcher.first_cause();

@@ -16,7 +16,7 @@ use signal_hook::iterator::{Handle, Signals};
 /// The channel closes when `work` returns, and the signals then have their default effect again.
 pub fn listen_during<T>(handler: impl FnOnce(&Receiver<i32>) + Send, work: impl FnOnce() -> T) -> io::Result<T> {
     let mut numbers = vec![SIGINT, SIGTERM];
-    // `nohup` ignores SIGHUP on our behalf, and a handler would undo that.
+    // `nohup` starts us with SIGHUP ignored, and installing a handler would undo that.
     if !is_ignored(SIGHUP) {
         numbers.push(SIGHUP);
     }
@@ -41,6 +41,7 @@ pub fn listen_during<T>(handler: impl FnOnce(&Receiver<i32>) + Send, work: impl 
     })
 }
 
+/// Returns whether this process is set to ignore a signal.
 fn is_ignored(signal: i32) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with a null new action, `sigaction` only writes the current one to `action`. If it fails, all zeros are

@@ -11,7 +11,7 @@ use signal_hook::consts::SIGHUP;
 use crate::output::Terminal;
 
 /// How long a stop may take before the user is told what it is waiting for.
-const SLOW_STOP: Duration = Duration::from_secs(1);
+const SLOW_STOP_WARNING_DELAY: Duration = Duration::from_secs(1);
 
 /// Work that another thread can end: one run, or all the runs of a test driver.
 pub trait Stoppable: Sync {
@@ -69,7 +69,7 @@ impl StopCause {
     }
 }
 
-/// Turns signals and `--timeout` into stops and kills, and remembers what came first.
+/// Turns signals and `--timeout` into stops and kills, and remembers the cause of the first stop.
 pub struct StopWatcher {
     terminal: Terminal,
     timeout: Option<Duration>,
@@ -86,15 +86,19 @@ impl StopWatcher {
         self.first_cause.get().copied()
     }
 
-    /// Watches over `work`, and blocks until the `signals` channel closes.
+    /// Stops `work` on a signal or on the timeout, and kills it on a second signal. Blocks until the `signals` channel
+    /// closes.
     pub fn watch(&self, work: &dyn Stoppable, signals: &Receiver<i32>) {
-        let mut timeout = self.timeout.map_or_else(never, after);
-        let mut slow_stop = never();
+        let mut timeout = match self.timeout {
+            Some(limit) => after(limit),
+            None => never(),
+        };
+        let mut slow_stop_warning = never();
         let mut next_signal_kills = false;
         loop {
             let cause = select! {
                 recv(timeout) -> _ => StopCause::Timeout(self.timeout.unwrap_or_default()),
-                recv(slow_stop) -> _ => {
+                recv(slow_stop_warning) -> _ => {
                     let how_to_kill = if next_signal_kills { "another SIGINT (Ctrl-C)" } else { "SIGINT (Ctrl-C) twice" };
                     self.explain_wait(&work.awaited(), how_to_kill);
                     continue;
@@ -122,15 +126,17 @@ impl StopWatcher {
                 continue;
             }
             let is_first = self.first_cause.set(cause).is_ok();
-            if is_first {
-                slow_stop = after(SLOW_STOP);
+            if !is_first {
+                continue;
             }
-            if is_first && is_signal {
+            slow_stop_warning = after(SLOW_STOP_WARNING_DELAY);
+            if is_signal {
                 self.terminal.log(Severity::Info, "Stopping. A second signal kills, even in the middle of a change.");
             }
         }
     }
 
+    /// Warns of each call that a stop is still waiting for, and says how to kill it.
     fn explain_wait(&self, calls: &[Origin], how_to_kill: &str) {
         for call in calls {
             let message = format_args!(

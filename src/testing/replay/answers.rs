@@ -81,6 +81,7 @@ fn to_pattern(logged: &Value, actual: &Value) -> Pattern {
     }
 }
 
+/// Turns a logged map into a pattern. Keys that it does not name are refused, unless it has the key `*`.
 fn to_map_pattern(logged: &Map, actual: &Value) -> Pattern {
     let mut patterns = BTreeMap::new();
     let mut other_keys = OtherKeys::Refused;
@@ -100,7 +101,10 @@ fn to_map_pattern(logged: &Map, actual: &Value) -> Pattern {
     Pattern::Map(patterns, other_keys)
 }
 
-/// Returns whether an error is the logged one, which may be `*`, lack gRPC's prefix, or have `[secret]` for any text.
+/// Returns whether an error's message matches the logged one.
+///
+/// The logged message may lack gRPC's prefix, which ends in `desc = `. It may also be `*`, which matches any message,
+/// or contain `[secret]`, which matches any text.
 fn error_matches(logged: &str, actual: &str) -> bool {
     let without_prefix = actual.split_once(" desc = ").map_or(actual, |(_, message)| message);
     if logged == "*" || logged == actual || logged == without_prefix {

@@ -13,7 +13,7 @@ use crate::{Map, Urn, Value};
 
 const SERVICE_PREFIX: &str = "/pulumirpc.ResourceProvider/";
 
-/// The methods that are sent again. A call to any other method is reported as skipped, unless it is ignored.
+/// The methods that are sent again. A call to any other is reported as skipped, unless [`IGNORED_METHODS`] has it.
 const REPLAYED_METHODS: [&str; 15] = [
     "/pulumirpc.ResourceProvider/Handshake",
     "/pulumirpc.ResourceProvider/Parameterize",
@@ -63,6 +63,7 @@ pub(super) struct LoggedCall {
     pub(super) process: String,
 }
 
+/// What the provider answered when the log was recorded.
 #[derive(Clone)]
 pub(super) enum LoggedAnswer {
     Response(Value),
@@ -83,13 +84,17 @@ struct Entry<'a> {
     metadata: Option<Metadata>,
 }
 
+/// The part of an entry that says which plugin was called.
 #[derive(Default, Deserialize)]
 struct Metadata {
+    /// The provider's name.
     name: Option<String>,
+    /// A key for the provider's process. Pulumi's logs do not have it.
     instance: Option<String>,
 }
 
 impl LoggedCall {
+    /// Returns whether the call only prepares a provider for later calls.
     pub(super) fn is_setup(&self) -> bool {
         matches!(self.name.as_str(), "Handshake" | "Parameterize" | "CheckConfig" | "DiffConfig" | "Configure")
     }
@@ -133,6 +138,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<LoggedCall>, String> {
     let mut previous_offset = 0;
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let document = document.map_err(|error| format!("not JSON: {error}"))?;
+        // A document that is not an array is a single entry.
         let entries: Vec<&RawValue> = serde_json::from_str(document.get()).unwrap_or_else(|_| vec![document]);
         for entry in entries {
             // A `RawValue` is a slice of `text`, so its address tells where in the log it is.
@@ -149,7 +155,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<LoggedCall>, String> {
     Ok(calls)
 }
 
-/// Returns `None` for an entry that is not a provider call, or that gets no case in the report.
+/// Parses one entry. Returns `None` if it is not a provider call, or if it gets no case in the report.
 fn parse_entry(json: &str, line: usize) -> Result<Option<LoggedCall>, String> {
     let entry: Entry<'_> = match serde_json::from_str(json) {
         // serde would also fill a struct from an array.
@@ -189,8 +195,13 @@ fn parse_entry(json: &str, line: usize) -> Result<Option<LoggedCall>, String> {
     }))
 }
 
+/// Parses an entry's request, and removes its [`STALE_FIELDS`].
 fn parse_request(json: Option<&RawValue>, method: Option<&'static str>) -> Result<Map, String> {
-    let Some(Value::Map(mut request)) = json.map(|json| parse_message(json, "request")).transpose()? else {
+    let message = match json {
+        Some(json) => parse_message(json, "request")?,
+        None => Value::Null,
+    };
+    let Value::Map(mut request) = message else {
         return Err("it has no request".into());
     };
     request.retain(|field, _| !STALE_FIELDS.contains(&field.as_str()));

@@ -115,10 +115,13 @@ impl Replay {
     /// Calls that only set a provider up do not count, unless the log has no others.
     fn tested_anything(&self, cases: &[Case]) -> bool {
         let has_only_setup = self.calls.iter().all(LoggedCall::is_setup);
-        self.calls.iter().zip(cases).any(|(call, case)| {
+        for (call, case) in self.calls.iter().zip(cases) {
             let was_sent = !matches!(case.verdict, Verdict::Skipped(_));
-            was_sent && (has_only_setup || !call.is_setup())
-        })
+            if was_sent && (has_only_setup || !call.is_setup()) {
+                return true;
+            }
+        }
+        false
     }
 }
 
@@ -159,6 +162,7 @@ impl Driver<'_> {
         Ok(builder.finish())
     }
 
+    /// Fails if the log has a mutation that is not allowed, or a provider that gRPC calls cannot be sent to.
     fn require_replayable(&self, replay: &Replay) -> Result<()> {
         if !replay.allows_mutations
             && let Some(call) = replay.calls.iter().find(|call| call.is_mutation())

@@ -17,6 +17,7 @@ const ANY_ID: &str = "*";
 /// What the provider answered: a response, or a gRPC error.
 type Answer = Result<Map, RawError>;
 
+/// A replay in progress, with the processes that it has started and the resources that it has created.
 pub(super) struct Player<'a> {
     host: &'a Host,
     run: &'a Run,
@@ -25,7 +26,7 @@ pub(super) struct Player<'a> {
     processes: HashMap<String, Lease<RawProvider>>,
     /// The processes that could not be started, or not be set up as they were in the log.
     failed_processes: HashSet<String>,
-    /// For the URN and the logged id of each Create, the id that it returned this time. `None` if it created nothing.
+    /// The id that each Create returned this time, by its URN and its logged id. `None` if it created nothing.
     new_ids: HashMap<(String, String), Option<String>>,
     /// The URN and id of each resource that the replay has created and not deleted.
     pub(super) undeleted: BTreeSet<(Urn, String)>,
@@ -90,7 +91,9 @@ impl<'a> Player<'a> {
         Ok(method)
     }
 
-    /// Notes what a call means for later ones. `answer` is `None` if it was skipped, or never answered.
+    /// Notes the effects of a call that matter to later ones: a failed setup, a new resource or a deleted one.
+    ///
+    /// `answer` is `None` if the call was skipped, or never answered.
     fn track_effects(&mut self, call: &LoggedCall, answer: Option<&Answer>) {
         let succeeded = matches!(answer, Some(Ok(_)));
         let logged_response = match &call.answer {

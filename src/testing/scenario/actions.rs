@@ -30,7 +30,7 @@ pub(super) struct Executor<'a> {
     pub(super) fixture: Fixture<'a>,
     /// What references can name, including the results so far.
     pub(super) scope: Scope,
-    /// By the `as` name of their create.
+    /// The resources that steps have created, by the `as` name of their create.
     resources: HashMap<String, TrackedResource>,
 }
 
@@ -159,6 +159,7 @@ impl Executor<'_> {
         Ok(Box::new(move |run| {
             let found = match (record, &tracked.latest) {
                 (Some(mut record), _) => record.read(run)?.cloned(),
+                // A delete has removed the record, so read with the last state that it had.
                 (None, Some(deleted)) => provider.read(run, deleted)?,
                 (None, None) => None,
             };
@@ -180,7 +181,8 @@ impl Executor<'_> {
             let mut line_count = 0;
             let mut is_first_line = true;
             provisioner.apply(run, request, |line| {
-                // local-exec first prints the command itself, in which any expected output would be found.
+                // local-exec first prints the command itself. Leave that line out, or `expect` could find its text
+                // in the command instead of in the command's output.
                 let repeats_command = is_local_exec && is_first_line && line.contains("Executing: ");
                 is_first_line = false;
                 if repeats_command {
@@ -206,12 +208,14 @@ impl Executor<'_> {
         Ok(Box::new(move |run| Ok(props! { "outputs": query.start(host, run)?.wait()? })))
     }
 
+    /// Returns the target for a create step's record.
     fn target(&self, urn: Urn, provider: &ProviderSettings, provisioners: &[ProvisionerSettings]) -> Result<Target> {
         let config = self.config(provider)?;
         let steps = provisioners.iter().map(|settings| self.provisioner_step(settings)).collect::<Result<_>>()?;
         Ok(Target::new(urn, self.with_working_dir(&provider.spec)).with_config(config).with_steps(steps))
     }
 
+    /// Returns a provider's configuration, with its references expanded.
     fn config(&self, provider: &ProviderSettings) -> Result<Config> {
         let mut config = Config::from(self.scope.expand_map(&provider.config)?);
         if !provider.parameters.is_empty() {

@@ -25,7 +25,7 @@ pub(super) fn parse_expect_error(node: &Node<'_>) -> Result<Pattern> {
     }
 }
 
-/// `other_keys` applies to every map in the pattern. Under `$exact`, it is `Refused`.
+/// Parses a pattern. `other_keys` applies to every map in it. Under `$exact`, it is `Refused`.
 fn parse_pattern(node: &Node<'_>, other_keys: &OtherKeys) -> Result<Pattern> {
     Ok(match node.value {
         Value::String(text) if text == "*" => Pattern::Any,
@@ -54,6 +54,7 @@ fn parse_list(node: &Node<'_>, other_keys: &OtherKeys) -> Result<Vec<Pattern>> {
     node.items()?.iter().map(|item| parse_pattern(item, other_keys)).collect()
 }
 
+/// Parses one of [`OPERATORS`] with its value, such as `$regex: "^a"`.
 fn parse_operator(operator: &str, operand: &Node<'_>, other_keys: &OtherKeys) -> Result<Pattern> {
     Ok(match operator {
         "$exact" => parse_pattern(operand, &OtherKeys::Refused)?,

@@ -48,7 +48,9 @@ struct Step {
     result_name: Option<String>,
     action: Action,
     inputs: Map,
+    /// What its result has to match.
     expect: Option<Pattern>,
+    /// What its error's message has to match, if the step is meant to fail.
     expect_error: Option<Pattern>,
     /// A deliberate stop, from `stop_after` and `within`.
     planned_stop: Option<TimeLimits>,
@@ -67,6 +69,7 @@ enum Action {
     Query(QuerySettings),
 }
 
+/// A provider to start: an entry of `providers`, or the one that a token implies.
 #[derive(Clone)]
 struct ProviderSettings {
     line: usize,
@@ -75,6 +78,7 @@ struct ProviderSettings {
     parameters: Vec<String>,
 }
 
+/// A provisioner to run: a `provision` step, or an item of a create's `provisioners`.
 #[derive(Clone)]
 struct ProvisionerSettings {
     line: usize,
@@ -85,6 +89,7 @@ struct ProvisionerSettings {
     on_failure: OnFailure,
 }
 
+/// The Pulumi program that a `query` step runs.
 #[derive(Clone)]
 struct QuerySettings {
     directory: PathBuf,
@@ -128,6 +133,7 @@ impl Scenario {
 
 /// Returns the directory that a scenario's relative paths start from.
 fn base_directory(path: &Path) -> io::Result<PathBuf> {
+    // A path in one of these is an open file descriptor, such as `/dev/stdin`. It does not say where the file is.
     const DESCRIPTOR_DIRECTORIES: [&str; 3] = ["/dev", "/dev/fd", "/proc/self/fd"];
     let mut directory = std::path::absolute(path)?;
     directory.pop();

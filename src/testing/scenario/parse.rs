@@ -13,7 +13,7 @@ use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits};
 use crate::value::{PathStep, PropertyPath, suggestion};
 use crate::{Error, Kind, Location, Map, PluginSpec, Result, ToSpec, Urn, Value};
 
-/// The key that says what a step does. Lists of keys and fields have spaces between their words.
+/// A key that says what a step does, such as `create`. Its `keys` and `result_fields` are separated by spaces.
 struct Verb {
     name: &'static str,
     /// The keys that such a step may have, besides [`COMMON_STEP_KEYS`].
@@ -38,8 +38,9 @@ const COMMON_STEP_KEYS: &str = "name as expect expect_error stop_after within";
 /// The names that references already have a meaning for, and that `as` therefore cannot take.
 const RESERVED_NAMES: [&str; 4] = ["env", "tmp", "dir", "self"];
 
-/// What the part of a scenario that has been parsed so far declares and uses.
+/// Parses a scenario's providers and steps in order, and remembers the names that they declare and use.
 struct Parser<'a> {
+    /// The directory that the scenario's relative paths start from.
     directory: &'a Path,
     providers: BTreeMap<String, ProviderSettings>,
     /// For each `as` name, the fields of that step's result.
@@ -50,6 +51,7 @@ struct Parser<'a> {
     variables: BTreeMap<String, usize>,
 }
 
+/// Parses the root of the scenario file at `path`. Relative paths in it start from `directory`.
 pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> Result<Scenario> {
     if let Some(version) = root.get("version")
         && version.value.as_i64() != Some(1)
@@ -112,6 +114,7 @@ impl Parser<'_> {
         Ok(spec)
     }
 
+    /// Parses one item of `steps`. `number` counts from 1, and goes into the title of a step that has no `name`.
     fn parse_step(&mut self, node: &Node<'_>, number: usize) -> Result<Step> {
         let (verb, subject) = find_verb(node)?;
         node.allow_only_keys(&format!("{} {} {COMMON_STEP_KEYS}", verb.name, verb.keys))?;
@@ -134,7 +137,7 @@ impl Parser<'_> {
         Ok(Step { line: node.line(), title, result_name, action, inputs, expect, expect_error, planned_stop })
     }
 
-    /// `subject` is the value of the verb's own key, such as the type in `create: TYPE`.
+    /// Parses what a step does. `subject` is the value of the verb's own key, such as the type in `create: TYPE`.
     fn parse_action(&mut self, verb: &Verb, subject: &Node<'_>, step: &Node<'_>) -> Result<Action> {
         let text = subject.text()?;
         Ok(match verb.name {
@@ -167,6 +170,7 @@ impl Parser<'_> {
         })
     }
 
+    /// Parses a name that has to be the `as` of an earlier create.
     fn parse_resource_name(&self, node: &Node<'_>) -> Result<String> {
         let name = node.text()?.to_owned();
         if !self.resources.contains(&name) {
@@ -197,8 +201,11 @@ impl Parser<'_> {
         }
     }
 
-    /// Returns the entry of `providers` that is named after the token's package, or else the only entry that uses the
-    /// token's plugin, or else that plugin with no configuration.
+    /// Returns the provider for a step that names none. It is the first of these that exists:
+    ///
+    /// 1. The entry of `providers` that is named after the token's package.
+    /// 2. The entry that uses the token's plugin. It is an error if several do.
+    /// 3. That plugin with no configuration.
     fn implied_provider(&self, token: &Node<'_>) -> Result<ProviderSettings> {
         let spec = PluginSpec::for_token(token.text()?).map_err(|error| token.error(error))?;
         if let Some(named) = self.providers.get(&spec.name) {
@@ -299,6 +306,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// Checks that a reference names `tmp`, `dir`, an environment variable, or an earlier result and one of its fields.
     fn check_reference(&mut self, reference: &str, node: &Node<'_>) -> Result<()> {
         let path = reference.parse::<PropertyPath>().unwrap_or_default();
         let mut keys = Vec::new();
@@ -336,13 +344,17 @@ impl Parser<'_> {
 
 /// Returns a step's one verb, and the value under that key.
 fn find_verb<'a>(step: &Node<'a>) -> Result<(&'static Verb, Node<'a>)> {
-    let mut found = VERBS.iter().filter_map(|verb| Some((verb, step.get(verb.name)?)));
-    if let Some(first) = found.next()
-        && found.next().is_none()
-    {
-        return Ok(first);
+    let mut found = Vec::new();
+    for verb in &VERBS {
+        if let Some(subject) = step.get(verb.name) {
+            found.push((verb, subject));
+        }
     }
-    // The likely cause is a misspelled key, and the error for that suggests the right one.
+    if found.len() == 1 {
+        return Ok(found.remove(0));
+    }
+    // The step has no verb, or several. The likely cause is a misspelled key, and `allow_only_keys` suggests the right
+    // one.
     let mut all_keys = COMMON_STEP_KEYS.to_owned();
     for verb in &VERBS {
         all_keys = format!("{} {all_keys} {}", verb.name, verb.keys);
@@ -351,6 +363,7 @@ fn find_verb<'a>(step: &Node<'a>) -> Result<(&'static Verb, Node<'a>)> {
     Err(step.error(format!("a step has exactly one of {}", VERBS.map(|verb| verb.name).join(", "))))
 }
 
+/// Parses a step's `stop_after` and `within`.
 fn parse_planned_stop(step: &Node<'_>) -> Result<Option<TimeLimits>> {
     let stop_after = step.read("stop_after", Node::duration)?;
     let within = step.read("within", Node::duration)?;

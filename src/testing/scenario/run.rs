@@ -78,6 +78,7 @@ impl Driver<'_> {
         Ok(builder.finish())
     }
 
+    /// Runs a step, and returns its verdict. A failure ends with the step's file and line.
     fn test_step(&self, executor: &mut Executor<'_>, scenario: &Scenario, step: &Step) -> Verdict {
         let mut failures = run_step(executor, step, scenario.timeout).unwrap_or_else(|error| vec![error.to_string()]);
         // The result of a step that was interrupted proves nothing, even if it is the expected one.
@@ -150,7 +151,10 @@ fn run_step(executor: &mut Executor<'_>, step: &Step, timeout: Duration) -> Resu
 /// Returns a failure if a step timed out, or if its planned stop did not go as planned.
 fn check_timing(timed: &Timed<Result<Map>>, planned_stop: Option<TimeLimits>, timeout: Duration) -> Option<String> {
     let Some(TimeLimits { stop_after, kill_after }) = planned_stop else {
-        return timed.time_after_stop.map(|_| format!("it was stopped, since it took longer than {timeout:?}"));
+        if timed.time_after_stop.is_some() {
+            return Some(format!("it was stopped, since it took longer than {timeout:?}"));
+        }
+        return None;
     };
     match (timed.time_after_stop, &timed.result) {
         (None, Ok(_)) => Some(format!("it had ended before its stop, which was due after {stop_after:?}")),

@@ -37,6 +37,7 @@ pub(super) struct Verifier<'a, 'f> {
     leaks: Arc<Mutex<BTreeSet<String>>>,
 }
 
+/// Returns the verdict for a check that is skipped because it does not apply.
 pub(super) fn not_applicable(reason: impl Display) -> Verdict {
     Verdict::Skipped(format!("not applicable: {reason}"))
 }
@@ -68,7 +69,8 @@ impl<'a, 'f> Verifier<'a, 'f> {
         self.resource.is_some()
     }
 
-    /// Check returns the same answer to the same request, and keeps that answer when it is given as the old inputs.
+    /// The provider's Check gives the same answer to the same request. It also keeps that answer, even with another
+    /// random seed, when the answer is passed back as the old inputs.
     pub(super) fn check_is_repeatable(&self) -> Result<Verdict> {
         let check = |olds: &Map, seed: u8| {
             let protocol = self.provider.protocol(&self.run);
@@ -82,18 +84,14 @@ impl<'a, 'f> Verifier<'a, 'f> {
         let repeated = check(&Map::new(), 1)?;
         let with_olds = check(&first, 2)?;
         let expected = exact_pattern(&normalize(&first));
-        let failures = [
-            self.compare("the same request got another answer", &expected, &normalize(&repeated)),
-            self.compare(
-                "Check changed its own answer when given it as the old inputs",
-                &expected,
-                &normalize(&with_olds),
-            ),
-        ];
-        Ok(Verdict::from_failures(failures.into_iter().flatten().collect()))
+        let mut failures = Vec::new();
+        failures.extend(self.compare("the same request got another answer", &expected, &normalize(&repeated)));
+        let heading = "Check changed its own answer when given it as the old inputs";
+        failures.extend(self.compare(heading, &expected, &normalize(&with_olds)));
+        Ok(Verdict::from_failures(failures))
     }
 
-    /// Creates the resource, after a preview if the provider has those.
+    /// Creates the resource, after a preview if the provider supports previews.
     pub(super) fn create_succeeds(&mut self) -> Result<Verdict> {
         let mut record = self.fixture.new_record(self.index)?;
         // The preview and the create share one plan, so that they have the same generated names.
@@ -117,10 +115,12 @@ impl<'a, 'f> Verifier<'a, 'f> {
         Ok(verdict(self.compare("the create returned other outputs than the preview predicted", &predicted, &created)))
     }
 
+    /// Diff sees no change in the inputs that the resource was just created with.
     pub(super) fn unchanged_diff_is_empty(&self) -> Result<Verdict> {
         Ok(verdict(self.find_repeated_change()?))
     }
 
+    /// Read returns the state that the create returned.
     pub(super) fn read_shows_no_drift(&self) -> Result<Verdict> {
         Ok(verdict(self.find_drift()?))
     }
@@ -240,7 +240,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
         Ok(Verdict::from_failures(unanswered.iter().map(Error::to_string).collect()))
     }
 
-    /// Starts to collect `leaks`. The host marks every copy of a secret, so this has to see answers before that.
+    /// Starts to collect `leaks`. It observes the answers in the adapter, before the host marks every copy of a secret.
     fn watch_for_leaks(&self) {
         self.secrets.learn(&self.verify.inputs);
         self.secrets.learn(&self.verify.update);
@@ -250,7 +250,8 @@ impl<'a, 'f> Verifier<'a, 'f> {
             let mut marked = answer.clone();
             secrets.mark_copies(&mut marked);
             for (key, value) in answer.iter() {
-                if marked[key] != *value && !is_private(key) {
+                let had_unmarked_secret = marked[key] != *value;
+                if had_unmarked_secret && !is_private(key) {
                     leaks.lock().insert(format!("{key}: {operation} answered with the secret unmarked"));
                 }
             }
@@ -276,7 +277,8 @@ impl<'a, 'f> Verifier<'a, 'f> {
 
     /// Returns a failure if the inputs that were just applied would change the resource again.
     fn find_repeated_change(&self) -> Result<Option<String>> {
-        Ok(self.changed_keys(self.resource())?.map(|keys| format!("the same inputs again would change [{keys}]")))
+        let changed_keys = self.changed_keys(self.resource())?;
+        Ok(changed_keys.map(|keys| format!("the same inputs again would change [{keys}]")))
     }
 
     /// Returns a failure if Read returns another state than the create or update did.
@@ -330,13 +332,15 @@ fn import_failed(reason: impl Display) -> Verdict {
     Verdict::Failed(format!("{reason}\nIf an import needs more than the resource's id, give --import-id"))
 }
 
+/// Returns whether an error says that a resource type cannot be imported.
+///
 /// Terraform's protocol has no error code for this, so it goes by the messages of Terraform's two SDKs.
 fn is_import_unsupported(error: &Error) -> bool {
     let message = error.to_string();
     message.contains("does not support import") || message.contains("doesn't support import")
 }
 
-/// Changes a value if it is a string, secret or not.
+/// Appends a char to a value if it is a string, secret or not.
 fn alter_string(value: &mut Value) {
     match value {
         Value::String(text) => text.push('0'),

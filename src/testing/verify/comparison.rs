@@ -59,11 +59,12 @@ pub(super) fn exact_pattern(value: &Value) -> Pattern {
 /// Returns a pattern for the outputs that a preview predicts. What it leaves out or marks as unknown may be anything.
 pub(super) fn preview_pattern(preview: &Value) -> Pattern {
     match preview.expose() {
-        // With no conditions, this matches even an absent key.
+        // Unlike `Pattern::Any`, an empty `All` matches even an absent key.
         Value::Unknown => Pattern::All(Vec::new()),
         Value::Map(map) if !preview.is_secret() || preview.contains_unknown() => {
             // Providers that are bridged from Terraform write an unknown id as an empty string.
-            let known = map.iter().filter(|(key, value)| !(*key == "id" && value.as_str() == Some("")));
+            let is_unknown_id = |key: &str, value: &Value| key == "id" && value.as_str() == Some("");
+            let known = map.iter().filter(|(key, value)| !is_unknown_id(key, value));
             Pattern::subset(known.map(|(key, value)| (key.clone(), preview_pattern(value))))
         }
         // The list may be a set, whose order depends on the values that are not known yet.

@@ -1,4 +1,4 @@
-//! Checks the rules that every resource should follow, with no scenario to write.
+//! Checks a provider against the rules that every resource should follow. It needs no scenario.
 
 mod checks;
 mod comparison;
@@ -38,6 +38,7 @@ pub struct Verify {
     skipped: Vec<String>,
 }
 
+/// One check of a verification. `name` is the name of its case in the report.
 struct Check {
     name: &'static str,
     needs: Needs,
@@ -126,6 +127,7 @@ impl Driver<'_> {
         Ok(builder.finish())
     }
 
+    /// Starts the provider, and adds a case to the report for each of [`CHECKS`].
     fn run_checks<'a>(
         &'a self,
         verify: &Verify,

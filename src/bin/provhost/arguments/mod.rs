@@ -1,6 +1,6 @@
 //! The command line. Scripts depend on the names of these commands and options.
 //!
-//! In this folder, the doc comment of a field or a variant is its `--help` text.
+//! In this module, the doc comment of a field or a variant is its `--help` text.
 
 pub mod common;
 pub mod plugins;
@@ -50,12 +50,14 @@ impl Cli {
     pub fn from_command_line() -> Cli {
         let mut words: Vec<OsString> = std::env::args_os().collect();
         if let Some(name) = words.first().and_then(|program| plugin_name(Path::new(program))) {
+            // Replace the program's name. What follows it becomes the arguments of `serve`.
             let serve = ["provhost", "serve", name, "--"].map(OsString::from);
             words.splice(..1, serve);
         }
 
         let matches = Cli::definition().get_matches_from(words);
         let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        // Collect `--plugin-dir` from the command itself and from each nested subcommand, in that order.
         let mut next_level = Some(&matches);
         while let Some(level) = next_level {
             if let Some(directories) = level.get_many::<PathBuf>("plugin_dir") {

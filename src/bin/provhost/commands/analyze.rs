@@ -36,10 +36,17 @@ pub fn analyze(session: &Session, arguments: &AnalyzeArgs) -> Result<()> {
     })
 }
 
+/// Fails if a mandatory policy is violated, or if one could not be judged and `--allow-unknown` was not given.
 fn require_mandatory_policies_pass(report: &Report, arguments: &AnalyzeArgs) -> Result<()> {
-    let mandatory = || report.violations.iter().filter(|violation| violation.is_mandatory());
-    let failures = mandatory().filter(|violation| !violation.not_judged).count();
-    let has_unjudged = mandatory().any(|violation| violation.not_judged);
+    let mut failures = 0;
+    let mut has_unjudged = false;
+    for violation in report.violations.iter().filter(|violation| violation.is_mandatory()) {
+        if violation.not_judged {
+            has_unjudged = true;
+        } else {
+            failures += 1;
+        }
+    }
     match failures {
         0 if has_unjudged && !arguments.allow_unknown => Err(CommandError::failed(
             "a mandatory policy was not judged, because a value is not known yet; --allow-unknown lets that pass",
@@ -120,6 +127,7 @@ fn describe_violation(violation: Violation) -> Map {
 
 fn describe_remediation(remediation: Remediation) -> Map {
     let Remediation { pack, policy, urn, inputs, .. } = remediation;
+    // A remediation has either new inputs or a message.
     let message = inputs.as_ref().err().cloned();
     props! { "pack": pack, "policy": policy, "urn": urn.to_value(), "inputs": inputs.ok(), "message": message }
 }

@@ -80,6 +80,7 @@ fn table_row(name: &str, spread: &Spread) -> String {
     format!("{name:<12}{:>9}{times}", spread.count)
 }
 
+/// Returns a spread's times, each with its name in the table and in the JSON.
 fn columns(spread: &Spread) -> [(&'static str, Duration); 5] {
     [("min", spread.min), ("p50", spread.p50), ("p90", spread.p90), ("p99", spread.p99), ("max", spread.max)]
 }

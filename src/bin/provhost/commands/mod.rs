@@ -58,9 +58,9 @@ fn completions(session: &Session, shell: clap_complete::Shell) -> Result<()> {
 ///
 /// The library refuses to append a log to an existing record, but it cannot know of one that is yet to be written.
 fn require_log_is_not_the_record(cli: &Cli) -> Result<()> {
-    if let Some(log) = cli.global.record.as_deref().and_then(real_path)
-        && cli.command.record_path().and_then(real_path) == Some(log)
-    {
+    let Some(log) = cli.global.record.as_deref().and_then(real_path) else { return Ok(()) };
+    let record = cli.command.record_path().and_then(real_path);
+    if record == Some(log) {
         return Err(CommandError::usage(
             "--record names the --state file, but its log of calls needs a file of its own",
         ));

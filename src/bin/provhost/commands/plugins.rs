@@ -135,6 +135,7 @@ fn describe_found(found: &Found) -> Map {
     description
 }
 
+/// Returns the fields that `plugins` and `info` both print. `reason` says how the plugin was found.
 fn describe_plugin(name: &str, version: Option<&Version>, path: Option<&Path>, via: &Via) -> Map {
     let path = path.map(|path| path.display().to_string());
     props! { "name": name, "version": version.map(Version::to_string), "path": path, "reason": via.to_string() }

@@ -23,6 +23,7 @@ pub fn provision(session: &Session, arguments: &ProvisionArgs) -> Result<()> {
     })
 }
 
+/// Returns the provisioner to start: the command in `--plugin` if there is one, or else the named plugin.
 fn provisioner_spec(arguments: &ProvisionArgs) -> Result<PluginSpec> {
     let Some(command) = &arguments.plugin else {
         return arguments.name.to_spec(Kind::Provisioner).map_err(CommandError::usage);

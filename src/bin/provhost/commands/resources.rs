@@ -166,6 +166,7 @@ fn find_captured(host: &Host, path: &Path, name: &str) -> Result<Captured> {
     Ok(Captured::find(&resources, name)?.clone())
 }
 
+/// Refuses a plan that replaces the resource, unless `--replace` or `--force-replace` was given.
 fn require_replacement_is_allowed(plan: &Plan, arguments: &UpdateArgs) -> Result<()> {
     if !arguments.replace && !arguments.force_replace {
         plan.require_no_replacement()?;
@@ -190,7 +191,9 @@ fn warn_of_kept_values(session: &Session, unset: &[PropertyPath], old_outputs: &
     }
 }
 
+/// Warns if a plan that is only being shown could not be applied.
 fn warn_if_update_would_be_refused(session: &Session, plan: &Plan) {
+    // The refusal of an unknown input has no URN. It gets no warning, since a diff or a preview may take unknowns.
     if let Err(refusal) = plan.require_applicable()
         && refusal.urn().is_some()
     {

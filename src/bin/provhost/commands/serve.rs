@@ -26,8 +26,10 @@ fn serve_provisioner(name: &str) -> Result<()> {
     Ok(provhost::serve_provisioner(provhost::provisioner::built_in(name)?)?)
 }
 
+/// Serves the `fs` provider until it is shut down, which SIGINT and SIGTERM also do.
 fn serve_fs_provider(host_arguments: &[String]) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(CommandError::cannot_listen_for_signals)?;
+    // The engine's address is the last argument that parses as one.
     let engine_address = host_arguments.iter().rev().find_map(|argument| argument.parse().ok());
     let server = Server::start(Fs::default(), engine_address)?;
     server.announce(io::stdout())?;

@@ -108,7 +108,7 @@ fn run_and_report(
 
     match result {
         Err(error) if !error.is_broken_pipe() => Err(error),
-        // A broken pipe counts as success, so it must not hide a failed test.
+        // A broken pipe would exit with status 0, so a failed test takes precedence over it.
         _ if !reports.iter().all(Report::passed) => Err(CommandError::failed(format!("{verb} failed"))),
         result => result,
     }

@@ -9,7 +9,7 @@ use provhost::{Map, Value};
 
 use crate::error::{CommandError, Result};
 
-/// Nothing larger would fit in a gRPC call.
+/// The largest file that is read. Nothing larger would fit in a gRPC call.
 const MAX_FILE_BYTES: u64 = 400 << 20;
 
 /// Reads a map from a file, or from stdin if the path is `-`.
@@ -29,6 +29,7 @@ fn read_text(path: &Path) -> Result<String> {
     read_text_from(io::stdin(), path, MAX_FILE_BYTES).map_err(CommandError::usage)
 }
 
+/// Parses a file's text as a map, and applies its `fn::secret` marks. `path` only helps to tell JSON from YAML.
 fn parse_map(path: &Path, text: &str) -> Result<Map, String> {
     let value = if is_json(path, text) && !text.trim().is_empty() {
         Value::from_json(text).map_err(|error| format!("not JSON: {error}"))?
@@ -53,7 +54,11 @@ fn is_json(path: &Path, text: &str) -> bool {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("json") => true,
         Some("yaml" | "yml") => false,
-        _ => text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with(['"', '/'])),
+        _ => {
+            let Some(after_brace) = text.trim_start().strip_prefix('{') else { return false };
+            // A quoted key or a comment follows. YAML's `{key: value}` has neither.
+            after_brace.trim_start().starts_with(['"', '/'])
+        }
     }
 }
 

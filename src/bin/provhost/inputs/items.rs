@@ -23,6 +23,7 @@ pub fn parse_secret(item: &str) -> Result<(&str, Value)> {
     Ok((key, Value::secret(value.with_secret_marks())))
 }
 
+/// Splits an item into its key and its value, which is a string after `=` and JSON after `:=`.
 fn parse(item: &str) -> Result<(&str, Value)> {
     let Some((key, text)) = split_after_key(item) else {
         return Err(CommandError::usage(
@@ -67,7 +68,8 @@ fn split_after_key(item: &str) -> Option<(&str, &str)> {
 
 /// Refuses an item like `password.fn::secret=VALUE`, which would make a plain map with that key instead of a secret.
 fn require_no_secret_mark(key: &str) -> Result<()> {
-    if key.split(['.', '[']).any(|part| Value::from(part).try_with_secret_marks().is_err()) {
+    let is_mistyped_mark = |part: &str| Value::from(part).try_with_secret_marks().is_err();
+    if key.split(['.', '[']).any(is_mistyped_mark) {
         return Err(CommandError::usage("an item's key looks like a mistyped secret mark; write --secret KEY=VALUE"));
     }
     Ok(())
@@ -90,7 +92,7 @@ pub fn resolve_link(host: &Host, link: &str) -> Result<(PropertyPath, Value)> {
 /// Splits `KEY=RECORD:OUTPUT` into its three parts.
 fn split_link(link: &str) -> Option<(&str, &str, &str)> {
     let (key, source) = split_after_key(link)?;
-    // The record's path may have colons. So may the output's path, but only in quotes.
+    // The separator is the last colon before any quoted key. RECORD may have colons, and so may OUTPUT in quotes.
     let first_quote = source.find("[\"").unwrap_or(source.len());
     let colon = source[..first_quote].rfind(':')?;
     Some((key, &source[..colon], &source[colon + 1..]))

@@ -1,6 +1,6 @@
 //! Reads inputs and configuration from items on the command line, and from JSON or YAML files.
 //!
-//! Any value may be secret, so no message in this folder quotes one.
+//! Any value may be secret, so no message in this module quotes one.
 
 mod files;
 mod items;
@@ -16,9 +16,11 @@ use crate::arguments::common::{ConfigArgs, InputArgs};
 use crate::error::{CommandError, Result};
 use crate::session::Session;
 
-/// What the command line says about a map: perhaps a file with all of it, and items that each set one path.
+/// The changes that the command line makes to a map of inputs or configuration.
 pub struct Overrides {
+    /// The content of a file such as `--input`, which replaces the whole map.
     file: Option<Map>,
+    /// The items, each of which sets one path.
     items: Vec<(PropertyPath, Value)>,
 }
 
@@ -74,6 +76,7 @@ impl Overrides {
     /// A value that was secret stays secret.
     pub fn apply_to(self, stored: &Map) -> Result<Map> {
         let mut map = self.file.unwrap_or_else(|| stored.clone());
+        // A dynamic resource keeps its `__provider` input, even if a file leaves that out.
         provhost::dynamic::keep_provider(stored, &mut map);
         if !self.items.is_empty() {
             let before_items = map.clone();
@@ -99,7 +102,7 @@ impl Overrides {
     }
 }
 
-/// What the command line says about a provider's configuration and parameters.
+/// The changes that the command line makes to a provider's configuration and parameters.
 pub struct ConfigOverrides {
     values: Overrides,
     parameters: Option<Parameters>,

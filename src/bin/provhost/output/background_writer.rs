@@ -16,9 +16,11 @@ const BUFFER_SIZE: usize = 64 << 10;
 /// How long the stream may make no progress after `limit_waiting`, before it counts as failed.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A queue of bytes for stdout or stderr, shared with the thread that writes them.
 #[derive(Default)]
 pub struct BackgroundWriter {
     queue: Mutex<Queue>,
+    /// Notified when the queue changes in a way that another thread may be waiting for.
     changed: Condvar,
 }
 
@@ -27,13 +29,14 @@ struct Queue {
     bytes: Vec<u8>,
     /// Whether the background thread is writing bytes that it took from here.
     is_writing: bool,
+    /// Whether `limit_waiting` has been called.
     is_waiting_limited: bool,
     /// The first failure. Nothing is written after it.
     failure: Option<io::ErrorKind>,
 }
 
 impl BackgroundWriter {
-    /// Starts the background thread. If the stream shares the screen with a `spinner`, each write hides that first.
+    /// Starts the background thread. Pass a `spinner` that shares the screen, so that it is hidden during writes.
     pub fn start(stream: impl Write + Send + 'static, spinner: Option<ProgressBar>) -> Arc<BackgroundWriter> {
         let writer = Arc::new(BackgroundWriter::default());
         let shared = writer.clone();
@@ -49,6 +52,7 @@ impl BackgroundWriter {
     pub fn write(&self, bytes: &[u8]) -> Result<(), io::ErrorKind> {
         let mut queue = self.wait_until(|queue| queue.bytes.len() < BUFFER_SIZE)?;
         if queue.bytes.is_empty() {
+            // The background thread waits only while the queue is empty.
             self.changed.notify_all();
         }
         queue.bytes.extend_from_slice(bytes);
@@ -94,6 +98,7 @@ impl BackgroundWriter {
         }
     }
 
+    /// Blocks until `is_ready` holds, and returns the locked queue. Fails if the stream has failed or stalled.
     fn wait_until(&self, is_ready: fn(&Queue) -> bool) -> Result<MutexGuard<'_, Queue>, io::ErrorKind> {
         let mut queue = self.queue.lock();
         while queue.failure.is_none() && !is_ready(&queue) {

@@ -14,7 +14,7 @@ pub fn print_resource(terminal: &Terminal, resource: Option<&Resource>, mut json
     let outputs = resource.map(|resource| resource.outputs.clone());
     let mut result = props! { "id": resource.map(Resource::id_value), "outputs": outputs };
     if terminal.format() == Format::Json {
-        // A value in the plan may turn out to be secret only in the result of the change.
+        // The change may have shown a value to be secret that the plan still has unmarked.
         restore_marks(&result, &mut json_fields);
         result.extend(json_fields);
     }
@@ -93,6 +93,7 @@ pub fn print_record(terminal: &Terminal, state: &State) -> Result<()> {
     })?)
 }
 
+/// Returns the one word in which `provhost show` sums up a record.
 fn status(state: &State) -> &'static str {
     if state.pending.is_some() {
         return "pending";
@@ -118,7 +119,8 @@ fn describe_pending(pending: &Pending) -> Map {
     }
 }
 
-/// Hides every value of a provider's configuration without `--show-secrets`, since schemas miss some credentials.
+/// Marks every value of a provider's configuration as secret, so that only `--show-secrets` prints it. Schemas fail to
+/// mark some credentials.
 fn mark_all_secret(config: &Map) -> Map {
     config.iter().map(|(key, value)| (key.clone(), Value::secret(value.clone()))).collect()
 }

@@ -24,6 +24,7 @@ pub enum Format {
     Json,
 }
 
+/// Stdout, stderr and the spinner, with the options that say how to write to them. Clones share all three.
 #[derive(Clone)]
 pub struct Terminal {
     stdout: Arc<BackgroundWriter>,
@@ -81,7 +82,7 @@ impl Terminal {
         self.has_logged_an_error.load(Ordering::Relaxed)
     }
 
-    /// From now on, drops output that nobody is reading instead of waiting for a reader.
+    /// Makes both streams drop output that nobody is reading, instead of waiting for a reader. This cannot be undone.
     pub fn limit_waiting(&self) {
         self.stdout.limit_waiting();
         self.stderr.limit_waiting();
@@ -107,7 +108,7 @@ impl Terminal {
         }
     }
 
-    /// Shows an event from the host or a plugin. A passing status goes beside the spinner, if there is one.
+    /// Shows an event from the host or a plugin. An ephemeral status goes beside the spinner, if there is one.
     pub fn log_event(&self, event: &Event) {
         if let Some(spinner) = &self.spinner
             && event.ephemeral
@@ -117,7 +118,8 @@ impl Terminal {
             return;
         }
         let message = event.message.trim_end();
-        match event.plugin.as_deref().or(event.urn.as_ref().map(|urn| urn.type_token())) {
+        let resource_type = event.urn.as_ref().map(|urn| urn.type_token());
+        match event.plugin.as_deref().or(resource_type) {
             Some(source) if !source.is_empty() => self.log(event.severity, format_args!("{source}: {message}")),
             _ => self.log(event.severity, message),
         }

@@ -11,11 +11,12 @@ const LEADING_KEYS: [&str; 6] = ["kind", "type", "name", "version", "id", "statu
 /// The spaces between two columns of a table.
 const COLUMN_GAP: usize = 2;
 
+/// Turns a value into a table or an outline.
 pub struct TextRenderer {
     pub show_secrets: bool,
 }
 
-/// Where a map is, which decides whose its keys that start with `__` are.
+/// How deep a map is in a resource. This decides whether its keys that start with `__` are shown.
 #[derive(Clone, Copy, PartialEq)]
 enum Level {
     /// A resource's top-level properties. Such keys are the provider's private data, and are left out.
@@ -42,6 +43,7 @@ impl TextRenderer {
         if self.show_secrets { value.expose() } else { value }
     }
 
+    /// Returns the lines of a value, in a form like YAML's.
     fn outline(&self, value: &Value, level: Level) -> Vec<String> {
         match self.visible(value) {
             Value::Map(map) => self.outline_map(map, level),
@@ -104,11 +106,13 @@ impl TextRenderer {
         }
     }
 
+    /// Returns whether a value is a map with no map or list in it, and so can be a row of a table.
     fn is_flat_map(&self, row: &Value) -> bool {
         let is_scalar = |value: &Value| !matches!(self.visible(value), Value::Map(_) | Value::List(_));
         row.as_map().is_some_and(|map| map.values().all(is_scalar))
     }
 
+    /// Returns the lines of a table with a column for each key that any row has.
     fn table(&self, rows: &[Value]) -> Vec<String> {
         let keys = sorted_keys(rows.iter().filter_map(Value::as_map).flat_map(Map::keys));
         if keys.is_empty() {
@@ -124,7 +128,7 @@ impl TextRenderer {
             let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or_default() + COLUMN_GAP;
             for (line, cell) in lines.iter_mut().zip(cells) {
                 line.push_str(&cell);
-                // Not `format!`, which panics at a width above 65,535.
+                // Padding with `format!` would panic at a width above 65,535.
                 line.push_str(&" ".repeat(width - cell.chars().count()));
             }
         }
