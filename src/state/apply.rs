@@ -59,6 +59,7 @@ pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan) -> (Option<Sta
     }
 }
 
+/// Makes one call that the machine asked for. It takes what it sends out of `requests`.
 fn make_call(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, requests: &mut Requests) -> Result<Answer> {
     let present = || state.resource.as_ref().expect("the machine asks about a resource only if there is one");
     let last_replaced = || state.replaced.last().expect("the machine asks about a resource only if there is one");
@@ -91,8 +92,9 @@ fn make_call(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, reques
         Call::RunSteps(when) => owner.run_steps(run, when, present()).map(|()| Answer::Done),
         Call::RunReplacedSteps => owner.run_steps(run, When::Destroy, &last_replaced().resource).map(|()| Answer::Done),
         Call::ComparePlaces(index) => {
-            let moved = owner.relocating_keys(run, &state.replaced[index].config, &state.setup.config.values)?;
-            Ok(yes_or_no(moved.is_empty()))
+            let keys = owner.relocating_keys(run, &state.replaced[index].config, &state.setup.config.values)?;
+            let is_same_place = keys.is_empty();
+            Ok(yes_or_no(is_same_place))
         }
         Call::Read => {
             let provider = owner.provider_for_config(run, &state.setup.config.values)?;
@@ -101,6 +103,7 @@ fn make_call(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, reques
     }
 }
 
+/// Deletes the present resource or a replaced one. `config` is the configuration that it was created with.
 fn delete(
     owner: &mut dyn Owner,
     run: &Run,

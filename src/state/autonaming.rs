@@ -68,6 +68,7 @@ impl Autonaming {
         let root: Setting = serde_json::from_str(&value.plain_text()).map_err(invalid_setting)?;
         let provider = root.providers.get(token::package(type_token));
         let resource = provider.and_then(|provider| provider.resources.get(type_token));
+        // The most specific level that says anything decides.
         for level in [resource, provider, Some(&root)].into_iter().flatten() {
             match (level.mode, &level.pattern, level.enforce) {
                 (None, None, None) => {}
@@ -103,6 +104,7 @@ impl Autonaming {
         let mut name = String::new();
         let mut copied_to = 0;
         for part in RANDOM_PART.captures_iter(pattern) {
+            // Copy the text before the placeholder. Group 1 is its kind and group 2 its length; `${uuid}` has neither.
             name += &pattern[copied_to..part.get_match().start()];
             name += &match part.get(1) {
                 Some(kind) => random_string(kind.as_str(), part[2].parse().unwrap_or_default())?,

@@ -36,9 +36,11 @@ impl Captured {
     ///
     /// Returns [`Error::Invalid`] if no resource has the name, or if several do. The message lists the candidates.
     pub fn find<'a>(all: &'a [Captured], name: &str) -> Result<&'a Captured> {
-        let found: Vec<_> = all.iter().filter(|each| each.urn.name() == name || each.urn.as_str() == name).collect();
-        let label = |each: &Captured| {
-            if name.starts_with("urn:") { each.urn.to_string() } else { each.urn.name_value().to_string() }
+        let has_name = |resource: &&Captured| resource.urn.name() == name || resource.urn.as_str() == name;
+        let found: Vec<_> = all.iter().filter(has_name).collect();
+        // The error lists URNs if a URN was asked for, and otherwise names.
+        let label = |resource: &Captured| {
+            if name.starts_with("urn:") { resource.urn.to_string() } else { resource.urn.name_value().to_string() }
         };
         match found[..] {
             [only] => Ok(only),
@@ -47,13 +49,14 @@ impl Captured {
                 Err(Error::Invalid(format!("no captured resource is named {name}; there are: {names}")))
             }
             _ => {
-                let urns = list(found.iter().map(|each| each.urn.to_string()));
+                let urns = list(found.iter().map(|resource| resource.urn.to_string()));
                 Err(Error::Invalid(format!("several captured resources are named {name}; give one URN of: {urns}")))
             }
         }
     }
 }
 
+/// Joins the first [`MAX_LISTED`] names with commas.
 fn list(names: impl Iterator<Item = String>) -> String {
     names.take(MAX_LISTED).collect::<Vec<_>>().join(", ")
 }

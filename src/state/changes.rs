@@ -21,7 +21,7 @@ pub struct PathChange {
     pub old: Value,
     /// The value after, or null. It is unknown if only the apply can tell.
     pub new: Value,
-    /// Whether this change forces_replacement a replacement.
+    /// Whether this change forces a replacement.
     pub replace: bool,
 }
 
@@ -62,7 +62,8 @@ pub(super) fn drift(before: &Map, after: &Map) -> Vec<PathChange> {
 pub(super) fn drift_for_plan(inputs: &Map, before: &Map, mut after: Map) -> Vec<PathChange> {
     let unmarked = drift(before, &after);
     restore_marks(inputs, &mut after);
-    if drift(before, &after) == unmarked {
+    let has_secret_drift = drift(before, &after) != unmarked;
+    if !has_secret_drift {
         return unmarked;
     }
     for value in after.values_mut() {
@@ -88,37 +89,41 @@ pub(super) fn between_unrelated(old: &Map, new: &Map, diff: &Diff) -> Vec<PathCh
 /// Returns the changes under the paths that a Pulumi provider's diff names. Such a diff has no values, and often only
 /// top-level keys.
 pub(super) fn from_provider_diff(old: &Resource, news: &Map, diff: &Diff) -> Vec<PathChange> {
-    let named: Vec<(&String, bool)> = match &diff.detailed {
+    // Each path, with whether the provider compared the new value with the old input instead of the old output.
+    let named_paths: Vec<(&String, bool)> = match &diff.detailed {
         Some(detailed) if !detailed.is_empty() => {
-            detailed.iter().map(|(path, each)| (path, each.against_inputs)).collect()
+            detailed.iter().map(|(path, detail)| (path, detail.against_inputs)).collect()
         }
         _ => diff.changed.iter().map(|path| (path, true)).collect(),
     };
     let mut differences = Vec::new();
     let mut seen = HashSet::new();
-    for (text, against_inputs) in named {
+    for (text, against_inputs) in named_paths {
         let path = parse_diff_path(text, &[news, &old.inputs, &old.outputs]);
         if !seen.insert(path.clone()) {
             continue;
         }
         let new = path.get(news).unwrap_or_default();
-        let [input, output] = [&old.inputs, &old.outputs].map(|map| path.get(map).unwrap_or_default());
+        let input = path.get(&old.inputs).unwrap_or_default();
+        let output = path.get(&old.outputs).unwrap_or_default();
         // The old value comes from the outputs only for a leaf. A map or list there may hold more than was ever given,
         // and the extra items would look as if they were about to be removed.
         let is_leaf = new.expose().children().next().is_none() && output.expose().children().next().is_none();
-        let [likely, other] = if is_leaf && !against_inputs { [output, input] } else { [input, output] };
-        let old = if likely.same_content(&new) { other } else { likely };
-        let count = differences.len();
-        compare_values(path.clone(), &old, &new, &mut differences);
-        if differences.len() == count {
+        let (preferred, fallback) = if is_leaf && !against_inputs { (output, input) } else { (input, output) };
+        // If the preferred value shows no change, the provider probably means the other one.
+        let old_value = if preferred.same_content(&new) { fallback } else { preferred };
+        let count_before = differences.len();
+        compare_values(path.clone(), &old_value, &new, &mut differences);
+        if differences.len() == count_before {
             // The provider says that it changes, so it is listed even though the values look equal.
-            differences.push(Difference::new(path, old, new));
+            differences.push(Difference::new(path, old_value, new));
         }
     }
     into_changes(differences, &old.inputs, news, diff)
 }
 
-/// Drops the differences in internal properties, and marks those that force a replacement.
+/// Turns differences into changes, and marks those that force a replacement. Internal properties are left out, except
+/// a dynamic provider's code.
 fn into_changes(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &Diff) -> Vec<PathChange> {
     let replacing_paths: HashSet<PropertyPath> =
         diff.replaces.iter().map(|text| parse_diff_path(text, &[new, old])).collect();
@@ -128,6 +133,7 @@ fn into_changes(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &D
     differences.retain(|difference| !difference.path.is_internal() || dynamic_code::is_path(&difference.path));
 
     let mut changes = Vec::new();
+    // The path of each change, and those of the maps and lists around it.
     let mut shown = HashSet::new();
     for difference in differences {
         let path = &difference.path;
@@ -138,7 +144,8 @@ fn into_changes(mut differences: Vec<Difference>, old: &Map, new: &Map, diff: &D
     let mut unshown: Vec<&PropertyPath> = replacing_paths.difference(&shown).collect();
     unshown.sort();
     for path in unshown {
-        let [before, after] = [old, new].map(|map| path.get(map).unwrap_or_default());
+        let before = path.get(old).unwrap_or_default();
+        let after = path.get(new).unwrap_or_default();
         changes.push(PathChange { replace: true, ..Difference::new(path.clone(), before, after).into() });
     }
     changes
@@ -152,8 +159,11 @@ fn parse_diff_path(text: &str, maps: &[&Map]) -> PropertyPath {
     }
     let path = match text.parse::<PropertyPath>() {
         Ok(path) => path,
-        Err(_) => PropertyPath::key(text.split(['.', '[']).find(|part| !part.is_empty()).unwrap_or(text)),
+        Err(_) => {
+            let first_key = text.split(['.', '[']).find(|part| !part.is_empty());
+            PropertyPath::key(first_key.unwrap_or(text))
+        }
     };
-    let length = maps.iter().filter_map(|map| path.steps_to_secret(map)).min();
-    path.prefix(length.unwrap_or(usize::MAX))
+    let steps_to_secret = maps.iter().filter_map(|map| path.steps_to_secret(map)).min();
+    path.prefix(steps_to_secret.unwrap_or(usize::MAX))
 }

@@ -14,12 +14,13 @@ use crate::value::{Pairing, Value, align};
 /// them](Self::show_secrets).
 #[derive(Clone, Copy, Debug)]
 pub struct PlanDisplay<'a> {
-    subject: Subject<'a>,
+    content: Content<'a>,
     show_secrets: bool,
 }
 
+/// What a [`PlanDisplay`] formats.
 #[derive(Clone, Copy, Debug)]
-enum Subject<'a> {
+enum Content<'a> {
     Plan(&'a Plan),
     Changes(&'a [PathChange]),
 }
@@ -27,7 +28,7 @@ enum Subject<'a> {
 impl Plan {
     /// Returns the plan's text, as `Display` writes it, with an option to show secrets.
     pub fn display(&self) -> PlanDisplay<'_> {
-        PlanDisplay { subject: Subject::Plan(self), show_secrets: false }
+        PlanDisplay { content: Content::Plan(self), show_secrets: false }
     }
 }
 
@@ -40,7 +41,7 @@ impl fmt::Display for Plan {
 impl<'a> PlanDisplay<'a> {
     /// Formats a list of changes, such as a refresh or an import returns, in the way that a plan shows its own.
     pub fn of_changes(changes: &'a [PathChange]) -> PlanDisplay<'a> {
-        PlanDisplay { subject: Subject::Changes(changes), show_secrets: false }
+        PlanDisplay { content: Content::Changes(changes), show_secrets: false }
     }
 
     /// Sets whether to write the plain value of each secret.
@@ -52,7 +53,7 @@ impl<'a> PlanDisplay<'a> {
     fn plan_lines(&self, plan: &Plan) -> Vec<String> {
         let mut lines = Vec::new();
         if plan.is_gone() {
-            lines.push(format!("The resource {} is gone.", self.value(&plan.id().unwrap_or_default())));
+            lines.push(format!("The resource {} is gone.", self.format_value(&plan.id().unwrap_or_default())));
         }
         if !plan.drift().is_empty() {
             lines.push("Changed since it was last read:".into());
@@ -69,7 +70,7 @@ impl<'a> PlanDisplay<'a> {
         }
         lines.extend(changes);
         for leftover in plan.leftovers() {
-            lines.push(format!("- delete {}, which was replaced earlier", self.value(&leftover.id_value())));
+            lines.push(format!("- delete {}, which was replaced earlier", self.format_value(&leftover.id_value())));
         }
         lines
     }
@@ -82,13 +83,13 @@ impl<'a> PlanDisplay<'a> {
             }
             let note = if *replace { "  (forces replacement)" } else { "" };
             match (change, self.text_of(old), self.text_of(new)) {
-                (Change::Add, ..) => lines.push(format!("  + {path}: {}{note}", self.value(new))),
-                (Change::Delete, ..) => lines.push(format!("  - {path}: {}{note}", self.value(old))),
+                (Change::Add, ..) => lines.push(format!("  + {path}: {}{note}", self.format_value(new))),
+                (Change::Delete, ..) => lines.push(format!("  - {path}: {}{note}", self.format_value(old))),
                 (_, Some(old), Some(new)) if old.trim_end().contains('\n') || new.trim_end().contains('\n') => {
                     lines.push(format!("  ~ {path}:{note}"));
                     lines.extend(changed_lines(old, new));
                 }
-                _ => lines.push(format!("  ~ {path}: {} -> {}{note}", self.value(old), self.value(new))),
+                _ => lines.push(format!("  ~ {path}: {} -> {}{note}", self.format_value(old), self.format_value(new))),
             }
         }
         lines
@@ -99,15 +100,17 @@ impl<'a> PlanDisplay<'a> {
         if self.show_secrets { value.expose().as_str() } else { value.as_str() }
     }
 
-    fn value(&self, value: &Value) -> String {
+    /// Formats a value on one line: as JSON, or as `[secret]` or `[unknown]`.
+    fn format_value(&self, value: &Value) -> String {
         match value {
-            Value::Secret(inner) if self.show_secrets => self.value(inner),
+            Value::Secret(inner) if self.show_secrets => self.format_value(inner),
             Value::Secret(_) | Value::Unknown => value.to_string(),
             _ => value.json().show_secrets(self.show_secrets).to_string(),
         }
     }
 }
 
+/// Returns the line that names the action and the resource, such as `+ create fs:index:File "note"`.
 fn heading(plan: &Plan) -> String {
     let name = format!("{} {:?}", plan.urn().type_token().escape_debug(), plan.urn().name_value().to_string());
     match (plan.action(), plan.replace_reason()) {
@@ -140,9 +143,9 @@ fn changed_lines(old: &str, new: &str) -> Vec<String> {
 
 impl fmt::Display for PlanDisplay<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = match self.subject {
-            Subject::Plan(plan) => self.plan_lines(plan),
-            Subject::Changes(changes) => self.change_lines(changes),
+        let lines = match self.content {
+            Content::Plan(plan) => self.plan_lines(plan),
+            Content::Changes(changes) => self.change_lines(changes),
         };
         f.write_str(&lines.join("\n"))
     }

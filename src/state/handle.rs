@@ -191,10 +191,12 @@ impl ProviderHandle {
         self.apply_now(run, self.plan_delete(run, resource)?).map(drop)
     }
 
+    /// Plans to create a resource that has these options.
     pub(super) fn plan_create_with(&self, run: &Run, urn: &Urn, inputs: Map, options: &Options) -> Result<Plan> {
         self.plan_from_state(run, State::empty(urn.clone(), self.setup(), options.clone()), Goal::Match, inputs)
     }
 
+    /// Plans a change to a resource that the caller keeps.
     fn plan_existing(&self, run: &Run, resource: &Resource, goal: Goal, inputs: Map) -> Result<Plan> {
         let mut state = State::empty(resource.urn.clone(), self.setup(), Options::default());
         state.resource = Some(resource.clone());
@@ -231,6 +233,7 @@ impl ProviderHandle {
         }
     }
 
+    /// Returns this provider's spec, version and configuration, in the form that a state holds them.
     fn setup(&self) -> ProviderSetup {
         let mut spec = self.spec().clone();
         spec.working_dir = Some(self.working_dir().into());

@@ -21,11 +21,13 @@ use crate::value::{Map, PropertyPath, Value};
 pub struct Import {
     pub(super) id: String,
     pub(super) inputs: Option<Map>,
+    /// The inputs from [`Import::set`].
     overrides: Vec<(PropertyPath, Value)>,
+    /// Set if `inputs` come from an existing record, and not from the caller.
     pub(super) earlier: Option<EarlierInputs>,
 }
 
-/// What else is known about inputs that an import takes over from the record that it goes into.
+/// Facts about the inputs that an import takes over from an existing record.
 #[derive(Clone, Debug)]
 pub(super) struct EarlierInputs {
     /// The inputs as the provider's Check returned them.
@@ -79,6 +81,7 @@ pub(super) fn import(
     let urn = &provider.protocol(run).resolve_type(urn)?;
     // Learn the overrides' secrets. They are not sent, but the id may contain one, and an error may quote the id.
     for (_, value) in &overrides {
+        // `learn` takes a map, so the value gets a dummy key.
         provider.plugin().secrets.of_call(run.secrets()).learn(&crate::props! { "": value.clone() });
     }
     let mut request = ImportRequest::new(urn, id);
@@ -126,7 +129,8 @@ pub(super) fn import(
     resource.inputs = provider.storable(urn, &resource.inputs)?;
     resource.write_only = write_only::given_paths(&inputs, &storable);
     if let Some(earlier) = earlier {
-        resource.write_only.extend(earlier.write_only.into_iter().filter(|path| write_only::lacks(&inputs, path)));
+        let not_given_again = earlier.write_only.into_iter().filter(|path| write_only::lacks(&inputs, path));
+        resource.write_only.extend(not_given_again);
     }
     Ok(Some(Imported { urn: urn.clone(), resource, inputs: storable, changes }))
 }
@@ -155,7 +159,8 @@ fn verify(
     let mut changes = Vec::new();
     match comparison {
         Ok(comparison) if comparison.is_inputs_only && source.inferred_nothing => {
-            resource.unverified = Some(Vec::new())
+            // With no inferred inputs, a diff that compares only inputs proves nothing.
+            resource.unverified = Some(Vec::new());
         }
         Ok(comparison) => {
             restore_marks(&comparison.checked, inputs);
@@ -198,8 +203,8 @@ fn add_misread_paths(
     }
 }
 
-/// Returns the old inputs of a resource whose provider reads none. An output that has an input's name is taken as that
-/// input's real value.
+/// Returns the old inputs of a resource whose provider returned none. An output that has an input's name is taken as
+/// that input's real value.
 fn inputs_from_outputs(mut inputs: Map, outputs: &Map) -> Map {
     for (key, input) in &mut inputs {
         if !outputs[key].is_null() {
@@ -209,7 +214,9 @@ fn inputs_from_outputs(mut inputs: Map, outputs: &Map) -> Map {
     inputs
 }
 
-fn planned_changes(resource: &Resource, Comparison { checked, planned, .. }: Comparison) -> Vec<PathChange> {
+/// Returns the values that the planned update would change in an imported resource.
+fn planned_changes(resource: &Resource, comparison: Comparison) -> Vec<PathChange> {
+    let Comparison { checked, planned, .. } = comparison;
     match planned.after {
         Some(after) if planned.diff.needs_replacement() => {
             changes::between_unrelated(&resource.outputs, &after.outputs, &planned.diff)

@@ -59,8 +59,8 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
-/// Whoever holds a resource. The lifecycle asks it for the provider, the provisioners and storage, and gives it
-/// warnings.
+/// The holder of a resource: a record or a provider's handle. It gives the lifecycle the provider, the provisioners
+/// and storage, and receives its warnings.
 trait Owner {
     /// Returns the provider, with the configuration that is to be used from now on.
     fn provider(&mut self, run: &Run) -> Result<ProviderHandle>;
@@ -72,10 +72,10 @@ trait Owner {
     /// a provider configured with `to` cannot reach the resources that were created with `from`.
     fn relocating_keys(&mut self, run: &Run, from: &Map, to: &Map) -> Result<Vec<String>>;
 
-    /// Whether any provisioner is to run at this point.
+    /// Whether any provisioner is due at `when`.
     fn has_steps(&self, when: When) -> bool;
 
-    /// Runs the provisioners that are due at this point.
+    /// Runs the provisioners that are due at `when`.
     fn run_steps(&self, run: &Run, when: When, resource: &Resource) -> Result<()>;
 
     /// Whether the owner stores its state, but has none stored yet.
@@ -91,5 +91,6 @@ trait Owner {
     /// the state elsewhere.
     fn unsaved_error(&mut self, state: &State, error: Error) -> Error;
 
+    /// Passes a warning on to the user.
     fn warn(&self, notice: &Notice);
 }

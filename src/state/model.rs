@@ -12,7 +12,7 @@ use crate::host::Config;
 use crate::provider::{Conventions, restore_marks};
 use crate::resource::{Health, Resource, Urn};
 use crate::secrets::Secrets;
-use crate::value::{Difference, Map, PathStep, PropertyPath, Value, compare_maps};
+use crate::value::{Difference, Map, PropertyPath, compare_maps};
 
 /// Everything that a record holds. Get it from [`Record::state`](super::record::Record::state) or
 /// [`load`](super::record::load).
@@ -135,16 +135,10 @@ impl State {
             write_only.extend_from_slice(sent);
         }
         // Go in reverse order, so that removing an item from a list does not shift those still to be removed.
-        for path in paths.iter().collect::<BTreeSet<_>>().into_iter().rev() {
+        let sorted_paths: BTreeSet<&PropertyPath> = paths.iter().collect();
+        for path in sorted_paths.into_iter().rev() {
             let was_given = path.remove(inputs).is_some();
-            // The path holds a write-only input if setting it to null leaves fewer of those missing.
-            let mut with_null = inputs.clone();
-            let count_missing = |inputs: &Map| write_only.iter().filter(|path| write_only::lacks(inputs, path)).count();
-            let is_key = matches!(path.steps().last(), Some(PathStep::Key(_)));
-            if is_key
-                && path.set(&mut with_null, Value::Null).is_ok()
-                && count_missing(&with_null) < count_missing(inputs)
-            {
+            if let Some(with_null) = write_only::set_to_null(inputs, path, &write_only) {
                 *inputs = with_null;
             } else if !was_given {
                 return Err(Error::Invalid(format!("there is no input \"{path}\" to unset")));
@@ -191,7 +185,8 @@ impl State {
     /// Makes this the present resource, created with `setup`. The previous one, unless it is gone, is listed as
     /// replaced.
     pub(super) fn adopt(&mut self, resource: Resource, setup: ProviderSetup) {
-        if let Some(old) = self.resource.replace(resource)
+        let previous = self.resource.replace(resource);
+        if let Some(old) = previous
             && !self.gone
         {
             self.replaced.push(Replaced { resource: old, config: self.setup.config.values.clone() });
@@ -206,7 +201,7 @@ impl State {
         self.set_write_only(write_only);
     }
 
-    /// Also copies the paths into the resource, for callers that keep only that.
+    /// Sets the paths of the write-only inputs. The resource gets a copy, for callers that keep only the resource.
     fn set_write_only(&mut self, paths: Vec<PropertyPath>) {
         if let Some(resource) = &mut self.resource {
             resource.write_only.clone_from(&paths);
@@ -214,8 +209,8 @@ impl State {
         self.write_only = paths;
     }
 
-    /// Marks every copy of a secret as secret: for example, an input whose output the provider or the options call
-    /// secret.
+    /// Marks every copy of a secret as secret. For example, an input becomes secret if the provider or the options say
+    /// that its output is.
     pub(super) fn spread_secret_marks(&mut self) {
         if let Some(resource) = &mut self.resource {
             self.options.mark_secret_outputs(resource);

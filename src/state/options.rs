@@ -94,7 +94,9 @@ impl Options {
             for path in paths {
                 match path.get(olds) {
                     Some(old) => path.set(news, old)?,
-                    None => drop(path.remove(news)),
+                    None => {
+                        path.remove(news);
+                    }
                 }
             }
         }
@@ -107,6 +109,7 @@ impl Options {
         Ok(CheckRequest { olds, autonaming, ..CheckRequest::new(urn, news) })
     }
 
+    /// Returns `ignore_changes` as strings, which is how a provider's requests take it.
     pub(super) fn ignored_paths(&self) -> Vec<String> {
         self.ignore_changes.iter().map(PropertyPath::to_string).collect()
     }

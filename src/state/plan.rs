@@ -43,7 +43,7 @@ pub struct Plan {
     pub(super) stored: Arc<State>,
     /// Whether a record made the plan. If so, only a record may apply it.
     pub(super) is_for_record: bool,
-    /// The stored state after the refresh.
+    /// The state that the apply starts from: the stored one, updated by the refresh.
     pub(super) start: State,
     pub(super) decision: Decision,
     pub(super) desired: DesiredState,
@@ -123,11 +123,12 @@ impl Plan {
             (Decision::Replace(..), Some(old), Some(after)) => {
                 changes::between_unrelated(&old.outputs, &after.outputs, &self.diff)
             }
-            (_, old, Some(after)) => {
-                changes::between(old.map_or(&empty, |old| &old.outputs), &after.outputs, &self.diff)
-            }
+            (_, Some(old), Some(after)) => changes::between(&old.outputs, &after.outputs, &self.diff),
+            (_, None, Some(after)) => changes::between(&empty, &after.outputs, &self.diff),
+            // A Pulumi provider does not report the state after the change, so the inputs are compared instead.
             (Decision::Update, Some(old), None) => changes::from_provider_diff(old, inputs, &self.diff),
-            (_, old, None) => changes::between(old.map_or(&empty, |old| &old.inputs), inputs, &self.diff),
+            (_, Some(old), None) => changes::between(&old.inputs, inputs, &self.diff),
+            (_, None, None) => changes::between(&empty, inputs, &self.diff),
         }
     }
 
@@ -176,7 +177,7 @@ impl Plan {
         summary
     }
 
-    /// Makes the checks that `apply` makes of the plan itself before it changes anything.
+    /// Checks that nothing in the plan itself forbids applying it. `apply` does this too, before it changes anything.
     ///
     /// # Errors
     ///

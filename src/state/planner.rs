@@ -75,20 +75,19 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params:
         is_inputs_only: false,
     };
     planner.refresh()?;
-    let missing = planner.missing_write_only()?;
-    planner.plan_calls().map_err(|error| match error {
+    let missing_write_only = planner.missing_write_only()?;
+    match planner.plan_calls() {
+        Ok(()) => planner.finish(missing_write_only),
         // The provider's error is probably about an input that goes with a missing write-only one.
-        Error::Failed(_) if !missing.is_empty() => Error::MissingWriteOnly {
-            urn: planner.plan.urn().clone(),
-            paths: missing.clone(),
-            source: Some(error.into()),
-        },
-        error => error,
-    })?;
-    planner.finish(missing)
+        Err(error @ Error::Failed(_)) if !missing_write_only.is_empty() => {
+            let urn = planner.plan.urn().clone();
+            Err(Error::MissingWriteOnly { urn, paths: missing_write_only, source: Some(error.into()) })
+        }
+        Err(error) => Err(error),
+    }
 }
 
-/// A plan in the making, and what its steps pass on to each other.
+/// An unfinished plan, and the facts that one stage of planning leaves for the next.
 struct Planner<'a> {
     owner: &'a mut dyn Owner,
     run: &'a Run,
@@ -99,7 +98,7 @@ struct Planner<'a> {
     freshness: Freshness,
     /// The outputs that the refresh found, if they differ from the stored ones.
     drifted_outputs: Option<Map>,
-    /// See [`Comparison::is_inputs_only`].
+    /// Whether the diff only compared the old inputs with the new. See [`Comparison::is_inputs_only`].
     is_inputs_only: bool,
 }
 
@@ -151,7 +150,8 @@ impl Planner<'_> {
     /// Decides on the action, and has the provider plan each call that it takes.
     fn plan_calls(&mut self) -> Result<()> {
         let provider = self.owner.provider(self.run)?;
-        let mut fresh_inputs = None;
+        // A requested replacement needs these inputs for its decision. They are kept to save a second Check.
+        let mut checked_as_new = None;
         self.plan.decision = match rules::decide_by_state(&self.plan.start, self.params.goal, &self.relocating_keys) {
             Some(decision) => {
                 self.plan.diff = Diff::of_inputs(&self.plan.start.inputs, &self.params.inputs);
@@ -160,9 +160,9 @@ impl Planner<'_> {
             None => {
                 self.plan_update(&provider)?;
                 if self.params.goal == Goal::Replace {
-                    fresh_inputs = Some(self.check_as_new(&provider)?);
+                    checked_as_new = Some(self.check_as_new(&provider)?);
                 }
-                let new_name = match &fresh_inputs {
+                let new_name = match &checked_as_new {
                     Some(inputs) if *inputs == self.plan.requests.inputs => NewName::Same,
                     _ => NewName::MayDiffer,
                 };
@@ -173,7 +173,7 @@ impl Planner<'_> {
             self.plan.diff.changes = Changes::Some;
         }
         if matches!(self.plan.decision, Decision::Create | Decision::Replace(..)) {
-            let inputs = match fresh_inputs {
+            let inputs = match checked_as_new {
                 Some(inputs) => inputs,
                 None => self.check_as_new(&provider)?,
             };
@@ -185,6 +185,7 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// Compares the existing resource with the new inputs, and puts the diff and the planned update into the plan.
     fn plan_update(&mut self, provider: &ProviderHandle) -> Result<()> {
         let State { resource: Some(old), options, .. } = &mut self.plan.start else { return Ok(()) };
         let inputs = self.params.inputs.clone();
@@ -208,6 +209,7 @@ impl Planner<'_> {
         provider.check(self.run, start.options.check_request(&start.urn, Map::new(), self.params.inputs.clone())?)
     }
 
+    /// Has the provider plan a create with these checked inputs. That takes the place of any planned update.
     fn plan_create(&mut self, provider: &ProviderHandle, inputs: Map) -> Result<()> {
         let protocol = provider.protocol(self.run);
         let request = PlanRequest::create(self.plan.urn(), inputs);
@@ -227,6 +229,7 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// Has the provider plan the delete, unless no delete will be sent.
     fn plan_delete(&mut self, provider: &ProviderHandle) -> Result<()> {
         let start = &self.plan.start;
         if let Some(old) = start.existing()
@@ -240,7 +243,7 @@ impl Planner<'_> {
     }
 
     /// Works out what to store after the apply, and whether the plan may be applied.
-    fn finish(self, missing: Vec<PropertyPath>) -> Result<Plan> {
+    fn finish(self, missing_write_only: Vec<PropertyPath>) -> Result<Plan> {
         let Planner { owner, run, mut plan, params, drifted_outputs, is_inputs_only, .. } = self;
         let provider = owner.provider(run)?;
         let mut inputs = params.inputs;
@@ -261,15 +264,15 @@ impl Planner<'_> {
 
         let unverified = if params.accepts_inputs { None } else { unverified_paths(&plan) };
         // A diff that only compared the new inputs with the guessed ones verifies nothing.
-        plan.desired.are_verified =
-            params.accepts_inputs || (!is_inputs_only && unverified.as_ref().is_none_or(Vec::is_empty));
-        plan.refusal = rules::refusal(&plan.start, &plan.decision, unverified, &missing);
+        let is_verified_by_diff = !is_inputs_only && unverified.as_ref().is_none_or(Vec::is_empty);
+        plan.desired.are_verified = params.accepts_inputs || is_verified_by_diff;
+        plan.refusal = rules::refusal(&plan.start, &plan.decision, unverified, &missing_write_only);
 
         if plan.decision == Decision::Keep {
             if !plan.desired.write_only.is_empty() {
                 plan.notices.push(Notice::OnlyWriteOnly(plan.desired.write_only.clone()));
             }
-            plan.desired.write_only.extend(missing);
+            plan.desired.write_only.extend(missing_write_only);
         }
         if plan.decision == Decision::Delete && plan.start.gone {
             plan.notices.push(Notice::AlreadyGone);

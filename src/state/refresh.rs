@@ -15,7 +15,8 @@ pub(super) fn read(
     run: &Run,
     old: &Resource,
 ) -> Result<Option<Resource>> {
-    let Some(mut found) = accept_unhealthy(owner, run, provider.protocol(run).read(old))? else { return Ok(None) };
+    let answer = provider.protocol(run).read(old);
+    let Some(mut found) = accept_unhealthy(owner, run, answer)? else { return Ok(None) };
     if !provider.conventions().trusts_refresh() {
         if found.has_public_outputs() {
             copy_drift_to_inputs(old, &mut found);
@@ -50,7 +51,9 @@ pub(super) fn accept_unhealthy(
 /// Copies each drifted output to the input that it used to equal.
 ///
 /// Many Pulumi providers compare only the old inputs with the new, and return no inputs from Read. Without this, their
-/// drift would be reported but never corrected. Others return only those keys of a map that were given, so their plan
+/// drift would be reported but never corrected.
+///
+/// Other providers do return inputs, but a map in them has only the keys that were given. Without this, their plan
 /// would not show the removal of a key that someone else has added.
 fn copy_drift_to_inputs(old: &Resource, found: &mut Resource) {
     for (key, input) in &mut found.inputs {

@@ -47,7 +47,7 @@ pub(super) enum Order {
     DeleteFirst,
 }
 
-/// The name that the new resource of a requested replacement would get.
+/// Whether the new resource of a requested replacement would get the old one's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum NewName {
     /// Its checked inputs equal those of the old resource, so the two would collide.
@@ -64,8 +64,9 @@ pub(super) fn require_no_pending_create(state: &State) -> Result<()> {
     }
 }
 
-/// Fails if a resource that was not found was looked for in another place than the one where it was created. It must
-/// not then be taken to be gone.
+/// Fails if `looked_with` may lead to another place than the one where the resource was created.
+///
+/// Call this when a refresh finds nothing. A resource that was looked for in the wrong place must not count as gone.
 pub(super) fn require_same_place(state: &State, looked_with: &ProviderSetup) -> Result<()> {
     let keys = state.setup.changed_place(looked_with);
     if keys.is_empty() { Ok(()) } else { Err(Error::Unreachable { urn: state.urn.clone(), keys }) }
@@ -99,7 +100,7 @@ pub(super) fn decide_by_state(state: &State, goal: Goal, relocating_keys: &[Stri
     }
     match state.health() {
         None => Some(Decision::Create),
-        // Its replacement is likely to want the same name.
+        // Delete first, because the replacement is likely to want the same name.
         Some(Health::Tainted) => Some(Decision::Replace(ReplaceReason::Tainted, Order::DeleteFirst)),
         Some(_) if !relocating_keys.is_empty() => {
             let reason = ReplaceReason::ConfigChanged(relocating_keys.to_vec());
@@ -124,7 +125,7 @@ pub(super) fn decide_by_diff(state: &State, goal: Goal, diff: &Diff, new_name: N
     }
 }
 
-/// Returns the order of a replacement that only the resource's options constrain.
+/// Returns the order that the resource's options give a replacement, for when nothing else requires one.
 fn default_order(state: &State) -> Order {
     if state.options.deletes_first() { Order::DeleteFirst } else { Order::CreateFirst }
 }

@@ -33,6 +33,7 @@ use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
 
+/// A function that completes a step's request with values from the resource. See [`Step::prepare`].
 type Prepare = Arc<dyn Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync>;
 
 /// One provisioner to run for a resource, with its configuration.

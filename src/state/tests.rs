@@ -29,6 +29,7 @@ enum Ids {
     Placeholder,
 }
 
+/// The kind of provider and resource that one walk models.
 #[derive(Clone, Copy, Debug)]
 struct Variant {
     conventions: Conventions,
@@ -36,6 +37,7 @@ struct Variant {
     has_steps: bool,
 }
 
+/// The stored state and the real objects, at one moment.
 #[derive(Clone, Debug)]
 struct World {
     /// What a crash would leave in the store.
@@ -54,10 +56,12 @@ enum Fate {
     FailsWithState,
 }
 
+/// A search through every outcome of one variant.
 struct Walk {
     variant: Variant,
     /// The worlds that the command which is being walked can leave.
     endings: Vec<World>,
+    /// The decisions that were made so far. This and `calls` show that the walk covered enough.
     decisions: HashSet<String>,
     calls: usize,
 }
@@ -85,8 +89,9 @@ impl World {
         self.stored.as_ref()?.pending.as_ref()
     }
 
-    /// Holds at every moment, so also after any crash.
-    fn assert_truthful(&self) {
+    /// Asserts that the store names every object, except one that a pending create may have made. This has to hold at
+    /// every moment, so also after any crash.
+    fn assert_nothing_is_lost(&self) {
         let may_be_unknown = usize::from(matches!(self.pending(), Some(Pending::Create { .. })));
         assert!(self.untracked().len() <= may_be_unknown, "an object is lost: {self:#?}");
     }
@@ -147,6 +152,7 @@ impl Walk {
         Machine::new(state, &decision, desired, context)
     }
 
+    /// Advances the machine once, and then follows each fate of the call that it asks for.
     fn step(
         &mut self,
         mut machine: Machine,
@@ -160,14 +166,14 @@ impl Walk {
             // If this write fails, the state is rescued to another place, and that copy has to be as good.
             let mut unwritten = machine.clone();
             unwritten.abandon();
-            World { stored: Some(unwritten.state), cloud: world.cloud.clone() }.assert_truthful();
+            World { stored: Some(unwritten.state), cloud: world.cloud.clone() }.assert_nothing_is_lost();
         }
         match write {
             Write::Skip => assert_eq!(world.stored.as_ref(), Some(&machine.state), "a change was not written"),
             Write::Save => world.stored = Some(machine.state.clone()),
             Write::Remove => world.stored = None,
         }
-        world.assert_truthful();
+        world.assert_nothing_is_lost();
         self.endings.push(world.clone());
 
         match next {
@@ -184,7 +190,7 @@ impl Walk {
                 for fate in fates {
                     let mut world = world.clone();
                     let outcome = self.perform(call, fate, &mut world, inputs);
-                    world.assert_truthful();
+                    world.assert_nothing_is_lost();
                     self.endings.push(world.clone());
                     self.step(machine.clone(), world, Some(outcome), goal, inputs);
                 }
@@ -192,6 +198,7 @@ impl Walk {
         }
     }
 
+    /// Makes a call on the model provider, which changes `world` and answers as `fate` says.
     fn perform(&mut self, call: Call, fate: Fate, world: &mut World, inputs: &Map) -> Result<Answer> {
         self.calls += 1;
         let state = world.stored.as_ref().expect("a call was made with nothing stored");
@@ -248,17 +255,17 @@ impl Walk {
         }
     }
 
-    /// Every world that one more command can leave.
-    fn commands_in(&mut self, mut world: World) -> Vec<World> {
+    /// Returns every world that one more command can leave.
+    fn worlds_after_one_command(&mut self, mut world: World) -> Vec<World> {
         self.recover(&mut world);
-        let wishes = [
+        let commands = [
             (Goal::Match, props! { "zone": 1, "size": 1 }),
             (Goal::Match, props! { "zone": 1, "size": 2 }),
             (Goal::Match, props! { "zone": 2, "size": 1 }),
             (Goal::Replace, props! { "zone": 1, "size": 1 }),
             (Goal::Delete, props! {}),
         ];
-        for (goal, inputs) in &wishes {
+        for (goal, inputs) in &commands {
             // Only a create that overwrites can change an object unseen, so elsewhere the refresh may be skipped too.
             let machine = self.plan(&world, *goal, inputs, Refresh::Always);
             if self.variant.ids != Ids::Constant && world.tracked().iter().all(|it| world.cloud.contains_key(it)) {
@@ -278,7 +285,7 @@ impl Walk {
     }
 }
 
-/// What a command that succeeds has to leave.
+/// Asserts that a command which succeeded has reached its goal.
 fn assert_reached(world: &World, goal: Goal, inputs: &Map) {
     if goal == Goal::Delete {
         assert!(world.stored.is_none() && world.cloud.is_empty(), "{world:#?}");
@@ -300,7 +307,7 @@ fn no_sequence_of_outcomes_loses_a_resource_or_takes_a_failure_for_done() {
                 let mut seen = HashSet::new();
                 let mut worlds = vec![World { stored: None, cloud: BTreeMap::new() }];
                 for _ in 0..DEPTH {
-                    worlds = worlds.into_iter().flat_map(|world| walk.commands_in(world)).collect();
+                    worlds = worlds.into_iter().flat_map(|world| walk.worlds_after_one_command(world)).collect();
                     worlds.retain(|world| seen.insert(format!("{world:?}")));
                 }
                 assert!(walk.decisions.len() >= 6 && walk.calls > 1000, "{variant:?} tried {:?}", walk.decisions);

@@ -4,6 +4,8 @@
 //! touches no file, so a test can try every sequence of outcomes. [`tasks`] decides the order of the calls, and
 //! [`outcomes`] what each outcome does to the state.
 //!
+//! The *present* resource is [`State::resource`], as opposed to those in [`State::replaced`].
+//!
 //! Before each create, update or delete, the machine asks for a write that marks the call as pending. So storage that
 //! cannot be written fails before anything is changed, and a crash leaves evidence.
 //!
@@ -99,6 +101,7 @@ pub(super) enum Next {
     Finish(Result<()>),
 }
 
+/// An apply in progress: the state so far, and the tasks that remain.
 #[derive(Clone, Debug)]
 pub(super) struct Machine {
     pub(super) state: State,
@@ -109,6 +112,7 @@ pub(super) struct Machine {
     desired: DesiredState,
     context: ApplyContext,
     is_delete: bool,
+    /// The tasks that have yet to begin, the next one first.
     tasks: VecDeque<Task>,
     /// The call that was last asked for, until its outcome arrives.
     in_flight: Option<Call>,
@@ -119,6 +123,8 @@ pub(super) struct Machine {
 }
 
 impl Machine {
+    /// Returns a machine that carries out a decision.
+    ///
     /// `state` must already have been refreshed if it needed to be, so that nothing in it is pending.
     pub(super) fn new(state: State, decision: &Decision, desired: DesiredState, context: ApplyContext) -> Machine {
         let tasks = tasks_for(&state, decision, context).into();
@@ -166,6 +172,8 @@ impl Machine {
         }
     }
 
+    /// Ends the apply, and returns its last write. That removes the stored state if a delete or a first create has left
+    /// nothing to keep track of.
     fn finish(&mut self, result: Result<()>) -> (Write, Next) {
         let state = &self.state;
         let is_empty = state.resource.is_none() && state.pending.is_none();
@@ -182,12 +190,14 @@ impl Machine {
         if self.is_dirty { Write::Save } else { Write::Skip }
     }
 
+    /// Puts the desired inputs and provider setup into the state.
     fn store_inputs(&mut self) {
         self.state.setup.clone_from(&self.desired.setup);
         self.state.set_inputs(self.desired.inputs.clone(), self.desired.write_only.clone());
         self.is_dirty = true;
     }
 
+    /// Removes the present resource from the state, after it was deleted or in order to forget it.
     fn drop_resource(&mut self) {
         self.state.resource = None;
         self.state.gone = false;

@@ -36,6 +36,7 @@ impl Machine {
             (Call::RunSteps(When::Create), Ok(_)) => self.set_health(Health::Sound),
             (Call::DeleteReplaced, Ok(_)) => self.note_replaced_deleted(),
             (Call::ComparePlaces(index), Ok(Answer::Yes)) => {
+                // It has the same id in the same place, so it is the present resource and must not be deleted.
                 self.state.replaced.remove(index);
                 self.notices.push(Notice::NewHasOldId);
                 self.is_dirty = true;
@@ -64,7 +65,9 @@ impl Machine {
             self.adopt(partial.clone(), if is_tainted { Health::Tainted } else { Health::Incomplete });
             return self.with_present_resource(error);
         }
-        if let (Some(Pending::Create { refused, .. }), Error::Failed(failure)) = (&mut self.state.pending, &error) {
+        if let Some(Pending::Create { refused, .. }) = &mut self.state.pending
+            && let Error::Failed(failure) = &error
+        {
             *refused = failure.unclassified;
         }
         error
@@ -96,11 +99,13 @@ impl Machine {
         error
     }
 
+    /// Drops the last replaced resource from the state, now that it has been deleted.
     fn note_replaced_deleted(&mut self) {
         let deleted = self.state.replaced.pop();
         // Two configurations that the provider calls different may still lead to the same place. If they do, that
         // call has deleted the present resource.
-        if let (Some(deleted), Some(present)) = (deleted, self.state.existing())
+        if let Some(deleted) = deleted
+            && let Some(present) = self.state.existing()
             && deleted.resource.id == present.id
         {
             self.tasks.push_front(Task::Call(Call::Read));
@@ -109,6 +114,7 @@ impl Machine {
         self.is_dirty = true;
     }
 
+    /// Marks the present resource as gone, because deleting a replaced one removed it too. Returns the error to report.
     fn note_present_deleted_too(&mut self) -> Error {
         self.state.gone = true;
         self.is_dirty = true;

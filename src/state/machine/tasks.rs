@@ -14,12 +14,14 @@ const PLACEHOLDER_IDS: [&str; 3] = ["missing ID", "-", "none"];
 /// One item in the machine's queue. It may make a call, change the state, or queue further tasks.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Task {
+    /// Makes a call.
     Call(Call),
     /// Stores new inputs that need no change to the resource.
     StoreInputs,
     /// Forgets each replaced resource that is really the present one: it has the same id, in the same place. Deleting
     /// it would delete the present one.
     ForgetDuplicates,
+    /// Deletes each replaced resource, the newest first.
     DeleteAllReplaced,
     /// Drops the present resource from the state, without a call.
     Forget,
@@ -52,9 +54,15 @@ pub(super) fn tasks_for(state: &State, decision: &Decision, context: ApplyContex
         Decision::Keep => tasks.push(Task::StoreInputs),
         Decision::Update => tasks.push(Task::Call(Call::Update)),
         // If the present resource is gone, so is any replaced one with the same id.
-        Decision::Create => tasks.extend([Task::ForgetDuplicates].into_iter().chain(create)),
+        Decision::Create => {
+            tasks.push(Task::ForgetDuplicates);
+            tasks.extend(create);
+        }
         Decision::Replace(_, Order::CreateFirst) => tasks.extend(create),
-        Decision::Replace(_, Order::DeleteFirst) => tasks.extend(delete.into_iter().chain(create)),
+        Decision::Replace(_, Order::DeleteFirst) => {
+            tasks.extend(delete);
+            tasks.extend(create);
+        }
         Decision::Delete => tasks.extend(delete),
     }
     tasks.extend(delete_replaced);
@@ -77,6 +85,7 @@ impl Machine {
         None
     }
 
+    /// Notes in the state that a create, update or delete is about to be made. Other calls leave no mark.
     fn mark_pending(&mut self, call: Call) {
         let desired = &self.desired;
         let pending = match call {
@@ -95,6 +104,7 @@ impl Machine {
         self.is_dirty = true;
     }
 
+    /// Queues a comparison of places for each replaced resource that may be the present one.
     fn queue_duplicate_checks(&mut self) {
         let Some(present) = &self.state.resource else { return };
         // Pushing to the front puts the highest index first, so removing one does not shift those still to be compared.
@@ -110,6 +120,7 @@ impl Machine {
         if self.state.replaced.is_empty() {
             return;
         }
+        // These go to the front of the queue, so they run in the reverse of this order.
         self.tasks.push_front(Task::DeleteAllReplaced);
         self.tasks.push_front(Task::Call(Call::DeleteReplaced));
         if self.context.has_destroy_steps {

@@ -9,7 +9,7 @@ use crate::run::Run;
 use crate::state::model::ProviderSetup;
 use crate::value::Map;
 
-/// The two public registries have the same providers, so a record leaves their host names out.
+/// The registries whose host names a record leaves out of a provider's name, because both have the same providers.
 const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 
 /// A record's provider: how to start it, and the running instance if there is one.
@@ -91,6 +91,7 @@ impl<'a> ProviderBinding<'a> {
         if is_usable { Some(running.provider.clone()) } else { None }
     }
 
+    /// Closes the running provider, and starts and configures another with these configuration values.
     fn start(&mut self, run: &Run, values: Map) -> Result<ProviderHandle> {
         // An attached provider can have only one configuration at a time.
         self.close();
@@ -102,10 +103,11 @@ impl<'a> ProviderBinding<'a> {
         let spec = PluginSpec { preferred_version: self.setup.version.clone(), ..self.setup.spec.clone() };
         let config = Config { values, parameters: self.setup.config.parameters.clone() };
         let provider = self.host.load_with(run, spec, &config.values)?;
-        let configured = self
-            .require_recorded_version(provider.info())
-            .and_then(|()| provider.with_timeout(self.host.start_timeout()).configure(run, &config));
-        if let Err(error) = configured {
+        let check_and_configure = || {
+            self.require_recorded_version(provider.info())?;
+            provider.with_timeout(self.host.start_timeout()).configure(run, &config)
+        };
+        if let Err(error) = check_and_configure() {
             provider.close();
             return Err(error);
         }
@@ -113,6 +115,7 @@ impl<'a> ProviderBinding<'a> {
         Ok(provider)
     }
 
+    /// Fails if an installed provider has another version than the one in the record.
     fn require_recorded_version(&self, info: &PluginInfo) -> Result<()> {
         // The user could not install another version of a provider that is part of this program, or is already running.
         let is_installed = !matches!(info.via, Via::BuiltIn | Via::Registered) && !info.via.is_attached();

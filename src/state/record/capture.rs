@@ -24,13 +24,15 @@ const CAPTURE: VersionedFile = VersionedFile {
     check_kind: require_captured_list,
 };
 
+/// The fields of a capture file, other than `version`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+struct StoredCapture {
     providers: Vec<StoredSetup>,
     captured: Vec<StoredResource>,
 }
 
+/// A provider and its configuration, which several resources may share.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredSetup {
@@ -67,10 +69,13 @@ struct StoredResource {
 pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]) -> Result<()> {
     let path = path.as_ref();
     let (file, existing) = storage::lock_and_read(host, path)?;
-    if existing.is_some_and(|text| !text.trim().is_empty() && CAPTURE.parse(&text, path).is_err()) {
+    if let Some(text) = existing
+        && !text.trim().is_empty()
+        && CAPTURE.parse(&text, path).is_err()
+    {
         return Err(Error::file(path, "it exists and is not a capture; name another file"));
     }
-    let mut stored = Stored { providers: Vec::new(), captured: Vec::new() };
+    let mut stored = StoredCapture { providers: Vec::new(), captured: Vec::new() };
     for resource in resources {
         stored.push(resource.clone(), file.folder());
     }
@@ -92,12 +97,12 @@ pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>
     let text = read_text(&host.absolute(path), u64::MAX)?;
     let real_path = storage::real_path(host, path)?;
     let folder = real_path.parent().unwrap_or(&real_path);
-    let Stored { providers, captured } = CAPTURE.decode(&text, path, &mut host.vault(folder))?;
+    let StoredCapture { providers, captured } = CAPTURE.decode(&text, path, &mut host.vault(folder))?;
     let resources: Result<Vec<_>> = captured.into_iter().map(|entry| entry.into_captured(&providers, folder)).collect();
     resources.map_err(|error| Error::file(path, error))
 }
 
-impl Stored {
+impl StoredCapture {
     /// Adds a resource, and its provider unless an equal one is listed already. The file is to be in `folder`.
     fn push(&mut self, resource: Captured, folder: &Path) {
         let Captured { urn, inputs, provider, config, options, unsupported } = resource;
@@ -135,6 +140,7 @@ impl StoredResource {
     }
 }
 
+/// Fails unless the JSON has the `captured` list, by which a capture file is recognized.
 fn require_captured_list(json: &serde_json::Value, path: &Path) -> Result<()> {
     if json["captured"].is_array() { Ok(()) } else { Err(Error::file(path, CAPTURE.unrecognized)) }
 }

@@ -29,9 +29,10 @@ const RECORD: VersionedFile = VersionedFile {
     check_kind: refuse_other_state,
 };
 
+/// The fields of a record file, other than `version`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+struct StoredRecord {
     provider: StoredProvider,
     #[serde(with = "wholly_secret")]
     config: Map,
@@ -61,6 +62,7 @@ struct Stored {
     options: Options,
 }
 
+/// A [`Replaced`] resource as it is stored.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredReplaced {
@@ -72,6 +74,7 @@ struct StoredReplaced {
     config: Map,
 }
 
+/// A [`ProviderSetup`] as it is stored, without the values of its configuration. Capture files have it too.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct StoredProvider {
@@ -96,7 +99,7 @@ pub(super) struct StoredProvider {
 }
 
 impl StoredProvider {
-    /// `folder` is the folder of the file that this is to be stored in.
+    /// Returns the stored form of a setup, for a file in `folder`.
     pub(super) fn new(setup: &ProviderSetup, folder: &Path) -> StoredProvider {
         let mut spec = setup.spec.clone();
         let working_dir = spec.working_dir.as_ref().map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()));
@@ -128,7 +131,7 @@ impl StoredProvider {
     pub(super) fn setup(&self, urn: &Urn, values: Map, folder: &Path) -> Result<ProviderSetup> {
         let mut spec: PluginSpec = self.spec.parse()?;
         if spec.has_unusual_file_name() {
-            // Only Terraform's types have no colon in them.
+            // The file name does not show the kind. If none is stored, the type does: only Terraform's have no colon.
             let implied =
                 if token::is_pulumi_type(urn.type_token()) { Kind::Provider } else { Kind::TerraformProvider };
             spec.kind = self.kind.unwrap_or(implied);
@@ -137,11 +140,10 @@ impl StoredProvider {
             spec.location = Location::Port(port);
         }
         spec.plugin_dirs.clone_from(&self.plugin_dirs);
-        spec.working_dir = self
-            .working_dir
-            .as_ref()
-            .map(|dir| relative_paths::resolve(folder, dir))
-            .map(|dir| dir.canonicalize().unwrap_or(dir));
+        spec.working_dir = self.working_dir.as_ref().map(|stored| {
+            let directory = relative_paths::resolve(folder, stored);
+            directory.canonicalize().unwrap_or(directory)
+        });
         spec.env.clone_from(&self.env);
         spec.env_mappings.clone_from(&self.env_mappings);
         spec.local.clone_from(&self.project_plugins);
@@ -178,7 +180,7 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
         Some(resource) if resource.inputs != state.inputs => Some(resource.inputs.clone()),
         _ => None,
     };
-    let stored = Stored {
+    let stored = StoredRecord {
         provider: StoredProvider::new(&state.setup, folder),
         config: state.setup.config.values.clone(),
         type_token: state.urn.type_token().into(),
@@ -202,12 +204,13 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
 
 /// Parses the text of a record that is in `folder`. `path` names the file in errors.
 pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) -> Result<State> {
-    let stored: Stored = RECORD.decode(text, path, vault)?;
+    let stored: StoredRecord = RECORD.decode(text, path, vault)?;
     stored.into_state(folder).map_err(|error| Error::file(path, error))
 }
 
 /// Fails if the JSON is one of the files that people mistake for a record, and says which.
 pub(super) fn refuse_other_state(json: &serde_json::Value, path: &Path) -> Result<()> {
+    // Each kind of file is recognized by one of its top-level fields.
     let kinds = [
         ("lineage", "Terraform's state"),
         ("terraform_version", "Terraform's state"),
@@ -215,15 +218,15 @@ pub(super) fn refuse_other_state(json: &serde_json::Value, path: &Path) -> Resul
         ("deployment", "an exported Pulumi stack"),
         ("captured", "a capture"),
     ];
-    match kinds.into_iter().find(|(field, _)| !json[field].is_null()) {
-        Some((_, kind)) => {
-            Err(Error::file(path, format_args!("it is {kind}, not a resource record; name another file")))
+    for (field, kind) in kinds {
+        if !json[field].is_null() {
+            return Err(Error::file(path, format_args!("it is {kind}, not a resource record; name another file")));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
-impl Stored {
+impl StoredRecord {
     fn into_state(self, folder: &Path) -> Result<State> {
         let urn = self.urn;
         if self.type_token != urn.type_token() {
@@ -263,6 +266,7 @@ impl Stored {
     }
 }
 
+/// Builds a resource from its stored fields. `private` is base64, and both it and `id` may be secret.
 fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Value) -> Result<Resource> {
     let text = id.expose().as_str().ok_or_else(|| RECORD.damaged("an id is not a string"))?;
     let private = private.expose().as_str().and_then(|text| BASE64.decode(text).ok());
@@ -273,6 +277,6 @@ fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Val
 /// Encodes a resource's private bytes. They may reveal its secrets, so they are secret if it has any.
 fn stored_private(resource: &Resource) -> Value {
     let text = BASE64.encode(&resource.private);
-    let has_marked = resource.inputs.values().chain(resource.outputs.values()).any(Value::contains_secret);
-    if !text.is_empty() && (has_marked || !resource.write_only.is_empty()) { Value::secret(text) } else { text.into() }
+    let has_secret = resource.inputs.values().chain(resource.outputs.values()).any(Value::contains_secret);
+    if !text.is_empty() && (has_secret || !resource.write_only.is_empty()) { Value::secret(text) } else { text.into() }
 }

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+/// A file whose lock we hold until this is dropped.
 pub(super) struct LockedFile {
     path: PathBuf,
     /// A separate lock file, because each write replaces the file itself.
@@ -88,6 +89,7 @@ pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
             found => return found,
         }
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(path) };
+        // The file does not exist. The path may still be a link to where it is going to be.
         match fs::read_link(&path) {
             Ok(target) => path = folder.join(target),
             Err(_) => return Ok(fs::canonicalize(folder)?.join(name)),
@@ -95,6 +97,7 @@ pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
+/// Returns the options for writing a file that only its owner can read. They do not follow a symbolic link.
 fn owner_only() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.write(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);

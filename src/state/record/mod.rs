@@ -78,7 +78,9 @@ pub struct Record<'a> {
     is_new: bool,
     /// The provider to use from now on. `state` has the one that was last stored.
     binding: ProviderBinding<'a>,
+    /// Whether [`Record::accept_config`] was called.
     accepts_config: bool,
+    /// Whether [`Record::accept_inputs`] was called.
     accepts_inputs: bool,
     refresh: Refresh,
     options: Options,
@@ -239,6 +241,7 @@ impl Record<'_> {
         self.binding.provider(run)
     }
 
+    /// Warns of each thing that earlier commands left unfinished.
     fn warn_of_unfinished(&self) {
         for notice in notice::unfinished(&self.state) {
             self.warn(&notice);

@@ -32,13 +32,15 @@ impl<'a> Record<'a> {
     pub fn new(host: &'a Host, path: impl AsRef<Path>, target: Target) -> Result<Record<'a>> {
         let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
         let Some(existing) = existing else { return Ok(record) };
-        let exists = Error::RecordExists { path: path.as_ref().into() };
-        format::refuse_other_state(&existing.parse().unwrap_or_default(), path.as_ref())?;
-        let Ok(earlier) = record.file.parse(&existing) else { return Err(exists) };
+        // The file exists. It may be reused only if it holds nothing but a refused create of the same type.
+        let exists_error = Error::RecordExists { path: path.as_ref().into() };
+        let json: serde_json::Value = existing.parse().unwrap_or_default();
+        format::refuse_other_state(&json, path.as_ref())?;
+        let Ok(earlier) = record.file.parse(&existing) else { return Err(exists_error) };
         rules::require_no_pending_create(&earlier)?;
         let has_only_pending = earlier.pending.is_some() && earlier.resource.is_none() && earlier.replaced.is_empty();
         if !has_only_pending || !earlier.urn.has_type_of(record.urn()) {
-            return Err(exists);
+            return Err(exists_error);
         }
         Arc::make_mut(&mut record.state).pending = earlier.pending;
         Ok(record)
@@ -98,7 +100,7 @@ impl<'a> Record<'a> {
     ) -> Result<(Record<'a>, Vec<PathChange>)> {
         let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
         if let Some(existing) = existing {
-            record.resume(&existing, &mut import)?;
+            record.prepare_import(&existing, &mut import)?;
         }
         let mut state = State::clone(&record.state);
         let id = import.id.clone();
@@ -161,13 +163,14 @@ impl<'a> Record<'a> {
     /// Prepares an import into an existing record, which must have a pending create or no existing resource.
     ///
     /// The record's inputs, provider and options are kept, except where the caller has given new ones.
-    fn resume(&mut self, text: &str, import: &mut Import) -> Result<()> {
+    fn prepare_import(&mut self, text: &str, import: &mut Import) -> Result<()> {
         let stored = self.file.parse(text)?;
-        let exists = || Error::RecordExists { path: self.file.path.clone() };
+        let exists_error = || Error::RecordExists { path: self.file.path.clone() };
         if !stored.urn.has_type_of(self.urn()) {
-            return Err(exists());
+            return Err(exists_error());
         }
-        let Resumable { inputs, earlier, config } = Resumable::of(&stored).ok_or_else(exists)?;
+        let Inherited { inputs, earlier, config } = Inherited::of(&stored).ok_or_else(exists_error)?;
+        // Inputs that an earlier import could not verify are not taken over. They are inferred again.
         let were_guessed =
             stored.pending.is_none() && stored.resource.as_ref().is_some_and(|old| old.unverified.is_some());
         if import.inputs.is_none() && !were_guessed {
@@ -180,7 +183,7 @@ impl<'a> Record<'a> {
         if given.spec.working_dir.is_some() {
             setup.spec.working_dir.clone_from(&given.spec.working_dir);
         }
-        // A spec that merely follows from the type is not a choice of another provider.
+        // The caller has chosen another provider only if the spec differs from the one that the type implies.
         let given_plugin = PluginSpec { working_dir: None, ..given.spec.clone() };
         if PluginSpec::for_token(stored.urn.type_token()).ok() != Some(given_plugin) {
             setup.spec = given.spec.in_place_of(&setup.spec);
@@ -190,6 +193,7 @@ impl<'a> Record<'a> {
         self.binding = ProviderBinding::new(self.host, stored.urn.clone(), setup.clone());
         self.options.clone_from(&stored.options);
         self.state = Arc::new(stored);
+        // The caller's keys go through `set_config`, like any other change to a stored configuration.
         setup.config.values.extend(given.config.values);
         self.set_config(setup.config);
         Ok(())
@@ -197,18 +201,18 @@ impl<'a> Record<'a> {
 }
 
 /// What an import takes over from the record that it goes into.
-struct Resumable {
+struct Inherited {
     inputs: Map,
     earlier: EarlierInputs,
     /// The provider's configuration.
     config: Map,
 }
 
-impl Resumable {
-    /// Returns `None` if the record has a resource that exists, and no pending create.
-    fn of(state: &State) -> Option<Resumable> {
+impl Inherited {
+    /// Returns what an import can take over, or `None` if the record has a resource that exists and no pending create.
+    fn of(state: &State) -> Option<Inherited> {
         if let Some(Pending::Create { inputs, checked_inputs, write_only, config, .. }) = state.pending.clone() {
-            return Some(Resumable {
+            return Some(Inherited {
                 inputs,
                 earlier: EarlierInputs { checked_inputs, write_only, are_from_its_create: true },
                 config,
@@ -222,7 +226,7 @@ impl Resumable {
             write_only: state.write_only.clone(),
             are_from_its_create: state.pending.is_some(),
         };
-        Some(Resumable { inputs: state.inputs.clone(), earlier, config: state.setup.config.values.clone() })
+        Some(Inherited { inputs: state.inputs.clone(), earlier, config: state.setup.config.values.clone() })
     }
 }
 

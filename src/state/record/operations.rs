@@ -157,13 +157,13 @@ impl Record<'_> {
     pub fn refresh(&mut self, run: &Run) -> Result<Vec<PathChange>> {
         let mut state = State::clone(&self.state);
         let id = state.resource.as_ref().map(Resource::id_value).unwrap_or_default();
-        let gone = Error::Gone { urn: state.urn.clone(), id };
+        let gone_error = Error::Gone { urn: state.urn.clone(), id };
         let Some(old) = state.existing().cloned() else {
             if state.pending.is_some() {
                 return Err(Error::Pending { urn: state.urn });
             }
             self.warn_of_unfinished();
-            return Err(gone);
+            return Err(gone_error);
         };
         self.warn_of_unfinished();
         let provider = self.connect(run)?;
@@ -176,7 +176,7 @@ impl Record<'_> {
             rules::require_same_place(&state, &setup)?;
             state.note_refresh(None, provider.conventions());
             self.store(state)?;
-            return Err(gone);
+            return Err(gone_error);
         };
         state.options.mark_secret_outputs(&mut found);
         let drift = changes::drift(&old.outputs, &found.outputs);
@@ -239,6 +239,7 @@ impl Record<'_> {
         Ok(Plan { is_for_record: true, ..planner::plan(self, run, stored, params)? })
     }
 
+    /// Plans a change to these inputs. With [`Replace::Refuse`], fails for a replacement or an inapplicable plan.
     fn plan_update(&mut self, run: &Run, inputs: Map, replace: Replace) -> Result<Plan> {
         let plan = self.plan(run, inputs)?;
         if replace == Replace::Refuse {

@@ -1,4 +1,5 @@
-//! Paths in a stored file are relative to that file's folder, so that moving or copying the folder takes them along.
+//! Converts the paths in a stored file to and from paths relative to that file's directory, so that they stay right
+//! when the directory is moved or copied.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -12,6 +13,7 @@ pub(super) fn relative_to(base: &Path, path: &Path) -> PathBuf {
     }
     let up = base.components().skip(shared).map(|_| Component::ParentDir);
     let relative: PathBuf = up.chain(path.components().skip(shared)).collect();
+    // A path that does not start with `..` gets a leading `.`. Collecting the components drops a trailing slash.
     if relative.starts_with("..") { relative } else { Path::new(".").join(relative).components().collect() }
 }
 

@@ -16,7 +16,7 @@ pub(super) struct VersionedFile {
     pub(super) name: &'static str,
     /// The version that is written. Every version from 1 up to this one can be read.
     pub(super) version: u64,
-    /// The error for JSON that has no such version.
+    /// The error message for JSON whose `version` is missing, 0 or not a whole number.
     pub(super) unrecognized: &'static str,
     /// Fails if the JSON is another kind of file. This comes first, since that file's `version` means something else.
     pub(super) check_kind: fn(&Json, &Path) -> Result<()>,
@@ -57,7 +57,7 @@ impl VersionedFile {
         vault.sealed_text(WithVersion { version: self.version, fields })
     }
 
-    /// Returns the error for contents that make no sense. The caller adds the file's path.
+    /// Returns the error for contents that are not valid. The caller adds the file's path.
     pub(super) fn damaged(&self, reason: impl Display) -> Error {
         Error::Invalid(format!("it is damaged, or not {}: {reason}", self.name))
     }
