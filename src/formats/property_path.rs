@@ -11,10 +11,13 @@ impl PropertyPath {
     ///
     /// # Errors
     ///
-    /// Returns [`Error::Invalid`] if the path leads through something that is neither a map nor a list, has an index
-    /// further past the end of a list, has a key where a list has several items, or has dots where the map has one key
-    /// that contains those dots. The message never quotes a value.
+    /// Returns [`Error::Invalid`] if the path does not start with a key, leads through something that is neither a map
+    /// nor a list, has an index further past the end of a list, has a key where a list has several items, or has dots
+    /// where the map has one key that contains those dots. The message never quotes a value.
     pub fn set(&self, map: &mut Map, value: Value) -> Result<()> {
+        if !matches!(self.steps().first(), Some(PathStep::Key(_))) {
+            return Err(Error::Invalid(format!("cannot set \"{self}\": a path has to start with a key")));
+        }
         let mut root = Value::Map(std::mem::take(map));
         let result = self.set_from(0, &mut root, value);
         if let Value::Map(changed) = root {

@@ -250,7 +250,7 @@ impl HostBuilder {
         let secrets = Arc::new(LiveSecrets::default());
         let runs = Arc::new(RunSlot::new(self.stop_timeouts, secrets.clone()));
         let slot = runs.clone();
-        let stopped = move || slot.lend().is_some_and(|run| run.is_stopped());
+        let stopped = move || slot.non_owning().is_some_and(|run| run.is_stopped());
         let keyring =
             Arc::new(Keyring::new(self.keys, |name| catalog.environment.raw(name), &base, &secrets, stopped)?);
         let listener = self.listener;
@@ -259,7 +259,7 @@ impl HostBuilder {
             if let Some(listener) = &listener {
                 let _guard = ReentrancyGuard::call(slot.host);
                 // A panic here must not end the thread that drains a plugin's output.
-                ignore_panic(|| listener(event, slot.lend().as_ref()));
+                ignore_panic(|| listener(event, slot.non_owning().as_ref()));
             }
         }));
         let engine = Engine::start(events.clone())?;

@@ -235,7 +235,7 @@ impl ProviderHandle {
     }
 
     /// Begins to close it, and does not wait.
-    pub(crate) fn retire(&self) {
+    pub(crate) fn begin_close(&self) {
         self.plugin().begin_close();
     }
 

@@ -17,7 +17,7 @@ use crate::provisioner::{self, LocalContext, Provisioner};
 use crate::pulumi::{self, Greeted, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program, PulumiService};
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
-use crate::terraform::{self, Hosted};
+use crate::terraform::{self, HostedProvisioner};
 
 /// Builds a request for the loader, including the function that starts the plugin if no loaded one can serve it.
 pub(super) fn load_request(
@@ -27,7 +27,7 @@ pub(super) fn load_request(
     usage: Usage,
     options: LaunchOptions,
 ) -> LoadRequest<AnyService> {
-    let launch = PluginLaunch { host: host.lend(), run: run.lend(), spec: spec.clone(), options };
+    let launch = PluginLaunch { host: host.non_owning(), run: run.non_owning(), spec: spec.clone(), options };
     LoadRequest { spec: spec.clone(), usage, launch: Box::new(move |startup| launch.run(startup)) }
 }
 
@@ -155,7 +155,7 @@ impl PluginLaunch {
         };
         let start_provisioner = |provisioner: Arc<dyn Provisioner>| {
             let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
-            Ok(launched(plugin_info(startup, found), Hosted::from(adapter)))
+            Ok(launched(plugin_info(startup, found), HostedProvisioner::from(adapter)))
         };
         match core.registered.get(&(found.kind, found.name.clone())) {
             Some(Registered::Provider(make)) => start_provider(make()),

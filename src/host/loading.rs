@@ -24,7 +24,7 @@ impl Host {
     /// no process behind.
     pub fn provider(&self, run: &Run, spec: impl ToSpec, config: impl Into<Config>) -> Result<ProviderHandle> {
         let config = config.into();
-        let provider = self.load_with(run, spec, &config.values)?;
+        let provider = self.load_unconfigured(run, spec, &config.values)?;
         if let Err(error) = provider.with_timeout(self.core.start_timeout).configure(run, &config) {
             provider.close();
             return Err(error);
@@ -40,7 +40,7 @@ impl Host {
     /// [`Error::NotFound`] if it is not installed, [`Error::Start`] if it exits or does not answer in time,
     /// [`Error::Refused`] if the `on_load` callback refuses it, and [`Error::Stopped`] if the run is stopped.
     pub fn load(&self, run: &Run, spec: impl ToSpec) -> Result<ProviderHandle> {
-        self.load_with(run, spec, &Map::new())
+        self.load_unconfigured(run, spec, &Map::new())
     }
 
     /// Loads a provisioner: a built-in or registered one in this process, or a plugin in a process of its own. Blocks as
@@ -120,7 +120,7 @@ impl Host {
 
     /// Starts a provider without configuring it. `config` is only passed in its environment, and the caller sends it
     /// later.
-    pub(crate) fn load_with(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
+    pub(crate) fn load_unconfigured(&self, run: &Run, spec: impl ToSpec, config: &Map) -> Result<ProviderHandle> {
         let spec = spec.to_spec(Kind::Provider)?;
         check_depth(config)?;
         let options = LaunchOptions { config: config.clone(), ..LaunchOptions::default() };

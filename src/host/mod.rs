@@ -60,7 +60,7 @@ use crate::value::Map;
 /// ```
 pub struct Host {
     core: Arc<Core>,
-    /// `Some` in the value that the embedder built, and `None` in the copies from [`lend`](Host::lend).
+    /// `Some` in the value that the embedder built, and `None` in the copies from [`lend`](Host::non_owning).
     _closer: Option<CloseOnDrop>,
 }
 
@@ -191,7 +191,7 @@ impl Host {
     }
 
     /// Returns another handle on this host, for another thread or a callback. Dropping it does not close the host.
-    pub(crate) fn lend(&self) -> Host {
+    pub(crate) fn non_owning(&self) -> Host {
         Host { core: self.core.clone(), _closer: None }
     }
 

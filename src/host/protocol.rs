@@ -68,12 +68,12 @@ impl Protocol<'_> {
     /// Turns a generic provider into the provider of one package: [`Provider::parameterize`].
     pub fn parameterize(&self, parameters: &Parameters) -> Result<Package> {
         self.calls.claims.claim(&self.calls.plugin, || Setting::Parameters(parameters.clone()))?;
-        self.send(self.calls.query("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
+        self.send(self.calls.read_only("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
     }
 
     /// Returns the schema, as JSON text: [`Provider::schema`].
     pub fn schema(&self, package: Option<&Package>) -> Result<String> {
-        self.send(self.calls.query("GetSchema"), |provider, cx| provider.schema(cx, package))
+        self.send(self.calls.read_only("GetSchema"), |provider, cx| provider.schema(cx, package))
     }
 
     /// Returns the URN with its type replaced by the provider's [full token](Provider::resolve_type) for that type. The
@@ -86,19 +86,19 @@ impl Protocol<'_> {
 
     /// Validates a configuration, and fills in its defaults: [`Provider::check_config`].
     pub fn check_config(&self, request: &CheckRequest) -> Result<Map> {
-        self.send(self.calls.query("CheckConfig"), |provider, cx| provider.check_config(cx, request))
+        self.send(self.calls.read_only("CheckConfig"), |provider, cx| provider.check_config(cx, request))
     }
 
     /// Compares two configurations: [`Provider::diff_config`].
     pub fn diff_config(&self, request: &DiffRequest) -> Result<Diff> {
-        self.send(self.calls.query("DiffConfig"), |provider, cx| provider.diff_config(cx, request))
+        self.send(self.calls.read_only("DiffConfig"), |provider, cx| provider.diff_config(cx, request))
     }
 
     /// Sends the configuration: [`Provider::configure`]. A configuration that holds an unknown is not sent, and the
     /// provider can then only preview.
     pub fn configure(&self, request: &ConfigureRequest) -> Result<()> {
         self.calls.claims.claim(&self.calls.plugin, || Setting::Config(request.config.clone()))?;
-        self.send(self.calls.query("Configure"), |provider, cx| provider.configure(cx, request))
+        self.send(self.calls.read_only("Configure"), |provider, cx| provider.configure(cx, request))
     }
 
     /// Validates a resource's inputs, and fills in their defaults: [`Provider::check`].
@@ -139,7 +139,7 @@ impl Protocol<'_> {
 
     /// Lists one page of the resources of a type: [`Provider::list`].
     pub fn list(&self, request: &ListRequest, mut each: impl FnMut(Listed) -> Result<()>) -> Result<ListEnd> {
-        self.send(self.calls.query("List"), |provider, cx| provider.list(cx, request, &mut each))
+        self.send(self.calls.read_only("List"), |provider, cx| provider.list(cx, request, &mut each))
     }
 
     /// Updates a resource in place, or previews that: [`Provider::update`].

@@ -29,13 +29,13 @@ pub(super) struct ProviderCalls {
 
 impl ProviderCalls {
     /// A call that changes nothing, and is about no resource in particular.
-    pub(super) fn query(&self, name: &'static str) -> Operation<'static> {
+    pub(super) fn read_only(&self, name: &'static str) -> Operation<'static> {
         Operation::new(name, Effect::ReadOnly, self.plugin.timeout)
     }
 
     /// A call that changes nothing, about one resource.
     pub(super) fn resource_query<'a>(&self, name: &'static str, urn: &'a Urn) -> Operation<'a> {
-        Operation { urn: Some(urn), ..self.query(name) }
+        Operation { urn: Some(urn), ..self.read_only(name) }
     }
 
     /// A call of a function or method. Neither protocol promises that those are free of side effects.

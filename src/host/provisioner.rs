@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::plugin::{Effect, Lease};
 use crate::provisioner::{ApplyRequest, Schema};
 use crate::run::Run;
-use crate::terraform::Hosted;
+use crate::terraform::HostedProvisioner;
 
 /// A provisioner that a [`Host`](crate::Host) has loaded. Clones are the same one, and dropping the last closes it.
 ///
@@ -17,11 +17,11 @@ use crate::terraform::Hosted;
 /// stopped it is closed, and the next run loads another.
 #[derive(Clone)]
 pub struct ProvisionerHandle {
-    plugin: PluginHandle<Hosted>,
+    plugin: PluginHandle<HostedProvisioner>,
 }
 
 impl ProvisionerHandle {
-    pub(super) fn new(lease: Lease<Hosted>) -> ProvisionerHandle {
+    pub(super) fn new(lease: Lease<HostedProvisioner>) -> ProvisionerHandle {
         ProvisionerHandle { plugin: PluginHandle::owning(lease) }
     }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::plugin::{Granted, Launched, Loaded, Service};
 use crate::provider;
 use crate::pulumi::{Analyzer, Language, RawProvider};
-use crate::terraform::Hosted;
+use crate::terraform::HostedProvisioner;
 
 /// A service that the loader can hand out.
 pub(crate) trait HostedService: Service + Sized {
@@ -41,7 +41,7 @@ macro_rules! services {
 services! {
     Provider(provider::Adapter),
     RawProvider(RawProvider),
-    Provisioner(Hosted),
+    Provisioner(HostedProvisioner),
     Language(Language),
     Analyzer(Analyzer),
 }

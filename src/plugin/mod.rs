@@ -24,7 +24,7 @@ pub(crate) use instance::{Plugin, Service};
 pub(crate) use loaded::{Lease, Loaded, RuntimeRef};
 pub(crate) use loader::{Granted, LoadRequest, Loader};
 pub(crate) use operation::{Effect, Operation};
-pub(crate) use output::Dialect;
+pub(crate) use output::OutputFormat;
 pub(crate) use startup::Startup;
 pub(crate) use supervisor::{Launched, Timeouts};
 pub(crate) use table::Usage;

@@ -13,7 +13,7 @@ use crate::run::ReentrancyGuard;
 
 /// The conventions that one family of plugins has for stdout and stderr. `T` is what a plugin announces when it has
 /// started, such as a port.
-pub(crate) struct Dialect<T> {
+pub(crate) struct OutputFormat<T> {
     /// The name, for error messages, of the line in which a plugin says where it listens.
     pub(crate) announcement: &'static str,
     /// Parses the announcement. Returns `None` for any other line.
@@ -30,9 +30,9 @@ pub(crate) struct Dialect<T> {
 pub(super) fn relay<T>(
     plugin: Arc<Plugin>,
     tails: Arc<Tails>,
-    dialect: &Dialect<T>,
+    format: &OutputFormat<T>,
 ) -> impl FnMut(Line<'_>) + Send + use<T> {
-    let Dialect { classify, hidden_up_to, begins_crash, .. } = *dialect;
+    let OutputFormat { classify, hidden_up_to, begins_crash, .. } = *format;
     let secrets = plugin.secrets.of_output();
     let mut is_crashing = false;
     move |line| {
@@ -63,7 +63,7 @@ pub(super) fn relay<T>(
 pub(super) struct Tails {
     /// The lines that were shown to the user.
     shown: Tail,
-    /// Those lines, and the ones above debug level that the dialect hides. They are quoted only for a failed start,
+    /// Those lines, and the ones above debug level that the format hides. They are quoted only for a failed start,
     /// when the plugin has not yet been sent anything that they could reveal.
     with_hidden: Tail,
 }

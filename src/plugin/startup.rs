@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, never, select_biased};
 
 use super::child::{Child, OnLine, Spawned};
 use super::instance::Plugin;
-use super::output::{self, Dialect, Tails};
+use super::output::{self, OutputFormat, Tails};
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity};
 use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};
@@ -42,11 +42,11 @@ impl<'a> Startup<'a> {
         &mut self,
         command: Command,
         scope: Scope,
-        dialect: &Dialect<T>,
+        format: &OutputFormat<T>,
         scratch: Option<Scratch>,
     ) -> Result<T> {
         let secrets = self.secrets();
-        self.adopt(dialect, |on_line| {
+        self.adopt(format, |on_line| {
             let spawned = Spawned::start(&command, scope, scratch, &secrets, on_line);
             spawned.map_err(|error| explain_spawn_failure(&command.program, &error))
         })
@@ -56,12 +56,12 @@ impl<'a> Startup<'a> {
     /// itself. Every other line that it prints, then and later, becomes an event.
     pub(crate) fn adopt<T: Send + 'static, C: Child + 'static>(
         &mut self,
-        dialect: &Dialect<T>,
+        format: &OutputFormat<T>,
         start: impl FnOnce(OnLine) -> Result<C, String>,
     ) -> Result<T> {
         let (sender, announcements) = crossbeam_channel::bounded(1);
-        let recognize = dialect.recognize;
-        let mut relay = self.relay(dialect);
+        let recognize = format.recognize;
+        let mut relay = self.relay(format);
         let mut has_announced = false;
         let on_line = move |line: Line<'_>| {
             if line.stream == Stream::Stdout
@@ -76,13 +76,13 @@ impl<'a> Startup<'a> {
         };
         let child = start(Box::new(on_line)).map_err(|reason| self.failure(reason))?;
         self.child = Some(Box::new(child));
-        let timeout_reason = format!("it printed no {} within {:?}", dialect.announcement, self.timeout);
+        let timeout_reason = format!("it printed no {} within {:?}", format.announcement, self.timeout);
         self.wait(&announcements, &timeout_reason)?.map_err(|reason| self.failure(reason))
     }
 
     /// Returns a function that turns a line of the plugin's output into an event.
-    pub(crate) fn relay<T>(&self, dialect: &Dialect<T>) -> impl FnMut(Line<'_>) + Send + use<T> {
-        output::relay(self.plugin.clone(), self.tails.clone(), dialect)
+    pub(crate) fn relay<T>(&self, format: &OutputFormat<T>) -> impl FnMut(Line<'_>) + Send + use<T> {
+        output::relay(self.plugin.clone(), self.tails.clone(), format)
     }
 
     /// The secrets that the plugin's output is masked with.

@@ -40,7 +40,7 @@ pub(crate) fn call_with_secrets<Q: Message, R: Message + Unpin>(
         Some(recorder) => recorder.begin_unary(cx, method.name, request, secrets),
         None => None,
     };
-    let answer = connection.client.unary(method, request, cx.limits);
+    let answer = connection.client.unary(method, request, cx.control);
     if let Some(recorded) = recorded {
         recorded.end_unary(&answer);
     }
@@ -60,7 +60,7 @@ pub(crate) fn stream<Q: Message, R: Message>(
         Some(recorder) => recorder.begin_stream(cx, method.name, request, secrets),
         None => None,
     };
-    let answer = connection.client.stream(method, request, cx.limits, |response| {
+    let answer = connection.client.stream(method, request, cx.control, |response| {
         if let Some(recorded) = &recorded {
             recorded.stream_item(&response);
         }

@@ -19,7 +19,7 @@ use super::runtime::{Language, PluginSource, SourcePlugin};
 use crate::discovery::{Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
-use crate::plugin::{Dialect, Startup};
+use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Command, Scope};
 use crate::provider::{Adapter, Handshake};
 use crate::rpc::Client;
@@ -32,7 +32,7 @@ const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONFIG_VARIABLE_BYTES: usize = 100_000;
 
 /// How to read a Pulumi plugin's output: one line has its port, and every other line is an ordinary message.
-const DIALECT: Dialect<u16> = Dialect {
+const OUTPUT_FORMAT: OutputFormat<u16> = OutputFormat {
     announcement: "port",
     recognize: parse_port_line,
     classify: |line| (Severity::Info, line.into()),
@@ -104,11 +104,11 @@ impl Launcher<'_> {
             LaunchMethod::Runtime(source) => {
                 let secrets = startup.secrets();
                 let start = |on_line| SourcePlugin::start(source, self.spec, &command, secrets, on_line);
-                startup.adopt(&DIALECT, |on_line| start(on_line).map_err(|error| error.to_string()))?
+                startup.adopt(&OUTPUT_FORMAT, |on_line| start(on_line).map_err(|error| error.to_string()))?
             }
             // A runtime's programs may create process groups of their own, so only a session contains them all.
-            _ if self.spec.kind == Kind::Language => startup.spawn(command, Scope::Session, &DIALECT, None)?,
-            _ => startup.spawn(command, Scope::Group, &DIALECT, None)?,
+            _ if self.spec.kind == Kind::Language => startup.spawn(command, Scope::Session, &OUTPUT_FORMAT, None)?,
+            _ => startup.spawn(command, Scope::Group, &OUTPUT_FORMAT, None)?,
         };
         wait_until_listening(startup, port)?;
         let connection = self.connect(port);

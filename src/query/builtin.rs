@@ -42,7 +42,7 @@ impl Builtin {
             None => OnceLock::new(),
         };
         Builtin {
-            host: host.lend(),
+            host: host.non_owning(),
             project: project.clone(),
             backend,
             outputs: Memo::default(),

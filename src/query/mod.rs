@@ -115,7 +115,7 @@ impl Query {
         if host.is_starting_a_plugin() {
             return Err(Error::WouldDeadlock("a query that holds up a plugin's start"));
         }
-        let host = host.lend();
+        let host = host.non_owning();
         let (run, cancel) = run.part();
         let thread_cancel = cancel.clone();
         let thread = sync::spawn("query", move || {

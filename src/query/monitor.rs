@@ -76,13 +76,13 @@ impl ReadOnlyMonitor {
             providers: Providers::new(host, run, cancel, query, required),
             program_ended: Signal::default(),
             mode: query.mode,
-            run: run.lend(),
+            run: run.non_owning(),
             stack: query.stack.clone(),
             builtin: Builtin::new(host, &query.project, query.backend.clone()),
             registry: Registry::default(),
             refused: Mutex::default(),
             secrets: Secrets::default(),
-            host: host.lend(),
+            host: host.non_owning(),
             reentrant_calls: AtomicUsize::new(0),
         };
         check_depth(&query.stack.config)?;

@@ -102,8 +102,8 @@ impl Providers {
         // When they are collected into a map, the last version of each package wins.
         required.sort_by(|first, second| first.version.cmp(&second.version));
         Providers {
-            host: host.lend(),
-            run: run.lend(),
+            host: host.non_owning(),
+            run: run.non_owning(),
             cancel: cancel.clone(),
             project: query.project.clone(),
             stack: query.stack.clone(),
@@ -237,7 +237,7 @@ impl Providers {
             self.end_on_error(provider.with_timeout(self.host.start_timeout()).parameterize(&self.run, parameters))?;
         }
         let schema = provider.schema(&self.run);
-        provider.retire();
+        provider.begin_close();
         schema
     }
 
@@ -274,7 +274,7 @@ impl Providers {
 
     /// Starts a provider's process without configuring it, and adds it to those that are closed at the end.
     fn load(&self, spec: PluginSpec, config: &Map) -> Result<ProviderHandle> {
-        let provider = self.host.load_with(&self.run, spec, config)?;
+        let provider = self.host.load_unconfigured(&self.run, spec, config)?;
         if let Some(started) = self.to_close.lock().as_mut() {
             started.push(provider.clone());
             return Ok(provider);
@@ -305,7 +305,7 @@ impl Providers {
         let started = self.to_close.lock().take().unwrap_or_default();
         // All are told to exit first, so that they do it in parallel.
         for provider in &started {
-            provider.retire();
+            provider.begin_close();
         }
         for provider in &started {
             provider.close();

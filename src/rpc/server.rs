@@ -37,12 +37,12 @@ impl<S: Send + Sync + 'static> Routes<S> {
         method: &Method<Request, Response>,
         handler: impl Fn(&S, Request) -> Answer<Response> + Copy + Send + 'static,
     ) -> Self {
-        self.unary_in(|_| None, method, handler)
+        self.unary_in_lane(|_| None, method, handler)
     }
 
     /// Like [`unary`](Self::unary), but each call runs in the [lane](super::pool) that `lane` names for it, if any.
     /// `lane` runs on the poller thread, so it must not block.
-    pub(crate) fn unary_in<Request: Message, Response: Message>(
+    pub(crate) fn unary_in_lane<Request: Message, Response: Message>(
         self,
         lane: impl Fn(&Request) -> Option<String> + Clone + Send + 'static,
         method: &Method<Request, Response>,
@@ -71,11 +71,11 @@ impl<S: Send + Sync + 'static> Routes<S> {
         method: &Method<Request, Response>,
         handler: impl Fn(&S, Request, SendMessage<'_, Response>) -> Answer<()> + Copy + Send + 'static,
     ) -> Self {
-        self.stream_in(|_| None, method, handler)
+        self.stream_in_lane(|_| None, method, handler)
     }
 
-    /// Like [`stream`](Self::stream), with a lane as in [`unary_in`](Self::unary_in).
-    pub(crate) fn stream_in<Request: Message, Response: Message + Unpin>(
+    /// Like [`stream`](Self::stream), with a lane as in [`unary_in_lane`](Self::unary_in_lane).
+    pub(crate) fn stream_in_lane<Request: Message, Response: Message + Unpin>(
         self,
         lane: fn(&Request) -> Option<String>,
         method: &Method<Request, Response>,

@@ -21,7 +21,7 @@ pub struct Context<'a> {
     /// The run's own stop signal. It fires a moment before the watcher fires `stop`.
     pub(crate) run_stopped: Option<&'a Signal>,
     /// The call's deadline, and the signals that abort it.
-    pub(crate) limits: CallControl<'a>,
+    pub(crate) control: CallControl<'a>,
     pub(crate) secrets: &'a SecretScope,
     /// The resource that log messages are attributed to.
     pub(crate) urn: Option<&'a Urn>,
@@ -31,11 +31,11 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub(crate) fn new(
         stop: &'a Signal,
-        limits: CallControl<'a>,
+        control: CallControl<'a>,
         secrets: &'a SecretScope,
         log: &'a (dyn Fn(Event) + Sync),
     ) -> Self {
-        Context { stop, run_stopped: None, limits, secrets, urn: None, log }
+        Context { stop, run_stopped: None, control, secrets, urn: None, log }
     }
 
     /// Whether the call has been asked to wind down.
@@ -50,7 +50,7 @@ impl<'a> Context<'a> {
 
     /// The moment at which the caller stops waiting for the answer, if there is one.
     pub fn deadline(&self) -> Option<Instant> {
-        self.limits.deadline
+        self.control.deadline
     }
 
     /// Checks whether the call should end. Use it only where nothing has been changed yet. After that, return the

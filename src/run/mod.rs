@@ -32,7 +32,7 @@ use crate::sync::Signal;
 pub struct Run {
     gate: Arc<Gate>,
     /// `Some` in the value that [`Host::begin`](crate::Host::begin) returns, and `None` in the copies from
-    /// [`lend`](Run::lend).
+    /// [`lend`](Run::non_owning).
     owner: Option<RunOwner>,
     /// In a [part](Run::part) of a run, the signal that stops only that part.
     part_stopped: Option<Arc<Signal>>,
@@ -107,7 +107,7 @@ impl Run {
     }
 
     /// Returns another handle on this run, for another thread or a callback. Dropping it does not finish the run.
-    pub(crate) fn lend(&self) -> Run {
+    pub(crate) fn non_owning(&self) -> Run {
         Run {
             gate: self.gate.clone(),
             owner: None,
@@ -122,7 +122,7 @@ impl Run {
     /// fires it.
     pub(crate) fn part(&self) -> (Run, Arc<Signal>) {
         let part_stopped = self.gate.new_part();
-        let mut part = self.lend();
+        let mut part = self.non_owning();
         part.part_stopped = Some(part_stopped.clone());
         (part, part_stopped)
     }

@@ -26,7 +26,7 @@ pub(crate) struct RunSlot {
 
 #[derive(Default)]
 struct SlotState {
-    /// A [non-owning handle](Run::lend) on the run, and the thread that began it.
+    /// A [non-owning handle](Run::non_owning) on the run, and the thread that began it.
     current: Option<(Run, ThreadId)>,
     closed: bool,
 }
@@ -59,7 +59,7 @@ impl RunSlot {
             part_stopped: None,
             secrets: self.secrets.begin_run(),
         };
-        state.current = Some((run.lend(), this_thread));
+        state.current = Some((run.non_owning(), this_thread));
         Ok(run)
     }
 
@@ -69,8 +69,8 @@ impl RunSlot {
     }
 
     /// Returns a non-owning handle on the current run, for a callback.
-    pub(crate) fn lend(&self) -> Option<Run> {
-        self.state.lock().current.as_ref().map(|(run, _)| run.lend())
+    pub(crate) fn non_owning(&self) -> Option<Run> {
+        self.state.lock().current.as_ref().map(|(run, _)| run.non_owning())
     }
 
     /// Stops the current run, and cancels every other loaded plugin. Returns an error for each of those other plugins

@@ -20,7 +20,7 @@ pub(crate) struct Vault {
     key_file: KeyFile,
     /// The salt or key id that the document had when it was last read or written.
     label: Option<Label>,
-    /// Messages for the user, until [`take_news`](Vault::take_news) takes them.
+    /// Messages for the user, until [`take_notices`](Vault::take_notices) takes them.
     notices: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ impl Vault {
 
     /// Takes the messages that the user has yet to see: that a key was made, or that the document now needs another
     /// key.
-    pub(crate) fn take_news(&mut self) -> Vec<String> {
+    pub(crate) fn take_notices(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notices)
     }
 

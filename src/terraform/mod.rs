@@ -16,4 +16,4 @@ mod wire;
 
 pub(crate) use provider::{attach_provider, start_provider};
 pub use provisioner::serve_provisioner;
-pub(crate) use provisioner::{Hosted, start_provisioner};
+pub(crate) use provisioner::{HostedProvisioner, start_provisioner};

@@ -75,7 +75,7 @@ impl<'a> Fixture<'a> {
             Some(run) => run,
             None => self.driver.interrupt.begin_run(self.driver.host, self.purpose)?,
         };
-        Ok(self.run.insert(run).lend())
+        Ok(self.run.insert(run).non_owning())
     }
 
     /// Finishes the current run. If it was stopped, returns an error for each plugin that did not answer the stop.
@@ -165,14 +165,15 @@ impl<'a> Fixture<'a> {
         for index in (0..self.targets.len()).rev().map(ResourceIndex) {
             if let Err(error) = self.delete_resource(index, &mut builder.report.leftovers, timeout) {
                 let path = self.record_path(index);
-                let reason = format!("{error}\nIts record is kept: provhost delete --state {}", path.display());
+                let command = shell_words::join(["provhost", "delete", "--state", &path.to_string_lossy()]);
+                let reason = format!("{error}\nIts record is kept: {command}");
                 builder.add_case(&format!("clean up {}", self.target(index).urn.name()), Verdict::Failed(reason));
                 builder.report.leftovers.push(path);
             }
         }
         // Ask all providers to exit before waiting for any, so that they exit in parallel.
         for provider in &self.providers {
-            provider.handle.retire();
+            provider.handle.begin_close();
         }
         for provider in &self.providers {
             provider.handle.close();

@@ -64,6 +64,19 @@ fn what_lies_inside_a_secret_is_secret() {
 }
 
 #[test]
+fn a_path_that_does_not_start_with_a_key_sets_nothing() {
+    for path in [
+        PropertyPath::default(),
+        [PathStep::Index(0)].into_iter().collect(),
+        [PathStep::Index(1)].into_iter().collect(),
+    ] {
+        let mut inputs = props! { "a": 1 };
+        assert!(path.set(&mut inputs, 2.into()).unwrap_err().to_string().contains("start with a key"));
+        assert_eq!(inputs, props! { "a": 1 });
+    }
+}
+
+#[test]
 fn a_wildcard_stands_for_each_key_or_index() {
     let inputs = map(r#"{"a":[{"x":1},{"x":2}],"b":{"k":0}}"#);
     assert_eq!(path("a[*].x").expand_wildcards(&inputs), [path("a[0].x"), path("a[1].x")]);

@@ -263,7 +263,7 @@ fn a_stream_that_fails_still_delivers_every_item_first() {
     let enough =
         provider.stream_invoke(&run, ECHO, doing("StreamInvoke:items=100000"), |_| Err(Error::failed("enough")));
     assert_has(enough.unwrap_err(), &["enough"]);
-    assert_has(provider.list(&run, THING, props! {}).unwrap_err(), &["List on fake", "circle"]);
+    assert_has(provider.list(&run, THING, props! {}).unwrap_err(), &["List on fake", "the same page token twice"]);
 }
 
 #[test]

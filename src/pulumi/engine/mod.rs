@@ -107,6 +107,6 @@ pub(crate) fn forward(engine: &Client, event: &Event) {
         ephemeral: event.ephemeral,
         ..Default::default()
     };
-    let limits = CallControl { deadline: sync::deadline_in(LOG_TIMEOUT), ..CallControl::default() };
-    let _ = engine.unary(&methods::LOG, &request, limits);
+    let control = CallControl { deadline: sync::deadline_in(LOG_TIMEOUT), ..CallControl::default() };
+    let _ = engine.unary(&methods::LOG, &request, control);
 }

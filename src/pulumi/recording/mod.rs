@@ -7,5 +7,5 @@ mod redact;
 mod transcode;
 
 pub(crate) use recorder::{PluginRecorder, Recorder};
-pub(crate) use redact::{is_redacted, is_redaction};
+pub(crate) use redact::{contains_redaction, is_redaction};
 pub(crate) use transcode::MethodTypes;

@@ -18,7 +18,7 @@ pub(crate) fn is_redaction(value: &Value) -> bool {
 }
 
 /// Returns whether a value contains such a placeholder at any depth.
-pub(crate) fn is_redacted(value: &Value) -> bool {
+pub(crate) fn contains_redaction(value: &Value) -> bool {
     value.any(&is_redaction)
 }
 
@@ -44,7 +44,7 @@ fn redact_config_strings(message: &mut Map) {
     let listed = message.get("configSecretKeys").and_then(Value::as_list).unwrap_or_default();
     let mut secret_keys: HashSet<String> = listed.iter().map(Value::to_string).collect();
     let args = message.get("args").and_then(Value::as_map).into_iter().flatten();
-    secret_keys.extend(args.filter(|(_, value)| is_redacted(value)).map(|(key, _)| key.clone()));
+    secret_keys.extend(args.filter(|(_, value)| contains_redaction(value)).map(|(key, _)| key.clone()));
     for field in ["config", "variables"] {
         let Some(Value::Map(texts)) = message.get_mut(field) else { continue };
         for (key, text) in texts {

@@ -99,7 +99,7 @@ impl Language {
             self.kill(&request.monitor_address);
         }
         if let Some(output) = &self.output {
-            output.wait(cx.limits.abort.unwrap_or(cx.stop));
+            output.wait(cx.control.abort.unwrap_or(cx.stop));
         }
         let response = response?;
         if response.bail {

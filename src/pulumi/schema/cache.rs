@@ -106,7 +106,7 @@ impl Slot {
         let never_fires = never();
         select_biased! {
             send(self.lock, ()) -> _ => Ok(SlotGuard(self)),
-            recv(cx.limits.abort.map_or(&never_fires, Signal::channel)) -> _ => Err(Error::Stopped),
+            recv(cx.control.abort.map_or(&never_fires, Signal::channel)) -> _ => Err(Error::Stopped),
             recv(sync::timer(cx.deadline())) -> _ => Err(Error::Timeout { origin: Origin::default() }),
         }
     }

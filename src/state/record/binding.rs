@@ -102,7 +102,7 @@ impl<'a> ProviderBinding<'a> {
         }
         let spec = PluginSpec { preferred_version: self.setup.version.clone(), ..self.setup.spec.clone() };
         let config = Config { values, parameters: self.setup.config.parameters.clone() };
-        let provider = self.host.load_with(run, spec, &config.values)?;
+        let provider = self.host.load_unconfigured(run, spec, &config.values)?;
         let check_and_configure = || {
             self.require_recorded_version(provider.info())?;
             provider.with_timeout(self.host.start_timeout()).configure(run, &config)

@@ -12,7 +12,7 @@ use protobuf::well_known_types::empty::Empty;
 pub(super) use stdio::StdioReader;
 
 use crate::error::{Error, Result};
-use crate::plugin::{Dialect, Startup};
+use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Command, Environment, Scope, Scratch};
 use crate::rpc::Client;
 use crate::rpc::methods::grpc_controller;
@@ -39,7 +39,7 @@ pub(super) fn start(
     startup: &mut Startup<'_>,
     mut command: Command,
     environment: &Environment,
-    dialect: &Dialect<Endpoint>,
+    format: &OutputFormat<Endpoint>,
     protocols: &[&str],
 ) -> Result<StartedPlugin> {
     let socket_folder =
@@ -49,9 +49,9 @@ pub(super) fn start(
     command.env_remove("PLUGIN_MULTIPLEX_GRPC");
     // Older plugins ignore PLUGIN_UNIX_SOCKET_DIR, and put their socket in TMPDIR.
     command.envs([("PLUGIN_UNIX_SOCKET_DIR", socket_folder.path()), ("TMPDIR", socket_folder.path())]);
-    let endpoint = startup.spawn(command, Scope::Group, dialect, Some(socket_folder))?;
+    let endpoint = startup.spawn(command, Scope::Group, format, Some(socket_folder))?;
     let client = Client::new(&endpoint.address);
-    let stdio = StdioReader::start(startup, client.clone(), dialect)?;
+    let stdio = StdioReader::start(startup, client.clone(), format)?;
     Ok(StartedPlugin { client, protocol: endpoint.protocol, stdio })
 }
 
@@ -59,6 +59,6 @@ pub(super) fn start(
 ///
 /// A plugin usually exits before it has answered, so a lost connection counts as acceptance.
 pub(super) fn shut_down(client: &Client, cx: &Context) -> bool {
-    let answer = client.unary(&grpc_controller::SHUTDOWN, &Empty::new(), cx.limits);
+    let answer = client.unary(&grpc_controller::SHUTDOWN, &Empty::new(), cx.control);
     matches!(answer, Ok(Ok(_)) | Err(Error::Disconnected { .. }))
 }

@@ -9,7 +9,7 @@ use protobuf::well_known_types::empty::Empty;
 
 use super::handshake::Endpoint;
 use crate::error::Result;
-use crate::plugin::{Dialect, Startup};
+use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Splitter, Stream};
 use crate::rpc::methods::grpc_stdio;
 use crate::rpc::pb::go_plugin::stdio_data::Channel;
@@ -23,8 +23,8 @@ pub(crate) struct StdioReader {
 }
 
 impl StdioReader {
-    pub(super) fn start(startup: &Startup<'_>, client: Client, dialect: &Dialect<Endpoint>) -> Result<StdioReader> {
-        let mut relay = startup.relay(dialect);
+    pub(super) fn start(startup: &Startup<'_>, client: Client, format: &OutputFormat<Endpoint>) -> Result<StdioReader> {
+        let mut relay = startup.relay(format);
         let mut stdout = Splitter::new(Stream::Stdout, startup.secrets());
         let mut stderr = Splitter::new(Stream::Stderr, startup.secrets());
         let cancel = Arc::new(Signal::default());

@@ -68,7 +68,7 @@ impl TerraformProvider {
     ///
     /// Planning changes nothing. So a stop cuts it off at once, and no failure here leaves the resource in doubt.
     pub(super) fn plan_before_apply(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
-        let cut_off_by_stop = Context { limits: CallControl { abort: Some(cx.stop), ..cx.limits }, ..*cx };
+        let cut_off_by_stop = Context { control: CallControl { abort: Some(cx.stop), ..cx.control }, ..*cx };
         let planned = self.plan_change(&cut_off_by_stop, request).map_err(|error| nothing_was_changed(cx, error))?;
         cx.check().map_err(|error| nothing_was_changed(cx, error))?;
         if request.resource.is_some() && planned.diff.needs_replacement() {

@@ -73,7 +73,7 @@ impl ProviderClient {
         method: &Method<Request, Response>,
         request: &Request,
     ) -> Result<Response> {
-        self.client.unary(method, request, cx.limits)?.map_err(|status| match status.code() {
+        self.client.unary(method, request, cx.control)?.map_err(|status| match status.code() {
             Code::UNIMPLEMENTED => Error::unimplemented(),
             _ => Error::uncertain(status.message()),
         })

@@ -4,7 +4,7 @@ use super::TerraformProvider;
 use crate::discovery::Reattachment;
 use crate::error::{Error, Result};
 use crate::event::Severity;
-use crate::plugin::{Dialect, Startup};
+use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Command, Environment};
 use crate::provider::Adapter;
 use crate::rpc::Client;
@@ -15,7 +15,7 @@ use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
 const PROTOCOLS: [&str; 2] = ["5", "6"];
 
 /// How to read what a provider prints.
-const DIALECT: Dialect<Endpoint> = Dialect {
+const OUTPUT_FORMAT: OutputFormat<Endpoint> = OutputFormat {
     announcement: "handshake",
     recognize: |line| handshake::parse(line, &PROTOCOLS),
     classify: log_lines::classify,
@@ -34,7 +34,7 @@ pub(crate) fn start_provider(
     // At their default level, the SDKs spend more than half of each call's time on logging.
     command.env("TF_LOG_SDK", environment.get("TF_LOG_SDK").unwrap_or("warn".as_ref()));
     let StartedPlugin { client, protocol, stdio } =
-        go_plugin::start(startup, command, environment, &DIALECT, &PROTOCOLS)?;
+        go_plugin::start(startup, command, environment, &OUTPUT_FORMAT, &PROTOCOLS)?;
     let provider = startup.call("GetSchema", |cx| TerraformProvider::new(cx, client.clone(), protocol, Some(stdio)))?;
     Ok(Adapter::local(Box::new(provider)).with_exit(move |cx| go_plugin::shut_down(&client, cx)))
 }

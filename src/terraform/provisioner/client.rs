@@ -58,7 +58,7 @@ fn to_error(status: Status) -> Error {
 
 impl Provisioner for RemoteProvisioner {
     fn schema(&self, cx: &Context) -> Result<Schema> {
-        let response = self.client.unary(&methods::GET_SCHEMA, &Default::default(), cx.limits)?.map_err(to_error)?;
+        let response = self.client.unary(&methods::GET_SCHEMA, &Default::default(), cx.control)?.map_err(to_error)?;
         diagnostics::check(cx, response.diagnostics.convert())?;
         let schema = wire::schema::decode(&response.provisioner.unwrap_or_default().convert().block)?;
         self.config_type.get_or_init(|| schema.implied_type());
@@ -68,7 +68,7 @@ impl Provisioner for RemoteProvisioner {
     fn validate(&self, cx: &Context, config: &Map) -> Result<()> {
         let request =
             pb::validate_provisioner_config::Request { config: self.encode_config(config)?, ..Default::default() };
-        let response = self.client.unary(&methods::VALIDATE_PROVISIONER_CONFIG, &request, cx.limits)?;
+        let response = self.client.unary(&methods::VALIDATE_PROVISIONER_CONFIG, &request, cx.control)?;
         diagnostics::check(cx, response.map_err(to_error)?.diagnostics.convert())
     }
 
@@ -80,7 +80,7 @@ impl Provisioner for RemoteProvisioner {
         };
         // The stream is read to its end. Stopping at a warning, as Terraform does, would hide an error after it.
         let mut all_diagnostics = Vec::new();
-        let status = self.client.stream(&methods::PROVISION_RESOURCE, &request, cx.limits, |message| {
+        let status = self.client.stream(&methods::PROVISION_RESOURCE, &request, cx.control, |message| {
             // A message with neither output nor diagnostics is a blank line.
             if !message.output.is_empty() || message.diagnostics.is_empty() {
                 output(message.output.trim_end_matches(['\r', '\n']))?;
@@ -99,7 +99,7 @@ impl Provisioner for RemoteProvisioner {
     }
 
     fn stop(&self, cx: &Context) -> Result<()> {
-        match self.client.unary(&methods::STOP, &Default::default(), cx.limits)?.map_err(to_error) {
+        match self.client.unary(&methods::STOP, &Default::default(), cx.control)?.map_err(to_error) {
             Ok(response) if !response.Error.is_empty() => Err(Error::failed(response.Error)),
             Ok(_) | Err(Error::Unimplemented { .. }) => Ok(()),
             Err(error) => Err(error),

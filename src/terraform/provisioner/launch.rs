@@ -6,7 +6,7 @@ use super::PROTOCOL;
 use super::client::RemoteProvisioner;
 use crate::error::Result;
 use crate::event::Severity;
-use crate::plugin::{Dialect, Service, Startup};
+use crate::plugin::{OutputFormat, Service, Startup};
 use crate::process::{Command, Environment};
 use crate::provisioner::Adapter;
 use crate::run::Context;
@@ -14,7 +14,7 @@ use crate::terraform::go_plugin::handshake::{self, Endpoint};
 use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
 
 /// How to read what a provisioner prints.
-const DIALECT: Dialect<Endpoint> = Dialect {
+const OUTPUT_FORMAT: OutputFormat<Endpoint> = OutputFormat {
     announcement: "handshake",
     recognize: |line| handshake::parse(line, &[PROTOCOL]),
     classify: log_lines::classify,
@@ -25,7 +25,7 @@ const DIALECT: Dialect<Endpoint> = Dialect {
 };
 
 /// A provisioner that a host has loaded.
-pub(crate) struct Hosted {
+pub(crate) struct HostedProvisioner {
     pub(crate) provisioner: Adapter,
     /// `None` if the provisioner runs in this process.
     plugin: Option<StartedPlugin>,
@@ -36,20 +36,20 @@ pub(crate) fn start_provisioner(
     startup: &mut Startup<'_>,
     command: Command,
     environment: &Environment,
-) -> Result<Hosted> {
-    let plugin = go_plugin::start(startup, command, environment, &DIALECT, &[PROTOCOL])?;
+) -> Result<HostedProvisioner> {
+    let plugin = go_plugin::start(startup, command, environment, &OUTPUT_FORMAT, &[PROTOCOL])?;
     let remote = Arc::new(RemoteProvisioner::new(plugin.client.clone()));
     let provisioner = startup.call("GetSchema", |cx| Adapter::new(cx, remote))?;
-    Ok(Hosted { provisioner, plugin: Some(plugin) })
+    Ok(HostedProvisioner { provisioner, plugin: Some(plugin) })
 }
 
-impl From<Adapter> for Hosted {
-    fn from(provisioner: Adapter) -> Hosted {
-        Hosted { provisioner, plugin: None }
+impl From<Adapter> for HostedProvisioner {
+    fn from(provisioner: Adapter) -> HostedProvisioner {
+        HostedProvisioner { provisioner, plugin: None }
     }
 }
 
-impl Service for Hosted {
+impl Service for HostedProvisioner {
     fn stop(&self, cx: &Context) -> Result<()> {
         self.provisioner.stop(cx)
     }

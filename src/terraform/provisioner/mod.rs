@@ -7,7 +7,7 @@ mod handlers;
 mod launch;
 mod serve;
 
-pub(crate) use launch::{Hosted, start_provisioner};
+pub(crate) use launch::{HostedProvisioner, start_provisioner};
 pub use serve::serve_provisioner;
 
 /// The only version of the plugin protocol that has provisioners.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::pulumi::recording::{MethodTypes, is_redacted};
+use crate::pulumi::recording::{MethodTypes, contains_redaction};
 use crate::value::token;
 use crate::{Map, Urn, Value};
 
@@ -128,7 +128,7 @@ impl LoggedCall {
 
 /// Returns whether the log has a placeholder instead of a secret somewhere in this request.
 pub(super) fn has_redacted_secret(request: &Map) -> bool {
-    request.values().any(is_redacted)
+    request.values().any(contains_redaction)
 }
 
 /// Parses a log, which is a series of JSON documents. Each is an entry, or an array of entries.

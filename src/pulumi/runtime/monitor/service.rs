@@ -50,7 +50,7 @@ pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<
     // Adds a route for each line of the form `METHOD => handler in lane`.
     macro_rules! unary {
         ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
-            $routes$(.unary_in($lane, &$method, |service, request| {
+            $routes$(.unary_in_lane($lane, &$method, |service, request| {
                 service.answer(|cx| $handler(service, cx, request))
             }))*
         };
@@ -70,7 +70,7 @@ pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<
         loader::GET_SCHEMA => schema in lanes::schemas,
     };
     routes
-        .stream_in(lanes::invoke, &methods::STREAM_INVOKE, |service, request, send| {
+        .stream_in_lane(lanes::invoke, &methods::STREAM_INVOKE, |service, request, send| {
             service.answer(|cx| stream_invoke(service, cx, request, send))
         })
         .serve()

@@ -242,8 +242,8 @@ impl Transforms {
         };
         let connect = || Client::new(&transform.target);
         let client = self.table.lock().clients.entry(transform.target.clone()).or_insert_with(connect).clone();
-        let limits = CallControl { abort: Some(&self.cancel), ..CallControl::default() };
-        let answer = client.unary(&INVOKE, &request, limits).map_err(|error| failed(&error))?;
+        let control = CallControl { abort: Some(&self.cancel), ..CallControl::default() };
+        let answer = client.unary(&INVOKE, &request, control).map_err(|error| failed(&error))?;
         let response = answer.map_err(|status| failed(&to_error(&status, None)))?;
         R::parse_from_bytes(&response.response).map_err(|error| failed(&error))
     }
