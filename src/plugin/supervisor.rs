@@ -103,10 +103,10 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
     let signals = &plugin.signals;
     let exited = child.exited();
     let has_exited_or_is_killed = || exited.is_fired() || signals.killed.is_fired();
-    let wait_for_either = |first: &Signal, second: &Signal, timeout: Duration| {
+    let wait_while_running = |awaited: &Signal, timeout: Duration| {
         select! {
-            recv(first.channel()) -> _ => {}
-            recv(second.channel()) -> _ => {}
+            recv(awaited.channel()) -> _ => {}
+            recv(exited.channel()) -> _ => {}
             recv(signals.killed.channel()) -> _ => {}
             recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
         }
@@ -117,7 +117,7 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
         peer_exited: Some(exited),
     };
 
-    wait_for_either(&signals.draining, exited, Duration::MAX);
+    wait_while_running(&signals.draining, Duration::MAX);
     plugin.refuse_calls();
     if !has_exited_or_is_killed() && !signals.cancelled.is_fired() {
         cancel(plugin, control_with_timeout(timeout));
@@ -125,7 +125,7 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
     // Wait for its creates, updates and deletes, since ending the process during one could lose a resource. Cancel is
     // repeated, because a call that reached the plugin just after a Cancel has missed it.
     while !has_exited_or_is_killed() && !signals.drained.is_fired() {
-        wait_for_either(&signals.drained, exited, CANCEL_INTERVAL);
+        wait_while_running(&signals.drained, CANCEL_INTERVAL);
         if !has_exited_or_is_killed() && !signals.drained.is_fired() {
             cancel(plugin, control_with_timeout(CANCEL_INTERVAL));
         }
@@ -140,11 +140,19 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
     if !plugin.send_shutdown(control_with_timeout(timeout)) {
         child.interrupt();
     }
-    wait_for_either(exited, exited, timeout);
+    wait_unless_killed(plugin, exited, timeout);
     if exited.is_fired() {
-        wait_for_either(child.output_ended(), &signals.killed, WRAPPED_EXIT_GRACE.min(timeout));
+        wait_unless_killed(plugin, child.output_ended(), WRAPPED_EXIT_GRACE.min(timeout));
     }
     false
+}
+
+fn wait_unless_killed(plugin: &Plugin, awaited: &Signal, timeout: Duration) {
+    select! {
+        recv(awaited.channel()) -> _ => {}
+        recv(plugin.signals.killed.channel()) -> _ => {}
+        recv(sync::timer(sync::deadline_in(timeout))) -> _ => {}
+    }
 }
 
 /// Sends Cancel, and only logs a failure: a plugin that does not answer is closed all the same.

@@ -109,6 +109,8 @@ pub(super) fn import(
     if resource.inputs.is_empty() {
         resource.inputs = inputs_from_outputs(request.inputs, &resource.outputs);
     }
+    // The caller's secrets mark the outputs first. The outputs' secrets, which now include those of the provider and of
+    // `additionalSecretOutputs`, then mark the inputs, so that neither side stores one in the plain.
     restore_marks(&inputs, &mut resource.outputs);
     resource.mark_copies_of(&inputs);
     options.mark_secret_outputs(&mut resource);

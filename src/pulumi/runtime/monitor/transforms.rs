@@ -114,17 +114,7 @@ impl Transforms {
             self.run_on_resource(&all, request, inputs)?;
         }
 
-        request.protect = request.protect.or(parent.protect);
-        request.retain_on_delete = request.retain_on_delete.or(parent.retain_on_delete);
-        if request.deleted_with.is_empty() {
-            request.deleted_with = parent.deleted_with;
-        }
-        let mut providers = HashMap::new();
-        if !request.custom || request.remote {
-            providers = parent.providers;
-            providers.extend(take(&mut request.providers));
-            request.providers.clone_from(&providers);
-        }
+        let providers = inherit_options(request, parent);
         Ok(Inheritance {
             transforms: for_children,
             providers,
@@ -247,6 +237,23 @@ impl Transforms {
         let response = answer.map_err(|status| failed(&to_error(&status, None)))?;
         R::parse_from_bytes(&response.response).map_err(|error| failed(&error))
     }
+}
+
+/// Gives a resource its parent's value for each option that it does not set. Returns the providers that its own children
+/// inherit, of which only a component has any.
+fn inherit_options(request: &mut RegisterResourceRequest, parent: Inheritance) -> HashMap<String, String> {
+    request.protect = request.protect.or(parent.protect);
+    request.retain_on_delete = request.retain_on_delete.or(parent.retain_on_delete);
+    if request.deleted_with.is_empty() {
+        request.deleted_with = parent.deleted_with;
+    }
+    let mut providers = HashMap::new();
+    if !request.custom || request.remote {
+        providers = parent.providers;
+        providers.extend(take(&mut request.providers));
+        request.providers.clone_from(&providers);
+    }
+    providers
 }
 
 /// Wraps each input that has dependencies in an output value that lists them.
