@@ -130,7 +130,8 @@ fn a_pack_starts_with_more_configuration_than_one_variable_holds() {
         let pack = host.policy_pack(&run, lab.path("pack"), &Setup::new(stack.clone(), props! {})).unwrap();
         let file = crate::with!(StackResource::new("fs:index:File"); inputs: props! { "path": "a", "content": "b" });
         let mended = pack.remediate(&run, &file, None).unwrap().remove(0).inputs.unwrap();
-        assert_eq!(mended["signature"].as_str().unwrap().len(), 90_000, "{sdk}");
+        assert!(mended["signature"].is_secret(), "it is a copy of a setting that is named like a credential");
+        assert_eq!(mended["signature"].expose().as_str().unwrap().len(), 90_000, "{sdk}");
         assert!(lab.heard("the stack's configuration is too large").ends_with("will not see shop:z"));
     }
 
