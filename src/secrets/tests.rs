@@ -13,7 +13,9 @@ use crate::value::{Map, Value};
 
 fn knowing(secrets: &[&str]) -> SecretScope {
     let scope = SecretScope::of_served_call(Arc::default());
-    secrets.iter().for_each(|secret| scope.learn_text(secret));
+    for secret in secrets {
+        scope.learn_text(secret);
+    }
     scope
 }
 

@@ -118,6 +118,23 @@ fn a_call_that_waits_for_anothers_fetch_keeps_its_own_deadline() {
     });
 }
 
+#[test]
+fn a_close_during_the_fetch_is_not_taken_for_a_stop() {
+    let lab = lab("GetSchema:say GetSchema:await-file=go Cancel:say Cancel:await-file=done");
+    let (_host, run, provider) = lab.start();
+    thread::scope(|scope| {
+        let call = scope.spawn(|| provider.invoke(&run, ECHO, props! {}));
+        lab.heard("in GetSchema");
+        scope.spawn(|| provider.close());
+        lab.heard("in Cancel");
+        lab.write("go", "");
+        let answer = call.join().unwrap();
+        lab.write("done", "");
+        assert!(matches!(answer, Err(Error::Closed(_))), "{answer:?}");
+    });
+    assert!(lab.calls("Invoke").is_empty());
+}
+
 /// Has a schema only for the package that it is parameterized with. Its function answers with the token it was given.
 struct Generic;
 

@@ -68,8 +68,19 @@ impl SchemaCache {
             }
         };
         // A create that has waited here must not be sent after the provider was told to stop.
-        cx.check()?;
+        require_open(cx)?;
         Ok(schema.clone())
+    }
+}
+
+/// Fails if the provider has been told to stop, or the call's deadline has passed.
+///
+/// Closing the provider tells it to stop while the run goes on, so the error is `Closed`. The plugin layer turns that into
+/// `Stopped` if the run was stopped.
+fn require_open(cx: &Context) -> Result<()> {
+    match cx.check() {
+        Err(Error::Stopped) => Err(Error::Closed("the provider".into())),
+        result => result,
     }
 }
 
@@ -84,7 +95,7 @@ fn parse_or_empty(cx: &Context, answer: Result<String>) -> Result<PackageSchema>
         Err(Error::Unimplemented { .. }) => return Ok(PackageSchema::default()),
         Err(Error::Failed(failure)) => {
             // A provider that was told to stop may fail any call, which says nothing about its schema.
-            cx.check()?;
+            require_open(cx)?;
             failure.message
         }
         Err(error) => return Err(error),
