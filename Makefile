@@ -28,7 +28,7 @@ endif
 export CARGO_TARGET_DIR := $(TARGET)
 export PROVHOST_INTEROP := $(CACHE)/interop
 LINTERS := $(PROVHOST_INTEROP)/lint/bin
-PYTHON_FOLDERS := . ../bridge ../production
+PYTHON_DIRECTORIES := . ../bridge ../production
 
 .PHONY: build demo test interop bench soak lint core programs
 
@@ -61,9 +61,9 @@ lint: core programs
 	cd tests/interop/go && gofmt -d . ../../../benches && test -z "$$(gofmt -l . ../../../benches)"
 	cd tests/interop/go && go vet ./... && go vet ../../../benches/go/main.go
 	cd tests/interop/bridge/provider && gofmt -d . && test -z "$$(gofmt -l .)" && go vet -gcflags='all=-N -l -dwarf=false' .
-	cd tests/interop/python && "$(LINTERS)/ruff" check --config pyproject.toml $(PYTHON_FOLDERS)
-	cd tests/interop/python && "$(LINTERS)/ruff" format --check --config pyproject.toml $(PYTHON_FOLDERS)
-	cd tests/interop/python && "$(LINTERS)/mypy" $(PYTHON_FOLDERS)
+	cd tests/interop/python && "$(LINTERS)/ruff" check --config pyproject.toml $(PYTHON_DIRECTORIES)
+	cd tests/interop/python && "$(LINTERS)/ruff" format --check --config pyproject.toml $(PYTHON_DIRECTORIES)
+	cd tests/interop/python && "$(LINTERS)/mypy" $(PYTHON_DIRECTORIES)
 	PATH="$(PROVHOST_INTEROP)/node/bin:$$PATH" "$(PROVHOST_INTEROP)/npm/node_modules/.bin/biome" lint --error-on-warnings tests/interop/node
 	"$(LINTERS)/shellcheck" .ci/run tests/interop/install
 

@@ -44,8 +44,8 @@ fn main() -> Result<()> {
 
     // A prebuilt gRPC core is a shared library outside the loader's search path.
     println!("cargo::rerun-if-env-changed=PROVHOST_RPATH");
-    if let Ok(folder) = env::var("PROVHOST_RPATH") {
-        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
+    if let Ok(directory) = env::var("PROVHOST_RPATH") {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{directory}");
     }
     Ok(())
 }

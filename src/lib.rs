@@ -7,8 +7,8 @@
 //! ```
 //! use provhost::{Config, Host, Value, props};
 //!
-//! # let folder = tempfile::tempdir().unwrap();
-//! # let path = folder.path().join("key.txt").display().to_string();
+//! # let directory = tempfile::tempdir().unwrap();
+//! # let path = directory.path().join("key.txt").display().to_string();
 //! let host = Host::from_env()?;
 //! let run = host.begin()?;
 //! let fs = host.provider(&run, "fs", Config::default())?;

@@ -45,9 +45,9 @@ pub enum Via {
     Reattached(String),
     /// The embedder registered it, to run in this process.
     Registered,
-    /// Its project lists its folder, under `plugins` or `packages`.
+    /// Its project lists its directory, under `plugins` or `packages`.
     Project,
-    /// It is in this plugin folder.
+    /// It is in this plugin directory.
     PluginDir(PathBuf),
     /// It is on `PATH`.
     SearchPath,
@@ -55,7 +55,7 @@ pub enum Via {
     BesideHost,
     /// It is in Pulumi's plugin cache.
     Cache,
-    /// It is in a folder where Terraform keeps plugins.
+    /// It is in a directory where Terraform keeps plugins.
     TerraformDir,
     /// It is part of provhost.
     BuiltIn,
@@ -76,11 +76,11 @@ impl fmt::Display for Via {
             Via::Reattached(address) => write!(f, "already running at {address}"),
             Via::Registered => f.write_str("registered in this process"),
             Via::Project => f.write_str("listed by the project"),
-            Via::PluginDir(folder) => write!(f, "in the plugin folder {}", folder.display()),
+            Via::PluginDir(directory) => write!(f, "in the plugin directory {}", directory.display()),
             Via::SearchPath => f.write_str("on PATH"),
             Via::BesideHost => f.write_str("beside this executable"),
             Via::Cache => f.write_str("in Pulumi's plugin cache"),
-            Via::TerraformDir => f.write_str("in Terraform's plugin folder"),
+            Via::TerraformDir => f.write_str("in Terraform's plugin directory"),
             Via::BuiltIn => f.write_str("built in"),
         }
     }
@@ -94,7 +94,7 @@ pub struct PluginInfo {
     pub kind: Kind,
     /// Its name.
     pub name: String,
-    /// The version that it reports, or else the one in the name of its folder.
+    /// The version that it reports, or else the one in the name of its directory.
     pub version: Option<Version>,
     /// What the host started, if anything: see [`Found::path`].
     pub path: Option<PathBuf>,

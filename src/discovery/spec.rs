@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 /// - `NAME` is a Pulumi provider.
 /// - `tf:NAME` or `tf:NAMESPACE/NAME` is a Terraform provider.
 /// - Either may end in `@VERSION`.
-/// - Any other string with a `/` is the path of an executable, or of the folder that holds one.
+/// - Any other string with a `/` is the path of an executable, or of the directory that holds one.
 ///
 /// ```
 /// use provhost::{Kind, PluginSpec, Version};
@@ -35,12 +35,12 @@ pub struct PluginSpec {
     pub kind: Kind,
     /// Its name, such as `aws`.
     pub name: String,
-    /// The version to look for. A plugin in a versioned folder has to match it exactly. A plugin from anywhere else is
+    /// The version to look for. A plugin in a versioned directory has to match it exactly. A plugin from anywhere else is
     /// used whatever its version, with a warning if it is older.
     pub version: Option<Version>,
     /// Where to find the plugin.
     pub location: Location,
-    /// More folders to search, after the host's own and before `PATH`.
+    /// More directories to search, after the host's own and before `PATH`.
     pub plugin_dirs: Vec<PathBuf>,
     /// The plugin's working directory. By default it is the host's.
     pub working_dir: Option<PathBuf>,
@@ -60,13 +60,14 @@ pub struct PluginSpec {
     pub(crate) setup: Option<String>,
 }
 
-/// A plugin whose folder a Pulumi project lists, under `plugins` or `packages`.
+/// A plugin whose directory a Pulumi project lists, under `plugins` or `packages`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct LocalPlugin {
     pub(crate) kind: Kind,
     pub(crate) name: String,
     pub(crate) version: Option<Version>,
-    pub(crate) folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub(crate) directory: PathBuf,
 }
 
 /// Where to find the plugin of a [`PluginSpec`].
@@ -75,7 +76,7 @@ pub(crate) struct LocalPlugin {
 pub enum Location {
     /// Search for it by name.
     Search,
-    /// It is this executable, or is in this folder.
+    /// It is this executable, or is in this directory.
     Path(PathBuf),
     /// It is already running, on this port of 127.0.0.1.
     Port(u16),
@@ -143,7 +144,7 @@ impl PluginSpec {
         PluginSpec { location: Location::Port(port), ..PluginSpec::new(Kind::Provider, name) }
     }
 
-    /// Returns the spec of the plugin in an executable or a folder.
+    /// Returns the spec of the plugin in an executable or a directory.
     ///
     /// A file name such as `pulumi-resource-aws` gives the plugin's kind and name. With any other file name, the plugin
     /// is of the given `kind`.

@@ -9,20 +9,20 @@
 //! use serde::{Deserialize, Serialize};
 //!
 //! #[derive(Serialize, Deserialize)]
-//! struct Folders { parent: std::path::PathBuf }
+//! struct Directories { parent: std::path::PathBuf }
 //!
 //! #[derive(Serialize, Deserialize)]
-//! struct Folder { name: String }
+//! struct Directory { name: String }
 //!
-//! impl Dynamic for Folders {
-//!     type Inputs = Folder;
-//!     type Outputs = Folder;
+//! impl Dynamic for Directories {
+//!     type Inputs = Directory;
+//!     type Outputs = Directory;
 //!     const REPLACES: &[&str] = &["*"];
 //!
-//!     fn create(&self, _: &Context, folder: Folder) -> dynamic::Result<(String, Folder)> {
-//!         let path = self.parent.join(&folder.name);
+//!     fn create(&self, _: &Context, directory: Directory) -> dynamic::Result<(String, Directory)> {
+//!         let path = self.parent.join(&directory.name);
 //!         std::fs::create_dir(&path)?;
-//!         Ok((path.display().to_string(), folder))
+//!         Ok((path.display().to_string(), directory))
 //!     }
 //!
 //!     fn delete(&self, _: &Context, old: Existing<Self>) -> dynamic::Result<()> {
@@ -32,12 +32,12 @@
 //!
 //! # let temporary = tempfile::tempdir().unwrap();
 //! # let parent = temporary.path().to_owned();
-//! let registry = Registry::new().register::<Folders>("folders");
+//! let registry = Registry::new().register::<Directories>("directories");
 //! let host = Host::builder().dynamic("pulumi-rust", &registry).build()?;
 //! let run = host.begin()?;
 //! let provider = host.provider(&run, "pulumi-rust", Config::default())?;
 //!
-//! let inputs = registry.inputs(&Folders { parent: parent.clone() }, &Folder { name: "logs".into() })?;
+//! let inputs = registry.inputs(&Directories { parent: parent.clone() }, &Directory { name: "logs".into() })?;
 //! let logs = provider.create(&run, "pulumi-rust:dynamic:Resource", inputs)?;
 //! assert!(parent.join("logs").is_dir());
 //! provider.delete(&run, &logs)?;

@@ -98,7 +98,7 @@ impl Error {
             | Error::ConfigChanged { urn, .. }
             | Error::Unreachable { urn, .. }
             | Error::ProviderChanged { urn, .. }
-            | Error::FolderGone { urn, .. }
+            | Error::WorkingDirGone { urn, .. }
             | Error::UnsupportedOptions { urn, .. }
             | Error::PartlyReplaced { urn, .. }
             | Error::Unsaved { urn, .. } => Some(urn),

@@ -70,7 +70,7 @@ pub enum Error {
 
     /// The plugin was not found in any of the places that were searched.
     #[error(
-        "{plugin} was not found; install it, or name the folder that has it. Looked in:{}",
+        "{plugin} was not found; install it, or name the directory that has it. Looked in:{}",
         IndentedLines(searched)
     )]
     #[non_exhaustive]
@@ -276,7 +276,7 @@ pub enum Error {
         keys: Vec<String>,
     },
 
-    /// The provider's configuration or folder differs from the recorded one, and the provider did not find the
+    /// The provider's configuration or directory differs from the recorded one, and the provider did not find the
     /// resource, or says that it would not. The resource may still exist, and nothing was changed.
     #[error("with another {}, the provider cannot find {}, which may still exist", Commas(keys), Named(urn))]
     #[non_exhaustive]
@@ -305,13 +305,13 @@ pub enum Error {
 
     /// The working directory of the record's provider no longer exists. In any other, relative paths would name
     /// different files.
-    #[error("the provider of {} runs in {}, which is gone", Named(urn), folder.display())]
+    #[error("the provider of {} runs in {}, which is gone", Named(urn), directory.display())]
     #[non_exhaustive]
-    FolderGone {
+    WorkingDirGone {
         /// The resource.
         urn: Urn,
         /// The missing directory.
-        folder: PathBuf,
+        directory: PathBuf,
     },
 
     /// A resource that was captured from a program has options that a record does not support.
@@ -403,7 +403,10 @@ fn unknown_effect_clause(origin: &Origin) -> &'static str {
 fn where_state_survives(copy: &Option<PathBuf>, resource: &Option<Box<Resource>>) -> String {
     match (copy, resource) {
         (Some(copy), _) => {
-            format!("the record was saved as {} instead. Its key, if it has one, is in that folder too", copy.display())
+            format!(
+                "the record was saved as {} instead. Its key, if it has one, is in that directory too",
+                copy.display()
+            )
         }
         (None, Some(resource)) => format!("the resource's id is {}", resource.id_value()),
         (None, None) => "it should hold no resource".into(),

@@ -104,7 +104,7 @@ impl Document {
     }
 
     /// Returns the directory that holds the file.
-    pub(crate) fn folder(&self) -> &Path {
+    pub(crate) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 }

@@ -76,16 +76,16 @@ impl HostBuilder {
         }
     }
 
-    /// Adds a folder that is searched for plugins before the default places. It may hold executables, or versioned
-    /// folders as Pulumi's cache does.
-    pub fn plugin_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.plugin_dirs.push(folder.into());
+    /// Adds a directory that is searched for plugins before the default places. It may hold executables, or versioned
+    /// directories as Pulumi's cache does.
+    pub fn plugin_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.plugin_dirs.push(directory.into());
         self
     }
 
-    /// Sets the folder that plugins run in. The default is the current one.
-    pub fn working_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.working_dir = folder.into();
+    /// Sets the directory that plugins run in. The default is the current one.
+    pub fn working_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.working_dir = directory.into();
         self
     }
 
@@ -231,10 +231,10 @@ impl HostBuilder {
     ///
     /// # Errors
     ///
-    /// If the current folder is gone, the file for a recording cannot be opened, a key is too short,
+    /// If the current directory is gone, the file for a recording cannot be opened, a key is too short,
     /// `PULUMI_DEBUG_PROVIDERS` is malformed, or a thread or the server cannot be started.
     pub fn build(self) -> Result<Host> {
-        let base = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
+        let base = std::env::current_dir().map_err(|error| Error::io("find the current directory", &error))?;
         let discovery = Discovery::new(&self.environment, &base, &self.plugin_dirs);
         let recording = self.recording.or_else(|| self.environment.get("PULUMI_DEBUG_GRPC").map(Into::into));
         let recorder = recording.map(|path| Recorder::open(&path, self.records_secrets)).transpose()?;

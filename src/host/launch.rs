@@ -77,7 +77,7 @@ impl PluginLaunch {
         let catalog = &self.host.core.catalog;
         let working_dir = catalog.working_dir(&self.spec);
         if !working_dir.is_dir() {
-            return Err(startup.failure(format!("its working folder {} does not exist", working_dir.display())));
+            return Err(startup.failure(format!("its working directory {} does not exist", working_dir.display())));
         }
         let (program, method) = self.launch_method(path)?;
         let command = match path.parent() {
@@ -203,7 +203,7 @@ fn plugin_info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
     PluginInfo { kind, name, version, path, via, pid: startup.pid() }
 }
 
-/// Like [`launched`], for a Pulumi plugin. The version that the plugin reports overrides the one in its folder's name.
+/// Like [`launched`], for a Pulumi plugin. The version that the plugin reports overrides the one in its directory's name.
 fn launched_pulumi(mut info: PluginInfo, greeted: Greeted) -> Launched<AnyService> {
     info.version = greeted.version.or(info.version);
     match greeted.service {

@@ -185,9 +185,9 @@ impl Host {
         self.core.events.emit(event, &self.core.events.secrets.of_runs());
     }
 
-    /// The vault that encrypts the documents in this folder.
-    pub(crate) fn vault(&self, folder: &Path) -> Vault {
-        Vault::new(self.core.keyring.clone(), folder)
+    /// The vault that encrypts the documents in this directory.
+    pub(crate) fn vault(&self, directory: &Path) -> Vault {
+        Vault::new(self.core.keyring.clone(), directory)
     }
 
     /// Returns another handle on this host, for another thread or a callback. Dropping it does not close the host.

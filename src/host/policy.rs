@@ -57,7 +57,7 @@ pub struct Report {
 }
 
 impl Host {
-    /// Starts a policy pack, unless it is running, and configures it. `spec` is the folder that has its
+    /// Starts a policy pack, unless it is running, and configures it. `spec` is the directory that has its
     /// `PulumiPolicy.yaml`, or names an analyzer plugin.
     ///
     /// Blocks as [`provider`](Host::provider) does.

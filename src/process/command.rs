@@ -14,7 +14,7 @@ pub(crate) struct Command {
     pub(crate) args: Vec<OsString>,
     pub(crate) env: BTreeMap<OsString, OsString>,
     /// The working directory.
-    pub(crate) folder: PathBuf,
+    pub(crate) working_dir: PathBuf,
 }
 
 impl Command {
@@ -43,7 +43,7 @@ impl Command {
         }
         let search_path = self.env.get(OsStr::new("PATH")).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str);
         for directory in std::env::split_paths(search_path) {
-            let path = self.folder.join(directory).join(&self.program);
+            let path = self.working_dir.join(directory).join(&self.program);
             if path.is_file() && accessat(CWD, &path, Access::EXEC_OK, AtFlags::EACCESS).is_ok() {
                 return Ok(path);
             }

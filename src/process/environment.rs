@@ -56,12 +56,12 @@ impl Environment {
         }
     }
 
-    /// Returns a command that runs in `folder` and inherits this environment. If the environment names a proxy, the
+    /// Returns a command that runs in `working_dir` and inherits this environment. If the environment names a proxy, the
     /// command is told to bypass it for loopback addresses, where the host and its plugins listen.
-    pub(crate) fn command(&self, program: impl Into<PathBuf>, folder: &Path) -> Command {
+    pub(crate) fn command(&self, program: impl Into<PathBuf>, working_dir: &Path) -> Command {
         let mut command =
-            Command { program: program.into(), args: Vec::new(), env: self.0.clone(), folder: folder.into() };
-        command.env("PWD", folder);
+            Command { program: program.into(), args: Vec::new(), env: self.0.clone(), working_dir: working_dir.into() };
+        command.env("PWD", working_dir);
         if self.has_proxy() {
             for name in ["no_proxy", "NO_PROXY", "no_grpc_proxy"] {
                 command.env(name, self.no_proxy_with_loopback(name));

@@ -24,7 +24,7 @@ const MAX_PARENT_PATH_BYTES: usize = 60;
 
 /// Starts a script in a process group of its own, with `argument` as its `$1`.
 pub(super) fn spawn_shell(script: &str, argument: Option<&Path>, stdin: OwnedFd) -> io::Result<Pid> {
-    let mut command = Command { program: "/bin/sh".into(), args: Vec::new(), env: [].into(), folder: "/".into() };
+    let mut command = Command { program: "/bin/sh".into(), args: Vec::new(), env: [].into(), working_dir: "/".into() };
     command.args(["-c", script, "provhost-guard"]);
     command.args(argument);
     // SAFETY: the closure makes one system call.
@@ -91,12 +91,12 @@ impl Scratch {
         if parent.as_os_str().len() > MAX_PARENT_PATH_BYTES {
             parent = Path::new("/tmp");
         }
-        let folder = tempfile::Builder::new()
+        let directory = tempfile::Builder::new()
             .prefix("provhost-")
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(parent)?;
-        let _remover = Helper::start(script, Some(folder.path()))?;
-        Ok(Scratch { path: folder.keep(), _remover })
+        let _remover = Helper::start(script, Some(directory.path()))?;
+        Ok(Scratch { path: directory.keep(), _remover })
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -56,7 +56,7 @@ pub(super) unsafe fn spawn(
     in_child: &dyn Fn() -> io::Result<()>,
 ) -> io::Result<Pid> {
     let executable = c_string(command.executable()?)?;
-    let folder = c_string(&command.folder)?;
+    let directory = c_string(&command.working_dir)?;
     let args = [command.program.as_os_str()].into_iter().chain(command.args.iter().map(AsRef::as_ref));
     let args = args.map(c_string).collect::<io::Result<Vec<_>>>()?;
     let env = command.env.iter().map(|(name, value)| c_string([name.as_os_str(), value].join("=".as_ref())));
@@ -72,7 +72,7 @@ pub(super) unsafe fn spawn(
             for (stream, number) in streams.iter().zip(0..) {
                 check_errno(libc::dup2(stream.as_raw_fd(), number))?;
             }
-            check_errno(libc::chdir(folder.as_ptr()))?;
+            check_errno(libc::chdir(directory.as_ptr()))?;
             reset_inherited_state(ignored);
             libc::execve(executable.as_ptr(), arg_pointers.as_ptr(), env_pointers.as_ptr());
         }

@@ -247,10 +247,10 @@ fn prepare_pack_command(startup: &Startup<'_>, command: &mut Command, method: &L
     }
     set_pack_config(startup, command, method, &stack.config);
     match method {
-        LaunchMethod::Executable => command.args([command.folder.clone()]),
+        LaunchMethod::Executable => command.args([command.working_dir.clone()]),
         LaunchMethod::PackLauncher(pack) => {
             let options = pack.options.iter().map(|(key, value)| format!("-{key}={}", value.plain_text()));
-            command.args([pack.folder.join(&pack.entry).components().as_path()]);
+            command.args([pack.directory.join(&pack.entry).components().as_path()]);
             command.args(options);
         }
         LaunchMethod::Runtime(_) => {}

@@ -194,8 +194,8 @@ impl Providers {
     pub(super) fn spec_and_config(&self, urn: &Urn) -> Result<(PluginSpec, Config)> {
         let settings = self.settings_of(urn)?;
         let mut spec = self.spec_of(&settings)?;
-        if let Ok(Found { via: Via::PluginDir(folder), .. }) = self.host.locate(&spec) {
-            spec.plugin_dirs.push(folder);
+        if let Ok(Found { via: Via::PluginDir(directory), .. }) = self.host.locate(&spec) {
+            spec.plugin_dirs.push(directory);
         }
         Ok((spec, settings.to_config()))
     }

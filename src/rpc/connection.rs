@@ -76,8 +76,8 @@ mod tests {
 
     #[test]
     fn a_connection_that_failed_does_not_fail_the_next_call() {
-        let folder = tempfile::tempdir().unwrap();
-        let address = socket_address(&folder.path().join("socket").to_string_lossy());
+        let directory = tempfile::tempdir().unwrap();
+        let address = socket_address(&directory.path().join("socket").to_string_lossy());
         let client = Client::new(&address);
         let call = || client.unary(&CANCEL, &Empty::new(), CallControl::default());
         assert!(matches!(call(), Err(Error::Disconnected { .. })));

@@ -1,6 +1,6 @@
-//! The random key in `.provhost/key`, which encrypts the documents in its folder unless the host was given another.
+//! The random key in `.provhost/key`, which encrypts the documents in its directory unless the host was given another.
 //!
-//! It lies beside them so that a folder can be moved, and Git is told to ignore it so that a record can be committed.
+//! It lies beside them so that a directory can be moved, and Git is told to ignore it so that a record can be committed.
 //! A key file is never replaced: whatever it once encrypted may still exist.
 
 use std::fs::{self, DirBuilder, File};
@@ -18,21 +18,21 @@ use crate::text::read_text;
 const MAX_FILE_BYTES: u64 = 4096;
 
 pub(super) struct KeyFile {
-    /// The folder of the documents.
-    folder: PathBuf,
+    /// The directory of the documents.
+    directory: PathBuf,
 }
 
 impl KeyFile {
-    pub(super) fn beside(folder: &Path) -> KeyFile {
-        KeyFile { folder: folder.into() }
+    pub(super) fn beside(directory: &Path) -> KeyFile {
+        KeyFile { directory: directory.into() }
     }
 
     pub(super) fn path(&self) -> PathBuf {
-        self.hidden_folder().join("key")
+        self.hidden_directory().join("key")
     }
 
-    fn hidden_folder(&self) -> PathBuf {
-        self.folder.join(".provhost")
+    fn hidden_directory(&self) -> PathBuf {
+        self.directory.join(".provhost")
     }
 
     /// The key as text, if there is one.
@@ -52,10 +52,10 @@ impl KeyFile {
 
     /// Fails unless there is a key, or one could be made. Leaves nothing behind.
     ///
-    /// The documents' own folder is known to be writable, since whoever writes there holds a lock file in it.
+    /// The documents' own directory is known to be writable, since whoever writes there holds a lock file in it.
     pub(super) fn require_usable(&self) -> Result<()> {
-        if self.cipher()?.is_none() && self.hidden_folder().symlink_metadata().is_ok() {
-            NamedTempFile::new_in(self.hidden_folder()).map_err(|error| self.unwritable(&error))?;
+        if self.cipher()?.is_none() && self.hidden_directory().symlink_metadata().is_ok() {
+            NamedTempFile::new_in(self.hidden_directory()).map_err(|error| self.unwritable(&error))?;
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl KeyFile {
     }
 
     fn write_new(&self, key: &str) -> io::Result<()> {
-        let hidden = self.hidden_folder();
+        let hidden = self.hidden_directory();
         match DirBuilder::new().mode(0o700).create(&hidden) {
             Ok(()) => self.give_to_owner(&hidden),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -90,18 +90,18 @@ impl KeyFile {
         self.give_to_owner(file.path());
         file.as_file().sync_all()?;
         file.persist_noclobber(self.path())?;
-        for folder in [&hidden, &self.folder] {
-            // Not every file system can sync a folder.
-            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        for directory in [&hidden, &self.directory] {
+            // Not every file system can sync a directory.
+            let _ = File::open(directory).and_then(|directory| directory.sync_all());
         }
         Ok(())
     }
 
-    /// Gives a path to the owner of the documents' folder, so that running as root does not lock that user out. For
+    /// Gives a path to the owner of the documents' directory, so that running as root does not lock that user out. For
     /// anyone but root this fails, which is harmless.
     fn give_to_owner(&self, path: &Path) {
-        if let Ok(folder) = self.folder.metadata() {
-            let _ = chown(path, Some(folder.uid()), Some(folder.gid()));
+        if let Ok(directory) = self.directory.metadata() {
+            let _ = chown(path, Some(directory.uid()), Some(directory.gid()));
         }
     }
 

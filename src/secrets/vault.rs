@@ -25,15 +25,15 @@ pub(crate) struct Vault {
 }
 
 impl Vault {
-    /// Returns the vault for a document in `folder`.
-    pub(crate) fn new(keyring: Arc<Keyring>, folder: &Path) -> Vault {
-        Vault { keyring, key_file: KeyFile::beside(folder), label: None, notices: Vec::new() }
+    /// Returns the vault for a document in `directory`.
+    pub(crate) fn new(keyring: Arc<Keyring>, directory: &Path) -> Vault {
+        Vault { keyring, key_file: KeyFile::beside(directory), label: None, notices: Vec::new() }
     }
 
-    /// Returns the vault for a copy of the document in another folder. The key file is copied there too, unless that
-    /// folder has one, so that the document can also be moved back.
-    pub(crate) fn for_copy_in(&self, folder: &Path) -> Result<Vault> {
-        let copy = Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), folder) };
+    /// Returns the vault for a copy of the document in another directory. The key file is copied there too, unless that
+    /// directory has one, so that the document can also be moved back.
+    pub(crate) fn for_copy_in(&self, directory: &Path) -> Result<Vault> {
+        let copy = Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), directory) };
         if let Some(key) = self.file_key()
             && Cipher::from_key(&key).is_ok()
         {
@@ -50,7 +50,7 @@ impl Vault {
         }
     }
 
-    /// The key in the folder's key file, if there is one.
+    /// The key in the directory's key file, if there is one.
     pub(crate) fn file_key(&self) -> Option<String> {
         self.key_file.text().ok()?
     }

@@ -272,7 +272,7 @@ impl ProviderSetup {
     pub(super) fn changed_place(&self, other: &ProviderSetup) -> Vec<String> {
         let mut changed = self.changed_config(other);
         if self.spec.working_dir.is_some() && self.spec.working_dir != other.spec.working_dir {
-            changed.push("working folder".into());
+            changed.push("working directory".into());
         }
         changed
     }

@@ -23,8 +23,8 @@ use crate::value::{Map, Value};
 /// ```
 /// use provhost::{Action, Config, Host, props};
 ///
-/// # let folder = tempfile::tempdir().unwrap();
-/// let host = Host::builder().working_dir(folder.path()).build()?;
+/// # let directory = tempfile::tempdir().unwrap();
+/// let host = Host::builder().working_dir(directory.path()).build()?;
 /// let run = host.begin()?;
 /// let fs = host.provider(&run, "fs", Config::default())?;
 /// let note = fs.create(&run, "fs:index:File", props! { "path": "note", "content": "one" })?;

@@ -8,16 +8,16 @@
 //! use provhost::steps::Step;
 //! use provhost::{Host, Value, props};
 //!
-//! # let folder = tempfile::tempdir().unwrap();
-//! let host = Host::builder().working_dir(folder.path()).build()?;
+//! # let directory = tempfile::tempdir().unwrap();
+//! let host = Host::builder().working_dir(directory.path()).build()?;
 //! let copy = Step::new("local-exec", props! { "command": r#"cp "$FILE" copy"#, "environment": Value::Unknown })?
 //!     .prepare(|resource, request| {
 //!         request.config.insert("environment".into(), props! { "FILE": &resource.id }.into());
 //!     });
 //! let target = Target::of("fs:index:File")?.with_steps(vec![copy]);
 //! let inputs = props! { "path": "note", "content": "hello" };
-//! Record::create(&host, &host.begin()?, folder.path().join("note.json"), target, inputs)?;
-//! assert!(folder.path().join("copy").exists());
+//! Record::create(&host, &host.begin()?, directory.path().join("note.json"), target, inputs)?;
+//! assert!(directory.path().join("copy").exists());
 //! # Ok::<(), provhost::Error>(())
 //! ```
 

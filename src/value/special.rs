@@ -17,7 +17,7 @@ pub struct Asset {
 pub enum AssetSource {
     /// In this string.
     Text(String),
-    /// In a file, relative to the plugin's working folder.
+    /// In a file, relative to the plugin's working directory.
     Path(String),
     /// At a URI.
     Uri(String),
@@ -37,7 +37,7 @@ pub struct Archive {
 pub enum ArchiveSource {
     /// In this map, from file names to assets and archives.
     Assets(Map),
-    /// In a folder or an archive file, relative to the plugin's working folder.
+    /// In a directory or an archive file, relative to the plugin's working directory.
     Path(String),
     /// At a URI.
     Uri(String),

@@ -338,7 +338,7 @@ fn a_destination_stays_text() {
         s.send("content", "touch ~/ran\n", "~/missing/f").unwrap_err(),
         &["writing ~/missing/f failed", "missing does not exist"],
     );
-    assert_has(s.send("content", "x", "~").unwrap_err(), &["is a folder"]);
+    assert_has(s.send("content", "x", "~").unwrap_err(), &["is a directory"]);
     assert_eq!(s.remote_files().len(), names.len() + 1);
 }
 
@@ -373,10 +373,10 @@ fn files_and_folders_are_sent_with_their_modes() {
     assert_eq!(s.lab.read("remote/open"), "through");
     assert_eq!(s.mode("remote/open") & 0o007, 0);
 
-    assert_has(s.send("source", "d/", "~/missing/d").unwrap_err(), &["making the folder ~/missing/d failed"]);
+    assert_has(s.send("source", "d/", "~/missing/d").unwrap_err(), &["making the directory ~/missing/d failed"]);
     assert_has(s.send("source", "absent", "~/x").unwrap_err(), &["cannot send", "absent"]);
     symlink("..", s.lab.path("d/sub/up")).unwrap();
-    assert_has(s.send("source", "d", "~/x").unwrap_err(), &["links to a folder that it is in"]);
+    assert_has(s.send("source", "d", "~/x").unwrap_err(), &["links to a directory that it is in"]);
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_file_that_cannot_be_run_says_why() {
 
     let mut elsewhere = PluginSpec::new(Kind::Provider, "fake");
     elsewhere.working_dir = Some(lab.path("nowhere"));
-    assert_has(host.load(&run, elsewhere).unwrap_err(), &["working folder", "nowhere"]);
+    assert_has(host.load(&run, elsewhere).unwrap_err(), &["working directory", "nowhere"]);
 }
 
 #[test]

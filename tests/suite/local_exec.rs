@@ -69,7 +69,7 @@ fn what_cannot_run_says_why() {
             (props! { "command": Value::Unknown }, "\"command\" is still unknown"),
             (props! { "command": "" }, "command: must not be empty"),
             (props! { "command": "x", "environment": props! { "A=B": "c" } }, "cannot be a variable"),
-            (props! { "command": "x", "working_dir": "absent" }, "absent is not a folder"),
+            (props! { "command": "x", "working_dir": "absent" }, "absent is not a directory"),
             (props! { "command": "x", "interpreter": ["/no/such/shell"] }, "cannot run /no/such/shell"),
         ];
         cases.into_iter().for_each(|(config, reason)| assert_has(apply(exec, run, config).1.unwrap_err(), &[reason]));

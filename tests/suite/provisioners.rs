@@ -112,7 +112,7 @@ fn provisioners_are_found_where_terraform_keeps_them_and_never_displace_a_built_
     assert_eq!(find("local-exec").unwrap().via, Via::BuiltIn);
     assert_eq!(find("file").unwrap().via, Via::PluginDir(lab.path("plugins")));
     assert_eq!(["x", "x@1.9.0"].map(|text| find(text).unwrap().version.unwrap().to_string()), ["1.10.0", "1.9.0"]);
-    assert_has(find("x@2.0.0").unwrap_err(), &["Terraform's plugin folder; it has only"]);
+    assert_has(find("x@2.0.0").unwrap_err(), &["Terraform's plugin directory; it has only"]);
     assert_eq!(host.installed().iter().filter(|found| found.via == Via::TerraformDir).count(), 2);
     assert_has(host.load(&host.begin().unwrap(), lab.path(files[0])).unwrap_err(), &["is no provider"]);
 }

@@ -18,7 +18,7 @@ impl Discovery {
             return Ok(None);
         }
         let Some(listed) = spec.local.iter().find(|listed| listed.satisfies(spec)) else { return Ok(None) };
-        let path = entry_point(&listed.folder, spec.kind, &spec.name).unwrap_or_else(|| listed.folder.clone());
+        let path = entry_point(&listed.directory, spec.kind, &spec.name).unwrap_or_else(|| listed.directory.clone());
         let found = find_at_path(spec, &path)?;
         Ok(Some(Found { name: spec.name.clone(), version: listed.version.clone(), via: Via::Project, ..found }))
     }

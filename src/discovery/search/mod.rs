@@ -224,10 +224,10 @@ impl Place {
     /// Describes this place for a "not found" error. `candidates` are the other versions of the plugin that it holds.
     fn describe_miss(&self, file_name: &str, candidates: &[Found]) -> String {
         let role = match self.via {
-            Via::PluginDir(_) => "a plugin folder",
+            Via::PluginDir(_) => "a plugin directory",
             Via::SearchPath => "on PATH",
             Via::BesideHost => "beside this executable",
-            Via::TerraformDir => "Terraform's plugin folder",
+            Via::TerraformDir => "Terraform's plugin directory",
             _ => "Pulumi's plugin cache",
         };
         let versions: Vec<_> =
@@ -237,7 +237,7 @@ impl Place {
         } else if self.via != Via::Cache && self.directory.join(file_name).exists() {
             format!("; its {file_name} is not an executable file")
         } else if self.via != Via::SearchPath && !self.directory.is_dir() {
-            "; there is no such folder".into()
+            "; there is no such directory".into()
         } else {
             String::new()
         };

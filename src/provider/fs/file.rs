@@ -24,9 +24,9 @@ impl Fs {
     /// Returns the absolute path with its directory's links resolved, so that one file has one id.
     fn id_of(&self, path: &str) -> Result<PathBuf> {
         let path = self.resolve(path)?;
-        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
-        match (folder, path.file_name()) {
-            (Some(folder), Some(name)) => Ok(folder.join(name)),
+        let directory = path.parent().and_then(|directory| directory.canonicalize().ok());
+        match (directory, path.file_name()) {
+            (Some(directory), Some(name)) => Ok(directory.join(name)),
             _ => Ok(path),
         }
     }
@@ -45,7 +45,7 @@ impl Fs {
             return Ok(Resource::new(&request.urn, "", outputs_for(&request.inputs)));
         }
         let path = self.id_of(string_property(&request.inputs, "path")?)?;
-        let id = path.to_str().ok_or_else(|| Error::property("path", "lies in a folder whose name is not UTF-8"))?;
+        let id = path.to_str().ok_or_else(|| Error::property("path", "lies in a directory whose name is not UTF-8"))?;
         if request.inputs["path"].is_secret() {
             cx.secrets.learn_text(id);
         }
@@ -158,10 +158,11 @@ fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<Nam
     let allowed = if has_secret_content(inputs) { 0o700 } else { 0o777 };
     let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed);
     let write = || {
-        let folder = path.parent().unwrap_or(path);
-        // Check the folder first, or the error for a missing one would name the temporary file.
-        folder.metadata()?;
-        let mut file = tempfile::Builder::new().prefix(".provhost-").permissions(mode.clone()).tempfile_in(folder)?;
+        let directory = path.parent().unwrap_or(path);
+        // Check the directory first, or the error for a missing one would name the temporary file.
+        directory.metadata()?;
+        let mut file =
+            tempfile::Builder::new().prefix(".provhost-").permissions(mode.clone()).tempfile_in(directory)?;
         if let Some(old) = old {
             let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
             file.as_file().set_permissions(mode)?;

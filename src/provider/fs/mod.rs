@@ -29,7 +29,7 @@ const LIST: &str = "fs:index:list";
 /// |---|---|---|
 /// | `fs:index:File`, a resource | `path`, `content` | `path`, `content`, `size`, `sha256` |
 /// | `fs:index:stat`, a function | `path` | `path`, `name`, `exists`, and if so `kind`, `size`, `mode`, `modified` |
-/// | `fs:index:list`, a stream | `path` | what `stat` returns, for each entry of the folder |
+/// | `fs:index:list`, a stream | `path` | what `stat` returns, for each entry of the directory |
 ///
 /// It never overwrites or deletes a file that it neither made nor read.
 #[derive(Clone, Debug, Default)]
@@ -38,9 +38,9 @@ pub struct Fs {
 }
 
 impl Fs {
-    /// A provider whose relative paths start at `folder`, not at the process's working folder.
-    pub fn in_folder(folder: impl Into<PathBuf>) -> Fs {
-        Fs { base: folder.into() }
+    /// A provider whose relative paths start at `directory`, not at the process's working directory.
+    pub fn in_folder(directory: impl Into<PathBuf>) -> Fs {
+        Fs { base: directory.into() }
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf> {
@@ -130,8 +130,8 @@ impl Provider for Fs {
 
     fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
         require_token(&request.token, LIST)?;
-        let folder = self.path_argument(&request.args)?;
-        for path in entries(&folder)? {
+        let directory = self.path_argument(&request.args)?;
+        for path in entries(&directory)? {
             cx.check()?;
             sink(stat(&path)?)?;
         }
@@ -187,9 +187,9 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listed.map_err(|error| io_failure("list", folder, &error))?;
+fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listed.map_err(|error| io_failure("list", directory, &error))?;
     paths.sort();
     Ok(paths)
 }

@@ -1,4 +1,4 @@
-//! The `file` provisioner, which copies text, a file or a folder to another machine.
+//! The `file` provisioner, which copies text, a file or a directory to another machine.
 
 use std::fs::{self, File};
 use std::io;
@@ -25,7 +25,10 @@ struct Config {
 pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
     let path = || Attribute::string().validate(check_argument);
     let schema = Schema::new()
-        .attribute("source", path().describe("A local file or folder. With a trailing slash, the folder's contents."))
+        .attribute(
+            "source",
+            path().describe("A local file or directory. With a trailing slash, the directory's contents."),
+        )
         .attribute("content", Attribute::string().describe("The text of a file."))
         .attribute("destination", path().required().describe("Where it goes. Its parent has to exist."))
         .exactly_one_of(&["source", "content"]);
@@ -34,7 +37,7 @@ pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
 
 fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
     let Config { source, content, destination } = &job.config;
-    let mut upload = Upload { commands: Vec::new(), open_folders: Vec::new() };
+    let mut upload = Upload { commands: Vec::new(), open_directories: Vec::new() };
     if let Some(content) = content {
         let mode = if job.cx.secrets.is_in(content) { 0o600 } else { 0o644 };
         upload.commands.push(RemoteCommand {
@@ -53,47 +56,47 @@ fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
 /// Collects the commands that copy a file or a tree. Symbolic links are followed.
 struct Upload<'a> {
     commands: Vec<RemoteCommand<'a>>,
-    /// The device and inode of each folder that is being listed, to notice a link that leads back to one.
-    open_folders: Vec<(u64, u64)>,
+    /// The device and inode of each directory that is being listed, to notice a link that leads back to one.
+    open_directories: Vec<(u64, u64)>,
 }
 
 impl Upload<'_> {
-    /// Adds the file or folder at `path`. `as_written` is that path as the user gave it, with any trailing slash.
+    /// Adds the file or directory at `path`. `as_written` is that path as the user gave it, with any trailing slash.
     fn add_source(&mut self, path: &Path, as_written: &str, destination: &str) -> io::Result<()> {
         let name = name_of(path)?;
         if !path.is_dir() {
-            // As with `cp`, a file that is sent to a folder goes into it.
+            // As with `cp`, a file that is sent to a directory goes into it.
             let set_path =
                 format!(r#"{}; if [ -d "$f" ]; then f=$f/{}; fi"#, set_path_code(destination), quote_remote(name));
             return self.add_file(path, destination, &set_path);
         }
         let is_contents_only = as_written.ends_with('/') || as_written.ends_with("/.") || as_written == ".";
         if is_contents_only {
-            return self.add_folder(path, destination);
+            return self.add_directory(path, destination);
         }
-        self.commands.push(make_folder(destination, 0o755));
-        self.add_folder(path, &format!("{destination}/{name}"))
+        self.commands.push(make_directory(destination, 0o755));
+        self.add_directory(path, &format!("{destination}/{name}"))
     }
 
-    /// Adds the commands that make the folder `destination`, and copy everything in `path` into it.
-    fn add_folder(&mut self, path: &Path, destination: &str) -> io::Result<()> {
+    /// Adds the commands that make the directory `destination`, and copy everything in `path` into it.
+    fn add_directory(&mut self, path: &Path, destination: &str) -> io::Result<()> {
         let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
         let identity = (metadata.dev(), metadata.ino());
-        if self.open_folders.contains(&identity) {
-            return Err(cannot_send(path, "it links to a folder that it is in"));
+        if self.open_directories.contains(&identity) {
+            return Err(cannot_send(path, "it links to a directory that it is in"));
         }
-        self.open_folders.push(identity);
-        // The owner always gets full access, or the folder could not be filled.
-        self.commands.push(make_folder(destination, (metadata.mode() & 0o777) | 0o700));
+        self.open_directories.push(identity);
+        // The owner always gets full access, or the directory could not be filled.
+        self.commands.push(make_directory(destination, (metadata.mode() & 0o777) | 0o700));
         for entry in sorted_entries(path).map_err(|error| cannot_send(path, error))? {
             let entry_destination = format!("{destination}/{}", name_of(&entry)?);
             if entry.is_dir() {
-                self.add_folder(&entry, &entry_destination)?;
+                self.add_directory(&entry, &entry_destination)?;
             } else {
                 self.add_file(&entry, &entry_destination, &set_path_code(&entry_destination))?;
             }
         }
-        self.open_folders.pop();
+        self.open_directories.pop();
         Ok(())
     }
 
@@ -101,7 +104,7 @@ impl Upload<'_> {
     fn add_file(&mut self, path: &Path, destination: &str, set_path: &str) -> io::Result<()> {
         let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
         if !metadata.is_file() {
-            return Err(cannot_send(path, "it is neither a file nor a folder"));
+            return Err(cannot_send(path, "it is neither a file nor a directory"));
         }
         // This only checks that the file can be read. It is opened again when it is sent.
         File::open(path).map_err(|error| cannot_send(path, error))?;
@@ -114,9 +117,9 @@ impl Upload<'_> {
     }
 }
 
-fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn sorted_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut entries = Vec::new();
-    for entry in fs::read_dir(folder)? {
+    for entry in fs::read_dir(directory)? {
         entries.push(entry?.path());
     }
     entries.sort();
@@ -128,10 +131,10 @@ fn set_path_code(path: &str) -> String {
     format!("f={}", quote_remote_path(path))
 }
 
-/// Returns the command that makes a remote folder, unless it exists.
-fn make_folder(destination: &str, mode: u32) -> RemoteCommand<'static> {
+/// Returns the command that makes a remote directory, unless it exists.
+fn make_directory(destination: &str, mode: u32) -> RemoteCommand<'static> {
     RemoteCommand {
-        description: format!("making the folder {destination}"),
+        description: format!("making the directory {destination}"),
         code: format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_path_code(destination)),
         input: Input::Bytes(&[]),
     }
@@ -145,7 +148,7 @@ fn write_file_code(set_path: &str, mode: u32) -> String {
     let fail_if = |test: &str, message: &str| format!(r#"if {test}; then printf '%s %s\n' {message}; exit 1; fi"#);
     let replace = replace_file_code(mode);
     let steps = [
-        fail_if(r#"[ -d "$f" ]"#, r#""$f" 'is a folder'"#),
+        fail_if(r#"[ -d "$f" ]"#, r#""$f" 'is a directory'"#),
         fail_if(r#"[ -e "$f" ] && [ ! -f "$f" ]"#, r#""$f" 'is not a regular file'"#),
         fail_if(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
         r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#.into(),

@@ -49,12 +49,12 @@ fn check_variables(variables: &Value) -> Result<(), String> {
 
 fn apply(local: &LocalContext, job: &Job<Config>) -> Result<()> {
     let Job { config, cx, .. } = job;
-    let folder = local.resolve(&config.working_dir);
-    if !folder.is_dir() {
-        return Err(Error::property("working_dir", format!("{} is not a folder", folder.display())));
+    let directory = local.resolve(&config.working_dir);
+    if !directory.is_dir() {
+        return Err(Error::property("working_dir", format!("{} is not a directory", directory.display())));
     }
     let program = &config.interpreter[0];
-    let mut command = local.environment.command(program, &folder);
+    let mut command = local.environment.command(program, &directory);
     command.args(config.interpreter[1..].iter().chain([&config.command]));
     for (name, value) in &config.environment {
         if let Some(value) = value {

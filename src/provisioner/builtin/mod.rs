@@ -32,24 +32,24 @@ use crate::value::Value;
 /// The names of the built-in provisioners.
 pub(crate) const BUILT_IN: [&str; 3] = ["local-exec", "remote-exec", "file"];
 
-/// Returns `local-exec`, `remote-exec` or `file`, with this process's current environment and working folder.
+/// Returns `local-exec`, `remote-exec` or `file`, with this process's current environment and working directory.
 ///
 /// A host has these already. Use this to [serve](crate::serve_provisioner) one.
 ///
 /// # Errors
 ///
-/// [`Error::Invalid`] for any other name. It also fails if the working folder cannot be found.
+/// [`Error::Invalid`] for any other name. It also fails if the working directory cannot be found.
 pub fn built_in(name: &str) -> Result<Box<dyn Provisioner>> {
     let mut environment = Environment::current();
     // These tell a program that it is a plugin. The commands that we run are not plugins, and must not inherit them.
     for variable in ["TF_PLUGIN_MAGIC_COOKIE", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_UNIX_SOCKET_DIR"] {
         environment.remove(variable.as_ref());
     }
-    let working_dir = std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))?;
+    let working_dir = std::env::current_dir().map_err(|error| Error::io("find the current directory", &error))?;
     built_in_with(name, LocalContext { environment, working_dir })
 }
 
-/// The environment that a built-in provisioner's commands inherit, and the folder where its relative paths start.
+/// The environment that a built-in provisioner's commands inherit, and the directory where its relative paths start.
 pub(crate) struct LocalContext {
     pub(crate) environment: Environment,
     pub(crate) working_dir: PathBuf,
@@ -67,7 +67,7 @@ impl LocalContext {
     }
 }
 
-/// Like [`built_in`], with the environment and working folder in `local`.
+/// Like [`built_in`], with the environment and working directory in `local`.
 pub(crate) fn built_in_with(name: &str, local: LocalContext) -> Result<Box<dyn Provisioner>> {
     match name {
         "local-exec" => local_exec::new(local),

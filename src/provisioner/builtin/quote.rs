@@ -16,7 +16,7 @@ pub(super) fn quote_remote(text: &str) -> String {
 
 /// Returns a path as one word of a remote command, which no program takes for an option.
 ///
-/// A leading `~/` stands for the home folder. Nothing else is expanded.
+/// A leading `~/` stands for the home directory. Nothing else is expanded.
 pub(super) fn quote_remote_path(path: &str) -> String {
     if path == "~" || path.starts_with("~/") {
         format!("\"$HOME\"{}", quote_remote(&path[1..]))

@@ -36,7 +36,7 @@ const RUN_SCRIPT: &str = concat!(
     r#"{ trap : TERM; "$f" </dev/null 3<&-; s=$?; kill -KILL $w; "#,
     // Explain a status of 126 that did not come from the script.
     r#"if [ $s = 126 ] && [ -f "$f" ] && true >"$f" && ! "$f" 2>/dev/null; then "#,
-    r#"echo 'nothing can be executed at script_path, whose folder may be mounted noexec; set script_path to another'; fi; "#,
+    r#"echo 'nothing can be executed at script_path, whose directory may be mounted noexec; set script_path to another'; fi; "#,
     // Remove the script, and print the marker.
     r#"rm -f "$f"; echo "$m $s"; } 2>&1 | "#,
     // Pass the output on, and discard it once the connection has gone.
@@ -100,7 +100,7 @@ fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Returns shell code that saves its input as a script at this path, and runs it.
 fn upload_and_run_code(remote_path: &str) -> String {
-    // `set -C` refuses a link that someone else has put in a shared folder since the `rm`.
+    // `set -C` refuses a link that someone else has put in a shared directory since the `rm`.
     let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive_input_code(r#""$f""#));
     let fail = r#"rm -f "$f" 2>/dev/null; echo 'it could not be uploaded to script_path'; false"#;
     format!("f={}; if {upload}; then {RUN_SCRIPT}; else {fail}; fi", quote_remote_path(remote_path))

@@ -1,7 +1,7 @@
 //! Turns a connection into arguments and files for the system's `ssh`.
 //!
-//! `ssh` reads no configuration file, since Terraform reads none. Keys and passwords are files in a private folder,
-//! which is removed even if this process is killed. `ssh` runs in that folder and knows the files by fixed names. So
+//! `ssh` reads no configuration file, since Terraform reads none. Keys and passwords are files in a private directory,
+//! which is removed even if this process is killed. `ssh` runs in that directory and knows the files by fixed names. So
 //! its command line has no secret, and no path of the user's, in which it would expand `%` and `~`.
 
 use std::fs::{DirBuilder, File, OpenOptions};
@@ -32,22 +32,22 @@ const COMMON_OPTIONS: [&str; 9] = [
 const ONLY_GIVEN_KEYS: &str = "-oIdentitiesOnly=yes";
 const AGENT_KEYS_TOO: &str = "-oIdentitiesOnly=no";
 
-/// Everything that `ssh` needs for one connection. Dropping it removes the private folder.
+/// Everything that `ssh` needs for one connection. Dropping it removes the private directory.
 pub(super) struct Ssh<'a> {
     local: &'a LocalContext,
-    folder: Scratch,
+    directory: Scratch,
     /// The arguments of each way to log in, in the order in which to try them.
     logins: Vec<Vec<String>>,
 }
 
 impl<'a> Ssh<'a> {
-    /// Writes the connection's files to a new private folder, and works out the arguments of each login.
+    /// Writes the connection's files to a new private directory, and works out the arguments of each login.
     pub(super) fn prepare(local: &'a LocalContext, connection: &Connection) -> io::Result<Ssh<'a>> {
-        let mut ssh = Ssh { local, folder: Scratch::new(&local.environment)?, logins: Vec::new() };
+        let mut ssh = Ssh { local, directory: Scratch::new(&local.environment)?, logins: Vec::new() };
         // `ssh` runs this to ask for a password.
         ssh.write_file("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n", 0o700)?;
         if let Some(identity) = connection.agent_identity.as_ref() {
-            symlink(local.resolve(identity), ssh.folder.path().join("identity"))?;
+            symlink(local.resolve(identity), ssh.directory.path().join("identity"))?;
         }
         let target = connection.target();
         let mut proxy_options = Vec::new();
@@ -128,7 +128,7 @@ impl<'a> Ssh<'a> {
         } else {
             let path = self.known_hosts_path(connection)?;
             let is_writable = create_for_appending(&path).is_ok();
-            symlink(path, self.folder.path().join(&file))?;
+            symlink(path, self.directory.path().join(&file))?;
             // A new key is accepted only if it can be remembered. Otherwise it could change unnoticed.
             if is_writable { "accept-new" } else { "yes" }
         };
@@ -144,10 +144,10 @@ impl<'a> Ssh<'a> {
         Ok(self.local.resolve(path))
     }
 
-    /// Writes a new file in the private folder.
+    /// Writes a new file in the private directory.
     fn write_file(&self, name: &str, text: &str, mode: u32) -> io::Result<()> {
         let mut file =
-            OpenOptions::new().write(true).create_new(true).mode(mode).open(self.folder.path().join(name))?;
+            OpenOptions::new().write(true).create_new(true).mode(mode).open(self.directory.path().join(name))?;
         file.write_all(text.as_bytes())
     }
 
@@ -158,7 +158,7 @@ impl<'a> Ssh<'a> {
 
     /// Returns the `ssh` command that uses the login with this index.
     pub(super) fn command(&self, login_index: usize, remote_command: &str) -> Command {
-        let mut command = self.local.environment.command("ssh", self.folder.path());
+        let mut command = self.local.environment.command("ssh", self.directory.path());
         command.args(&self.logins[login_index]);
         command.args([remote_command]);
         command.envs([
@@ -171,7 +171,7 @@ impl<'a> Ssh<'a> {
     }
 }
 
-/// Opens a file for appending. The file and its folder are made if they are missing.
+/// Opens a file for appending. The file and its directory are made if they are missing.
 fn create_for_appending(path: &Path) -> io::Result<File> {
     let _ = DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""));
     OpenOptions::new().append(true).create(true).open(path)

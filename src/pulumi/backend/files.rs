@@ -182,7 +182,7 @@ impl Backend for FileBackend {
 
 impl fmt::Debug for FileBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileBackend").field("folder", &self.directory).finish_non_exhaustive()
+        f.debug_struct("FileBackend").field("directory", &self.directory).finish_non_exhaustive()
     }
 }
 
@@ -196,7 +196,7 @@ fn last_login(environment: &Environment) -> Result<String> {
             return Ok(url.into());
         }
     }
-    Err(Error::Invalid("there is no backend to read stacks from; set PULUMI_BACKEND_URL=file://FOLDER".into()))
+    Err(Error::Invalid("there is no backend to read stacks from; set PULUMI_BACKEND_URL=file://DIRECTORY".into()))
 }
 
 /// Returns the most recently modified of a stack's checkpoints, which differ in their compression.

@@ -24,11 +24,11 @@ use crate::value::token;
 /// ```
 /// use provhost::{Host, Project, props};
 ///
-/// # let folder = tempfile::tempdir()?;
-/// std::fs::write(folder.path().join("Pulumi.yaml"), "name: shop\nruntime: python")?;
-/// std::fs::write(folder.path().join("Pulumi.dev.yaml"), "config:\n  size: small\n  cloud:region: north")?;
+/// # let directory = tempfile::tempdir()?;
+/// std::fs::write(directory.path().join("Pulumi.yaml"), "name: shop\nruntime: python")?;
+/// std::fs::write(directory.path().join("Pulumi.dev.yaml"), "config:\n  size: small\n  cloud:region: north")?;
 ///
-/// let stack = Host::from_env()?.stack(&Project::open(&folder)?, Some("dev"))?;
+/// let stack = Host::from_env()?.stack(&Project::open(&directory)?, Some("dev"))?;
 /// assert_eq!(stack.config["shop:size"].as_str(), Some("small"));
 /// assert_eq!(stack.provider_config("cloud"), props! { "region": "north" });
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -59,9 +59,10 @@ impl Project {
     /// # Errors
     ///
     /// Fails if there is no such file, and in the same cases as [`find`](Project::find).
-    pub fn open(folder: impl AsRef<Path>) -> Result<Project> {
-        let folder = folder.as_ref();
-        Project::find(folder)?.ok_or_else(|| Error::file(folder, "there is no Pulumi.yaml in this folder or above it"))
+    pub fn open(directory: impl AsRef<Path>) -> Result<Project> {
+        let directory = directory.as_ref();
+        Project::find(directory)?
+            .ok_or_else(|| Error::file(directory, "there is no Pulumi.yaml in this directory or above it"))
     }
 
     /// Like [`open`](Project::open), but returns `None` if the directory is not in a project.
@@ -70,10 +71,11 @@ impl Project {
     ///
     /// Fails if the directory does not exist, or the project's file cannot be read or has an invalid setting. A problem
     /// with `runtime` or `main` is reported only later, when the program is needed.
-    pub fn find(folder: impl AsRef<Path>) -> Result<Option<Project>> {
-        let folder = folder.as_ref();
-        let start = folder.canonicalize().map_err(|error| Error::io(format!("open {}", folder.display()), &error))?;
-        let file = start.ancestors().find_map(|folder| find_settings_file(folder, "Pulumi"));
+    pub fn find(directory: impl AsRef<Path>) -> Result<Option<Project>> {
+        let directory = directory.as_ref();
+        let start =
+            directory.canonicalize().map_err(|error| Error::io(format!("open {}", directory.display()), &error))?;
+        let file = start.ancestors().find_map(|directory| find_settings_file(directory, "Pulumi"));
         file.map(|file| Project::read(&Document::read_pulumi_settings(&file, &KEYS)?)).transpose()
     }
 
@@ -87,8 +89,10 @@ impl Project {
         let stack_dir = document.field("stackConfigDir");
         // Older projects name the directory of their stack files under `config`.
         let (stack_dir, defaults) = match config.value.as_str() {
-            Some(_) if !stack_dir.is_absent() => return Err(config.error("names a folder, as `stackConfigDir` does")),
-            Some(folder) => (Some(folder), Vec::new()),
+            Some(_) if !stack_dir.is_absent() => {
+                return Err(config.error("names a directory, as `stackConfigDir` does"));
+            }
+            Some(directory) => (Some(directory), Vec::new()),
             None => (stack_dir.optional_text()?, defaults::read(&config, name)?),
         };
         let analyzers = document.field("analyzers").items_or_empty()?;
@@ -99,7 +103,7 @@ impl Project {
             analyzers: analyzers.iter().map(|each| each.required_text().map(String::from)).collect::<Result<_>>()?,
             local_plugins: local_plugins(document)?,
             backend_url: document.field("backend").field("url").optional_text()?.map(String::from),
-            stack_dir: document.folder().join(stack_dir.unwrap_or(".")).components().collect(),
+            stack_dir: document.directory().join(stack_dir.unwrap_or(".")).components().collect(),
             defaults,
         })
     }
@@ -132,7 +136,7 @@ impl Project {
     pub fn plugin(&self, spec: impl ToSpec) -> Result<PluginSpec> {
         let mut spec = spec.to_spec(Kind::Provider)?;
         let program = self.program()?;
-        spec.working_dir.get_or_insert_with(|| program.folder.clone());
+        spec.working_dir.get_or_insert_with(|| program.directory.clone());
         spec.local.clone_from(&self.local_plugins);
         if spec.kind != Kind::Provider {
             return Ok(spec);
@@ -144,7 +148,7 @@ impl Project {
             spec.env.insert(variable.into(), self.name.clone());
         }
         // The virtualenv is relative to the project's root, but a launcher would look for it in its working directory.
-        if program.folder != program.root
+        if program.directory != program.root
             && let Some(virtualenv) = spec.env.get_mut("PULUMI_RUNTIME_VIRTUALENV")
         {
             *virtualenv = program.root.join(&*virtualenv).display().to_string();
@@ -180,7 +184,7 @@ fn local_plugins(document: &Document) -> Result<Vec<LocalPlugin>> {
         kind,
         name: name.into(),
         version,
-        folder: document.folder().join(path).components().collect(),
+        directory: document.directory().join(path).components().collect(),
     };
     let mut local = Vec::new();
     let lists = document.field("plugins");

@@ -17,8 +17,8 @@ pub(crate) struct Program {
     /// The directory of the file that describes it, such as `Pulumi.yaml`.
     pub(crate) root: PathBuf,
     /// The directory that it runs in. It differs from `root` if `main` leads elsewhere.
-    pub(crate) folder: PathBuf,
-    /// The entry point: the name of a file in `folder`, or `.` for the directory itself.
+    pub(crate) directory: PathBuf,
+    /// The entry point: the name of a file in `directory`, or `.` for the directory itself.
     pub(crate) entry: String,
 }
 
@@ -34,7 +34,7 @@ impl Program {
     pub(super) fn read(document: &Document) -> Result<Program> {
         let runtime = document.field("runtime");
         let main = document.field("main");
-        let root = document.folder();
+        let root = document.directory();
         let (name, options) = match runtime.value.as_map() {
             Some(_) => (runtime.field("name").required_text()?, runtime.field("options").map_or_empty()?.clone()),
             None => (runtime.required_text()?, Map::new()),
@@ -43,10 +43,10 @@ impl Program {
         if !target.exists() {
             return Err(main.error(format_args!("leads to {}, which does not exist", target.display())));
         }
-        let (folder, entry) = match (target.parent(), target.file_name()) {
-            (Some(folder), Some(file)) if !target.is_dir() => (folder.into(), file.to_string_lossy().into()),
+        let (directory, entry) = match (target.parent(), target.file_name()) {
+            (Some(directory), Some(file)) if !target.is_dir() => (directory.into(), file.to_string_lossy().into()),
             _ => (target, ".".into()),
         };
-        Ok(Program { runtime: name.into(), options, root: root.into(), folder, entry })
+        Ok(Program { runtime: name.into(), options, root: root.into(), directory, entry })
     }
 }

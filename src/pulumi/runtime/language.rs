@@ -56,7 +56,7 @@ impl Language {
     /// Calls GetRequiredPlugins, which older runtimes have instead of GetRequiredPackages.
     fn required_plugins(&self, cx: &Context, program: &Program) -> Result<Vec<pb::PackageDependency>> {
         let request = pb::GetRequiredPluginsRequest {
-            pwd: path_string(&program.folder)?,
+            pwd: path_string(&program.directory)?,
             program: program.entry.clone(),
             info: program_info(program)?,
             ..Default::default()
@@ -86,7 +86,7 @@ impl Language {
             parallel: deployment.parallel,
             loader_target: deployment.monitor.clone(),
             monitor_address: deployment.monitor,
-            pwd: path_string(&program.folder)?,
+            pwd: path_string(&program.directory)?,
             program: program.entry.clone(),
             args: request.args.into(),
             info: program_info(program)?,
@@ -130,7 +130,7 @@ impl Service for Language {
 pub(super) fn program_info(program: &Program) -> Result<MessageField<pb::ProgramInfo>> {
     Ok(MessageField::some(pb::ProgramInfo {
         root_directory: path_string(&program.root)?,
-        program_directory: path_string(&program.folder)?,
+        program_directory: path_string(&program.directory)?,
         entry_point: program.entry.clone(),
         options: encode_struct(&program.options)?,
         ..Default::default()

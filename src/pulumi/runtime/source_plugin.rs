@@ -75,8 +75,8 @@ impl SourcePlugin {
         // Without PYTHONUNBUFFERED, a policy pack in Python never flushes the line with its port.
         let extra_env = [format!("PROVHOST_PLUGIN={marker}"), "PYTHONUNBUFFERED=1".into()];
         let request = RunPluginRequest {
-            pwd: path_string(&command.folder)?,
-            program: path_string(&source.program.folder)?,
+            pwd: path_string(&command.working_dir)?,
+            program: path_string(&source.program.directory)?,
             args: command.args.iter().map(|arg| arg.to_string_lossy().into()).collect(),
             env: env.chain(extra_env).collect(),
             info: program_info(&source.program)?,

@@ -95,10 +95,10 @@ impl<'a> ProviderBinding<'a> {
     fn start(&mut self, run: &Run, values: Map) -> Result<ProviderHandle> {
         // An attached provider can have only one configuration at a time.
         self.close();
-        if let Some(folder) = &self.setup.spec.working_dir
-            && !self.host.absolute(folder).is_dir()
+        if let Some(directory) = &self.setup.spec.working_dir
+            && !self.host.absolute(directory).is_dir()
         {
-            return Err(Error::FolderGone { urn: self.urn.clone(), folder: folder.clone() });
+            return Err(Error::WorkingDirGone { urn: self.urn.clone(), directory: directory.clone() });
         }
         let spec = PluginSpec { preferred_version: self.setup.version.clone(), ..self.setup.spec.clone() };
         let config = Config { values, parameters: self.setup.config.parameters.clone() };
@@ -133,10 +133,10 @@ impl<'a> ProviderBinding<'a> {
     fn pin_setup(&mut self, provider: &ProviderHandle) {
         let info = provider.info();
         let spec = &mut self.setup.spec;
-        let folder = provider.working_dir();
-        spec.working_dir = Some(folder.canonicalize().unwrap_or_else(|_| folder.into()));
-        if let Via::PluginDir(folder) = &info.via {
-            spec.plugin_dirs = vec![folder.clone()];
+        let directory = provider.working_dir();
+        spec.working_dir = Some(directory.canonicalize().unwrap_or_else(|_| directory.into()));
+        if let Via::PluginDir(directory) = &info.via {
+            spec.plugin_dirs = vec![directory.clone()];
         }
         if let Location::Path(path) = &mut spec.location {
             *path = self.host.absolute(path);

@@ -77,9 +77,9 @@ pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]
     }
     let mut stored = StoredCapture { providers: Vec::new(), captured: Vec::new() };
     for resource in resources {
-        stored.push(resource.clone(), file.folder());
+        stored.push(resource.clone(), file.directory());
     }
-    let mut vault = host.vault(file.folder());
+    let mut vault = host.vault(file.directory());
     let text = CAPTURE.encode(stored, &mut vault)?;
     storage::announce_keys(host, path, &mut vault);
     file.write(&text).map_err(|error| Error::io(format!("write {}", path.display()), &error))
@@ -96,18 +96,19 @@ pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>
     let path = path.as_ref();
     let text = read_text(&host.absolute(path), u64::MAX)?;
     let real_path = storage::real_path(host, path)?;
-    let folder = real_path.parent().unwrap_or(&real_path);
-    let StoredCapture { providers, captured } = CAPTURE.decode(&text, path, &mut host.vault(folder))?;
-    let resources: Result<Vec<_>> = captured.into_iter().map(|entry| entry.into_captured(&providers, folder)).collect();
+    let directory = real_path.parent().unwrap_or(&real_path);
+    let StoredCapture { providers, captured } = CAPTURE.decode(&text, path, &mut host.vault(directory))?;
+    let resources: Result<Vec<_>> =
+        captured.into_iter().map(|entry| entry.into_captured(&providers, directory)).collect();
     resources.map_err(|error| Error::file(path, error))
 }
 
 impl StoredCapture {
-    /// Adds a resource, and its provider unless an equal one is listed already. The file is to be in `folder`.
-    fn push(&mut self, resource: Captured, folder: &Path) {
+    /// Adds a resource, and its provider unless an equal one is listed already. The file is to be in `directory`.
+    fn push(&mut self, resource: Captured, directory: &Path) {
         let Captured { urn, inputs, provider, config, options, unsupported } = resource;
         let setup = ProviderSetup { spec: provider, version: None, config };
-        let setup = StoredSetup { provider: StoredProvider::new(&setup, folder), config: setup.config.values };
+        let setup = StoredSetup { provider: StoredProvider::new(&setup, directory), config: setup.config.values };
         let provider = match self.providers.iter().position(|listed| *listed == setup) {
             Some(index) => index,
             None => {
@@ -129,13 +130,13 @@ impl StoredCapture {
 }
 
 impl StoredResource {
-    fn into_captured(self, providers: &[StoredSetup], folder: &Path) -> Result<Captured> {
+    fn into_captured(self, providers: &[StoredSetup], directory: &Path) -> Result<Captured> {
         let StoredResource { urn, inputs, provider, type_token, name, options, unsupported } = self;
         if urn.type_token() != type_token || urn.name_value() != name {
             return Err(CAPTURE.damaged("a type or name is not the one in its URN"));
         }
         let stored = providers.get(provider).ok_or_else(|| CAPTURE.damaged("a provider is missing"))?;
-        let ProviderSetup { spec, config, .. } = stored.provider.setup(&urn, stored.config.clone(), folder)?;
+        let ProviderSetup { spec, config, .. } = stored.provider.setup(&urn, stored.config.clone(), directory)?;
         Ok(Captured { urn, inputs, provider: spec, config, options, unsupported })
     }
 }

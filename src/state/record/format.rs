@@ -99,15 +99,15 @@ pub(super) struct StoredProvider {
 }
 
 impl StoredProvider {
-    /// Returns the stored form of a setup, for a file in `folder`.
-    pub(super) fn new(setup: &ProviderSetup, folder: &Path) -> StoredProvider {
+    /// Returns the stored form of a setup, for a file in `directory`.
+    pub(super) fn new(setup: &ProviderSetup, directory: &Path) -> StoredProvider {
         let mut spec = setup.spec.clone();
         let working_dir = spec.working_dir.as_ref().map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()));
         // A plugin that is installed somewhere else stays there when the project moves.
         let stored_path = |path: &PathBuf| {
             let moves_with_project =
-                path.starts_with(folder) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
-            if moves_with_project { relative_paths::relative_to(folder, path) } else { path.clone() }
+                path.starts_with(directory) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
+            if moves_with_project { relative_paths::relative_to(directory, path) } else { path.clone() }
         };
         for path in plugin_paths(&mut spec) {
             *path = stored_path(path);
@@ -117,7 +117,7 @@ impl StoredProvider {
             kind: Some(spec.kind),
             reported_version: setup.version.clone(),
             plugin_dirs: spec.plugin_dirs,
-            working_dir: working_dir.map(|dir| relative_paths::relative_to(folder, &dir)),
+            working_dir: working_dir.map(|dir| relative_paths::relative_to(directory, &dir)),
             parameters: setup.config.parameters.clone(),
             port: if let Location::Port(port) = spec.location { Some(port) } else { None },
             env: spec.env,
@@ -127,8 +127,8 @@ impl StoredProvider {
     }
 
     /// Returns the setup of the provider of the resource `urn`, with `values` as its configuration. Relative paths
-    /// start at `folder`.
-    pub(super) fn setup(&self, urn: &Urn, values: Map, folder: &Path) -> Result<ProviderSetup> {
+    /// start at `directory`.
+    pub(super) fn setup(&self, urn: &Urn, values: Map, directory: &Path) -> Result<ProviderSetup> {
         let mut spec: PluginSpec = self.spec.parse()?;
         if spec.has_unusual_file_name() {
             // The file name does not show the kind. If none is stored, the type does: only Terraform's have no colon.
@@ -141,14 +141,14 @@ impl StoredProvider {
         }
         spec.plugin_dirs.clone_from(&self.plugin_dirs);
         spec.working_dir = self.working_dir.as_ref().map(|stored| {
-            let directory = relative_paths::resolve(folder, stored);
-            directory.canonicalize().unwrap_or(directory)
+            let working_dir = relative_paths::resolve(directory, stored);
+            working_dir.canonicalize().unwrap_or(working_dir)
         });
         spec.env.clone_from(&self.env);
         spec.env_mappings.clone_from(&self.env_mappings);
         spec.local.clone_from(&self.project_plugins);
         for path in plugin_paths(&mut spec) {
-            *path = relative_paths::resolve(folder, path);
+            *path = relative_paths::resolve(directory, path);
         }
         let config = Config { values, parameters: self.parameters.clone() };
         Ok(ProviderSetup { spec, version: self.reported_version.clone(), config })
@@ -158,15 +158,15 @@ impl StoredProvider {
 /// Returns each path in a spec that says where a plugin is.
 fn plugin_paths(spec: &mut PluginSpec) -> Vec<&mut PathBuf> {
     let mut paths: Vec<&mut PathBuf> = spec.plugin_dirs.iter_mut().collect();
-    paths.extend(spec.local.iter_mut().map(|plugin| &mut plugin.folder));
+    paths.extend(spec.local.iter_mut().map(|plugin| &mut plugin.directory));
     if let Location::Path(path) = &mut spec.location {
         paths.push(path);
     }
     paths
 }
 
-/// Returns the text of a record that is to be stored in `folder`.
-pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<String> {
+/// Returns the text of a record that is to be stored in `directory`.
+pub(super) fn write(state: &State, directory: &Path, vault: &mut Vault) -> Result<String> {
     let resource = state.resource.as_ref();
     let health = resource.map(|resource| resource.health);
     let replaced = state.replaced.iter().map(|Replaced { resource, config }| StoredReplaced {
@@ -181,7 +181,7 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
         _ => None,
     };
     let stored = StoredRecord {
-        provider: StoredProvider::new(&state.setup, folder),
+        provider: StoredProvider::new(&state.setup, directory),
         config: state.setup.config.values.clone(),
         type_token: state.urn.type_token().into(),
         urn: state.urn.clone(),
@@ -202,10 +202,10 @@ pub(super) fn write(state: &State, folder: &Path, vault: &mut Vault) -> Result<S
     RECORD.encode(stored, vault)
 }
 
-/// Parses the text of a record that is in `folder`. `path` names the file in errors.
-pub(super) fn read(text: &str, path: &Path, folder: &Path, vault: &mut Vault) -> Result<State> {
+/// Parses the text of a record that is in `directory`. `path` names the file in errors.
+pub(super) fn read(text: &str, path: &Path, directory: &Path, vault: &mut Vault) -> Result<State> {
     let stored: StoredRecord = RECORD.decode(text, path, vault)?;
-    stored.into_state(folder).map_err(|error| Error::file(path, error))
+    stored.into_state(directory).map_err(|error| Error::file(path, error))
 }
 
 /// Fails if the JSON is one of the files that people mistake for a record, and says which.
@@ -227,7 +227,7 @@ pub(super) fn refuse_other_state(json: &serde_json::Value, path: &Path) -> Resul
 }
 
 impl StoredRecord {
-    fn into_state(self, folder: &Path) -> Result<State> {
+    fn into_state(self, directory: &Path) -> Result<State> {
         let urn = self.urn;
         if self.type_token != urn.type_token() {
             return Err(RECORD.damaged("its type is not the one in its URN"));
@@ -253,7 +253,7 @@ impl StoredRecord {
             replaced.push(Replaced { resource, config: old.config });
         }
         Ok(State {
-            setup: self.provider.setup(&urn, self.config, folder)?,
+            setup: self.provider.setup(&urn, self.config, directory)?,
             urn,
             inputs: self.inputs,
             write_only: self.write_only,

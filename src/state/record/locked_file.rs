@@ -38,7 +38,7 @@ impl LockedFile {
         }
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(super) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
@@ -61,8 +61,8 @@ impl LockedFile {
             let _ = fs::remove_file(&new_path);
             return Err(error);
         }
-        // Not every file system can sync a folder, and the contents are in place either way.
-        let _ = File::open(self.path.with_file_name(".")).and_then(|folder| folder.sync_all());
+        // Not every file system can sync a directory, and the contents are in place either way.
+        let _ = File::open(self.path.with_file_name(".")).and_then(|directory| directory.sync_all());
         Ok(())
     }
 
@@ -88,11 +88,11 @@ pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
             // A cycle of links is an error other than `NotFound`, so this loop always ends.
             found => return found,
         }
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(path) };
+        let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return Ok(path) };
         // The file does not exist. The path may still be a link to where it is going to be.
         match fs::read_link(&path) {
-            Ok(target) => path = folder.join(target),
-            Err(_) => return Ok(fs::canonicalize(folder)?.join(name)),
+            Ok(target) => path = directory.join(target),
+            Err(_) => return Ok(fs::canonicalize(directory)?.join(name)),
         }
     }
 }

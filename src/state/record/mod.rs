@@ -8,9 +8,9 @@
 //! use provhost::record::{Record, Target};
 //! use provhost::{Action, Host, props};
 //!
-//! # let folder = tempfile::tempdir().unwrap();
-//! # let state = folder.path().join("note.json");
-//! # let path = folder.path().join("note.txt").display().to_string();
+//! # let directory = tempfile::tempdir().unwrap();
+//! # let state = directory.path().join("note.json");
+//! # let path = directory.path().join("note.txt").display().to_string();
 //! let host = Host::from_env()?;
 //! let run = host.begin()?;
 //! Record::create(&host, &run, &state, Target::of("fs:index:File")?, props! { "path": &path, "content": "one" })?;
@@ -175,10 +175,10 @@ impl Record<'_> {
         setup.version = None;
     }
 
-    /// Sets the provider's working directory, for example after that folder has moved. Relative paths in the inputs
+    /// Sets the provider's working directory, for example after that directory has moved. Relative paths in the inputs
     /// start there.
-    pub fn set_working_dir(&mut self, folder: impl Into<PathBuf>) {
-        self.binding.setup_mut().spec.working_dir = Some(self.host.absolute(&folder.into()));
+    pub fn set_working_dir(&mut self, directory: impl Into<PathBuf>) {
+        self.binding.setup_mut().spec.working_dir = Some(self.host.absolute(&directory.into()));
     }
 
     /// Sets the provider, configuration, options and steps to those of a target, such as a newer capture of the same
@@ -225,7 +225,7 @@ impl Record<'_> {
         self.binding.lend(provider);
     }
 
-    /// Turns off the warning that a key was created. It is for a record in a temporary folder, whose key needs no
+    /// Turns off the warning that a key was created. It is for a record in a temporary directory, whose key needs no
     /// backup.
     pub(crate) fn announce_no_key(&mut self) {
         self.announces_keys = false;

@@ -33,7 +33,7 @@ impl Record<'_> {
     /// - [`Error::Pending`] if an interrupted create may have left a resource.
     /// - [`Error::ConfigChanged`] or [`Error::Unreachable`] if the provider's configuration has changed; see
     ///   [`set_config`](Record::set_config).
-    /// - [`Error::ProviderChanged`] or [`Error::FolderGone`] if the recorded version or working directory of the
+    /// - [`Error::ProviderChanged`] or [`Error::WorkingDirGone`] if the recorded version or working directory of the
     ///   provider is not there, or any other error from starting it.
     /// - The errors of the provider's calls, as in [`ProviderHandle::plan`](crate::ProviderHandle::plan).
     pub fn plan(&mut self, run: &Run, inputs: Map) -> Result<Plan> {

@@ -25,32 +25,33 @@ impl RecordFile {
     /// Locks the file, and also returns its text if it exists.
     pub(super) fn lock(host: &Host, path: &Path) -> Result<(RecordFile, Option<String>)> {
         let (locked, text) = lock_and_read(host, path)?;
-        let vault = host.vault(locked.folder());
+        let vault = host.vault(locked.directory());
         Ok((RecordFile { path: path.into(), locked, vault }, text))
     }
 
     pub(super) fn parse(&mut self, text: &str) -> Result<State> {
-        format::read(text, &self.path, self.locked.folder(), &mut self.vault)
+        format::read(text, &self.path, self.locked.directory(), &mut self.vault)
     }
 
     pub(super) fn write(&mut self, state: &State) -> Result<()> {
-        let text = format::write(state, self.locked.folder(), &mut self.vault);
+        let text = format::write(state, self.locked.directory(), &mut self.vault);
         let text = text.map_err(|error| Error::file(&self.path, error))?;
         self.locked.write(&text).map_err(|error| Error::io(format!("write the record {}", self.path.display()), &error))
     }
 
-    /// Writes a state to a new file, in a new folder under `parent`, and returns its path. This is the last resort when
+    /// Writes a state to a new file, in a new directory under `parent`, and returns its path. This is the last resort when
     /// the record's own file cannot be written.
     pub(super) fn write_copy(&self, state: &State, parent: &Path) -> io::Result<PathBuf> {
         let owner_only = Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("provhost-record-").permissions(owner_only).tempdir_in(parent)?;
-        let mut vault = self.vault.for_copy_in(folder.path()).map_err(io::Error::other)?;
+        let directory =
+            tempfile::Builder::new().prefix("provhost-record-").permissions(owner_only).tempdir_in(parent)?;
+        let mut vault = self.vault.for_copy_in(directory.path()).map_err(io::Error::other)?;
         // The copy has absolute paths, since the user will move it.
         let text = format::write(state, Path::new("/"), &mut vault).map_err(io::Error::other)?;
-        let mut copy = tempfile::Builder::new().prefix("record-").suffix(".json").tempfile_in(&folder)?;
+        let mut copy = tempfile::Builder::new().prefix("record-").suffix(".json").tempfile_in(&directory)?;
         copy.write_all(text.as_bytes())?;
         let (_, path) = copy.keep()?;
-        let _ = folder.keep();
+        let _ = directory.keep();
         Ok(path)
     }
 
@@ -71,8 +72,8 @@ pub(super) fn read_unlocked(host: &Host, path: &Path) -> Result<State> {
         return Err(Error::NoRecord { path: path.into() });
     }
     let text = read_text(&real_path, u64::MAX)?;
-    let folder = real_path.parent().unwrap_or(&real_path);
-    format::read(&text, path, folder, &mut host.vault(folder))
+    let directory = real_path.parent().unwrap_or(&real_path);
+    format::read(&text, path, directory, &mut host.vault(directory))
 }
 
 /// Locks a file, and also returns its text if it exists.

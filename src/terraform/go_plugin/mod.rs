@@ -42,14 +42,14 @@ pub(super) fn start(
     format: &OutputFormat<Endpoint>,
     protocols: &[&str],
 ) -> Result<StartedPlugin> {
-    let socket_folder =
-        Scratch::for_socket(environment).map_err(|error| Error::io("make a folder for its socket", &error))?;
+    let socket_directory =
+        Scratch::for_socket(environment).map_err(|error| Error::io("make a directory for its socket", &error))?;
     command.envs([COOKIE, (VERSIONS_VARIABLE, &protocols.join(","))]);
     command.env_remove(CERTIFICATE_VARIABLE);
     command.env_remove("PLUGIN_MULTIPLEX_GRPC");
     // Older plugins ignore PLUGIN_UNIX_SOCKET_DIR, and put their socket in TMPDIR.
-    command.envs([("PLUGIN_UNIX_SOCKET_DIR", socket_folder.path()), ("TMPDIR", socket_folder.path())]);
-    let endpoint = startup.spawn(command, Scope::Group, format, Some(socket_folder))?;
+    command.envs([("PLUGIN_UNIX_SOCKET_DIR", socket_directory.path()), ("TMPDIR", socket_directory.path())]);
+    let endpoint = startup.spawn(command, Scope::Group, format, Some(socket_directory))?;
     let client = Client::new(&endpoint.address);
     let stdio = StdioReader::start(startup, client.clone(), format)?;
     Ok(StartedPlugin { client, protocol: endpoint.protocol, stdio })

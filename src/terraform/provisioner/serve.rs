@@ -79,17 +79,18 @@ struct Server {
     server: rpc::Server,
     served: Arc<ServedProvisioner>,
     socket: PathBuf,
-    _socket_folder: Scratch,
+    _socket_directory: Scratch,
 }
 
 impl Server {
-    /// Listens on a Unix socket in a private folder and never on a port, since whoever can connect can run commands.
+    /// Listens on a Unix socket in a private directory and never on a port, since whoever can connect can run commands.
     fn start(provisioner: Arc<dyn Provisioner>, environment: &Environment) -> Result<Server> {
-        let folder = Scratch::new(environment).map_err(|error| Error::io("make a folder for the socket", &error))?;
+        let directory =
+            Scratch::new(environment).map_err(|error| Error::io("make a directory for the socket", &error))?;
         let served = Arc::new(ServedProvisioner::new(provisioner)?);
-        let socket = folder.path().join("socket");
+        let socket = directory.path().join("socket");
         let server = handlers::routes(served.clone()).serve_at(&rpc::socket_address(&socket.to_string_lossy()))?;
-        Ok(Server { server, served, socket, _socket_folder: folder })
+        Ok(Server { server, served, socket, _socket_directory: directory })
     }
 }
 

@@ -30,9 +30,9 @@ const MAX_LOG_BYTES: u64 = 1 << 30;
 /// use provhost::testing::{Driver, Replay};
 /// use provhost::{Config, Host, PluginSpec, Server, props};
 ///
-/// # let folder = tempfile::tempdir().unwrap();
-/// # let log = folder.path().join("calls.jsonl");
-/// let server = Server::start(Fs::in_folder(folder.path()), None)?;
+/// # let directory = tempfile::tempdir().unwrap();
+/// # let log = directory.path().join("calls.jsonl");
+/// let server = Server::start(Fs::in_folder(directory.path()), None)?;
 /// let plugin = PluginSpec::attached("fs", server.port());
 ///
 /// let recording = Host::builder().record_calls(&log).build()?;

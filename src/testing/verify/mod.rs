@@ -22,8 +22,8 @@ use crate::{Error, Map, Result, Value};
 /// use provhost::testing::{Driver, Verify};
 /// use provhost::{Host, props};
 ///
-/// # let folder = tempfile::tempdir().unwrap();
-/// let host = Host::builder().working_dir(folder.path()).build()?;
+/// # let directory = tempfile::tempdir().unwrap();
+/// let host = Host::builder().working_dir(directory.path()).build()?;
 /// let file = Verify::new(Target::of("fs:index:File")?, props! { "path": "note", "content": "one" });
 /// Driver::new(&host).verify(&file.update(props! { "content": "two" }))?.assert_passed();
 /// # Ok::<(), provhost::Error>(())

@@ -27,7 +27,7 @@ pub fn hint(error: &Error) -> Option<&'static str> {
              `--secret-config KEY=VALUE --reconfigure`"
         }
         Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
-        Error::FolderGone { .. } => "say where the directory is now with --working-dir DIR",
+        Error::WorkingDirGone { .. } => "say where the directory is now with --working-dir DIR",
         Error::WrongKey { .. } => {
             "If that is lost for good, `provhost import` the resource into a new record, and remove this one. The file \
              shows the type, and the id unless that is secret"
