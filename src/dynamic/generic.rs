@@ -88,7 +88,8 @@ impl GenericProvider {
     }
 }
 
-/// Makes an error of loading say that nothing changed. Loading touches no resource, whatever `configure` returned.
+/// Clears the uncertainty and partial state of an error from loading a provider. Loading touches no resource, whatever
+/// `configure` returned.
 fn without_effect(error: Error) -> Error {
     match error {
         Error::Failed(failure) => crate::Failure { uncertain: false, partial: None, ..*failure }.into(),

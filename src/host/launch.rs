@@ -14,7 +14,7 @@ use crate::plugin::{Launched, LoadRequest, Loaded, Startup, Usage};
 use crate::process::Command;
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, LocalContext, Provisioner};
-use crate::pulumi::{self, Greeted, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program, PulumiService};
+use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program, PulumiService, ReadyPlugin};
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
 use crate::terraform::{self, HostedProvisioner};
@@ -61,8 +61,8 @@ impl PluginLaunch {
     fn start(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
         let catalog = &self.host.core.catalog;
         if let Some((port, setting)) = catalog.attachment(&self.spec)? {
-            let greeted = self.pulumi_launcher().attach(startup, port, &setting)?;
-            return Ok(launched_pulumi(plugin_info(startup, found), greeted));
+            let ready = self.pulumi_launcher().attach(startup, port, &setting)?;
+            return Ok(launched_pulumi(plugin_info(startup, found), ready));
         }
         if let Some(running) = catalog.reattachment(&self.spec)? {
             return Ok(launched(plugin_info(startup, found), terraform::attach_provider(startup, &running)?));
@@ -94,8 +94,8 @@ impl PluginLaunch {
                 Ok(launched(plugin_info(startup, found), provisioner))
             }
             Kind::Provider | Kind::Language | Kind::Analyzer => {
-                let greeted = self.pulumi_launcher().start(startup, command, method, &self.options)?;
-                Ok(launched_pulumi(plugin_info(startup, found), greeted))
+                let ready = self.pulumi_launcher().start(startup, command, method, &self.options)?;
+                Ok(launched_pulumi(plugin_info(startup, found), ready))
             }
         }
     }
@@ -150,8 +150,9 @@ impl PluginLaunch {
         let working_dir = core.catalog.working_dir(&self.spec);
         let start_provider = |provider: Box<dyn Provider>| {
             let handshake = Handshake { engine_address: core.engine.address().into(), plugin_dir: None };
-            let greeted = pulumi::greet(startup, provider::Adapter::local(provider), &handshake, || Ok(()))?;
-            Ok(launched_pulumi(plugin_info(startup, found), greeted))
+            let ready =
+                pulumi::initialize_provider(startup, provider::Adapter::local(provider), &handshake, || Ok(()))?;
+            Ok(launched_pulumi(plugin_info(startup, found), ready))
         };
         let start_provisioner = |provisioner: Arc<dyn Provisioner>| {
             let adapter = startup.call("GetSchema", |cx| provisioner::Adapter::new(cx, provisioner))?;
@@ -204,12 +205,12 @@ fn plugin_info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
 }
 
 /// Like [`launched`], for a Pulumi plugin. The version that the plugin reports overrides the one in its directory's name.
-fn launched_pulumi(mut info: PluginInfo, greeted: Greeted) -> Launched<AnyService> {
-    info.version = greeted.version.or(info.version);
-    match greeted.service {
+fn launched_pulumi(mut info: PluginInfo, ready: ReadyPlugin) -> Launched<AnyService> {
+    info.version = ready.version.or(info.version);
+    match ready.service {
         PulumiService::Provider(provider) => launched(info, provider),
         PulumiService::RawProvider(provider) => launched(info, provider),
-        PulumiService::Language(language) => launched(info, language),
+        PulumiService::LanguageRuntime(language) => launched(info, language),
         PulumiService::Analyzer(analyzer) => launched(info, analyzer),
     }
 }

@@ -7,7 +7,7 @@ use super::Host;
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::Result;
 use crate::plugin::{Effect, Loaded, Operation};
-use crate::pulumi::{FileBackend, Language, LaunchOptions, PackageSource, Project, RunRequest, Stack};
+use crate::pulumi::{FileBackend, LanguageRuntime, LaunchOptions, PackageSource, Project, RunRequest, Stack};
 use crate::run::{Context, Run};
 use crate::value::Map;
 
@@ -93,7 +93,7 @@ impl Host {
         run: &Run,
         project: &Project,
         request: &RunRequest<'_>,
-    ) -> Result<(Loaded<Language>, Result<()>)> {
+    ) -> Result<(Loaded<LanguageRuntime>, Result<()>)> {
         let program = project.program()?;
         self.call_runtime(run, project, "Run", |language, cx| language.run(cx, program, request))
     }
@@ -104,8 +104,8 @@ impl Host {
         run: &Run,
         project: &Project,
         name: &'static str,
-        call: impl Fn(&Language, &Context) -> Result<T>,
-    ) -> Result<(Loaded<Language>, Result<T>)> {
+        call: impl Fn(&LanguageRuntime, &Context) -> Result<T>,
+    ) -> Result<(Loaded<LanguageRuntime>, Result<T>)> {
         let operation = Operation::new(name, Effect::Arbitrary, Duration::MAX);
         self.with_shared_plugin(run, &project.language()?, &LaunchOptions::default(), |plugin| {
             plugin.call(run, operation, &call)

@@ -9,7 +9,7 @@ use crate::discovery::PluginInfo;
 use crate::error::{Error, Result};
 use crate::plugin::{Granted, Launched, Loaded, Service};
 use crate::provider;
-use crate::pulumi::{Analyzer, Language, RawProvider};
+use crate::pulumi::{Analyzer, LanguageRuntime, RawProvider};
 use crate::terraform::HostedProvisioner;
 
 /// A service that the loader can hand out.
@@ -42,7 +42,7 @@ services! {
     Provider(provider::Adapter),
     RawProvider(RawProvider),
     Provisioner(HostedProvisioner),
-    Language(Language),
+    LanguageRuntime(LanguageRuntime),
     Analyzer(Analyzer),
 }
 

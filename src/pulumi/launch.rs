@@ -15,7 +15,7 @@ use super::policy::{Analyzer, ConfigVariables};
 use super::project::{Program, Stack};
 use super::provider::{self, RawProvider, RemoteProvider};
 use super::recording::Recorder;
-use super::runtime::{Language, PluginSource, SourcePlugin};
+use super::runtime::{LanguageRuntime, PluginSource, SourcePlugin};
 use crate::discovery::{Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
@@ -72,7 +72,7 @@ pub(crate) enum LaunchMethod {
 }
 
 /// A plugin that has answered its first calls, and is ready for others.
-pub(crate) struct Greeted {
+pub(crate) struct ReadyPlugin {
     pub(crate) service: PulumiService,
     /// The version that it reports, if it does.
     pub(crate) version: Option<Version>,
@@ -82,7 +82,7 @@ pub(crate) struct Greeted {
 pub(crate) enum PulumiService {
     Provider(Adapter),
     RawProvider(RawProvider),
-    Language(Language),
+    LanguageRuntime(LanguageRuntime),
     Analyzer(Analyzer),
 }
 
@@ -94,7 +94,7 @@ impl Launcher<'_> {
         mut command: Command,
         method: LaunchMethod,
         options: &LaunchOptions,
-    ) -> Result<Greeted> {
+    ) -> Result<ReadyPlugin> {
         let plugin_dir = match &method {
             LaunchMethod::PackLauncher(pack) => Some(pack.root.clone()),
             _ => command.program.parent().map(Path::to_path_buf),
@@ -113,17 +113,21 @@ impl Launcher<'_> {
         wait_until_listening(startup, port)?;
         let connection = self.connect(port);
         match self.spec.kind {
-            Kind::Provider => self.greet_remote_provider(startup, connection, plugin_dir.as_deref(), |_| Ok(())),
+            Kind::Provider => self.initialize_remote_provider(startup, connection, plugin_dir.as_deref(), |_| Ok(())),
             Kind::Language => {
                 let info = startup
                     .call("GetPluginInfo", |cx| connection::call(&connection, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
-                let language = Language { connection, pid: startup.pid(), output: startup.backlog() };
-                Ok(Greeted { service: PulumiService::Language(language), version: parse_version(&info.version) })
+                let language = LanguageRuntime { connection, pid: startup.pid(), output: startup.backlog() };
+                Ok(ReadyPlugin {
+                    service: PulumiService::LanguageRuntime(language),
+                    version: parse_version(&info.version),
+                })
             }
             _ => {
                 let analyzer = Analyzer(connection);
-                let version = analyzer.greet(startup, self.engine_address, plugin_dir.as_deref(), &options.stack)?;
-                Ok(Greeted { service: PulumiService::Analyzer(analyzer), version })
+                let version =
+                    analyzer.initialize(startup, self.engine_address, plugin_dir.as_deref(), &options.stack)?;
+                Ok(ReadyPlugin { service: PulumiService::Analyzer(analyzer), version })
             }
         }
     }
@@ -148,7 +152,7 @@ impl Launcher<'_> {
     }
 
     /// Connects to a provider that is already running. `setting` names where the port came from, for the error message.
-    pub(crate) fn attach(&self, startup: &Startup<'_>, port: u16, setting: &str) -> Result<Greeted> {
+    pub(crate) fn attach(&self, startup: &Startup<'_>, port: u16, setting: &str) -> Result<ReadyPlugin> {
         if !is_listening(port) {
             return Err(startup
                 .failure(format!("nothing listens on {}, where {setting} says that it runs", loopback_address(port))));
@@ -157,7 +161,7 @@ impl Launcher<'_> {
         let attach = |connection: &Connection| {
             startup.call("Attach", |cx| provider::attach(connection, cx, self.engine_address))
         };
-        self.greet_remote_provider(startup, connection, None, attach)
+        self.initialize_remote_provider(startup, connection, None, attach)
     }
 
     fn connect(&self, port: u16) -> Connection {
@@ -168,36 +172,39 @@ impl Launcher<'_> {
         Connection { client: Client::new(&loopback_address(port).to_string()), recorder }
     }
 
-    /// Makes the first calls to a provider in another process. A raw provider gets only those of `after_handshake`.
-    fn greet_remote_provider(
+    /// Makes the first calls to a provider in another process.
+    ///
+    /// `after_handshake` sends Attach to an attached provider, and nothing otherwise.
+    /// A raw provider gets no other call.
+    fn initialize_remote_provider(
         &self,
         startup: &Startup<'_>,
         connection: Connection,
         plugin_dir: Option<&Path>,
         after_handshake: impl FnOnce(&Connection) -> Result<()>,
-    ) -> Result<Greeted> {
+    ) -> Result<ReadyPlugin> {
         if self.raw {
             after_handshake(&connection)?;
-            return Ok(Greeted { service: PulumiService::RawProvider(RawProvider(connection)), version: None });
+            return Ok(ReadyPlugin { service: PulumiService::RawProvider(RawProvider(connection)), version: None });
         }
         let provider = Adapter::new(Box::new(RemoteProvider::new(connection.clone())));
         let handshake =
             Handshake { engine_address: self.engine_address.into(), plugin_dir: plugin_dir.map(Into::into) };
-        greet(startup, provider, &handshake, || after_handshake(&connection))
+        initialize_provider(startup, provider, &handshake, || after_handshake(&connection))
     }
 }
 
 /// Makes a provider's first calls, Handshake and GetPluginInfo. The provider may be in this process or another.
-pub(crate) fn greet(
+pub(crate) fn initialize_provider(
     startup: &Startup<'_>,
     provider: Adapter,
     handshake: &Handshake,
     after_handshake: impl FnOnce() -> Result<()>,
-) -> Result<Greeted> {
+) -> Result<ReadyPlugin> {
     startup.call("Handshake", |cx| provider.handshake(cx, handshake))?;
     after_handshake()?;
     let version = startup.call("GetPluginInfo", |cx| provider.version(cx))?;
-    Ok(Greeted { service: PulumiService::Provider(provider), version })
+    Ok(ReadyPlugin { service: PulumiService::Provider(provider), version })
 }
 
 fn wait_until_listening(startup: &Startup<'_>, port: u16) -> Result<()> {

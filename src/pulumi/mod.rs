@@ -31,14 +31,16 @@ mod wire;
 pub(crate) use backend::ROOT_TYPE;
 pub use backend::{Backend, FileBackend, StackResource};
 pub(crate) use engine::Engine;
-pub(crate) use launch::{Greeted, LaunchMethod, LaunchOptions, Launcher, PulumiService, greet};
+pub(crate) use launch::{LaunchMethod, LaunchOptions, Launcher, PulumiService, ReadyPlugin, initialize_provider};
 pub(crate) use policy::Analyzer;
 pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
 pub(crate) use project::Program;
 pub use project::{Project, Stack};
 pub(crate) use provider::{RawError, RawProvider};
 pub use provider::{Server, serve};
-pub(crate) use runtime::{Declaration, Language, Monitor, PluginSource, Registered, Route, RunRequest, serve_monitor};
+pub(crate) use runtime::{
+    Declaration, LanguageRuntime, Monitor, PluginSource, Registered, Route, RunRequest, serve_monitor,
+};
 pub(crate) use schema::PackageSchema;
 pub(crate) use wire::PackageSource;
 pub(crate) use wire::convert::{PRIVATE_BYTES_KEY, provider_urn};

@@ -132,9 +132,11 @@ impl Query {
         let required = host.required_packages(run, &self.project)?;
         let monitor = Arc::new(ReadOnlyMonitor::new(host, run, cancel, &self, required)?);
         let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), cancel.clone())?;
-        // Dropping the server waits for its handlers, which may be waiting for these two signals. This guard is dropped
-        // before the server, so the signals are fired first however this function returns.
-        let _release_handlers = (FireOnDrop(cancel), FireOnDrop(&monitor.program_ended));
+        // Dropping `server` waits for its handlers, and a handler may be waiting for either of these two signals. So
+        // the guards must stay below `server`: locals are dropped in reverse order, and on every return the signals
+        // then fire before the server shuts down.
+        let _fire_program_ended = FireOnDrop(&monitor.program_ended);
+        let _fire_cancel = FireOnDrop(cancel);
         let address = monitor.address.get_or_init(|| format!("127.0.0.1:{}", server.port()));
         let request = RunRequest {
             args: &self.args,
@@ -147,7 +149,10 @@ impl Query {
         language.secrets.of_output().learn_all(&monitor.secrets);
 
         let was_cancelled = cancel.is_fired();
+        // This ends the query's loads and calls that are still in flight.
         cancel.fire();
+        // A cancelled program may still be running. Its `program_ended` is left to the guard, which fires it after the
+        // call to `close_if_idle` below.
         if !was_cancelled {
             monitor.program_ended.fire();
         }

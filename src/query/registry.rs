@@ -12,6 +12,7 @@ use crate::resource::Urn;
 #[derive(Default)]
 pub(super) struct Registry(Mutex<Entries>);
 
+/// What a [`Registry`] keeps under its lock.
 #[derive(Default)]
 struct Entries {
     /// In the order that they were registered.

@@ -33,7 +33,7 @@ impl Analyzer {
     /// Makes the pack's first calls, and returns its version.
     ///
     /// ConfigureStack comes before GetPluginInfo, because newer runtimes do not start the pack until they get it.
-    pub(crate) fn greet(
+    pub(crate) fn initialize(
         &self,
         startup: &Startup<'_>,
         engine_address: &str,

@@ -208,19 +208,25 @@ impl RecordedCall<'_> {
     /// Returns a message as the log shows it: with its secrets redacted, unless the recorder shows them.
     fn logged_message(&self, message: Result<Map>) -> Value {
         let Ok(mut message) = message else { return "not well-formed".into() };
-        if self.plugin.recorder.shows_secrets {
-            return message.into();
+        if !self.plugin.recorder.shows_secrets {
+            self.redact_message(&mut message);
         }
+        message.into()
+    }
+
+    /// Redacts the secrets that a message marks, those that only the schema identifies, and the copies of both.
+    fn redact_message(&self, message: &mut Map) {
+        // If the plugin's messages have no marks, the secrets in them are recognized by the names of their properties.
         let secret_names =
             if self.plugin.marks_secrets.load(Relaxed) { HashSet::new() } else { self.cx.secrets.names() };
         if let Some(schema_secrets) = self.schema_secrets {
-            // Passing these to `redact` as a marked field makes it find their copies in the other fields.
-            let secrets = take_schema_secrets(&mut message, self.method, schema_secrets);
+            // `redact` does not know the schema. So the schema's secrets are moved into a temporary field and marked
+            // there, which makes `redact` find their copies in the other fields.
+            let secrets = take_schema_secrets(message, self.method, schema_secrets);
             message.set(SCHEMA_SECRETS_FIELD, Value::secret(secrets));
         }
-        redact(&mut message, self.cx.secrets, &secret_names);
+        redact(message, self.cx.secrets, &secret_names);
         message.remove(SCHEMA_SECRETS_FIELD);
-        message.into()
     }
 
     /// Adds the fields that every line has, and appends the line. A failure is only a warning.

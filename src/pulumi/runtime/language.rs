@@ -19,7 +19,7 @@ use crate::rpc::pb::language as pb;
 use crate::run::Context;
 
 /// A language runtime that has started.
-pub(crate) struct Language {
+pub(crate) struct LanguageRuntime {
     pub(crate) connection: Connection,
     /// The runtime's process id. It is a session leader, so this also identifies the session of all that it runs.
     pub(crate) pid: Option<u32>,
@@ -35,7 +35,7 @@ pub(crate) struct RunRequest<'a> {
     pub(crate) query_mode: bool,
 }
 
-impl Language {
+impl LanguageRuntime {
     /// Returns the plugins that a program needs. A plugin is left out if its kind is unknown to us.
     pub(crate) fn required(&self, cx: &Context, program: &Program) -> Result<Vec<(Kind, PackageSource)>> {
         let request = pb::GetRequiredPackagesRequest { info: program_info(program)?, ..Default::default() };
@@ -120,7 +120,7 @@ impl Language {
     }
 }
 
-impl Service for Language {
+impl Service for LanguageRuntime {
     fn stop(&self, cx: &Context) -> Result<()> {
         optional(call(&self.connection, cx, &methods::CANCEL, &Empty::new())).map(drop)
     }

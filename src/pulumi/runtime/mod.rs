@@ -4,6 +4,6 @@ mod language;
 mod monitor;
 mod source_plugin;
 
-pub(crate) use language::{Language, RunRequest};
+pub(crate) use language::{LanguageRuntime, RunRequest};
 pub(crate) use monitor::{Declaration, Monitor, Registered, Route, serve as serve_monitor};
 pub(crate) use source_plugin::{PluginSource, SourcePlugin};

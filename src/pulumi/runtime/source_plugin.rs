@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::language::{Language, path_string, program_info};
+use super::language::{LanguageRuntime, path_string, program_info};
 use crate::discovery::PluginSpec;
 use crate::error::Result;
 use crate::plugin::{Child, OnLine, RuntimeRef};
@@ -34,7 +34,7 @@ const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
 /// A plugin's source code, and the language runtime that will run it.
 pub(crate) struct PluginSource {
     pub(crate) program: Program,
-    pub(crate) language: Arc<Language>,
+    pub(crate) language: Arc<LanguageRuntime>,
     /// Keeps the runtime loaded for as long as the plugin runs.
     pub(crate) _runtime: RuntimeRef,
 }

@@ -75,8 +75,8 @@ impl SchemaCache {
 
 /// Fails if the provider has been told to stop, or the call's deadline has passed.
 ///
-/// Closing the provider tells it to stop while the run goes on, so the error is `Closed`. The plugin layer turns that into
-/// `Stopped` if the run was stopped.
+/// A provider is also told to stop when it is closed, even though its run goes on. So the error is `Closed`, which the
+/// plugin layer turns into `Stopped` if the run was stopped.
 fn require_open(cx: &Context) -> Result<()> {
     match cx.check() {
         Err(Error::Stopped) => Err(Error::Closed("the provider".into())),

@@ -96,8 +96,9 @@ impl Transforms {
         let parent = self.inheritance_from(&request.parent);
         let own = self.take_own_transforms(request);
         let for_children = [own.as_slice(), &parent.transforms].concat();
-        let all = [for_children.as_slice(), &self.table.lock().for_resources].concat();
+        let to_run = [for_children.as_slice(), &self.table.lock().for_resources].concat();
 
+        // A resource that names no provider takes its package's from the option `providers`, its own or its parent's.
         let package = token::package(&request.type_);
         if (request.custom || request.remote)
             && request.provider.is_empty()
@@ -105,13 +106,13 @@ impl Transforms {
         {
             request.provider.clone_from(provider);
         }
-        if !all.is_empty() {
+        if !to_run.is_empty() {
             let mut inputs = decode_struct(&request.object)?;
             // Pulumi shows which inputs have dependencies only if the resource has transforms of its own.
             if !own.is_empty() {
                 attach_dependencies(&mut inputs, request);
             }
-            self.run_on_resource(&all, request, inputs)?;
+            self.run_on_resource(&to_run, request, inputs)?;
         }
 
         let providers = inherit_options(request, parent);
