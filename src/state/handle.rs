@@ -249,7 +249,8 @@ impl ProviderHandle {
 fn failed_replacement(old: Option<Resource>, mut state: State, error: Error) -> Error {
     let is_old = |resource: &Resource| old.as_ref().is_some_and(|old| old == resource);
     let was_deleting = matches!(state.pending, Some(Pending::Delete));
-    if state.replaced.is_empty() && (was_deleting || state.existing().is_some_and(is_old)) {
+    let still_has_old = state.existing().is_some_and(is_old);
+    if state.replaced.is_empty() && (was_deleting || still_has_old) {
         // The first half failed, so this is an ordinary failed create or delete.
         return error;
     }

@@ -34,9 +34,9 @@ pub(super) struct EarlierInputs {
     pub(super) checked_inputs: Map,
     /// The paths of the write-only inputs, whose values were not stored.
     pub(super) write_only: Vec<PropertyPath>,
-    /// Whether they are the inputs of the create that made this very resource. Those of a resource that is gone are
-    /// only a guess.
-    pub(super) are_from_its_create: bool,
+    /// Whether they may not describe the resource, and so have to be verified. The inputs of a pending create are no
+    /// guess, since that create made this very resource. Those of a resource that is gone are.
+    pub(super) are_a_guess: bool,
 }
 
 impl Import {
@@ -95,7 +95,7 @@ pub(super) fn import(
 
     let is_inferred = given.is_none();
     let source = InputSource {
-        is_guess: is_inferred || earlier.as_ref().is_some_and(|earlier| !earlier.are_from_its_create),
+        is_guess: is_inferred || earlier.as_ref().is_some_and(|earlier| earlier.are_a_guess),
         is_from_caller: !overrides.is_empty() || (given.is_some() && earlier.is_none()),
         inferred_nothing: is_inferred && resource.inputs.is_empty() && resource.has_public_outputs(),
     };
@@ -103,6 +103,7 @@ pub(super) fn import(
     for (path, value) in overrides {
         path.set(&mut inputs, value)?;
     }
+    // Find the inputs that the provider may have misread. They count only if the inputs are a guess.
     let flagged_by_provider = resource.unverified.take().unwrap_or_default();
     let false_or_unset = unverified::possibly_misread(&flagged_by_provider, &resource.inputs, &inputs);
     let invalid_utf8 = unverified::with_invalid_utf8(&inputs);
@@ -150,7 +151,8 @@ struct InputSource {
 
 /// Sets [`Resource::unverified`] from the planned update with the import's inputs, and returns that update's changes.
 ///
-/// An empty list of unverified paths means that no input at all could be verified.
+/// If that update changes nothing, the resource takes the checked inputs. `inputs` get the secret marks that the
+/// provider's Check added.
 fn verify(
     owner: &dyn Owner,
     comparison: Result<Comparison>,
@@ -162,7 +164,7 @@ fn verify(
     match comparison {
         Ok(comparison) if comparison.is_inputs_only && source.inferred_nothing => {
             // With no inferred inputs, a diff that compares only inputs proves nothing.
-            resource.unverified = Some(Vec::new());
+            resource.mark_all_inputs_unverified();
         }
         Ok(comparison) => {
             restore_marks(&comparison.checked, inputs);
@@ -177,7 +179,7 @@ fn verify(
         // Rejected inputs fail the import only if the caller gave them, and so can correct them and try again.
         Err(error @ Error::Failed(_)) if !source.is_from_caller => {
             owner.warn(&Notice::ImportNotPlanned(error.to_string()));
-            resource.unverified = Some(Vec::new());
+            resource.mark_all_inputs_unverified();
         }
         Err(error) => return Err(error),
     }
@@ -191,8 +193,8 @@ fn add_misread_paths(
     false_or_unset: Vec<PropertyPath>,
     invalid_utf8: Vec<PropertyPath>,
 ) {
-    let is_wholly_unverified = resource.unverified.as_ref().is_some_and(Vec::is_empty);
-    if is_wholly_unverified {
+    if resource.has_no_verified_input() {
+        // Adding paths would narrow the doubt from every input to only those.
         return;
     }
     if !false_or_unset.is_empty() {

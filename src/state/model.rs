@@ -159,6 +159,8 @@ impl State {
         let was_interrupted = matches!(self.pending, Some(Pending::Update { .. } | Pending::Delete));
         self.gone = found.is_none();
         if let Some(mut resource) = found {
+            // A taint outlasts any refresh. Otherwise the health depends on whether this ecosystem's Read can show
+            // that a change has finished.
             if resource.health != Health::Tainted {
                 if conventions.trusts_refresh() {
                     resource.health = Health::Sound;
@@ -224,6 +226,18 @@ impl State {
 }
 
 impl Resource {
+    /// Puts every input of an imported resource in doubt, because the import could not tell which ones are wrong.
+    ///
+    /// That is stored as an empty list in [`Resource::unverified`], since there is no path to name.
+    pub(super) fn mark_all_inputs_unverified(&mut self) {
+        self.unverified = Some(Vec::new());
+    }
+
+    /// Whether every input is in doubt. See [`mark_all_inputs_unverified`](Self::mark_all_inputs_unverified).
+    pub(super) fn has_no_verified_input(&self) -> bool {
+        self.unverified.as_ref().is_some_and(Vec::is_empty)
+    }
+
     /// Marks the outputs and the id as secret wherever they contain a secret of these inputs. The provider may never
     /// have been sent that secret.
     pub(super) fn mark_copies_of(&mut self, inputs: &Map) {

@@ -74,7 +74,12 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params:
         drifted_outputs: None,
         is_inputs_only: false,
     };
-    planner.refresh()?;
+    if rules::needs_refresh(&planner.plan.start, planner.params.goal, planner.params.refresh, conventions) {
+        planner.refresh()?;
+    }
+    // Only two things can still be pending, and neither matters any more: a create that the provider refused, and a
+    // change to a resource that is about to be forgotten without a delete.
+    planner.plan.start.pending = None;
     let missing_write_only = planner.missing_write_only()?;
     match planner.plan_calls() {
         Ok(()) => planner.finish(missing_write_only),
@@ -103,37 +108,37 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Reads the real resource if the rules ask for that, and updates the state that the plan starts from.
+    /// Reads the real resource, and puts what was found into the state that the plan starts from.
     fn refresh(&mut self) -> Result<()> {
-        let Plan { start, conventions, .. } = &mut self.plan;
-        if rules::needs_refresh(start, self.params.goal, self.params.refresh, *conventions)
-            && let Some(old) = &start.resource
-        {
-            let provider = self.owner.provider_for_config(self.run, &start.setup.config.values)?;
-            let mut found = match refresh::read(self.owner, &provider, self.run, old) {
-                Err(Error::Unimplemented { .. }) => Some(old.clone()),
-                answer => {
-                    self.freshness = Freshness::Refreshed;
-                    answer?
-                }
-            };
-            if let Some(found) = &mut found {
-                start.options.mark_secret_outputs(found);
-                if found.outputs != old.outputs {
-                    self.drifted_outputs = Some(found.outputs.clone());
-                }
-            } else if self.relocating_keys.is_empty() {
-                rules::require_same_place(start, &self.params.setup)?;
+        let start = &mut self.plan.start;
+        let Some(old) = &start.resource else { return Ok(()) };
+        // The Read uses the new configuration, unless that is known to lead to another place than the stored one.
+        let provider = self.owner.provider_for_config(self.run, &start.setup.config.values)?;
+        let reads_with_new_setup = self.relocating_keys.is_empty();
+
+        let mut found = match refresh::read(self.owner, &provider, self.run, old) {
+            Ok(found) => {
+                self.freshness = Freshness::Refreshed;
+                found
             }
-            // The state may now be in a form that only this version of the provider reads.
-            if found.is_some() && self.relocating_keys.is_empty() {
+            // The provider has no Read, so the stored state is all that is known.
+            Err(Error::Unimplemented { .. }) => Some(old.clone()),
+            Err(error) => return Err(error),
+        };
+        if let Some(resource) = &mut found {
+            start.options.mark_secret_outputs(resource);
+            if resource.outputs != old.outputs {
+                self.drifted_outputs = Some(resource.outputs.clone());
+            }
+            if reads_with_new_setup {
+                // The state may now be in a form that only this version of the provider reads.
                 start.setup.clone_from(&self.params.setup);
             }
-            start.note_refresh(found, *conventions);
+        } else if reads_with_new_setup {
+            // The resource counts as gone only if the new setup cannot have looked in the wrong place.
+            rules::require_same_place(start, &self.params.setup)?;
         }
-        // Only two things can still be pending, and neither matters any more: a create that the provider refused, and a
-        // change to a resource that is about to be forgotten without a delete.
-        start.pending = None;
+        start.note_refresh(found, self.plan.conventions);
         Ok(())
     }
 
@@ -193,6 +198,7 @@ impl Planner<'_> {
             compare(provider, self.run, old, self.freshness, inputs, options)?;
         self.is_inputs_only = is_inputs_only;
         if let Some(before) = planned.before {
+            // The provider has converted the stored state, which from now on belongs to this version of it.
             *old = old.updated_with(before);
             self.plan.start.setup.spec.clone_from(&self.params.setup.spec);
             self.plan.start.setup.version.clone_from(&self.params.setup.version);
@@ -242,36 +248,37 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Works out what to store after the apply, and whether the plan may be applied.
+    /// Completes a plan whose action is decided. It adds the inputs to store, the drift, any refusal and the warnings.
     fn finish(self, missing_write_only: Vec<PropertyPath>) -> Result<Plan> {
-        let Planner { owner, run, mut plan, params, drifted_outputs, is_inputs_only, .. } = self;
-        let provider = owner.provider(run)?;
-        let mut inputs = params.inputs;
+        let mut plan = self.plan;
+        let provider = self.owner.provider(self.run)?;
+        let mut inputs = self.params.inputs;
+        // The provider's Check may have marked inputs as secret that the caller did not.
         restore_marks(&plan.requests.inputs, &mut inputs);
-        plan.desired.checked_inputs = provider.storable(plan.urn(), &plan.requests.inputs)?;
-        plan.desired.inputs = provider.storable(plan.urn(), &inputs)?;
-        plan.desired.write_only = write_only::given_paths(&inputs, &plan.desired.inputs);
-        if let Some(resource) = &mut plan.start.resource {
-            // An input may have become secret. The old state is marked only now, so that the diff could see that change.
-            resource.mark_copies_of(&inputs);
-        }
-        if let Some(after) = &mut plan.after {
-            plan.start.options.mark_secret_outputs(after);
-        }
-        if let (Some(stored), Some(found)) = (&plan.stored.resource, drifted_outputs) {
-            plan.drift = changes::drift_for_plan(&inputs, &stored.outputs, found);
+        set_inputs_to_store(&mut plan, &provider, &inputs)?;
+        mark_secrets_in_outputs(&mut plan, &inputs);
+        if let Some(stored) = &plan.stored.resource
+            && let Some(drifted_outputs) = self.drifted_outputs
+        {
+            plan.drift = changes::drift_for_plan(&inputs, &stored.outputs, drifted_outputs);
         }
 
-        let unverified = if params.accepts_inputs { None } else { unverified_paths(&plan) };
-        // A diff that only compared the new inputs with the guessed ones verifies nothing.
-        let is_verified_by_diff = !is_inputs_only && unverified.as_ref().is_none_or(Vec::is_empty);
-        plan.desired.are_verified = params.accepts_inputs || is_verified_by_diff;
+        let mut unverified = None;
+        if self.params.accepts_inputs {
+            plan.desired.are_verified = true;
+        } else {
+            unverified = unverified_paths(&plan);
+            let has_unverified_path = unverified.as_ref().is_some_and(|paths| !paths.is_empty());
+            // A diff that only compared the new inputs with the guessed ones verifies nothing.
+            plan.desired.are_verified = !has_unverified_path && !self.is_inputs_only;
+        }
         plan.refusal = rules::refusal(&plan.start, &plan.decision, unverified, &missing_write_only);
 
         if plan.decision == Decision::Keep {
             if !plan.desired.write_only.is_empty() {
                 plan.notices.push(Notice::OnlyWriteOnly(plan.desired.write_only.clone()));
             }
+            // Nothing is sent, so the resource still has the write-only inputs that were not given again.
             plan.desired.write_only.extend(missing_write_only);
         }
         if plan.decision == Decision::Delete && plan.start.gone {
@@ -281,13 +288,35 @@ impl Planner<'_> {
     }
 }
 
+/// Sets the inputs that are stored after the apply. Of the write-only ones, only the paths are kept.
+fn set_inputs_to_store(plan: &mut Plan, provider: &ProviderHandle, inputs: &Map) -> Result<()> {
+    plan.desired.checked_inputs = provider.storable(plan.urn(), &plan.requests.inputs)?;
+    plan.desired.inputs = provider.storable(plan.urn(), inputs)?;
+    plan.desired.write_only = write_only::given_paths(inputs, &plan.desired.inputs);
+    Ok(())
+}
+
+/// Marks the secrets in the resource as it is before the change, and as it will be after it.
+fn mark_secrets_in_outputs(plan: &mut Plan, inputs: &Map) {
+    if let Some(before) = &mut plan.start.resource {
+        // An input may have become secret. The old state is marked only now, so that the diff could see that change.
+        before.mark_copies_of(inputs);
+    }
+    if let Some(after) = &mut plan.after {
+        plan.start.options.mark_secret_outputs(after);
+    }
+}
+
 /// Returns the paths at which a plan relies on inputs that an import only guessed, or `None` if it relies on none.
+///
+/// If every input is in doubt, the result is `Some`, with the path of each change. That list is empty if the plan
+/// changes no value.
 fn unverified_paths(plan: &Plan) -> Option<Vec<PropertyPath>> {
-    let guessed = plan.start.resource.as_ref()?.unverified.as_deref()?;
-    // An empty list means that no input at all could be verified.
-    if guessed.is_empty() {
+    let resource = plan.start.resource.as_ref()?;
+    if resource.has_no_verified_input() {
         return Some(plan.changes().into_iter().map(|change| change.path).collect());
     }
+    let guessed = resource.unverified.as_deref()?;
     let inferred = &plan.start.inputs;
     let given = &plan.desired.inputs;
     let mut paths = if plan.start.gone {

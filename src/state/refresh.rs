@@ -58,9 +58,9 @@ pub(super) fn accept_unhealthy(
 fn copy_drift_to_inputs(old: &Resource, found: &mut Resource) {
     for (key, input) in &mut found.inputs {
         let output = &found.outputs[key];
-        let equalled_input = old.inputs[key].same_content(&old.outputs[key]);
+        let was_equal_to_input = old.inputs[key].same_content(&old.outputs[key]);
         let has_drifted = *output != Value::Null && !output.same_content(&old.outputs[key]);
-        if equalled_input && has_drifted && !key.starts_with("__") {
+        if was_equal_to_input && has_drifted && !key.starts_with("__") {
             input.clone_from(output);
         }
     }

@@ -120,7 +120,7 @@ impl<'a> Fixture<'a> {
     pub(super) fn new_record(&mut self, index: ResourceIndex) -> Result<Record<'a>> {
         let mut record = Record::new(self.driver.host, self.record_path(index), self.target(index).clone())?;
         record.lend_provider(self.provider_of(index)?);
-        record.announce_no_key();
+        record.silence_key_warnings();
         Ok(record)
     }
 
@@ -131,7 +131,7 @@ impl<'a> Fixture<'a> {
         }
         let mut record = Record::open(self.driver.host, self.record_path(index))?;
         record.lend_provider(self.provider_of(index)?);
-        record.announce_no_key();
+        record.silence_key_warnings();
         record.set_steps(self.target(index).steps.clone());
         Ok(record)
     }

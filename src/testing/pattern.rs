@@ -15,11 +15,6 @@ const MAX_MESSAGES: usize = 20;
 /// The most bytes of a value that a message shows.
 const MAX_VALUE_BYTES: usize = 400;
 
-// The words for three expectations. They reveal no content, so a message may show them even if the value is secret.
-const A_SECRET: &str = "a secret";
-const NO_SECRET: &str = "no secret";
-const NOTHING: &str = "nothing";
-
 /// A function that masks the secrets in a string.
 pub(super) type Mask<'a> = &'a dyn Fn(&str) -> String;
 
@@ -99,6 +94,14 @@ impl Position {
     }
 }
 
+/// What was expected in a place that has a mismatch.
+#[derive(Clone, Copy)]
+enum Expected<'a> {
+    Match(&'a Pattern),
+    /// The key was not meant to be there.
+    AbsentKey,
+}
+
 /// The mismatches found so far.
 struct Comparison<'a> {
     messages: Vec<String>,
@@ -126,7 +129,7 @@ impl Comparison<'_> {
             }
             (_, exposed) => {
                 if !matches_as_a_whole(pattern, exposed, position) {
-                    self.add_mismatch(pattern, actual, position);
+                    self.add_mismatch(Expected::Match(pattern), actual, position);
                 }
             }
         }
@@ -146,13 +149,13 @@ impl Comparison<'_> {
         for (key, value) in map.iter().filter(|(key, _)| !patterns.contains_key(*key)) {
             match other_keys {
                 OtherKeys::Ignored => {}
-                OtherKeys::Refused => self.add_mismatch(&NOTHING, Some(value), &position_of(key)),
+                OtherKeys::Refused => self.add_mismatch(Expected::AbsentKey, Some(value), &position_of(key)),
                 OtherKeys::MustMatch(pattern) => self.compare(pattern, Some(value), &position_of(key)),
             }
         }
     }
 
-    fn add_mismatch(&mut self, expected: &dyn fmt::Display, actual: Option<&Value>, position: &Position) {
+    fn add_mismatch(&mut self, expected: Expected<'_>, actual: Option<&Value>, position: &Position) {
         self.mismatches += 1;
         if let Some(mask) = self.mask
             && self.mismatches <= MAX_MESSAGES
@@ -161,7 +164,7 @@ impl Comparison<'_> {
                 "" => "the result",
                 path => path,
             };
-            self.messages.push(format!("{path}: {}", describe_mismatch(&expected.to_string(), actual, position, mask)));
+            self.messages.push(format!("{path}: {}", describe_mismatch(expected, actual, position, mask)));
         }
     }
 }
@@ -189,24 +192,36 @@ fn matches_as_a_whole(pattern: &Pattern, exposed: Option<&Value>, position: &Pos
 }
 
 /// Returns "expected …, got …", or a vaguer message if that would reveal a secret.
-fn describe_mismatch(expected: &str, actual: Option<&Value>, position: &Position, mask: Mask<'_>) -> String {
-    if expected == A_SECRET && actual.is_some() {
+///
+/// If the value is a secret or holds one, the pattern is not shown, since it may be close to that secret's content. The
+/// exceptions are the expectations that say nothing about content.
+fn describe_mismatch(expected: Expected<'_>, actual: Option<&Value>, position: &Position, mask: Mask<'_>) -> String {
+    if matches!(expected, Expected::Match(Pattern::Secret)) && actual.is_some() {
+        // The value is not shown either, because it was meant to be secret.
         return "expected a secret, got a plain value".into();
     }
     if position.is_secret {
         return match expected {
-            NO_SECRET | NOTHING => format!("expected {expected}, got a secret"),
-            _ => "it is secret, and not what was expected".into(),
+            Expected::Match(Pattern::NoSecret) => "expected no secret, got a secret".into(),
+            Expected::AbsentKey => "expected nothing, got a secret".into(),
+            Expected::Match(_) => "it is secret, and not what was expected".into(),
         };
     }
+
+    // The value itself is plain, so it can be shown. Any secret inside it prints as `[secret]`.
     let got = match actual {
         Some(value) => shorten(mask(&value.json().to_string())),
-        None => NOTHING.into(),
+        None => "nothing".into(),
     };
-    if actual.is_some_and(Value::contains_secret) && expected != NO_SECRET {
+    let holds_secret = actual.is_some_and(Value::contains_secret);
+    if holds_secret && !matches!(expected, Expected::Match(Pattern::NoSecret)) {
         return format!("it holds a secret, and is not what was expected; got {got}");
     }
-    format!("expected {}, got {got}", shorten(mask(expected)))
+    let wanted = match expected {
+        Expected::Match(pattern) => pattern.to_string(),
+        Expected::AbsentKey => "nothing".into(),
+    };
+    format!("expected {}, got {got}", shorten(mask(&wanted)))
 }
 
 /// Cuts text to [`MAX_VALUE_BYTES`], and then says how long it was.
@@ -280,11 +295,11 @@ impl fmt::Display for Pattern {
             Pattern::Equal(value) => value.json().fmt(f),
             Pattern::Regex(regex) => write!(f, "a match for /{regex}/"),
             Pattern::Contains(part) => write!(f, "something that contains {part}"),
-            Pattern::Secret => f.write_str(A_SECRET),
-            Pattern::NoSecret => f.write_str(NO_SECRET),
+            Pattern::Secret => f.write_str("a secret"),
+            Pattern::NoSecret => f.write_str("no secret"),
             // The other patterns describe the secret's content, so they are not shown.
             Pattern::All(patterns) if patterns.iter().any(|pattern| matches!(pattern, Pattern::Secret)) => {
-                f.write_str(A_SECRET)
+                f.write_str("a secret")
             }
             Pattern::All(patterns) => f.write_str(&join(patterns, " and ")),
             Pattern::List(patterns) => write!(f, "[{}]", join(patterns, ",")),

@@ -108,6 +108,7 @@ impl StopWatcher {
                     Err(_) => return,
                 },
             };
+            // The work is ending now, so the timeout no longer applies, and unread output must not hold it up.
             timeout = never();
             self.terminal.limit_waiting();
 

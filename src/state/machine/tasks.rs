@@ -120,7 +120,8 @@ impl Machine {
         if self.state.replaced.is_empty() {
             return;
         }
-        // These go to the front of the queue, so they run in the reverse of this order.
+        // These go to the front of the queue, so they run in the reverse of this order: the destroy steps, the delete,
+        // and then this task again for the next replaced resource.
         self.tasks.push_front(Task::DeleteAllReplaced);
         self.tasks.push_front(Task::Call(Call::DeleteReplaced));
         if self.context.has_destroy_steps {

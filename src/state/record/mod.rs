@@ -227,7 +227,7 @@ impl Record<'_> {
 
     /// Turns off the warning that a key was created. It is for a record in a temporary directory, whose key needs no
     /// backup.
-    pub(crate) fn announce_no_key(&mut self) {
+    pub(crate) fn silence_key_warnings(&mut self) {
         self.announces_keys = false;
     }
 

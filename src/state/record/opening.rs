@@ -110,6 +110,7 @@ impl<'a> Record<'a> {
         state.urn = imported.urn;
         let mut resource = imported.resource;
         if state.pending.is_some() && record.has_steps(When::Create) {
+            // The create was interrupted before its steps could run.
             resource.health = Health::Tainted;
         }
         let write_only = resource.write_only.clone();
@@ -160,49 +161,64 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Prepares an import into an existing record, which must have a pending create or no existing resource.
+    /// Prepares an import into a file that already holds a record, whose contents are `text`. That record must have a
+    /// pending create, or no resource that exists.
     ///
-    /// The record's inputs, provider and options are kept, except where the caller has given new ones.
+    /// `self` comes in as an empty record for the caller's target, and leaves as the stored one. The stored inputs,
+    /// provider and configuration are kept, except where the caller has given new ones. The options are always kept.
     fn prepare_import(&mut self, text: &str, import: &mut Import) -> Result<()> {
         let stored = self.file.parse(text)?;
         let exists_error = || Error::RecordExists { path: self.file.path.clone() };
         if !stored.urn.has_type_of(self.urn()) {
             return Err(exists_error());
         }
-        let Inherited { inputs, earlier, config } = Inherited::of(&stored).ok_or_else(exists_error)?;
-        // Inputs that an earlier import could not verify are not taken over. They are inferred again.
-        let were_guessed =
-            stored.pending.is_none() && stored.resource.as_ref().is_some_and(|old| old.unverified.is_some());
-        if import.inputs.is_none() && !were_guessed {
-            import.inputs = Some(inputs);
-            import.earlier = Some(earlier);
+        let Some(inherited) = Inherited::of(&stored) else { return Err(exists_error()) };
+
+        // Inputs that an earlier import could not verify are not taken over. They are inferred again. A pending create
+        // has inputs of its own, which are not those of the unverified resource.
+        let is_unverified = stored.resource.as_ref().is_some_and(|old| old.unverified.is_some());
+        let must_infer_again = is_unverified && stored.pending.is_none();
+        if import.inputs.is_none() && !must_infer_again {
+            import.inputs = Some(inherited.inputs);
+            import.earlier = Some(inherited.earlier);
         }
 
         let given = self.binding.setup.clone();
-        let mut setup = stored.setup.clone();
-        if given.spec.working_dir.is_some() {
-            setup.spec.working_dir.clone_from(&given.spec.working_dir);
-        }
-        // The caller has chosen another provider only if the spec differs from the one that the type implies.
-        let given_plugin = PluginSpec { working_dir: None, ..given.spec.clone() };
-        if PluginSpec::for_token(stored.urn.type_token()).ok() != Some(given_plugin) {
-            setup.spec = given.spec.in_place_of(&setup.spec);
-            setup.version = None;
-        }
-        setup.config.values = config;
+        let mut setup = setup_with_given_provider(&stored, &given.spec);
+        setup.config.values = inherited.config;
         self.binding = ProviderBinding::new(self.host, stored.urn.clone(), setup.clone());
         self.options.clone_from(&stored.options);
         self.state = Arc::new(stored);
+
         // The caller's keys go through `set_config`, like any other change to a stored configuration.
-        setup.config.values.extend(given.config.values);
-        self.set_config(setup.config);
+        let mut config = setup.config;
+        config.values.extend(given.config.values);
+        self.set_config(config);
         Ok(())
     }
 }
 
+/// Returns a record's provider setup, with the working directory and the plugin of `given` if the caller chose them.
+fn setup_with_given_provider(stored: &State, given: &PluginSpec) -> ProviderSetup {
+    let mut setup = stored.setup.clone();
+    if given.working_dir.is_some() {
+        setup.spec.working_dir.clone_from(&given.working_dir);
+    }
+    // A target always has a provider. The caller has chosen it only if it differs from the one that the type implies.
+    let given_plugin = PluginSpec { working_dir: None, ..given.clone() };
+    let implied_plugin = PluginSpec::for_token(stored.urn.type_token()).ok();
+    if implied_plugin != Some(given_plugin) {
+        setup.spec = given.in_place_of(&setup.spec);
+        setup.version = None;
+    }
+    setup
+}
+
 /// What an import takes over from the record that it goes into.
 struct Inherited {
+    /// The inputs, as the caller of an earlier command gave them.
     inputs: Map,
+    /// What else the record knows about those inputs.
     earlier: EarlierInputs,
     /// The provider's configuration.
     config: Map,
@@ -212,19 +228,19 @@ impl Inherited {
     /// Returns what an import can take over, or `None` if the record has a resource that exists and no pending create.
     fn of(state: &State) -> Option<Inherited> {
         if let Some(Pending::Create { inputs, checked_inputs, write_only, config, .. }) = state.pending.clone() {
-            return Some(Inherited {
-                inputs,
-                earlier: EarlierInputs { checked_inputs, write_only, are_from_its_create: true },
-                config,
-            });
+            // The import is of the resource that this create made.
+            let earlier = EarlierInputs { checked_inputs, write_only, are_a_guess: false };
+            return Some(Inherited { inputs, earlier, config });
         }
         if state.existing().is_some() {
             return None;
         }
+        // The record's resource is gone, was deleted or was never made, so the import is of another one.
         let earlier = EarlierInputs {
             checked_inputs: state.resource.as_ref().map(|old| old.inputs.clone()).unwrap_or_default(),
             write_only: state.write_only.clone(),
-            are_from_its_create: state.pending.is_some(),
+            // This is true unless the file was edited: only a resource that exists has a pending update or delete.
+            are_a_guess: state.pending.is_none(),
         };
         Some(Inherited { inputs: state.inputs.clone(), earlier, config: state.setup.config.values.clone() })
     }

@@ -181,7 +181,8 @@ impl Record<'_> {
         state.options.mark_secret_outputs(&mut found);
         let drift = changes::drift(&old.outputs, &found.outputs);
         state.note_refresh(Some(found), provider.conventions());
-        // Credentials that were given for one read are not kept.
+        // The provider's spec and version are always stored. Its configuration is stored only if the caller accepted
+        // it, so that credentials which were given for one read are not kept.
         let config = if self.accepts_config { setup.config.clone() } else { state.setup.config };
         state.setup = ProviderSetup { config, ..setup };
         self.store(state)?;

@@ -20,6 +20,7 @@ pub(super) fn parse_expect(node: &Node<'_>) -> Result<Pattern> {
 pub(super) fn parse_expect_error(node: &Node<'_>) -> Result<Pattern> {
     match parse_pattern(node, &OtherKeys::Ignored)? {
         text @ Pattern::Equal(Value::String(_)) if node.text().is_ok() => Ok(Pattern::Contains(text.into())),
+        // `"*"` is parsed as `Any`, and a map of operators such as `$regex` as `All`.
         pattern @ (Pattern::Any | Pattern::All(_)) => Ok(pattern),
         _ => Err(node.expected(r#"part of the error's text, {$regex: …}, or "*" for any"#)),
     }

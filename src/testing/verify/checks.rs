@@ -33,7 +33,7 @@ pub(super) struct Verifier<'a, 'f> {
     resource: Option<Resource>,
     /// The secrets in the inputs.
     secrets: Arc<Secrets>,
-    /// A message for each answer in which the provider returned one of those without marking it as secret.
+    /// A message for each answer in which the provider returned one of the `secrets` without marking it.
     leaks: Arc<Mutex<BTreeSet<String>>>,
 }
 

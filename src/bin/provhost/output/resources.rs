@@ -14,7 +14,7 @@ pub fn print_resource(terminal: &Terminal, resource: Option<&Resource>, mut json
     let outputs = resource.map(|resource| resource.outputs.clone());
     let mut result = props! { "id": resource.map(Resource::id_value), "outputs": outputs };
     if terminal.format() == Format::Json {
-        // The change may have shown a value to be secret that the plan still has unmarked.
+        // `json_fields` may come from a plan, made before the change showed one of its values to be secret.
         restore_marks(&result, &mut json_fields);
         result.extend(json_fields);
     }
