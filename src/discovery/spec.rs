@@ -56,7 +56,8 @@ pub struct PluginSpec {
     pub(crate) preferred_version: Option<Version>,
     /// The plugins that the project lists. They are tried before the search.
     pub(crate) local: Vec<LocalPlugin>,
-    /// Distinguishes shared plugins that are otherwise equal but are set up differently.
+    /// A hash of the settings that a policy pack is loaded with. It makes the specs of two loads differ if their
+    /// settings do, so that they do not share one plugin.
     pub(crate) setup: Option<String>,
 }
 

@@ -39,9 +39,9 @@ pub struct Failure {
     pub partial: Option<Resource>,
     /// Whether the plugin may have changed something that `partial` does not show.
     pub uncertain: bool,
-    /// Whether it is `uncertain` only because the provider returned an error that does not say what kind it is. The
-    /// provider did finish the call. Every error from Pulumi's Terraform bridge is like that, and nearly all of those
-    /// calls changed nothing.
+    /// Whether the provider finished the call, and `uncertain` is set only because its error does not say what kind of
+    /// failure it was. Every error from Pulumi's Terraform bridge is like that, and nearly all of those calls changed
+    /// nothing.
     pub(crate) unclassified: bool,
 }
 

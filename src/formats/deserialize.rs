@@ -1,12 +1,12 @@
 //! Converts a [`Value`] into a serde type, by acting as a serde `Deserializer`.
 
-use std::any::type_name;
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 use serde_path_to_error::Segment;
 
+use super::serialize::is_same_type;
 use super::tagged::{self, View};
 use crate::error::{Error, Problem, Result};
 use crate::value::{Map, Value};
@@ -69,7 +69,9 @@ impl Map {
     }
 }
 
-/// Deserializes `source`, and puts the path of the field that failed into any error. `root` returns the same value.
+/// Deserializes `source`, and puts the path of the field that failed into any error.
+///
+/// Deserializing consumes `source`, so `root` has to return the same value again. It is called only after an error.
 fn deserialize_with_path<'a, T: Deserialize<'a>>(source: Source<'a>, root: impl FnOnce() -> View<'a>) -> Result<T> {
     serde_path_to_error::deserialize(source).map_err(|error| {
         let path = path_outside_secrets(root(), error.path());
@@ -193,13 +195,15 @@ impl<'a> Deserializer<'a> for Source<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
-        // When the target is not a `Value`, it may be the buffer that serde fills for a flattened or untagged type, and
-        // reads the fields from later. Two cases need care for that. A secret null is passed as a plain null, so that
-        // an `Option` field reads it as `None`. An unknown is passed as a tagged map, not as a reserved string, so that
-        // a `String` field refuses it.
-        let is_for_value = type_name::<V::Value>() == type_name::<Value>();
+        // A `Value` reads itself through this method. So does the buffer that serde fills for a flattened or untagged
+        // type, before it knows the types of the fields. Only the visitor's output type tells the two apart.
+        let target_is_value = is_same_type::<V::Value, Value>();
         let view = match self {
-            Source::Value(value) | Source::InSecret(value) if !is_for_value && value.expose().is_null() => View::Null,
+            // Drop the mark of a secret null, so that an `Option` field reads it from the buffer as `None`.
+            Source::Value(value) | Source::InSecret(value) if !target_is_value && value.expose().is_null() => {
+                View::Null
+            }
+            // Pass a tagged map, not Pulumi's reserved string, which a `String` field would accept from the buffer.
             Source::Value(Value::Unknown) => View::special(tagged::UNKNOWN, []),
             Source::Value(value) => View::of(value),
             Source::InSecret(value) => View::secret(value),

@@ -12,12 +12,19 @@ use crate::value::{Map, Number, Value};
 /// `#[serde(flatten)]` would mix its two keys with the fields around it.
 pub(super) const SECRET_CONTENT: &str = "provhost:secret-content";
 
+/// Whether `A` and `B` are the same type.
+///
+/// It compares their names, because `TypeId` needs a `'static` bound that serde's associated types do not have.
+pub(super) fn is_same_type<A, B>() -> bool {
+    type_name::<A>() == type_name::<B>()
+}
+
 /// Fails unless `S` produces a [`Value`]. `what` names the thing being serialized, for the message.
 ///
-/// For `flatten` and tagged enums, serde wraps our serializer in its own. Those all keep our error type, so that is
-/// what is compared.
+/// `S` is recognized by its error type. For `flatten` and tagged enums, serde wraps our serializer in one of its own,
+/// which has another type but keeps our error type.
 pub(super) fn require_own_serializer<S: Serializer>(what: &str) -> Result<(), S::Error> {
-    if type_name::<S::Error>() == type_name::<Error>() {
+    if is_same_type::<S::Error, Error>() {
         return Ok(());
     }
     Err(ser::Error::custom(format_args!(

@@ -115,7 +115,7 @@ fn parse_number_literal(text: &str) -> Result<Number> {
     // Most are short runs of digits, which JSON can spell in only one way.
     let is_plain = text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_digit());
     if !is_plain && number.to_string() != text {
-        number.set_spelling(Spelling::Other);
+        number.set_spelling(Spelling::Respelled);
     }
     Ok(number)
 }

@@ -208,7 +208,7 @@ fn with_quotes(text: &str, ranges: &[Range<usize>]) -> String {
 /// Flags each number in `value` that is a string in `quoted`. The two must otherwise have the same shape.
 fn flag_respelled(value: &mut Value, quoted: &Value) {
     if let (Value::Number(number), Value::String(_)) = (&mut *value, quoted) {
-        number.set_spelling(Spelling::Other);
+        number.set_spelling(Spelling::Respelled);
     }
     for (child, quoted_child) in value.children_mut().zip(quoted.children()) {
         flag_respelled(child, quoted_child);

@@ -112,7 +112,7 @@ impl Guard {
 /// Whether a [`Guard::Pipe`] can kill every process that the host itself can.
 ///
 /// A pipe guard needs Linux. It also falls short for the root of a user namespace, as in a rootless container. That
-/// user may kill a plugin that has become another user, but the signal from its pipe may not.
+/// root may `kill` a plugin that has switched to another user, but the kernel refuses the signal from its pipe.
 fn pipe_can_kill_any_child() -> bool {
     // Outside any user namespace, the map has one range, which covers all 2^32 - 1 users.
     let has_all_users =

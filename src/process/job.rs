@@ -18,9 +18,9 @@ use crate::sync::{self, Signal};
 
 /// A command to run, and the conditions under which to kill it.
 pub(crate) struct Job<'a> {
-    /// Its stdout and stderr are merged into one stream.
+    /// The command. Its stdout and stderr are merged into one stream.
     pub(crate) command: Command,
-    /// `None` gives it `/dev/null`.
+    /// The command's standard input. `None` gives it `/dev/null`.
     pub(crate) stdin: Option<PipeReader>,
     /// Fires when the run is stopped.
     pub(crate) stop: &'a Signal,

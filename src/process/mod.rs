@@ -77,7 +77,8 @@ pub(crate) struct Process {
     /// `None` once the child has been ended.
     guard: Option<Guard>,
     exited: Arc<Signal>,
-    /// The thread that waits for the child to exit. It returns whether the child succeeded.
+    /// The thread that waits for the child to exit. It returns whether the child succeeded. This is `None` once it has
+    /// been joined, or if it could not be started.
     waiter: Option<JoinHandle<bool>>,
 }
 
@@ -128,12 +129,12 @@ impl Process {
     /// Like [`end`](Self::end), but `background` may spare the descendants of a child that has already succeeded.
     fn end_with(&mut self, background: Background) -> Option<ExitStatus> {
         let guard = self.guard.take()?;
-        let has_succeeded = self.exited.is_fired() && self.join_waiter();
+        let has_succeeded = if self.exited.is_fired() { self.join_waiter() } else { false };
         if background == Background::Kill || !has_succeeded {
             self.kill_all();
         }
         guard.disarm();
-        if self.waiter.is_some() && !self.exited.wait_for(KILL_TIMEOUT) {
+        if self.may_be_running() && !self.exited.wait_for(KILL_TIMEOUT) {
             log::warn!("process {} could not be killed, and is left running", self.id());
             let pid = self.pid;
             let _ = sync::spawn("reaper", move || spawn::reap(pid));
@@ -149,11 +150,16 @@ impl Process {
         match self.scope {
             Scope::Session => guard::kill_other_groups(self.pid),
             // A child that is still running may have moved to another group.
-            Scope::Group if self.waiter.is_some() => {
+            Scope::Group if self.may_be_running() => {
                 let _ = os::kill_process(self.pid, os::Signal::KILL);
             }
             Scope::Group => {}
         }
+    }
+
+    /// Whether the child may still be running. Its waiter is joined only after it has exited.
+    fn may_be_running(&self) -> bool {
+        self.waiter.is_some()
     }
 
     /// Joins the waiter thread, if there still is one, and returns whether it saw the child succeed.

@@ -88,8 +88,9 @@ impl Backlog {
     }
 }
 
-/// The requests that a [`ReadControl`] sends.
+/// The byte that [`ReadControl::catch_up`] sends.
 const CATCH_UP: u8 = b'c';
+/// The byte that [`ReadControl::quit`] sends.
 const QUIT: u8 = b'q';
 
 /// Sends requests to [`read_lines`] from another thread, through a pipe that it polls.

@@ -46,7 +46,8 @@ impl Client {
         self.unary_without_size_check(method, request, control)
     }
 
-    /// Like [`unary`](Self::unary), for a request that need not be a protobuf `Message`. Its size is not checked.
+    /// Like [`unary`](Self::unary), but the request may be of any type that `method` can marshal, such as bytes that
+    /// are already encoded. Only a protobuf `Message` can report its size, so the size is not checked here.
     pub(crate) fn unary_without_size_check<Request, Response: Unpin>(
         &self,
         method: &Method<Request, Response>,
@@ -59,18 +60,21 @@ impl Client {
         // grpcio panics when it polls a reply that has the status OK and no message. Cancelling can produce such a
         // reply, so the call is polled one last time, then cancelled, and never polled again.
         let should_cancel = Cell::new(false);
-        let poll = |call: &mut ClientUnaryReceiver<Response>, cx: &mut Context<'_>| match Pin::new(&mut *call).poll(cx)
-        {
-            Poll::Pending if should_cancel.get() => {
+        let poll = |call: &mut ClientUnaryReceiver<Response>, cx: &mut Context<'_>| {
+            let polled = Pin::new(&mut *call).poll(cx);
+            if polled.is_pending() && should_cancel.get() {
                 call.cancel();
-                Poll::Ready(Err(grpcio::Error::RpcFailure(Status::new(Code::CANCELLED))))
+                return Poll::Ready(Err(grpcio::Error::RpcFailure(Status::new(Code::CANCELLED))));
             }
-            polled => polled,
+            polled
         };
-        match catch_panic(|| Ok(waiter.wait(&mut call, poll, |_| should_cancel.set(true)))) {
-            Ok(Ok(message)) => Ok(Ok(message)),
-            Ok(Err(error)) => classify_failure(&client, error, &waiter),
-            Err(_panic) => Err(Error::uncertain("its reply had no message")),
+        // The peer can send such a reply too, so the panic is also caught.
+        let Ok(reply) = catch_panic(|| Ok(waiter.wait(&mut call, poll, |_| should_cancel.set(true)))) else {
+            return Err(Error::uncertain("its reply had no message"));
+        };
+        match reply {
+            Ok(message) => Ok(Ok(message)),
+            Err(error) => classify_failure(&client, error, &waiter),
         }
     }
 

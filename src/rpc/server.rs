@@ -19,7 +19,7 @@ use crate::sync;
 /// The function with which a server-streaming handler sends one message.
 type SendMessage<'a, Response> = &'a mut (dyn FnMut(Response) -> Result<()> + Send);
 
-/// Builds a [`Server`] from handlers, each of which is passed the same `S`.
+/// Builds a [`Server`] from handlers. `S` is the state that they share, which each gets as its first argument.
 pub(crate) struct Routes<S> {
     state: Arc<S>,
     service: ServiceBuilder,

@@ -1,7 +1,8 @@
 //! AES-256-GCM, with a random key or one that is derived from a passphrase. The formats are Pulumi's.
 //!
-//! A ciphertext is `v1:NONCE:DATA`. A salt is `v1:SALT:` followed by the ciphertext of the word `pulumi`. Decrypting
-//! that word tells a wrong passphrase from a damaged secret. A key has an id for the same purpose.
+//! A ciphertext is `v1:NONCE:DATA`. A salt is `v1:SALT:` followed by the ciphertext of the word `pulumi`. If that
+//! word does not decrypt, the passphrase is wrong. If it does and a secret does not, the secret is damaged. A random key
+//! has an id instead, which shows whether it is the right one.
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit};
@@ -21,6 +22,7 @@ const PROBE: &[u8] = b"pulumi";
 /// given as a passphrase.
 const MIN_KEY_LEN: usize = 32;
 
+/// An encryption key that is ready for use, and the label that identifies it.
 pub(crate) struct Cipher {
     aes: Aes256Gcm,
     label: Label,

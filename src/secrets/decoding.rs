@@ -2,6 +2,13 @@
 //!
 //! Encoders differ in what they escape, and encodings nest, so the encoded forms of a secret cannot be listed. The text
 //! is decoded instead, and each match is traced back to its range in the original.
+//!
+//! The search recurses through three steps. Each returns ranges of the bytes that it was given:
+//!
+//! 1. [`Search::in_escaped_text`] undoes escapes and line wrapping, and passes each version of the text to step 2.
+//! 2. [`Search::in_encoded_text`] gives the text to the [`Finder`]. It also decodes each part that looks like base64 or
+//!    hex, and passes the bytes to step 3.
+//! 3. [`Search::in_decoded_bytes`] decompresses gzip, and passes text back to step 1.
 
 use std::io::Read;
 use std::ops::Range;
@@ -17,9 +24,12 @@ const MAX_ENCODING_LAYERS: usize = 3;
 /// The shortest match that counts in a text whose white space was removed. Shorter ones would occur by chance where two
 /// words were joined.
 const MIN_WRAPPED_MATCH_LEN: usize = 8;
-/// The length of base64 from which a match needs four bytes rather than three. Any three bytes occur by chance in a few
-/// megabytes of data.
-const LONG_BASE64: usize = 1024;
+/// The length of a match that may be chance: any three bytes occur in a few megabytes of random data.
+const CHANCE_MATCH_LEN: usize = 3;
+/// In a span of base64 with at least this many digits, a match has to be longer than [`CHANCE_MATCH_LEN`].
+const LONG_BASE64_LEN: usize = 1024;
+/// The bytes that a gzip stream starts with.
+const GZIP_HEADER: [u8; 3] = [0x1F, 0x8B, 0x08];
 /// The most bytes that are decompressed from one gzip stream.
 const MAX_GUNZIPPED_BYTES: u64 = 16 << 20;
 
@@ -41,66 +51,71 @@ pub(super) trait Finder {
 
 /// Returns the ranges of `text` that match, or that decode to a match. They may overlap, and are in no order.
 pub(super) fn search(finder: &impl Finder, text: &[u8]) -> Vec<Range<usize>> {
-    match finder.shortest() {
-        Some(shortest) => {
-            Search { finder, shortest, encodings_left: MAX_ENCODING_LAYERS }.through_escapes(text, MAX_ESCAPE_LAYERS)
-        }
-        None => Vec::new(),
-    }
+    let Some(shortest_match) = finder.shortest() else { return Vec::new() };
+    let search = Search { finder, shortest_match, encoding_layers_left: MAX_ENCODING_LAYERS };
+    search.in_escaped_text(text, MAX_ESCAPE_LAYERS)
 }
 
-/// One level of a search. Each layer of base64 or hex is searched by a new one.
+/// The state of a search at one depth of encoding. Each layer of base64 or hex is searched by a new one.
 struct Search<'a, F> {
     finder: &'a F,
-    shortest: usize,
-    encodings_left: usize,
+    /// The length in bytes of the shortest possible match. A text that is too short to hold one is skipped.
+    shortest_match: usize,
+    /// How many more layers of base64 or hex may be decoded.
+    encoding_layers_left: usize,
 }
 
 impl<F: Finder> Search<'_, F> {
     /// Searches the text as it is, then without white space if it has several lines, and then with its escapes undone.
-    fn through_escapes(&self, text: &[u8], layers_left: usize) -> Vec<Range<usize>> {
-        if text.len() < self.shortest {
+    fn in_escaped_text(&self, text: &[u8], escape_layers_left: usize) -> Vec<Range<usize>> {
+        if text.len() < self.shortest_match {
             return Vec::new();
         }
-        let mut found = self.through_encodings(text);
+        let mut found = self.in_encoded_text(text);
         if F::STOPS_AT_FIRST && !found.is_empty() {
             return found;
         }
         if text.contains(&b'\n')
             && let Some(joined) = escapes::without_white_space(text)
         {
-            let mut inner = self.through_encodings(&joined.text);
-            inner.retain(|range| range.len() >= MIN_WRAPPED_MATCH_LEN);
-            found.extend(inner.into_iter().map(|range| joined.source_of(range)));
+            for range in self.in_encoded_text(&joined.text) {
+                if range.len() >= MIN_WRAPPED_MATCH_LEN {
+                    found.push(joined.source_of(range));
+                }
+            }
         }
-        if layers_left > 0
+        if escape_layers_left > 0
             && let Some(unescaped) = escapes::unescape(text)
         {
-            let inner = self.through_escapes(&unescaped.text, layers_left - 1);
-            found.extend(trace_back(&unescaped, inner));
+            let matches = self.in_escaped_text(&unescaped.text, escape_layers_left - 1);
+            found.extend(trace_back(&unescaped, matches));
         }
         found
     }
 
     /// Searches the text as it is, and then decodes and searches each part that could be base64 or hex.
-    fn through_encodings(&self, text: &[u8]) -> Vec<Range<usize>> {
+    fn in_encoded_text(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = self.finder.find(text);
-        if self.encodings_left == 0 {
+        if self.encoding_layers_left == 0 {
             return found;
         }
-        for span in digit_spans(text, self.shortest * 4 / 3, is_base64_digit) {
+        // Every hex digit is also a base64 digit, so these spans contain all the hex too.
+        for span in digit_spans(text, self.shortest_match * 4 / 3, is_base64_digit) {
             if F::STOPS_AT_FIRST && !found.is_empty() {
                 break;
             }
-            let in_text = |range: Range<usize>| span.start + range.start..span.start + range.end;
-            found.extend(self.in_base64(&text[span.clone()]).into_iter().map(in_text));
-            found.extend(self.in_hex(&text[span.clone()]).into_iter().map(in_text));
+            let digits = &text[span.clone()];
+            let to_range_in_text = |range: Range<usize>| span.start + range.start..span.start + range.end;
+            found.extend(self.in_base64(digits).into_iter().map(to_range_in_text));
+            found.extend(self.in_hex(digits).into_iter().map(to_range_in_text));
         }
         found
     }
 
-    /// Searches a span of base64 digits. The text before the encoded data may look like base64 too, so each of the four
-    /// alignments is tried.
+    /// Searches a span of base64 digits, in which each group of four encodes three bytes.
+    ///
+    /// The text before the encoded data may look like base64 too, so the first group may start at any of the first four
+    /// digits. Each of those is tried.
     fn in_base64(&self, span: &[u8]) -> Vec<Range<usize>> {
         let to_standard_alphabet = |digit: &u8| match digit {
             b'-' => b'+',
@@ -111,34 +126,42 @@ impl<F: Finder> Search<'_, F> {
         let mut found = Vec::new();
         let mut decoded = Vec::new();
         for start in 0..4 {
-            let digits = &span[start..];
-            // Drop a last digit that stands alone, since it does not make a byte.
-            let digits = &digits[..digits.len() - usize::from(digits.len() % 4 == 1)];
+            let mut digits = &span[start..];
+            if digits.len() % 4 == 1 {
+                // Drop a last digit that stands alone, since it does not make a byte.
+                digits = &digits[..digits.len() - 1];
+            }
             decoded.clear();
-            if digits.len() * 3 / 4 < self.shortest || BASE64.decode_vec(digits, &mut decoded).is_err() {
+            if digits.len() * 3 / 4 < self.shortest_match || BASE64.decode_vec(digits, &mut decoded).is_err() {
                 break;
             }
-            for range in self.in_decoded(&decoded) {
-                if range.len() > 3 || span.len() < LONG_BASE64 {
-                    found.push(start + range.start * 4 / 3..start + (range.end * 4).div_ceil(3));
+            for bytes in self.in_decoded_bytes(&decoded) {
+                if bytes.len() > CHANCE_MATCH_LEN || span.len() < LONG_BASE64_LEN {
+                    // Round outwards, to cover each digit that holds any bit of the match.
+                    let match_start = start + bytes.start * 4 / 3;
+                    let match_end = start + (bytes.end * 4).div_ceil(3);
+                    found.push(match_start..match_end);
                 }
             }
         }
         found
     }
 
-    /// Searches each span of hex digits, at both alignments.
+    /// Searches each span of hex digits. The first pair may start at the first digit or the second, so both are tried.
     fn in_hex(&self, text: &[u8]) -> Vec<Range<usize>> {
         let value = |digit: u8| char::from(digit).to_digit(16).unwrap_or_default() as u8;
         let mut found = Vec::new();
-        for span in digit_spans(text, self.shortest * 2, |byte| byte.is_ascii_hexdigit()) {
+        for span in digit_spans(text, self.shortest_match * 2, |byte| byte.is_ascii_hexdigit()) {
             for start in [span.start, span.start + 1] {
                 let pairs = text[start..span.end].chunks_exact(2);
                 let decoded: Vec<u8> = pairs.map(|pair| value(pair[0]) << 4 | value(pair[1])).collect();
-                // Three bytes would match by chance in one digest of some 300,000, so they count only if they are the
-                // whole span.
-                let inner = self.in_decoded(&decoded).into_iter().filter(|range| range.len() > 3 || decoded.len() == 3);
-                found.extend(inner.map(|range| start + range.start * 2..start + range.end * 2));
+                for bytes in self.in_decoded_bytes(&decoded) {
+                    // About one hash digest in 300,000 contains three given bytes by chance. So a match of that length
+                    // counts only if it is the whole span.
+                    if bytes.len() > CHANCE_MATCH_LEN || decoded.len() == CHANCE_MATCH_LEN {
+                        found.push(start + bytes.start * 2..start + bytes.end * 2);
+                    }
+                }
             }
         }
         found
@@ -146,18 +169,20 @@ impl<F: Finder> Search<'_, F> {
 
     /// Searches bytes that were decoded from base64 or hex. Only gzip and text are decoded further: most of what looks
     /// like base64 is not, and decodes to random bytes.
-    fn in_decoded(&self, decoded: &[u8]) -> Vec<Range<usize>> {
-        let deeper = Search { encodings_left: self.encodings_left - 1, ..*self };
-        if decoded.starts_with(&[0x1F, 0x8B, 0x08]) {
+    fn in_decoded_bytes(&self, decoded: &[u8]) -> Vec<Range<usize>> {
+        let next_layer = Search { encoding_layers_left: self.encoding_layers_left - 1, ..*self };
+        if decoded.starts_with(&GZIP_HEADER) {
             let mut unpacked = Vec::new();
-            // A stream that is cut short still shows its start.
+            // The error is ignored, because a stream that is cut short still shows its start.
             let _ = GzDecoder::new(decoded).take(MAX_GUNZIPPED_BYTES).read_to_end(&mut unpacked);
-            if !deeper.through_escapes(&unpacked, MAX_ESCAPE_LAYERS).is_empty() {
-                return Vec::from([Range { start: 0, end: decoded.len() }]);
+            if !next_layer.in_escaped_text(&unpacked, MAX_ESCAPE_LAYERS).is_empty() {
+                // A match cannot be traced back through compression, so the whole stream counts as one.
+                let whole_stream = 0..decoded.len();
+                return vec![whole_stream];
             }
         }
         if is_mostly_text(decoded) {
-            deeper.through_escapes(decoded, MAX_ESCAPE_LAYERS)
+            next_layer.in_escaped_text(decoded, MAX_ESCAPE_LAYERS)
         } else {
             self.finder.find(decoded)
         }
@@ -171,20 +196,23 @@ fn is_mostly_text(bytes: &[u8]) -> bool {
     text.count() * 4 >= bytes.len() * 3
 }
 
-/// Maps matches in an unescaped text to their ranges in the original. The lines of one secret match separately, so
-/// matches on adjacent lines are joined, which hides the escaped line ends too.
+/// Maps matches in an unescaped text to their ranges in the original.
+///
+/// Each line of a secret is a match of its own. Matches with only a line end between them are joined first, so that the
+/// escaped line end is masked too.
 fn trace_back(unescaped: &Rewritten, found: Vec<Range<usize>>) -> impl Iterator<Item = Range<usize>> {
     let is_line_end = |gap: Range<usize>| matches!(&unescaped.text[gap], b"\n" | b"\r\n");
     merge(found, is_line_end).into_iter().map(|range| unescaped.source_of(range))
 }
 
-/// Sorts ranges, and joins those that touch or whose gap `is_bridged`.
-pub(super) fn merge(mut ranges: Vec<Range<usize>>, is_bridged: impl Fn(Range<usize>) -> bool) -> Vec<Range<usize>> {
+/// Sorts ranges, and joins those that overlap or touch. Two ranges with a gap between them are joined too, if
+/// `joins_across` returns true for that gap.
+pub(super) fn merge(mut ranges: Vec<Range<usize>>, joins_across: impl Fn(Range<usize>) -> bool) -> Vec<Range<usize>> {
     ranges.sort_by_key(|range| range.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
     for range in ranges {
         match merged.last_mut() {
-            Some(last) if range.start <= last.end || is_bridged(last.end..range.start) => {
+            Some(last) if range.start <= last.end || joins_across(last.end..range.start) => {
                 last.end = last.end.max(range.end);
             }
             _ => merged.push(range),
@@ -198,13 +226,13 @@ fn is_base64_digit(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
 }
 
-/// Returns the ranges that consist of at least `shortest` digits in a row.
-fn digit_spans(text: &[u8], shortest: usize, is_digit: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+/// Returns the range of each unbroken span of at least `min_digits` digits.
+fn digit_spans(text: &[u8], min_digits: usize, is_digit: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     let ranges = text.split(move |byte| !is_digit(*byte)).map(move |span| {
         let range = start..start + span.len();
         start = range.end + 1;
         range
     });
-    ranges.filter(move |range| range.len() >= shortest)
+    ranges.filter(move |range| range.len() >= min_digits)
 }

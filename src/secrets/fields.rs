@@ -80,7 +80,7 @@ pub(super) fn could_be_password(word: &str) -> bool {
 struct Fields(Vec<Field>);
 
 impl Fields {
-    /// Adds a field, and the fields inside it.
+    /// Adds a field, and the fields inside it down to `levels_left` levels. With 0, the field is not taken apart.
     fn add(&mut self, text: &str, role: Role, levels_left: usize) {
         if !text.is_empty() {
             self.0.push(Field { text: text.into(), role });

@@ -35,7 +35,7 @@ impl Piece {
 /// text without a map lookup.
 #[derive(Default)]
 pub(super) struct PrefixFilter {
-    /// A bit set of the lengths of pieces, indexed by a hash of their first three bytes.
+    /// One bit set for each hash of a piece's first three bytes. Bit `n - 1` is set if such a piece has `n` bytes.
     lengths: Vec<u16>,
 }
 
@@ -56,11 +56,12 @@ impl PrefixFilter {
     /// The prefixes of `text` that may be pieces.
     pub(super) fn candidates<'a>(&self, text: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let lengths = self.lengths[PrefixFilter::bucket(text)];
-        let possible =
-            (MIN_SECRET_LEN..=PIECE_LEN.min(text.len())).filter(move |length| lengths & 1 << (length - 1) != 0);
-        possible.map(|length| &text[..length])
+        let is_piece_length = move |length: &usize| lengths & (1 << (length - 1)) != 0;
+        let longest = PIECE_LEN.min(text.len());
+        (MIN_SECRET_LEN..=longest).filter(is_piece_length).map(|length| &text[..length])
     }
 
+    /// Hashes the first three bytes of `text` to an index into `lengths`.
     fn bucket(text: &[u8]) -> usize {
         let prefix = u32::from_le_bytes([text[0], text[1], text[2], 0]);
         (prefix.wrapping_mul(0x9E37_79B1) >> (32 - PrefixFilter::BUCKETS.ilog2())) as usize
@@ -71,7 +72,7 @@ impl PrefixFilter {
 #[derive(Default)]
 pub(super) struct Fragments {
     secrets: Vec<Arc<[u8]>>,
-    /// The first secret that had each piece, and where.
+    /// Where each piece occurs. If it occurs more than once, this is the place that was added first.
     pieces: HashMap<Piece, Place>,
     prefix_filter: PrefixFilter,
     shortest: Option<usize>,

@@ -140,7 +140,7 @@ impl Keyring {
         Ok(self.given_passphrase.clone().into_iter().chain(self.env_passphrase()?).collect())
     }
 
-    /// The cipher of the passphrase that a salt belongs to, if the host has that.
+    /// Tries each of the host's passphrases with a salt, and returns the cipher of the one that it belongs to, if any.
     pub(super) fn cipher_with_salt(&self, salt: &str) -> Result<Option<Arc<Cipher>>> {
         for passphrase in self.passphrases()? {
             if let Some(cipher) = passphrase.open(salt)? {
@@ -161,7 +161,9 @@ impl Keyring {
     /// The passphrase in Pulumi's variable, or in the file that its other variable names. An empty passphrase counts as given.
     fn env_passphrase(&self) -> Result<Option<Arc<Passphrase>>> {
         let mut passphrase = self.env_passphrase.lock();
-        if let (None, Some(path)) = (&*passphrase, &self.passphrase_file) {
+        if passphrase.is_none()
+            && let Some(path) = &self.passphrase_file
+        {
             let action = || format!("read {}, which {PASSPHRASE_FILE} names", path.display());
             let bytes = read_unless_stopped(path, &self.stopped).map_err(|error| Error::io(action(), &error))?;
             *passphrase = Some(Passphrase::new(bytes.ok_or(Error::Stopped)?.trim_ascii(), &self.secrets_to_mask));
@@ -190,7 +192,8 @@ impl Passphrase {
         Ok(cipher)
     }
 
-    /// Returns the cipher for a new document. It is the first one that was derived, so that no other has to be.
+    /// Returns the cipher for a new document. Deriving is slow, so this reuses the first cipher that was derived from
+    /// the passphrase, and makes a new salt only if there is none.
     pub(super) fn shared_cipher(&self) -> Result<Arc<Cipher>> {
         let mut shared = self.shared.lock();
         if let Some(cipher) = &*shared {
@@ -198,13 +201,14 @@ impl Passphrase {
         }
         let cipher = Arc::new(Cipher::with_new_salt(&self.text)?);
         if let Label::Salt(salt) = cipher.label() {
+            // Put it in the cache, so that reading the document back does not derive it again.
             self.ciphers.get(salt.clone(), || Ok(Some(cipher.clone())))?;
         }
         Ok(shared.insert(cipher).clone())
     }
 }
 
-/// Reads a short file, or waits for a pipe. Returns `None` if `stopped` first.
+/// Reads a short file or a pipe to its end. Returns `None` if `stopped` returns true while it waits for a pipe's writer.
 fn read_unless_stopped(path: &Path, stopped: impl Fn() -> bool) -> io::Result<Option<Vec<u8>>> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let mut bytes = Vec::new();

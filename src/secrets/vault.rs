@@ -86,10 +86,13 @@ impl Vault {
 
     /// Decrypts the secrets of a document in place. `path` names the document in errors.
     pub(crate) fn unseal(&mut self, document: &mut Json, path: &Path) -> Result<()> {
-        let mut take = |field| Some(document.as_object_mut()?.remove(field)?.as_str().unwrap_or_default().to_owned());
-        let cipher = if let Some(salt) = take("salt") {
+        let mut take_field = |name| {
+            let value = document.as_object_mut()?.remove(name)?;
+            Some(value.as_str().unwrap_or_default().to_owned())
+        };
+        let cipher = if let Some(salt) = take_field("salt") {
             self.cipher_with_salt(&salt, path)?
-        } else if let Some(id) = take("key_id") {
+        } else if let Some(id) = take_field("key_id") {
             self.cipher_with_id(&Label::KeyId(id), path)?
         } else {
             return Ok(());
@@ -127,6 +130,8 @@ impl Vault {
         }
     }
 
+    /// Returns the source of the key for this document. It is the keyring's choice, except that an empty passphrase
+    /// counts only for a document that already has a salt.
     fn source(&self) -> Result<KeySource> {
         let has_salt = matches!(self.label, Some(Label::Salt(_)));
         match self.keyring.source()? {
@@ -178,14 +183,15 @@ impl Vault {
     }
 }
 
-/// Visits the outermost secrets of a stored document. Those inside them are part of their text.
+/// Calls `visit` with the fields of each secret's wrapper in a stored document. A secret inside another is skipped,
+/// since it is encrypted as part of the outer one.
 pub(crate) fn each_secret(
     json: &mut Json,
     visit: &mut impl FnMut(&mut Object<String, Json>) -> Result<()>,
 ) -> Result<()> {
-    let secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
+    let is_secret = json[SIGNATURE] == SECRET || (json[SIGNATURE] == OUTPUT && json["secret"] == true);
     match json {
-        Json::Object(fields) if secret => visit(fields)?,
+        Json::Object(fields) if is_secret => visit(fields)?,
         Json::Object(fields) => {
             for field in fields.values_mut() {
                 each_secret(field, visit)?;
@@ -203,8 +209,8 @@ pub(crate) fn each_secret(
 
 /// For `#[serde(with)]`: stores all of a field as one secret, unless it is empty.
 ///
-/// This is for a provider's configuration, since schemas do not mark every credential. A field that was stored bare is
-/// read as well.
+/// This is for a provider's configuration, since schemas do not mark every credential. A field that was stored
+/// without the secret's wrapper can be read too.
 pub(crate) mod wholly_secret {
     use serde::de::DeserializeOwned;
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};

@@ -15,7 +15,7 @@ pub(super) struct WholeSecrets {
     secrets: HashSet<Arc<[u8]>>,
     /// The lengths of the secrets that start with each piece.
     heads: HashMap<Piece, BTreeSet<usize>>,
-    /// The length and last piece of each, so that a long secret is compared only where it is likely to be.
+    /// The length and last piece of each secret, so that a long secret is compared only where it is likely to be.
     tails: HashSet<(usize, Piece)>,
     prefix_filter: PrefixFilter,
     shortest: Option<usize>,
@@ -34,8 +34,8 @@ impl WholeSecrets {
         self.secrets.insert(secret);
     }
 
-    /// The length of a secret that the text starts with.
-    fn prefix_of(&self, text: &[u8]) -> Option<usize> {
+    /// Returns the length of a secret that the text starts with, if there is one.
+    fn secret_len_at_start(&self, text: &[u8]) -> Option<usize> {
         for head in self.prefix_filter.candidates(text) {
             let Some(lengths) = self.heads.get(&Piece::new(head)) else { continue };
             for &length in lengths.range(..=text.len()) {
@@ -48,6 +48,7 @@ impl WholeSecrets {
     }
 }
 
+/// Returns the entry that `text` would have in [`WholeSecrets::tails`]: its length and its last piece.
 fn tail(text: &[u8]) -> (usize, Piece) {
     (text.len(), Piece::new(&text[text.len().saturating_sub(PIECE_LEN)..]))
 }
@@ -63,7 +64,7 @@ impl Finder for WholeSecrets {
         let mut found = Vec::new();
         let mut start = 0;
         while let Some(at) = self.prefix_filter.next_candidate(text, start) {
-            if let Some(length) = self.prefix_of(&text[at..]) {
+            if let Some(length) = self.secret_len_at_start(&text[at..]) {
                 found.push(at..at + length);
                 // The caller may discard a very short match as chance, so the search goes on until it has a long one.
                 if length >= PIECE_LEN {

@@ -122,11 +122,15 @@ pub(crate) fn align<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Pairing> {
             }
             // An old item that the new sequence has too few of was removed. A new item that the old one has too few of
             // was added. If both or neither is so, the one item changed into the other.
-            (Some(before), Some(after)) => match (surplus[before] > 0, surplus[after] < 0) {
-                (true, false) => Pairing::Removed { from },
-                (false, true) => Pairing::Added { to },
-                _ => Pairing::Changed { from, to },
-            },
+            (Some(before), Some(after)) => {
+                let was_removed = surplus[before] > 0;
+                let was_added = surplus[after] < 0;
+                match (was_removed, was_added) {
+                    (true, false) => Pairing::Removed { from },
+                    (false, true) => Pairing::Added { to },
+                    _ => Pairing::Changed { from, to },
+                }
+            }
             (Some(_), None) => Pairing::Removed { from },
             (None, _) => Pairing::Added { to },
         };

@@ -34,10 +34,10 @@ enum Repr {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Spelling {
     /// It prints as it was written, or it was not parsed from text.
-    Printed,
+    AsWritten,
     /// It was written differently, such as `1.10` or `+15550100`. Converting it to a string would change what was
     /// typed.
-    Other,
+    Respelled,
 }
 
 /// The number `digits` × 10^`exponent`. The digits have no leading or trailing zeros, so for zero they are empty.
@@ -48,8 +48,8 @@ struct Decimal {
     exponent: i64,
 }
 
-/// The limit below which a whole `f64` stands for its exact value. Any other `f64` stands for the shortest decimal that
-/// parses to it.
+/// 2^64. A whole `f64` of smaller magnitude stands for its exact value, so 2^60 prints as `1152921504606846976` and not
+/// as `1152921504606847000`. Any other `f64` stands for the shortest decimal that parses to it.
 const EXACT_BELOW: f64 = u64::MAX as f64;
 
 impl Number {
@@ -75,8 +75,10 @@ impl Number {
         }
         let decimal = Decimal::parse(text)?;
         Some(Number(match text.parse() {
-            Ok(float) if Decimal::from_float(float).as_ref() == Some(&decimal) => Repr::Float(float, Spelling::Printed),
-            _ => Repr::Wide(Box::new(decimal), Spelling::Printed),
+            Ok(float) if Decimal::from_float(float).as_ref() == Some(&decimal) => {
+                Repr::Float(float, Spelling::AsWritten)
+            }
+            _ => Repr::Wide(Box::new(decimal), Spelling::AsWritten),
         }))
     }
 
@@ -107,13 +109,13 @@ impl Number {
 impl Value {
     /// Whether this is a number that prints differently from how it was written, such as `1.10`.
     pub(crate) fn is_respelled_number(&self) -> bool {
-        matches!(self, Value::Number(number) if number.spelling() == Spelling::Other)
+        matches!(self, Value::Number(number) if number.spelling() == Spelling::Respelled)
     }
 
     /// Forgets how each number in this value was written, so that any of them may be converted to a string.
     pub(crate) fn forget_spellings(&mut self) {
         if let Value::Number(number) = self {
-            number.set_spelling(Spelling::Printed);
+            number.set_spelling(Spelling::AsWritten);
         }
         for child in self.children_mut() {
             child.forget_spellings();
@@ -204,7 +206,7 @@ impl PartialEq for Number {
 
 impl From<f64> for Number {
     fn from(float: f64) -> Number {
-        Number(Repr::Float(float, Spelling::Printed))
+        Number(Repr::Float(float, Spelling::AsWritten))
     }
 }
 

@@ -8,12 +8,14 @@ pub(crate) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// A few of: a byte changed, put in or taken out, a stretch repeated, the end cut off.
+/// Generates one to four random edits to some bytes. Each changes, inserts or removes a byte, repeats a stretch, or cuts
+/// off the end.
 pub(crate) fn damage() -> impl Strategy<Value = Damage> {
-    let telling = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\x01\x7f\x80\xc6\xdd\xdf\xff|:\r\x1b["[..])];
-    prop::collection::vec((0..9u8, any::<prop::sample::Index>(), telling), 1..5).prop_map(Damage)
+    let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\x01\x7f\x80\xc6\xdd\xdf\xff|:\r\x1b["[..])];
+    prop::collection::vec((0..9u8, any::<prop::sample::Index>(), byte), 1..5).prop_map(Damage)
 }
 
+/// A list of edits. Each has a number that chooses its kind, a position, and a byte to use.
 #[derive(Debug)]
 pub(crate) struct Damage(Vec<(u8, prop::sample::Index, u8)>);
 

@@ -212,7 +212,7 @@ impl Discovery {
             (Kind::Provisioner, _) => *via != Via::Cache,
             (_, Via::SearchPath) => !self.ignore_ambient,
             // The host's own directory may well be on `PATH`. So if the plugins on `PATH` are ignored, only the bundled
-            // ones are taken from there.
+            // ones are taken from that directory.
             (_, Via::BesideHost) => !self.ignore_ambient || is_bundled(kind, name),
             (_, Via::TerraformDir) => false,
             _ => true,
