@@ -1,8 +1,8 @@
 //! `{"fn::secret": value}`, which is how people mark a secret in a file.
 //!
 //! A mistyped mark would leave its value as plain data, which gets printed. So a mistyped mark is an error.
-//! [`Value::with_secret_marks`] cannot return one, and makes the value secret instead. No message quotes the mark, since
-//! the secret may have become part of its key.
+//! [`Value::with_secret_marks`] cannot return one, and makes the value secret instead. No message quotes the mark,
+//! since the secret may have become part of its key.
 
 use crate::error::{Error, Result};
 use crate::value::{BorrowedPath, BorrowedStep, Map, Value};

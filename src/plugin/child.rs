@@ -3,7 +3,7 @@
 use std::io::{self, PipeWriter};
 use std::process::ExitStatus;
 
-use crate::process::{Backlog, Command, Line, Process, Reader, Scope, Scratch};
+use crate::process::{Backlog, Command, GuardedTempDir, Line, Process, Reader, Scope};
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
 
@@ -32,28 +32,28 @@ pub(crate) trait Child {
     }
 }
 
-/// A process that we started ourselves. The fields are dropped in this order, so the process is dead before its scratch
-/// directory is removed.
+/// A process that we started ourselves. The fields are dropped in this order, so the process is dead before its
+/// temporary directory is removed.
 pub(super) struct Spawned {
     process: Process,
     output: Reader,
     /// It is kept open, because some plugins exit when their stdin closes.
     _stdin: PipeWriter,
-    _scratch: Option<Scratch>,
+    _temp_dir: Option<GuardedTempDir>,
 }
 
 impl Spawned {
     pub(super) fn start(
         command: &Command,
         scope: Scope,
-        scratch: Option<Scratch>,
+        temp_dir: Option<GuardedTempDir>,
         secrets: &SecretScope,
         on_line: OnLine,
     ) -> io::Result<Spawned> {
         let (output, [stdout, stderr]) = Reader::start(secrets, on_line)?;
         let (stdin, stdin_writer) = io::pipe()?;
         let process = Process::spawn(command, [stdin.into(), stdout.into(), stderr.into()], scope)?;
-        Ok(Spawned { process, output, _stdin: stdin_writer, _scratch: scratch })
+        Ok(Spawned { process, output, _stdin: stdin_writer, _temp_dir: temp_dir })
     }
 }
 

@@ -16,7 +16,7 @@ use super::instance::Plugin;
 use super::output::{self, OutputFormat, Tails};
 use crate::error::{Error, Exit, Result};
 use crate::event::{Event, Severity};
-use crate::process::{Backlog, Command, Line, Scope, Scratch, Stream};
+use crate::process::{Backlog, Command, GuardedTempDir, Line, Scope, Stream};
 use crate::rpc::CallControl;
 use crate::run::Context;
 use crate::secrets::SecretScope;
@@ -37,17 +37,17 @@ impl<'a> Startup<'a> {
         Startup { plugin, timeout, deadline: sync::deadline_in(timeout), child: None, tails: Arc::default() }
     }
 
-    /// Starts the process, and waits as [`adopt`](Startup::adopt) does. `scratch` lasts as long as the process.
+    /// Starts the process, and waits as [`adopt`](Startup::adopt) does. `temp_dir` lasts as long as the process.
     pub(crate) fn spawn<T: Send + 'static>(
         &mut self,
         command: Command,
         scope: Scope,
         format: &OutputFormat<T>,
-        scratch: Option<Scratch>,
+        temp_dir: Option<GuardedTempDir>,
     ) -> Result<T> {
         let secrets = self.secrets();
         self.adopt(format, |on_line| {
-            let spawned = Spawned::start(&command, scope, scratch, &secrets, on_line);
+            let spawned = Spawned::start(&command, scope, temp_dir, &secrets, on_line);
             spawned.map_err(|error| explain_spawn_failure(&command.program, &error))
         })
     }

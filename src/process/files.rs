@@ -10,7 +10,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
 }
 
 /// Returns the paths in a directory, sorted. A directory that cannot be read counts as empty.
-pub(crate) fn entries(directory: &Path) -> Vec<PathBuf> {
+pub(crate) fn sorted_paths_in(directory: &Path) -> Vec<PathBuf> {
     let Ok(listing) = fs::read_dir(directory) else { return Vec::new() };
     let mut paths: Vec<_> = listing.filter_map(Result::ok).map(|entry| entry.path()).collect();
     paths.sort();

@@ -19,7 +19,8 @@ use super::{Command, Environment};
 const IGNORED_SIGNALS: [libc::c_int; 7] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
-/// The longest path of a directory to create a [`Scratch`] in. A socket's whole path has to fit in about 100 bytes.
+/// The longest path of a directory to create a [`GuardedTempDir`] in. A socket's whole path has to fit in about 100
+/// bytes.
 const MAX_PARENT_PATH_BYTES: usize = 60;
 
 /// Starts a script in a process group of its own, with `argument` as its `$1`.
@@ -65,28 +66,28 @@ impl Drop for Helper {
 }
 
 /// A temporary directory that only its owner can enter. It is cleaned up when this is dropped, or when the host dies.
-pub(crate) struct Scratch {
+pub(crate) struct GuardedTempDir {
     path: PathBuf,
     _remover: Helper,
 }
 
-impl Scratch {
+impl GuardedTempDir {
     /// Creates a directory for the host's own files. It is removed with everything in it.
-    pub(crate) fn new(environment: &Environment) -> io::Result<Scratch> {
-        Scratch::with_cleanup(environment, r#"read _; rm -rf -- "$1""#)
+    pub(crate) fn new(environment: &Environment) -> io::Result<GuardedTempDir> {
+        GuardedTempDir::with_cleanup(environment, r#"read _; rm -rf -- "$1""#)
     }
 
     /// Creates a directory for a plugin's socket. The plugin uses it as its temporary directory too, so only sockets
     /// are removed, and the directory itself only if it is then empty.
-    pub(crate) fn for_socket(environment: &Environment) -> io::Result<Scratch> {
-        Scratch::with_cleanup(
+    pub(crate) fn for_socket(environment: &Environment) -> io::Result<GuardedTempDir> {
+        GuardedTempDir::with_cleanup(
             environment,
             r#"read _; for file in "$1"/*; do [ -S "$file" ] && rm -- "$file"; done; rmdir -- "$1""#,
         )
     }
 
     /// Creates the directory, and starts the script that cleans it up. The script gets the directory as `$1`.
-    fn with_cleanup(environment: &Environment, script: &str) -> io::Result<Scratch> {
+    fn with_cleanup(environment: &Environment, script: &str) -> io::Result<GuardedTempDir> {
         let mut parent = environment.temp_dir();
         if parent.as_os_str().len() > MAX_PARENT_PATH_BYTES {
             parent = Path::new("/tmp");
@@ -96,7 +97,7 @@ impl Scratch {
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(parent)?;
         let _remover = Helper::start(script, Some(directory.path()))?;
-        Ok(Scratch { path: directory.keep(), _remover })
+        Ok(GuardedTempDir { path: directory.keep(), _remover })
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -33,9 +33,9 @@ use std::time::Duration;
 
 pub(crate) use command::Command;
 pub(crate) use environment::Environment;
-pub(crate) use files::{entries, is_executable};
+pub(crate) use files::{is_executable, sorted_paths_in};
 use guard::Guard;
-pub(crate) use helper::Scratch;
+pub(crate) use helper::GuardedTempDir;
 pub(crate) use job::{Ending, Job};
 #[cfg(target_os = "linux")]
 pub(crate) use kill_by_marker::kill_marked;

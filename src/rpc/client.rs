@@ -43,12 +43,12 @@ impl Client {
         control: CallControl<'_>,
     ) -> Result<Answer<Response>> {
         check_size(request.compute_size())?;
-        self.unary_without_size_check(method, request, control)
+        self.unary_with_any_marshaller(method, request, control)
     }
 
     /// Like [`unary`](Self::unary), but the request may be of any type that `method` can marshal, such as bytes that
     /// are already encoded. Only a protobuf `Message` can report its size, so the size is not checked here.
-    pub(crate) fn unary_without_size_check<Request, Response: Unpin>(
+    pub(crate) fn unary_with_any_marshaller<Request, Response: Unpin>(
         &self,
         method: &Method<Request, Response>,
         request: &Request,

@@ -1,8 +1,8 @@
 //! AES-256-GCM, with a random key or one that is derived from a passphrase. The formats are Pulumi's.
 //!
 //! A ciphertext is `v1:NONCE:DATA`. A salt is `v1:SALT:` followed by the ciphertext of the word `pulumi`. If that
-//! word does not decrypt, the passphrase is wrong. If it does and a secret does not, the secret is damaged. A random key
-//! has an id instead, which shows whether it is the right one.
+//! word does not decrypt, the passphrase is wrong. If it does and a secret does not, the secret is damaged. A random
+//! key has an id instead, which shows whether it is the right one.
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit};

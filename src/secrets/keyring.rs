@@ -208,7 +208,8 @@ impl Passphrase {
     }
 }
 
-/// Reads a short file or a pipe to its end. Returns `None` if `stopped` returns true while it waits for a pipe's writer.
+/// Reads a short file or a pipe to its end. Returns `None` if `stopped` returns true while it waits for a pipe's
+/// writer.
 fn read_unless_stopped(path: &Path, stopped: impl Fn() -> bool) -> io::Result<Option<Vec<u8>>> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let mut bytes = Vec::new();

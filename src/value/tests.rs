@@ -8,8 +8,8 @@ pub(crate) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// Generates one to four random edits to some bytes. Each changes, inserts or removes a byte, repeats a stretch, or cuts
-/// off the end.
+/// Generates one to four random edits to some bytes. Each changes, inserts or removes a byte, repeats a stretch, or
+/// cuts off the end.
 pub(crate) fn damage() -> impl Strategy<Value = Damage> {
     let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"\0\x01\x7f\x80\xc6\xdd\xdf\xff|:\r\x1b["[..])];
     prop::collection::vec((0..9u8, any::<prop::sample::Index>(), byte), 1..5).prop_map(Damage)

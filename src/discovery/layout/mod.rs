@@ -13,12 +13,12 @@ pub(super) use manifest::manifest_in;
 pub(crate) use manifest::{SETTINGS_EXTENSIONS, find_settings_file, is_manifest, is_policy_manifest};
 
 use super::{Found, Kind, Via};
-use crate::process::{entries, is_executable};
+use crate::process::{is_executable, sorted_paths_in};
 
 /// Lists the plugins whose executables are directly in a directory.
 pub(super) fn executables_in(directory: &Path, via: &Via) -> Vec<Found> {
     let mut plugins = Vec::new();
-    for path in entries(directory) {
+    for path in sorted_paths_in(directory) {
         let Some((kind, name, version)) = Kind::parse_file_name(file_name(&path)) else { continue };
         // `pulumi-language-python-exec` and its like are helpers of a language runtime, not plugins.
         let is_helper = kind == Kind::Language && name.ends_with("-exec");

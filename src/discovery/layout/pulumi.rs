@@ -6,7 +6,7 @@ use semver::Version;
 
 use super::{file_name, manifest_in};
 use crate::discovery::{Found, Kind, Via};
-use crate::process::{entries, is_executable};
+use crate::process::{is_executable, sorted_paths_in};
 
 /// Lists the plugins in a directory with this layout. Only a plugin directory and Pulumi's cache may have it.
 pub(in crate::discovery) fn versioned_plugins_in(directory: &Path, via: &Via) -> Vec<Found> {
@@ -14,7 +14,7 @@ pub(in crate::discovery) fn versioned_plugins_in(directory: &Path, via: &Via) ->
         return Vec::new();
     }
     let mut plugins = Vec::new();
-    for subdirectory in entries(directory) {
+    for subdirectory in sorted_paths_in(directory) {
         let directory_name = file_name(&subdirectory);
         let Some((kind, name, version)) = parse_directory_name(directory_name) else { continue };
         let Some(path) = entry_point(&subdirectory, kind, name) else { continue };

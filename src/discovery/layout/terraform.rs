@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use crate::discovery::{Found, Kind, Via};
-use crate::process::{Environment, entries, is_executable};
+use crate::process::{Environment, is_executable, sorted_paths_in};
 
 /// Whether two spellings of a provider's address agree, compared from the right for as many parts as both have.
 ///
@@ -43,17 +43,17 @@ pub(in crate::discovery) fn versioned_providers_in(directory: &Path, name: Optio
     let platform = platform();
     let mut providers = Vec::new();
     // A registry's host name has a dot. Checking for one avoids walking whatever else the directory holds.
-    for host_dir in entries(directory).into_iter().filter(|path| lossy_file_name(path).contains('.')) {
-        for provider_dir in entries(&host_dir).iter().flat_map(|namespace_dir| entries(namespace_dir)) {
+    for host_dir in sorted_paths_in(directory).into_iter().filter(|path| lossy_file_name(path).contains('.')) {
+        for provider_dir in sorted_paths_in(&host_dir).iter().flat_map(|namespace_dir| sorted_paths_in(namespace_dir)) {
             let address = provider_dir.strip_prefix(directory).unwrap_or(&provider_dir).display().to_string();
             if name.is_some_and(|name| !address_matches(&address, name)) {
                 continue;
             }
             let prefix = Kind::TerraformProvider.executable_name(&lossy_file_name(&provider_dir));
             let is_provider = |path: &PathBuf| lossy_file_name(path).starts_with(&prefix) && is_executable(path);
-            for version_dir in entries(&provider_dir) {
+            for version_dir in sorted_paths_in(&provider_dir) {
                 if let Ok(version) = lossy_file_name(&version_dir).parse()
-                    && let Some(path) = entries(&version_dir.join(&platform)).into_iter().find(is_provider)
+                    && let Some(path) = sorted_paths_in(&version_dir.join(&platform)).into_iter().find(is_provider)
                 {
                     providers.push(Found::on_disk(Kind::TerraformProvider, &address, Some(version), path, via));
                 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use super::connection::{Connection, Hop, key_lines};
 use super::quote::quote;
 use super::{LocalContext, private_key};
-use crate::process::{Command, Scratch};
+use crate::process::{Command, GuardedTempDir};
 
 const COMMON_OPTIONS: [&str; 9] = [
     "LogLevel=ERROR",
@@ -35,7 +35,7 @@ const AGENT_KEYS_TOO: &str = "-oIdentitiesOnly=no";
 /// Everything that `ssh` needs for one connection. Dropping it removes the private directory.
 pub(super) struct Ssh<'a> {
     local: &'a LocalContext,
-    directory: Scratch,
+    directory: GuardedTempDir,
     /// The arguments of each way to log in, in the order in which to try them.
     logins: Vec<Vec<String>>,
 }
@@ -43,7 +43,7 @@ pub(super) struct Ssh<'a> {
 impl<'a> Ssh<'a> {
     /// Writes the connection's files to a new private directory, and works out the arguments of each login.
     pub(super) fn prepare(local: &'a LocalContext, connection: &Connection) -> io::Result<Ssh<'a>> {
-        let mut ssh = Ssh { local, directory: Scratch::new(&local.environment)?, logins: Vec::new() };
+        let mut ssh = Ssh { local, directory: GuardedTempDir::new(&local.environment)?, logins: Vec::new() };
         // `ssh` runs this to ask for a password.
         ssh.write_file("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n", 0o700)?;
         if let Some(identity) = connection.agent_identity.as_ref() {

@@ -39,7 +39,7 @@ impl RawProvider {
         if method.name.contains("Config") {
             cx.secrets.config().learn_config(request);
         }
-        match self.0.client.unary_without_size_check(&method, &types.write_request(request)?, cx.control)? {
+        match self.0.client.unary_with_any_marshaller(&method, &types.write_request(request)?, cx.control)? {
             Ok(response) => {
                 let response = types.read_response(&response)?;
                 cx.secrets.learn(&response);

@@ -13,7 +13,7 @@ pub(super) use stdio::StdioReader;
 
 use crate::error::{Error, Result};
 use crate::plugin::{OutputFormat, Startup};
-use crate::process::{Command, Environment, Scope, Scratch};
+use crate::process::{Command, Environment, GuardedTempDir, Scope};
 use crate::rpc::Client;
 use crate::rpc::methods::grpc_controller;
 use crate::run::Context;
@@ -42,8 +42,8 @@ pub(super) fn start(
     format: &OutputFormat<Endpoint>,
     protocols: &[&str],
 ) -> Result<StartedPlugin> {
-    let socket_directory =
-        Scratch::for_socket(environment).map_err(|error| Error::io("make a directory for its socket", &error))?;
+    let socket_directory = GuardedTempDir::for_socket(environment)
+        .map_err(|error| Error::io("make a directory for its socket", &error))?;
     command.envs([COOKIE, (VERSIONS_VARIABLE, &protocols.join(","))]);
     command.env_remove(CERTIFICATE_VARIABLE);
     command.env_remove("PLUGIN_MULTIPLEX_GRPC");

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::PROTOCOL;
 use super::handlers::{self, ServedProvisioner};
 use crate::error::{Error, Result};
-use crate::process::{Environment, Scratch, is_hung_up};
+use crate::process::{Environment, GuardedTempDir, is_hung_up};
 use crate::provisioner::Provisioner;
 use crate::rpc;
 use crate::terraform::go_plugin::{CERTIFICATE_VARIABLE, COOKIE, VERSIONS_VARIABLE};
@@ -79,14 +79,14 @@ struct Server {
     server: rpc::Server,
     served: Arc<ServedProvisioner>,
     socket: PathBuf,
-    _socket_directory: Scratch,
+    _socket_directory: GuardedTempDir,
 }
 
 impl Server {
     /// Listens on a Unix socket in a private directory and never on a port, since whoever can connect can run commands.
     fn start(provisioner: Arc<dyn Provisioner>, environment: &Environment) -> Result<Server> {
         let directory =
-            Scratch::new(environment).map_err(|error| Error::io("make a directory for the socket", &error))?;
+            GuardedTempDir::new(environment).map_err(|error| Error::io("make a directory for the socket", &error))?;
         let served = Arc::new(ServedProvisioner::new(provisioner)?);
         let socket = directory.path().join("socket");
         let server = handlers::routes(served.clone()).serve_at(&rpc::socket_address(&socket.to_string_lossy()))?;
