@@ -103,7 +103,8 @@ impl Diff {
     /// is the same as absent.
     pub fn of_inputs(olds: &Map, news: &Map) -> Diff {
         let differs = |key: &&String| {
-            let [old, new] = [olds, news].map(|map| map.get(key).map_or(Value::Null, unmarked));
+            let old = olds.get(key).map_or(Value::Null, unmarked);
+            let new = news.get(key).map_or(Value::Null, unmarked);
             old != new || new.contains_unknown()
         };
         let changed: BTreeSet<&String> = olds.keys().chain(news.keys()).filter(differs).collect();

@@ -1,4 +1,4 @@
-//! Lowers the values that a provider does not accept to simpler ones, and restores secret marks in its results.
+//! Replaces the values that a provider does not accept with simpler ones, and restores secret marks in its results.
 
 use std::mem::take;
 
@@ -16,7 +16,10 @@ pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
     }
 }
 
-/// Replaces each value of a kind that is not accepted with the nearest that is.
+/// Replaces each special value that is not accepted with a simpler one, at any depth.
+///
+/// A secret or an output value becomes its content. A resource reference becomes the resource's id, or its URN if it is
+/// a component.
 pub(crate) fn lower(map: &mut Map, accepted: Capabilities) {
     for value in map.values_mut() {
         lower_value(value, accepted);
@@ -24,6 +27,7 @@ pub(crate) fn lower(map: &mut Map, accepted: Capabilities) {
 }
 
 fn lower_value(value: &mut Value, accepted: Capabilities) {
+    // The replacement may not be accepted either, as with a secret that holds a reference.
     while needs_lowering(value, accepted) {
         *value = match take(value) {
             Value::Secret(inner) => *inner,
@@ -90,6 +94,8 @@ fn mark_reordered_maps(sent: &[Value], results: &mut [Value]) {
 
 /// Returns the shape of a value's secrets: a copy with only the keys that lead to a secret, and a secret null for each
 /// secret.
+///
+/// For example, `{user: "ada", password: secret("x")}` becomes `{password: secret(null)}`.
 fn secret_pattern(value: &Value) -> Value {
     match value {
         Value::Map(map) => Value::Map(
@@ -105,8 +111,9 @@ fn secret_pattern(value: &Value) -> Value {
     }
 }
 
-/// Marks `result` as secret wherever it has the key of a secret in `source`, or a copy of one. Use it on new inputs that
-/// come from a user, so that what was secret stays so.
+/// Marks as secret each value in `result` whose key holds a secret in `source`, and each copy of such a secret.
+///
+/// Use it on new inputs that come from a user, so that what was secret stays so.
 ///
 /// ```
 /// use provhost::{Value, props};
@@ -118,13 +125,16 @@ fn secret_pattern(value: &Value) -> Value {
 /// ```
 pub fn restore_marks(source: &Map, result: &mut Map) {
     if !source.values().any(Value::contains_secret) {
-        return Secrets::of([source]).mark_copies(result);
+        Secrets::of([source]).mark_copies(result);
+        return;
     }
     mark_by_key(source, result);
     // A new value under a secret's key is now a secret too, so its copies have to be marked as well.
     let mut new_secrets = Map::new();
-    for (key, _) in source.iter().filter(|(key, value)| value.contains_secret() && result[*key] != **value) {
-        new_secrets.insert(key.clone(), result[key].clone());
+    for (key, old) in source {
+        if old.contains_secret() && result[key] != *old {
+            new_secrets.insert(key.clone(), result[key].clone());
+        }
     }
     Secrets::of([source, &new_secrets]).mark_copies(result);
 }

@@ -87,6 +87,7 @@ impl Conventions {
         self == Conventions::Terraform
     }
 
+    /// Whether a resource whose create failed part-way has to be replaced, rather than finished by an update.
     pub(crate) fn taints_partial_creates(self) -> bool {
         self == Conventions::Terraform
     }
@@ -99,6 +100,7 @@ impl Conventions {
         self == Conventions::Terraform
     }
 
+    /// Whether the host has to enforce a timeout by stopping the provider, since the request cannot carry it.
     pub(crate) fn needs_stop_on_timeout(self) -> bool {
         self == Conventions::Terraform
     }

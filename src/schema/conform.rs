@@ -155,7 +155,7 @@ impl Nested {
         let is_block = self.block_count.is_some();
         let mut conform_member =
             |value: &Value, path: &BorrowedPath<'_>| self.schema.conform_member(value, path, problems);
-        let (conformed, count) = match (self.nesting, value) {
+        let (conformed, member_count) = match (self.nesting, value) {
             (_, Value::Secret(inner)) => return Value::secret(self.conform(inner, path, problems)),
             (_, Value::Unknown) => return Value::Unknown,
             (_, Value::Null) if !is_block => return Value::Null,
@@ -190,7 +190,7 @@ impl Nested {
             (Nesting::Map, _) => return Type::Dynamic.map().convert(value, path, problems),
         };
         if let Some(allowed) = &self.block_count {
-            problems.extend(path.wrong_count(count, allowed));
+            problems.extend(path.wrong_count(member_count, allowed));
         }
         conformed
     }

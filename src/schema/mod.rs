@@ -109,6 +109,7 @@ impl Schema {
 
     /// Returns the attributes and nested blocks together, in the order of their names.
     pub(crate) fn fields(&self) -> impl Iterator<Item = (&String, &Attribute)> {
+        // Both maps are sorted, so this merges them by always taking the name that comes first.
         let mut attributes = self.attributes.iter().peekable();
         let mut blocks = self.blocks.iter().peekable();
         std::iter::from_fn(move || match (attributes.peek(), blocks.peek()) {

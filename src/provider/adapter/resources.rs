@@ -26,7 +26,8 @@ impl Adapter {
             return Ok(request.news.clone());
         }
         if dynamic_code::is_unknown(&request.news) {
-            // A preview cannot tell which dynamic provider the resource will have, so the old one answers for it.
+            // In this preview, the code of the resource's dynamic provider is unknown. So check the inputs with its old
+            // code, and then put the unknown back.
             let mut inputs = match dynamic_code::with_old(&request.news, &[&request.olds]) {
                 Some(news) => self.check(cx, &CheckRequest { news, ..request.clone() })?,
                 None => request.news.clone(),
@@ -50,7 +51,7 @@ impl Adapter {
             return Ok(Diff::default());
         }
         if dynamic_code::is_unknown(&request.news) {
-            // As in `check`, the old dynamic provider answers.
+            // As in `check`, the dynamic provider's old code stands in for the unknown one.
             return match dynamic_code::with_old(&request.news, &[&old.inputs, &old.outputs]) {
                 Some(news) => self.diff(&cx, &DiffRequest { news, ..request.clone() }),
                 None => Ok(Diff::default()),
@@ -142,7 +143,7 @@ impl Adapter {
         let Some(answer) = self.provider.import(&cx.for_resource(&request.urn), &exchange.request).transpose() else {
             return Ok(None);
         };
-        // An answer with no inputs is not given any, since the caller has to know that the provider inferred none.
+        // The maps are empty so that missing inputs are not filled in. The caller has to see that none were inferred.
         exchange.complete_answer(answer.and_then(require_usable), &Map::new(), &Map::new()).map(Some)
     }
 

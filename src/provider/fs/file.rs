@@ -76,10 +76,12 @@ impl Fs {
             compared
         };
         let mut diff = Diff::of_inputs(&compared(&resource.outputs), &compared(news));
-        diff.replaces.extend(diff.changed.iter().filter(|key| *key == "path").cloned());
+        if diff.changed.iter().any(|key| key == "path") {
+            diff.replaces.push("path".into());
+        }
         // Content that has become secret is written again, so that only the owner can read the file.
         if has_secret_content(news) && !has_secret_content(&resource.outputs) && diff.changed.is_empty() {
-            return Diff::of_inputs(&Map::new(), &props! { "content": true });
+            return Diff::update(["content"]);
         }
         diff
     }
@@ -155,8 +157,8 @@ fn has_secret_content(properties: &Map) -> bool {
 /// Only the owner may read secret content. Otherwise a file keeps its mode, and a new one follows the umask.
 fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<NamedTempFile> {
     let content = string_property(inputs, "content")?;
-    let allowed = if has_secret_content(inputs) { 0o700 } else { 0o777 };
-    let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed);
+    let allowed_bits = if has_secret_content(inputs) { 0o700 } else { 0o777 };
+    let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed_bits);
     let write = || {
         let directory = path.parent().unwrap_or(path);
         // Check the directory first, or the error for a missing one would name the temporary file.
@@ -183,6 +185,7 @@ fn file_resource(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Reso
     Resource { inputs: inputs.clone(), private: identity(metadata), ..Resource::new(urn, id, outputs) }
 }
 
+/// Returns the inputs together with `size` and `sha256`, which are unknown if the content is.
 fn outputs_for(inputs: &Map) -> Map {
     let (size, mut sha256) = match string_property(inputs, "content") {
         Ok(content) => (Value::from(content.len()), Value::from(sha256_of(content))),

@@ -111,9 +111,9 @@ impl Provider for Fs {
         files.retain(|path| path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()));
         let zero_as_unlimited = |limit: u32| if limit == 0 { usize::MAX } else { limit as usize };
         // The continuation is the name of the last file on the previous page.
-        let after = request.continuation.as_deref().unwrap_or_default();
+        let previous_name = request.continuation.as_deref().unwrap_or_default();
         let mut rest =
-            files.iter().take(zero_as_unlimited(request.limit)).filter(|path| name_of(path).as_str() > after);
+            files.iter().take(zero_as_unlimited(request.limit)).filter(|path| name_of(path).as_str() > previous_name);
         let mut last = String::new();
         for path in rest.by_ref().take(zero_as_unlimited(request.page_size)) {
             last = name_of(path);

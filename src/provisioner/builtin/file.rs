@@ -147,15 +147,20 @@ fn make_directory(destination: &str, mode: u32) -> RemoteCommand<'static> {
 fn write_file_code(set_path: &str, mode: u32) -> String {
     let fail_if = |test: &str, message: &str| format!(r#"if {test}; then printf '%s %s\n' {message}; exit 1; fi"#);
     let replace = replace_file_code(mode);
+    let create = format!(r#"chmod {mode:o} "$t" && mv -f "$t" "$f""#);
     let steps = [
         fail_if(r#"[ -d "$f" ]"#, r#""$f" 'is a directory'"#),
         fail_if(r#"[ -e "$f" ] && [ ! -f "$f" ]"#, r#""$f" 'is not a regular file'"#),
+        // `${f%/*}` is the directory that `$f` is in.
         fail_if(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
+        // Make the temporary file next to `$f`, or else in the system's temporary directory.
         r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#.into(),
+        // Remove it on exit, and turn the signals of a lost connection into an exit.
         r#"trap 'rm -f "$t"' EXIT && trap 'exit 1' PIPE HUP"#.into(),
         receive_input_code(r#""$t""#),
-        format!(r#"if [ -e "$f" ]; then {replace}; else chmod {mode:o} "$t" && mv -f "$t" "$f"; fi"#),
+        format!(r#"if [ -e "$f" ]; then {replace}; else {create}; fi"#),
     ];
+    // The steps run in a subshell, so that `exit` and the traps apply to this command alone.
     format!("{set_path}; ({})", steps.join(" && "))
 }
 
@@ -175,12 +180,16 @@ fn replace_file_code(mode: u32) -> String {
     // `:` is the shell's command that does nothing.
     let restrict = if non_readers.is_empty() { ":".into() } else { format!(r#"chmod {non_readers}-rwx "$f""#) };
     let rename = concat!(
-        r#"[ ! -h "$f" ] && "#,
-        // This puts the old file's owner and group in `$1`, and its mode in `$2`.
+        // The directory has to be writable, and `$f` must not be a symbolic link.
+        r#"{ [ -w "${f%/*}/" ] && [ ! -h "$f" ] && "#,
+        // Put the old file's owner and group in `$1`, and its mode in `$2`.
         r#"set -- $(stat -c '%u:%g %a' "$f") && "#,
-        r#"chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f""#,
+        // Give those to the new file, and move it into place.
+        r#"chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f"; "#,
+        "} 2>/dev/null",
     );
-    format!(r#"{restrict} && {{ {{ [ -w "${{f%/*}}/" ] && {rename}; }} 2>/dev/null || cat "$t" >"$f"; }}"#)
+    let overwrite = r#"cat "$t" >"$f""#;
+    format!("{restrict} && {{ {rename} || {overwrite}; }}")
 }
 
 fn name_of(path: &Path) -> io::Result<&str> {

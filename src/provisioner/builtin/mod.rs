@@ -9,6 +9,18 @@
 //! | [`remote_command`] | One command for the remote shell, with its input |
 //! | [`session`] | One run of `ssh`, which sends commands to the remote shell and reads its output |
 //! | [`remote`] | Tries sessions until one connects, and turns the outcome into a result |
+//!
+//! The shell code that they send to the other machine uses these variables:
+//!
+//! | Variable | Holds | Set in |
+//! |---|---|---|
+//! | `$m` | The marker, which the remote shell prints when it is ready for a command | [`session`] |
+//! | `$nl` | A newline, since a command has to fit on one line | [`session`] |
+//! | `$s` | The exit status of a command or script | [`session`], [`remote_exec`] |
+//! | `$n` | The length of the command's input, in bytes | [`remote_command`] |
+//! | `$f` | The remote path of the file, directory or script | [`mod@file`], [`remote_exec`] |
+//! | `$t` | The path of the temporary file that becomes `$f` | [`mod@file`] |
+//! | `$w` | The process id of a script's watcher | [`remote_exec`] |
 
 mod connection;
 mod file;

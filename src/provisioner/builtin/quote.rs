@@ -11,6 +11,7 @@ pub(super) fn quote(text: &str) -> String {
 ///
 /// A newline is written as `$nl`, a variable that the remote shell has set to a newline.
 pub(super) fn quote_remote(text: &str) -> String {
+    // This closes the single quotes, adds `"$nl"`, and opens them again.
     quote(text).replace('\n', r#"'"$nl"'"#)
 }
 

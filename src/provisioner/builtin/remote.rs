@@ -30,7 +30,7 @@ const FATAL_SSH_ERRORS: [(&str, &str); 3] = [
 ];
 
 /// Text that identifies the line to quote for a fatal error. `ssh` may print a page of warnings, of which only one line
-/// names the machine or the key.
+/// names the machine or the key. The first entry matches both "Host key for" and "host key for".
 const CAUSE_LINE_PARTS: [&str; 3] = ["ost key for", "is known for", "Load key"];
 
 /// What `ssh` prints when a server has refused the keys and password that it offered.

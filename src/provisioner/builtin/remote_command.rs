@@ -66,5 +66,9 @@ impl RemoteCommand<'_> {
 /// Returns shell code that reads a command's input into a file, and fails unless all of it arrived.
 pub(super) fn receive_input_code(quoted_file: &str) -> String {
     // BSD's `head` refuses to read zero bytes.
-    format!("(umask 077; {{ [ $n = 0 ] || head -c $n; }} >{quoted_file}) && [ $(wc -c <{quoted_file}) -eq $n ]")
+    let read_input = "{ [ $n = 0 ] || head -c $n; }";
+    // Only the owner may read a new file. The parentheses keep that umask from applying to later commands.
+    let write_file = format!("(umask 077; {read_input} >{quoted_file})");
+    let check_length = format!("[ $(wc -c <{quoted_file}) -eq $n ]");
+    format!("{write_file} && {check_length}")
 }

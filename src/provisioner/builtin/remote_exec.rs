@@ -15,33 +15,51 @@ use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
 use crate::random::random;
 use crate::value::Type;
 
-/// Shell code that runs the script `$f` and then removes it.
+/// Shell code that starts the *watcher*, a background process that ends the script on a stop or a lost connection.
 ///
-/// It prints the session's marker `$m` itself, because this code does not end until the script's background children
-/// do.
-///
-/// Meanwhile a watcher, `$w`, waits for stdin to close, which means a stop or a lost connection. It then removes the
-/// script and kills the session. The second `cat` takes over the output when the connection has gone, or a background
-/// child would die of SIGPIPE. Each of these processes survives SIGTERM, because scripts do use `kill 0`.
-///
-/// Status 126 may mean that the file could not be executed, or it may come from the script itself. Emptying the file
-/// and executing it again tells which.
-const RUN_SCRIPT: &str = concat!(
-    // Keep the session's stdin as descriptor 3, for the watcher.
-    r#"exec 3<&0; trap : TERM; "#,
-    // Start the watcher.
-    r#"{ trap '' TERM; read _ <&3; rm -f "$f"; pkill -TERM -s 0; kill -TERM 0; sleep 1; pkill -KILL -s 0; kill -KILL 0; } "#,
-    r#">/dev/null 2>&1 & w=$!; "#,
-    // Run the script, keep its status in `$s`, and end the watcher.
-    r#"{ trap : TERM; "$f" </dev/null 3<&-; s=$?; kill -KILL $w; "#,
-    // Explain a status of 126 that did not come from the script.
-    r#"if [ $s = 126 ] && [ -f "$f" ] && true >"$f" && ! "$f" 2>/dev/null; then "#,
-    r#"echo 'nothing can be executed at script_path, whose directory may be mounted noexec; set script_path to another'; fi; "#,
-    // Remove the script, and print the marker.
-    r#"rm -f "$f"; echo "$m $s"; } 2>&1 | "#,
-    // Pass the output on, and discard it once the connection has gone.
-    r#"{ trap '' TERM; cat; cat >/dev/null; } 2>/dev/null; exit"#,
+/// Both of those close the session's stdin, so the watcher waits for that. It survives SIGTERM, as do the shell and the
+/// processes of [`RUN_SCRIPT`] and [`RELAY_OUTPUT`], because scripts do use `kill 0`.
+const START_WATCHER: &str = concat!(
+    // A background process gets /dev/null as its stdin, so keep the session's stdin as descriptor 3.
+    "exec 3<&0; ",
+    // Let the shell survive SIGTERM. `:` is the command that does nothing.
+    "trap : TERM; ",
+    "{ trap '' TERM; ",
+    // Wait for stdin to close, and then remove the script.
+    r#"read _ <&3; rm -f "$f"; "#,
+    // Send SIGTERM to our Unix session (`pkill -s 0`) and to our process group (`kill 0`).
+    "pkill -TERM -s 0; kill -TERM 0; ",
+    // A second later, kill whatever is left.
+    "sleep 1; pkill -KILL -s 0; kill -KILL 0; ",
+    "} >/dev/null 2>&1 & w=$!",
 );
+
+/// Shell code that runs the script `$f`, removes it, and prints the marker `$m` with the script's status.
+///
+/// The marker cannot be left to the remote shell's loop, because [`RELAY_OUTPUT`] does not end until the script's
+/// background children do.
+const RUN_SCRIPT: &str = concat!(
+    // Survive SIGTERM. With `trap ''`, the script would inherit that and ignore the signal too.
+    "{ trap : TERM; ",
+    // Run the script with no access to the session's stdin, and keep its status.
+    r#""$f" </dev/null 3<&-; s=$?; "#,
+    // End the watcher.
+    "kill -KILL $w; ",
+    // Status 126 may mean that the file could not be executed, or it may come from the script itself. To tell which,
+    // empty the file and execute it again.
+    r#"if [ $s = 126 ] && [ -f "$f" ] && true >"$f" && ! "$f" 2>/dev/null; then "#,
+    "echo 'nothing can be executed at script_path, whose directory may be mounted noexec; ",
+    "set script_path to another'; fi; ",
+    r#"rm -f "$f"; "#,
+    r#"echo "$m $s"; "#,
+    "} 2>&1",
+);
+
+/// Shell code that passes the script's output on to the connection.
+///
+/// The first `cat` ends when the connection has gone. The second then discards the output, or a background child of the
+/// script would die of SIGPIPE.
+const RELAY_OUTPUT: &str = "{ trap '' TERM; cat; cat >/dev/null; } 2>/dev/null";
 
 #[derive(Deserialize)]
 struct Config {
@@ -100,10 +118,14 @@ fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Returns shell code that saves its input as a script at this path, and runs it.
 fn upload_and_run_code(remote_path: &str) -> String {
-    // `set -C` refuses a link that someone else has put in a shared directory since the `rm`.
-    let upload = format!(r#"rm -f "$f" && set -C && {} && set +C && chmod u+x "$f""#, receive_input_code(r#""$f""#));
+    let path = quote_remote_path(remote_path);
+    let receive = receive_input_code(r#""$f""#);
+    // With `set -C`, the shell refuses to write to an existing file. That stops a link which someone else has put in a
+    // shared directory since the `rm`.
+    let upload = format!(r#"rm -f "$f" && set -C && {receive} && set +C && chmod u+x "$f""#);
+    let run = format!("{START_WATCHER}; {RUN_SCRIPT} | {RELAY_OUTPUT}; exit");
     let fail = r#"rm -f "$f" 2>/dev/null; echo 'it could not be uploaded to script_path'; false"#;
-    format!("f={}; if {upload}; then {RUN_SCRIPT}; else {fail}; fi", quote_remote_path(remote_path))
+    format!("f={path}; if {upload}; then {run}; else {fail}; fi")
 }
 
 /// Joins inline commands into a script. As in Terraform it has no `set -e`, so the last command decides its status.

@@ -27,11 +27,20 @@ use crate::sync::{self, Signal};
 /// The quoted part has no single quote, backslash or `!`, so that any login shell hands it to `sh` as it is. The marker
 /// is its argument written twice, so that a script which lists processes does not print the marker.
 const SHELL: &str = concat!(
-    r#"sh -c 'exec 2>&1; "#,
+    "sh -c '",
+    "exec 2>&1; ",
     // `$(...)` drops trailing newlines, so an `x` is put after the newline and then removed.
-    r#"nl=$(echo; echo x); nl=${nl%x}; "#,
+    "nl=$(echo; echo x); nl=${nl%x}; ",
+    // Make the marker, and print it to say that the shell is ready.
     r#"m=$1:$1; echo "$m 0"; "#,
-    r#"while IFS= read -r order; do eval "$order"; s=$?; echo "$m $s"; [ $s = 0 ] || exit; done' sh"#,
+    // Read one command, exactly as it was sent.
+    "while IFS= read -r order; do ",
+    // Run it, and print the marker with its status.
+    r#"eval "$order"; s=$?; echo "$m $s"; "#,
+    "[ $s = 0 ] || exit; ",
+    "done",
+    // This `sh` becomes `$0`, so the argument that is appended becomes `$1`.
+    "' sh",
 );
 
 /// The least time that a connection gets to become ready, so that it has a chance even with a timeout of zero.

@@ -44,7 +44,8 @@ impl<'a> Ssh<'a> {
     /// Writes the connection's files to a new private directory, and works out the arguments of each login.
     pub(super) fn prepare(local: &'a LocalContext, connection: &Connection) -> io::Result<Ssh<'a>> {
         let mut ssh = Ssh { local, directory: GuardedTempDir::new(&local.environment)?, logins: Vec::new() };
-        // `ssh` runs this to ask for a password.
+        // `ssh` runs this to ask for a password. `$PROVHOST_HOP` is `target` or `bastion`, whichever machine that `ssh`
+        // is logging in to.
         ssh.write_file("askpass", "#!/bin/sh\nexec cat \"$PROVHOST_HOP.password\"\n", 0o700)?;
         if let Some(identity) = connection.agent_identity.as_ref() {
             symlink(local.resolve(identity), ssh.directory.path().join("identity"))?;
@@ -52,10 +53,12 @@ impl<'a> Ssh<'a> {
         let target = connection.target();
         let mut proxy_options = Vec::new();
         if let Some(bastion) = connection.bastion() {
+            // With `-W`, the bastion connects the stdin and stdout of `ssh` to the target's port.
             let mut arguments = vec!["-W".into(), format!("[{}]:{}", target.host, target.port)];
             arguments.extend(ssh.hop_arguments("bastion", &bastion, connection)?);
             let words: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
-            // The target's `ssh` runs this script to reach the target through the bastion.
+            // The target's `ssh` runs this script to reach the target through the bastion. Its argument, `"$@"`, is
+            // the `IdentitiesOnly` option.
             ssh.write_file("bastion", &format!("PROVHOST_HOP=bastion exec ssh \"$@\" {}\n", words.join(" ")), 0o600)?;
             for identities_option in identities_options(&bastion, connection) {
                 proxy_options.push(format!("-oProxyCommand=/bin/sh bastion {identities_option}"));
@@ -85,6 +88,7 @@ impl<'a> Ssh<'a> {
         options.extend(self.host_key_options(name, hop, connection)?);
         let mut arguments: Vec<String> = options.iter().map(|option| format!("-o{option}")).collect();
         let port = hop.port.to_string();
+        // `-F /dev/null` skips the configuration files, and `-T` asks for no terminal.
         arguments.extend(["-F", "/dev/null", "-T", "-p", &port, "-l", hop.user, "--", hop.host].map(String::from));
         Ok(arguments)
     }

@@ -64,7 +64,7 @@ impl TerraformProvider {
         Ok(Planned { diff, before, after, token: plan_token(&schema, prior, planned, config)? })
     }
 
-    /// Plans a create, update or delete that was asked for without a plan.
+    /// Makes the plan for a create, update or delete request that came with no [`PlanToken`].
     ///
     /// Planning changes nothing. So a stop cuts it off at once, and no failure here leaves the resource in doubt.
     pub(super) fn plan_before_apply(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {

@@ -151,7 +151,8 @@ impl ResultChecker<'_> {
 
     /// Returns whether the result of an apply keeps to a planned set.
     ///
-    /// A set's members have no index or key, so each has to fit some member of the other side.
+    /// A set's members have no index or key. So each planned member has to be able to become some member of the result,
+    /// by filling in its unknowns, and each member of the result has to come from some planned one in that way.
     ///
     /// The result may have fewer members, because two that held unknowns may turn out to be equal.
     fn sets_match(&self, member_type: &Type, planned: &[Value], result: &[Value], path: &BorrowedPath<'_>) -> bool {

@@ -35,7 +35,8 @@ pub(super) fn diff(
     let mut changed: Vec<&String> = schema.fields().map(|(name, _)| name).collect();
     changed.retain(|name| prior[name] != planned[name]);
     let changes = if changed.is_empty() && replaces.is_empty() { Changes::None } else { Changes::Some };
-    // A field that is unknown only because the provider will compute it again is listed only if nothing else changes.
+    // Some fields are unknown merely because the provider will compute them again. Leave those out, unless nothing else
+    // changes.
     let is_only_recomputed = |name: &String| planned[name] == Value::Unknown && config[name].is_null();
     if !changed.iter().all(|name| is_only_recomputed(name)) {
         changed.retain(|name| !is_only_recomputed(name));

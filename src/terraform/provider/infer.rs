@@ -4,8 +4,18 @@
 //! then refuses those values. But every value that is left out is one that the next update would erase. So this
 //! searches for the largest set of values that validation accepts, and then uses the provider's plan to correct it.
 //!
-//! The search only counts the provider's errors, because their paths can be wrong. It decides for all values of one
-//! attribute at once, so the number of calls depends on the schema and not on the size of the resource.
+//! Required values are always inputs. The optional ones are divided into [`Group`]s, and a [`Choice`] is the set of
+//! groups to use as inputs. The search has four steps:
+//!
+//! 1. Leave groups out until the provider's validation reports no error, or as few as can be found.
+//! 2. Add back each group that did not have to be left out.
+//! 3. Plan an update with those inputs. Add or remove a group wherever that makes the plan change less.
+//! 4. List the inputs that may be wrong although no plan shows it, in [`Resource::unverified`].
+//!
+//! The last two are skipped if validation still fails.
+//!
+//! The search only counts the provider's errors, because their paths can be wrong. It decides for a whole group at
+//! once, so the number of calls depends on the schema and not on the size of the resource.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +28,12 @@ use crate::run::Context;
 use crate::schema::{Attribute, Schema};
 use crate::value::{Difference, Map, PathStep, PropertyPath, Type, Value, compare_values};
 
-/// The values of one optional attribute or block that are given or left out together.
+/// The values of one optional attribute or block that have the same [`Class`]. They are all inputs, or none is.
+///
+/// For example, if three `rule` blocks have the ports 80, 443 and 0, then `rule.port` has two groups: one for 80 and
+/// 443, and one for 0.
+///
+/// Groups sort by class first, so a [`Choice`] in reverse order starts with those least likely to have been inputs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
     class: Class,
@@ -43,12 +58,22 @@ enum Class {
 /// The groups that are given as inputs.
 type Choice = BTreeSet<Group>;
 
+/// What an update with the inputs of one [`Choice`] would do to the imported resource.
+enum PlanOutcome {
+    /// The provider refuses to plan the update.
+    Refused,
+    /// The update would change the leaves at these paths.
+    Changes(Vec<PropertyPath>),
+}
+
 /// The search for the inputs of one imported resource.
 struct InputSearch<'a> {
     provider: &'a TerraformProvider,
     cx: &'a Context<'a>,
     schema: &'a ResourceSchema,
+    /// The imported state as the provider sent it, which each plan starts from.
     state: &'a WireValue,
+    /// The same state with its secret marks, which the inputs are taken from.
     outputs: &'a Map,
     /// Every group that the state has.
     all_groups: Choice,
@@ -68,11 +93,6 @@ impl TerraformProvider {
         resource: &mut Resource,
     ) -> Result<()> {
         let outputs = &resource.outputs;
-        let mut all_groups = Choice::new();
-        select_inputs(schema, outputs, &mut |group| {
-            all_groups.insert(group);
-            true
-        });
         // The provider's warnings about the inputs that are tried would mean nothing to the user.
         let cx = &Context { log: &|_| {}, ..*cx };
         let mut search = InputSearch {
@@ -81,14 +101,12 @@ impl TerraformProvider {
             schema,
             state,
             outputs,
-            all_groups,
+            all_groups: groups_in(schema, outputs),
             chosen: Choice::new(),
             error_count: usize::MAX,
         };
         search.find_valid_choice()?;
-        let left_out = search.all_groups.difference(&search.chosen);
-        let left_out: Vec<Group> = left_out.filter(|group| group.class != Class::Unwanted).cloned().collect();
-        search.add_back(&left_out)?;
+        search.add_back(&search.wanted_but_left_out())?;
         if search.error_count == 0 {
             search.correct_with_plan()?;
             let ambiguous = search.ambiguous_false_inputs()?;
@@ -127,19 +145,29 @@ impl InputSearch<'_> {
         Ok(())
     }
 
-    /// Looks for a choice with no errors: first by leaving out whole classes, and then by toggling each group.
+    /// Looks for a choice with no errors, and keeps the one with the fewest.
     fn find_valid_choice(&mut self) -> Result<()> {
+        // Leave out whole classes: first only `Unwanted`, then `EmptyString` as well, and so on.
         for first_left_out in [Class::Unwanted, Class::EmptyString, Class::Zero, Class::Computed] {
             let choice = self.all_groups.iter().filter(|group| group.class < first_left_out).cloned().collect();
             self.take_if_fewer_errors(choice)?;
         }
+        // Then add or remove one group at a time.
         for group in self.all_groups.clone().iter().rev() {
             self.take_if_fewer_errors(toggled(&self.chosen, group))?;
         }
         Ok(())
     }
 
-    /// Adds to the choice each of these groups that causes no further error. It finds the others by bisection.
+    /// Returns the groups that are not chosen, except the [`Class::Unwanted`] ones.
+    fn wanted_but_left_out(&self) -> Vec<Group> {
+        let left_out = self.all_groups.difference(&self.chosen);
+        left_out.filter(|group| group.class != Class::Unwanted).cloned().collect()
+    }
+
+    /// Adds to the choice each of these groups that causes no further error.
+    ///
+    /// It tries them all at once. If that causes more errors, it tries each half in the same way.
     fn add_back(&mut self, groups: &[Group]) -> Result<()> {
         if groups.is_empty() {
             return Ok(());
@@ -173,10 +201,11 @@ impl InputSearch<'_> {
         differences
     }
 
-    /// Returns the paths of the leaves that a choice would change, or `None` if it cannot be planned.
-    fn changes(&self, choice: &Choice) -> Result<Option<Vec<PropertyPath>>> {
-        let paths = |plan| self.differences(&plan).into_iter().map(|difference| difference.path).collect();
-        Ok(self.plan(choice)?.map(paths))
+    /// Plans a choice, and returns what that plan would change.
+    fn plan_outcome(&self, choice: &Choice) -> Result<PlanOutcome> {
+        let Some(plan) = self.plan(choice)? else { return Ok(PlanOutcome::Refused) };
+        let paths = self.differences(&plan).into_iter().map(|difference| difference.path).collect();
+        Ok(PlanOutcome::Changes(paths))
     }
 
     /// Returns the paths of the inputs that are false, but whose default is true.
@@ -184,6 +213,7 @@ impl InputSearch<'_> {
     /// Such a false may be wrong. SDKv2 also reads false where the server has no value, in which case the default of
     /// true is in effect. No plan would show the difference, and yet the next update would turn the setting off.
     fn ambiguous_false_inputs(&self) -> Result<Vec<PropertyPath>> {
+        // A plan without the zeros shows the default of each.
         let without_zeros: Choice = self.chosen.iter().filter(|group| group.class != Class::Zero).cloned().collect();
         if without_zeros == self.chosen {
             return Ok(Vec::new());
@@ -199,39 +229,50 @@ impl InputSearch<'_> {
 
     /// Adjusts a valid choice so that its plan changes as little as possible.
     fn correct_with_plan(&mut self) -> Result<()> {
-        let changes = self.changes(&self.chosen)?;
-        let was_refused = changes.is_none();
-        let changes = self.reduce_changes(changes)?;
-        // The first choice that could be planned may have left out more than it had to.
-        if was_refused && changes.is_some() {
-            self.reduce_changes(changes)?;
+        let outcome = self.plan_outcome(&self.chosen)?;
+        let was_refused = matches!(outcome, PlanOutcome::Refused);
+        let outcome = self.reduce_changes(outcome)?;
+        // The first choice that could be planned may have left out more than it had to, so go through the groups again.
+        if was_refused && matches!(outcome, PlanOutcome::Changes(_)) {
+            self.reduce_changes(outcome)?;
         }
         Ok(())
     }
 
-    /// Toggles each group that the plan would change, and keeps each toggle that makes the plan smaller.
+    /// Adds or removes each group that the plan would change, if the result is valid and its plan changes less.
     ///
-    /// `changes` is what [`InputSearch::changes`] returns for the current choice. Returns the same for the new choice.
-    fn reduce_changes(&mut self, mut changes: Option<Vec<PropertyPath>>) -> Result<Option<Vec<PropertyPath>>> {
-        let size = |changes: &Option<Vec<PropertyPath>>| changes.as_ref().map_or(usize::MAX, Vec::len);
+    /// `best` is the outcome of the current choice. Returns the outcome of the new one.
+    fn reduce_changes(&mut self, mut best: PlanOutcome) -> Result<PlanOutcome> {
         for group in self.all_groups.iter().rev() {
-            // While there is no plan, every group is worth a try.
-            if let Some(paths) = &changes
-                && !paths.iter().any(|path| group.overlaps(path))
-            {
+            let is_worth_trying = match &best {
+                PlanOutcome::Refused => true,
+                PlanOutcome::Changes(paths) => paths.iter().any(|path| group.overlaps(path)),
+            };
+            if !is_worth_trying {
                 continue;
             }
             let choice = toggled(&self.chosen, group);
             if self.count_errors(&choice)? > 0 {
                 continue;
             }
-            let other_changes = self.changes(&choice)?;
-            if size(&other_changes) < size(&changes) {
-                changes = other_changes;
+            let outcome = self.plan_outcome(&choice)?;
+            if outcome.is_better_than(&best) {
+                best = outcome;
                 self.chosen = choice;
             }
         }
-        Ok(changes)
+        Ok(best)
+    }
+}
+
+impl PlanOutcome {
+    /// Returns whether this changes fewer leaves than `other`. Any plan is better than a refusal.
+    fn is_better_than(&self, other: &PlanOutcome) -> bool {
+        match (self, other) {
+            (PlanOutcome::Refused, _) => false,
+            (PlanOutcome::Changes(_), PlanOutcome::Refused) => true,
+            (PlanOutcome::Changes(paths), PlanOutcome::Changes(other_paths)) => paths.len() < other_paths.len(),
+        }
     }
 }
 
@@ -255,7 +296,18 @@ fn toggled(choice: &Choice, group: &Group) -> Choice {
     other
 }
 
-/// Decides whether the values of a group are given.
+/// Returns every group that a state has.
+fn groups_in(schema: &ResourceSchema, outputs: &Map) -> Choice {
+    let mut groups = Choice::new();
+    // Keeping everything makes `select_inputs` ask about every group, at any depth.
+    select_inputs(schema, outputs, &mut |group| {
+        groups.insert(group);
+        true
+    });
+    groups
+}
+
+/// A callback that returns whether the values of a group are kept as inputs.
 type Keep<'a> = &'a mut dyn FnMut(Group) -> bool;
 
 /// Returns the part of a state that is given as inputs: what is required, and the optional values that `keep` picks.
@@ -292,7 +344,7 @@ fn select_fields(schema: &Schema, map: &mut Map, parents: &[String], keep: Keep<
                     select_fields(&nested.schema, member, &names, keep);
                 }
             }
-            None => select_attributes(&field.kind, value, &names, keep),
+            None => select_within_attribute(&field.kind, value, &names, keep),
         }
         true
     });
@@ -301,18 +353,18 @@ fn select_fields(schema: &Schema, map: &mut Map, parents: &[String], keep: Keep<
 /// Removes the nulls, and the zeros that `keep` rejects, from the objects inside a plain attribute's value.
 ///
 /// SDKv2 declares some blocks as such attributes, and stores zeros for what is unset in those too.
-fn select_attributes(kind: &Type, value: &mut Value, parents: &[String], keep: Keep<'_>) {
+fn select_within_attribute(kind: &Type, value: &mut Value, parents: &[String], keep: Keep<'_>) {
     match (kind, value) {
-        (_, Value::Secret(inner)) => select_attributes(kind, inner, parents, keep),
+        (_, Value::Secret(inner)) => select_within_attribute(kind, inner, parents, keep),
         (Type::List(member) | Type::Set(member), Value::List(items)) if !member.is_primitive() => {
             for item in items {
-                select_attributes(member, item, parents, keep);
+                select_within_attribute(member, item, parents, keep);
             }
         }
         (Type::Object(attributes), Value::Map(map)) => map.retain(|name, value| {
             let Some(kind) = attributes.get(name) else { return false };
             let names = [parents, std::slice::from_ref(name)].concat();
-            select_attributes(kind, value, &names, keep);
+            select_within_attribute(kind, value, &names, keep);
             match class_of_zero(value.expose()) {
                 Some(class) => keep(Group { class, names }),
                 None => !value.is_null(),
@@ -322,6 +374,7 @@ fn select_attributes(kind: &Type, value: &mut Value, parents: &[String], keep: K
     }
 }
 
+/// Returns the class of an optional field's value.
 fn classify(field: &Attribute, value: &Value) -> Class {
     if field.deprecated {
         return Class::Unwanted;

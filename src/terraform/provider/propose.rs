@@ -22,7 +22,7 @@ pub(super) fn proposed_new_state(schema: &Schema, prior: &Value, config: &Value)
 fn propose_field(field: &Attribute, prior: &Value, config: &Value) -> Value {
     let is_left_to_provider = field.computed && config.is_null();
     match &field.nested {
-        // The prior value came from a configuration, so the user has now removed it.
+        // An earlier configuration set this field and the current one does not, so the user has removed it.
         Some(nested) if is_left_to_provider && field.optional && was_configured(nested, prior) => Value::Null,
         _ if is_left_to_provider => prior.clone(),
         Some(nested) => propose_members(nested, prior, config),

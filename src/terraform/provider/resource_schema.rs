@@ -74,7 +74,10 @@ impl ResourceSchema {
         Ok(WireValue { value, message, dynamic_types, private })
     }
 
-    /// Returns what users see of a state. It is marked as secret where the schema says so, and wherever `given` is.
+    /// Returns a state as the outputs that users see, with each write-only field set to null.
+    ///
+    /// A value is marked as secret if the schema says so, or if it is a secret in `given`, which holds the request's
+    /// inputs or the resource's earlier outputs.
     pub(super) fn outputs(&self, state: &Value, given: &Map) -> Map {
         let mut outputs = state.as_map().cloned().unwrap_or_default();
         self.block.clear_write_only(&mut outputs);

@@ -12,7 +12,7 @@ pub(crate) fn check(cx: &Context, diagnostics: Vec<v6::Diagnostic>) -> Result<()
     let mut messages = Vec::new();
     let mut properties = Vec::new();
     for diagnostic in diagnostics {
-        // A `Problem` prints as "summary: detail", and leaves out a part that is empty.
+        // This `Problem` only joins the two texts as "summary: detail", leaving out a part that is empty.
         let reason = Problem { path: diagnostic.summary, reason: diagnostic.detail }.to_string();
         let mut path = path_text(&diagnostic.attribute);
         // Do not show the path twice. A provisioner that we serve puts it in the summary as well: see `from_error`.

@@ -91,7 +91,7 @@ impl Encoder<'_> {
             return Ok(pair);
         }
         match types::of_literal(value) {
-            // Null and unknown have no type of their own, and are encoded alike under any type.
+            // Null and unknown have no type of their own, and are encoded alike under any type. `Bool` is arbitrary.
             Type::Dynamic => self.pack(value, &Type::Bool, path),
             actual => self.pack_with_type(value, &actual, path),
         }
