@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::marks::{lower, mark_by_key, needs_lowering};
+use super::marks::{is_unaccepted, mark_by_key, simplify_unaccepted};
 use super::request_parts::Request;
 use super::{Capabilities, Change, Deployment, Diff, PropertyDiff};
 use crate::error::{Error, Result};
@@ -22,7 +22,7 @@ pub(crate) struct Exchange<'a, R: Request> {
     pub(super) request: Cow<'a, R>,
     /// Whether the request had secret marks that the provider did not get.
     marks_removed: bool,
-    /// Whether the request has an unknown, or a reference that lowering may have turned into one.
+    /// Whether the request has an unknown, or a reference that simplifying may have turned into one.
     may_have_unknown: bool,
     /// The secrets in this request.
     sent_secrets: Secrets,
@@ -31,8 +31,8 @@ pub(crate) struct Exchange<'a, R: Request> {
 }
 
 impl<'a, R: Request> Exchange<'a, R> {
-    /// Learns the secrets in a request, and lowers the values that the provider does not accept. The request is copied
-    /// only if it has to change.
+    /// Learns the secrets in a request, and simplifies the values that the provider does not accept. The request is
+    /// copied only if it has to change.
     pub(super) fn new(cx: &Context<'a>, original: &'a R, accepted: Capabilities) -> Result<Self> {
         let survey = Survey::of(original.maps())?;
         let sent_secrets =
@@ -53,10 +53,10 @@ impl<'a, R: Request> Exchange<'a, R> {
         if survey.has_secret && accepted.secrets && original.maps().any(Map::has_internal_secret) {
             unmark_internal_copies(&mut Vec::from_iter(request.to_mut().maps_mut()), cx.secrets.config());
         }
-        let has_unaccepted_value = |value: &Value| value.any(&|inner| needs_lowering(inner, accepted));
+        let has_unaccepted_value = |value: &Value| value.any(&|inner| is_unaccepted(inner, accepted));
         if (survey.has_secret || survey.has_link) && original.maps().flat_map(Map::values).any(has_unaccepted_value) {
             for map in request.to_mut().maps_mut() {
-                lower(map, accepted);
+                simplify_unaccepted(map, accepted);
             }
         }
         Ok(Exchange {

@@ -7,7 +7,7 @@ use crate::secrets::Secrets;
 use crate::value::{Map, ReferenceId, Value, unmarked};
 
 /// Whether this value itself is of a kind that the provider does not accept. Its children are not looked at.
-pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
+pub(super) fn is_unaccepted(value: &Value, accepted: Capabilities) -> bool {
     match value {
         Value::Secret(_) => !accepted.secrets,
         Value::Reference(_) => !accepted.references,
@@ -20,15 +20,15 @@ pub(super) fn needs_lowering(value: &Value, accepted: Capabilities) -> bool {
 ///
 /// A secret or an output value becomes its content. A resource reference becomes the resource's id, or its URN if it is
 /// a component.
-pub(crate) fn lower(map: &mut Map, accepted: Capabilities) {
+pub(crate) fn simplify_unaccepted(map: &mut Map, accepted: Capabilities) {
     for value in map.values_mut() {
-        lower_value(value, accepted);
+        simplify_value(value, accepted);
     }
 }
 
-fn lower_value(value: &mut Value, accepted: Capabilities) {
+fn simplify_value(value: &mut Value, accepted: Capabilities) {
     // The replacement may not be accepted either, as with a secret that holds a reference.
-    while needs_lowering(value, accepted) {
+    while is_unaccepted(value, accepted) {
         *value = match take(value) {
             Value::Secret(inner) => *inner,
             Value::Output(output) => output.value,
@@ -41,7 +41,7 @@ fn lower_value(value: &mut Value, accepted: Capabilities) {
         };
     }
     for child in value.children_mut() {
-        lower_value(child, accepted);
+        simplify_value(child, accepted);
     }
 }
 

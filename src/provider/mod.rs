@@ -19,8 +19,8 @@ pub use components::{
 };
 pub use diff::{Change, Changes, Diff, PropertyDiff};
 pub use fs::Fs;
-pub(crate) use marks::lower;
 pub use marks::restore_marks;
+pub(crate) use marks::simplify_unaccepted;
 pub use planning::{Conventions, PlanRequest, PlanToken, Planned};
 pub use requests::{
     CheckRequest, ConfigureRequest, CreateRequest, DeleteRequest, DiffRequest, Handshake, ImportRequest, InvokeRequest,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{ApplyRequest, Lines, Provisioner, Schema};
 use crate::error::{Error, Failure, Problem, Result};
 use crate::formats::check_depth;
-use crate::provider::{Capabilities, lower};
+use crate::provider::{Capabilities, simplify_unaccepted};
 use crate::run::Context;
 use crate::value::{Map, Value};
 
@@ -83,7 +83,7 @@ impl Adapter {
         for map in [&mut config, &mut connection] {
             cx.secrets.learn(map);
             // A provisioner accepts no special values, so this removes the secret marks.
-            lower(map, Capabilities::default());
+            simplify_unaccepted(map, Capabilities::default());
         }
         if !problems.is_empty() {
             return Err(Failure { properties: problems, ..Failure::default() }.into());

@@ -96,7 +96,7 @@ impl ReadOnlyMonitor {
             Some(urn) => self.registry.with_resource(&urn, |root| root.outputs.clone()).unwrap_or_default(),
             None => Map::new(),
         };
-        lower(&mut outputs, KEPT_IN_RESULTS);
+        simplify_unaccepted(&mut outputs, KEPT_IN_RESULTS);
         self.secrets.mark_copies(&mut outputs);
         let mut exports = Map::new();
         for (index, (name, value)) in outputs.into_iter().enumerate() {
@@ -117,8 +117,8 @@ impl ReadOnlyMonitor {
     pub(super) fn capture(&self) -> Result<Capture> {
         let mut declared = self.registry.all();
         for resource in &mut declared {
-            lower(&mut resource.inputs, KEPT_IN_RESULTS);
-            lower(&mut resource.outputs, KEPT_IN_RESULTS);
+            simplify_unaccepted(&mut resource.inputs, KEPT_IN_RESULTS);
+            simplify_unaccepted(&mut resource.outputs, KEPT_IN_RESULTS);
         }
         Capture::new(declared, &self.providers, &self.stack, &self.secrets)
     }

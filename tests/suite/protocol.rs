@@ -57,7 +57,7 @@ fn handshake_settles_the_capabilities_and_configure_does_otherwise() {
 }
 
 #[test]
-fn values_are_lowered_to_what_the_provider_accepts() {
+fn values_are_simplified_to_what_the_provider_accepts() {
     let urn = Urn::from(THING);
     let reference = |id| Value::from(Reference { urn: urn.clone(), id, package_version: None });
     let args = props! {

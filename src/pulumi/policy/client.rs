@@ -18,7 +18,7 @@ use crate::pulumi::backend::StackResource;
 use crate::pulumi::connection::{Connection, call, optional};
 use crate::pulumi::project::Stack;
 use crate::pulumi::wire::convert::{
-    StructField, decode_struct, encode_config, encode_dependencies, encode_lowered, encode_urns, optional_urn,
+    StructField, decode_struct, encode_config, encode_dependencies, encode_simplified, encode_urns, optional_urn,
 };
 use crate::resource::Urn;
 use crate::rpc::methods::analyzer as methods;
@@ -206,7 +206,7 @@ fn encode_properties(cx: &Context, map: &Map) -> Result<StructField> {
     check_depth(map)?;
     cx.secrets.learn(map);
     let visible = map.iter().filter(|(key, _)| !is_internal(key)).map(|(key, value)| (key.clone(), value.clone()));
-    encode_lowered(visible.collect(), Capabilities { secrets: true, ..Capabilities::default() })
+    encode_simplified(visible.collect(), Capabilities { secrets: true, ..Capabilities::default() })
 }
 
 fn configure_request(policies: &[Policy]) -> Result<pb::ConfigureAnalyzerRequest> {
@@ -214,7 +214,7 @@ fn configure_request(policies: &[Policy]) -> Result<pb::ConfigureAnalyzerRequest
     for policy in policies {
         let config = pb::PolicyConfig {
             enforcement_level: encode_level(policy.level).into(),
-            properties: encode_lowered(policy.config.clone(), Capabilities::default())?,
+            properties: encode_simplified(policy.config.clone(), Capabilities::default())?,
             ..Default::default()
         };
         request.policy_config.insert(policy.name.clone(), config);

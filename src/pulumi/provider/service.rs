@@ -14,7 +14,8 @@ use crate::event::Events;
 use crate::provider::*;
 use crate::pulumi::engine;
 use crate::pulumi::wire::convert::{
-    self, StructField, decode_state, decode_struct, encode_dependencies, encode_lowered, encode_state, optional_string,
+    self, StructField, decode_state, decode_struct, encode_dependencies, encode_simplified, encode_state,
+    optional_string,
 };
 use crate::pulumi::wire::status::{self, split_check_failures};
 use crate::resource::{Resource, Urn};
@@ -137,12 +138,12 @@ impl ProviderService {
     }
 
     fn encode_for_host(&self, map: Map) -> Result<StructField> {
-        encode_lowered(map, self.host_accepts())
+        encode_simplified(map, self.host_accepts())
     }
 
     /// Encodes a resource's state. If that fails, the resource still exists, so the error carries its id.
     fn encode_state_for_host(&self, mut resource: Resource) -> Result<StructField> {
-        lower(&mut resource.outputs, self.host_accepts());
+        simplify_unaccepted(&mut resource.outputs, self.host_accepts());
         encode_state(&resource)
             .map_err(|error| Error::with_partial(error, Resource { outputs: Map::new(), ..resource }))
     }
@@ -365,7 +366,7 @@ fn call(service: &ProviderService, cx: &Context, request: pb::CallRequest) -> Re
     let return_dependencies =
         encode_dependencies(&result.dependencies, |each: &mut call_response::ReturnDependencies| &mut each.urns);
     Ok(pb::CallResponse {
-        return_: encode_lowered(result.values, accepted)?,
+        return_: encode_simplified(result.values, accepted)?,
         return_dependencies,
         failures,
         ..Default::default()
@@ -380,7 +381,7 @@ fn construct(service: &ProviderService, cx: &Context, request: pb::ConstructRequ
         encode_dependencies(&dependencies, |each: &mut construct_response::PropertyDependencies| &mut each.urns);
     Ok(pb::ConstructResponse {
         urn: urn.to_string(),
-        state: encode_lowered(state, accepted)?,
+        state: encode_simplified(state, accepted)?,
         state_dependencies,
         ..Default::default()
     })

@@ -11,7 +11,8 @@ use super::package::PackageSource;
 use crate::discovery::parse_version;
 use crate::error::{Error, Failure, Problem, Result};
 use crate::provider::{
-    Capabilities, Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff, ProposedName, lower,
+    Capabilities, Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff, ProposedName,
+    simplify_unaccepted,
 };
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
@@ -32,11 +33,11 @@ pub(crate) fn encode_struct(map: &Map) -> Result<StructField> {
     codec::encode(map).map(Some)
 }
 
-/// Encodes a map for a peer, after *lowering* it: each special value that the peer does not accept becomes a plain one.
+/// Encodes a map for a peer, after replacing each special value that the peer does not accept with a simpler one.
 ///
 /// For example, a peer that does not accept secrets gets the content of each secret.
-pub(crate) fn encode_lowered(mut map: Map, accepted: Capabilities) -> Result<StructField> {
-    lower(&mut map, accepted);
+pub(crate) fn encode_simplified(mut map: Map, accepted: Capabilities) -> Result<StructField> {
+    simplify_unaccepted(&mut map, accepted);
     encode_struct(&map)
 }
 

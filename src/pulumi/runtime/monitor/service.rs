@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::event::Events;
 use crate::provider::*;
 use crate::pulumi::wire::convert::{
-    self, decode_dependencies, decode_struct, decode_urns, encode_dependencies, encode_lowered, optional_string,
+    self, decode_dependencies, decode_struct, decode_urns, encode_dependencies, encode_simplified, optional_string,
     optional_urn, provider_urn,
 };
 use crate::pulumi::wire::status::{self, split_check_failures};
@@ -182,7 +182,7 @@ fn invoke(
     let accepted = Capabilities { references: request.accept_resources, ..SECRETS_AND_REFERENCES };
     let (route, request) = transform_invoke(service, request)?;
     let (result, failures) = service.split_failures(cx, service.monitor.invoke(&route, request))?;
-    Ok(pb::ResourceInvokeResponse { return_: encode_lowered(result, accepted)?, failures, ..Default::default() })
+    Ok(pb::ResourceInvokeResponse { return_: encode_simplified(result, accepted)?, failures, ..Default::default() })
 }
 
 fn stream_invoke(
@@ -195,7 +195,7 @@ fn stream_invoke(
     let (route, request) = transform_invoke(service, request)?;
     let mut reply = |answer| {
         let (result, failures) = service.split_failures(cx, answer)?;
-        send(InvokeResponse { return_: encode_lowered(result, accepted)?, failures, ..Default::default() })
+        send(InvokeResponse { return_: encode_simplified(result, accepted)?, failures, ..Default::default() })
     };
     match service.monitor.stream_invoke(&route, request, &mut |item| reply(Ok(item))) {
         Ok(()) => Ok(()),
@@ -212,7 +212,7 @@ fn call(service: &MonitorService, cx: &Context, request: pb::ResourceCallRequest
     let (result, failures) = service.split_failures(cx, service.monitor.call(&route, request))?;
     let return_dependencies = encode_dependencies(&result.dependencies, |each: &mut ReturnDependencies| &mut each.urns);
     Ok(CallResponse {
-        return_: encode_lowered(result.values, SECRETS_AND_REFERENCES)?,
+        return_: encode_simplified(result.values, SECRETS_AND_REFERENCES)?,
         return_dependencies,
         failures,
         ..Default::default()
@@ -243,7 +243,7 @@ fn read(service: &MonitorService, _: &Context, request: pb::ReadResourceRequest)
     };
     let found = service.monitor.read(request.id, resource)?;
     service.transforms.pass_to_children(&found.urn, inheritance);
-    let properties = encode_lowered(found.state, accepted)?;
+    let properties = encode_simplified(found.state, accepted)?;
     Ok(pb::ReadResourceResponse { urn: found.urn.to_string(), id: found.id, properties, ..Default::default() })
 }
 
@@ -285,7 +285,7 @@ fn register(
     Ok(pb::RegisterResourceResponse {
         urn: urn.to_string(),
         id,
-        object: encode_lowered(state, accepted)?,
+        object: encode_simplified(state, accepted)?,
         property_dependencies: encode_dependencies(&dependencies, |each: &mut PropertyDependencies| &mut each.urns),
         ..Default::default()
     })

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use protobuf::{Message, MessageField};
 
 use crate::error::{Error, Result};
-use crate::provider::{Capabilities, lower};
+use crate::provider::{Capabilities, simplify_unaccepted};
 use crate::pulumi::wire::convert::{decode_struct, decode_urns, encode_struct, encode_urns};
 use crate::pulumi::wire::status::to_error;
 use crate::resource::Urn;
@@ -159,7 +159,7 @@ impl Transforms {
             let answer: pb::TransformInvokeResponse = self.call(transform, &request.tok, &transform_request)?;
             if answer.args.is_some() {
                 let mut args = decode_struct(&answer.args)?;
-                lower(&mut args, NO_OUTPUT_VALUES);
+                simplify_unaccepted(&mut args, NO_OUTPUT_VALUES);
                 request.args = encode_struct(&args)?;
             }
             if let Some(options) = answer.options.into_option() {
@@ -305,7 +305,7 @@ fn set_inputs(request: &mut RegisterResourceRequest, mut inputs: Map) -> Result<
         }
     }
     if !request.remote {
-        lower(&mut inputs, NO_OUTPUT_VALUES);
+        simplify_unaccepted(&mut inputs, NO_OUTPUT_VALUES);
     }
     request.object = encode_struct(&inputs)?;
     Ok(())
