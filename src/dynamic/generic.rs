@@ -14,7 +14,7 @@ use crate::props;
 use crate::provider::*;
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::secrets::Secrets;
+use crate::secrets::{Crossing, Secrets};
 use crate::sync::Memo;
 use crate::value::{Map, Value, dynamic_code};
 
@@ -62,7 +62,7 @@ impl GenericProvider {
             loaded
         })?;
         // It may have been loaded in another run, so this one may not know its secrets yet.
-        cx.secrets.learn_all(&loaded.secrets);
+        cx.secrets.learn([Crossing::Learned(&loaded.secrets)]);
         Ok(loaded)
     }
 
@@ -77,8 +77,7 @@ impl GenericProvider {
         };
         let registration = self.registry.0.get(&name).ok_or_else(unregistered)?;
         let state = props! { "state": state };
-        let secrets = Secrets::of([&state]);
-        cx.secrets.learn_all(&secrets);
+        let secrets = cx.secrets.learn([Crossing::Properties(&state)]);
         Ok(Arc::new(LoadedProvider {
             name,
             provider: (registration.load)(cx, &state["state"], settings)?,

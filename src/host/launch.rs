@@ -41,11 +41,6 @@ struct PluginLaunch {
 
 impl PluginLaunch {
     fn run(&self, startup: &mut Startup<'_>) -> Result<Launched<AnyService>> {
-        // Learn the secrets in the configuration first. It goes into the plugin's environment, so the plugin may print
-        // them before any call is made.
-        for config in [&self.options.config, &self.options.stack.config] {
-            startup.secrets().config().learn_config(config);
-        }
         let catalog = &self.host.core.catalog;
         let found = catalog.locate(&self.spec)?;
         if let Some(warning) = catalog.discovery.warning(&found) {

@@ -123,19 +123,7 @@ impl PolicyPack {
     /// [`Error::Failed`] if a policy itself fails, and the errors of [any call](crate::Protocol#blocking-and-errors). A
     /// violation is no error.
     pub fn check(&self, run: &Run, resources: &[StackResource]) -> Result<Report> {
-        // A violation of one resource may quote the secret of a later one, so all are learned first.
-        for resource in resources {
-            for map in [&resource.inputs, &resource.outputs] {
-                check_depth(map)?;
-                run.secrets().learn(map);
-            }
-            if resource.urn.has_secret_name() {
-                run.secrets().learn_text(resource.urn.name());
-            }
-            if resource.urn.is_provider() {
-                run.secrets().learn_config(&resource.inputs);
-            }
-        }
+        self.call(run, "Analyze", |analyzer, cx| analyzer.expect(cx, resources))?;
         let by_urn: HashMap<_, _> = resources.iter().map(|each| (&each.urn, each)).collect();
         let remediates = self.pack.policies.iter().any(|each| each.level == Level::Remediate);
         let mut report = Report::default();

@@ -56,13 +56,8 @@ impl Protocol<'_> {
 
     /// Reads and hashes the contents of the assets in `inputs`, as a call that a stop can end.
     pub(crate) fn hash_assets(&self, urn: &Urn, inputs: &mut Map) -> Result<()> {
-        self.send(self.calls.resource_query("Check", urn), |_, cx| {
-            cx.secrets.learn(inputs);
-            for value in inputs.values_mut() {
-                value.hash_contents(&self.calls.working_dir, &|| cx.check())?;
-            }
-            Ok(())
-        })
+        let operation = self.calls.resource_query("Check", urn);
+        self.send(operation, |provider, cx| provider.hash_assets(cx, inputs, &self.calls.working_dir))
     }
 
     /// Turns a generic provider into the provider of one package: [`Provider::parameterize`].

@@ -112,10 +112,16 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::secrets::Crossing;
+    use crate::value::Value;
+
+    fn learn(secrets: &SecretScope, text: &str) {
+        secrets.learn([Crossing::Properties(&crate::props! { "text": Value::secret(text) })]);
+    }
 
     fn split(secret: &str, writes: &[&[u8]]) -> Vec<String> {
         let mut splitter = Splitter::new(Stream::Stdout, SecretScope::of_served_call(Arc::default()));
-        splitter.secrets.learn_text(secret);
+        learn(&splitter.secrets, secret);
         let mut lines = Vec::new();
         let mut on_line = |line: Line<'_>| lines.push(line.text.to_owned());
         for bytes in writes {
@@ -144,7 +150,7 @@ mod tests {
         let long: String = (0..2000).map(|number| number.to_string()).collect();
         for secret in ["hunter2", &long[..200], &long] {
             let secrets = SecretScope::of_served_call(Arc::default());
-            secrets.learn_text(secret);
+            learn(&secrets, secret);
             for after in [0, 100, 500, 512, 520, 700] {
                 let whole = [".".repeat(MAX_LINE_BYTES), secret.into(), ".".repeat(after)].concat();
                 let (first, second) = whole.as_bytes().split_at(whole.len() - 3);

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 
 use super::marks::{is_unaccepted, mark_by_key, simplify_unaccepted};
 use super::request_parts::Request;
-use super::{Capabilities, Change, Deployment, Diff, PropertyDiff};
+use super::{Capabilities, Change, Diff, PropertyDiff};
 use crate::error::{Error, Result};
 use crate::formats::{Survey, check_depth};
 use crate::resource::Resource;
 use crate::run::Context;
-use crate::secrets::{SecretScope, Secrets, unmark_internal_copies, without_controls};
+use crate::secrets::{Crossing, SecretScope, Secrets, unmark_internal_copies, without_controls};
 use crate::value::{Map, Value};
 
 /// One request to a provider, and the secrets that it held.
@@ -35,19 +35,16 @@ impl<'a, R: Request> Exchange<'a, R> {
     /// copied only if it has to change.
     pub(super) fn new(cx: &Context<'a>, original: &'a R, accepted: Capabilities) -> Result<Self> {
         let survey = Survey::of(original.maps())?;
-        let sent_secrets =
-            if survey.has_secret || survey.has_code { Secrets::of(original.maps()) } else { Secrets::default() };
-        if let Some(urn) = original.urn()
-            && urn.has_secret_name()
-        {
-            sent_secrets.learn_text(urn.name());
+        let mut crossings = Vec::new();
+        if survey.has_secret || survey.has_code {
+            crossings.extend(original.maps().map(Crossing::Properties));
         }
-        cx.secrets.learn_all(&sent_secrets);
-        if let Some(old) = original.resource()
-            && old.secret_id
-        {
-            cx.secrets.learn_text(&old.id);
+        if let Some(companion) = original.companion() {
+            check_depth(companion)?;
+            crossings.push(Crossing::Properties(companion));
         }
+        let names = [original.urn().map(Crossing::Urn), original.resource().map(Crossing::IdOf)];
+        let sent_secrets = cx.secrets.learn(crossings.into_iter().chain(names.into_iter().flatten()));
 
         let mut request = Cow::Borrowed(original);
         if survey.has_secret && accepted.secrets && original.maps().any(Map::has_internal_secret) {
@@ -94,7 +91,7 @@ impl<'a, R: Request> Exchange<'a, R> {
         }
         self.sent_secrets.mark_copies(result);
         self.secrets.config().mark_copies(result);
-        self.secrets.learn(result);
+        self.secrets.learn([Crossing::Properties(result)]);
     }
 
     /// Marks the secrets in a function's result. If the provider got secrets without their marks, every value is
@@ -179,14 +176,6 @@ impl<'a, R: Request> Exchange<'a, R> {
     /// Masks a property path, since one of its keys may be a secret.
     fn mask_path(&self, path: &str) -> String {
         if self.secrets.is_in(path) { self.secrets.scrub(path) } else { without_controls(path).into() }
-    }
-
-    /// Learns the secrets in the stack configuration that travels with a Call or Construct.
-    pub(super) fn learn_deployment(&self, deployment: &Deployment) -> Result<()> {
-        check_depth(&deployment.config)?;
-        self.sent_secrets.learn(&deployment.config);
-        self.secrets.learn_all(&self.sent_secrets);
-        Ok(())
     }
 }
 

@@ -12,6 +12,11 @@ pub(crate) trait Request: Clone {
 
     fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map>;
 
+    /// A map that goes with the request and may hold secrets, but is not fitted to the provider's capabilities.
+    fn companion(&self) -> Option<&Map> {
+        None
+    }
+
     /// The existing resource that the request is about.
     fn resource(&self) -> Option<&Resource> {
         None
@@ -140,6 +145,10 @@ impl Request for ImportRequest {
     fn urn(&self) -> Option<&Urn> {
         Some(&self.urn)
     }
+
+    fn companion(&self) -> Option<&Map> {
+        Some(&self.later_inputs)
+    }
 }
 
 impl Request for InvokeRequest {
@@ -160,6 +169,10 @@ impl Request for CallRequest {
     fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
         [&mut self.args].into_iter()
     }
+
+    fn companion(&self) -> Option<&Map> {
+        Some(&self.deployment.config)
+    }
 }
 
 impl Request for ConstructRequest {
@@ -169,6 +182,10 @@ impl Request for ConstructRequest {
 
     fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
         [&mut self.inputs].into_iter()
+    }
+
+    fn companion(&self) -> Option<&Map> {
+        Some(&self.deployment.config)
     }
 }
 

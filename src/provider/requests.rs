@@ -110,12 +110,15 @@ pub struct ImportRequest {
     pub id: String,
     /// Its inputs, if the caller knows them. If they are empty, the provider should infer them.
     pub inputs: Map,
+    /// Inputs that the caller will set on the imported resource. They are not sent, but the id may contain their
+    /// secrets.
+    pub(crate) later_inputs: Map,
 }
 
 impl ImportRequest {
     /// A request for the resource with this id, whose inputs are not known.
     pub fn new(urn: impl Into<Urn>, id: impl Into<String>) -> ImportRequest {
-        ImportRequest { urn: urn.into(), id: id.into(), inputs: Map::new() }
+        ImportRequest { urn: urn.into(), id: id.into(), inputs: Map::new(), later_inputs: Map::new() }
     }
 }
 

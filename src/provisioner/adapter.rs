@@ -10,6 +10,7 @@ use crate::error::{Error, Failure, Problem, Result};
 use crate::formats::check_depth;
 use crate::provider::{Capabilities, simplify_unaccepted};
 use crate::run::Context;
+use crate::secrets::Crossing;
 use crate::value::{Map, Value};
 
 /// Terraform's connection keys that are secret, whether or not they come marked.
@@ -81,7 +82,7 @@ impl Adapter {
             None => request.connection,
         };
         for map in [&mut config, &mut connection] {
-            cx.secrets.learn(map);
+            cx.secrets.learn([Crossing::Properties(map)]);
             // A provisioner accepts no special values, so this removes the secret marks.
             simplify_unaccepted(map, Capabilities::default());
         }
@@ -130,7 +131,7 @@ fn learn_secrets(cx: &Context, request: &ApplyRequest) -> Result<()> {
     let resource_maps = request.resource.iter().flat_map(|resource| [&resource.inputs, &resource.outputs]);
     for map in resource_maps.chain([&request.config, &request.connection]) {
         check_depth(map)?;
-        cx.secrets.learn(map);
+        cx.secrets.learn([Crossing::Properties(map)]);
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ use crate::process::{Command, Scope};
 use crate::provider::{Adapter, Handshake};
 use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
+use crate::secrets::Crossing;
 use crate::value::{Map, Value};
 
 /// How long to wait for a plugin to listen on its port. It may print the port a moment before it does.
@@ -140,6 +141,8 @@ impl Launcher<'_> {
         method: &LaunchMethod,
         options: &LaunchOptions,
     ) {
+        // The configuration goes into the plugin's environment, so the plugin may print it before any call is made.
+        startup.secrets().learn([Crossing::Config(&options.config), Crossing::Config(&options.stack.config)]);
         command.args([self.engine_address]);
         if self.spec.kind == Kind::Provider {
             // Only code that runs before Configure needs this variable, since Configure has every value. So a

@@ -146,7 +146,7 @@ impl Query {
         let (language, outcome) = host.run_program(run, &self.project, &request)?;
         // The runtime's output has to mask the query's secrets from now on. The runtime stays loaded, and a process
         // that the program left behind may still print them through it.
-        language.secrets.of_output().learn_all(&monitor.secrets);
+        monitor.share_secrets_with(&language);
 
         let was_cancelled = cancel.is_fired();
         // This ends the query's loads and calls that are still in flight.

@@ -16,11 +16,12 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
 use crate::formats::{check_depth, tagged};
 use crate::host::Host;
+use crate::plugin::Plugin;
 use crate::provider::*;
 use crate::pulumi::{Declaration, Monitor, PackageSource, ROOT_TYPE, Registered, Route, Stack, provider_urn};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
-use crate::secrets::Secrets;
+use crate::secrets::{Crossing, SecretScope, Secrets};
 use crate::sync::Signal;
 use crate::value::{Map, Value, token};
 
@@ -50,7 +51,7 @@ pub(super) struct ReadOnlyMonitor {
     /// Fired once the program has ended.
     pub(super) program_ended: Signal,
     /// Every secret that has passed through here. SDKs drop marks, so the results are searched for these.
-    pub(super) secrets: Secrets,
+    pub(super) secrets: Arc<Secrets>,
     mode: Mode,
     host: Host,
     run: Run,
@@ -81,7 +82,7 @@ impl ReadOnlyMonitor {
             builtin: Builtin::new(host, &query.project, query.backend.clone()),
             registry: Registry::default(),
             refused: Mutex::default(),
-            secrets: Secrets::default(),
+            secrets: Arc::default(),
             host: host.non_owning(),
             reentrant_calls: AtomicUsize::new(0),
         };
@@ -123,15 +124,19 @@ impl ReadOnlyMonitor {
         Capture::new(declared, &self.providers, &self.stack, &self.secrets)
     }
 
+    /// Has a plugin's output masked with every secret that has passed through here.
+    pub(super) fn share_secrets_with(&self, plugin: &Plugin) {
+        plugin.secrets.of_output().learn([Crossing::Learned(&self.secrets)]);
+    }
+
     pub(super) fn refused(&self) -> Vec<Urn> {
         self.refused.lock().clone()
     }
 
     /// Remembers the secrets in a map, so that they are marked in the results and masked in the run's output.
     fn learn_secrets(&self, map: &Map) {
-        let secrets = Secrets::of([map]);
-        self.secrets.learn_all(&secrets);
-        self.run.secrets().learn_all(&secrets);
+        let scope = SecretScope::of_sets(vec![self.secrets.clone(), self.run.secrets().clone()]);
+        scope.learn([Crossing::Properties(map)]);
     }
 
     /// Checks values that come from the program, and learns their secrets.

@@ -87,7 +87,7 @@ impl Keyring {
             if Path::new(text).is_file() {
                 return Err(Error::Invalid(format!("{name} is the path of a file; it has to be the key itself")));
             }
-            secrets_to_mask.learn_text(text);
+            secrets_to_mask.add_text(text);
             Cipher::from_key(text.trim()).map(Arc::new).map_err(|reason| Error::Invalid(format!("{name} {reason}")))
         };
         if settings.passphrase.as_deref() == Some("") {
@@ -105,7 +105,7 @@ impl Keyring {
         };
         if let Ok(Some(key)) = KeyFile::beside(base).text() {
             // A provisioner's command may print any file here.
-            keyring.secrets_to_mask.learn_text(&key);
+            keyring.secrets_to_mask.add_text(&key);
         }
         if keyring.passphrase_file.as_ref().is_some_and(|path| path.is_file()) {
             // Read it now, so that it is masked even if nothing needs it. A failure is reported when it is needed.
@@ -174,7 +174,7 @@ impl Keyring {
 
 impl Passphrase {
     fn new(text: &[u8], secrets_to_mask: &Secrets) -> Arc<Passphrase> {
-        secrets_to_mask.learn_text(&String::from_utf8_lossy(text));
+        secrets_to_mask.add_text(&String::from_utf8_lossy(text));
         Arc::new(Passphrase { text: text.into(), ciphers: Memo::default(), shared: Mutex::default() })
     }
 

@@ -96,13 +96,20 @@ impl Secrets {
         Secrets { learned: RwLock::new(learned), ..Secrets::default() }
     }
 
-    /// Learns every secret in a map.
-    pub(crate) fn learn(&self, map: &Map) {
+    /// Every secret in a map, whether or not the map also has it unmarked.
+    pub(crate) fn of_marked(map: &Map) -> Secrets {
+        let secrets = Secrets::default();
+        secrets.add_map(map);
+        secrets
+    }
+
+    /// Adds every secret in a map.
+    pub(super) fn add_map(&self, map: &Map) {
         self.learned.write().learn_map(map, None);
     }
 
-    /// Learns the secrets in a provider's configuration, and the unmarked values whose keys are named like credentials.
-    pub(crate) fn learn_config(&self, config: &Map) {
+    /// Adds the secrets in a provider's configuration, and the unmarked values whose keys are named like credentials.
+    pub(super) fn add_config(&self, config: &Map) {
         let mut learned = self.learned.write();
         learned.learn_map(config, None);
         for (key, value) in config {
@@ -110,12 +117,12 @@ impl Secrets {
         }
     }
 
-    pub(crate) fn learn_text(&self, text: &str) {
+    pub(super) fn add_text(&self, text: &str) {
         self.learned.write().add(Entry { text: text.into(), kind: Kind::Secret });
     }
 
-    /// Learns all that another set knows. The texts are shared, not copied.
-    pub(crate) fn learn_all(&self, other: &Secrets) {
+    /// Adds all that another set knows. The texts are shared, not copied.
+    pub(super) fn add_all(&self, other: &Secrets) {
         let theirs = other.learned.read();
         if theirs.entries.is_empty() && theirs.names.is_empty() {
             return;
@@ -196,9 +203,7 @@ impl Value {
     /// Marks whatever in this value holds a copy of one of its secrets, as a provider may have left in a stack's state.
     pub fn mark_copies(&mut self) {
         let mut whole = crate::props! { "": std::mem::take(self) };
-        let secrets = Secrets::default();
-        secrets.learn(&whole);
-        secrets.mark_copies(&mut whole);
+        Secrets::of_marked(&whole).mark_copies(&mut whole);
         *self = whole.remove("").unwrap_or_default();
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps secrets out of text, marked in values, and encrypted on disk. `docs/secrets.md` has the rules for users.
 //!
-//! - **Secrets are learned from the values that are sent to a plugin or returned by one**, in the adapter or client of
-//!   each kind of plugin. Code above those never has to announce a secret.
+//! - **Secrets are learned in [one place](learning)**, from the values that cross between the host and a plugin. Only
+//!   an adapter or a client says what is crossing, so the code above those never has to announce a secret.
 //! - **Secrets have a [scope](scope).** Each is remembered by the run and the process that saw it, and is forgotten
 //!   when they end.
 //! - **Masking and marking differ.** Text is masked wherever it shows a [fragment](fragments) of a secret. A value is
@@ -18,6 +18,7 @@ mod internal_keys;
 mod key_file;
 mod keyring;
 mod known;
+mod learning;
 mod marking;
 mod scope;
 mod vault;
@@ -26,6 +27,7 @@ mod wholes;
 pub(crate) use internal_keys::unmark_internal_copies;
 pub(crate) use keyring::{KEY_VARIABLES, KeySettings, Keyring};
 pub(crate) use known::Secrets;
+pub(crate) use learning::Crossing;
 pub(crate) use scope::{LiveSecrets, ProcessSecrets, SecretScope, without_controls};
 pub(crate) use vault::{Vault, each_secret, wholly_secret};
 

@@ -130,8 +130,8 @@ impl ProcessSecrets {
     pub(crate) fn forget_sent(&self) {
         let Some(sent) = self.sent.lock().take() else { return };
         let kept = Secrets::default();
-        kept.learn_all(&sent);
-        kept.learn_all(&self.config);
+        kept.add_all(&sent);
+        kept.add_all(&self.config);
         let mut ended = self.live.recently_ended();
         if !kept.is_empty() {
             ended.push_back((Instant::now(), Arc::new(kept)));
@@ -145,7 +145,7 @@ pub(crate) struct SecretScope {
     /// The sets that text is masked with.
     masking: Vec<Arc<Secrets>>,
     /// The sets that a new secret is added to.
-    learning: Vec<Arc<Secrets>>,
+    pub(super) learning: Vec<Arc<Secrets>>,
     /// The secrets of the provider's configuration.
     config: Arc<Secrets>,
     /// Set if it also masks with the secrets of whichever runs are live at the time.
@@ -160,27 +160,13 @@ impl SecretScope {
         SecretScope { masking: vec![call.clone(), config.clone()], learning: vec![call], config, runs: None }
     }
 
+    /// A scope that adds what it learns to each of these sets, and masks with them.
+    pub(crate) fn of_sets(sets: Vec<Arc<Secrets>>) -> SecretScope {
+        SecretScope { masking: sets.clone(), learning: sets, config: Arc::default(), runs: None }
+    }
+
     pub(crate) fn config(&self) -> &Secrets {
         &self.config
-    }
-
-    /// Learns every secret in a map.
-    pub(crate) fn learn(&self, map: &Map) {
-        let secrets = Secrets::default();
-        secrets.learn(map);
-        self.learn_all(&secrets);
-    }
-
-    pub(crate) fn learn_text(&self, text: &str) {
-        for set in &self.learning {
-            set.learn_text(text);
-        }
-    }
-
-    pub(crate) fn learn_all(&self, secrets: &Secrets) {
-        for set in &self.learning {
-            set.learn_all(secrets);
-        }
     }
 
     /// The names of the properties that have held secrets.

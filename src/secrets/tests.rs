@@ -14,7 +14,7 @@ use crate::value::{Map, Value};
 fn knowing(secrets: &[&str]) -> SecretScope {
     let scope = SecretScope::of_served_call(Arc::default());
     for secret in secrets {
-        scope.learn_text(secret);
+        scope.learning[0].add_text(secret);
     }
     scope
 }
@@ -91,7 +91,7 @@ fn secrets_are_masked_however_they_are_spelled() {
     let scope = knowing(&["it's \"x\"", r"50%25\off", "two words"]);
     let long = (0..200).map(|number| number.to_string()).collect::<String>();
     let nested = props! { "text": "p<é\"w", "pin": 4711, "on": "true", "long": &long };
-    scope.learn(&props! { "a": Value::secret(nested), "open": "visible" });
+    scope.learn([super::Crossing::Properties(&props! { "a": Value::secret(nested), "open": "visible" })]);
     let python_and_go = [r#"it\'s "x""#, r#"it\'s \"x\""#, r#"p\u003cé\"w"#, r#"p<\u00e9\"w"#, r#"p<\xc3\xa9"w"#];
     let others = ["p<é\"w", r#"p<\303\251\"w"#, "4711", "NDcxMQ", &long, r"50%25\\off", "50%2525%5Coff", "two+words"];
     for spelling in python_and_go.into_iter().chain(others) {
@@ -163,7 +163,7 @@ fn a_short_secret_is_not_found_by_chance_in_much_base64() {
 fn configuration_that_is_named_like_a_credential_is_masked_and_marks_if_it_looks_like_one() {
     let scope = SecretScope::of_served_call(Arc::default());
     let headers = props! { "Authorization": "Bearer header-t0ken", "Accept": "text/plain" };
-    scope.config().learn_config(
+    scope.config().add_config(
         &props! { "client_key": "pem-text", "region": "north", "uri": "http://me:sesame@db", "headers": headers },
     );
     assert_eq!(scope.mask("pem-text north header-t0ken text/plain"), "[secret] north [secret] text/plain");

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Map as Object, Value as Json};
 
+use super::Secrets;
 use super::cipher::{Cipher, Label};
 use super::key_file::KeyFile;
 use super::keyring::{KeySource, Keyring};
@@ -51,8 +52,15 @@ impl Vault {
     }
 
     /// The key in the directory's key file, if there is one.
-    pub(crate) fn file_key(&self) -> Option<String> {
+    fn file_key(&self) -> Option<String> {
         self.key_file.text().ok()?
+    }
+
+    /// Has the key in the directory's key file masked wherever these secrets are.
+    pub(crate) fn mask_key_with(&self, secrets: &Secrets) {
+        if let Some(key) = self.file_key() {
+            secrets.add_text(&key);
+        }
     }
 
     /// Takes the messages that the user has yet to see: that a key was made, or that the document now needs another

@@ -79,12 +79,8 @@ pub(super) fn import(
     let Import { id, inputs: given, overrides, earlier } = import;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
-    // Learn the overrides' secrets. They are not sent, but the id may contain one, and an error may quote the id.
-    for (_, value) in &overrides {
-        // `learn` takes a map, so the value gets a dummy key.
-        provider.plugin().secrets.of_call(run.secrets()).learn(&crate::props! { "": value.clone() });
-    }
     let mut request = ImportRequest::new(urn, id);
+    request.later_inputs = overrides.iter().map(|(path, value)| (path.to_string(), value.clone())).collect();
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
         _ => given.clone().unwrap_or_default(),

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Autonaming;
 use crate::error::Result;
-use crate::props;
 use crate::provider::CheckRequest;
 use crate::resource::{Resource, Urn};
 use crate::secrets::Secrets;
@@ -69,13 +68,14 @@ impl Timeouts {
 impl Options {
     /// Marks the `secret_outputs` as secret, along with any other output or id that contains one.
     pub(super) fn mark_secret_outputs(&self, resource: &mut Resource) {
-        let secrets = Secrets::default();
+        let mut marked = Map::new();
         for key in &self.secret_outputs {
             if let Some(output) = resource.outputs.get_mut(key) {
                 output.mark_secret();
-                secrets.learn(&props! { key: output.clone() });
+                marked.insert(key.clone(), output.clone());
             }
         }
+        let secrets = Secrets::of_marked(&marked);
         secrets.mark_copies(&mut resource.outputs);
         resource.secret_id |= secrets.is_in(&resource.id);
     }

@@ -216,6 +216,17 @@ fn a_module_imports_only_from_the_layers_below_it() {
 }
 
 #[test]
+fn only_adapters_and_clients_say_what_crosses_to_a_plugin() {
+    let library = Sources::read("src", "lib");
+    let users = library.0.iter().filter(|(_, code)| is_used_in_code(code, "Crossing")).map(|(module, _)| module);
+    let layers: BTreeSet<&str> = users.map(|module| module[0].as_str()).collect();
+    assert!(layers.contains("provider"), "it reads the code");
+    for layer in ["host", "plugin", "run", "state", "testing"] {
+        assert!(!layers.contains(layer), "{layer} announces a secret");
+    }
+}
+
+#[test]
 fn no_files_import_each_other_in_a_circle() {
     let circles = [Sources::read("src", "lib").circles(), Sources::read("src/bin/provhost", "main").circles()];
     assert!(circles.iter().all(BTreeSet::is_empty), "in the library, and in the command: {circles:#?}");

@@ -28,7 +28,6 @@ impl Adapter {
 
     pub(crate) fn call(&self, cx: &Context, request: &CallRequest) -> Result<CallResult> {
         let exchange = Exchange::new(cx, request, self.capabilities())?;
-        exchange.learn_deployment(&request.deployment)?;
         if self.config_is_unknown() {
             return Ok(CallResult::default());
         }
@@ -38,7 +37,6 @@ impl Adapter {
 
     pub(crate) fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
         let exchange = Exchange::new(cx, request, self.capabilities())?;
-        exchange.learn_deployment(&request.deployment)?;
         self.require_known_config()?;
         if !self.capabilities().secrets {
             // It would hand the unmarked secrets on to the component's children.

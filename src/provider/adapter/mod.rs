@@ -19,9 +19,11 @@ use super::{
     Provider,
 };
 use crate::error::{Error, Result};
+use crate::formats::check_depth;
 use crate::plugin::Service;
 use crate::run::Context;
-use crate::value::{Map, Value, token};
+use crate::secrets::Crossing;
+use crate::value::Map;
 
 /// A provider, wrapped in the rules that hold for every provider.
 pub(crate) struct Adapter {
@@ -150,10 +152,15 @@ impl Adapter {
     /// Like `check_config`, but returns `Unimplemented` as it is. A served provider has to pass that error on to its
     /// host.
     pub(crate) fn check_config_without_fallback(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        self.forward(cx, request, |provider, cx, fitted| {
-            cx.secrets.config().learn_config(&request.news);
-            provider.check_config(cx, fitted)
-        })
+        self.note_config(cx, &request.news)?;
+        self.forward(cx, request, Provider::check_config)
+    }
+
+    /// Has the secrets of a configuration masked and marked for as long as the provider lives.
+    pub(crate) fn note_config(&self, cx: &Context, config: &Map) -> Result<()> {
+        check_depth(config)?;
+        cx.secrets.learn([Crossing::Config(config)]);
+        Ok(())
     }
 
     pub(crate) fn diff_config(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
@@ -170,8 +177,7 @@ impl Adapter {
         // A provider that reports its capabilities only in its answer to this call expects the marks to be there.
         let accepted = self.negotiated().unwrap_or(Capabilities::default().with_secrets());
         let exchange = Exchange::new(cx, request, Capabilities { outputs: false, ..accepted })?;
-        cx.secrets.config().learn_config(&request.config);
-        learn_structured_stack_secrets(cx, &request.config);
+        self.note_config(cx, &request.config)?;
         self.config_is_unknown.store(exchange.require_known().is_err(), SeqCst);
         if self.config_is_unknown() {
             return Ok(());
@@ -214,18 +220,5 @@ fn none_if_unimplemented<T>(answer: Result<T>) -> Result<Option<T>> {
         Ok(value) => Ok(Some(value)),
         Err(Error::Unimplemented { .. }) => Ok(None),
         Err(error) => Err(error),
-    }
-}
-
-/// Learns the values inside each secret of a stack's configuration that is JSON text. A dynamic provider gets such a
-/// value as text and parses it itself, so it may print one field alone.
-fn learn_structured_stack_secrets(cx: &Context, config: &Map) {
-    for (key, value) in config {
-        if token::split_config_key(key).is_some()
-            && value.is_secret()
-            && let Some(Ok(parts)) = value.expose().as_str().map(Value::from_json)
-        {
-            cx.secrets.config().learn(&crate::props! { key: Value::secret(parts) });
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! The adapter's rules for the calls about resources.
 
+use std::path::Path;
+
 use super::{Adapter, none_if_unimplemented};
 use crate::error::{Error, Result};
 use crate::event::Severity;
@@ -10,6 +12,7 @@ use crate::provider::requests::*;
 use crate::provider::{Diff, PlanRequest, Planned, Sink};
 use crate::resource::{Resource, Urn};
 use crate::run::Context;
+use crate::secrets::Crossing;
 use crate::value::{Map, dynamic_code};
 
 impl Adapter {
@@ -18,6 +21,16 @@ impl Adapter {
         let mut kept = inputs.clone();
         self.provider.forget_write_only(urn, &mut kept);
         kept
+    }
+
+    /// Reads and hashes the contents of the assets in `inputs`. Relative paths start in `directory`.
+    pub(crate) fn hash_assets(&self, cx: &Context, inputs: &mut Map, directory: &Path) -> Result<()> {
+        // An error may quote a secret path.
+        cx.secrets.learn([Crossing::Properties(inputs)]);
+        for value in inputs.values_mut() {
+            value.hash_contents(directory, &|| cx.check())?;
+        }
+        Ok(())
     }
 
     pub(crate) fn check(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {

@@ -17,7 +17,6 @@ use crate::formats::sha256_of;
 use crate::props;
 use crate::provider::{CreateRequest, Diff, DiffRequest, UpdateRequest};
 use crate::resource::{Resource, Urn};
-use crate::run::Context;
 use crate::value::{Map, Value};
 
 impl Fs {
@@ -40,23 +39,24 @@ impl Fs {
         }
     }
 
-    pub(super) fn create_file(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
+    pub(super) fn create_file(&self, request: &CreateRequest) -> Result<Resource> {
         if request.preview {
             return Ok(Resource::new(&request.urn, "", outputs_for(&request.inputs)));
         }
-        let path = self.id_of(string_property(&request.inputs, "path")?)?;
+        let spelling = string_property(&request.inputs, "path")?;
+        let path = self.id_of(spelling)?;
         let id = path.to_str().ok_or_else(|| Error::property("path", "lies in a directory whose name is not UTF-8"))?;
-        if request.inputs["path"].is_secret() {
-            cx.secrets.learn_text(id);
-        }
-        let written =
-            write_beside(&path, &request.inputs, None)?.persist_noclobber(&path).map_err(|failed| failed.error);
+        // A secret path is quoted as it was spelled, because only that spelling is masked.
+        let shown = if request.inputs["path"].is_secret() { Path::new(spelling) } else { &path };
+        let temporary = write_beside(&path, shown, &request.inputs, None)?;
+        let written = temporary.persist_noclobber(&path).map_err(|failed| failed.error);
         match written.and_then(|file| file.metadata()) {
             Ok(metadata) => Ok(file_resource(&request.urn, id, &request.inputs, &metadata)),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Err(Error::failed(format_args!("{id} already exists; import it, or choose another path")))
-            }
-            Err(error) => Err(io_failure("create", &path, &error)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::failed(format_args!(
+                "{} already exists; import it, or choose another path",
+                shown.display()
+            ))),
+            Err(error) => Err(io_failure("create", shown, &error)),
         }
     }
 
@@ -108,7 +108,7 @@ impl Fs {
             return Ok(Resource::new(&old.urn, &old.id, outputs_for(&request.news)));
         }
         let found = require_same_file(old, path)?;
-        let temporary = write_beside(path, &request.news, found.as_ref())?;
+        let temporary = write_beside(path, path, &request.news, found.as_ref())?;
         let written = if found.is_some() { temporary.persist(path) } else { temporary.persist_noclobber(path) };
         let metadata = written.map_err(io::Error::from).and_then(|file| file.metadata());
         let metadata = metadata.map_err(|error| io_failure("write", path, &error))?;
@@ -152,10 +152,10 @@ fn has_secret_content(properties: &Map) -> bool {
     properties.get("content").is_some_and(Value::is_secret)
 }
 
-/// Writes the content to a temporary file next to `path`.
+/// Writes the content to a temporary file next to `path`. An error calls it `shown`.
 ///
 /// Only the owner may read secret content. Otherwise a file keeps its mode, and a new one follows the umask.
-fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<NamedTempFile> {
+fn write_beside(path: &Path, shown: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<NamedTempFile> {
     let content = string_property(inputs, "content")?;
     let allowed_bits = if has_secret_content(inputs) { 0o700 } else { 0o777 };
     let mode = Permissions::from_mode(old.map_or(0o666, Metadata::mode) & allowed_bits);
@@ -173,7 +173,7 @@ fn write_beside(path: &Path, inputs: &Map, old: Option<&Metadata>) -> Result<Nam
         file.as_file().sync_all()?;
         io::Result::Ok(file)
     };
-    write().map_err(|error| io_failure("write", path, &error))
+    write().map_err(|error| io_failure("write", shown, &error))
 }
 
 fn file_resource(urn: &Urn, id: &str, inputs: &Map, metadata: &Metadata) -> Resource {

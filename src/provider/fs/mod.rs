@@ -81,7 +81,7 @@ impl Provider for Fs {
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         require_token(request.urn.type_token(), FILE)?;
         cx.check()?;
-        self.create_file(cx, request)
+        self.create_file(request)
     }
 
     fn read(&self, _: &Context, resource: &Resource) -> Result<Option<Resource>> {

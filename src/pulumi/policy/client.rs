@@ -24,6 +24,7 @@ use crate::resource::Urn;
 use crate::rpc::methods::analyzer as methods;
 use crate::rpc::pb::analyzer::{self as pb, EnforcementLevel, analyzer_resource_options::CustomTimeouts};
 use crate::run::Context;
+use crate::secrets::Crossing;
 use crate::value::Map;
 
 /// A policy pack that has started.
@@ -65,7 +66,7 @@ impl Analyzer {
 
     /// Asks the pack for its policies, applies the user's configuration to them, and sends the result to the pack.
     pub(crate) fn configure(&self, cx: &Context, user_config: &Map) -> Result<PackInfo> {
-        cx.secrets.config().learn(user_config);
+        cx.secrets.learn([Crossing::Config(user_config)]);
         let info = call(&self.0, cx, &methods::GET_ANALYZER_INFO, &Empty::new())?;
         let mut policies = info.policies.into_iter().map(decode_policy).collect::<Result<Vec<_>>>()?;
         let mut initial = Layer::new();
@@ -80,6 +81,21 @@ impl Analyzer {
             return Err(Error::failed("the pack takes no configuration"));
         }
         Ok(PackInfo { name: info.name, version: info.version, policies })
+    }
+
+    /// Prepares for calls about these resources, and sends nothing. A violation of one resource may quote the secret of
+    /// a later one, so the secrets of all are learned first.
+    pub(crate) fn expect(&self, cx: &Context, resources: &[StackResource]) -> Result<()> {
+        for StackResource { urn, inputs, outputs, .. } in resources {
+            check_depth(inputs)?;
+            check_depth(outputs)?;
+            let mut crossings = vec![Crossing::Properties(inputs), Crossing::Properties(outputs), Crossing::Urn(urn)];
+            if urn.is_provider() {
+                crossings.push(Crossing::OtherConfig(inputs));
+            }
+            cx.secrets.learn(crossings);
+        }
+        Ok(())
     }
 
     /// Runs the policies that check the inputs of one resource.
@@ -204,7 +220,7 @@ fn is_internal(key: &str) -> bool {
 /// Encodes the properties that a pack may see, which excludes the internal ones. Their secrets are masked from now on.
 fn encode_properties(cx: &Context, map: &Map) -> Result<StructField> {
     check_depth(map)?;
-    cx.secrets.learn(map);
+    cx.secrets.learn([Crossing::Properties(map)]);
     let visible = map.iter().filter(|(key, _)| !is_internal(key)).map(|(key, value)| (key.clone(), value.clone()));
     encode_simplified(visible.collect(), Capabilities { secrets: true, ..Capabilities::default() })
 }

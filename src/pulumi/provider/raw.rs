@@ -12,6 +12,7 @@ use crate::resource::Urn;
 use crate::rpc::Method;
 use crate::rpc::methods::resource_provider::CANCEL;
 use crate::run::Context;
+use crate::secrets::Crossing;
 use crate::value::Map;
 
 /// A provider process that has been started, but not sent Handshake or any other call.
@@ -29,20 +30,27 @@ impl RawProvider {
     /// Makes a unary call with messages in protobuf's JSON form, and blocks until it ends.
     ///
     /// The outer error means that the provider did not answer. The inner one is its answer.
-    pub(crate) fn send(&self, cx: &Context, method: &'static str, request: &Map) -> Result<Result<Map, RawError>> {
+    /// `expected` is the response in a log, which is about to be compared with the real one.
+    pub(crate) fn send(
+        &self,
+        cx: &Context,
+        method: &'static str,
+        request: &Map,
+        expected: Option<&Map>,
+    ) -> Result<Result<Map, RawError>> {
         let types = MethodTypes::of(method).ok_or_else(Error::unimplemented)?;
         let bytes_marshaller = || Marshaller::<Vec<u8>> { ser: write_bytes, de: read_bytes };
         let method =
             Method { ty: MethodType::Unary, name: method, req_mar: bytes_marshaller(), resp_mar: bytes_marshaller() };
-        cx.secrets.learn(request);
+        cx.secrets.learn([request].into_iter().chain(expected).map(Crossing::Properties));
         // The requests of Configure, CheckConfig and DiffConfig hold the provider's configuration.
         if method.name.contains("Config") {
-            cx.secrets.config().learn_config(request);
+            cx.secrets.learn([Crossing::Config(request)]);
         }
         match self.0.client.unary_with_any_marshaller(&method, &types.write_request(request)?, cx.control)? {
             Ok(response) => {
                 let response = types.read_response(&response)?;
-                cx.secrets.learn(&response);
+                cx.secrets.learn([Crossing::Properties(&response)]);
                 Ok(Ok(response))
             }
             Err(status) => {

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use crate::pulumi::schema::{SecretProperties, Side};
-use crate::secrets::SecretScope;
+use crate::secrets::{Crossing, SecretScope};
 use crate::value::{Map, Value};
 
 const REDACTED: &str = "REDACTED BY PROVHOST";
@@ -26,7 +26,7 @@ pub(crate) fn contains_redaction(value: &Value) -> bool {
 ///
 /// `secret_names` are the names of the properties that hold secrets, for a plugin whose messages do not mark them.
 pub(super) fn redact(message: &mut Map, secrets: &SecretScope, secret_names: &HashSet<String>) {
-    secrets.learn(message);
+    secrets.learn([Crossing::Properties(message)]);
     for field in message.values_mut() {
         redact_secrets(field, secret_names);
     }

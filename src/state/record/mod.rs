@@ -277,9 +277,7 @@ impl Owner for Record<'_> {
         let mut resource = resource.clone();
         self.options.mark_secret_outputs(&mut resource);
         // A provisioner may print any file, the record's key file included, so the key has to be masked.
-        if let Some(key) = self.file.vault.file_key() {
-            run.secrets().learn_text(&key);
-        }
+        self.file.vault.mask_key_with(run.secrets());
         steps::run(self.host, run, &self.steps, when, &resource)
     }
 

@@ -239,8 +239,7 @@ impl Inherited {
         let earlier = EarlierInputs {
             checked_inputs: state.resource.as_ref().map(|old| old.inputs.clone()).unwrap_or_default(),
             write_only: state.write_only.clone(),
-            // This is true unless the file was edited: only a resource that exists has a pending update or delete.
-            are_a_guess: state.pending.is_none(),
+            are_a_guess: true,
         };
         Some(Inherited { inputs: state.inputs.clone(), earlier, config: state.setup.config.values.clone() })
     }

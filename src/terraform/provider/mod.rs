@@ -46,6 +46,7 @@ use crate::resource::{Resource, Urn};
 use crate::rpc::Client;
 use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
+use crate::secrets::Crossing;
 use crate::sync::Memo;
 use crate::value::{Map, suggestion};
 
@@ -121,7 +122,7 @@ impl TerraformProvider {
 /// provider can quote them.
 fn conform_inputs(cx: &Context, schema: &ResourceSchema, given: &Map) -> Result<Map> {
     let config = schema.block.conform(given)?;
-    cx.secrets.learn(&config);
+    cx.secrets.learn([Crossing::Properties(&config)]);
     Ok(config)
 }
 
@@ -133,7 +134,7 @@ fn receive_state(
     private: Vec<u8>,
 ) -> Result<WireValue> {
     let state = schema.decode(message, private)?;
-    cx.secrets.learn(&schema.outputs(&state.value, &Map::new()));
+    cx.secrets.learn([Crossing::Properties(&schema.outputs(&state.value, &Map::new()))]);
     Ok(state)
 }
 
@@ -188,7 +189,7 @@ impl Provider for TerraformProvider {
         let schema = self.config_schema()?;
         let config = schema.block.conform(&request.config)?;
         // The schema may mark more of the configuration as secret than the user did.
-        cx.secrets.config().learn(&config);
+        cx.secrets.learn([Crossing::Config(&config)]);
         let message = pb::configure_provider::Request {
             terraform_version: TERRAFORM_VERSION.into(),
             config: schema.encode_config(&config)?.message,

@@ -146,13 +146,14 @@ impl<'a> Player<'a> {
         }
         let process = &self.processes[&call.process];
         let request = self.updated_request(call, process.info().path.as_deref());
-        if let LoggedAnswer::Response(Value::Map(logged)) = &call.answer {
-            self.run.secrets().learn(logged);
-        }
+        let expected = match &call.answer {
+            LoggedAnswer::Response(response) => response.as_map(),
+            LoggedAnswer::Error(_) => None,
+        };
         let name = method.rsplit('/').next().unwrap_or(method);
         let effect = if call.is_mutation() { Effect::Mutation } else { Effect::ReadOnly };
         let operation = Operation::new(name, effect, DEFAULT_TIMEOUT);
-        process.call(self.run, operation, |provider: &RawProvider, cx| provider.send(cx, method, &request))
+        process.call(self.run, operation, |provider: &RawProvider, cx| provider.send(cx, method, &request, expected))
     }
 
     fn start_process(&mut self, call: &LoggedCall) -> Result<()> {

@@ -42,6 +42,14 @@ pub(super) fn not_applicable(reason: impl Display) -> Verdict {
     Verdict::Skipped(format!("not applicable: {reason}"))
 }
 
+/// Returns the inputs with the update laid over them. An input that was secret stays so.
+fn updated_inputs(verify: &Verify) -> Map {
+    let mut inputs = verify.inputs.clone();
+    inputs.extend(verify.update.clone());
+    restore_marks(&verify.inputs, &mut inputs);
+    inputs
+}
+
 impl<'a, 'f> Verifier<'a, 'f> {
     /// Starts and configures the provider.
     pub(super) fn new(host: &'a Host, fixture: &'f mut Fixture<'a>, verify: &'f Verify) -> Result<Verifier<'a, 'f>> {
@@ -58,7 +66,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
             inputs: verify.inputs.clone(),
             preview: None,
             resource: None,
-            secrets: Arc::default(),
+            secrets: Arc::new(Secrets::of([&verify.inputs, &updated_inputs(verify)])),
             leaks: Arc::default(),
         };
         verifier.watch_for_leaks();
@@ -167,10 +175,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
         if self.verify.update.is_empty() {
             return Ok(not_applicable("no change was given; name one with --update"));
         }
-        let mut inputs = self.inputs.clone();
-        inputs.extend(self.verify.update.clone());
-        restore_marks(&self.inputs, &mut inputs);
-        self.secrets.learn(&inputs);
+        let inputs = updated_inputs(self.verify);
         let mut record = self.fixture.open_record(self.index)?;
         // Read has its own check, and a defect in Read should fail only that one.
         record.set_refresh(Refresh::WhenInDoubt);
@@ -242,8 +247,6 @@ impl<'a, 'f> Verifier<'a, 'f> {
 
     /// Starts to collect `leaks`. It observes the answers in the adapter, before the host marks every copy of a secret.
     fn watch_for_leaks(&self) {
-        self.secrets.learn(&self.verify.inputs);
-        self.secrets.learn(&self.verify.update);
         let secrets = self.secrets.clone();
         let leaks = self.leaks.clone();
         let observer = move |operation, answer: &Map| {
