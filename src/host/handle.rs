@@ -1,4 +1,4 @@
-//! The handle on a provider: its configuration, its schema and its functions. `state/handle.rs` has its methods for resources.
+//! The handle on a provider: its configuration and its functions. `state/handle.rs` has its methods for resources.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -17,10 +17,9 @@ use crate::error::{Error, Result};
 use crate::formats::check_depth;
 use crate::plugin::{Lease, Loaded};
 use crate::provider::*;
-use crate::pulumi::PackageSchema;
 use crate::resource::{Resource, Urn};
 use crate::run::{Cancellable, Run};
-use crate::value::{Map, Value, suggestion, token};
+use crate::value::{Map, Value, token};
 
 /// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
 ///
@@ -146,41 +145,6 @@ impl ProviderHandle {
         Ok(self.shared.package.lock().insert(package).clone())
     }
 
-    /// Returns the provider's schema, as JSON text.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Unimplemented`] if the provider has none.
-    pub fn schema(&self, run: &Run) -> Result<String> {
-        let package = self.shared.package.lock().clone();
-        self.protocol(run).schema(package.as_ref())
-    }
-
-    /// Returns the schema's entry for one resource, function or type. `data.NAME` is a Terraform data source.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`schema`](Self::schema), and [`Error::Invalid`] if the schema has no such entry or is not JSON.
-    pub fn schema_of(&self, run: &Run, token: &str) -> Result<Value> {
-        let schema_error = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.shared.spec));
-        let text = self.schema(run)?;
-        let package = PackageSchema::parse(&text).unwrap_or_default();
-        let token = package.resolve_in_any_section(token)?;
-        let schema = Value::from_json(&text).map_err(|error| schema_error(format!("is not JSON: {error}")))?;
-        let (section_names, name): (&[&str], _) = match token::terraform_data_source(token) {
-            Some(name) => (&["data_source_schemas"], name),
-            None if token::is_terraform_function(token) => {
-                (&["functions"], token::terraform_function(token).unwrap_or(token))
-            }
-            None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
-        };
-        let sections = || section_names.iter().filter_map(|section| schema[section].as_map());
-        sections().find_map(|section| section.get(name).cloned()).ok_or_else(|| {
-            let hint = suggestion(name, sections().flat_map(Map::keys));
-            schema_error(format!("has no resource, function or type {token}{hint}"))
-        })
-    }
-
     /// Runs a function or a Terraform data source, and returns its result.
     ///
     /// # Errors
@@ -286,6 +250,11 @@ impl ProviderHandle {
         let request = DiffRequest { resource, news: self.check_config(run, news)?, ignore_changes: Vec::new() };
         let diff = self.protocol(run).diff_config(&request)?;
         Ok(diff.settle(&request.resource.inputs, &request.news).replaces)
+    }
+
+    /// The package that it has been parameterized with, if any.
+    pub(super) fn package(&self) -> Option<Package> {
+        self.shared.package.lock().clone()
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -12,6 +12,7 @@ mod protocol;
 mod provider_calls;
 mod provisioner;
 mod registered;
+mod schema;
 mod services;
 
 use std::collections::BTreeMap;
