@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::registered::find_stand_in;
 use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachment, Via};
 use crate::error::{Error, Result};
 use crate::process::Environment;
@@ -23,6 +24,9 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// Returns the plugin that a spec means, without starting it.
     pub(crate) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
+        if let Some(stand_in) = self.stand_in(spec.kind, &spec.name)? {
+            return Ok(stand_in);
+        }
         if spec.version.is_none() && spec.preferred_version.is_some() {
             let exact = PluginSpec { version: spec.preferred_version.clone(), ..spec.clone() };
             if let Ok(found) = self.locate(&exact) {
@@ -36,7 +40,9 @@ impl Catalog {
             return Ok(Found::without_path(spec.kind, &spec.name, Via::Reattached(running.address().into())));
         }
         if spec.location != Location::Search {
-            return self.discovery.find(spec);
+            // The path of a directory does not show which provider is in it.
+            let found = self.discovery.find(spec)?;
+            return Ok(self.stand_in(found.kind, &found.name)?.unwrap_or(found));
         }
         if spec.kind == Kind::TerraformProvider {
             return self.discovery.find_terraform_provider(spec, &self.working_dir(spec));
@@ -54,6 +60,13 @@ impl Catalog {
             Ok(installed) if may_replace_built_in(&installed) => Ok(installed),
             _ => Ok(built_in),
         }
+    }
+
+    /// Returns the registered provider that takes the place of a Terraform provider, if there is one.
+    ///
+    /// It wins over a path and over `TF_REATTACH_PROVIDERS`, so that a test can never reach the real provider.
+    fn stand_in(&self, kind: Kind, name: &str) -> Result<Option<Found>> {
+        if kind == Kind::TerraformProvider { find_stand_in(&self.registered, name) } else { Ok(None) }
     }
 
     /// Searches the disk. A "not found" error also names the built-in plugins of the same kind.

@@ -7,6 +7,7 @@
 //! | [`kind`], [`spec`], [`parse`] | The question: which plugin is wanted, and how that is written as text |
 //! | [`found`] | The answer: where the plugin is, and why that one was picked |
 //! | [`catalog`] | The entry point. Chooses among running, registered, installed and built-in plugins |
+//! | [`registered`] | The names of the embedder's own plugins, and which specs they answer to |
 //! | [`attach`] | The providers that the environment says are already running |
 //! | [`search`] | Which directories are searched, in which order, and which version wins |
 //! | [`layout`] | Which plugins one directory holds, going by each ecosystem's file names |
@@ -17,6 +18,7 @@ mod found;
 mod kind;
 mod layout;
 mod parse;
+mod registered;
 mod search;
 mod spec;
 
@@ -27,6 +29,7 @@ pub use kind::Kind;
 pub(crate) use layout::{SETTINGS_EXTENSIONS, find_settings_file, is_manifest, is_policy_manifest};
 pub use parse::ToSpec;
 pub(crate) use parse::parse_version;
+pub(crate) use registered::parse_registered_name;
 pub(crate) use search::Discovery;
 pub(crate) use spec::LocalPlugin;
 pub use spec::{Location, PluginSpec};

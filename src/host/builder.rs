@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::registered::{LoadCallback, Registered};
 use super::{CloseOnDrop, Core, Host};
-use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo};
+use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo, parse_registered_name};
 use crate::dynamic::Registry;
 use crate::error::{Error, Result, ignore_panic};
 use crate::event::{Event, Events};
@@ -141,6 +141,9 @@ impl HostBuilder {
     }
 
     /// Registers a provider that runs in this process. Each request for `name` makes a new one.
+    ///
+    /// With the name `tf:NAME` or `tf:NAMESPACE/NAME`, it takes the place of that Terraform provider, whatever version,
+    /// registry or path a request or a record gives. [`build`](HostBuilder::build) refuses a name that has one of those.
     pub fn provider<P: Provider>(
         mut self,
         name: impl Into<String>,
@@ -232,8 +235,13 @@ impl HostBuilder {
     /// # Errors
     ///
     /// If the current directory is gone, the file for a recording cannot be opened, a key is too short,
-    /// `PULUMI_DEBUG_PROVIDERS` is malformed, or a thread or the server cannot be started.
+    /// `PULUMI_DEBUG_PROVIDERS` or the name of a registered plugin is malformed, or a thread or the server cannot be
+    /// started.
     pub fn build(self) -> Result<Host> {
+        let mut registered = BTreeMap::new();
+        for ((kind, name), plugin) in self.registered {
+            registered.insert(parse_registered_name(kind, &name)?, plugin);
+        }
         let base = std::env::current_dir().map_err(|error| Error::io("find the current directory", &error))?;
         let discovery = Discovery::new(&self.environment, &base, &self.plugin_dirs);
         let recording = self.recording.or_else(|| self.environment.get("PULUMI_DEBUG_GRPC").map(Into::into));
@@ -243,7 +251,7 @@ impl HostBuilder {
             working_dir: discovery.absolute(&self.working_dir),
             builtin_server: self.builtin_server.map(|path| discovery.absolute(&path)),
             environment: self.environment,
-            registered: self.registered.keys().cloned().collect(),
+            registered: registered.keys().cloned().collect(),
             builtin_provisioners: &BUILT_IN,
             discovery,
         };
@@ -270,7 +278,7 @@ impl HostBuilder {
             engine,
             events,
             catalog,
-            registered: self.registered,
+            registered,
             on_load: self.on_load,
             keyring,
             recorder,

@@ -54,6 +54,9 @@ impl PluginLaunch {
 
     /// Attaches to the plugin if it is running already, and otherwise starts it, in its own process or in this one.
     fn start(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+        if found.via == Via::Registered {
+            return self.start_in_process(startup, found);
+        }
         let catalog = &self.host.core.catalog;
         if let Some((port, setting)) = catalog.attachment(&self.spec)? {
             let ready = self.pulumi_launcher().attach(startup, port, &setting)?;

@@ -35,6 +35,7 @@ mod secret_scopes;
 mod secrets;
 mod serving;
 mod stacks;
+mod stand_ins;
 mod steps;
 mod stopping;
 mod terraform_discovery;

@@ -149,7 +149,9 @@ impl<'a> ProviderBinding<'a> {
             spec.name = if PUBLIC_REGISTRIES.contains(&registry) { address.into() } else { info.name.clone() };
         }
         // A provider under a debugger has no version. Keep the recorded one, for when the installed provider is used again.
-        if !info.via.is_attached() || self.setup.version.is_none() {
+        // The same goes for a registered provider that stands in for a Terraform one.
+        let is_stand_in = info.via == Via::Registered && info.kind.is_terraform();
+        if !(info.via.is_attached() || is_stand_in) || self.setup.version.is_none() {
             self.setup.version.clone_from(&info.version);
         }
     }
