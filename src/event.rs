@@ -1,6 +1,8 @@
 //! [`Event`]: the log messages and output of plugins and of the host.
 
+use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::resource::Urn;
 use crate::secrets::{LiveSecrets, SecretScope};
@@ -21,10 +23,30 @@ pub struct Event {
     pub plugin: Option<String>,
     /// The resource that it is about.
     pub urn: Option<Urn>,
+    /// The run that it belongs to. This is `None` where that cannot be known, as for a line that is printed by a process
+    /// which several runs share.
+    pub run: Option<RunId>,
     /// Messages that share a stream id other than 0 are parts of one text.
     pub stream_id: i32,
     /// Whether it is a status line, which the next one replaces.
     pub ephemeral: bool,
+}
+
+/// Identifies a [`Run`](crate::Run). No two runs in a program have the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId(u64);
+
+impl RunId {
+    pub(crate) fn unique() -> RunId {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        RunId(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 /// How serious an [`Event`] is.
@@ -58,7 +80,16 @@ impl Event {
     /// Creates an event whose source is the host, to pass to [`Host::log`](crate::Host::log).
     pub fn new(severity: Severity, message: impl Into<String>) -> Event {
         let message = message.into();
-        Event { severity, message, source: Source::Host, plugin: None, urn: None, stream_id: 0, ephemeral: false }
+        Event {
+            severity,
+            message,
+            source: Source::Host,
+            plugin: None,
+            urn: None,
+            run: None,
+            stream_id: 0,
+            ephemeral: false,
+        }
     }
 
     /// Returns this event with its plugin set.

@@ -75,15 +75,18 @@ mod state;
 mod sync;
 mod terraform;
 pub mod testing;
+mod timings;
 pub mod value;
 
 /// Re-exported so that you can `select!` on [`Context::stopped`].
 pub use crossbeam_channel;
 pub use discovery::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
 pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};
-pub use event::{Event, Severity, Source};
+pub use event::{Event, RunId, Severity, Source};
 pub use formats::text;
-pub use host::{Config, Host, HostBuilder, Protocol, ProviderHandle, ProvisionerHandle};
+pub use host::{
+    Config, Host, HostBuilder, PoolSnapshot, ProcessStats, Protocol, ProviderHandle, ProviderStats, ProvisionerHandle,
+};
 pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Health, Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};

@@ -13,14 +13,16 @@ use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo, parse_
 use crate::dynamic::Registry;
 use crate::error::{Error, Result, ignore_panic};
 use crate::event::{Event, Events};
-use crate::plugin::{Loader, Timeouts};
+use crate::plugin::{Loader, PoolLimits, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
 use crate::provisioner::{BUILT_IN, Provisioner};
 use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
-use crate::run::{ReentrancyGuard, Run, RunSlot, StopTimeouts};
+use crate::run::{LiveRuns, ReentrancyGuard, Run, StopTimeouts};
 use crate::secrets::{KeySettings, Keyring, LiveSecrets};
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
 type Listener = Box<dyn Fn(&Event, Option<&Run>) + Send + Sync>;
 
@@ -48,6 +50,7 @@ pub struct HostBuilder {
     timeouts: Timeouts,
     stop_timeouts: StopTimeouts,
     max_parallel_starts: usize,
+    pool_limits: PoolLimits,
     registered: BTreeMap<(Kind, String), Registered>,
     builtin_server: Option<PathBuf>,
     on_load: Option<LoadCallback>,
@@ -64,8 +67,9 @@ impl HostBuilder {
             plugin_dirs: Vec::new(),
             working_dir: PathBuf::new(),
             timeouts: Timeouts { start: Duration::from_secs(60), close: Duration::from_secs(2) },
-            stop_timeouts: StopTimeouts { grace: Duration::from_secs(5), mutations: Duration::MAX },
+            stop_timeouts: StopTimeouts { cancel: DEFAULT_GRACE, grace: DEFAULT_GRACE, mutations: Duration::MAX },
             max_parallel_starts: usize::MAX,
+            pool_limits: PoolLimits::default(),
             registered: BTreeMap::new(),
             builtin_server: None,
             on_load: None,
@@ -122,6 +126,7 @@ impl HostBuilder {
     /// How long calls may go on after a stop, before they are aborted. The default is 5 seconds. It does not apply to a
     /// create, update or delete.
     pub fn grace_period(mut self, period: Duration) -> Self {
+        self.stop_timeouts.cancel = period;
         self.stop_timeouts.grace = period;
         self
     }
@@ -137,6 +142,43 @@ impl HostBuilder {
     /// callback does not count.
     pub fn max_parallel_starts(mut self, count: usize) -> Self {
         self.max_parallel_starts = count.max(1);
+        self
+    }
+
+    /// How many processes the [shared providers](Host::shared_provider) may have together. The default is 64.
+    ///
+    /// A call that needs one more waits while the process that has been idle the longest is closed. If none becomes
+    /// idle within a second, the oldest is drained. A load made from inside a call or callback does not wait.
+    pub fn max_shared_processes(mut self, count: usize) -> Self {
+        self.pool_limits.max_processes = count.max(1);
+        self
+    }
+
+    /// How long a shared provider's process is kept without a call. The default is 5 minutes.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.pool_limits.idle_timeout = timeout;
+        self
+    }
+
+    /// The age at which a shared provider's process is drained and replaced. The default is 15 minutes, because a
+    /// provider may log in only when it is configured: Vault's then gets a token that lasts for 20.
+    pub fn recycle_after(mut self, age: Duration) -> Self {
+        self.pool_limits.max_age = age;
+        self
+    }
+
+    /// The number of calls after which a shared provider's process is drained and replaced. The default is 100,000.
+    ///
+    /// The host remembers the secrets that a process was sent for as long as it lives, so this bounds their memory too.
+    pub fn recycle_after_calls(mut self, calls: u64) -> Self {
+        self.pool_limits.max_calls = calls;
+        self
+    }
+
+    /// The resident bytes above which a shared provider's process is drained and replaced. By default there is no
+    /// limit. Memory is measured four times a second, and only on Linux.
+    pub fn recycle_above_memory(mut self, bytes: u64) -> Self {
+        self.pool_limits.max_memory = Some(bytes);
         self
     }
 
@@ -185,7 +227,7 @@ impl HostBuilder {
         self
     }
 
-    /// Sets a callback that gets every event, with the current run if there is one. It is called from many threads, and
+    /// Sets a callback that gets every event, with its [run](Event::run) if that is known and unfinished. It is called from many threads, and
     /// the plugin that sent the event waits for it, so it must return.
     pub fn on_event(mut self, listener: impl Fn(&Event, Option<&Run>) + Send + Sync + 'static) -> Self {
         self.listener = Some(Box::new(listener));
@@ -256,22 +298,17 @@ impl HostBuilder {
             discovery,
         };
         let secrets = Arc::new(LiveSecrets::default());
-        let runs = Arc::new(RunSlot::new(self.stop_timeouts, secrets.clone()));
-        let slot = runs.clone();
-        let stopped = move || slot.non_owning().is_some_and(|run| run.is_stopped());
+        let runs = Arc::new(LiveRuns::new(self.stop_timeouts, secrets.clone()));
+        let stopped = {
+            let runs = runs.clone();
+            move || runs.are_all_stopped()
+        };
         let keyring =
             Arc::new(Keyring::new(self.keys, |name| catalog.environment.raw(name), &base, &secrets, stopped)?);
-        let listener = self.listener;
-        let slot = runs.clone();
-        let events = Arc::new(Events::new(secrets, move |event| {
-            if let Some(listener) = &listener {
-                let _guard = ReentrancyGuard::call(slot.host);
-                // A panic here must not end the thread that drains a plugin's output.
-                ignore_panic(|| listener(event, slot.non_owning().as_ref()));
-            }
-        }));
-        let engine = Engine::start(events.clone())?;
-        let loader = Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts)?;
+        let events = Arc::new(Events::new(secrets, deliver_to(self.listener, runs.clone())));
+        let engine = Engine::start(events.clone(), runs.clone())?;
+        let loader =
+            Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts, self.pool_limits)?;
         let core = Core {
             runs,
             loader,
@@ -284,9 +321,23 @@ impl HostBuilder {
             recorder,
             claims: Arc::default(),
             start_timeout: self.timeouts.start,
+            pool_limits: self.pool_limits,
+            call_times: Default::default(),
         };
         let core = Arc::new(core);
         Ok(Host { _closer: Some(CloseOnDrop(core.clone())), core })
+    }
+}
+
+/// Returns a function that passes an event and its run to the embedder's callback, if there is one.
+fn deliver_to(listener: Option<Listener>, runs: Arc<LiveRuns>) -> impl Fn(&Event) + Send + Sync + 'static {
+    move |event| {
+        if let Some(listener) = &listener {
+            let run = event.run.and_then(|id| runs.find(id));
+            let _guard = ReentrancyGuard::call(runs.host);
+            // A panic here must not end the thread that drains a plugin's output.
+            ignore_panic(|| listener(event, run.as_ref()));
+        }
     }
 }
 

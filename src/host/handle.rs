@@ -3,25 +3,31 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::claims::Claims;
 use super::plugin_handle::PluginHandle;
-use super::provider_calls::ProviderCalls;
+use super::pool::provider::{Accept, SharedProvider};
+use super::pool::setup::Configured;
+use super::provider_calls::{ProviderCalls, Source};
 use super::{Config, Protocol};
 use crate::discovery::{Kind, PluginInfo, PluginSpec};
 use crate::error::{Error, Result};
+use crate::event::Event;
 use crate::formats::check_depth;
 use crate::plugin::{Lease, Loaded};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
-use crate::run::{Cancellable, Run};
+use crate::run::Run;
 use crate::value::{Map, Value, token};
 
-/// A provider that a [`Host`](crate::Host) has loaded. Clones are the same provider, and dropping the last closes it.
+/// A provider of a [`Host`](crate::Host). Clones are the same provider.
+///
+/// One from [`Host::provider`](crate::Host::provider) has a process of its own, which is closed when the last clone is
+/// dropped. One from [`Host::shared_provider`](crate::Host::shared_provider) takes a process from the host's pool.
 ///
 /// Its methods block until the provider answers, and may be called from many threads at once. [`Protocol`] lists the
 /// errors that any call can end in.
@@ -44,63 +50,106 @@ use crate::value::{Map, Value, token};
 #[derive(Clone)]
 pub struct ProviderHandle {
     calls: ProviderCalls,
-    shared: Arc<SharedState>,
+    settings: Arc<Settings>,
     /// Whether a plan starts from a Read.
     pub(crate) refreshes: bool,
 }
 
 /// How the provider has been set up, which all clones of its handle share.
-struct SharedState {
+struct Settings {
     spec: PluginSpec,
     /// Set once it has been parameterized.
     package: Mutex<Option<Package>>,
     /// The configuration as CheckConfig returned it.
     config: Mutex<Map>,
     /// The provider's own URN, if a program declared it as a resource.
-    urn: OnceLock<Urn>,
+    urn: Option<Urn>,
 }
 
 impl ProviderHandle {
-    pub(super) fn new(
-        lease: Lease<Adapter>,
+    /// A handle whose last clone closes the process.
+    pub(super) fn new(lease: Lease<Adapter>, spec: PluginSpec, working_dir: PathBuf, claims: Arc<Claims>) -> Self {
+        let source = Source::process(PluginHandle::owning(lease));
+        ProviderHandle::with_calls(ProviderCalls::new(source, working_dir, claims), spec, None)
+    }
+
+    /// A handle on one process of the pool, for configuring it.
+    pub(super) fn on_process(
+        plugin: &Loaded<Adapter>,
         spec: PluginSpec,
+        urn: Option<Urn>,
+        working_dir: PathBuf,
+        claims: &Arc<Claims>,
+    ) -> Self {
+        let source = Source::process(PluginHandle::sharing(plugin.clone()));
+        ProviderHandle::with_calls(ProviderCalls::new(source, working_dir, claims.clone()), spec, urn)
+    }
+
+    pub(super) fn shared(
+        provider: Arc<SharedProvider>,
+        urn: Option<Urn>,
         working_dir: PathBuf,
         claims: Arc<Claims>,
-    ) -> ProviderHandle {
-        let calls = ProviderCalls {
-            conventions: lease.service().map(|adapter| adapter.conventions()).unwrap_or_default(),
-            plugin: PluginHandle::owning(lease),
-            working_dir: Arc::new(working_dir),
-            claims,
-            awaits_mutations: false,
-        };
-        let shared = SharedState { spec, package: Mutex::default(), config: Mutex::default(), urn: OnceLock::new() };
-        ProviderHandle { calls, shared: Arc::new(shared), refreshes: true }
+    ) -> Self {
+        let spec = provider.origin.spec.clone();
+        ProviderHandle::with_calls(ProviderCalls::new(Source::Pool(provider), working_dir, claims), spec, urn)
+    }
+
+    fn with_calls(calls: ProviderCalls, spec: PluginSpec, urn: Option<Urn>) -> Self {
+        let settings = Settings { spec, package: Mutex::default(), config: Mutex::default(), urn };
+        ProviderHandle { calls, settings: Arc::new(settings), refreshes: true }
     }
 
     /// The provider's name and version, and where it was found.
+    ///
+    /// A shared provider has no `pid`, and until its first call its version is the one in its directory's name.
     pub fn info(&self) -> &PluginInfo {
-        self.plugin().info()
+        self.calls.info()
     }
 
-    /// The kinds of value and call that the provider understands. This is `None` once it is closed, and for an older
-    /// provider until it is configured.
+    /// The kinds of value and call that the provider understands.
+    ///
+    /// This is `None` once a process of its own is closed, for an older provider until it is configured, and for a
+    /// shared provider until it has been started.
     pub fn capabilities(&self) -> Option<Capabilities> {
-        self.plugin().service().ok()?.negotiated()
+        match &self.calls.source {
+            Source::Process(plugin, _) => plugin.service().ok()?.negotiated(),
+            Source::Pool(shared) => shared.started()?.configured.capabilities,
+        }
+    }
+
+    /// Makes sure that a shared provider has a configured process, and blocks until it has. Any call does the same, so
+    /// this is for warming it up, or for a health check. It does nothing for a provider with a process of its own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Host::provider`](crate::Host::provider).
+    pub fn start(&self, run: &Run) -> Result<()> {
+        self.start_if(run, &|_| Ok(()))
+    }
+
+    /// Like [`start`](Self::start), but the configuration is sent only to a process that `accept` has agreed to.
+    pub(crate) fn start_if(&self, run: &Run, accept: Accept<'_>) -> Result<()> {
+        if let Source::Pool(shared) = &self.calls.source {
+            shared.acquire(run, self.calls.timeout, accept)?;
+        }
+        Ok(())
     }
 
     /// Returns a handle on the same provider whose calls each have this timeout. By default they have none.
     ///
     /// A create, update or delete is told to give up shortly before the deadline: by a tenth of the timeout, and by at
     /// most five seconds. A Pulumi provider gets that time in the request. A Terraform provider is sent Stop, which
-    /// affects all of its calls, and is then closed.
+    /// affects all of its calls, and is then closed. That Stop waits until no other run has a call there.
+    ///
+    /// A shared provider's wait for a process has the same timeout, counted apart.
     ///
     /// If no answer has come by the deadline, the error is [uncertain](Error::is_uncertain). Use
     /// [`waiting_for_mutations`](Self::waiting_for_mutations) to get the answer however late it is.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> ProviderHandle {
         let mut handle = self.clone();
-        handle.calls.plugin.timeout = timeout;
+        handle.calls.timeout = timeout;
         handle
     }
 
@@ -124,13 +173,14 @@ impl ProviderHandle {
     /// # Errors
     ///
     /// [`Error::Failed`] if the provider refuses the values, and [`Error::Refused`] if it is attached and another
-    /// handle has configured it differently.
+    /// handle has configured it differently. A shared provider cannot be configured again: that is [`Error::Invalid`].
     pub fn configure(&self, run: &Run, config: &Config) -> Result<()> {
+        self.calls.require_own_process()?;
         if let Some(parameters) = &config.parameters {
             self.parameterize(run, parameters)?;
         }
         let config = self.check_config(run, &config.values)?;
-        self.shared.config.lock().clone_from(&config);
+        self.settings.config.lock().clone_from(&config);
         self.protocol(run).configure(&ConfigureRequest { urn: self.provider_urn(), config })
     }
 
@@ -142,7 +192,7 @@ impl ProviderHandle {
     /// [`Error::Unimplemented`] if the provider is not generic, and [`Error::Failed`] if it refuses the parameters.
     pub fn parameterize(&self, run: &Run, parameters: &Parameters) -> Result<Package> {
         let package = self.protocol(run).parameterize(parameters)?;
-        Ok(self.shared.package.lock().insert(package).clone())
+        Ok(self.settings.package.lock().insert(package).clone())
     }
 
     /// Runs a function or a Terraform data source, and returns its result.
@@ -183,7 +233,7 @@ impl ProviderHandle {
                 ListEnd::More(page) if seen_page_tokens.insert(page.clone()) => request.continuation = Some(page),
                 ListEnd::More(_) => {
                     let error = Error::failed("the provider returned the same page token twice");
-                    return Err(self.plugin().attribute_error("List", error));
+                    return Err(error.with_origin(&self.calls.read_only("List").origin(&self.spec().name)));
                 }
                 ListEnd::Unknown => return Err(Error::Invalid("the list depends on an unknown".into())),
             }
@@ -194,32 +244,27 @@ impl ProviderHandle {
     ///
     /// A create, update or delete in flight is waited for; other calls are cut off. An attached provider is
     /// only disconnected. Inside a call or callback, this does not wait.
+    ///
+    /// A shared provider's process is drained instead, so no call is cut off, and the next call starts another.
     pub fn close(&self) {
-        self.plugin().close();
+        match &self.calls.source {
+            Source::Process(plugin, _) => plugin.close(),
+            Source::Pool(shared) => shared.close(),
+        }
     }
 
-    /// Begins to close it, and does not wait.
-    pub(crate) fn begin_close(&self) {
-        self.plugin().begin_close();
-    }
-
-    /// Sets the URN that the provider has in the program which declared it.
-    pub(crate) fn set_urn(&self, urn: &Urn) {
-        self.shared.urn.get_or_init(|| urn.clone());
-    }
-
-    /// The URN that configuration calls carry: the one from [`set_urn`](Self::set_urn), or else that of a default
+    /// The URN that configuration calls carry: the one that a program gave the provider, or else that of a default
     /// provider.
     fn provider_urn(&self) -> Urn {
-        if let Some(urn) = self.shared.urn.get() {
+        if let Some(urn) = &self.settings.urn {
             return urn.clone();
         }
-        let package = match &*self.shared.package.lock() {
-            Some(package) => package.name.clone(),
+        let package = match self.package() {
+            Some(package) => package.name,
             None => self.info().name.clone(),
         };
         let urn = Urn::from(token::provider_type(&package));
-        let project = self.shared.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
+        let project = self.settings.spec.env.get("PULUMI_PROJECT").map_or(urn.project(), String::as_str);
         Urn::new("default", project, urn.type_token(), "default")
     }
 
@@ -227,9 +272,9 @@ impl ProviderHandle {
     fn check_config(&self, run: &Run, config: &Map) -> Result<Map> {
         let mut news = config.clone();
         // Pulumi counts the version that was asked for as configuration. A package's version takes its place.
-        let version = match &*self.shared.package.lock() {
-            Some(package) => Some(package.version.clone()),
-            None if self.info().kind == Kind::Provider => self.shared.spec.version.clone(),
+        let version = match self.package() {
+            Some(package) => Some(package.version),
+            None if self.info().kind == Kind::Provider => self.settings.spec.version.clone(),
             None => None,
         };
         if let Some(version) = version
@@ -254,11 +299,15 @@ impl ProviderHandle {
 
     /// The package that it has been parameterized with, if any.
     pub(super) fn package(&self) -> Option<Package> {
-        self.shared.package.lock().clone()
+        match &self.calls.source {
+            Source::Process(..) => self.settings.package.lock().clone(),
+            Source::Pool(shared) => shared.started()?.configured.package.clone(),
+        }
     }
 
+    /// Whether its process, or the one that the last call to a shared provider used, takes calls.
     pub(crate) fn is_open(&self) -> bool {
-        self.plugin().is_open()
+        self.calls.process().is_some_and(|plugin| plugin.is_open())
     }
 
     /// Has the provider validate a resource's inputs and fill in their defaults. Their assets are hashed first.
@@ -271,30 +320,49 @@ impl ProviderHandle {
         self.protocol(run).check(&request)
     }
 
-    /// The configuration as the provider's check returned it.
+    /// The configuration as the provider's check returned it. A shared provider has to have been started.
     pub(crate) fn checked_config(&self) -> Map {
-        self.shared.config.lock().clone()
+        match &self.calls.source {
+            Source::Process(..) => self.settings.config.lock().clone(),
+            Source::Pool(shared) => shared.started().map(|started| started.config.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// What configuring its process has shown.
+    pub(super) fn configured(&self) -> Configured {
+        let (package, config) = (self.package(), self.checked_config());
+        Configured { package, config, capabilities: self.capabilities(), conventions: self.conventions() }
     }
 
     /// The inputs without those that are write-only.
-    pub(crate) fn storable(&self, urn: &Urn, inputs: &Map) -> Result<Map> {
-        Ok(self.plugin().service()?.storable(urn, inputs))
+    pub(crate) fn storable(&self, run: &Run, urn: &Urn, inputs: &Map) -> Result<Map> {
+        self.calls.with_adapter(run, |adapter| adapter.storable(urn, inputs))
+    }
+
+    /// Shows the provider's own answers to `observer`, until its present process ends.
+    pub(crate) fn observe_answers(&self, observer: impl Fn(&'static str, &Map) + Send + Sync + 'static) {
+        if let Some(Ok(adapter)) = self.calls.process().map(|plugin| plugin.service()) {
+            adapter.observe_answers(observer);
+        }
+    }
+
+    /// Logs an event of a run, masked as the provider's errors are.
+    pub(crate) fn log(&self, run: &Run, event: Event) {
+        if let Some(plugin) = self.calls.process() {
+            plugin.log(run, event);
+        }
     }
 
     pub(crate) fn working_dir(&self) -> &Path {
         &self.calls.working_dir
     }
 
-    pub(crate) fn plugin(&self) -> &Loaded<Adapter> {
-        &self.calls.plugin
-    }
-
     pub(crate) fn spec(&self) -> &PluginSpec {
-        &self.shared.spec
+        &self.settings.spec
     }
 
     pub(crate) fn conventions(&self) -> Conventions {
-        self.calls.conventions
+        self.calls.conventions()
     }
 
     /// When a create, update or delete should give up, given the resource's `own` timeout.
@@ -310,6 +378,6 @@ fn random_seed() -> Result<Vec<u8>> {
 
 impl fmt::Debug for ProviderHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.calls.plugin.debug("ProviderHandle", f)
+        f.debug_tuple("ProviderHandle").field(self.info()).finish()
     }
 }

@@ -4,13 +4,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::Host;
 use super::registered::Registered;
-use super::services::{AnyService, launched};
+use super::services::{AnyService, for_pool, launched};
+use super::{Config, Host};
 use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_policy_manifest};
 use crate::error::{Error, Result, catch_panic};
-use crate::plugin::{Launched, LoadRequest, Loaded, Startup, Usage};
+use crate::plugin::{Granted, Launched, LoadRequest, Loaded, PoolKey, Startup, Usage};
 use crate::process::Command;
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, LocalContext, Provisioner};
@@ -28,7 +29,42 @@ pub(super) fn load_request(
     options: LaunchOptions,
 ) -> LoadRequest<AnyService> {
     let launch = PluginLaunch { host: host.non_owning(), run: run.non_owning(), spec: spec.clone(), options };
-    LoadRequest { spec: spec.clone(), usage, launch: Box::new(move |startup| launch.run(startup)) }
+    let launch = move |startup: &mut Startup<'_>| launch.run(startup, &launch.host.core.catalog.locate(&launch.spec)?);
+    LoadRequest { spec: spec.clone(), usage, key: None, deadline: None, launch: Box::new(launch) }
+}
+
+/// Like [`load_request`], for a process of a shared provider, whose program has been found already.
+pub(super) fn pooled_request(
+    host: &Host,
+    run: &Run,
+    spec: &PluginSpec,
+    found: &Found,
+    config: &Config,
+    key: PoolKey,
+    deadline: Option<Instant>,
+) -> LoadRequest<AnyService> {
+    let options = LaunchOptions { config: config.values.clone(), ..LaunchOptions::default() };
+    let launch = PluginLaunch { host: host.non_owning(), run: run.non_owning(), spec: spec.clone(), options };
+    let found = found.clone();
+    let launch = move |startup: &mut Startup<'_>| launch.run(startup, &found).map(for_pool);
+    LoadRequest { spec: spec.clone(), usage: Usage::Shared, key: Some(key), deadline, launch: Box::new(launch) }
+}
+
+/// Asks the loader for one plugin, and blocks until it is ready.
+///
+/// A start that several runs wait for belongs to the first of them, and may fail because that run is stopped. The
+/// others then ask again.
+pub(super) fn load_one(
+    host: &Host,
+    run: &Run,
+    request: impl Fn() -> LoadRequest<AnyService>,
+) -> Result<Granted<AnyService>> {
+    loop {
+        match host.core.loader.load(run, request()) {
+            Err(Error::Stopped) if !run.is_stopped() => {}
+            answer => return answer,
+        }
+    }
 }
 
 /// The inputs of one plugin's start-up, which are moved to its supervisor thread.
@@ -40,13 +76,11 @@ struct PluginLaunch {
 }
 
 impl PluginLaunch {
-    fn run(&self, startup: &mut Startup<'_>) -> Result<Launched<AnyService>> {
-        let catalog = &self.host.core.catalog;
-        let found = catalog.locate(&self.spec)?;
-        if let Some(warning) = catalog.discovery.warning(&found) {
+    fn run(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+        if let Some(warning) = self.host.core.catalog.discovery.warning(found) {
             startup.warn(warning);
         }
-        let plugin = self.start(startup, &found)?;
+        let plugin = self.start(startup, found)?;
         self.warn_if_older(startup, &plugin.info);
         self.call_on_load(&plugin.info)?;
         Ok(plugin)
@@ -189,6 +223,8 @@ impl PluginLaunch {
         let Some(on_load) = &self.host.core.on_load else { return Ok(()) };
         let reason = match catch_panic(|| Ok(on_load(info, &self.host, &self.run))) {
             Ok(Ok(())) => return Ok(()),
+            // Other runs may be waiting for this plugin too. This error makes them start it again.
+            _ if self.run.is_stopped() => return Err(Error::Stopped),
             Ok(Err(reason)) => reason,
             Err(_) => "the load callback panicked".into(),
         };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::launch::load_request;
+use super::launch::{load_one, load_request};
 use super::services::{HostedService, typed};
 use super::{Config, Host, ProviderHandle, ProvisionerHandle};
 use crate::discovery::{Found, Kind, PluginInfo, PluginSpec, ToSpec};
@@ -14,7 +14,8 @@ use crate::run::Run;
 use crate::value::Map;
 
 impl Host {
-    /// Starts a provider, or attaches to it, and configures it. Each request gets a process of its own.
+    /// Starts a provider, or attaches to it, and configures it. Each request gets a process of its own, unlike with
+    /// [`shared_provider`](Host::shared_provider).
     ///
     /// Blocks until the provider is ready, the start timeout passes or the run is stopped.
     ///
@@ -142,7 +143,7 @@ impl Host {
         }
         // A raw provider must get no calls at start-up, and a spare has had them already.
         let usage = if options.raw { Usage::Fresh } else { Usage::Own };
-        let granted = self.core.loader.load(run, load_request(self, run, spec, usage, options))?;
+        let granted = load_one(self, run, || load_request(self, run, spec, usage, options.clone()))?;
         Ok(Lease(typed(granted)?))
     }
 
@@ -156,8 +157,8 @@ impl Host {
         work: impl Fn(&Loaded<S>) -> Result<T>,
     ) -> Result<(Loaded<S>, Result<T>)> {
         loop {
-            let request = load_request(self, run, spec, Usage::Shared, options.clone());
-            let plugin = typed(self.core.loader.load(run, request)?)?;
+            let request = || load_request(self, run, spec, Usage::Shared, options.clone());
+            let plugin = typed(load_one(self, run, request)?)?;
             match work(&plugin) {
                 // Someone else closed it just after the loader had handed it over, so load it again.
                 Err(Error::Closed(_)) => {}

@@ -7,6 +7,7 @@ mod launch;
 mod loading;
 mod plugin_handle;
 mod policy;
+mod pool;
 mod projects;
 mod protocol;
 mod provider_calls;
@@ -14,6 +15,7 @@ mod provisioner;
 mod registered;
 mod schema;
 mod services;
+mod sharing;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,18 +26,20 @@ use std::time::Duration;
 pub use builder::HostBuilder;
 pub use handle::ProviderHandle;
 pub use policy::{PolicyPack, Report, Setup};
+pub use pool::snapshot::{PoolSnapshot, ProcessStats, ProviderStats};
 pub use protocol::Protocol;
 pub use provisioner::ProvisionerHandle;
+pub(crate) use sharing::ProviderGroup;
 
 use crate::discovery::{Catalog, Kind};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
-use crate::plugin::Loader;
+use crate::plugin::{Loader, PoolLimits};
 use crate::provider::Parameters;
 use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
 use crate::resource::Urn;
-use crate::run::{Cancellable, ReentrancyGuard, Run, RunSlot};
+use crate::run::{Cancellable, LiveRuns, ReentrancyGuard, Run};
 use crate::secrets::{Keyring, Vault};
 use crate::value::Map;
 
@@ -61,7 +65,7 @@ use crate::value::Map;
 /// ```
 pub struct Host {
     core: Arc<Core>,
-    /// `Some` in the value that the embedder built, and `None` in the copies from [`lend`](Host::non_owning).
+    /// `Some` in the value that the embedder built, and `None` in the copies from [`non_owning`](Host::non_owning).
     _closer: Option<CloseOnDrop>,
 }
 
@@ -70,7 +74,7 @@ struct CloseOnDrop(Arc<Core>);
 
 /// The state that all copies of a [`Host`] share.
 struct Core {
-    runs: Arc<RunSlot>,
+    runs: Arc<LiveRuns>,
     loader: Loader<services::AnyService>,
     engine: Engine,
     events: Arc<Events>,
@@ -81,6 +85,8 @@ struct Core {
     keyring: Arc<Keyring>,
     recorder: Option<Arc<Recorder>>,
     start_timeout: Duration,
+    pool_limits: PoolLimits,
+    call_times: pool::snapshot::CallTimesByName,
 }
 
 /// How to set up a provider. A [`Map`] converts into one.
@@ -122,12 +128,11 @@ impl Host {
         HostBuilder::new()
     }
 
-    /// Begins a run. A host has one run at a time, so this blocks until the current one, if any, is finished.
+    /// Begins a run. Never blocks, since a host can have any number of runs at once.
     ///
     /// # Errors
     ///
-    /// [`Error::Closed`] once the host is closed. On the thread that began the current run, and inside a call or
-    /// callback, it would wait for itself, so it returns [`Error::WouldDeadlock`].
+    /// [`Error::Closed`] once the host is closed. It also fails if a thread cannot be started.
     pub fn begin(&self) -> Result<Run> {
         self.core.runs.begin()
     }
@@ -143,7 +148,10 @@ impl Host {
     }
 
     /// Logs an event as a plugin's are logged: it is masked, and then goes to the `log` crate and the event callback.
-    pub fn log(&self, event: Event) {
+    ///
+    /// An event that names no [run](Event::run) belongs to the host's run, if it has just one.
+    pub fn log(&self, mut event: Event) {
+        event.run = event.run.or_else(|| self.core.runs.guess_run(None));
         self.core.events.emit(event, &self.core.events.secrets.of_all());
     }
 
@@ -155,10 +163,10 @@ impl Host {
         self.core.events.secrets.of_all().scrub(text)
     }
 
-    /// Stops the current run, if any, sends Cancel (Pulumi) or Stop (Terraform) to every loaded plugin, and closes them.
+    /// Stops every run, sends Cancel (Pulumi) or Stop (Terraform) to every loaded plugin, and closes them.
     ///
-    /// Blocks until the plugins that the run has not used have answered, or the grace period is over. Returns an error
-    /// for each of those that did not answer. The run's [`Outcome`](crate::Outcome) covers the others.
+    /// Blocks until the plugins that no run has used have answered, or the grace period is over. Returns an error
+    /// for each of those that did not answer. Each run's [`Outcome`](crate::Outcome) covers the others.
     pub fn signal_cancellation(&self) -> Vec<Error> {
         self.core.runs.cancel_all(|| {
             let mut plugins: Vec<Arc<dyn Cancellable>> = Vec::new();
@@ -170,7 +178,7 @@ impl Host {
         })
     }
 
-    /// Stops the current run, closes every plugin, and blocks until they and the host's threads are gone.
+    /// Stops every run, closes every plugin, and blocks until they and the host's threads are gone.
     ///
     /// Like any stop, it waits for a create, update or delete in flight. Closing twice is harmless.
     ///
@@ -181,9 +189,10 @@ impl Host {
         self.core.close()
     }
 
-    /// Logs an event about the current run. Unlike [`log`](Host::log), it masks no secret of an earlier run.
-    pub(crate) fn log_in_run(&self, event: Event) {
-        self.core.events.emit(event, &self.core.events.secrets.of_runs());
+    /// Logs an event of a run. Unlike [`log`](Host::log), it masks no secret of another run.
+    pub(crate) fn log_in_run(&self, run: &Run, event: Event) {
+        let events = &self.core.events;
+        events.emit(Event { run: Some(run.id()), ..event }, &events.secrets.of_run(run.secret_sets()));
     }
 
     /// The vault that encrypts the documents in this directory.

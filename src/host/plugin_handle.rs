@@ -14,7 +14,7 @@ pub(super) struct PluginHandle<S> {
     plugin: Loaded<S>,
     /// Set if the plugin is closed with the last clone of its handle.
     lease: Option<Arc<Lease<S>>>,
-    pub(super) timeout: Duration,
+    timeout: Duration,
 }
 
 impl<S> PluginHandle<S> {

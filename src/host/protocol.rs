@@ -50,8 +50,8 @@ pub struct Protocol<'a> {
 
 #[allow(clippy::missing_errors_doc, reason = "the type's own doc has them, once for all methods")]
 impl Protocol<'_> {
-    fn send<T>(&self, operation: Operation<'_>, call: impl FnOnce(&Adapter, &Context) -> Result<T>) -> Result<T> {
-        self.calls.plugin.call(self.run, operation, call)
+    fn send<T>(&self, operation: Operation<'_>, call: impl FnMut(&Adapter, &Context) -> Result<T>) -> Result<T> {
+        self.calls.send(self.run, operation, call)
     }
 
     /// Reads and hashes the contents of the assets in `inputs`, as a call that a stop can end.
@@ -62,7 +62,7 @@ impl Protocol<'_> {
 
     /// Turns a generic provider into the provider of one package: [`Provider::parameterize`].
     pub fn parameterize(&self, parameters: &Parameters) -> Result<Package> {
-        self.calls.claims.claim(&self.calls.plugin, || Setting::Parameters(parameters.clone()))?;
+        self.calls.claim(|| Setting::Parameters(parameters.clone()))?;
         self.send(self.calls.read_only("Parameterize"), |provider, cx| provider.parameterize(cx, parameters))
     }
 
@@ -92,7 +92,7 @@ impl Protocol<'_> {
     /// Sends the configuration: [`Provider::configure`]. A configuration that holds an unknown is not sent, and the
     /// provider can then only preview.
     pub fn configure(&self, request: &ConfigureRequest) -> Result<()> {
-        self.calls.claims.claim(&self.calls.plugin, || Setting::Config(request.config.clone()))?;
+        self.calls.claim(|| Setting::Config(request.config.clone()))?;
         self.send(self.calls.read_only("Configure"), |provider, cx| provider.configure(cx, request))
     }
 
@@ -108,7 +108,7 @@ impl Protocol<'_> {
 
     /// Plans a create, update or delete: [`Provider::plan`]. For a provider that has no such call, an update is planned with Diff.
     pub fn plan(&self, request: &PlanRequest) -> Result<Planned> {
-        let name = if self.calls.conventions == Conventions::Terraform { "Plan" } else { "Diff" };
+        let name = if self.calls.conventions() == Conventions::Terraform { "Plan" } else { "Diff" };
         self.send(self.calls.resource_query(name, &request.urn), |provider, cx| provider.plan(cx, request))
     }
 
@@ -134,7 +134,9 @@ impl Protocol<'_> {
 
     /// Lists one page of the resources of a type: [`Provider::list`].
     pub fn list(&self, request: &ListRequest, mut each: impl FnMut(Listed) -> Result<()>) -> Result<ListEnd> {
-        self.send(self.calls.read_only("List"), |provider, cx| provider.list(cx, request, &mut each))
+        // A second try would pass the same items to `each` again.
+        let operation = Operation { is_repeatable: false, ..self.calls.read_only("List") };
+        self.send(operation, |provider, cx| provider.list(cx, request, &mut each))
     }
 
     /// Updates a resource in place, or previews that: [`Provider::update`].
@@ -156,7 +158,8 @@ impl Protocol<'_> {
 
     /// Runs a function: [`Provider::invoke`].
     pub fn invoke(&self, request: &InvokeRequest) -> Result<Map> {
-        self.send(self.calls.function("Invoke"), |provider, cx| provider.invoke(cx, request))
+        let operation = Operation { is_repeatable: true, ..self.calls.function("Invoke") };
+        self.send(operation, |provider, cx| provider.invoke(cx, request))
     }
 
     /// Runs a function that has many results: [`Provider::stream_invoke`].
@@ -177,6 +180,6 @@ impl Protocol<'_> {
 
 impl fmt::Debug for Protocol<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.calls.plugin.debug("Protocol", f)
+        f.debug_tuple("Protocol").field(self.calls.info()).finish()
     }
 }

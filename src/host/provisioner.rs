@@ -75,7 +75,9 @@ impl ProvisionerHandle {
         request: impl Into<ApplyRequest>,
         mut output: impl FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        self.plugin.call_with_timeout(run, "Apply", Effect::Arbitrary, |hosted, cx| {
+        // A provisioner in this process ends a step when that step's own context is stopped.
+        let effect = if self.info().path.is_some() { Effect::Command } else { Effect::Arbitrary };
+        self.plugin.call_with_timeout(run, "Apply", effect, |hosted, cx| {
             hosted.provisioner.apply(cx, request.into(), &mut output)
         })
     }

@@ -13,6 +13,7 @@ impl ProviderHandle {
     ///
     /// [`Error::Unimplemented`] if the provider has none.
     pub fn schema(&self, run: &Run) -> Result<String> {
+        self.start(run)?;
         let package = self.package();
         self.protocol(run).schema(package.as_ref())
     }

@@ -5,9 +5,10 @@
 
 use std::sync::{Arc, Weak};
 
+use super::pool::setup::Setup;
 use crate::discovery::PluginInfo;
 use crate::error::{Error, Result};
-use crate::plugin::{Granted, Launched, Loaded, Service};
+use crate::plugin::{Granted, Launched, Loaded, Reservation, Service};
 use crate::provider;
 use crate::pulumi::{Analyzer, LanguageRuntime, RawProvider};
 use crate::terraform::HostedProvisioner;
@@ -24,6 +25,8 @@ macro_rules! services {
         #[derive(Clone)]
         pub(crate) enum AnyService {
             $($variant(Weak<$service>),)*
+            /// The process of a shared provider.
+            Pooled(Weak<provider::Adapter>, Arc<Setup>),
         }
 
         $(impl HostedService for $service {
@@ -57,8 +60,26 @@ pub(super) fn launched<S: HostedService>(info: PluginInfo, service: S) -> Launch
 pub(super) fn typed<S: HostedService>(granted: Granted<AnyService>) -> Result<Loaded<S>> {
     match S::unwrap(granted.service) {
         Some(service) => Ok(Loaded::new(granted.plugin, service)),
-        None => {
-            Err(Error::Invalid(format!("{} is not the kind of plugin that this needs", granted.plugin.info().name)))
-        }
+        None => Err(wrong_service(granted.plugin.info())),
     }
+}
+
+/// Prepares a provider that has just started for the runs that will share it.
+pub(super) fn for_pool(mut launched: Launched<AnyService>) -> Launched<AnyService> {
+    if let AnyService::Provider(adapter) = launched.typed {
+        launched.typed = AnyService::Pooled(adapter, Arc::default());
+    }
+    launched
+}
+
+/// Like [`typed`], for the process of a shared provider.
+pub(super) fn pooled(granted: Granted<AnyService>) -> Result<(Loaded<provider::Adapter>, Arc<Setup>, Reservation)> {
+    match granted.service {
+        AnyService::Pooled(adapter, setup) => Ok((Loaded::new(granted.plugin, adapter), setup, granted.reservation)),
+        _ => Err(wrong_service(granted.plugin.info())),
+    }
+}
+
+fn wrong_service(plugin: &PluginInfo) -> Error {
+    Error::Invalid(format!("{} is not the kind of plugin that this needs", plugin.name))
 }

@@ -3,20 +3,22 @@
 //! One mutex holds its [`PluginState`], which makes every decision. The [`Signals`] only mirror that state, so that
 //! threads can wait for it to change.
 
+use std::collections::HashMap;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::phase::{Phase, PluginState, Urgency};
+use super::attribution::Attribution;
+use super::phase::{Phase, PluginState, Urgency, Work};
 use super::table::Id;
 use crate::discovery::PluginInfo;
 use crate::error::{Error, Origin, Result, catch_panic, ignore_panic};
-use crate::event::{Event, Events};
+use crate::event::{Event, Events, RunId};
 use crate::rpc::CallControl;
-use crate::run::{Cancellable, Context, HostId, ReentrancyGuard};
-use crate::secrets::{ProcessSecrets, SecretScope};
+use crate::run::{CallSignals, Cancellable, Context, HostId, ReentrancyGuard, Run, Treatment};
+use crate::secrets::ProcessSecrets;
 use crate::sync::Signal;
 
 /// How long to wait for a plugin's exit after its connection broke. The broken connection is noticed first.
@@ -46,16 +48,37 @@ pub(crate) struct Plugin {
     pub(super) events: Arc<Events>,
     pub(crate) secrets: ProcessSecrets,
     pub(super) signals: Signals,
-    /// Called once, when it stops taking calls, so that the loader hands it to nobody else.
-    on_closing: Box<dyn Fn() + Send + Sync>,
+    notify_loader: Box<dyn Fn(Notice) + Send + Sync>,
+    started_at: Instant,
     info: OnceLock<PluginInfo>,
     locked: Mutex<Locked>,
 }
 
+/// What a plugin tells the loader.
+pub(super) enum Notice {
+    /// It has stopped taking calls, so the loader must hand it to nobody else. This is sent once.
+    Closing,
+    /// It has crashed, or could not be configured.
+    Failed,
+}
+
+/// How busy a plugin is.
+pub(crate) struct Activity {
+    pub(crate) is_closing: bool,
+    pub(crate) calls_in_flight: usize,
+    pub(crate) calls_accepted: u64,
+    pub(crate) age: Duration,
+    /// The time since its last call returned, or since it became ready.
+    pub(super) since_last_call: Duration,
+}
+
 /// The fields of a [`Plugin`] that its mutex guards.
-#[derive(Default)]
 struct Locked {
     state: PluginState,
+    /// The signals of each run that has called it and has not ended.
+    users: HashMap<RunId, Arc<CallSignals>>,
+    attribution: Attribution,
+    last_call_ended: Instant,
     /// Set from the moment the plugin is ready until it is gone. Handles have only a weak reference, so that a handle
     /// which outlives the plugin keeps no connection open.
     service: Option<Arc<dyn Service>>,
@@ -69,9 +92,10 @@ pub(super) struct Signals {
     pub(super) drained: Signal,
     pub(super) exiting: Signal,
     pub(super) gone: Signal,
-    /// For code in this process, this is [`Context::stopped`].
     pub(super) cancelled: Signal,
     pub(super) killed: Signal,
+    /// Fires when the plugin [is safe to cancel](PluginState::is_safe_to_cancel).
+    safe_to_cancel: Signal,
 }
 
 /// The exit status and last lines of a process that exited without being asked to.
@@ -91,6 +115,7 @@ impl Signals {
             (&self.drained, state.phase() >= Phase::Drained),
             (&self.exiting, state.phase() >= Phase::Exiting),
             (&self.gone, state.phase() >= Phase::Gone),
+            (&self.safe_to_cancel, state.is_safe_to_cancel()),
         ];
         for (signal, is_reached) in thresholds {
             if is_reached && !signal.is_fired() {
@@ -106,8 +131,18 @@ impl Plugin {
         host: HostId,
         name: &str,
         events: Arc<Events>,
-        on_closing: impl Fn() + Send + Sync + 'static,
+        attribution: Attribution,
+        notify_loader: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Plugin {
+        let now = Instant::now();
+        let locked = Locked {
+            state: PluginState::default(),
+            users: HashMap::new(),
+            attribution,
+            last_call_ended: now,
+            service: None,
+            crash: None,
+        };
         Plugin {
             id,
             host,
@@ -115,9 +150,10 @@ impl Plugin {
             secrets: events.secrets.begin_process(),
             events,
             signals: Signals::default(),
-            on_closing: Box::new(on_closing),
+            notify_loader: Box::new(notify_loader),
+            started_at: now,
             info: OnceLock::new(),
-            locked: Mutex::default(),
+            locked: Mutex::new(locked),
         }
     }
 
@@ -135,16 +171,75 @@ impl Plugin {
         self.info().path.is_some()
     }
 
-    /// Changes the plugin's state. Every change goes through here, so that the signals and the loader learn of it.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut PluginState) -> T) -> T {
-        let state = &mut self.locked.lock().state;
-        let was_closing = state.phase() > Phase::Open;
-        let result = change(state);
-        if !was_closing && state.phase() > Phase::Open {
-            (self.on_closing)();
+    /// The id of its process, if that is our child and has become ready.
+    pub(crate) fn pid(&self) -> Option<u32> {
+        self.info.get()?.pid
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        let locked = self.locked.lock();
+        Activity {
+            is_closing: locked.state.phase() > Phase::Open,
+            calls_in_flight: locked.state.calls_in_flight(),
+            calls_accepted: locked.state.calls_accepted(),
+            age: self.started_at.elapsed(),
+            since_last_call: locked.last_call_ended.elapsed(),
         }
-        self.signals.mirror(state);
+    }
+
+    /// The run that the lines which it prints now belong to, if that is known.
+    pub(super) fn current_run(&self) -> Option<RunId> {
+        self.locked.lock().attribution.run()
+    }
+
+    /// Changes the plugin's state.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut PluginState) -> T) -> T {
+        self.update_locked(&mut self.locked.lock(), change)
+    }
+
+    /// Every change of state goes through here, so that the signals and the loader learn of it.
+    fn update_locked<T>(&self, locked: &mut Locked, change: impl FnOnce(&mut PluginState) -> T) -> T {
+        let was_closing = locked.state.phase() > Phase::Open;
+        let was_cancelled = locked.state.urgency() != Urgency::None;
+        let result = change(&mut locked.state);
+        if !was_closing && locked.state.phase() > Phase::Open {
+            (self.notify_loader)(Notice::Closing);
+        }
+        self.signals.mirror(&locked.state);
+        if !was_cancelled && locked.state.urgency() != Urgency::None {
+            for user in locked.users.values() {
+                user.stop.fire();
+            }
+        }
         result
+    }
+
+    /// Returns whether it accepts a call of a run. If it does, [`end_call`](Self::end_call) has to follow.
+    pub(super) fn begin_call(&self, run: &Run, signals: &Arc<CallSignals>, work: &Work) -> bool {
+        let mut locked = self.locked.lock();
+        let has_other_calls = locked.state.calls_in_flight() > 0;
+        if !self.update_locked(&mut locked, |state| state.begin_call(run.user_id(), work)) {
+            return false;
+        }
+        locked.users.entry(run.user_id()).or_insert_with(|| signals.clone());
+        locked.attribution.note_call(run.id(), has_other_calls);
+        true
+    }
+
+    pub(super) fn end_call(&self, run: &Run) {
+        let mut locked = self.locked.lock();
+        locked.last_call_ended = Instant::now();
+        self.update_locked(&mut locked, |state| state.end_call(run.user_id()));
+    }
+
+    /// Makes it [retire](Cancellable::retire) once it has accepted this many more calls.
+    pub(crate) fn retire_after(&self, calls: u64) {
+        self.update(|state| state.retire_after(calls));
+    }
+
+    /// Tells the loader that it has crashed or could not be configured, so that its successor is not started too soon.
+    pub(crate) fn report_failure(&self) {
+        (self.notify_loader)(Notice::Failed);
     }
 
     /// Makes it take no more calls, without closing it yet.
@@ -152,10 +247,20 @@ impl Plugin {
         self.update(|state| state.advance_to(Phase::Refusing));
     }
 
-    /// Closes it, and blocks until it is gone. Inside a call or callback it does not wait, since the plugin may be
-    /// waiting for this very thread.
+    /// Makes it refuse further calls, and begins to close it. Only mutations are waited for. Never blocks.
+    pub(crate) fn begin_close(&self) {
+        self.update(|state| state.advance_to(Phase::Draining));
+    }
+
+    /// Closes it, and [waits](Self::wait_until_gone).
     pub(crate) fn close(&self) {
         self.begin_close();
+        self.wait_until_gone();
+    }
+
+    /// Blocks until it is gone. Inside a call or callback it does not wait, since the plugin may be waiting for this
+    /// very thread.
+    pub(crate) fn wait_until_gone(&self) {
         if ReentrancyGuard::find(self.host).is_none() {
             self.signals.gone.wait();
         }
@@ -169,7 +274,7 @@ impl Plugin {
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        self.events.emit(event.with_plugin(&self.name), &self.secrets.of_output());
+        self.events.emit(Event { run: self.current_run(), ..event.with_plugin(&self.name) }, &self.secrets.of_output());
     }
 
     pub(crate) fn closed_error(&self) -> Error {
@@ -186,7 +291,7 @@ impl Plugin {
         if self.signals.cancelled.is_fired() {
             return self.closed_error();
         }
-        if !self.signals.draining.is_fired() {
+        if self.locked.lock().state.phase() == Phase::Refusing {
             // Nobody has closed the plugin, so it is crashing. Wait for its supervisor to record the exit status.
             self.signals.gone.wait_for(EXIT_FOLLOWS_WITHIN);
         }
@@ -220,31 +325,21 @@ impl Plugin {
         self.locked.lock().crash.clone()
     }
 
-    /// Makes a call that belongs to no run, such as a greeting or a Cancel.
+    /// Makes a call that belongs to no run, such as a Handshake or a Cancel. A panic in it becomes an error.
     pub(super) fn call_outside_run<T>(
         &self,
         control: CallControl<'_>,
         call: impl FnOnce(&Context) -> Result<T>,
     ) -> Result<T> {
-        self.with_context(&self.secrets.of_output(), control, call)
-    }
-
-    /// Runs a call with a context whose log is this plugin's, and turns its panic into an error.
-    pub(super) fn with_context<T>(
-        &self,
-        secrets: &SecretScope,
-        control: CallControl<'_>,
-        call: impl FnOnce(&Context) -> Result<T>,
-    ) -> Result<T> {
-        let log = |event: Event| self.events.emit(event.with_plugin(&self.name), secrets);
-        catch_panic(|| call(&Context::new(&self.signals.cancelled, control, secrets, &log)))
+        let log = |event: Event| self.emit(event);
+        catch_panic(|| call(&Context::new(&self.signals.cancelled, control, &self.secrets.of_output(), &log)))
     }
 
     /// Sends it Cancel or Stop.
     pub(super) fn send_cancel(&self, control: CallControl<'_>) -> Result<()> {
         let _guard = ReentrancyGuard::call(self.host);
         let hosts_plugins = self.update(|state| {
-            state.raise_urgency(Urgency::Cancelled);
+            state.note_cancelled();
             state.hosts_plugins()
         });
         // A language runtime that got Cancel would end the plugins inside it, perhaps in the middle of a create.
@@ -272,8 +367,10 @@ impl Plugin {
         if !self.has_process() && !info.via.is_attached() {
             self.secrets.forget_sent();
         }
-        self.locked.lock().service = Some(service);
-        self.update(|state| state.advance_to(Phase::Open));
+        let mut locked = self.locked.lock();
+        locked.service = Some(service);
+        locked.last_call_ended = Instant::now();
+        self.update_locked(&mut locked, |state| state.advance_to(Phase::Open));
     }
 
     /// Records that the plugin has ended, and drops its service. Returns whether a call was in flight, in which case
@@ -283,7 +380,7 @@ impl Plugin {
         let mut locked = self.locked.lock();
         locked.crash = crash;
         let service = locked.service.take();
-        let had_calls = locked.state.has_calls();
+        let had_calls = locked.state.calls_in_flight() > 0;
         drop(locked);
         // This may run an embedder's `Drop`.
         ignore_panic(|| drop(service));
@@ -298,6 +395,18 @@ impl Cancellable for Plugin {
         self.id
     }
 
+    fn note_stopped(&self, run: RunId) {
+        self.update(|state| state.note_stopped(run));
+    }
+
+    fn choose_treatment(&self, run: RunId) -> Treatment {
+        self.update(|state| state.choose_treatment(run))
+    }
+
+    fn safe_to_cancel(&self) -> &Signal {
+        &self.signals.safe_to_cancel
+    }
+
     fn cancel(&self, control: CallControl<'_>) -> Result<()> {
         let gone = &self.signals.gone;
         match self.send_cancel(CallControl { peer_exited: Some(gone), ..control }) {
@@ -307,17 +416,23 @@ impl Cancellable for Plugin {
         }
     }
 
-    fn mutations(&self) -> Vec<Origin> {
-        self.locked.lock().state.mutations().to_vec()
+    fn mutations(&self, run: RunId) -> Vec<Origin> {
+        self.locked.lock().state.mutations(run)
     }
 
-    fn begin_close(&self) {
-        self.update(|state| state.advance_to(Phase::Draining));
+    fn retire(&self) {
+        self.update(|state| state.advance_to(Phase::Retiring));
     }
 
-    fn kill(&self) {
+    fn kill(&self, run: RunId) {
         if self.has_process() {
-            self.update(|state| state.raise_urgency(Urgency::Killed));
+            self.update(|state| state.request_kill(run));
         }
+    }
+
+    fn release(&self, run: RunId) {
+        let mut locked = self.locked.lock();
+        locked.users.remove(&run);
+        locked.state.release(run);
     }
 }

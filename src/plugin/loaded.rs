@@ -8,12 +8,15 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::select;
+
 use super::instance::Plugin;
 use super::operation::{Effect, Operation};
-use super::phase::PluginState;
-use crate::error::{Error, Origin, Result};
+use super::phase::{PluginState, Work};
+use crate::error::{Error, Result, catch_panic};
+use crate::event::Event;
 use crate::rpc::CallControl;
-use crate::run::{Cancellable, Context, Run};
+use crate::run::{CallSignals, Cancellable, Context, Run};
 use crate::secrets::SecretScope;
 use crate::sync::{self, FireOnDrop, Signal};
 
@@ -50,67 +53,92 @@ impl<S> Loaded<S> {
         operation: Operation<'_>,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
-        let _admission = run.admit(self.host, Some(&(self.plugin.clone() as Arc<dyn Cancellable>)))?;
-        let secrets = self.secrets.of_call(run.secrets());
-        match self.call_admitted(run, operation, &secrets, call) {
+        let (_admission, signals) = run.admit_call(self.host, &(self.plugin.clone() as Arc<dyn Cancellable>))?;
+        let secrets = self.secrets.of_call(run.secret_sets());
+        match self.call_admitted(run, &signals, operation, &secrets, call) {
             Err(Error::Closed(_)) if run.is_stopped() => Err(Error::Stopped),
             Err(error) => Err(error.with_origin(&operation.origin(&self.name)).scrubbed(&secrets)),
             answer => answer,
         }
     }
 
+    /// Runs a method of the service that needs a context, but sends nothing to the plugin. It does not count as a call.
+    pub(crate) fn call_locally<T>(&self, run: &Run, call: impl FnOnce(&S, &Context) -> Result<T>) -> Result<T> {
+        let secrets = self.secrets.of_call(run.secret_sets());
+        let log = self.logger(run, &secrets);
+        call(&*self.service()?, &Context::new(run.stopped(), CallControl::default(), &secrets, &log))
+    }
+
+    /// Logs an event of a run, masked as the errors of its calls are.
+    pub(crate) fn log(&self, run: &Run, event: Event) {
+        self.logger(run, &self.secrets.of_call(run.secret_sets()))(event);
+    }
+
+    /// Returns a function that emits an event as coming from this plugin, in this run.
+    fn logger<'a>(&'a self, run: &Run, secrets: &'a SecretScope) -> impl Fn(Event) + Sync + use<'a, S> {
+        let plugin = &self.plugin;
+        let run = Some(run.id());
+        move |event| plugin.events.emit(Event { run, ..event.with_plugin(&plugin.name) }, secrets)
+    }
+
     /// Makes a call that the run has admitted, if the plugin accepts it too.
     fn call_admitted<T>(
         &self,
         run: &Run,
+        signals: &Arc<CallSignals>,
         operation: Operation<'_>,
         secrets: &SecretScope,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
-        let (mutation, abort): (Option<Origin>, _) = match operation.effect {
-            Effect::Mutation => (Some(operation.origin(&self.name)), run.killed()),
-            Effect::ReadOnly | Effect::Arbitrary => (None, run.grace_over()),
+        let (work, abort) = match operation.effect {
+            Effect::Mutation => (Work::Mutation(operation.origin(&self.name)), run.killed()),
+            Effect::Command => (Work::Command, &signals.cut_off),
+            Effect::ReadOnly | Effect::Arbitrary => (Work::Read, &signals.cut_off),
         };
         let deadline = sync::deadline_in(operation.timeout);
         let control = CallControl { deadline, abort: Some(abort), peer_exited: Some(&self.signals.gone) };
         // Take hold of the service first, so that it cannot be dropped once the call has been accepted.
         let Some(service) = self.service.upgrade() else { return Err(self.refusal()) };
-        if !self.update(|state| state.begin_call(mutation.as_ref())) {
+        if !self.begin_call(run, signals, &work) {
             return Err(self.refusal());
         }
 
-        let mut answer = self.cancelling_after(operation.stop_after, || {
-            self.with_context(secrets, control, |cx| {
-                call(&service, &Context { run_stopped: Some(run.stopped()), ..*cx })
-            })
-        });
-        if let Some(mutation) = &mutation {
-            let is_overdue = deadline.is_some_and(|deadline| deadline <= Instant::now());
-            if is_overdue || self.signals.cancelled.is_fired() || run.is_stopped() {
-                answer = answer.map_err(as_interrupted);
-            }
-            // End the mutation now. The supervisor may be waiting for it, and `explain_disconnection` waits for the
-            // supervisor.
-            self.update(|state| state.end_mutation(mutation));
+        let log = self.logger(run, secrets);
+        let cx = Context::new(&signals.stop, control, secrets, &log);
+        let mut answer = self.cancelling_after(run, operation.stop_after, || catch_panic(|| call(&service, &cx)));
+        let is_overdue = || deadline.is_some_and(|deadline| deadline <= Instant::now());
+        if operation.effect == Effect::Mutation && (is_overdue() || cx.is_stopped()) {
+            answer = answer.map_err(as_interrupted);
+        }
+        if work != Work::Read {
+            // The supervisor may be waiting for this answer, and `explain_disconnection` waits for the supervisor.
+            self.update(|state| state.note_answer(run.user_id(), &work));
         }
         let answer = answer.map_err(|error| self.explain_disconnection(error));
-        self.update(PluginState::end_call);
+        self.end_call(run);
         answer
     }
 
-    /// Makes a call. If it takes longer than `limit`, the plugin is sent Stop, and is closed once the call is over.
-    fn cancelling_after<T>(&self, limit: Option<Duration>, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Makes a call. If it takes longer than `limit`, the plugin retires, and is sent Stop as soon as no other run has
+    /// a call there.
+    fn cancelling_after<T>(&self, run: &Run, limit: Option<Duration>, call: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(limit) = limit else { return call() };
         let plugin = &self.plugin;
         let returned = Signal::default();
         let timer = || {
-            if !returned.wait_for(limit) {
-                let control =
-                    CallControl { deadline: None, abort: Some(&returned), peer_exited: Some(&plugin.signals.gone) };
-                if let Err(error) = plugin.send_cancel(control) {
-                    log::debug!("{error}");
-                }
-                plugin.begin_close();
+            if returned.wait_for(limit) {
+                return;
+            }
+            plugin.retire();
+            plugin.note_stopped(run.user_id());
+            select! {
+                recv(returned.channel()) -> _ => return,
+                recv(plugin.safe_to_cancel().channel()) -> _ => {}
+            }
+            let control =
+                CallControl { deadline: None, abort: Some(&returned), peer_exited: Some(&plugin.signals.gone) };
+            if let Err(error) = plugin.send_cancel(control) {
+                log::debug!("{error}");
             }
         };
         thread::scope(|scope| {

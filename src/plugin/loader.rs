@@ -5,20 +5,23 @@
 //!
 //! The type parameter `T` is the host's reference to a plugin's service. The loader only passes it on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::Mutex;
 
-use super::instance::Plugin;
+use super::attribution::Attribution;
+use super::instance::{Notice, Plugin};
+use super::pool::{Candidate, PoolKey, PoolLimits, StartCounts};
 use super::supervisor::{Launch, Timeouts, supervise};
 use super::table::{Action, Id, Message, Request, Table, Ticket, Usage, host_closed};
 use crate::discovery::PluginSpec;
-use crate::error::{Error, Result};
-use crate::event::Events;
+use crate::error::{Error, Origin, Result};
+use crate::event::{Events, RunId};
 use crate::run::{Cancellable, HostId, ReentrancyGuard, Run};
 use crate::sync;
 
@@ -26,6 +29,10 @@ use crate::sync;
 pub(crate) struct LoadRequest<T> {
     pub(crate) spec: PluginSpec,
     pub(crate) usage: Usage,
+    /// Set for a shared provider.
+    pub(crate) key: Option<PoolKey>,
+    /// When to give up waiting.
+    pub(crate) deadline: Option<Instant>,
     /// Starts the plugin. It is called only if no loaded plugin can serve the request.
     pub(crate) launch: Launch<T>,
 }
@@ -34,19 +41,50 @@ pub(crate) struct LoadRequest<T> {
 pub(crate) struct Granted<T> {
     pub(crate) plugin: Arc<Plugin>,
     pub(crate) service: T,
+    pub(crate) reservation: Reservation,
 }
+
+/// Keeps the pool from retiring a process that it has just handed out, until this is dropped.
+#[derive(Clone, Default)]
+pub(crate) struct Reservation(Arc<()>);
+
+impl Reservation {
+    /// Whether anyone but the loader has a clone.
+    fn is_held(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
+/// The processes of shared providers, and the starts so far by the providers' names.
+#[derive(Default)]
+pub(crate) struct PoolReport {
+    pub(crate) entries: Vec<PoolEntry>,
+    pub(crate) counts: BTreeMap<Arc<str>, StartCounts>,
+}
+
+pub(crate) struct PoolEntry {
+    pub(crate) key: PoolKey,
+    /// `None` while its start is queued.
+    pub(crate) plugin: Option<Arc<Plugin>>,
+    /// The requests that wait for it to start.
+    pub(crate) waiting: usize,
+}
+
+/// The function that starts a plugin, and the run that asked for it.
+type Starter<T> = (Launch<T>, RunId);
 
 type Reply<T> = Sender<Result<Granted<T>>>;
 
 enum LoaderMessage<T> {
     /// From a requester, who waits for the reply.
-    Load(Box<Request<Launch<T>>>, Reply<T>),
+    Load(Box<Request<Starter<T>>>, Reply<T>),
     /// From a supervisor: its plugin has started.
     Ready(Id, T),
     /// A message that is passed to the table unchanged.
-    Table(Message<Launch<T>>),
+    Table(Message<Starter<T>>),
     /// Asks for the plugins that can take calls.
     List(Sender<Vec<Arc<Plugin>>>),
+    Report(Sender<PoolReport>),
 }
 
 /// A handle on the loader thread.
@@ -64,10 +102,11 @@ impl<T: Clone + Send + 'static> Loader<T> {
         events: Arc<Events>,
         timeouts: Timeouts,
         max_parallel_starts: usize,
+        limits: PoolLimits,
     ) -> Result<Loader<T>> {
         let (inbox, messages) = crossbeam_channel::unbounded();
         let actor = LoaderActor {
-            table: Table::new(max_parallel_starts),
+            table: Table::new(max_parallel_starts, limits),
             plugins: HashMap::new(),
             services: HashMap::new(),
             replies: HashMap::new(),
@@ -91,28 +130,46 @@ impl<T: Clone + Send + 'static> Loader<T> {
         let caller = ReentrancyGuard::find(self.host);
         let nested = caller.is_some();
         let parent = caller.and_then(|caller| caller.starting);
-        let _admission = run.admit(self.host, None)?;
+        let _admission = run.admit_load(self.host)?;
 
         let mut pending = Vec::new();
-        for LoadRequest { spec, usage, launch } in requests {
+        for LoadRequest { spec, usage, key, deadline, launch } in requests {
             let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
             let (reply, answer) = crossbeam_channel::bounded(1);
-            self.send(LoaderMessage::Load(Box::new(Request { ticket, spec, usage, nested, parent, launch }), reply));
-            pending.push((ticket, answer));
+            pending.push((ticket, answer, deadline, spec.name.clone()));
+            let request = Request { ticket, spec, usage, key, nested, parent, launch: (launch, run.id()) };
+            self.send(LoaderMessage::Load(Box::new(request), reply));
         }
         let mut answers = Vec::new();
-        for (_, answer) in &pending {
-            select_biased! {
-                recv(run.stopped().channel()) -> _ => {
-                    for (ticket, _) in &pending {
-                        self.send(LoaderMessage::Table(Message::Abandon(*ticket)));
-                    }
-                    return Err(Error::Stopped);
+        for (_, answer, deadline, name) in &pending {
+            let error = select_biased! {
+                recv(run.stopped().channel()) -> _ => Error::Stopped,
+                recv(answer) -> answer => {
+                    answers.push(answer.unwrap_or_else(|_| Err(host_closed())));
+                    continue;
                 }
-                recv(answer) -> answer => answers.push(answer.unwrap_or_else(|_| Err(host_closed()))),
+                recv(sync::timer(*deadline)) -> _ => {
+                    Error::Timeout { origin: Origin { plugin: name.clone(), operation: "start", urn: None, read_only: true } }
+                }
+            };
+            for (ticket, ..) in &pending {
+                self.send(LoaderMessage::Table(Message::Abandon(*ticket)));
             }
+            return Err(error);
         }
         Ok(answers)
+    }
+
+    pub(crate) fn pool_report(&self) -> PoolReport {
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        self.send(LoaderMessage::Report(reply));
+        answer.recv().unwrap_or_default()
+    }
+
+    /// The living plugins of the shared providers whose keys pass a test, including those that are starting or closing.
+    pub(crate) fn pooled_plugins(&self, is_wanted: impl Fn(&PoolKey) -> bool) -> Vec<Arc<Plugin>> {
+        let entries = self.pool_report().entries.into_iter();
+        entries.filter(|entry| is_wanted(&entry.key)).filter_map(|entry| entry.plugin).collect()
     }
 
     /// The plugins that can take calls, oldest first.
@@ -142,10 +199,10 @@ impl<T: Clone + Send + 'static> Loader<T> {
 
 /// What the loader thread owns.
 struct LoaderActor<T> {
-    table: Table<Launch<T>>,
+    table: Table<Starter<T>>,
     plugins: HashMap<Id, Arc<Plugin>>,
     /// The service of each plugin that has finished starting.
-    services: HashMap<Id, T>,
+    services: HashMap<Id, (T, Reservation)>,
     /// The reply channel of each request that has not been answered.
     replies: HashMap<Ticket, Reply<T>>,
     supervisors: Vec<JoinHandle<()>>,
@@ -157,31 +214,66 @@ struct LoaderActor<T> {
 
 impl<T: Clone + Send + 'static> LoaderActor<T> {
     fn run(mut self, messages: &Receiver<LoaderMessage<T>>) -> Vec<JoinHandle<()>> {
-        while !self.table.is_finished()
-            && let Ok(message) = messages.recv()
-        {
-            if let Some(message) = self.receive(message) {
-                for action in self.table.handle(message) {
-                    self.perform(action);
+        let mut next_review: Option<Instant> = None;
+        while !self.table.is_finished() {
+            // The review comes first, so that a busy inbox cannot put it off.
+            let message = select_biased! {
+                recv(sync::timer(next_review)) -> _ => {
+                    next_review = None;
+                    Some(Message::Review(self.candidates()))
                 }
+                recv(messages) -> message => self.receive(message.expect("the actor has a sender")),
+            };
+            let Some(message) = message else { continue };
+            let now = Instant::now();
+            for action in self.table.handle(message, now) {
+                self.perform(action);
             }
+            let due = self.table.review_interval().map(|interval| now + interval);
+            next_review = due.map(|due| due.min(next_review.unwrap_or(due)));
         }
         self.supervisors
     }
 
+    /// Looks at each open process that the pool's limits apply to.
+    fn candidates(&self) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        for id in self.table.to_review() {
+            if let (Some(plugin), Some((_, reservation))) = (self.plugins.get(&id), self.services.get(&id)) {
+                let activity = plugin.activity();
+                let idle_for = if activity.calls_in_flight == 0 { Some(activity.since_last_call) } else { None };
+                candidates.push(Candidate { id, age: activity.age, idle_for, is_reserved: reservation.is_held() });
+            }
+        }
+        candidates
+    }
+
+    fn pool_report(&self) -> PoolReport {
+        let entry = |(id, key, waiting): (Id, &PoolKey, usize)| PoolEntry {
+            key: key.clone(),
+            plugin: self.plugins.get(&id).cloned(),
+            waiting,
+        };
+        PoolReport { entries: self.table.pooled().map(entry).collect(), counts: self.table.pool.counts.clone() }
+    }
+
     /// Does the actor's own bookkeeping for a message, and returns the part of it that is for the table.
-    fn receive(&mut self, message: LoaderMessage<T>) -> Option<Message<Launch<T>>> {
+    fn receive(&mut self, message: LoaderMessage<T>) -> Option<Message<Starter<T>>> {
         match message {
             LoaderMessage::Load(request, reply) => {
                 self.replies.insert(request.ticket, reply);
                 Some(Message::Load(request))
             }
             LoaderMessage::Ready(id, service) => {
-                self.services.insert(id, service);
+                self.services.insert(id, (service, Reservation::default()));
                 Some(Message::Ready(id))
             }
             LoaderMessage::List(reply) => {
                 let _ = reply.send(self.table.ready().filter_map(|id| self.plugins.get(&id).cloned()).collect());
+                None
+            }
+            LoaderMessage::Report(reply) => {
+                let _ = reply.send(self.pool_report());
                 None
             }
             LoaderMessage::Table(Message::Abandon(ticket)) => {
@@ -197,12 +289,17 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
         }
     }
 
-    fn perform(&mut self, action: Action<Launch<T>>) {
+    fn perform(&mut self, action: Action<Starter<T>>) {
         match action {
             Action::Start(id, spec, launch) => self.start(id, &spec, launch),
             Action::Stop(id) => {
                 if let Some(plugin) = self.plugins.get(&id) {
                     plugin.begin_close();
+                }
+            }
+            Action::Retire(id) => {
+                if let Some(plugin) = self.plugins.get(&id) {
+                    plugin.retire();
                 }
             }
             Action::Grant(ticket, id) => self.reply(ticket, self.granted(id).ok_or_else(host_closed)),
@@ -211,7 +308,8 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
     }
 
     fn granted(&self, id: Id) -> Option<Granted<T>> {
-        Some(Granted { plugin: self.plugins.get(&id)?.clone(), service: self.services.get(&id)?.clone() })
+        let (service, reservation) = self.services.get(&id)?.clone();
+        Some(Granted { plugin: self.plugins.get(&id)?.clone(), service, reservation })
     }
 
     fn reply(&mut self, ticket: Ticket, answer: Result<Granted<T>>) {
@@ -221,22 +319,32 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
     }
 
     /// Spawns the supervisor of a new plugin. It first joins the supervisors that have ended.
-    fn start(&mut self, id: Id, spec: &PluginSpec, launch: Launch<T>) {
+    fn start(&mut self, id: Id, spec: &PluginSpec, (launch, run): Starter<T>) {
         for ended in self.supervisors.extract_if(.., |supervisor| supervisor.is_finished()) {
             let _ = ended.join();
         }
         let inbox = self.inbox.clone();
         let report = move |message| drop(inbox.send(message));
-        let on_closing = {
+        let notify = {
             let report = report.clone();
-            move || report(LoaderMessage::Table(Message::Closing(id)))
+            move |notice| match notice {
+                Notice::Closing => report(LoaderMessage::Table(Message::Closing(id))),
+                Notice::Failed => report(LoaderMessage::Table(Message::Failed(id))),
+            }
         };
-        let plugin = Arc::new(Plugin::new(id, self.host, &spec.name, self.events.clone(), on_closing));
+        let key = self.table.key_of(id);
+        let max_memory = match key {
+            Some(PoolKey { group: None, .. }) => self.table.pool.limits.max_memory,
+            _ => None,
+        };
+        let attribution = Attribution::new(run, key.is_some());
+        let plugin = Arc::new(Plugin::new(id, self.host, &spec.name, self.events.clone(), attribution, notify));
         self.plugins.insert(id, plugin.clone());
 
         let timeouts = self.timeouts;
         let supervisor = sync::spawn("supervisor", move || {
-            let outcome = supervise(&plugin, launch, timeouts, |service| report(LoaderMessage::Ready(id, service)));
+            let on_ready = |service| report(LoaderMessage::Ready(id, service));
+            let outcome = supervise(&plugin, launch, timeouts, max_memory, on_ready);
             report(LoaderMessage::Table(Message::Ended(id, outcome.err())));
         });
         match supervisor {

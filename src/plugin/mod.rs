@@ -2,12 +2,13 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`loader`] | The one thread that decides what to start, share and stop. Its [`table`] makes those decisions |
+//! | [`loader`] | The one thread that decides what to start, share and stop. Its [`table`] makes those decisions, and asks the [`pool`] about shared providers |
 //! | [`supervisor`] | One thread for each plugin, which starts it, waits, closes it and reaps it |
-//! | [`startup`], [`output`] | The steps of starting a plugin, and the conversion of its output to events |
+//! | [`startup`], [`output`], [`attribution`] | The steps of starting a plugin, the conversion of its output to events, and the run that those belong to |
 //! | [`instance`] | One plugin, shared by its callers, its supervisor and a stopping run. Its [`phase`] says what it accepts |
 //! | [`loaded`] | A plugin with the type of its service. Calls go through this, on the caller's own thread |
 
+mod attribution;
 mod child;
 mod instance;
 mod loaded;
@@ -15,6 +16,7 @@ mod loader;
 mod operation;
 mod output;
 mod phase;
+mod pool;
 mod startup;
 mod supervisor;
 mod table;
@@ -22,9 +24,10 @@ mod table;
 pub(crate) use child::{Child, OnLine};
 pub(crate) use instance::{Plugin, Service};
 pub(crate) use loaded::{Lease, Loaded, RuntimeRef};
-pub(crate) use loader::{Granted, LoadRequest, Loader};
+pub(crate) use loader::{Granted, LoadRequest, Loader, Reservation};
 pub(crate) use operation::{Effect, Operation};
 pub(crate) use output::OutputFormat;
+pub(crate) use pool::{PoolKey, PoolLimits};
 pub(crate) use startup::Startup;
 pub(crate) use supervisor::{Launched, Timeouts};
 pub(crate) use table::Usage;

@@ -17,6 +17,8 @@ pub(crate) struct Operation<'a> {
     /// The time after which the plugin is sent Stop. It is set for a protocol that cannot pass a timeout in the
     /// request.
     pub(crate) stop_after: Option<Duration>,
+    /// Whether a shared provider may make the call again, if its process crashes.
+    pub(crate) is_repeatable: bool,
 }
 
 /// The side effects that a call may have.
@@ -24,18 +26,20 @@ pub(crate) struct Operation<'a> {
 pub(crate) enum Effect {
     /// It has none, so its failure is never uncertain.
     ReadOnly,
-    /// It may have any, as a provisioner's command may. A stop still aborts it.
+    /// It may have any, as a function may. A stop still aborts it.
     Arbitrary,
+    /// Like `Arbitrary`, but aborting the call does not end its work. Only a Stop to the whole plugin does.
+    Command,
     /// It creates, updates or deletes a resource. Aborting it could lose that resource, so a stop waits for it.
     Mutation,
 }
 
 impl Operation<'_> {
     pub(crate) fn new(name: &'static str, effect: Effect, timeout: Duration) -> Self {
-        Operation { name, effect, urn: None, timeout, stop_after: None }
+        Operation { name, effect, urn: None, timeout, stop_after: None, is_repeatable: false }
     }
 
-    pub(super) fn origin(&self, plugin: &str) -> Origin {
+    pub(crate) fn origin(&self, plugin: &str) -> Origin {
         let read_only = self.effect == Effect::ReadOnly;
         Origin { plugin: plugin.into(), operation: self.name, urn: self.urn.cloned(), read_only }
     }

@@ -54,7 +54,8 @@ pub(super) fn relay<T>(
         let severity = if is_shown && !plugin.signals.exiting.is_fired() { severity } else { Severity::Debug };
         // The plugin's start may be waiting for this thread, so the event callback must not wait for that start.
         let _guard = ReentrancyGuard::start_up(plugin.host, plugin.id);
-        plugin.events.emit_scrubbed(&Event { source, ..Event::new(severity, text).with_plugin(&plugin.name) });
+        let run = plugin.current_run();
+        plugin.events.emit_scrubbed(&Event { source, run, ..Event::new(severity, text).with_plugin(&plugin.name) });
     }
 }
 

@@ -14,14 +14,18 @@ use super::startup::Startup;
 use crate::discovery::PluginInfo;
 use crate::error::{Exit, Result, catch_panic};
 use crate::event::{Event, Severity};
+use crate::process::memory_of;
 use crate::rpc::CallControl;
-use crate::run::ReentrancyGuard;
+use crate::run::{Cancellable, ReentrancyGuard};
 use crate::sync::{self, Signal};
 
 /// The time that a plugin has to exit after its launcher script has. Such a script dies of SIGINT at once.
 const WRAPPED_EXIT_GRACE: Duration = Duration::from_millis(250);
 /// How often a closing plugin is sent Cancel again while it has a mutation in flight.
 const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How often the memory of a process that has a limit is measured.
+const MEMORY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How long a supervisor waits.
 #[derive(Clone, Copy)]
@@ -44,11 +48,12 @@ pub(crate) struct Launched<T> {
 }
 
 /// The body of a supervisor thread. It returns once the plugin is gone. An error says why the plugin never became
-/// ready.
+/// ready. The plugin is retired if its process grows past `max_memory` bytes.
 pub(super) fn supervise<T>(
     plugin: &Arc<Plugin>,
     launch: Launch<T>,
     timeouts: Timeouts,
+    max_memory: Option<u64>,
     on_ready: impl FnOnce(T),
 ) -> Result<()> {
     let _guard = ReentrancyGuard::start_up(plugin.host, plugin.id);
@@ -67,6 +72,9 @@ pub(super) fn supervise<T>(
 
     let mut crash = None;
     if let Some(child) = startup.child.take() {
+        if let Some(limit) = max_memory {
+            watch_memory(plugin, &*child, limit);
+        }
         let has_crashed = watch_process(plugin, &*child, timeouts.close);
         let status = child.end();
         if has_crashed {
@@ -97,6 +105,20 @@ fn watch_without_process(plugin: &Plugin, timeout: Duration) {
     plugin.signals.drained.wait();
 }
 
+/// Retires the plugin if its process grows past `limit` bytes. Returns then, or once it is closed or has exited.
+fn watch_memory(plugin: &Plugin, child: &dyn Child, limit: u64) {
+    loop {
+        select! {
+            recv(plugin.signals.draining.channel()) -> _ => return,
+            recv(child.exited().channel()) -> _ => return,
+            default(MEMORY_INTERVAL) => {}
+        }
+        if child.pid().and_then(memory_of).is_some_and(|memory| memory.current > limit) {
+            return plugin.retire();
+        }
+    }
+}
+
 /// Waits until the plugin is closed, and then asks its process to exit. Returns whether the process exited before
 /// that. A kill ends every wait.
 fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool {
@@ -118,6 +140,9 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
     };
 
     wait_while_running(&signals.draining, Duration::MAX);
+    if exited.is_fired() && !signals.cancelled.is_fired() {
+        plugin.report_failure();
+    }
     plugin.refuse_calls();
     if !has_exited_or_is_killed() && !signals.cancelled.is_fired() {
         cancel(plugin, control_with_timeout(timeout));

@@ -1,10 +1,12 @@
-//! The loader's decisions: a message goes in and actions come out, with no threads, clocks or I/O.
+//! The loader's decisions: a message goes in and actions come out, with no threads or I/O. The time is passed in.
 //!
 //! Every ticket is answered once unless it is abandoned, and every plugin that is started stays here until
 //! its supervisor says that it has ended.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
+use super::pool::{Candidate, Pool, PoolKey, PoolLimits, Shortage};
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::Error;
 
@@ -20,7 +22,7 @@ pub(crate) enum Usage {
     Own,
     /// Like `Own`, but the process is always a new one, because a spare was not started with the options that it needs.
     Fresh,
-    /// All requests with the same spec share one process.
+    /// All requests with the same spec share one process. If they have a [`PoolKey`], that counts instead of the spec.
     Shared,
     /// A process that is started ahead of time, for the next [`Usage::Own`] request with the same spec to take.
     Spare,
@@ -32,6 +34,8 @@ pub(super) struct Request<L> {
     pub(super) ticket: Ticket,
     pub(super) spec: PluginSpec,
     pub(super) usage: Usage,
+    /// Set for a shared provider.
+    pub(super) key: Option<PoolKey>,
     /// Whether the request comes from inside a call or callback. Such a load skips the queue, because a plugin that is
     /// ahead of it may be waiting for it.
     pub(super) nested: bool,
@@ -49,6 +53,10 @@ pub(super) enum Message<L> {
     Ready(Id),
     /// The plugin takes no more calls.
     Closing(Id),
+    /// The plugin has crashed, or could not be configured.
+    Failed(Id),
+    /// It is time to review the pool. These are the processes from [`Table::to_review`].
+    Review(Vec<Candidate>),
     /// The plugin's process is gone. If it never became ready, the error says why.
     Ended(Id, Option<Error>),
     /// The host is closing.
@@ -61,6 +69,8 @@ pub(super) enum Action<L> {
     Start(Id, PluginSpec, L),
     /// Begin to close a plugin.
     Stop(Id),
+    /// Have a plugin close once its calls have returned.
+    Retire(Id),
     /// Answer a request with a plugin.
     Grant(Ticket, Id),
     /// Answer a request with an error.
@@ -72,6 +82,7 @@ pub(super) enum Action<L> {
 pub(super) struct Table<L> {
     entries: BTreeMap<Id, Entry<L>>,
     max_parallel_starts: usize,
+    pub(super) pool: Pool,
     shutting_down: bool,
 }
 
@@ -79,9 +90,11 @@ pub(super) struct Table<L> {
 struct Entry<L> {
     spec: PluginSpec,
     shared: bool,
+    key: Option<PoolKey>,
+    requested_at: Instant,
     /// The request that has it to itself. A spare or a shared plugin has none.
     owner: Option<Ticket>,
-    /// Whether it skips the limit on parallel starts. See [`Request::nested`].
+    /// Whether it skips the limits on parallel starts and on processes. See [`Request::nested`].
     nested: bool,
     /// The requests that wait for it to start, each with its [`Request::parent`].
     waiters: Vec<(Ticket, Option<Id>)>,
@@ -90,7 +103,7 @@ struct Entry<L> {
 
 #[derive(Clone)]
 enum Stage<L> {
-    /// Waiting for its turn, because of the limit on parallel starts.
+    /// Waiting for its turn, because of the limit on parallel starts, the cap on processes or a back-off.
     Queued(L),
     Starting,
     Ready,
@@ -98,14 +111,14 @@ enum Stage<L> {
 }
 
 impl<L> Table<L> {
-    pub(super) fn new(max_parallel_starts: usize) -> Table<L> {
-        Table { entries: BTreeMap::new(), max_parallel_starts, shutting_down: false }
+    pub(super) fn new(max_parallel_starts: usize, limits: PoolLimits) -> Table<L> {
+        Table { entries: BTreeMap::new(), max_parallel_starts, pool: Pool::new(limits), shutting_down: false }
     }
 
-    pub(super) fn handle(&mut self, message: Message<L>) -> Vec<Action<L>> {
+    pub(super) fn handle(&mut self, message: Message<L>, now: Instant) -> Vec<Action<L>> {
         let mut actions = Vec::new();
         match message {
-            Message::Load(request) => actions.extend(self.load(*request)),
+            Message::Load(request) => actions.extend(self.load(*request, now)),
             Message::Abandon(ticket) => actions.extend(self.abandon(ticket)),
             Message::Ready(id) => {
                 if let Some(entry) = self.entries.get_mut(&id)
@@ -120,7 +133,12 @@ impl<L> Table<L> {
                     entry.stage = Stage::Closing;
                 }
             }
+            Message::Failed(id) => self.note_failure(id, now),
+            Message::Review(candidates) => actions.extend(self.review(candidates, now)),
             Message::Ended(id, error) => {
+                if matches!(error, Some(Error::Start { .. })) {
+                    self.note_failure(id, now);
+                }
                 if let Some(mut entry) = self.entries.remove(&id) {
                     actions.extend(entry.deny(error.unwrap_or_else(|| Error::Closed(entry.spec.name.clone()))));
                 }
@@ -130,7 +148,7 @@ impl<L> Table<L> {
         if self.shutting_down {
             self.stop_all(&mut actions);
         } else {
-            self.start_queued(&mut actions);
+            self.start_queued(&mut actions, now);
         }
         actions
     }
@@ -145,13 +163,13 @@ impl<L> Table<L> {
     }
 
     /// Assigns a request to an existing plugin, or queues a new one. Returns the answer, if there is one already.
-    fn load(&mut self, request: Request<L>) -> Option<Action<L>> {
-        let Request { ticket, spec, usage, nested, parent, launch } = request;
+    fn load(&mut self, request: Request<L>, now: Instant) -> Option<Action<L>> {
+        let Request { ticket, spec, usage, key, nested, parent, launch } = request;
         if self.shutting_down {
             return Some(Action::Deny(ticket, host_closed()));
         }
         let shared = usage == Usage::Shared;
-        let id = match self.find_usable(&spec, usage) {
+        let id = match self.find_usable(&spec, usage, key.as_ref()) {
             None => ticket,
             Some(id) if !parent.is_some_and(|parent| self.is_waiting_for(id, parent)) => id,
             // Waiting for that plugin would be a deadlock. A request for a process of its own can start another.
@@ -162,9 +180,9 @@ impl<L> Table<L> {
             }
         };
         let stage = Stage::Queued(launch);
-        let entry =
-            self.entries.entry(id).or_insert(Entry { spec, shared, owner: None, nested, waiters: Vec::new(), stage });
-        if nested && matches!(entry.stage, Stage::Queued(_)) {
+        let new = Entry { spec, shared, key, requested_at: now, owner: None, nested, waiters: Vec::new(), stage };
+        let entry = self.entries.entry(id).or_insert(new);
+        if nested && entry.is_queued() {
             entry.nested = true;
         }
         if matches!(usage, Usage::Own | Usage::Fresh) {
@@ -178,12 +196,13 @@ impl<L> Table<L> {
     }
 
     /// Finds a plugin that the request can take or share. It may still be queued or starting.
-    fn find_usable(&self, spec: &PluginSpec, usage: Usage) -> Option<Id> {
+    fn find_usable(&self, spec: &PluginSpec, usage: Usage, key: Option<&PoolKey>) -> Option<Id> {
         if usage == Usage::Fresh {
             return None;
         }
         let is_usable = |entry: &Entry<L>| {
-            entry.spec == *spec
+            entry.key.as_ref() == key
+                && (key.is_some() || entry.spec == *spec)
                 && entry.shared == (usage == Usage::Shared)
                 && entry.owner.is_none()
                 && !matches!(entry.stage, Stage::Closing)
@@ -191,11 +210,15 @@ impl<L> Table<L> {
         self.entries.iter().find(|(_, entry)| is_usable(entry)).map(|(id, _)| *id)
     }
 
-    /// Whether `waiter` cannot become ready before `plugin` has, directly or through others.
-    fn is_waiting_for(&self, waiter: Id, plugin: Id) -> bool {
-        let Some(entry @ Entry { stage: Stage::Starting, .. }) = self.entries.get(&plugin) else { return false };
-        let mut parents = entry.waiters.iter().filter_map(|(_, parent)| *parent);
-        waiter == plugin || parents.any(|parent| self.is_waiting_for(waiter, parent))
+    /// Whether the start of `first` is waiting for that of `second`, directly or through other plugins. A plugin counts
+    /// as waiting for itself.
+    fn is_waiting_for(&self, first: Id, second: Id) -> bool {
+        let Some(second_entry) = self.entries.get(&second) else { return false };
+        if !matches!(second_entry.stage, Stage::Starting) {
+            return false;
+        }
+        let mut waiting_for_second = second_entry.waiters.iter().filter_map(|(_, parent)| *parent);
+        first == second || waiting_for_second.any(|between| self.is_waiting_for(first, between))
     }
 
     /// Withdraws a request. Its plugin is stopped unless another request is waiting for it.
@@ -228,7 +251,7 @@ impl<L> Table<L> {
         for entry in self.entries.values_mut() {
             actions.extend(entry.deny(host_closed()));
         }
-        self.entries.retain(|_, entry| !matches!(entry.stage, Stage::Queued(_)));
+        self.entries.retain(|_, entry| !entry.is_queued());
         let others = self.entries.iter().filter(|(_, entry)| entry.spec.kind != Kind::Language);
         let mut ids: Vec<Id> = others.map(|(id, _)| *id).collect();
         if ids.is_empty() {
@@ -239,25 +262,104 @@ impl<L> Table<L> {
         }
     }
 
-    /// Starts queued plugins, oldest first, up to the limit on parallel starts. Nested loads do not count towards it.
-    fn start_queued(&mut self, actions: &mut Vec<Action<L>>) {
-        let mut starting =
-            self.entries.values().filter(|entry| matches!(entry.stage, Stage::Starting) && !entry.nested).count();
+    /// Starts queued plugins, oldest first, as far as the limits allow. Nested loads skip those, but not a back-off.
+    fn start_queued(&mut self, actions: &mut Vec<Action<L>>, now: Instant) {
+        let mut starting = self.count(|entry| matches!(entry.stage, Stage::Starting) && !entry.nested);
+        let mut pooled = self.count(|entry| entry.is_limited() && !entry.is_queued());
         for (id, entry) in &mut self.entries {
-            if matches!(entry.stage, Stage::Queued(_))
-                && (entry.nested || starting < self.max_parallel_starts)
-                && let Stage::Queued(launch) = std::mem::replace(&mut entry.stage, Stage::Starting)
-            {
-                if !entry.nested {
-                    starting += 1;
-                }
+            let is_backing_off = entry.key.as_ref().is_some_and(|key| self.pool.is_backing_off(key, now));
+            let is_pool_full = entry.is_limited() && pooled >= self.pool.limits.max_processes;
+            let has_room = entry.nested || (starting < self.max_parallel_starts && !is_pool_full);
+            if !entry.is_queued() || is_backing_off || !has_room {
+                continue;
+            }
+            if let Stage::Queued(launch) = std::mem::replace(&mut entry.stage, Stage::Starting) {
                 actions.push(Action::Start(*id, entry.spec.clone(), launch));
             }
+            if let Some(key) = &entry.key {
+                self.pool.note_start(key);
+            }
+            starting += usize::from(!entry.nested);
+            pooled += usize::from(entry.is_limited());
+        }
+    }
+
+    fn count(&self, test: impl Fn(&Entry<L>) -> bool) -> usize {
+        self.entries.values().filter(|entry| test(entry)).count()
+    }
+}
+
+/// Shared providers.
+impl<L> Table<L> {
+    /// The key of each shared provider's plugin, and the number of requests that wait for it to start.
+    pub(super) fn pooled(&self) -> impl Iterator<Item = (Id, &PoolKey, usize)> {
+        self.entries.iter().filter_map(|(id, entry)| Some((*id, entry.key.as_ref()?, entry.waiters.len())))
+    }
+
+    pub(super) fn key_of(&self, id: Id) -> Option<&PoolKey> {
+        self.entries.get(&id)?.key.as_ref()
+    }
+
+    /// The time until the pool has to be reviewed, or `None` if nothing in it depends on time.
+    pub(super) fn review_interval(&self) -> Option<Duration> {
+        let is_start_waiting = self.entries.values().any(|entry| entry.key.is_some() && entry.is_queued());
+        if is_start_waiting || self.to_review().next().is_some() {
+            Some(self.pool.review_interval(is_start_waiting))
+        } else {
+            None
+        }
+    }
+
+    /// The open processes that the pool's limits apply to.
+    pub(super) fn to_review(&self) -> impl Iterator<Item = Id> {
+        self.ready().filter(|id| self.entries[id].is_limited())
+    }
+
+    /// Retires the processes that are past a limit, or have to make room for a start.
+    fn review(&mut self, candidates: Vec<Candidate>, now: Instant) -> Vec<Action<L>> {
+        let mut shortage = Shortage::default();
+        // A process that is closing makes room by itself, so it is not counted.
+        let mut wanted: usize = 0;
+        for entry in self.entries.values().filter(|entry| entry.is_limited()) {
+            let is_backing_off = entry.key.as_ref().is_some_and(|key| self.pool.is_backing_off(key, now));
+            match entry.stage {
+                Stage::Queued(_) if !is_backing_off => {
+                    wanted += 1;
+                    shortage.longest_wait = shortage.longest_wait.max(now - entry.requested_at);
+                }
+                Stage::Starting | Stage::Ready => wanted += 1,
+                Stage::Queued(_) | Stage::Closing => {}
+            }
+        }
+        shortage.places = wanted.saturating_sub(self.pool.limits.max_processes);
+
+        let mut actions = Vec::new();
+        for id in self.pool.choose_retirees(candidates, shortage) {
+            if let Some(entry) = self.entries.get_mut(&id) {
+                entry.stage = Stage::Closing;
+                actions.push(Action::Retire(id));
+            }
+        }
+        actions
+    }
+
+    fn note_failure(&mut self, id: Id, now: Instant) {
+        if let Some(key) = self.entries.get(&id).and_then(|entry| entry.key.as_ref()) {
+            self.pool.note_failure(key, now);
         }
     }
 }
 
 impl<L> Entry<L> {
+    fn is_queued(&self) -> bool {
+        matches!(self.stage, Stage::Queued(_))
+    }
+
+    /// Whether the pool's limits apply to it.
+    fn is_limited(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.group.is_none())
+    }
+
     /// Answers every request that waits for this plugin with an error.
     fn deny(&mut self, error: Error) -> impl Iterator<Item = Action<L>> {
         self.waiters.drain(..).map(move |(ticket, _)| Action::Deny(ticket, error.clone()))

@@ -26,6 +26,7 @@ fn request(ticket: Ticket, (kind, usage): (Kind, Usage), parent: Option<Id>) -> 
         ticket,
         spec: PluginSpec::new(kind, "p"),
         usage,
+        key: None,
         nested: parent.is_some(),
         parent,
         launch: (),
@@ -79,6 +80,7 @@ impl Scenario<'_> {
                 assert!(world.shut_down || !in_use, "a plugin in use was stopped");
                 assert!(!std::mem::replace(&mut world.living.get_mut(&id).unwrap().1, true), "stopped twice");
             }
+            Action::Retire(_) => panic!("there is no shared provider to retire"),
             Action::Grant(ticket, id) => {
                 assert!(is_unanswered(world, ticket) && world.living[&id] == (true, false) && kind(id) == kind(ticket));
                 let owned = world
@@ -121,7 +123,7 @@ impl Scenario<'_> {
     fn explore(&self, table: &Table<()>, world: &World, seen: &mut HashSet<(World, String)>) {
         for (message, mut world) in self.moves(world) {
             let mut table = table.clone();
-            table.handle(message).into_iter().for_each(|action| self.apply(&mut world, action));
+            table.handle(message, Instant::now()).into_iter().for_each(|action| self.apply(&mut world, action));
             self.check(&table, &world);
             let entries = table.entries.iter().map(|(id, entry)| format!("{id}{:?}{:?}", entry.owner, entry.waiters));
             if seen.insert((world.clone(), entries.collect())) {
@@ -143,7 +145,7 @@ fn every_ordering_keeps_the_invariants() {
         for max_parallel_starts in [1, usize::MAX] {
             let mut seen = HashSet::new();
             let scenario = Scenario { requests: &requests, max_parallel_starts };
-            scenario.explore(&Table::new(max_parallel_starts), &World::default(), &mut seen);
+            scenario.explore(&Table::new(max_parallel_starts, PoolLimits::default()), &World::default(), &mut seen);
             assert!(seen.len() > 500, "only {} states", seen.len());
         }
     }
@@ -153,9 +155,51 @@ fn every_ordering_keeps_the_invariants() {
 fn a_nested_load_skips_the_queue_and_a_circle_of_them_is_refused() {
     let language = (Kind::Language, Usage::Shared);
     let analyzer = (Kind::Analyzer, Usage::Shared);
-    let mut table = Table::new(1);
-    assert!(matches!(table.handle(request(0, language, None))[..], [Action::Start(0, ..)]));
-    assert!(table.handle(request(1, analyzer, None)).is_empty());
-    assert!(matches!(table.handle(request(2, analyzer, Some(0)))[..], [Action::Start(1, ..)]));
-    assert!(matches!(table.handle(request(3, language, Some(1)))[..], [Action::Deny(3, Error::WouldDeadlock(_))]));
+    let mut table = Table::new(1, PoolLimits::default());
+    assert!(matches!(table.handle(request(0, language, None), Instant::now())[..], [Action::Start(0, ..)]));
+    assert!(table.handle(request(1, analyzer, None), Instant::now()).is_empty());
+    assert!(matches!(table.handle(request(2, analyzer, Some(0)), Instant::now())[..], [Action::Start(1, ..)]));
+    assert!(matches!(
+        table.handle(request(3, language, Some(1)), Instant::now())[..],
+        [Action::Deny(3, Error::WouldDeadlock(_))]
+    ));
+}
+
+fn pooled_request(ticket: Ticket, digest: &str) -> Message<()> {
+    let Message::Load(mut request) = request(ticket, (Kind::Provider, Usage::Shared), None) else { unreachable!() };
+    request.key = Some(PoolKey { name: "p".into(), digest: digest.into(), group: None });
+    Message::Load(request)
+}
+
+#[test]
+fn a_start_past_the_cap_waits_until_a_retired_process_has_ended() {
+    let now = Instant::now();
+    let mut table = Table::new(usize::MAX, PoolLimits { max_processes: 1, ..PoolLimits::default() });
+    assert!(matches!(table.handle(pooled_request(0, "a"), now)[..], [Action::Start(0, ..)]));
+    assert!(table.handle(pooled_request(1, "a"), now).is_empty());
+    assert!(table.handle(pooled_request(2, "b"), now).is_empty());
+    assert!(matches!(table.handle(Message::Ready(0), now)[..], [Action::Grant(0, 0), Action::Grant(1, 0)]));
+
+    let idle = Candidate { id: 0, age: Duration::ZERO, idle_for: Some(Duration::ZERO), is_reserved: false };
+    assert!(matches!(table.handle(Message::Review(vec![idle]), now)[..], [Action::Retire(0)]));
+    assert!(table.handle(pooled_request(3, "a"), now).is_empty());
+    assert!(matches!(table.handle(Message::Ended(0, None), now)[..], [Action::Start(2, ..)]));
+}
+
+#[test]
+fn a_provider_that_has_failed_twice_is_started_after_a_pause() {
+    let now = Instant::now();
+    let mut table = Table::new(usize::MAX, PoolLimits::default());
+    for id in [0, 1] {
+        assert!(matches!(table.handle(pooled_request(id, "a"), now)[..], [Action::Start(..)]));
+        for message in [Message::Ready(id), Message::Failed(id), Message::Ended(id, None)] {
+            table.handle(message, now);
+        }
+    }
+    assert!(table.handle(pooled_request(2, "a"), now).is_empty());
+    assert!(matches!(table.handle(pooled_request(3, "b"), now)[..], [Action::Start(3, ..)]));
+    assert!(table.review_interval().is_some());
+    let later = now + Duration::from_secs(1);
+    assert!(matches!(table.handle(Message::Review(Vec::new()), later)[..], [Action::Start(2, ..)]));
+    assert_eq!((table.pool.counts["p"].starts, table.pool.counts["p"].restarts), (4, 2));
 }

@@ -10,7 +10,7 @@
 //! | [`job`] | Runs one command to its end, for the built-in provisioners |
 //! | [`reader`], [`lines`] | Read a child's output as lines |
 //! | `kill_by_marker` | Kills one program of a language runtime |
-//! | [`sys`] | Lists the system's processes |
+//! | [`sys`], [`memory`] | List the system's processes, and measure one |
 
 mod command;
 mod environment;
@@ -21,6 +21,7 @@ mod job;
 #[cfg(target_os = "linux")]
 mod kill_by_marker;
 mod lines;
+mod memory;
 mod reader;
 mod spawn;
 mod sys;
@@ -40,6 +41,7 @@ pub(crate) use job::{Ending, Job};
 #[cfg(target_os = "linux")]
 pub(crate) use kill_by_marker::kill_marked;
 pub(crate) use lines::{Line, Splitter, Stream};
+pub(crate) use memory::memory_of;
 pub(crate) use reader::{Backlog, Reader, is_hung_up};
 use rustix::io::retry_on_intr;
 use rustix::process::{self as os, Pid, WaitId, WaitIdOptions};

@@ -36,9 +36,9 @@ use crate::error::{Error, Result, catch_panic};
 use crate::host::Host;
 use crate::pulumi::{self, Project, RunRequest, Stack};
 pub use crate::pulumi::{Backend, FileBackend, StackResource};
-use crate::run::Run;
+use crate::run::{ChildKind, Run, Stopper};
 pub use crate::state::Captured;
-use crate::sync::{self, FireOnDrop, Signal};
+use crate::sync::{self, FireOnDrop};
 use crate::value::Map;
 
 /// A program to run read-only.
@@ -55,8 +55,8 @@ pub struct Query {
 /// A query that has started. Dropping it stops it, and blocks until it has ended.
 #[must_use]
 pub struct Running<'a, T = Map> {
-    /// Fired to end the query.
-    cancel: Arc<Signal>,
+    /// Stops the query's own run.
+    stopper: Stopper,
     /// The query's thread. It is `None` once it has been joined.
     thread: Option<JoinHandle<Result<T>>>,
     run: PhantomData<&'a Run>,
@@ -116,27 +116,25 @@ impl Query {
             return Err(Error::WouldDeadlock("a query that holds up a plugin's start"));
         }
         let host = host.non_owning();
-        let (run, cancel) = run.part();
-        let thread_cancel = cancel.clone();
-        let thread = sync::spawn("query", move || {
-            catch_panic(|| {
-                let monitor = self.execute(&host, &run, &thread_cancel)?;
-                take_result(&monitor)
-            })
-        })?;
-        Ok(Running { cancel, thread: Some(thread), run: PhantomData })
+        let run = run.child_of_kind(ChildKind::ReadOnlyPart)?;
+        let stopper = run.stopper();
+        let thread = sync::spawn("query", move || catch_panic(|| take_result(&*self.execute(&host, &run)?)))?;
+        Ok(Running { stopper, thread: Some(thread), run: PhantomData })
     }
 
     /// Runs the program to its end, closes its providers, and returns the monitor that holds its results.
-    fn execute(self, host: &Host, run: &Run, cancel: &Arc<Signal>) -> Result<Arc<ReadOnlyMonitor>> {
+    ///
+    /// `run` is the query's own. The calls to providers belong to a child of it, so that they can be ended while the
+    /// language runtime stays loaded.
+    fn execute(self, host: &Host, run: &Run) -> Result<Arc<ReadOnlyMonitor>> {
         let required = host.required_packages(run, &self.project)?;
-        let monitor = Arc::new(ReadOnlyMonitor::new(host, run, cancel, &self, required)?);
-        let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), cancel.clone())?;
-        // Dropping `server` waits for its handlers, and a handler may be waiting for either of these two signals. So
-        // the guards must stay below `server`: locals are dropped in reverse order, and on every return the signals
-        // then fire before the server shuts down.
+        let provider_run = run.child_of_kind(ChildKind::ReadOnlyPart)?;
+        let monitor = Arc::new(ReadOnlyMonitor::new(host, &provider_run, run.stopper(), &self, required)?);
+        let server = pulumi::serve_monitor(monitor.clone(), host.events().clone(), &provider_run)?;
+        // Dropping `server` waits for its handlers, and a handler may be waiting for the program's end or for a
+        // provider. So the guards must stay below `server`: locals are dropped in reverse order.
         let _fire_program_ended = FireOnDrop(&monitor.program_ended);
-        let _fire_cancel = FireOnDrop(cancel);
+        let _stop_provider_calls = StopOnDrop(provider_run.stopper());
         let address = monitor.address.get_or_init(|| format!("127.0.0.1:{}", server.port()));
         let request = RunRequest {
             args: &self.args,
@@ -148,17 +146,16 @@ impl Query {
         // that the program left behind may still print them through it.
         monitor.share_secrets_with(&language);
 
-        let was_cancelled = cancel.is_fired();
-        // This ends the query's loads and calls that are still in flight.
-        cancel.fire();
-        // A cancelled program may still be running. Its `program_ended` is left to the guard, which fires it after the
+        let was_stopped = run.is_stopped();
+        provider_run.stopper().stop();
+        // A stopped program may still be running. Its `program_ended` is left to the guard, which fires it after the
         // call to `close_if_idle` below.
-        if !was_cancelled {
+        if !was_stopped {
             monitor.program_ended.fire();
         }
         // The providers are closed before the language runtime, because some may be running inside it.
         monitor.providers.close();
-        if was_cancelled {
+        if was_stopped {
             // Only closing the runtime is sure to end the program. Some runtimes run it inside the runtime's own
             // process, and any runtime may have been about to start it.
             language.close_if_idle();
@@ -166,7 +163,7 @@ impl Query {
         if let Some(failure) = monitor.providers.failure() {
             return Err(failure);
         }
-        if was_cancelled || run.is_stopped() {
+        if run.is_stopped() {
             return Err(Error::Stopped);
         }
         match outcome {
@@ -174,6 +171,15 @@ impl Query {
             Err(Error::Program { reason, .. }) => Err(Error::Program { reason, refused: monitor.refused() }),
             Err(error) => Err(error),
         }
+    }
+}
+
+/// Stops a run when it is dropped, so on an early return or a panic too.
+struct StopOnDrop(Stopper);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stop();
     }
 }
 
@@ -202,7 +208,7 @@ impl<T> Running<'_, T> {
 
     /// Stops this query alone, and leaves the run going. Never blocks.
     pub fn stop(&self) {
-        self.cancel.fire();
+        self.stopper.stop();
     }
 
     /// Returns whether [`wait`](Running::wait) would return at once.

@@ -20,7 +20,7 @@ use crate::plugin::Plugin;
 use crate::provider::*;
 use crate::pulumi::{Declaration, Monitor, PackageSource, ROOT_TYPE, Registered, Route, Stack, provider_urn};
 use crate::resource::{Resource, Urn};
-use crate::run::Run;
+use crate::run::{Run, Stopper};
 use crate::secrets::{Crossing, SecretScope, Secrets};
 use crate::sync::Signal;
 use crate::value::{Map, Value, token};
@@ -68,13 +68,13 @@ impl ReadOnlyMonitor {
     pub(super) fn new(
         host: &Host,
         run: &Run,
-        cancel: &Arc<Signal>,
+        end_query: Stopper,
         query: &Query,
         required: Vec<PackageSource>,
     ) -> Result<ReadOnlyMonitor> {
         let monitor = ReadOnlyMonitor {
             address: OnceLock::new(),
-            providers: Providers::new(host, run, cancel, query, required),
+            providers: Providers::new(host, run, end_query, query, required),
             program_ended: Signal::default(),
             mode: query.mode,
             run: run.non_owning(),
@@ -108,7 +108,7 @@ impl ReadOnlyMonitor {
         for (name, value) in &exports {
             if value.contains_unknown() {
                 let warning = format!("the export {name} cannot be known in a dry run");
-                self.host.log_in_run(Event::new(Severity::Warning, warning));
+                self.host.log_in_run(&self.run, Event::new(Severity::Warning, warning));
             }
         }
         exports
@@ -347,7 +347,7 @@ impl Monitor for ReadOnlyMonitor {
     /// After a stop, holds a failure back until the program has ended. The program would otherwise report the stop a
     /// second time, as an error of its own.
     fn before_failure(&self) {
-        if self.run.stopped().is_fired() {
+        if self.run.is_stopped() {
             self.program_ended.wait();
         }
     }

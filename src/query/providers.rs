@@ -1,4 +1,4 @@
-//! Manages a query's providers: picks the one that a request is for, starts each once, and closes them all at the end.
+//! Manages a query's providers: picks the one that a request is for, and closes them all at the end.
 //!
 //! This module hands providers out only as [`ReadOnlyProvider`], so nothing else in a query can reach Create, Update or
 //! Delete.
@@ -11,12 +11,11 @@ use parking_lot::Mutex;
 use super::Query;
 use crate::discovery::{Found, Kind, PluginSpec, Via, parse_version};
 use crate::error::{Error, Result};
-use crate::host::{Config, Host, ProviderHandle};
+use crate::host::{Config, Host, ProviderGroup, ProviderHandle};
 use crate::provider::*;
 use crate::pulumi::{Declaration, PackageSource, Project, Route, Stack, StackResource};
 use crate::resource::{Resource, Urn};
-use crate::run::Run;
-use crate::sync::{Memo, Signal};
+use crate::run::{Run, Stopper};
 use crate::value::{Map, Value, token};
 
 /// The configuration key that lists the packages whose default provider must not be used.
@@ -26,8 +25,7 @@ const DISABLE_DEFAULTS_KEY: &str = "pulumi:disable-default-providers";
 pub(super) struct Providers {
     host: Host,
     run: Run,
-    /// Fired to end the query.
-    cancel: Arc<Signal>,
+    end_query: Stopper,
     project: Project,
     stack: Stack,
     /// The packages that the language runtime says the program needs, by name. Each is at its highest version.
@@ -36,10 +34,7 @@ pub(super) struct Providers {
     packages: Mutex<Vec<PackageSource>>,
     /// Every provider that the program has declared or used, whether or not it has been started.
     known: Mutex<BTreeMap<Urn, Arc<ProviderSettings>>>,
-    /// Each provider that has been started and configured, or the error of trying to.
-    running: Memo<Urn, Result<ReadOnlyProvider>>,
-    /// The providers to close at the end. It is `None` once they have been closed.
-    to_close: Mutex<Option<Vec<ProviderHandle>>>,
+    group: ProviderGroup,
     /// The error that ended the query, if any.
     failure: OnceLock<Error>,
 }
@@ -50,6 +45,8 @@ struct ProviderSettings {
     config: Map,
     env_mappings: BTreeMap<String, String>,
     is_default: bool,
+    /// The handle, once the provider has been used.
+    handle: OnceLock<Result<ProviderHandle>>,
 }
 
 impl ProviderSettings {
@@ -95,7 +92,7 @@ impl Providers {
     pub(super) fn new(
         host: &Host,
         run: &Run,
-        cancel: &Arc<Signal>,
+        end_query: Stopper,
         query: &Query,
         mut required: Vec<PackageSource>,
     ) -> Providers {
@@ -104,14 +101,13 @@ impl Providers {
         Providers {
             host: host.non_owning(),
             run: run.non_owning(),
-            cancel: cancel.clone(),
+            end_query,
             project: query.project.clone(),
             stack: query.stack.clone(),
             required: required.into_iter().map(|source| (source.package().into(), source)).collect(),
             packages: Mutex::default(),
             known: Mutex::default(),
-            running: Memo::default(),
-            to_close: Mutex::new(Some(Vec::new())),
+            group: host.provider_group(),
             failure: OnceLock::new(),
         }
     }
@@ -148,6 +144,7 @@ impl Providers {
                 source: source.clone(),
                 env_mappings: BTreeMap::new(),
                 is_default: true,
+                handle: OnceLock::new(),
             })
         });
         if !settings.is_default || settings.source != source {
@@ -169,7 +166,8 @@ impl Providers {
         if known.contains_key(urn) {
             return Err(Error::Invalid(format!("{urn} is the default provider; give this one another name")));
         }
-        known.insert(urn.clone(), ProviderSettings { source, config, env_mappings, is_default: false }.into());
+        let settings = ProviderSettings { source, config, env_mappings, is_default: false, handle: OnceLock::new() };
+        known.insert(urn.clone(), settings.into());
         Ok(())
     }
 
@@ -181,13 +179,10 @@ impl Providers {
     /// Returns a provider, and starts and configures it the first time. A failure to do so ends the query.
     pub(super) fn get_or_start(&self, urn: &Urn) -> Result<ReadOnlyProvider> {
         let settings = self.settings_of(urn)?;
-        let start = || {
-            let handle = self.load(self.spec_of(&settings)?, &settings.config)?;
-            handle.set_urn(urn);
-            handle.with_timeout(self.host.start_timeout()).configure(&self.run, &settings.to_config())?;
-            Ok(ReadOnlyProvider { urn: urn.clone(), handle })
-        };
-        self.running.get(urn.clone(), || self.end_on_error(start()))
+        let make_handle = || self.group.provider(&self.spec_of(&settings)?, &settings.to_config(), Some(urn));
+        let handle = self.end_on_error(settings.handle.get_or_init(make_handle).clone())?;
+        self.end_on_error(handle.start(&self.run))?;
+        Ok(ReadOnlyProvider { urn: urn.clone(), handle })
     }
 
     /// Returns what a record needs in order to start this provider later, from any directory.
@@ -232,12 +227,12 @@ impl Providers {
     pub(super) fn schema(&self, source: PackageSource) -> Result<String> {
         let is_name_only = source.parameters.is_none() && source.version.is_none();
         let source = if is_name_only { self.package_source(&source.plugin, &Route::default())? } else { source };
-        let provider = self.end_on_error(self.load(source.spec(Kind::Provider, &self.project)?, &Map::new()))?;
+        let provider = self.end_on_error(self.host.load(&self.run, source.spec(Kind::Provider, &self.project)?))?;
         if let Some(parameters) = &source.parameters {
             self.end_on_error(provider.with_timeout(self.host.start_timeout()).parameterize(&self.run, parameters))?;
         }
         let schema = provider.schema(&self.run);
-        provider.begin_close();
+        provider.close();
         schema
     }
 
@@ -272,25 +267,13 @@ impl Providers {
         Ok(())
     }
 
-    /// Starts a provider's process without configuring it, and adds it to those that are closed at the end.
-    fn load(&self, spec: PluginSpec, config: &Map) -> Result<ProviderHandle> {
-        let provider = self.host.load_unconfigured(&self.run, spec, config)?;
-        if let Some(started) = self.to_close.lock().as_mut() {
-            started.push(provider.clone());
-            return Ok(provider);
-        }
-        // The query ended while this provider was starting.
-        provider.close();
-        Err(Error::Stopped)
-    }
-
     /// Passes a result through. If it is an error, the query ends with it, even if the program would have caught it.
     pub(super) fn end_on_error<T>(&self, result: Result<T>) -> Result<T> {
         if let Err(error) = &result
-            && !self.cancel.is_fired()
+            && !self.run.is_stopped()
         {
             self.failure.get_or_init(|| error.clone());
-            self.cancel.fire();
+            self.end_query.stop();
         }
         result
     }
@@ -302,13 +285,6 @@ impl Providers {
 
     /// Closes every provider, and blocks until they have all exited.
     pub(super) fn close(&self) {
-        let started = self.to_close.lock().take().unwrap_or_default();
-        // All are told to exit first, so that they do it in parallel.
-        for provider in &started {
-            provider.begin_close();
-        }
-        for provider in &started {
-            provider.close();
-        }
+        self.group.close();
     }
 }

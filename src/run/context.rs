@@ -13,13 +13,11 @@ use crate::rpc::CallControl;
 use crate::secrets::SecretScope;
 use crate::sync::Signal;
 
-/// One call's stop signal, deadline and log.
+/// One call's stop signal, deadline and log. In a unit test, a [`TestContext`](crate::testing::TestContext) makes one.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    /// Fires when the plugin is cancelled.
+    /// Fires when the call's run is stopped, or its plugin is cancelled.
     pub(crate) stop: &'a Signal,
-    /// The run's own stop signal. It fires a moment before the watcher fires `stop`.
-    pub(crate) run_stopped: Option<&'a Signal>,
     /// The call's deadline, and the signals that abort it.
     pub(crate) control: CallControl<'a>,
     pub(crate) secrets: &'a SecretScope,
@@ -35,12 +33,12 @@ impl<'a> Context<'a> {
         secrets: &'a SecretScope,
         log: &'a (dyn Fn(Event) + Sync),
     ) -> Self {
-        Context { stop, run_stopped: None, control, secrets, urn: None, log }
+        Context { stop, control, secrets, urn: None, log }
     }
 
     /// Whether the call has been asked to wind down.
     pub fn is_stopped(&self) -> bool {
-        self.stop.is_fired() || self.run_stopped.is_some_and(Signal::is_fired)
+        self.stop.is_fired()
     }
 
     /// A channel for crossbeam's `select!`. It carries nothing, and closes when the call is asked to wind down.

@@ -6,8 +6,9 @@
 
 mod context;
 mod gate;
+mod live;
 mod reentrancy;
-mod slot;
+mod usage;
 mod watcher;
 
 use std::fmt;
@@ -15,36 +16,38 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub use context::Context;
-pub(crate) use gate::Cancellable;
 use gate::{Admission, Gate};
+pub(crate) use live::{ChildKind, LiveRuns};
 pub(crate) use reentrancy::{HostId, ReentrancyGuard};
-pub(crate) use slot::RunSlot;
+pub(crate) use usage::{CallSignals, Cancellable, Treatment};
 pub(crate) use watcher::StopTimeouts;
 
 use crate::error::{Error, Origin, Result};
+use crate::event::RunId;
 use crate::secrets::Secrets;
 use crate::sync::Signal;
 
 /// A group of loads and calls that can be stopped as a whole. Every load and call belongs to one.
 ///
-/// A host has one run at a time, because a stop affects every call in a plugin's process. Threads share the run by
-/// reference. Dropping a run finishes it.
+/// A host can have any number of runs at once, and stopping one disturbs no other. Threads share a run by reference.
+/// Dropping a run finishes it.
 pub struct Run {
     gate: Arc<Gate>,
-    /// `Some` in the value that [`Host::begin`](crate::Host::begin) returns, and `None` in the copies from
-    /// [`lend`](Run::non_owning).
+    /// The id that its events carry. For a [part](ChildKind::ReadOnlyPart) of a run, that is the parent's.
+    public_id: RunId,
+    /// The secrets that were sent to a plugin, or returned by one: first those of this run, and then those of each of
+    /// its ancestors. A set is forgotten when its run ends.
+    secrets: Arc<[Arc<Secrets>]>,
+    runs: Arc<LiveRuns>,
+    /// `Some` in the value that [`Host::begin`](crate::Host::begin) or [`child`](Run::child) returns, and `None` in the
+    /// copies from [`non_owning`](Run::non_owning).
     owner: Option<RunOwner>,
-    /// In a [part](Run::part) of a run, the signal that stops only that part.
-    part_stopped: Option<Arc<Signal>>,
-    /// The secrets that were sent to a plugin, or returned by one, in this run. They are forgotten when it ends.
-    secrets: Arc<Secrets>,
 }
 
 /// The state that only the owner of a run has, and that finishing the run consumes.
 struct RunOwner {
-    slot: Arc<RunSlot>,
-    /// The watcher thread. It returns an error for each plugin that did not answer its Cancel.
-    watcher: JoinHandle<Vec<Error>>,
+    parent: Option<Arc<Gate>>,
+    watcher: JoinHandle<()>,
 }
 
 /// How a run ended.
@@ -52,9 +55,10 @@ struct RunOwner {
 pub enum Outcome {
     /// Nobody stopped it. No plugin was cancelled, and all stay loaded.
     Completed,
-    /// It was stopped. Every living plugin that it used was sent Cancel or Stop, and takes no more calls.
+    /// It was stopped. Every living plugin that no other run was using has been sent Cancel or Stop, and takes no more
+    /// calls.
     Stopped {
-        /// An error for each plugin that did not answer its Cancel or Stop.
+        /// An error for each plugin that did not answer the Cancel or Stop of this run, or of a child run.
         unanswered: Vec<Error>,
     },
 }
@@ -78,6 +82,37 @@ pub enum Outcome {
 pub struct Stopper(Arc<Gate>);
 
 impl Run {
+    /// The id that this run's [events](crate::Event::run) carry.
+    pub fn id(&self) -> RunId {
+        self.public_id
+    }
+
+    /// Begins a run for one part of this run's work. Stopping the child leaves this run going, while stopping or
+    /// killing this run does the same to the child. Never blocks.
+    ///
+    /// ```
+    /// let host = provhost::Host::from_env()?;
+    /// let service = host.begin()?;
+    /// let (first, second) = (service.child()?, service.child()?);
+    ///
+    /// first.stopper().stop();
+    /// assert!(!service.is_stopped() && !second.is_stopped());
+    /// service.stopper().stop();
+    /// assert!(second.finish().is_stopped());
+    /// # Ok::<(), provhost::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails if a thread cannot be started. The child of a stopped run is no error, but is stopped from the start.
+    pub fn child(&self) -> Result<Run> {
+        self.child_of_kind(ChildKind::Public)
+    }
+
+    pub(crate) fn child_of_kind(&self, kind: ChildKind) -> Result<Run> {
+        self.runs.begin_child(self, kind)
+    }
+
     /// A handle that stops this run.
     pub fn stopper(&self) -> Stopper {
         Stopper(self.gate.clone())
@@ -88,21 +123,31 @@ impl Run {
         self.gate.stopped.is_fired()
     }
 
-    /// Ends the run. If it was stopped, this blocks until its plugins have answered or the grace period is over.
+    /// Ends the run and its child runs, and blocks until their calls have returned. If it was stopped, this also waits
+    /// until its plugins have answered or the grace period is over.
     pub fn finish(mut self) -> Outcome {
         self.end()
     }
 
     /// Finishes the run, if this value owns it and has not finished it yet.
     fn end(&mut self) -> Outcome {
-        let Some(RunOwner { slot, watcher }) = self.owner.take() else { return Outcome::Completed };
+        let Some(RunOwner { parent, watcher }) = self.owner.take() else { return Outcome::Completed };
         let stopped = self.gate.finish();
-        let unanswered = watcher.join().unwrap_or_default();
-        slot.release();
-        if stopped { Outcome::Stopped { unanswered } } else { Outcome::Completed }
+        let _ = watcher.join();
+        self.runs.remove(self.gate.id);
+        if let Some(parent) = parent {
+            parent.remove_child(self.gate.id);
+        }
+        if stopped { Outcome::Stopped { unanswered: self.gate.wait_until_over() } } else { Outcome::Completed }
     }
 
+    /// The set that this run's secrets are added to.
     pub(crate) fn secrets(&self) -> &Arc<Secrets> {
+        &self.secrets[0]
+    }
+
+    /// The sets that this run's texts are masked with: its own, and then those of its ancestors.
+    pub(crate) fn secret_sets(&self) -> &[Arc<Secrets>] {
         &self.secrets
     }
 
@@ -110,31 +155,21 @@ impl Run {
     pub(crate) fn non_owning(&self) -> Run {
         Run {
             gate: self.gate.clone(),
-            owner: None,
-            part_stopped: self.part_stopped.clone(),
+            public_id: self.public_id,
             secrets: self.secrets.clone(),
+            runs: self.runs.clone(),
+            owner: None,
         }
     }
 
-    /// Returns a part of this run, and the signal that stops only that part. It is for read-only work, such as a query.
-    ///
-    /// Firing the signal aborts the part's loads and calls at once, and cancels no plugin. Stopping the whole run also
-    /// fires it.
-    pub(crate) fn part(&self) -> (Run, Arc<Signal>) {
-        let part_stopped = self.gate.new_part();
-        let mut part = self.non_owning();
-        part.part_stopped = Some(part_stopped.clone());
-        (part, part_stopped)
+    /// The id by which plugins tell their users apart. Unlike [`id`](Run::id), it differs for each part of a run.
+    pub(crate) fn user_id(&self) -> RunId {
+        self.gate.id
     }
 
-    /// The signal that fires when the run, or this part of it, is stopped. No load or call starts after that.
-    pub(crate) fn stopped(&self) -> &Signal {
-        self.part_stopped.as_deref().unwrap_or(&self.gate.stopped)
-    }
-
-    /// The signal that aborts every call except a create, update or delete. A part of a run has no grace period.
-    pub(crate) fn grace_over(&self) -> &Signal {
-        self.part_stopped.as_deref().unwrap_or(&self.gate.grace_over)
+    /// The signal that fires when the run is stopped. No load or call starts after that.
+    pub(crate) fn stopped(&self) -> &Arc<Signal> {
+        &self.gate.stopped
     }
 
     /// The signal that aborts every call, even a create, update or delete.
@@ -142,10 +177,18 @@ impl Run {
         &self.gate.killed
     }
 
-    /// Asks for permission to call `plugin`, or to load a plugin if that is `None`.
-    pub(crate) fn admit(&self, host: HostId, plugin: Option<&Arc<dyn Cancellable>>) -> Result<Admission<'_>> {
-        let admission = self.gate.admit(host, plugin)?;
-        if self.part_stopped.as_deref().is_some_and(Signal::is_fired) { Err(Error::Stopped) } else { Ok(admission) }
+    /// Asks for permission to load a plugin.
+    pub(crate) fn admit_load(&self, host: HostId) -> Result<Admission<'_>> {
+        self.gate.admit_load(host)
+    }
+
+    /// Asks for permission to call a plugin. Also returns the signals that end the call early.
+    pub(crate) fn admit_call(
+        &self,
+        host: HostId,
+        plugin: &Arc<dyn Cancellable>,
+    ) -> Result<(Admission<'_>, Arc<CallSignals>)> {
+        self.gate.admit_call(host, plugin)
     }
 }
 
@@ -163,7 +206,8 @@ impl Outcome {
 }
 
 impl Stopper {
-    /// Stops the run: nothing new starts, and its plugins are sent Cancel or Stop. Never blocks.
+    /// Stops the run and its child runs: nothing new starts, and their plugins are sent Cancel or Stop, as soon as that
+    /// disturbs no other run. Never blocks.
     ///
     /// Returns true exactly when [`Run::finish`] returns [`Outcome::Stopped`], however often it is called.
     pub fn stop(&self) -> bool {
@@ -186,19 +230,25 @@ impl Stopper {
         Ok(stopped)
     }
 
+    /// Whether the run has completed, or has been stopped and has wound down.
+    pub(crate) fn is_over(&self) -> bool {
+        self.0.is_over()
+    }
+
     /// The creates, updates and deletes that a stopped run is still waiting for. Never blocks.
     pub fn awaited(&self) -> Vec<Origin> {
-        self.0.plugins_to_cancel().unwrap_or_default().iter().flat_map(|plugin| plugin.mutations()).collect()
+        self.0.awaited()
     }
 
     /// Stops the run, cuts off every call and kills the plugins that it used. Never blocks.
     ///
-    /// A resource that was being created may be lost. An attached plugin is only disconnected, and code in
+    /// A resource that was being created may be lost. A process that other runs use is not killed before their calls
+    /// have returned, and not at all if this run had only reads there. An attached plugin is only disconnected, and code in
     /// this process only signalled. Returns what [`stop`](Stopper::stop) does.
     pub fn kill(&self) -> bool {
         let stopped = self.stop();
         if stopped {
-            self.0.killed.fire();
+            self.0.kill();
         }
         stopped
     }
@@ -206,7 +256,7 @@ impl Stopper {
 
 impl fmt::Debug for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("stopped", &self.is_stopped()).finish_non_exhaustive()
+        f.debug_struct("Run").field("id", &self.id()).field("stopped", &self.is_stopped()).finish_non_exhaustive()
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! | Text | Is masked with the host's keys, and |
 //! |---|---|
-//! | A call's error, warnings and output | the secrets of its run, and of its provider's configuration |
+//! | A call's error, warnings and output | the secrets of its run, that run's ancestors, and its provider's configuration |
 //! | A process's output | all that it was sent or has answered, and the secrets of the live runs |
 //! | Text of unknown origin | every secret that is still remembered |
 //!
@@ -67,9 +67,9 @@ impl LiveSecrets {
         ProcessSecrets { live: self.clone(), config: self.processes.add(), sent: Mutex::new(sent) }
     }
 
-    /// The scope for the host's own messages about a run.
-    pub(crate) fn of_runs(&self) -> SecretScope {
-        self.masking_with(self.runs.live())
+    /// The scope for the host's own messages about a run, which has these sets.
+    pub(crate) fn of_run(&self, sets: &[Arc<Secrets>]) -> SecretScope {
+        self.masking_with(sets.to_vec())
     }
 
     /// The scope for text of unknown origin.
@@ -109,11 +109,11 @@ pub(crate) struct ProcessSecrets {
 }
 
 impl ProcessSecrets {
-    /// The scope for a call. `run` has the secrets of the call's run.
-    pub(crate) fn of_call(&self, run: &Arc<Secrets>) -> SecretScope {
-        let mut learning = vec![run.clone()];
+    /// The scope for a call. `run` has the secrets of the call's run, and then those of its ancestors.
+    pub(crate) fn of_call(&self, run: &[Arc<Secrets>]) -> SecretScope {
+        let mut learning = run[..1].to_vec();
         learning.extend(self.sent.lock().clone());
-        let masking = vec![run.clone(), self.config.clone(), self.live.keys.clone()];
+        let masking = [run, &[self.config.clone(), self.live.keys.clone()]].concat();
         SecretScope { masking, learning, config: self.config.clone(), runs: None }
     }
 

@@ -91,12 +91,12 @@ impl ProviderHandle {
             return Err(Error::Invalid("a record's plan has to be applied by that record".into()));
         }
         let planned_with = &plan.desired.setup;
-        let setup = self.setup();
+        let setup = self.setup(run)?;
         if planned_with.version != setup.version || !planned_with.changed_place(&setup).is_empty() {
             let reason = "it was made with another provider or configuration";
             return Err(Error::StalePlan { urn: plan.urn().clone(), reason });
         }
-        apply::require_same_assets(&mut self.owner(plan.urn()), run, &plan)?;
+        apply::require_same_assets(&mut self.owner(run, plan.urn()), run, &plan)?;
         self.apply_now(run, plan)
     }
 
@@ -161,7 +161,7 @@ impl ProviderHandle {
     /// Fails if the provider's Read fails or the run is stopped. A resource that exists but is unhealthy is only a
     /// warning.
     pub fn read(&self, run: &Run, resource: &Resource) -> Result<Option<Resource>> {
-        refresh::read(&self.owner(&resource.urn), self, run, resource)
+        refresh::read(&self.owner(run, &resource.urn), self, run, resource)
     }
 
     /// Returns the existing resource that has this id, or `None` if there is none. Blocks until the provider has
@@ -177,7 +177,7 @@ impl ProviderHandle {
     /// rejects the inferred inputs, that is a warning, and the resource is unverified.
     pub fn import(&self, run: &Run, urn: impl Into<Urn>, id: &str) -> Result<Option<Resource>> {
         let urn = urn.into();
-        let imported = import::import(&mut self.owner(&urn), run, &urn, Import::new(id), &Options::default())?;
+        let imported = import::import(&mut self.owner(run, &urn), run, &urn, Import::new(id), &Options::default())?;
         Ok(imported.map(|imported| imported.resource))
     }
 
@@ -193,12 +193,12 @@ impl ProviderHandle {
 
     /// Plans to create a resource that has these options.
     pub(super) fn plan_create_with(&self, run: &Run, urn: &Urn, inputs: Map, options: &Options) -> Result<Plan> {
-        self.plan_from_state(run, State::empty(urn.clone(), self.setup(), options.clone()), Goal::Match, inputs)
+        self.plan_from_state(run, State::empty(urn.clone(), self.setup(run)?, options.clone()), Goal::Match, inputs)
     }
 
     /// Plans a change to a resource that the caller keeps.
     fn plan_existing(&self, run: &Run, resource: &Resource, goal: Goal, inputs: Map) -> Result<Plan> {
-        let mut state = State::empty(resource.urn.clone(), self.setup(), Options::default());
+        let mut state = State::empty(resource.urn.clone(), self.setup(run)?, Options::default());
         state.resource = Some(resource.clone());
         state.set_inputs(resource.inputs.clone(), resource.write_only.clone());
         self.plan_from_state(run, state, goal, inputs)
@@ -213,7 +213,7 @@ impl ProviderHandle {
             refresh: if self.refreshes { Refresh::Always } else { Refresh::WhenInDoubt },
             accepts_inputs: false,
         };
-        planner::plan(&mut self.owner(&state.urn), run, Arc::new(state), params)
+        planner::plan(&mut self.owner(run, &state.urn), run, Arc::new(state), params)
     }
 
     fn apply_without_replacing(&self, run: &Run, plan: Plan) -> Result<Resource> {
@@ -225,7 +225,7 @@ impl ProviderHandle {
     fn apply_now(&self, run: &Run, plan: Plan) -> Result<Option<Resource>> {
         let is_replacement = plan.action() == Action::Replace;
         let old = if is_replacement { plan.start.resource.clone() } else { None };
-        let mut owner = self.owner(plan.urn());
+        let mut owner = self.owner(run, plan.urn());
         match apply::apply(&mut owner, run, plan) {
             (state, Ok(())) => Ok(state.and_then(|state| state.resource)),
             (Some(state), Err(error)) if is_replacement => Err(failed_replacement(old, state, error)),
@@ -234,14 +234,15 @@ impl ProviderHandle {
     }
 
     /// Returns this provider's spec, version and configuration, in the form that a state holds them.
-    fn setup(&self) -> ProviderSetup {
+    fn setup(&self, run: &Run) -> Result<ProviderSetup> {
+        self.start(run)?;
         let mut spec = self.spec().clone();
         spec.working_dir = Some(self.working_dir().into());
-        ProviderSetup { spec, version: self.info().version.clone(), config: self.checked_config().into() }
+        Ok(ProviderSetup { spec, version: self.info().version.clone(), config: self.checked_config().into() })
     }
 
-    fn owner(&self, urn: &Urn) -> HandleOwner<'_> {
-        HandleOwner { provider: self, urn: urn.clone() }
+    fn owner<'a>(&'a self, run: &'a Run, urn: &Urn) -> HandleOwner<'a> {
+        HandleOwner { provider: self, run, urn: urn.clone() }
     }
 }
 
@@ -262,11 +263,13 @@ fn failed_replacement(old: Option<Resource>, mut state: State, error: Error) -> 
 /// The [`Owner`] behind a provider handle. It has one provider, no storage and no provisioners.
 struct HandleOwner<'a> {
     provider: &'a ProviderHandle,
+    run: &'a Run,
     urn: Urn,
 }
 
 impl Owner for HandleOwner<'_> {
-    fn provider(&mut self, _: &Run) -> Result<ProviderHandle> {
+    fn provider(&mut self, run: &Run) -> Result<ProviderHandle> {
+        self.provider.start(run)?;
         Ok(self.provider.clone())
     }
 
@@ -304,6 +307,6 @@ impl Owner for HandleOwner<'_> {
 
     fn warn(&self, notice: &Notice) {
         let event = Event { urn: Some(self.urn.clone()), ..Event::new(Severity::Warning, notice.to_string()) };
-        self.provider.plugin().emit(event);
+        self.provider.log(self.run, event);
     }
 }

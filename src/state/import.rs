@@ -124,8 +124,8 @@ pub(super) fn import(
         owner.warn(&Notice::Unverified);
     }
 
-    let storable = provider.storable(urn, &inputs)?;
-    resource.inputs = provider.storable(urn, &resource.inputs)?;
+    let storable = provider.storable(run, urn, &inputs)?;
+    resource.inputs = provider.storable(run, urn, &resource.inputs)?;
     resource.write_only = write_only::given_paths(&inputs, &storable);
     if let Some(earlier) = earlier {
         let not_given_again = earlier.write_only.into_iter().filter(|path| write_only::lacks(&inputs, path));

@@ -148,7 +148,7 @@ impl Planner<'_> {
         if write_only.is_empty() || self.params.goal == Goal::Delete {
             return Ok(Vec::new());
         }
-        let storable = self.owner.provider(self.run)?.storable(urn, &self.params.inputs)?;
+        let storable = self.owner.provider(self.run)?.storable(self.run, urn, &self.params.inputs)?;
         Ok(write_only::missing_paths(write_only, inputs, &storable, &self.params.inputs))
     }
 
@@ -255,7 +255,7 @@ impl Planner<'_> {
         let mut inputs = self.params.inputs;
         // The provider's Check may have marked inputs as secret that the caller did not.
         restore_marks(&plan.requests.inputs, &mut inputs);
-        set_inputs_to_store(&mut plan, &provider, &inputs)?;
+        set_inputs_to_store(&mut plan, &provider, self.run, &inputs)?;
         mark_secrets_in_outputs(&mut plan, &inputs);
         if let Some(stored) = &plan.stored.resource
             && let Some(drifted_outputs) = self.drifted_outputs
@@ -289,9 +289,9 @@ impl Planner<'_> {
 }
 
 /// Sets the inputs that are stored after the apply. Of the write-only ones, only the paths are kept.
-fn set_inputs_to_store(plan: &mut Plan, provider: &ProviderHandle, inputs: &Map) -> Result<()> {
-    plan.desired.checked_inputs = provider.storable(plan.urn(), &plan.requests.inputs)?;
-    plan.desired.inputs = provider.storable(plan.urn(), inputs)?;
+fn set_inputs_to_store(plan: &mut Plan, provider: &ProviderHandle, run: &Run, inputs: &Map) -> Result<()> {
+    plan.desired.checked_inputs = provider.storable(run, plan.urn(), &plan.requests.inputs)?;
+    plan.desired.inputs = provider.storable(run, plan.urn(), inputs)?;
     plan.desired.write_only = write_only::given_paths(inputs, &plan.desired.inputs);
     Ok(())
 }

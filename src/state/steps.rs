@@ -121,7 +121,7 @@ impl Step {
             prepare(resource, &mut request)?;
         }
         host.provisioner(run, &self.provisioner)?.apply(run, request, |line| {
-            host.log_in_run(self.event(Source::Stdout, Severity::Info, line, resource));
+            host.log_in_run(run, self.event(Source::Stdout, Severity::Info, line, resource));
             Ok(())
         })
     }
@@ -171,7 +171,7 @@ pub fn run(host: &Host, run: &Run, steps: &[Step], when: When, resource: &Resour
             (Err(error), OnFailure::Fail) => return Err(error),
             (Err(error), OnFailure::Continue) => {
                 let message = format!("going on after: {error}");
-                host.log_in_run(step.event(Source::Host, Severity::Warning, &message, resource));
+                host.log_in_run(run, step.event(Source::Host, Severity::Warning, &message, resource));
             }
         }
     }

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 
 use super::Driver;
 use super::interrupt::RunPurpose;
+use crate::process::memory_of;
+use crate::timings::{Spread, Timings};
 use crate::{Config, Error, Map, PluginSpec, ProviderHandle, Result, Run, sync};
 
 const MAX_CONCURRENCY: usize = 1024;
@@ -63,24 +64,6 @@ pub struct Measurements {
     pub peak_memory: Option<u64>,
 }
 
-/// A summary of measured times. The percentiles go by nearest rank, and are accurate to 0.1%.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Spread {
-    /// The number of measurements.
-    pub count: usize,
-    /// The shortest time.
-    pub min: Duration,
-    /// The median.
-    pub p50: Duration,
-    /// The 90th percentile.
-    pub p90: Duration,
-    /// The 99th percentile.
-    pub p99: Duration,
-    /// The longest time.
-    pub max: Duration,
-}
-
 impl Bench {
     /// Returns a benchmark with the default settings, on the provider that the token names.
     ///
@@ -114,7 +97,7 @@ impl Bench {
 
     /// Calls from `concurrency` threads until a limit is reached or a call fails. Always makes at least one call.
     fn time_all_calls(&self, run: &Run, provider: &ProviderHandle) -> Result<Timings> {
-        let timings = Mutex::new(Timings::new());
+        let timings = Mutex::new(Timings::default());
         let calls_begun = AtomicUsize::new(0);
         let has_failed = AtomicBool::new(false);
         let started = Instant::now();
@@ -168,7 +151,7 @@ impl Driver<'_> {
             )));
         }
         let run = self.interrupt.begin_run(self.host, RunPurpose::Test)?;
-        let mut startup = Timings::new();
+        let mut startup = Timings::default();
         let provider = loop {
             let started = Instant::now();
             let provider = self.host.provider(&run, &bench.provider, bench.config.clone())?;
@@ -183,7 +166,7 @@ impl Driver<'_> {
         let started = Instant::now();
         let latency = bench.time_all_calls(&run, &provider)?;
         let calls_per_second = latency.count() as f64 / started.elapsed().as_secs_f64();
-        let peak_memory = provider.info().pid.and_then(peak_memory);
+        let peak_memory = provider.info().pid.and_then(memory_of).map(|memory| memory.peak);
         provider.close();
         Ok(Measurements {
             startup: startup.spread(),
@@ -192,92 +175,5 @@ impl Driver<'_> {
             calls_per_second,
             peak_memory,
         })
-    }
-}
-
-/// Collects measured times. The histogram rounds them, so the extremes are kept beside it.
-struct Timings {
-    nanoseconds: Histogram<u64>,
-    min: Duration,
-    max: Duration,
-}
-
-impl Timings {
-    fn new() -> Timings {
-        const SIGNIFICANT_DIGITS: u8 = 3;
-        let nanoseconds = Histogram::new(SIGNIFICANT_DIGITS).expect("a histogram supports up to 5 digits");
-        Timings { nanoseconds, min: Duration::MAX, max: Duration::ZERO }
-    }
-
-    fn record(&mut self, time: Duration) {
-        self.nanoseconds.record(time.as_nanos() as u64).expect("the histogram grows to fit");
-        self.min = self.min.min(time);
-        self.max = self.max.max(time);
-    }
-
-    fn count(&self) -> usize {
-        self.nanoseconds.len() as usize
-    }
-
-    fn spread(&self) -> Spread {
-        // The histogram rounds up, which could put a percentile above the maximum.
-        let quantile = |quantile| Duration::from_nanos(self.nanoseconds.value_at_quantile(quantile)).min(self.max);
-        Spread {
-            count: self.count(),
-            min: self.min,
-            p50: quantile(0.5),
-            p90: quantile(0.9),
-            p99: quantile(0.99),
-            max: self.max,
-        }
-    }
-}
-
-/// Returns the peak resident bytes of a process and its descendants, since a plugin is often a script that starts the
-/// real program.
-#[cfg(target_os = "linux")]
-fn peak_memory(pid: u32) -> Option<u64> {
-    let process = procfs::process::Process::new(pid.try_into().ok()?).ok()?;
-    let mut bytes = process.status().ok()?.vmhwm? * 1024;
-    for thread in process.tasks().ok()?.flatten() {
-        for child in thread.children().unwrap_or_default() {
-            bytes += peak_memory(child).unwrap_or(0);
-        }
-    }
-    Some(bytes)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn peak_memory(_pid: u32) -> Option<u64> {
-    None
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn spread_of(seconds: Vec<u64>) -> Spread {
-        let mut timings = Timings::new();
-        for time in seconds {
-            timings.record(Duration::from_secs(time));
-        }
-        timings.spread()
-    }
-
-    #[test]
-    fn percentiles_go_by_nearest_rank() {
-        let seconds = |all: Vec<u64>| {
-            let Spread { min, p50, p90, p99, max, .. } = spread_of(all);
-            [min, p50, p90, p99, max].map(|time| time.as_secs())
-        };
-        assert_eq!(seconds((1..=200).rev().collect()), [1, 100, 180, 198, 200]);
-        assert_eq!(seconds(vec![3, 1, 2]), [1, 2, 3, 3, 3]);
-        assert_eq!(seconds(vec![7]), [7; 5]);
-    }
-
-    #[test]
-    fn the_extremes_are_exact_and_no_percentile_is_beyond_them() {
-        let Spread { min, p50, p90, p99, max, .. } = spread_of(vec![7]);
-        assert_eq!([min, p50, p90, p99, max], [Duration::from_secs(7); 5]);
     }
 }

@@ -12,6 +12,7 @@ use super::Driver;
 use super::interrupt::RunPurpose;
 use super::report::{ReportBuilder, Verdict};
 use super::timeout::{DEFAULT_KILL_AFTER, TimeLimits, with_time_limits};
+use crate::host::ProviderGroup;
 use crate::record::{Pending, Record, Target};
 use crate::secrets::Secrets;
 use crate::{Config, Error, Outcome, PluginSpec, ProviderHandle, Resource, Result, Run};
@@ -30,16 +31,9 @@ pub(super) struct Fixture<'a> {
     /// The secrets that finished runs have seen. The host masks them only while they are held, and a later step may
     /// quote what an earlier one was given.
     secrets_of_finished_runs: Vec<Arc<Secrets>>,
-    providers: Vec<StartedProvider>,
+    providers: ProviderGroup,
     /// The resources, in the order of their creation.
     targets: Vec<Target>,
-}
-
-/// A running provider, with the spec and the configuration that it was started for.
-struct StartedProvider {
-    spec: PluginSpec,
-    config: Config,
-    handle: ProviderHandle,
 }
 
 /// Identifies one of a fixture's resources.
@@ -57,7 +51,7 @@ impl<'a> Fixture<'a> {
             run: Some(run),
             purpose: RunPurpose::Test,
             secrets_of_finished_runs: Vec::new(),
-            providers: Vec::new(),
+            providers: driver.host.provider_group(),
             targets: Vec::new(),
         })
     }
@@ -92,16 +86,9 @@ impl<'a> Fixture<'a> {
     ///
     /// The same spec and configuration always get the same process, because a provider may keep its resources in memory.
     pub(super) fn provider(&mut self, spec: &PluginSpec, config: &Config) -> Result<ProviderHandle> {
-        let run = self.run()?;
-        self.providers.retain(|provider| provider.handle.is_open());
-        for provider in &self.providers {
-            if provider.spec == *spec && provider.config == *config {
-                return Ok(provider.handle.clone());
-            }
-        }
-        let handle = self.driver.host.provider(&run, spec, config.clone())?;
-        self.providers.push(StartedProvider { spec: spec.clone(), config: config.clone(), handle: handle.clone() });
-        Ok(handle)
+        let provider = self.providers.provider(spec, config, None)?;
+        provider.start(&self.run()?)?;
+        Ok(provider)
     }
 
     /// Registers a resource that is about to be created, so that [`Fixture::clean_up`] will delete it.
@@ -171,13 +158,7 @@ impl<'a> Fixture<'a> {
                 builder.report.leftovers.push(path);
             }
         }
-        // Ask all providers to exit before waiting for any, so that they exit in parallel.
-        for provider in &self.providers {
-            provider.handle.begin_close();
-        }
-        for provider in &self.providers {
-            provider.handle.close();
-        }
+        self.providers.close();
         if builder.report.leftovers.is_empty() {
             let _ = fs::remove_dir_all(&self.directory);
         }

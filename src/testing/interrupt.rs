@@ -14,7 +14,8 @@ pub struct Interrupt(Arc<Mutex<InterruptState>>);
 struct InterruptState {
     is_stopped: bool,
     is_killed: bool,
-    latest_run: Option<(Stopper, RunPurpose)>,
+    /// The runs that may still be going. Drivers on several threads can share one handle.
+    runs: Vec<(Stopper, RunPurpose)>,
 }
 
 /// What a driver's run is for.
@@ -31,7 +32,7 @@ impl Interrupt {
     pub fn stop(&self) {
         let mut state = self.0.lock();
         state.is_stopped = true;
-        state.apply_to_latest_run();
+        state.apply_to_runs();
     }
 
     /// Kills the plugins and abandons the clean-up, which leaves a record file for each resource. Never blocks.
@@ -39,7 +40,7 @@ impl Interrupt {
         let mut state = self.0.lock();
         state.is_stopped = true;
         state.is_killed = true;
-        state.apply_to_latest_run();
+        state.apply_to_runs();
     }
 
     /// Returns whether [`stop`](Interrupt::stop) or [`kill`](Interrupt::kill) has been called.
@@ -49,30 +50,29 @@ impl Interrupt {
 
     /// Returns the creates, updates and deletes that a stop is still waiting for. Never blocks.
     pub fn awaited(&self) -> Vec<Origin> {
-        match &self.0.lock().latest_run {
-            Some((stopper, _)) => stopper.awaited(),
-            None => Vec::new(),
-        }
+        self.0.lock().runs.iter().flat_map(|(stopper, _)| stopper.awaited()).collect()
     }
 
     /// Begins a run that this handle can end. An earlier `stop` or `kill` applies to the new run at once.
     pub(super) fn begin_run(&self, host: &Host, purpose: RunPurpose) -> Result<Run> {
         let run = host.begin()?;
         let mut state = self.0.lock();
-        state.latest_run = Some((run.stopper(), purpose));
-        state.apply_to_latest_run();
+        state.runs.retain(|(stopper, _)| !stopper.is_over());
+        state.runs.push((run.stopper(), purpose));
+        state.apply_to_runs();
         Ok(run)
     }
 }
 
 impl InterruptState {
-    /// Kills or stops the latest run, if that has been asked for. A stop does not end a clean-up.
-    fn apply_to_latest_run(&self) {
-        let Some((stopper, purpose)) = &self.latest_run else { return };
-        if self.is_killed {
-            stopper.kill();
-        } else if self.is_stopped && *purpose == RunPurpose::Test {
-            stopper.stop();
+    /// Kills or stops the runs, if that has been asked for. A stop does not end a clean-up.
+    fn apply_to_runs(&self) {
+        for (stopper, purpose) in &self.runs {
+            if self.is_killed {
+                stopper.kill();
+            } else if self.is_stopped && *purpose == RunPurpose::Test {
+                stopper.stop();
+            }
         }
     }
 }

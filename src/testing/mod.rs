@@ -23,6 +23,7 @@
 //! ```
 
 mod bench;
+mod context;
 mod fixture;
 mod interrupt;
 mod junit;
@@ -36,7 +37,8 @@ mod verify;
 
 use std::fmt;
 
-pub use bench::{Bench, Measurements, Spread};
+pub use bench::{Bench, Measurements};
+pub use context::TestContext;
 pub use interrupt::Interrupt;
 pub use junit::junit;
 pub use replay::Replay;
@@ -45,6 +47,7 @@ pub use scenario::Scenario;
 pub use verify::Verify;
 
 use crate::Host;
+pub use crate::timings::Spread;
 
 /// Runs scenarios, verifications, replays and benchmarks on a host.
 ///

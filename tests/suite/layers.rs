@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["value"],
     &["resource"],
     &["error"],
-    &["formats", "random", "sync"],
+    &["formats", "random", "sync", "timings"],
     &["secrets", "schema"],
     &["event", "process", "rpc"],
     &["discovery", "run"],

@@ -17,6 +17,7 @@ use crate::resource::Urn;
 use crate::rpc::methods::engine as methods;
 use crate::rpc::pb::engine::{self as pb, LogSeverity};
 use crate::rpc::{CallControl, Client, Code, Routes, Server, Status};
+use crate::run::LiveRuns;
 use crate::sync;
 
 /// How long a served provider waits for its host to accept one log message.
@@ -40,17 +41,20 @@ pub(crate) struct Engine {
 /// What the server's handlers share.
 struct EngineService {
     events: Arc<Events>,
+    runs: Arc<LiveRuns>,
     /// Empty until a plugin calls SetRootResource.
     root_urn: Mutex<String>,
 }
 
 impl Engine {
     /// Starts the server on a free loopback port. What plugins log is emitted to `events`.
-    pub(crate) fn start(events: Arc<Events>) -> Result<Engine> {
-        let service = Arc::new(EngineService { events, root_urn: Mutex::default() });
+    pub(crate) fn start(events: Arc<Events>, runs: Arc<LiveRuns>) -> Result<Engine> {
+        let service = Arc::new(EngineService { events, runs, root_urn: Mutex::default() });
         let server = Routes::new(service.clone())
             .unary(&methods::LOG, |service, request| {
-                service.events.emit(decode_event(request), &service.events.secrets.of_engine());
+                let mut event = decode_event(request);
+                event.run = service.runs.guess_run(event.urn.as_ref());
+                service.events.emit(event, &service.events.secrets.of_engine());
                 Ok(Empty::new())
             })
             .unary(&methods::GET_ROOT_RESOURCE, |service, _| {

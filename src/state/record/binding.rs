@@ -1,4 +1,4 @@
-//! Starts the provider that a record's calls go through, and makes sure that it is the recorded one.
+//! Gets the shared provider that a record's calls go through, and makes sure that it is the recorded one.
 
 use crate::discovery::{Location, PluginInfo, PluginSpec, Via};
 use crate::error::{Error, Result};
@@ -12,7 +12,7 @@ use crate::value::Map;
 /// The registries whose host names a record leaves out of a provider's name, because both have the same providers.
 const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 
-/// A record's provider: how to start it, and the running instance if there is one.
+/// A record's provider: how to start it, and a handle on it once that has been done.
 pub(super) struct ProviderBinding<'a> {
     host: &'a Host,
     urn: Urn,
@@ -25,8 +25,6 @@ struct RunningProvider {
     provider: ProviderHandle,
     /// The configuration that it was started with.
     config: Map,
-    /// Whether it belongs to the caller, so that the record must not close it.
-    is_lent: bool,
 }
 
 impl<'a> ProviderBinding<'a> {
@@ -34,18 +32,18 @@ impl<'a> ProviderBinding<'a> {
         ProviderBinding { host, urn, setup, running: None }
     }
 
-    /// Closes the provider, and returns its setup for changing.
+    /// Lets go of the provider, and returns its setup for changing.
     pub(super) fn setup_mut(&mut self) -> &mut ProviderSetup {
-        self.close();
+        self.running = None;
         &mut self.setup
     }
 
-    /// Uses a provider that the caller has started and will close.
+    /// Uses a provider that the caller has started.
     pub(super) fn lend(&mut self, provider: ProviderHandle) {
-        self.close();
+        self.running = None;
         self.pin_setup(&provider);
         restore_marks(&provider.checked_config(), &mut self.setup.config.values);
-        self.running = Some(RunningProvider { provider, config: self.setup.config.values.clone(), is_lent: true });
+        self.running = Some(RunningProvider { provider, config: self.setup.config.values.clone() });
     }
 
     /// Returns the provider with the current configuration, and starts it if needed.
@@ -56,11 +54,7 @@ impl<'a> ProviderBinding<'a> {
         let provider = self.start(run, self.setup.config.values.clone())?;
         // The provider may know that a value is secret when the user did not say so.
         restore_marks(&provider.checked_config(), &mut self.setup.config.values);
-        self.running = Some(RunningProvider {
-            provider: provider.clone(),
-            config: self.setup.config.values.clone(),
-            is_lent: false,
-        });
+        self.running = Some(RunningProvider { provider: provider.clone(), config: self.setup.config.values.clone() });
         Ok(provider)
     }
 
@@ -75,7 +69,7 @@ impl<'a> ProviderBinding<'a> {
             return self.provider(run);
         }
         let provider = self.start(run, earlier.clone())?;
-        self.running = Some(RunningProvider { provider: provider.clone(), config: earlier.clone(), is_lent: false });
+        self.running = Some(RunningProvider { provider: provider.clone(), config: earlier.clone() });
         Ok(provider)
     }
 
@@ -84,17 +78,20 @@ impl<'a> ProviderBinding<'a> {
         if from == to { Ok(Vec::new()) } else { self.provider(run)?.config_replaces(run, from, to) }
     }
 
-    /// Returns the running provider, if it has this configuration and is still usable.
+    /// Returns the running provider, if it has this configuration.
     fn running_with(&self, config: &Map) -> Option<ProviderHandle> {
         let running = self.running.as_ref()?;
-        let is_usable = running.config == *config && (running.is_lent || running.provider.is_open());
-        if is_usable { Some(running.provider.clone()) } else { None }
+        if running.config == *config { Some(running.provider.clone()) } else { None }
     }
 
-    /// Closes the running provider, and starts and configures another with these configuration values.
+    /// Returns the shared provider that has these configuration values, and starts it unless it is running.
     fn start(&mut self, run: &Run, values: Map) -> Result<ProviderHandle> {
         // An attached provider can have only one configuration at a time.
-        self.close();
+        if let Some(running) = self.running.take()
+            && running.provider.info().via.is_attached()
+        {
+            running.provider.close();
+        }
         if let Some(directory) = &self.setup.spec.working_dir
             && !self.host.absolute(directory).is_dir()
         {
@@ -102,15 +99,8 @@ impl<'a> ProviderBinding<'a> {
         }
         let spec = PluginSpec { preferred_version: self.setup.version.clone(), ..self.setup.spec.clone() };
         let config = Config { values, parameters: self.setup.config.parameters.clone() };
-        let provider = self.host.load_unconfigured(run, spec, &config.values)?;
-        let check_and_configure = || {
-            self.require_recorded_version(provider.info())?;
-            provider.with_timeout(self.host.start_timeout()).configure(run, &config)
-        };
-        if let Err(error) = check_and_configure() {
-            provider.close();
-            return Err(error);
-        }
+        let provider = self.host.shared_provider(spec, config)?;
+        provider.start_if(run, &|info| self.require_recorded_version(info))?;
         self.pin_setup(&provider);
         Ok(provider)
     }
@@ -153,14 +143,6 @@ impl<'a> ProviderBinding<'a> {
         let is_stand_in = info.via == Via::Registered && info.kind.is_terraform();
         if !(info.via.is_attached() || is_stand_in) || self.setup.version.is_none() {
             self.setup.version.clone_from(&info.version);
-        }
-    }
-
-    fn close(&mut self) {
-        if let Some(running) = self.running.take()
-            && !running.is_lent
-        {
-            running.provider.close();
         }
     }
 }

@@ -315,7 +315,7 @@ impl Owner for Record<'_> {
         }
         warned.push(notice.clone());
         drop(warned);
-        self.host.log_in_run(Event::new(Severity::Warning, format!("{}: {notice}", self.file.path.display())));
+        self.host.log(Event::new(Severity::Warning, format!("{}: {notice}", self.file.path.display())));
     }
 }
 

@@ -100,6 +100,6 @@ fn access_error(path: &Path, error: &io::Error) -> Error {
 /// Warns the user that a key was created for a file, or that the file now needs another key.
 pub(super) fn announce_keys(host: &Host, path: &Path, vault: &mut Vault) {
     for notice in vault.take_notices() {
-        host.log_in_run(Event::new(Severity::Warning, format!("{}: {notice}", path.display())));
+        host.log(Event::new(Severity::Warning, format!("{}: {notice}", path.display())));
     }
 }

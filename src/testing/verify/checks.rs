@@ -259,9 +259,7 @@ impl<'a, 'f> Verifier<'a, 'f> {
                 }
             }
         };
-        if let Ok(adapter) = self.provider.plugin().service() {
-            adapter.observe_answers(observer);
-        }
+        self.provider.observe_answers(observer);
     }
 
     fn resource(&self) -> &Resource {

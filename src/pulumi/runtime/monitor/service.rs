@@ -8,7 +8,7 @@ use protobuf::well_known_types::empty::Empty;
 use super::transforms::{Transforms, delete_before_replace};
 use super::{Declaration, Monitor, Registered, Route, lanes};
 use crate::error::{Error, Result};
-use crate::event::Events;
+use crate::event::{Event, Events};
 use crate::provider::*;
 use crate::pulumi::wire::convert::{
     self, decode_dependencies, decode_struct, decode_urns, encode_dependencies, encode_simplified, optional_string,
@@ -20,7 +20,7 @@ use crate::rpc::methods::{loader, resource_monitor as methods};
 use crate::rpc::pb::provider::{CallResponse, CheckFailure, InvokeResponse, call_response::ReturnDependencies};
 use crate::rpc::pb::{self as messages, monitor as pb};
 use crate::rpc::{Answer, CallControl, Routes, Server};
-use crate::run::Context;
+use crate::run::{Context, Run};
 use crate::sync::Signal;
 
 /// The features that SupportsFeature claims.
@@ -42,11 +42,12 @@ const FEATURES: [&str; 8] = [
 struct MonitorService {
     monitor: Arc<dyn Monitor>,
     events: Arc<Events>,
+    run: Run,
     transforms: Transforms,
 }
 
-/// Starts the server on a free loopback port. `cancel` aborts the calls that it makes to the program's transforms.
-pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<Signal>) -> Result<Server> {
+/// Starts the server on a free loopback port. A stop of `run` aborts the calls that it makes to the program's transforms.
+pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, run: &Run) -> Result<Server> {
     // Adds a route for each line of the form `METHOD => handler in lane`.
     macro_rules! unary {
         ($routes:expr, $($method:path => $handler:ident in $lane:expr,)*) => {
@@ -55,7 +56,8 @@ pub(crate) fn serve(monitor: Arc<dyn Monitor>, events: Arc<Events>, cancel: Arc<
             }))*
         };
     }
-    let service = Arc::new(MonitorService { monitor, events, transforms: Transforms::new(cancel) });
+    let transforms = Transforms::new(run.stopped().clone());
+    let service = Arc::new(MonitorService { monitor, events, run: run.non_owning(), transforms });
     let routes = unary! { Routes::new(service.clone()),
         methods::SUPPORTS_FEATURE => supports_feature in lanes::quick,
         methods::REGISTER_PACKAGE => register_package in lanes::quick,
@@ -89,9 +91,9 @@ impl MonitorService {
 
     /// Runs a handler with a new context, and turns its error into a status.
     fn answer<T>(&self, handler: impl FnOnce(&Context) -> Result<T>) -> Answer<T> {
-        let secrets = self.events.secrets.of_runs();
+        let secrets = self.events.secrets.of_run(self.run.secret_sets());
         let stop = Signal::default();
-        let log = |event| self.events.emit(event, &secrets);
+        let log = |event| self.events.emit(Event { run: Some(self.run.id()), ..event }, &secrets);
         let cx = Context::new(&stop, CallControl::default(), &secrets, &log);
         handler(&cx).map_err(|error| {
             self.monitor.before_failure();
