@@ -25,6 +25,7 @@
 //! | To | See |
 //! |---|---|
 //! | call a provider | [`ProviderHandle`], and [`Protocol`] for the protocol's individual calls |
+//! | see what a provider offers | [`Schema`] |
 //! | preview a change before making it | [`Plan`] |
 //! | cancel a run | [`Stopper`] |
 //! | store a resource's state in a file | [`record`] |
@@ -87,6 +88,7 @@ pub use formats::text;
 pub use host::{
     Config, Host, HostBuilder, PoolSnapshot, ProcessStats, Protocol, ProviderHandle, ProviderStats, ProvisionerHandle,
 };
+pub use provider::schema::Schema;
 pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Health, Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};

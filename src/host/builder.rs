@@ -16,6 +16,7 @@ use crate::event::{Event, Events};
 use crate::plugin::{Loader, PoolLimits, Timeouts};
 use crate::process::Environment;
 use crate::provider::Provider;
+use crate::provider::schema::{CacheSetting, SchemaCache};
 use crate::provisioner::{BUILT_IN, Provisioner};
 use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
@@ -58,6 +59,7 @@ pub struct HostBuilder {
     recording: Option<PathBuf>,
     records_secrets: bool,
     keys: KeySettings,
+    pub(super) schema_cache: CacheSetting,
 }
 
 impl HostBuilder {
@@ -77,6 +79,7 @@ impl HostBuilder {
             recording: None,
             records_secrets: false,
             keys: KeySettings::default(),
+            schema_cache: CacheSetting::default(),
         }
     }
 
@@ -314,6 +317,7 @@ impl HostBuilder {
             loader,
             engine,
             events,
+            schema_cache: SchemaCache::new(self.schema_cache, &catalog.environment, &base),
             catalog,
             registered,
             on_load: self.on_load,

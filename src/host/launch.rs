@@ -116,9 +116,10 @@ impl PluginLaunch {
             Some(pack_dir) if is_policy_manifest(path) => self.command(found, program, pack_dir),
             _ => self.command(found, program, &working_dir),
         };
+        let cache = self.host.cache_slot(&self.spec, found);
         match found.kind {
             Kind::TerraformProvider => {
-                let provider = terraform::start_provider(startup, command, &catalog.environment)?;
+                let provider = terraform::start_provider(startup, command, &catalog.environment, &cache)?;
                 Ok(launched(plugin_info(startup, found), provider))
             }
             Kind::Provisioner => {
@@ -126,7 +127,7 @@ impl PluginLaunch {
                 Ok(launched(plugin_info(startup, found), provisioner))
             }
             Kind::Provider | Kind::Language | Kind::Analyzer => {
-                let ready = self.pulumi_launcher().start(startup, command, method, &self.options)?;
+                let ready = self.pulumi_launcher().start(startup, command, method, &self.options, &cache)?;
                 Ok(launched_pulumi(plugin_info(startup, found), ready))
             }
         }

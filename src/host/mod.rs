@@ -36,6 +36,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::plugin::{Loader, PoolLimits};
 use crate::provider::Parameters;
+use crate::provider::schema::SchemaCache;
 use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
 use crate::resource::Urn;
@@ -84,6 +85,8 @@ struct Core {
     claims: Arc<claims::Claims>,
     keyring: Arc<Keyring>,
     recorder: Option<Arc<Recorder>>,
+    /// `None` if the cache is turned off.
+    schema_cache: Option<Arc<SchemaCache>>,
     start_timeout: Duration,
     pool_limits: PoolLimits,
     call_times: pool::snapshot::CallTimesByName,

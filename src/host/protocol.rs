@@ -6,6 +6,7 @@ use super::claims::Setting;
 use super::provider_calls::ProviderCalls;
 use crate::error::Result;
 use crate::plugin::Operation;
+use crate::provider::schema::{Schema, SchemaRequest};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::{Context, Run};
@@ -69,6 +70,11 @@ impl Protocol<'_> {
     /// Returns the schema, as JSON text: [`Provider::schema`].
     pub fn schema(&self, package: Option<&Package>) -> Result<String> {
         self.send(self.calls.read_only("GetSchema"), |provider, cx| provider.schema(cx, package))
+    }
+
+    /// Returns the schema as a typed view: [`Provider::typed_schema`]. The cache may answer in the provider's place.
+    pub fn typed_schema(&self, request: &SchemaRequest) -> Result<Schema> {
+        self.send(self.calls.read_only("GetSchema"), |provider, cx| provider.typed_schema(cx, request))
     }
 
     /// Returns the URN with its type replaced by the provider's [full token](Provider::resolve_type) for that type. The

@@ -1,12 +1,85 @@
-//! The methods that return a provider's schema.
+//! The methods that return a provider's schema, and the settings of the schema cache.
 
-use super::ProviderHandle;
+use std::path::PathBuf;
+
+use super::{Host, HostBuilder, ProviderHandle};
+use crate::discovery::{Found, Kind, PluginSpec, ToSpec};
 use crate::error::{Error, Result};
-use crate::pulumi::PackageSchema;
+use crate::provider::schema::{CacheSetting, CacheSlot, Schema, SchemaRequest};
 use crate::run::Run;
-use crate::value::{Map, Value, suggestion, token};
+use crate::terraform;
+use crate::value::Value;
+
+impl Host {
+    /// Returns a provider's schema. If the cache has it, no process is started.
+    ///
+    /// Otherwise this blocks while it starts the provider, asks it and closes it. The provider is not configured. For
+    /// the schema of a parameterized package, use [`ProviderHandle::typed_schema`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`load`](Host::load) and of [`ProviderHandle::typed_schema`].
+    pub fn schema(&self, run: &Run, spec: impl ToSpec) -> Result<Schema> {
+        let spec = spec.to_spec(Kind::Provider)?;
+        if run.is_stopped() {
+            return Err(Error::Stopped);
+        }
+        let found = self.locate(&spec)?;
+        let schema = match (self.cache_slot(&spec, &found).load(), found.kind) {
+            (Some(document), Kind::TerraformProvider) => terraform::schema_view(document, true),
+            (Some(document), _) => Schema::of_json(document, true),
+            (None, _) => return self.fetch_schema(run, &spec),
+        };
+        Ok(schema.owned_by(&spec))
+    }
+
+    /// Like [`schema`](Host::schema), but always starts the provider and asks it. Its answer replaces the cached one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`schema`](Host::schema).
+    pub fn fetch_schema(&self, run: &Run, spec: impl ToSpec) -> Result<Schema> {
+        let provider = self.load(run, spec)?;
+        let schema = provider.request_schema(run, SchemaRequest { package: None, fresh: true });
+        provider.close();
+        schema
+    }
+
+    /// Returns the place in the cache for the schema of a plugin that has been found.
+    pub(super) fn cache_slot(&self, spec: &PluginSpec, found: &Found) -> CacheSlot {
+        CacheSlot::new(self.core.schema_cache.as_ref(), spec, found)
+    }
+}
+
+impl HostBuilder {
+    /// Sets the directory in which providers' schemas are cached. It is used only if no other user can write to it.
+    ///
+    /// The default is `$PROVHOST_SCHEMA_CACHE`, or else `provhost/schemas` in `$XDG_CACHE_HOME` or `~/.cache`.
+    pub fn schema_cache_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.schema_cache = CacheSetting::Directory(directory.into());
+        self
+    }
+
+    /// Turns the schema cache off, on disk and in memory, as `PROVHOST_SCHEMA_CACHE=off` does. Each provider process
+    /// is then asked for its own schema.
+    pub fn no_schema_cache(mut self) -> Self {
+        self.schema_cache = CacheSetting::Off;
+        self
+    }
+}
 
 impl ProviderHandle {
+    /// Returns the provider's schema, or that of the package which it was parameterized with. It may come from the
+    /// cache.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unimplemented`] if the provider has none, and [`Error::Invalid`] if it is malformed.
+    pub fn typed_schema(&self, run: &Run) -> Result<Schema> {
+        self.start(run)?;
+        self.request_schema(run, SchemaRequest { package: self.package(), fresh: false })
+    }
+
     /// Returns the provider's schema, as JSON text.
     ///
     /// # Errors
@@ -14,32 +87,26 @@ impl ProviderHandle {
     /// [`Error::Unimplemented`] if the provider has none.
     pub fn schema(&self, run: &Run) -> Result<String> {
         self.start(run)?;
-        let package = self.package();
-        self.protocol(run).schema(package.as_ref())
+        self.protocol(run).schema(self.package().as_ref())
     }
 
     /// Returns the schema's entry for one resource, function or type. `data.NAME` is a Terraform data source.
     ///
     /// # Errors
     ///
-    /// Those of [`schema`](Self::schema), and [`Error::Invalid`] if the schema has no such entry or is not JSON.
+    /// Those of [`typed_schema`](Self::typed_schema), and [`Error::Invalid`] if the schema has no such entry.
     pub fn schema_of(&self, run: &Run, token: &str) -> Result<Value> {
-        let schema_error = |reason: String| Error::Invalid(format!("the schema of {} {reason}", self.spec()));
-        let text = self.schema(run)?;
-        let package = PackageSchema::parse(&text).unwrap_or_default();
-        let token = package.resolve_in_any_section(token)?;
-        let schema = Value::from_json(&text).map_err(|error| schema_error(format!("is not JSON: {error}")))?;
-        let (section_names, name): (&[&str], _) = match token::terraform_data_source(token) {
-            Some(name) => (&["data_source_schemas"], name),
-            None if token::is_terraform_function(token) => {
-                (&["functions"], token::terraform_function(token).unwrap_or(token))
+        let schema = self.typed_schema(run)?;
+        match schema.json_of(token) {
+            // This process may have a type that the one which filled the cache did not.
+            Err(_) if schema.is_cached() => {
+                self.request_schema(run, SchemaRequest { package: self.package(), fresh: true })?.json_of(token)
             }
-            None => (&["resources", "resource_schemas", "data_source_schemas", "functions", "types"], token),
-        };
-        let sections = || section_names.iter().filter_map(|section| schema[section].as_map());
-        sections().find_map(|section| section.get(name).cloned()).ok_or_else(|| {
-            let hint = suggestion(name, sections().flat_map(Map::keys));
-            schema_error(format!("has no resource, function or type {token}{hint}"))
-        })
+            entry => entry,
+        }
+    }
+
+    fn request_schema(&self, run: &Run, request: SchemaRequest) -> Result<Schema> {
+        Ok(self.protocol(run).typed_schema(&request)?.owned_by(self.spec()))
     }
 }

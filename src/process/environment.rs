@@ -48,6 +48,13 @@ impl Environment {
         }
     }
 
+    /// Returns `$XDG_CACHE_HOME`, or else `~/.cache`. A path that is not absolute is ignored.
+    pub(crate) fn cache_home(&self) -> Option<PathBuf> {
+        let given = self.get("XDG_CACHE_HOME").map(PathBuf::from);
+        let default = self.get("HOME").map(|home| Path::new(home).join(".cache"));
+        given.into_iter().chain(default).find(|directory| directory.is_absolute())
+    }
+
     /// Returns `$TMPDIR` if that is an absolute path, or else `/tmp`.
     pub(crate) fn temp_dir(&self) -> &Path {
         match self.get("TMPDIR").map(Path::new) {

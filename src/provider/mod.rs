@@ -12,6 +12,7 @@ mod marks;
 mod planning;
 mod request_parts;
 mod requests;
+pub mod schema;
 
 pub(crate) use adapter::Adapter;
 pub use components::{
@@ -26,6 +27,7 @@ pub use requests::{
     CheckRequest, ConfigureRequest, CreateRequest, DeleteRequest, DiffRequest, Handshake, ImportRequest, InvokeRequest,
     ListEnd, ListRequest, Listed, Package, Parameters, ProposedName, UpdateRequest,
 };
+use schema::{Schema, SchemaRequest};
 use semver::Version;
 
 use crate::error::{Error, Result};
@@ -144,6 +146,12 @@ pub trait Provider: Send + Sync + 'static {
     /// Returns the schema, as JSON text, of the provider or of a package that it was parameterized with.
     fn schema(&self, cx: &Context, package: Option<&Package>) -> Result<String> {
         Err(Error::unimplemented())
+    }
+
+    /// Returns the schema as a typed view. By default it is read from what [`schema`](Provider::schema) returns. A
+    /// served provider is not asked.
+    fn typed_schema(&self, cx: &Context, request: &SchemaRequest) -> Result<Schema> {
+        Schema::from_json(self.schema(cx, request.package.as_ref())?)
     }
 
     /// Returns the provider's full token for a type that the caller may have named in a short form. By default that is

@@ -21,6 +21,7 @@ use crate::error::{Commas, Result};
 use crate::event::Severity;
 use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Command, Scope};
+use crate::provider::schema::CacheSlot;
 use crate::provider::{Adapter, Handshake};
 use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
@@ -95,6 +96,7 @@ impl Launcher<'_> {
         mut command: Command,
         method: LaunchMethod,
         options: &LaunchOptions,
+        cache: &CacheSlot,
     ) -> Result<ReadyPlugin> {
         let plugin_dir = match &method {
             LaunchMethod::PackLauncher(pack) => Some(pack.root.clone()),
@@ -114,7 +116,9 @@ impl Launcher<'_> {
         wait_until_listening(startup, port)?;
         let connection = self.connect(port);
         match self.spec.kind {
-            Kind::Provider => self.initialize_remote_provider(startup, connection, plugin_dir.as_deref(), |_| Ok(())),
+            Kind::Provider => {
+                self.initialize_remote_provider(startup, connection, plugin_dir.as_deref(), cache, |_| Ok(()))
+            }
             Kind::Language => {
                 let info = startup
                     .call("GetPluginInfo", |cx| connection::call(&connection, cx, &GET_PLUGIN_INFO, &Empty::new()))?;
@@ -164,7 +168,7 @@ impl Launcher<'_> {
         let attach = |connection: &Connection| {
             startup.call("Attach", |cx| provider::attach(connection, cx, self.engine_address))
         };
-        self.initialize_remote_provider(startup, connection, None, attach)
+        self.initialize_remote_provider(startup, connection, None, &CacheSlot::default(), attach)
     }
 
     fn connect(&self, port: u16) -> Connection {
@@ -184,13 +188,15 @@ impl Launcher<'_> {
         startup: &Startup<'_>,
         connection: Connection,
         plugin_dir: Option<&Path>,
+        cache: &CacheSlot,
         after_handshake: impl FnOnce(&Connection) -> Result<()>,
     ) -> Result<ReadyPlugin> {
         if self.raw {
             after_handshake(&connection)?;
             return Ok(ReadyPlugin { service: PulumiService::RawProvider(RawProvider(connection)), version: None });
         }
-        let provider = Adapter::new(Box::new(RemoteProvider::new(connection.clone())));
+        let provider =
+            Adapter::new(Box::new(RemoteProvider::new(connection.clone(), cache.for_process(startup.pid()))));
         let handshake =
             Handshake { engine_address: self.engine_address.into(), plugin_dir: plugin_dir.map(Into::into) };
         initialize_provider(startup, provider, &handshake, || after_handshake(&connection))

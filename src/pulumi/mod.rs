@@ -5,7 +5,7 @@
 //! | `project` | `Pulumi.yaml` and the stack files beside it |
 //! | `wire` | Conversions to and from the protobuf types that several services share |
 //! | `backend` | A reader for the state that the Pulumi CLI keeps in files |
-//! | `schema` | What a provider's package schema says about tokens and secrets |
+//! | `schema` | What a provider's package schema says about secrets and strings |
 //! | `recording` | A log of gRPC calls, in the format of `PULUMI_DEBUG_GRPC` |
 //! | `connection` | A connection to a plugin of any kind |
 //! | `engine` | The `Engine` service, which plugins log to |
@@ -41,6 +41,5 @@ pub use provider::{Server, serve};
 pub(crate) use runtime::{
     Declaration, LanguageRuntime, Monitor, PluginSource, Registered, Route, RunRequest, serve_monitor,
 };
-pub(crate) use schema::PackageSchema;
 pub(crate) use wire::PackageSource;
 pub(crate) use wire::convert::{PRIVATE_BYTES_KEY, provider_urn};

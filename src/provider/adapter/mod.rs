@@ -14,6 +14,7 @@ use semver::Version;
 
 use super::exchange::{Answer, Exchange};
 use super::request_parts::Request;
+use super::schema::{Schema, SchemaRequest};
 use super::{
     Capabilities, CheckRequest, ConfigureRequest, Conventions, Diff, DiffRequest, Handshake, Package, Parameters,
     Provider,
@@ -138,6 +139,10 @@ impl Adapter {
 
     pub(crate) fn schema(&self, cx: &Context, package: Option<&Package>) -> Result<String> {
         self.provider.schema(cx, package)
+    }
+
+    pub(crate) fn typed_schema(&self, cx: &Context, request: &SchemaRequest) -> Result<Schema> {
+        self.provider.typed_schema(cx, request)
     }
 
     pub(crate) fn resolve_type(&self, cx: &Context, token: &str) -> Result<String> {

@@ -17,9 +17,10 @@ use super::old_assets::{restore_assets, restore_in_partial};
 use super::{component, messages};
 use crate::discovery::parse_version;
 use crate::error::{Error, Result};
+use crate::provider::schema::{CacheSlot, Schema, SchemaRequest, Section};
 use crate::provider::*;
 use crate::pulumi::connection::{self, Connection, call, call_with_secrets, optional};
-use crate::pulumi::schema::{PackageSchema, SchemaCache, SecretProperties, Section, Side, has_respelled_number};
+use crate::pulumi::schema::{PackageSchema, SchemaSource, SecretProperties, Side, has_respelled_number};
 use crate::pulumi::wire::convert::{self, decode_dependencies, decode_failures, encode_struct};
 use crate::resource::{Resource, Urn};
 use crate::rpc::Method;
@@ -34,7 +35,7 @@ pub(crate) struct RemoteProvider {
     connection: Connection,
     /// Set from the response to Handshake, or to Configure if the provider has no Handshake.
     capabilities: RwLock<Option<Capabilities>>,
-    schemas: SchemaCache,
+    schemas: SchemaSource,
 }
 
 /// Sends Attach, which gives the engine's address to a provider that we did not start. Many do not implement it.
@@ -45,8 +46,8 @@ pub(crate) fn attach(connection: &Connection, cx: &Context, engine_address: &str
 }
 
 impl RemoteProvider {
-    pub(crate) fn new(connection: Connection) -> RemoteProvider {
-        RemoteProvider { connection, capabilities: RwLock::new(None), schemas: SchemaCache::default() }
+    pub(crate) fn new(connection: Connection, cache: CacheSlot) -> RemoteProvider {
+        RemoteProvider { connection, capabilities: RwLock::new(None), schemas: SchemaSource::new(cache) }
     }
 
     fn send<Q: Message, R: Message + Unpin>(&self, cx: &Context, method: &Method<Q, R>, request: Q) -> Result<R> {
@@ -116,6 +117,7 @@ impl Provider for RemoteProvider {
     }
 
     fn parameterize(&self, cx: &Context, parameters: &Parameters) -> Result<Package> {
+        self.schemas.stop_caching();
         let response = self.send(cx, &methods::PARAMETERIZE, messages::parameterize_request(parameters))?;
         let package = convert::decode_package(response.name, &response.version).map_err(Error::failed)?;
         self.schemas.add_package(&package);
@@ -126,8 +128,12 @@ impl Provider for RemoteProvider {
         get_schema(&self.connection, cx, package)
     }
 
+    fn typed_schema(&self, cx: &Context, request: &SchemaRequest) -> Result<Schema> {
+        self.schemas.view(cx, request, |package| get_schema(&self.connection, cx, package))
+    }
+
     fn resolve_type(&self, cx: &Context, token: &str) -> Result<String> {
-        Ok(self.schema_for(cx, token)?.resolve(Section::Resources, token)?.into())
+        Ok(self.schema_for(cx, token)?.document.resolve(Section::Resources, token)?.into())
     }
 
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
@@ -237,7 +243,7 @@ impl Provider for RemoteProvider {
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
         let schema = self.schema_for(cx, &request.token)?;
-        let token = schema.resolve(Section::Functions, &request.token)?;
+        let token = schema.document.resolve(Section::Functions, &request.token)?;
         schema.check_spelling(token, &request.args)?;
         let secrets = schema.secrets(Section::Functions, token);
         let message = messages::invoke_request(token, &request.args)?;
@@ -247,7 +253,7 @@ impl Provider for RemoteProvider {
 
     fn stream_invoke(&self, cx: &Context, request: &InvokeRequest, sink: Sink<Map>) -> Result<()> {
         let schema = self.schema_for(cx, &request.token)?;
-        let token = schema.resolve(Section::Functions, &request.token)?;
+        let token = schema.document.resolve(Section::Functions, &request.token)?;
         schema.check_spelling(token, &request.args)?;
         let secrets = schema.secrets(Section::Functions, token);
         let message = messages::invoke_request(token, &request.args)?;

@@ -1,6 +1,6 @@
 //! A client that sends a provider exactly the requests that its caller gives it, for replaying a log.
 
-use grpcio::{GrpcSlice, Marshaller, MessageReader, MethodType};
+use grpcio::MethodType;
 use protobuf::well_known_types::empty::Empty;
 
 use crate::error::{Error, Result};
@@ -9,6 +9,7 @@ use crate::pulumi::connection::{self, Connection};
 use crate::pulumi::recording::MethodTypes;
 use crate::pulumi::wire::status::{status_text, to_error};
 use crate::resource::Urn;
+use crate::rpc::BYTES_MARSHALLER;
 use crate::rpc::Method;
 use crate::rpc::methods::resource_provider::CANCEL;
 use crate::run::Context;
@@ -39,9 +40,8 @@ impl RawProvider {
         expected: Option<&Map>,
     ) -> Result<Result<Map, RawError>> {
         let types = MethodTypes::of(method).ok_or_else(Error::unimplemented)?;
-        let bytes_marshaller = || Marshaller::<Vec<u8>> { ser: write_bytes, de: read_bytes };
         let method =
-            Method { ty: MethodType::Unary, name: method, req_mar: bytes_marshaller(), resp_mar: bytes_marshaller() };
+            Method { ty: MethodType::Unary, name: method, req_mar: BYTES_MARSHALLER, resp_mar: BYTES_MARSHALLER };
         cx.secrets.learn([request].into_iter().chain(expected).map(Crossing::Properties));
         // The requests of Configure, CheckConfig and DiffConfig hold the provider's configuration.
         if method.name.contains("Config") {
@@ -67,16 +67,4 @@ impl Service for RawProvider {
     fn stop(&self, cx: &Context) -> Result<()> {
         connection::optional(connection::call(&self.0, cx, &CANCEL, &Empty::new())).map(drop)
     }
-}
-
-#[allow(clippy::ptr_arg, reason = "grpcio fixes the signature")]
-fn write_bytes(bytes: &Vec<u8>, slice: &mut GrpcSlice) -> grpcio::Result<()> {
-    *slice = bytes.as_slice().into();
-    Ok(())
-}
-
-fn read_bytes(mut reader: MessageReader) -> grpcio::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut reader, &mut bytes).map_err(|error| grpcio::Error::Codec(error.into()))?;
-    Ok(bytes)
 }

@@ -5,7 +5,7 @@
 
 use serde_json::Value as Json;
 
-use super::{PackageSchema, Section, parse_entry, referenced_type};
+use super::{PackageSchema, Section, referenced_type};
 use crate::error::{Failure, Problem, Result};
 use crate::value::{BorrowedPath, BorrowedStep, Map, RESPELLED_NUMBER_REASON, Value, token};
 
@@ -37,12 +37,12 @@ impl PackageSchema {
     /// Returns the two places in the schema that may declare the token's inputs. Each maps a name to a type.
     fn declared_inputs(&self, token: &str) -> [Json; 2] {
         if token::is_provider_type(token) {
-            let provider = parse_entry(self.provider.as_deref());
-            let config = parse_entry(self.config.as_deref());
+            let provider = self.document.json(Section::Root, "provider");
+            let config = self.document.json(Section::Root, "config");
             return [provider["inputProperties"].clone(), config["variables"].clone()];
         }
-        let resource = self.json(Section::Resources, token);
-        let function = self.json(Section::Functions, token);
+        let resource = self.document.json(Section::Resources, token);
+        let function = self.document.json(Section::Functions, token);
         [resource["inputProperties"].clone(), function["inputs"]["properties"].clone()]
     }
 
@@ -79,7 +79,7 @@ impl PackageSchema {
             return alternatives.iter().flat_map(|each| self.alternatives(each)).collect();
         }
         match declared["$ref"].as_str().map(referenced_type) {
-            Some(Some(token)) => vec![self.json(Section::Types, &token)],
+            Some(Some(token)) => vec![self.document.json(Section::Types, &token)],
             // `pulumi.json#/Any`, or a type of another package.
             Some(None) => Vec::new(),
             None => vec![declared.clone()],

@@ -1,10 +1,10 @@
 use serde_json::{Value as Json, json};
 
-use super::{PackageSchema, Section, Side};
+use super::{Document, PackageSchema, Section, Side};
 use crate::value::{Map, Value};
 
 fn parse(schema: &Json) -> PackageSchema {
-    PackageSchema::parse(&schema.to_string()).unwrap()
+    PackageSchema::new(Document::from_json(schema.to_string()).unwrap().into())
 }
 
 /// How the result of a function with these outputs is shown.
@@ -72,9 +72,9 @@ fn a_short_token_is_resolved_by_the_module_format() {
         (&native, "p:s3:Object", "p:s3:Object"),
     ];
     for (schema, token, real) in cases {
-        assert_eq!(schema.resolve(Section::Resources, token).unwrap(), real);
+        assert_eq!(schema.document.resolve(Section::Resources, token).unwrap(), real);
     }
-    assert_eq!(bridged.resolve(Section::Functions, "p:s3:Bucket").unwrap(), "p:s3:Bucket");
-    let error = bridged.resolve(Section::Resources, "p:net:Link").unwrap_err();
+    assert_eq!(bridged.document.resolve(Section::Functions, "p:s3:Bucket").unwrap(), "p:s3:Bucket");
+    let error = bridged.document.resolve(Section::Resources, "p:net:Link").unwrap_err();
     assert_eq!(error.to_string(), "p:net:Link is ambiguous; use one of p:net/a:Link, p:net/b:Link");
 }

@@ -40,7 +40,7 @@ impl TerraformProvider {
     /// Plans a create, an update or a delete.
     pub(super) fn plan_change(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
         self.require_configured()?;
-        let schema = self.resource_schema(&request.urn)?;
+        let schema = self.resource_schema(cx, &request.urn, request.inputs.as_ref())?;
         // The resource as the provider upgraded it. There is none if no upgrade was needed.
         let mut before = None;
         let prior = match &request.resource {
@@ -105,7 +105,7 @@ impl TerraformProvider {
     /// Returns the planned state of a delete, which is null. The provider can change only its private bytes.
     fn plan_delete(&self, cx: &Context, schema: &ResourceSchema, prior: &WireValue) -> Result<WireValue> {
         let null = schema.null()?;
-        if !self.schemas.server_capabilities.plan_destroy {
+        if !self.schemas.current().capabilities.plan_destroy {
             return Ok(WireValue { private: prior.private.clone(), ..null });
         }
         let response =
@@ -122,7 +122,7 @@ impl TerraformProvider {
         token: &PlanToken,
         inputs: &Map,
     ) -> Result<Resource> {
-        let inputs = conform_inputs(cx, &*self.resource_schema(urn)?, inputs)?;
+        let inputs = conform_inputs(cx, &*self.resource_schema(cx, urn, Some(inputs))?, inputs)?;
         self.apply(cx, urn, token, &inputs)?.ok_or_else(no_resource_error)
     }
 
@@ -132,7 +132,7 @@ impl TerraformProvider {
     /// wherever `given` is.
     pub(super) fn apply(&self, cx: &Context, urn: &Urn, token: &PlanToken, given: &Map) -> Result<Option<Resource>> {
         self.require_configured()?;
-        let schema = self.resource_schema(urn)?;
+        let schema = self.resource_schema(cx, urn, None)?;
         let request = match pb::apply_resource_change::Request::parse_from_bytes(&token.0) {
             Ok(request) if request.type_name == schema.type_name => request,
             _ => return Err(Error::Invalid(format!("the plan is not one for a {}", schema.type_name))),

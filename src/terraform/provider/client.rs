@@ -6,15 +6,15 @@
 use grpcio::Method;
 use protobuf::Message;
 
-use super::schemas::ProviderSchemas;
 use crate::error::{Error, Result};
 use crate::rpc::methods::{provider5, provider6};
 use crate::rpc::pb::tfplugin6 as pb;
-use crate::rpc::{Client, Code};
+use crate::rpc::{Client, Code, undecoded};
 use crate::run::Context;
 use crate::terraform::wire::protocol5::Convert;
 
 /// The gRPC client of one provider plugin.
+#[derive(Clone)]
 pub(super) struct ProviderClient {
     client: Client,
     /// 5 or 6.
@@ -58,11 +58,16 @@ impl ProviderClient {
         ProviderClient { client, protocol }
     }
 
-    pub(super) fn get_provider_schema(&self, cx: &Context) -> Result<ProviderSchemas> {
+    pub(super) fn protocol(&self) -> u8 {
+        self.protocol
+    }
+
+    /// Returns the response undecoded, in the plugin's own protocol.
+    pub(super) fn get_provider_schema(&self, cx: &Context) -> Result<Vec<u8>> {
         if self.protocol == 5 {
-            Ok(self.call(cx, &provider5::GET_SCHEMA, &Default::default())?.into())
+            self.call(cx, &undecoded(provider5::GET_SCHEMA), &Default::default())
         } else {
-            Ok(self.call(cx, &provider6::GET_PROVIDER_SCHEMA, &Default::default())?.into())
+            self.call(cx, &undecoded(provider6::GET_PROVIDER_SCHEMA), &Default::default())
         }
     }
 

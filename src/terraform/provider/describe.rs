@@ -1,23 +1,10 @@
-//! Writes a provider's schemas as JSON, in the shape that `terraform providers schema -json` has for each provider.
+//! Writes the entries of a provider's schema as JSON, in the shape that `terraform providers schema -json` has.
 
-use std::collections::HashMap;
 use std::fmt::Debug;
 
 use serde_json::Value as Json;
 
-use super::schemas::{LazySchema, ProviderSchemas};
 use crate::rpc::pb::tfplugin6 as pb;
-
-pub(super) fn schemas_as_json(all: &ProviderSchemas) -> String {
-    let functions = all.functions.iter().map(|(name, message)| (name.clone(), function(message)));
-    let json = object_without_empty([
-        ("provider", schema(&all.provider)),
-        ("resource_schemas", schemas(&all.resource_schemas)),
-        ("data_source_schemas", schemas(&all.data_source_schemas)),
-        ("functions", functions.collect()),
-    ]);
-    json.to_string()
-}
 
 /// Returns an object of these entries, without those that are null, false, zero or empty.
 fn object_without_empty<const N: usize>(entries: [(&str, Json); N]) -> Json {
@@ -42,11 +29,7 @@ fn nesting_mode(mode: impl Debug) -> Json {
     format!("{mode:?}").to_lowercase().into()
 }
 
-fn schemas(messages: &HashMap<String, LazySchema>) -> Json {
-    messages.iter().map(|(name, message)| (name.clone(), schema(message))).collect()
-}
-
-fn schema(message: &pb::Schema) -> Json {
+pub(super) fn schema(message: &pb::Schema) -> Json {
     Json::from_iter([("version", message.version.into()), ("block", block(&message.block))])
 }
 
@@ -96,7 +79,7 @@ fn nested_type(message: &pb::schema::Object) -> Json {
     ])
 }
 
-fn function(message: &pb::Function) -> Json {
+pub(super) fn function(message: &pb::Function) -> Json {
     object_without_empty([
         ("summary", message.summary.as_str().into()),
         ("description", message.description.as_str().into()),

@@ -1,12 +1,14 @@
 //! Reads data sources and calls functions. Users reach both through `invoke`.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::resource_schema::{ResourceSchema, decode_value};
 use super::schemas::ProviderSchemas;
 use super::{TerraformProvider, conform_inputs, receive_state};
 use crate::error::{Error, Result};
 use crate::props;
+use crate::provider::schema::{Section, parameter_name};
 use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
 use crate::schema::{Attribute, Schema};
@@ -18,23 +20,10 @@ impl TerraformProvider {
     ///
     /// The token of a data source is `NAME` or `data.NAME`. That of a function is `NAME` or `provider::PROVIDER::NAME`.
     pub(super) fn invoke_token(&self, cx: &Context, token: &str, args: &Map) -> Result<Map> {
-        let ProviderSchemas { resource_schemas, data_source_schemas, functions, .. } = &self.schemas;
-        let data_source_name = token::terraform_data_source(token).unwrap_or(token);
-        if let Some(message) = data_source_schemas.get(data_source_name) {
-            return self.read_data_source(cx, &ResourceSchema::new(data_source_name, message)?, args);
+        match self.schemas.find(cx, |schemas| find_target(schemas, token, args))? {
+            Target::DataSource(schema) => self.read_data_source(cx, &schema, args),
+            Target::Function(name, signature) => self.call_function(cx, name, &signature, args),
         }
-        let function_name = token::terraform_function(token).unwrap_or(token);
-        if let Some(signature) = functions.get(function_name) {
-            return self.call_function(cx, function_name, signature, args);
-        }
-        let hint = if resource_schemas.contains_key(data_source_name) {
-            "; that is a resource, to be created".into()
-        } else if token::terraform_function(token).is_some() {
-            suggestion(function_name, functions.keys())
-        } else {
-            suggestion(data_source_name, data_source_schemas.keys().chain(functions.keys()))
-        };
-        Err(Error::Invalid(format!("the provider has no data source or function {token}{hint}")))
     }
 
     /// Validates a data source's arguments, and reads it.
@@ -91,6 +80,33 @@ impl TerraformProvider {
     }
 }
 
+/// What a token that is invoked names.
+enum Target<'a> {
+    DataSource(Arc<ResourceSchema>),
+    Function(&'a str, pb::Function),
+}
+
+fn find_target<'a>(schemas: &ProviderSchemas, token: &'a str, args: &Map) -> Result<Target<'a>> {
+    let data_source_name = token::terraform_data_source(token).unwrap_or(token);
+    if let Some(schema) = schemas.data_source(data_source_name)? {
+        schemas.check_if_cached(&schema, args)?;
+        return Ok(Target::DataSource(schema));
+    }
+    let function_name = token::terraform_function(token).unwrap_or(token);
+    if let Some(signature) = schemas.function(function_name)? {
+        return Ok(Target::Function(function_name, signature));
+    }
+    let functions = schemas.document.names(Section::Functions);
+    let hint = if schemas.document.has(Section::Resources, data_source_name) {
+        "; that is a resource, to be created".into()
+    } else if token::terraform_function(token).is_some() {
+        suggestion(function_name, functions)
+    } else {
+        suggestion(data_source_name, schemas.document.names(Section::DataSources).chain(functions))
+    };
+    Err(Error::Invalid(format!("the provider has no data source or function {token}{hint}")))
+}
+
 /// One parameter of a function.
 struct Parameter {
     name: String,
@@ -105,8 +121,7 @@ fn parameters_of(signature: &pb::Function) -> Result<Vec<Parameter>> {
     let mut parameters = Vec::new();
     for (index, message) in signature.parameters.iter().chain(signature.variadic_parameter.as_ref()).enumerate() {
         parameters.push(Parameter {
-            // The protocol does not require a parameter to have a name.
-            name: if message.name.is_empty() { format!("param{}", index + 1) } else { message.name.clone() },
+            name: parameter_name(&message.name, index),
             kind: types::decode(&message.type_)?,
             allows_null: message.allow_null_value,
             is_variadic: index == signature.parameters.len(),

@@ -7,7 +7,9 @@ use crate::event::Severity;
 use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Command, Environment};
 use crate::provider::Adapter;
+use crate::provider::schema::CacheSlot;
 use crate::rpc::Client;
+use crate::run::Context;
 use crate::terraform::go_plugin::handshake::{self, Endpoint, Handshake};
 use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
 
@@ -25,17 +27,20 @@ const OUTPUT_FORMAT: OutputFormat<Endpoint> = OutputFormat {
     begins_crash: log_lines::begins_panic,
 };
 
-/// Starts a provider, and blocks until it has sent its schemas.
+/// Starts a provider, and blocks until we have its schemas.
 pub(crate) fn start_provider(
     startup: &mut Startup<'_>,
     mut command: Command,
     environment: &Environment,
+    cache: &CacheSlot,
 ) -> Result<Adapter> {
     // At their default level, the SDKs spend more than half of each call's time on logging.
     command.env("TF_LOG_SDK", environment.get("TF_LOG_SDK").unwrap_or("warn".as_ref()));
     let StartedPlugin { client, protocol, stdio } =
         go_plugin::start(startup, command, environment, &OUTPUT_FORMAT, &PROTOCOLS)?;
-    let provider = startup.call("GetSchema", |cx| TerraformProvider::new(cx, client.clone(), protocol, Some(stdio)))?;
+    let cache = cache.for_process(startup.pid());
+    let provider =
+        startup.call("GetSchema", |cx| TerraformProvider::new(cx, client.clone(), protocol, Some(stdio), cache))?;
     Ok(Adapter::local(Box::new(provider)).with_exit(move |cx| go_plugin::shut_down(&client, cx)))
 }
 
@@ -50,7 +55,9 @@ pub(crate) fn attach_provider(startup: &Startup<'_>, running: &Reattachment) -> 
         transport: &running.protocol,
     };
     let Endpoint { address, protocol } = handshake.endpoint(&PROTOCOLS).map_err(cannot_attach)?;
-    match startup.call("GetSchema", |cx| TerraformProvider::new(cx, Client::new(&address), protocol, None)) {
+    let connect =
+        |cx: &Context| TerraformProvider::new(cx, Client::new(&address), protocol, None, CacheSlot::default());
+    match startup.call("GetSchema", connect) {
         Ok(provider) => Ok(Adapter::local(Box::new(provider))),
         Err(Error::Disconnected { .. }) => Err(cannot_attach(format!("nothing listens on {}", running.address()))),
         Err(error) => Err(error),

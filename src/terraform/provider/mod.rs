@@ -11,7 +11,8 @@
 //! | [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
 //! | [`read`], [`infer`] | Refresh and import a resource, and infer the inputs of an imported one |
 //! | [`invoke`] | Reads data sources and calls functions |
-//! | [`schemas`], [`describe`] | Hold the provider's schemas, and write them as JSON |
+//! | [`schema_source`] | Gets the provider's schemas, from the cache or from its process |
+//! | [`schemas`], [`describe`] | Decode those schemas one type at a time, and write them as JSON |
 
 mod change;
 mod client;
@@ -27,6 +28,7 @@ mod private_data;
 mod propose;
 mod read;
 mod resource_schema;
+mod schema_source;
 mod schemas;
 
 use std::sync::Arc;
@@ -36,19 +38,21 @@ use client::ProviderClient;
 pub(crate) use launch::{attach_provider, start_provider};
 use protobuf::MessageField;
 use resource_schema::{ResourceSchema, WireValue};
+use schema_source::SchemaSource;
 use schemas::ProviderSchemas;
+pub(crate) use schemas::schema_view;
 
 use super::go_plugin::StdioReader;
 use super::wire::diagnostics;
 use crate::error::{Error, Result};
+use crate::provider::schema::{CacheSlot, Schema, SchemaRequest};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::rpc::Client;
 use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
 use crate::secrets::Crossing;
-use crate::sync::Memo;
-use crate::value::{Map, suggestion};
+use crate::value::Map;
 
 /// The version of Terraform that we claim to be. It is the first that has write-only attributes.
 const TERRAFORM_VERSION: &str = "1.11.0";
@@ -56,46 +60,33 @@ const TERRAFORM_VERSION: &str = "1.11.0";
 /// A provider plugin that is running, and whose schemas we have.
 struct TerraformProvider {
     client: ProviderClient,
-    schemas: ProviderSchemas,
-    /// The decoded schema of each resource type. Each is decoded on first use, since a large provider has thousands.
-    resource_schemas: Memo<String, Result<Arc<ResourceSchema>>>,
+    schemas: SchemaSource,
     is_configured: AtomicBool,
     /// Reads what the plugin prints. `None` if we attached to the plugin, and did not start it.
     _stdio: Option<StdioReader>,
 }
 
 impl TerraformProvider {
-    /// Asks the plugin for its schemas.
-    fn new(cx: &Context, client: Client, protocol: u8, stdio: Option<StdioReader>) -> Result<TerraformProvider> {
+    /// Asks the plugin for its schemas, unless the cache has them.
+    fn new(
+        cx: &Context,
+        client: Client,
+        protocol: u8,
+        stdio: Option<StdioReader>,
+        cache: CacheSlot,
+    ) -> Result<TerraformProvider> {
         let client = ProviderClient::new(client, protocol);
-        let mut schemas = client.get_provider_schema(cx)?;
-        diagnostics::check(cx, std::mem::take(&mut schemas.diagnostics))?;
-        Ok(TerraformProvider {
-            client,
-            schemas,
-            resource_schemas: Memo::default(),
-            is_configured: AtomicBool::new(false),
-            _stdio: stdio,
-        })
+        let schemas = SchemaSource::new(cx, client.clone(), cache)?;
+        Ok(TerraformProvider { client, schemas, is_configured: AtomicBool::new(false), _stdio: stdio })
     }
 
-    /// Returns the schema of the provider's own configuration.
-    fn config_schema(&self) -> Result<ResourceSchema> {
-        ResourceSchema::new("", &self.schemas.provider)
-    }
-
-    /// Returns the schema of a resource's type.
-    fn resource_schema(&self, urn: &Urn) -> Result<Arc<ResourceSchema>> {
-        let type_name = urn.type_token();
-        let Some(message) = self.schemas.resource_schemas.get(type_name) else {
-            let hint = if self.schemas.data_source_schemas.contains_key(type_name) {
-                "; that is a data source, to be invoked".into()
-            } else {
-                suggestion(type_name, self.schemas.resource_schemas.keys())
-            };
-            return Err(Error::Invalid(format!("the provider has no resource type {type_name}{hint}")));
-        };
-        self.resource_schemas.get(type_name.into(), || ResourceSchema::new(type_name, message).map(Arc::new))
+    /// Returns the schema of a resource's type. `inputs` are those that will be conformed to it, if there are any.
+    fn resource_schema(&self, cx: &Context, urn: &Urn, inputs: Option<&Map>) -> Result<Arc<ResourceSchema>> {
+        let look_up = |schemas: &ProviderSchemas| schemas.resource(urn.type_token());
+        match inputs {
+            Some(inputs) => self.schemas.find_for_inputs(cx, inputs, look_up),
+            None => self.schemas.find(cx, look_up),
+        }
     }
 
     /// Fails until the provider has been configured. Many providers crash if they are used before that.
@@ -171,11 +162,16 @@ impl Provider for TerraformProvider {
     }
 
     fn schema(&self, _: &Context, _: Option<&Package>) -> Result<String> {
-        Ok(describe::schemas_as_json(&self.schemas))
+        self.schemas.current().view.to_json()
+    }
+
+    fn typed_schema(&self, cx: &Context, request: &SchemaRequest) -> Result<Schema> {
+        let schemas = if request.fresh { self.schemas.fresh(cx)? } else { self.schemas.current() };
+        Ok(schemas.view.clone())
     }
 
     fn check_config(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        let schema = self.config_schema()?;
+        let schema = self.schemas.find_for_inputs(cx, &request.news, ProviderSchemas::config)?;
         let config = conform_inputs(cx, &schema, &request.news)?;
         let message = pb::validate_provider_config::Request {
             config: schema.encode_config(&config)?.message,
@@ -186,7 +182,7 @@ impl Provider for TerraformProvider {
     }
 
     fn configure(&self, cx: &Context, request: &ConfigureRequest) -> Result<()> {
-        let schema = self.config_schema()?;
+        let schema = self.schemas.find_for_inputs(cx, &request.config, ProviderSchemas::config)?;
         let config = schema.block.conform(&request.config)?;
         // The schema may mark more of the configuration as secret than the user did.
         cx.secrets.learn([Crossing::Config(&config)]);
@@ -202,7 +198,7 @@ impl Provider for TerraformProvider {
     }
 
     fn check(&self, cx: &Context, request: &CheckRequest) -> Result<Map> {
-        let schema = self.resource_schema(&request.urn)?;
+        let schema = self.resource_schema(cx, &request.urn, Some(&request.news))?;
         let config = conform_inputs(cx, &schema, &request.news)?;
         self.validate_resource(cx, &schema, &config)?;
         Ok(only_given_fields(config, &request.news))
@@ -267,7 +263,7 @@ impl Provider for TerraformProvider {
     }
 
     fn forget_write_only(&self, urn: &Urn, inputs: &mut Map) {
-        if let Ok(schema) = self.resource_schema(urn) {
+        if let Ok(schema) = self.schemas.current().resource(urn.type_token()) {
             schema.block.remove_write_only(inputs);
         }
     }

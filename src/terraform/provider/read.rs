@@ -27,7 +27,7 @@ impl TerraformProvider {
     /// Returns a stored resource as it is now, or `None` if it is gone.
     pub(super) fn refresh(&self, cx: &Context, stored: &Resource) -> Result<Option<Resource>> {
         self.require_configured()?;
-        let schema = self.resource_schema(&stored.urn)?;
+        let schema = self.resource_schema(cx, &stored.urn, None)?;
         let prior = self.upgrade(cx, &schema, stored)?;
         let state = self.read_state(cx, &schema, prior)?;
         Ok(state.map(|state| schema.resource(&stored.urn, &state, &stored.outputs)))
@@ -36,7 +36,7 @@ impl TerraformProvider {
     /// Imports a resource and reads it. Returns `None` if there is none with that id.
     pub(super) fn import_by_id(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
         self.require_configured()?;
-        let schema = self.resource_schema(&request.urn)?;
+        let schema = self.resource_schema(cx, &request.urn, None)?;
         let message = pb::import_resource_state::Request {
             type_name: schema.type_name.clone(),
             id: request.id.clone(),

@@ -1,53 +1,204 @@
-//! Everything that a provider's GetProviderSchema response declares, from either protocol.
+//! A provider's response to GetProviderSchema, from either protocol.
+//!
+//! The response stays in its encoded form, in a [`Document`]. A large provider has thousands of types, of which a run
+//! uses a few, so each is decoded on first use.
 
-use std::collections::HashMap;
-use std::mem::take;
-use std::sync::LazyLock;
+use std::ops::Range;
+use std::sync::Arc;
 
+use protobuf::rt::WireType;
+use protobuf::{CodedInputStream, Message};
+use serde_json::Value as Json;
+
+use super::describe;
+use super::resource_schema::ResourceSchema;
+use crate::error::{Error, Result};
+use crate::provider::schema::{Document, Encoding, Entry, Schema, Section};
 use crate::rpc::pb::{tfplugin5 as v5, tfplugin6 as v6};
+use crate::sync::Memo;
 use crate::terraform::wire::protocol5::Convert;
+use crate::value::suggestion;
 
-/// A schema that is converted to protocol 6's message on first use.
-///
-/// A large provider has thousands, of which a run uses a few. Converting them all would slow down its start.
-pub(super) type LazySchema = LazyLock<v6::Schema, Box<dyn FnOnce() -> v6::Schema + Send>>;
-
-/// A GetProviderSchema response, in protocol 6's messages.
-pub(super) struct ProviderSchemas {
-    /// The schema of the provider's own configuration.
-    pub(super) provider: v6::Schema,
-    pub(super) resource_schemas: HashMap<String, LazySchema>,
-    pub(super) data_source_schemas: HashMap<String, LazySchema>,
-    pub(super) functions: HashMap<String, v6::Function>,
-    pub(super) server_capabilities: v6::ServerCapabilities,
-    pub(super) diagnostics: Vec<v6::Diagnostic>,
+/// The numbers of the response's fields, which are the same in both protocols.
+mod field {
+    pub(super) const PROVIDER: u32 = 1;
+    pub(super) const RESOURCE_SCHEMAS: u32 = 2;
+    pub(super) const DATA_SOURCE_SCHEMAS: u32 = 3;
+    pub(super) const DIAGNOSTICS: u32 = 4;
+    pub(super) const SERVER_CAPABILITIES: u32 = 6;
+    pub(super) const FUNCTIONS: u32 = 7;
+    /// Protobuf encodes each entry of a map as a message with these two fields.
+    pub(super) const MAP_KEY: u32 = 1;
+    pub(super) const MAP_VALUE: u32 = 2;
 }
 
-impl From<v6::get_provider_schema::Response> for ProviderSchemas {
-    fn from(response: v6::get_provider_schema::Response) -> ProviderSchemas {
-        ProviderSchemas {
-            provider: response.provider.unwrap_or_default(),
-            resource_schemas: convert_lazily(response.resource_schemas, |schema| schema),
-            data_source_schemas: convert_lazily(response.data_source_schemas, |schema| schema),
-            functions: response.functions,
-            server_capabilities: response.server_capabilities.unwrap_or_default(),
-            diagnostics: response.diagnostics,
+/// The schemas of one provider.
+pub(super) struct ProviderSchemas {
+    pub(super) document: Arc<Document>,
+    /// The public view of the same document.
+    pub(super) view: Schema,
+    pub(super) capabilities: v6::ServerCapabilities,
+    decoded: Memo<(Section, String), Result<Arc<ResourceSchema>>>,
+}
+
+impl ProviderSchemas {
+    /// `is_cached` says that the document is from another process than the one which it is used for.
+    pub(super) fn new(document: Arc<Document>, is_cached: bool) -> Result<ProviderSchemas> {
+        let capabilities = document.get(Section::Root, "server_capabilities").unwrap_or_default();
+        Ok(ProviderSchemas {
+            capabilities: decode::<v5::ServerCapabilities, _>(document.encoding(), capabilities)?,
+            view: schema_view(document.clone(), is_cached),
+            document,
+            decoded: Memo::default(),
+        })
+    }
+
+    /// Returns the schema of the provider's own configuration.
+    pub(super) fn config(&self) -> Result<Arc<ResourceSchema>> {
+        self.block(Section::Root, "provider", "")
+    }
+
+    pub(super) fn resource(&self, type_name: &str) -> Result<Arc<ResourceSchema>> {
+        if self.document.has(Section::Resources, type_name) {
+            return self.block(Section::Resources, type_name, type_name);
+        }
+        let hint = if self.document.has(Section::DataSources, type_name) {
+            "; that is a data source, to be invoked".into()
+        } else {
+            suggestion(type_name, self.document.names(Section::Resources))
+        };
+        Err(Error::Invalid(format!("the provider has no resource type {type_name}{hint}")))
+    }
+
+    pub(super) fn data_source(&self, name: &str) -> Result<Option<Arc<ResourceSchema>>> {
+        if !self.document.has(Section::DataSources, name) {
+            return Ok(None);
+        }
+        self.block(Section::DataSources, name, name).map(Some)
+    }
+
+    pub(super) fn function(&self, name: &str) -> Result<Option<v6::Function>> {
+        let bytes = self.document.get(Section::Functions, name);
+        bytes.map(|bytes| decode::<v5::Function, _>(self.document.encoding(), bytes)).transpose()
+    }
+
+    fn block(&self, section: Section, name: &str, type_name: &str) -> Result<Arc<ResourceSchema>> {
+        self.decoded.get((section, name.into()), || {
+            let bytes = self.document.get(section, name).unwrap_or_default();
+            ResourceSchema::new(type_name, &decode::<v5::Schema, _>(self.document.encoding(), bytes)?).map(Arc::new)
+        })
+    }
+}
+
+/// Returns the public view of a response that has been [indexed](index).
+pub(crate) fn schema_view(document: Arc<Document>, is_cached: bool) -> Schema {
+    Schema::new(document, entry_as_json, is_cached)
+}
+
+fn entry_as_json(document: &Document, section: Section, bytes: &[u8]) -> Result<Json> {
+    if section == Section::Functions {
+        Ok(describe::function(&decode::<v5::Function, _>(document.encoding(), bytes)?))
+    } else {
+        Ok(describe::schema(&decode::<v5::Schema, _>(document.encoding(), bytes)?))
+    }
+}
+
+/// Finds the entries in an encoded response, and decodes only its diagnostics.
+pub(super) fn index(response: Vec<u8>, protocol: u8) -> Result<(Document, Vec<v6::Diagnostic>)> {
+    let encoding = Encoding::TerraformProtocol(protocol);
+    let mut entries = Vec::new();
+    let mut diagnostics = Vec::new();
+    // A provider may leave out the schema of its configuration, which then counts as empty.
+    let mut provider = 0..0;
+    for (number, range) in fields(&response, 0..response.len()).map_err(malformed)? {
+        match number {
+            field::PROVIDER => provider = range,
+            field::RESOURCE_SCHEMAS => entries.push(map_entry(Section::Resources, &response, range)?),
+            field::DATA_SOURCE_SCHEMAS => entries.push(map_entry(Section::DataSources, &response, range)?),
+            field::FUNCTIONS => entries.push(map_entry(Section::Functions, &response, range)?),
+            field::SERVER_CAPABILITIES => entries.push(Entry::new(Section::Root, "server_capabilities".into(), range)),
+            field::DIAGNOSTICS => diagnostics.push(decode::<v5::Diagnostic, _>(encoding, &response[range])?),
+            _ => {}
         }
     }
+    entries.push(Entry::new(Section::Root, "provider".into(), provider));
+    let document = Document::new(encoding, response, entries).ok_or_else(|| malformed("it is cut short"))?;
+    Ok((document, diagnostics))
 }
 
-impl From<v5::get_provider_schema::Response> for ProviderSchemas {
-    fn from(mut response: v5::get_provider_schema::Response) -> ProviderSchemas {
-        let resource_schemas = convert_lazily(take(&mut response.resource_schemas), Convert::convert);
-        let data_source_schemas = convert_lazily(take(&mut response.data_source_schemas), Convert::convert);
-        let rest: v6::get_provider_schema::Response = response.convert();
-        ProviderSchemas { resource_schemas, data_source_schemas, ..rest.into() }
+fn map_entry(section: Section, response: &[u8], range: Range<usize>) -> Result<Entry> {
+    let mut name = String::new();
+    let mut value = 0..0;
+    for (number, range) in fields(response, range).map_err(malformed)? {
+        match number {
+            field::MAP_KEY => name = str::from_utf8(&response[range]).map_err(malformed)?.into(),
+            field::MAP_VALUE => value = range,
+            _ => {}
+        }
+    }
+    Ok(Entry::new(section, name, value))
+}
+
+/// Returns the number and the position of each string or nested message in the message at `range`.
+fn fields(response: &[u8], range: Range<usize>) -> protobuf::Result<Vec<(u32, Range<usize>)>> {
+    let mut input = CodedInputStream::from_bytes(&response[range.clone()]);
+    let mut fields = Vec::new();
+    while let Some(tag) = input.read_raw_tag_or_eof()? {
+        // The low three bits of a tag are the field's wire type, and the rest are its number.
+        if WireType::new(tag & 0b111) == Some(WireType::LengthDelimited) {
+            let length = input.read_raw_varint32()?;
+            let start = range.start + input.pos() as usize;
+            input.skip_raw_bytes(length)?;
+            fields.push((tag >> 3, start..start + length as usize));
+        } else {
+            protobuf::rt::skip_field_for_tag(tag, &mut input)?;
+        }
+    }
+    Ok(fields)
+}
+
+/// Decodes a part of the response, as protocol 6's message.
+fn decode<V5: Message + Convert<V6>, V6: Message>(encoding: Encoding, bytes: &[u8]) -> Result<V6> {
+    if encoding == Encoding::TerraformProtocol(5) {
+        Ok(V5::parse_from_bytes(bytes).map_err(malformed)?.convert())
+    } else {
+        V6::parse_from_bytes(bytes).map_err(malformed)
     }
 }
 
-fn convert_lazily<Message: Send + 'static>(
-    messages: HashMap<String, Message>,
-    convert: fn(Message) -> v6::Schema,
-) -> HashMap<String, LazySchema> {
-    messages.into_iter().map(|(name, message)| (name, LazySchema::new(Box::new(move || convert(message))))).collect()
+fn malformed(reason: impl std::fmt::Display) -> Error {
+    Error::failed(format!("its schema cannot be decoded: {reason}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn response() -> Vec<u8> {
+        let schema = v6::Schema { version: 3, ..Default::default() };
+        let resource_schemas = [("a_thing".into(), schema), ("a_bare_thing".into(), v6::Schema::new())].into();
+        v6::get_provider_schema::Response { resource_schemas, ..Default::default() }.write_to_bytes().unwrap()
+    }
+
+    #[test]
+    fn a_field_that_we_do_not_read_is_kept() {
+        // Field 8 has the schemas of ephemeral resources, and field 99 is a number.
+        let response = [&response()[..], b"\x42\x03\x0a\x01x\x98\x06\x01"].concat();
+        let (document, _) = index(response.clone(), 6).unwrap();
+        assert_eq!(document.bytes(), response);
+        let schema = schema_view(Arc::new(document), false);
+        assert_eq!(Vec::from_iter(schema.resource_types()), ["a_bare_thing", "a_thing"]);
+        assert_eq!(schema.resource("a_thing").unwrap().version, 3);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::value::tests::seeded())]
+
+        #[test]
+        fn a_damaged_response_is_refused_or_read_within_its_bounds(damage in crate::value::tests::damage()) {
+            if let Ok((document, _)) = index(damage.to(response()), 6) {
+                assert!(document.names(Section::Resources).all(|name| document.get(Section::Resources, name).is_some()));
+            }
+        }
+    }
 }

@@ -3,8 +3,6 @@
 //! Everything that we use of protocol 5 has a counterpart in protocol 6, so the rest of the code knows only protocol 6.
 //! A conversion consumes its message and moves each string and byte buffer, so a large schema or state is never copied.
 
-use std::collections::HashMap;
-
 use protobuf::{EnumOrUnknown, MessageField};
 
 use crate::rpc::pb::{tfplugin5 as v5, tfplugin6 as v6};
@@ -62,7 +60,7 @@ convert_messages! {
     v5::Diagnostic => v6::Diagnostic { severity, summary, detail, attribute }
     v5::AttributePath => v6::AttributePath { steps }
     v5::attribute_path::Step => v6::attribute_path::Step { selector }
-    v5::ServerCapabilities => v6::ServerCapabilities { plan_destroy }
+    v5::ServerCapabilities => v6::ServerCapabilities { plan_destroy, get_provider_schema_optional }
     v5::Schema => v6::Schema { version, block }
     v5::schema::Block => v6::schema::Block { attributes, block_types, description, deprecated }
     v5::schema::NestedBlock => v6::schema::NestedBlock { type_name, block, nesting, min_items, max_items }
@@ -77,9 +75,6 @@ convert_messages! {
         type_name, state, private
     }
 
-    v5::get_provider_schema::Response => v6::get_provider_schema::Response {
-        provider, resource_schemas, data_source_schemas, diagnostics, server_capabilities, functions
-    }
     v5::prepare_provider_config::Response => v6::validate_provider_config::Response { diagnostics }
     v5::configure::Response => v6::configure_provider::Response { diagnostics }
     v5::validate_resource_type_config::Response => v6::validate_resource_config::Response { diagnostics }
@@ -144,12 +139,6 @@ impl<Source: Convert<Target>, Target> Convert<MessageField<Target>> for MessageF
 impl<Source: Convert<Target>, Target> Convert<Vec<Target>> for Vec<Source> {
     fn convert(self) -> Vec<Target> {
         self.into_iter().map(Source::convert).collect()
-    }
-}
-
-impl<Source: Convert<Target>, Target> Convert<HashMap<String, Target>> for HashMap<String, Source> {
-    fn convert(self) -> HashMap<String, Target> {
-        self.into_iter().map(|(name, message)| (name, message.convert())).collect()
     }
 }
 

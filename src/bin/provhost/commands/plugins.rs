@@ -68,16 +68,23 @@ pub fn info(session: &Session, arguments: &InfoArgs) -> Result<()> {
 pub fn schema(session: &Session, arguments: &SchemaArgs) -> Result<()> {
     let spec = &arguments.provider;
     session.with_run(&format!("schema {spec}"), |host, run| {
-        let provider = host.load(run, spec)?;
-        if !arguments.parameters.is_empty() {
+        let schema = if arguments.parameters.is_empty() {
+            host.schema(run, spec)?
+        } else {
+            let provider = host.load(run, spec)?;
             provider.parameterize(run, &Parameters::Args(arguments.parameters.clone()))?;
-        }
-        let schema = match &arguments.token {
-            Some(token) => provider.schema_of(run, token)?,
-            None => Value::from_json(&provider.schema(run)?)
+            provider.typed_schema(run)?
+        };
+        let json = match &arguments.token {
+            Some(token) => match schema.json_of(token) {
+                // In this environment, the provider may have a type that it lacked when the cache was filled.
+                Err(_) if schema.is_cached() => host.fetch_schema(run, spec)?.json_of(token)?,
+                entry => entry?,
+            },
+            None => Value::from_json(&schema.to_json()?)
                 .map_err(|error| CommandError::failed(format!("the schema of {spec} is not JSON: {error}")))?,
         };
-        Ok(session.terminal.print_json_result(schema)?)
+        Ok(session.terminal.print_json_result(json)?)
     })
 }
 

@@ -3,21 +3,24 @@
 
 use regex::Regex;
 
-use super::{PackageSchema, Section};
+use super::document::{Document, Section};
 use crate::error::{Error, Result};
 use crate::value::token::Token;
 
-impl PackageSchema {
+/// The sections whose entries have Pulumi tokens.
+const TOKEN_SECTIONS: [Section; 3] = [Section::Resources, Section::Functions, Section::Types];
+
+impl Document {
     /// Returns the full form of a token: `aws:s3/bucket:Bucket` for `aws:s3:Bucket`.
     ///
     /// A token that matches nothing is returned unchanged, since a provider may serve more than its schema lists.
     pub(crate) fn resolve<'a>(&'a self, section: Section, token: &'a str) -> Result<&'a str> {
-        let (Some(table), Some(wanted)) = (self.table(section), Token::parse(token)) else { return Ok(token) };
-        if table.contains_key(token) {
+        let Some(wanted) = Token::parse(token) else { return Ok(token) };
+        if self.has(section, token) {
             return Ok(token);
         }
         let mut matches = Vec::new();
-        for candidate in table.keys() {
+        for candidate in self.names(section) {
             if let Some(full) = Token::parse(candidate)
                 && full.name == wanted.name
                 && full.package == wanted.package
@@ -36,11 +39,10 @@ impl PackageSchema {
 
     /// Like [`resolve`](Self::resolve), for a token that may name a resource, a function or a type.
     pub(crate) fn resolve_in_any_section<'a>(&'a self, token: &'a str) -> Result<&'a str> {
-        let sections = [Section::Resources, Section::Functions, Section::Types];
-        if sections.iter().any(|section| self.has(*section, token)) {
+        if self.has_token(token) {
             return Ok(token);
         }
-        for section in sections {
+        for section in TOKEN_SECTIONS {
             let full = self.resolve(section, token)?;
             if full != token {
                 return Ok(full);
@@ -49,8 +51,13 @@ impl PackageSchema {
         Ok(token)
     }
 
-    fn has(&self, section: Section, token: &str) -> bool {
-        self.table(section).is_some_and(|table| table.contains_key(token))
+    /// Returns whether a token, in its full or its short form, names a resource, a function or a type.
+    pub(crate) fn lists(&self, token: &str) -> bool {
+        self.resolve_in_any_section(token).is_ok_and(|full| self.has_token(full))
+    }
+
+    fn has_token(&self, token: &str) -> bool {
+        TOKEN_SECTIONS.iter().any(|section| self.has(*section, token))
     }
 
     /// Returns whether `module`, as someone wrote it in a short token, stands for the module of the token `full`.
@@ -66,7 +73,7 @@ impl PackageSchema {
 
     /// Returns what the first group of the schema's `moduleFormat` regex captures in the module part of a token.
     fn module_name<'a>(&self, module: &'a str) -> Option<&'a str> {
-        let format = Regex::new(self.meta.as_ref()?.module_format.as_ref()?).ok()?;
+        let format = Regex::new(self.json(Section::Root, "meta")["moduleFormat"].as_str()?).ok()?;
         Some(format.captures(module)?.get(1)?.as_str())
     }
 }

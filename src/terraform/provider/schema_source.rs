@@ -1,0 +1,97 @@
+//! Gets the schemas for one provider process: from the cache if that is allowed, and otherwise from the process.
+//!
+//! A cached schema is from another process, which may have had other environment variables. Some providers choose their
+//! types by those, and SDKv2 calls a required attribute optional while a variable supplies its default. So a cached
+//! schema never refuses anything. If it would, the process is asked for its own schema, and that one decides.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::client::ProviderClient;
+use super::resource_schema::ResourceSchema;
+use super::schemas::{self, ProviderSchemas};
+use crate::error::Result;
+use crate::provider::schema::{CacheSlot, Encoding};
+use crate::run::Context;
+use crate::terraform::wire::diagnostics;
+use crate::value::Map;
+
+/// The schemas that are in use for one process.
+pub(super) struct SchemaSource {
+    client: ProviderClient,
+    cache: CacheSlot,
+    current: RwLock<Arc<ProviderSchemas>>,
+}
+
+impl SchemaSource {
+    pub(super) fn new(cx: &Context, client: ProviderClient, cache: CacheSlot) -> Result<SchemaSource> {
+        // A provider without the capability has to get the call, since older ones set up their routing in it.
+        let schemas = if let Some(document) = cache.load()
+            && document.encoding() == Encoding::TerraformProtocol(client.protocol())
+            && let Ok(cached) = ProviderSchemas::new(document, true)
+            && cached.capabilities.get_provider_schema_optional
+        {
+            cached
+        } else {
+            fetch(cx, &client, &cache)?
+        };
+        Ok(SchemaSource { client, cache, current: RwLock::new(Arc::new(schemas)) })
+    }
+
+    /// Returns the schemas that are in use, which may be cached ones.
+    pub(super) fn current(&self) -> Arc<ProviderSchemas> {
+        self.current.read().clone()
+    }
+
+    /// Returns the process's own schemas, and asks for them unless that has been done.
+    pub(super) fn fresh(&self, cx: &Context) -> Result<Arc<ProviderSchemas>> {
+        if self.current().view.is_cached() {
+            // No lock is held during the call, since a stop could not end another call's wait for it.
+            let fetched = fetch(cx, &self.client, &self.cache)?;
+            *self.current.write() = Arc::new(fetched);
+        }
+        Ok(self.current())
+    }
+
+    /// Looks something up. If that fails in cached schemas, it is tried again in the process's own.
+    pub(super) fn find<T>(&self, cx: &Context, look_up: impl Fn(&ProviderSchemas) -> Result<T>) -> Result<T> {
+        let schemas = self.current();
+        match look_up(&schemas) {
+            Err(_) if schemas.view.is_cached() => look_up(&*self.fresh(cx)?),
+            found => found,
+        }
+    }
+
+    /// Like [`find`](Self::find), for a schema that `inputs` will be conformed to. A cached one has to accept them.
+    pub(super) fn find_for_inputs(
+        &self,
+        cx: &Context,
+        inputs: &Map,
+        look_up: impl Fn(&ProviderSchemas) -> Result<Arc<ResourceSchema>>,
+    ) -> Result<Arc<ResourceSchema>> {
+        self.find(cx, |schemas| {
+            let schema = look_up(schemas)?;
+            schemas.check_if_cached(&schema, inputs)?;
+            Ok(schema)
+        })
+    }
+}
+
+impl ProviderSchemas {
+    /// Fails if these schemas are cached ones, and `schema`, which is one of them, refuses the inputs.
+    pub(super) fn check_if_cached(&self, schema: &ResourceSchema, inputs: &Map) -> Result<()> {
+        if self.view.is_cached() {
+            schema.block.conform(inputs)?;
+        }
+        Ok(())
+    }
+}
+
+fn fetch(cx: &Context, client: &ProviderClient, cache: &CacheSlot) -> Result<ProviderSchemas> {
+    let (document, messages) = schemas::index(client.get_provider_schema(cx)?, client.protocol())?;
+    // A response with a warning is not cached. The warning would not be shown again, and it may quote the environment.
+    let document = if messages.is_empty() { cache.store(document, cx.secrets) } else { Arc::new(document) };
+    diagnostics::check(cx, messages)?;
+    ProviderSchemas::new(document, false)
+}
