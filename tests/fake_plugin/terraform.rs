@@ -16,6 +16,14 @@
 //! | `partial` | the error comes with the planned state, as SDKv2's do |
 //! | `with=JSON` | lays these attributes over the state that it answers with |
 //! | `id=ID` | the id of a new resource |
+//!
+//! If the variable `FAKE_SCHEMA` is set, GetSchema is noted in the journal, and these words in it change the schema.
+//!
+//! | Word | Effect |
+//! |---|---|
+//! | `optional` | sets the capability `get_provider_schema_optional` |
+//! | `beta` | adds the type `fake_beta`, which is like `fake_thing` |
+//! | `needs-region` | makes `region` a required part of the configuration |
 
 use grpcio::RpcStatus;
 use protobuf::{Message, MessageField};
@@ -87,9 +95,30 @@ fn schemas() -> get_provider_schema::Response {
     }
 }
 
+fn vary(mut schemas: get_provider_schema::Response) -> get_provider_schema::Response {
+    let Ok(words) = std::env::var("FAKE_SCHEMA") else { return schemas };
+    actions::note(json!({"method": "GetSchema"}));
+    for word in words.split_whitespace() {
+        match word {
+            "optional" => schemas.server_capabilities.mut_or_insert_default().get_provider_schema_optional = true,
+            "beta" => {
+                let thing = schemas.resource_schemas["fake_thing"].clone();
+                schemas.resource_schemas.insert("fake_beta".into(), thing);
+            }
+            "needs-region" => {
+                let region = &mut schemas.provider.mut_or_insert_default().block.mut_or_insert_default().attributes[0];
+                region.required = true;
+                region.optional = false;
+            }
+            _ => panic!("FAKE_SCHEMA has the unknown word {word}"),
+        }
+    }
+    schemas
+}
+
 pub fn answer(method: &'static str, request: &[u8]) -> (Vec<Vec<u8>>, Option<RpcStatus>) {
     let response = match method {
-        "GetSchema" => bytes(schemas()),
+        "GetSchema" => bytes(vary(schemas())),
         "PrepareProviderConfig" => {
             let call = enter("CheckConfig", &decode(&parse::<prepare_provider_config::Request>(request).config));
             bytes(prepare_provider_config::Response { diagnostics: errors(&call), ..Default::default() })

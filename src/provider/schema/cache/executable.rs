@@ -32,8 +32,8 @@ impl Executable {
     /// the manifest of source code and a command with arguments, since each of those runs code from somewhere else.
     pub(super) fn of_provider(spec: &PluginSpec, found: &Found) -> Option<Executable> {
         let path = found.path.as_ref()?;
-        let has_arguments = matches!(&spec.location, Location::Command(_, arguments) if !arguments.is_empty());
-        if !found.kind.is_provider() || found.via == Via::BuiltIn || has_arguments {
+        let is_command = matches!(spec.location, Location::Command(..));
+        if !found.kind.is_provider() || found.via == Via::BuiltIn || is_command {
             return None;
         }
         let real_path = path.canonicalize().ok()?;
@@ -97,4 +97,21 @@ fn is_machine_code(path: &Path) -> bool {
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && MACHINE_CODE_MAGIC.contains(&magic)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::discovery::Kind;
+
+    #[test]
+    fn a_process_that_runs_another_program_is_noticed() {
+        let is_run_by_us = |path: PathBuf| {
+            let found =
+                Found { kind: Kind::Provider, name: "it".into(), version: None, path: Some(path), via: Via::Given };
+            Executable::of_provider(&"it".parse().unwrap(), &found).unwrap().is_run_by(std::process::id())
+        };
+        assert!(is_run_by_us(std::env::current_exe().unwrap()));
+        assert!(!is_run_by_us("/bin/sh".into()));
+    }
 }
