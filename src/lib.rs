@@ -31,7 +31,7 @@
 //! | store a resource's state in a file | [`record`] |
 //! | run a Pulumi program read-only, or read a stack | [`query`] |
 //! | run a policy pack | [`policy`] |
-//! | write a provider | [`dynamic`] for one kind of resource, or [`provider::Provider`]; then [`serve`] |
+//! | write a provider | [`typed`], or [`dynamic`] for one kind of resource, or [`provider::Provider`]; then [`serve`] |
 //! | run commands, locally or over SSH | [`Host::provisioner`], [`steps`] |
 //! | test, replay or measure a plugin | [`testing`] |
 //! | write a provisioner | [`provisioner::define`], [`serve_provisioner`] |
@@ -77,6 +77,7 @@ mod sync;
 mod terraform;
 pub mod testing;
 mod timings;
+pub mod typed;
 pub mod value;
 
 /// Re-exported so that you can `select!` on [`Context::stopped`].

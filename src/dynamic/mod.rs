@@ -46,13 +46,12 @@
 
 mod encoding;
 mod generic;
+mod methods;
 mod settings;
-mod typed;
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -60,16 +59,12 @@ pub use settings::Settings;
 
 use crate::error::Error;
 use crate::provider::{Diff, Provider};
-use crate::resource::Resource;
 use crate::run::Context;
+use crate::typed::Stored;
+use crate::typed::convert::to_map;
+pub use crate::typed::{Result, partial};
 pub use crate::value::dynamic_code::keep_provider;
 use crate::value::{Map, dynamic_code};
-
-/// The result of a dynamic provider's methods. `?` works on any error type.
-///
-/// If a create, update or delete fails with anything but a [`provhost::Error`](Error), the host cannot know whether it
-/// changed something. Return [`Error::failed`] to say that nothing changed, or [`partial`] to say what did.
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The logic behind one kind of resource. Only [`create`](Dynamic::create) is required.
 ///
@@ -160,52 +155,9 @@ pub trait Dynamic: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-/// An existing resource of a dynamic provider.
-///
-/// Its properties are converted only when they are asked for, since a resource that is being imported has none yet.
-pub struct Existing<'a, D> {
-    resource: &'a Resource,
-    kind: PhantomData<D>,
-}
-
-impl<D: Dynamic> Existing<'_, D> {
-    /// Returns the id that `create` gave it.
-    pub fn id(&self) -> &str {
-        &self.resource.id
-    }
-
-    /// Returns the inputs that it was last given.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the stored inputs do not fit `D::Inputs`.
-    pub fn inputs(&self) -> crate::Result<D::Inputs> {
-        typed::from_map(&self.resource.inputs).map_err(|error| Error::failed(format_args!("its old inputs: {error}")))
-    }
-
-    /// Returns its last stored state.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the stored state does not fit `D::Outputs`.
-    pub fn outputs(&self) -> crate::Result<D::Outputs> {
-        typed::from_map(&self.resource.outputs).map_err(|error| Error::failed(format_args!("its old state: {error}")))
-    }
-}
-
-impl<D> fmt::Debug for Existing<'_, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.resource.fmt(f)
-    }
-}
-
-/// Returns the error for a create or update that failed, but after which the resource exists.
-///
-/// The error carries the id and state, so that the host can keep track of the resource.
-pub fn partial(reason: impl fmt::Display, id: impl Into<String>, outputs: &impl Serialize) -> Error {
-    // If the state cannot be converted, the id alone still keeps the host from losing the resource.
-    Error::with_partial(reason, Resource::new("", id, typed::to_map(outputs).unwrap_or_default()))
-}
+/// An existing resource of the dynamic provider `D`: its [id](Stored::id), [inputs](Stored::inputs) and
+/// [outputs](Stored::outputs).
+pub type Existing<'a, D> = Stored<'a, <D as Dynamic>::Inputs, <D as Dynamic>::Outputs>;
 
 /// A program's types of dynamic provider, each under a name.
 #[derive(Clone, Default)]
@@ -216,7 +168,7 @@ pub struct Registry(BTreeMap<String, Registration>);
 #[derive(Clone, Copy)]
 struct Registration {
     type_id: TypeId,
-    load: typed::Load,
+    load: methods::Load,
 }
 
 impl Registry {
@@ -233,7 +185,7 @@ impl Registry {
     pub fn register<D: Dynamic>(mut self, name: impl Into<String>) -> Registry {
         let name = name.into();
         assert!(!self.0.contains_key(&name) && self.name_of::<D>().is_none(), "{name} is registered twice");
-        self.0.insert(name, Registration { type_id: TypeId::of::<D>(), load: typed::load::<D> });
+        self.0.insert(name, Registration { type_id: TypeId::of::<D>(), load: methods::load::<D> });
         self
     }
 
@@ -246,7 +198,7 @@ impl Registry {
     pub fn inputs<D: Dynamic>(&self, provider: &D, inputs: &D::Inputs) -> crate::Result<Map> {
         let not_registered = || Error::Invalid(format!("{} is not registered", std::any::type_name::<D>()));
         let name = self.name_of::<D>().ok_or_else(not_registered)?;
-        let mut map = typed::to_map(inputs)?;
+        let mut map = to_map(inputs)?;
         dynamic_code::set(&mut map, encoding::encode(name, provider)?);
         Ok(map)
     }

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Failure, Problem, Result};
 use crate::provider::ConfigureRequest;
+use crate::typed::convert::parse_as_json;
 use crate::value::{Map, Value, token};
 
 /// A dynamic provider's configuration. For `pulumi-rust` in a query or a capture, it is that of the whole stack.
@@ -65,10 +66,4 @@ impl Settings {
         let missing_keys = vec![Problem { path: key.into(), reason: String::new() }];
         self.get(key)?.ok_or_else(|| Failure { missing_keys, ..Failure::default() }.into())
     }
-}
-
-/// Parses a string value as JSON. The result is secret if the string was.
-fn parse_as_json(value: &Value) -> Option<Value> {
-    let parsed = Value::from_json(value.expose().as_str()?).ok()?;
-    Some(if value.is_secret() { Value::secret(parsed) } else { parsed })
 }

@@ -22,6 +22,7 @@ use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
 use crate::run::{LiveRuns, ReentrancyGuard, Run, StopTimeouts};
 use crate::secrets::{KeySettings, Keyring, LiveSecrets};
+use crate::typed::Definition;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
@@ -202,6 +203,12 @@ impl HostBuilder {
     pub fn dynamic(self, name: impl Into<String>, registry: &Registry) -> Self {
         let registry = registry.clone();
         self.provider(name, move || registry.provider())
+    }
+
+    /// Registers a [typed provider](crate::typed) that runs in this process, under the name of its package.
+    pub fn typed<P: Send + Sync + 'static>(self, definition: &Definition<P>) -> Self {
+        let definition = definition.clone();
+        self.provider(definition.name().to_owned(), move || definition.provider())
     }
 
     /// Registers a provisioner that runs in this process. Every request for `name` shares it, so its `stop`

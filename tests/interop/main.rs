@@ -7,6 +7,8 @@ mod cli;
 mod program;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/zoo.rs"]
+mod zoo;
 
 mod bridge;
 mod canary;
@@ -28,6 +30,7 @@ mod sshd;
 mod terraform;
 mod terraform_providers;
 mod transforms;
+mod typed_provider;
 
 use std::path::{Path, PathBuf};
 

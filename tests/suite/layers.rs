@@ -17,6 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["discovery", "run"],
     &["plugin"],
     &["provider"],
+    &["typed"],
     &["dynamic", "provisioner"],
     &["pulumi", "terraform"],
     &["host"],

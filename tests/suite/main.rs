@@ -7,10 +7,13 @@ mod cli;
 mod program;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/zoo.rs"]
+mod zoo;
 
 mod attach;
 mod capture;
 mod command;
+mod derived_schemas;
 mod discovery;
 mod dynamic;
 mod encryption;
@@ -42,5 +45,6 @@ mod stopping;
 mod terraform_discovery;
 mod text_files;
 mod typed;
+mod typed_providers;
 mod typed_schema;
 mod verify;
