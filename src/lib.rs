@@ -29,6 +29,7 @@
 //! | preview a change before making it | [`Plan`] |
 //! | cancel a run | [`Stopper`] |
 //! | store a resource's state in a file | [`record`] |
+//! | store it in your own database | [`store`], or [`Host::seal`] |
 //! | run a Pulumi program read-only, or read a stack | [`query`] |
 //! | run a policy pack | [`policy`] |
 //! | write a provider | [`typed`], or [`dynamic`] for one kind of resource, or [`provider::Provider`]; then [`serve`] |
@@ -94,7 +95,7 @@ pub use pulumi::{Project, Server, Stack, serve};
 pub use resource::{Health, Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;
-pub use state::{Action, PathChange, Plan, PlanDisplay, record, steps};
+pub use state::{Action, PathChange, Plan, PlanDisplay, record, steps, store};
 pub use terraform::serve_provisioner;
 pub use value::{Map, MaybeUnknown, Secret, Value};
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 pub use crate::value::urn::Urn;
 use crate::value::{Map, PropertyPath, Value};
 
@@ -33,7 +35,8 @@ pub struct Resource {
 }
 
 /// Whether a resource's last change succeeded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
     /// The last change succeeded.

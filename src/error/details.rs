@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Error;
 use super::text::{Commas, IndentedLines};
 use crate::resource::{Resource, Urn};
@@ -79,7 +81,8 @@ impl Failure {
 }
 
 /// Why a resource has to be replaced. `Display` words it to follow "because".
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReplaceReason {
     /// These properties changed, and cannot be updated in place.

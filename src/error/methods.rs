@@ -37,6 +37,21 @@ impl Error {
         Error::Io { action: action.into(), kind: error.kind(), message: error.to_string(), source: copy.into() }
     }
 
+    /// Creates the error for a [store](crate::store::Store) to return when a write names the wrong revision.
+    pub fn conflict(name: impl Into<String>) -> Error {
+        Error::Conflict { name: name.into() }
+    }
+
+    /// Creates the error for a [store](crate::store::Store) to return when someone else holds a name's lock.
+    pub fn locked(name: impl Into<String>) -> Error {
+        Error::Locked { path: name.into().into() }
+    }
+
+    /// Creates the error for a [store](crate::store::Store) to return when it fails, as in `.map_err(Error::store)`.
+    pub fn store(message: impl fmt::Display) -> Error {
+        Error::Store { message: message.to_string() }
+    }
+
     /// Returns the resource that exists despite this error, if any. Store it, or you lose track of it.
     pub fn partial(&self) -> Option<&Resource> {
         match self {
@@ -158,6 +173,7 @@ impl Error {
             Error::Disconnected { reason, .. }
             | Error::Refused { reason, .. }
             | Error::Invalid(reason)
+            | Error::Store { message: reason }
             | Error::File { reason, .. } => vec![reason],
             Error::Program { reason, .. } => reason.iter_mut().collect(),
             Error::Io { action, kind, message, source } => {

@@ -347,8 +347,32 @@ pub enum Error {
         path: PathBuf,
     },
 
-    /// A new record cannot be created, because its file already exists.
-    #[error("{}: it already exists; update or delete its resource, or name another file", path.display())]
+    /// A store refused a write, because someone else has written or removed the record since it was opened. Open it
+    /// again. If a resource had already been changed, this is the source of an [`Error::Unsaved`] instead.
+    #[error("{name}: someone else has changed the record since it was opened")]
+    #[non_exhaustive]
+    Conflict {
+        /// The record's name in its store.
+        name: String,
+    },
+
+    /// A store failed, for a reason of its own.
+    #[error("the store failed: {message}")]
+    #[non_exhaustive]
+    Store {
+        /// What the store said.
+        message: String,
+    },
+
+    /// The host has no key or passphrase, and there is no directory that could hold a key file.
+    #[error(
+        "there is no key for stored secrets; set PROVHOST_KEY or call HostBuilder::encryption_key. \
+         `openssl rand -hex 32` makes a new key"
+    )]
+    NoKey,
+
+    /// A new record cannot be created, because it already exists.
+    #[error("{}: it already exists; update or delete its resource, or choose another name", path.display())]
     #[non_exhaustive]
     RecordExists {
         /// The file.
@@ -364,15 +388,17 @@ pub enum Error {
     },
 
     /// The file's secrets are encrypted, and the key or passphrase is missing or does not open them.
-    #[error("{}: its secrets are encrypted, and {}", path.display(), why_undecryptable(*missing, key_file.as_deref()))]
+    #[error("{}: its secrets are encrypted, and {}", path.display(), why_undecryptable(*missing, *needs_passphrase, key_file.as_deref()))]
     #[non_exhaustive]
     WrongKey {
         /// The file.
         path: PathBuf,
         /// Whether there was no key or passphrase at all.
         missing: bool,
-        /// Where the key was looked for, unless it is a passphrase that the file needs.
+        /// Where the key was looked for, unless the file needs a passphrase or is in no directory.
         key_file: Option<PathBuf>,
+        /// Whether it is a passphrase that the file needs, rather than a key.
+        needs_passphrase: bool,
     },
 
     /// A resource was changed, and then its record could not be written.

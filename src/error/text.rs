@@ -73,12 +73,13 @@ impl fmt::Display for Exit {
     }
 }
 
-/// Says why a file's secrets cannot be decrypted. `key_file` is `None` if the file needs a passphrase rather than a
-/// key.
-pub(super) fn why_undecryptable(is_missing: bool, key_file: Option<&Path>) -> String {
+/// Says why a file's secrets cannot be decrypted. `key_file` is where a key was looked for, if anywhere.
+pub(super) fn why_undecryptable(is_missing: bool, needs_passphrase: bool, key_file: Option<&Path>) -> String {
     match key_file.map(Path::display) {
-        None if is_missing => "there is no passphrase; set PULUMI_CONFIG_PASSPHRASE".into(),
-        None => "the passphrase is wrong".into(),
+        None if needs_passphrase && is_missing => "there is no passphrase; set PULUMI_CONFIG_PASSPHRASE".into(),
+        None if needs_passphrase => "the passphrase is wrong".into(),
+        None if is_missing => "there is no key; set PROVHOST_KEY to theirs".into(),
+        None => "the key is wrong; set PROVHOST_KEY to theirs".into(),
         Some(file) if is_missing => {
             format!("the key {file} is missing; put it back, or set PROVHOST_KEY to its contents")
         }

@@ -13,6 +13,7 @@ mod property_path;
 mod secret_marks;
 mod serde_impls;
 mod serialize;
+mod stored_resource;
 mod survey;
 pub(crate) mod tagged;
 pub mod text;

@@ -203,6 +203,11 @@ impl Host {
         Vault::new(self.core.keyring.clone(), directory)
     }
 
+    /// The vault for documents that are in no directory. It has only the keys that the host was given.
+    pub(crate) fn keyed_vault(&self) -> Vault {
+        Vault::without_key_file(self.core.keyring.clone())
+    }
+
     /// Returns another handle on this host, for another thread or a callback. Dropping it does not close the host.
     pub(crate) fn non_owning(&self) -> Host {
         Host { core: self.core.clone(), _closer: None }

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use crate::props;
 use crate::value::{Map, Value, unmarked};
 
 /// A provider's comparison of a resource with new inputs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Diff {
     /// Whether anything would change.
@@ -24,7 +27,8 @@ pub struct Diff {
 }
 
 /// Whether anything would change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Changes {
     /// The provider does not say.
     #[default]
@@ -36,7 +40,8 @@ pub enum Changes {
 }
 
 /// The change at one property path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PropertyDiff {
     /// What happens there.
@@ -48,7 +53,8 @@ pub struct PropertyDiff {
 }
 
 /// What happens to a property.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Change {
     /// It is new.
     Add,

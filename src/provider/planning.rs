@@ -3,6 +3,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::Diff;
 use crate::resource::{Resource, Urn};
 use crate::value::Map;
@@ -68,7 +70,8 @@ impl fmt::Debug for PlanToken {
 }
 
 /// Which engine a provider was written for. Their lifecycle rules differ in a few places.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Conventions {
     /// A create that fails part-way is finished by an update. A replacement creates first, unless the provider asks

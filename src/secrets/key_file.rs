@@ -7,24 +7,34 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::cipher::Cipher;
+use super::cipher::{Cipher, Label};
 use crate::error::{Error, Result};
 use crate::random::random;
 use crate::text::read_text;
 
 const MAX_FILE_BYTES: u64 = 4096;
 
+/// Returns a new random key, in hex.
+pub(crate) fn random_key() -> Result<String> {
+    Ok(random::<32>()?.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+#[derive(Clone)]
 pub(super) struct KeyFile {
     /// The directory of the documents.
     directory: PathBuf,
+    /// The key that was last read in order to decrypt. Clones share it.
+    last_read: Arc<Mutex<Option<Arc<Cipher>>>>,
 }
 
 impl KeyFile {
     pub(super) fn beside(directory: &Path) -> KeyFile {
-        KeyFile { directory: directory.into() }
+        KeyFile { directory: directory.into(), last_read: Arc::default() }
     }
 
     pub(super) fn path(&self) -> PathBuf {
@@ -50,6 +60,15 @@ impl KeyFile {
         Cipher::from_key(&key).map(Some).map_err(damaged)
     }
 
+    /// Like [`cipher`](KeyFile::cipher), but does not read the file again if it had the key with this id last time.
+    pub(super) fn cached_cipher(&self, id: &Label) -> Result<Option<Arc<Cipher>>> {
+        let mut last_read = self.last_read.lock();
+        if last_read.as_ref().is_none_or(|cipher| cipher.label() != id) {
+            *last_read = self.cipher()?.map(Arc::new);
+        }
+        Ok(last_read.clone())
+    }
+
     /// Fails unless there is a key, or one could be made. Leaves nothing behind.
     ///
     /// The documents' own directory is known to be writable, since whoever writes there holds a lock file in it.
@@ -62,8 +81,7 @@ impl KeyFile {
 
     /// Makes a random key. Returns false if someone else has just made one, which then stays.
     pub(super) fn generate(&self) -> Result<bool> {
-        let key: String = random::<32>()?.iter().map(|byte| format!("{byte:02x}")).collect();
-        self.create(&key)
+        self.create(&random_key()?)
     }
 
     /// Writes the key file. Returns false if one exists already. The file is synced to disk, since the next document to

@@ -57,7 +57,8 @@ pub(super) enum KeySource {
     NoEncryption,
     Key(Arc<Cipher>),
     Passphrase(Arc<Passphrase>),
-    KeyFile,
+    /// The host has none, so it is the document's key file, or its store's key.
+    Default,
 }
 
 /// A passphrase, and the ciphers that have been derived from it. Deriving is slow, so it is done once for each salt.
@@ -128,7 +129,7 @@ impl Keyring {
         if let Some(key) = &self.env_key {
             return Ok(KeySource::Key(key.clone()));
         }
-        Ok(self.env_passphrase()?.map_or(KeySource::KeyFile, KeySource::Passphrase))
+        Ok(self.env_passphrase()?.map_or(KeySource::Default, KeySource::Passphrase))
     }
 
     /// The keys that were given, as opposed to those in files.

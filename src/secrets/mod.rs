@@ -25,6 +25,7 @@ mod vault;
 mod wholes;
 
 pub(crate) use internal_keys::unmark_internal_copies;
+pub(crate) use key_file::random_key;
 pub(crate) use keyring::{KEY_VARIABLES, KeySettings, Keyring};
 pub(crate) use known::Secrets;
 pub(crate) use learning::Crossing;

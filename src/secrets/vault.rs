@@ -16,44 +16,69 @@ use crate::error::{Error, Result};
 use crate::formats::tagged::{OUTPUT, SECRET, SIGNATURE};
 
 /// Encrypts (seals) and decrypts (unseals) the secrets of one document.
+#[derive(Clone)]
 pub(crate) struct Vault {
     keyring: Arc<Keyring>,
-    key_file: KeyFile,
+    default_key: DefaultKey,
     /// The salt or key id that the document had when it was last read or written.
     label: Option<Label>,
     /// Messages for the user, until [`take_notices`](Vault::take_notices) takes them.
     notices: Vec<String>,
 }
 
+/// The key that encrypts a document if the host has none.
+#[derive(Clone)]
+enum DefaultKey {
+    /// The key file in the document's directory.
+    File(KeyFile),
+    /// The key of the document's store.
+    Given(Arc<Cipher>),
+    /// There is none. A key file is not made anywhere else instead, since it would not be kept with the document.
+    Missing,
+}
+
 impl Vault {
     /// Returns the vault for a document in `directory`.
     pub(crate) fn new(keyring: Arc<Keyring>, directory: &Path) -> Vault {
-        Vault { keyring, key_file: KeyFile::beside(directory), label: None, notices: Vec::new() }
+        Vault { default_key: DefaultKey::File(KeyFile::beside(directory)), ..Vault::without_key_file(keyring) }
+    }
+
+    /// Returns the vault for a document that is in no directory.
+    pub(crate) fn without_key_file(keyring: Arc<Keyring>) -> Vault {
+        Vault { keyring, default_key: DefaultKey::Missing, label: None, notices: Vec::new() }
+    }
+
+    /// Sets the key that is used if the host has none.
+    pub(crate) fn with_default_key(self, key: &str) -> Result<Vault> {
+        let cipher =
+            Cipher::from_key(key.trim()).map_err(|reason| Error::Invalid(format!("the store's key {reason}")))?;
+        Ok(Vault { default_key: DefaultKey::Given(Arc::new(cipher)), ..self })
     }
 
     /// Returns the vault for a copy of the document in another directory. The key file is copied there too, unless that
     /// directory has one, so that the document can also be moved back.
     pub(crate) fn for_copy_in(&self, directory: &Path) -> Result<Vault> {
-        let copy = Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), directory) };
         if let Some(key) = self.file_key()
             && Cipher::from_key(&key).is_ok()
         {
-            copy.key_file.create(&key)?;
+            KeyFile::beside(directory).create(&key)?;
         }
-        Ok(copy)
+        Ok(Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), directory) })
     }
 
     /// Fails unless a secret could be encrypted. Call it before a change, whose result may be the first to hold one.
     pub(crate) fn require_key(&self) -> Result<()> {
-        match self.source()? {
-            KeySource::KeyFile => self.key_file.require_usable(),
+        match (self.source()?, &self.default_key) {
+            (KeySource::Default, DefaultKey::File(key_file)) => key_file.require_usable(),
+            (KeySource::Default, DefaultKey::Missing) => Err(Error::NoKey),
             _ => Ok(()),
         }
     }
 
     /// The key in the directory's key file, if there is one.
     fn file_key(&self) -> Option<String> {
-        self.key_file.text().ok()?
+        let DefaultKey::File(key_file) = &self.default_key else { return None };
+        key_file.text().ok()?
     }
 
     /// Has the key in the directory's key file masked wherever these secrets are.
@@ -121,19 +146,25 @@ impl Vault {
     fn cipher_with_salt(&self, salt: &str, path: &Path) -> Result<Arc<Cipher>> {
         let missing = self.keyring.passphrases()?.is_empty();
         let cipher = self.keyring.cipher_with_salt(salt).map_err(|error| Error::file(path, error))?;
-        cipher.ok_or_else(|| Error::WrongKey { path: path.into(), missing, key_file: None })
+        cipher.ok_or_else(|| Error::WrongKey { path: path.into(), missing, key_file: None, needs_passphrase: true })
     }
 
     fn cipher_with_id(&self, id: &Label, path: &Path) -> Result<Arc<Cipher>> {
         if let Some(cipher) = self.keyring.keys().find(|cipher| cipher.label() == id) {
             return Ok(cipher.clone());
         }
-        match self.key_file.cipher()? {
-            Some(cipher) if cipher.label() == id => Ok(Arc::new(cipher)),
+        let (default, key_file) = match &self.default_key {
+            DefaultKey::File(key_file) => (key_file.cached_cipher(id)?, Some(key_file.path())),
+            DefaultKey::Given(cipher) => (Some(cipher.clone()), None),
+            DefaultKey::Missing => (None, None),
+        };
+        match default {
+            Some(cipher) if cipher.label() == id => Ok(cipher),
             other => Err(Error::WrongKey {
                 path: path.into(),
                 missing: other.is_none() && self.keyring.keys().next().is_none(),
-                key_file: Some(self.key_file.path()),
+                key_file,
+                needs_passphrase: false,
             }),
         }
     }
@@ -144,7 +175,7 @@ impl Vault {
         let has_salt = matches!(self.label, Some(Label::Salt(_)));
         match self.keyring.source()? {
             // People set an empty passphrase to keep Pulumi from asking for one. It would protect nothing.
-            KeySource::Passphrase(passphrase) if passphrase.is_empty() && !has_salt => Ok(KeySource::KeyFile),
+            KeySource::Passphrase(passphrase) if passphrase.is_empty() && !has_salt => Ok(KeySource::Default),
             source => Ok(source),
         }
     }
@@ -164,7 +195,11 @@ impl Vault {
                     (passphrase.shared_cipher()?, "the passphrase")
                 }
             }
-            KeySource::KeyFile => (Arc::new(self.file_cipher()?), "the key in .provhost/key"),
+            KeySource::Default => match self.default_key.clone() {
+                DefaultKey::File(key_file) => (Arc::new(self.file_cipher(&key_file)?), "the key in .provhost/key"),
+                DefaultKey::Given(cipher) => (cipher, "the store's key"),
+                DefaultKey::Missing => return Err(Error::NoKey),
+            },
         };
         let earlier_label = self.label.replace(cipher.label().clone());
         if earlier_label.is_some_and(|earlier| earlier != *cipher.label()) {
@@ -175,19 +210,19 @@ impl Vault {
 
     /// Returns the cipher of the key file, and generates that file if there is none. It is read for each write, so that
     /// nothing is ever encrypted with a key that has since been deleted.
-    fn file_cipher(&mut self) -> Result<Cipher> {
-        if let Some(cipher) = self.key_file.cipher()? {
+    fn file_cipher(&mut self, key_file: &KeyFile) -> Result<Cipher> {
+        if let Some(cipher) = key_file.cipher()? {
             return Ok(cipher);
         }
-        let path = self.key_file.path();
-        if self.key_file.generate()? {
+        let path = key_file.path();
+        if key_file.generate()? {
             self.notices.push(format!(
                 "made the key {} to encrypt its secrets. Git ignores the key, and they cannot be read without it, so \
                  back it up",
                 path.display()
             ));
         }
-        self.key_file.cipher()?.ok_or_else(|| Error::file(&path, "it was removed as soon as it was made"))
+        key_file.cipher()?.ok_or_else(|| Error::file(&path, "it was removed as soon as it was made"))
     }
 }
 

@@ -4,13 +4,16 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::props;
 use crate::provider::{Change, Diff, restore_marks};
 use crate::resource::Resource;
 use crate::value::{Difference, Map, PropertyPath, Value, compare_maps, compare_values, dynamic_code};
 
 /// One value that changes. A secret counts as one value, whatever it contains.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PathChange {
     /// The value's path. An item that is removed from a list has its old index, and any other item its new one.

@@ -9,7 +9,7 @@ use super::plan::{Action, Plan};
 use super::planner::{self, PlanParams};
 use super::rules::{Goal, Refresh};
 use super::steps::When;
-use super::{Options, Owner, apply, refresh};
+use super::{Options, Owner, apply, refresh, restored};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
 use crate::host::ProviderHandle;
@@ -79,7 +79,8 @@ impl ProviderHandle {
     ///
     /// Nothing has been changed after these:
     ///
-    /// - [`Error::Invalid`] if a record made the plan.
+    /// - [`Error::Invalid`] if a record made the plan, or if it was deserialized and so needs
+    ///   [`apply_to`](Self::apply_to).
     /// - [`Error::StalePlan`] if the plan was made with another version or configuration of the provider, or if an
     ///   asset has changed since.
     /// - The errors of [`Plan::require_applicable`].
@@ -87,8 +88,28 @@ impl ProviderHandle {
     /// If a provider call fails, check [`Error::partial`] and [`Error::is_uncertain`], since the resource may have
     /// changed. A replacement that stopped half-way is [`Error::PartlyReplaced`].
     pub fn apply(&self, run: &Run, plan: Plan) -> Result<Option<Resource>> {
+        if plan.is_restored && !plan.is_for_record {
+            return Err(Error::Invalid(
+                "a plan that was stored may have been applied already; use apply_to, which checks that".into(),
+            ));
+        }
+        let stored = plan.stored.clone();
+        self.apply_to(run, stored.resource.as_ref(), plan)
+    }
+
+    /// Like [`apply`](Self::apply), but refuses unless the plan was made from `resource`. That is the resource as you
+    /// have it stored now, or `None` if you have none. Use this for a plan that was [sealed](crate::Host::seal).
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::StalePlan`] if the resource has changed since the plan was made. Otherwise it fails as
+    /// [`apply`](Self::apply) does.
+    pub fn apply_to(&self, run: &Run, resource: Option<&Resource>, mut plan: Plan) -> Result<Option<Resource>> {
         if plan.is_for_record {
             return Err(Error::Invalid("a record's plan has to be applied by that record".into()));
+        }
+        if plan.stored.resource.as_ref() != resource {
+            return Err(Error::StalePlan { urn: plan.urn().clone(), reason: "its resource has changed" });
         }
         let planned_with = &plan.desired.setup;
         let setup = self.setup(run)?;
@@ -96,7 +117,9 @@ impl ProviderHandle {
             let reason = "it was made with another provider or configuration";
             return Err(Error::StalePlan { urn: plan.urn().clone(), reason });
         }
-        apply::require_same_assets(&mut self.owner(run, plan.urn()), run, &plan)?;
+        let mut owner = self.owner(run, plan.urn());
+        restored::plan_with_write_only(&mut owner, run, &mut plan)?;
+        apply::require_same_assets(&mut owner, run, &plan)?;
         self.apply_now(run, plan)
     }
 

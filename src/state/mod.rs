@@ -12,7 +12,8 @@
 //! | [`plan`], [`changes`], [`display`], [`notice`] | A plan, the values that it changes, its text, and the warnings |
 //! | [`write_only`], [`unverified`] | Inputs that must not be stored, and inputs that an import only guessed |
 //! | [`steps`], [`captured`] | A resource's provisioners, and a resource that a program declared |
-//! | [`handle`], [`record`] | The two owners: a caller who keeps the resource, and a file |
+//! | [`handle`], [`record`] | The two owners: a caller who keeps the resource, and a file or a store |
+//! | [`store`], [`restored`] | Where records are kept, and what a plan that was stored needs before its apply |
 //!
 //! Two words recur. A resource is *gone* if a refresh did not find it. Its *place* is the account, region or server
 //! that its provider's configuration leads to.
@@ -35,8 +36,10 @@ mod plan;
 mod planner;
 pub mod record;
 mod refresh;
+mod restored;
 mod rules;
 pub mod steps;
+pub mod store;
 mod unverified;
 mod write_only;
 

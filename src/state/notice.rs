@@ -2,13 +2,16 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::model::{Pending, State};
 use crate::error::Commas;
 use crate::resource::Health;
 use crate::value::PropertyPath;
 
-/// A warning about one resource. Its `Display` text explains each variant.
-#[derive(Clone, Debug, PartialEq)]
+/// A warning about one resource. Its `Display` text explains each variant. Sealed plans hold variants by name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Notice {
     CreateUnfinished,
     ReplacementUnfinished,

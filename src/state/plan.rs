@@ -7,7 +7,7 @@ use super::changes::{self, PathChange};
 use super::machine::DesiredState;
 use super::model::State;
 use super::notice::Notice;
-use super::rules::{Decision, Order};
+use super::rules::{Decision, Order, Refusal};
 use crate::error::{Error, ReplaceReason, Result};
 use crate::host::ProviderHandle;
 use crate::provider::{Conventions, CreateRequest, Diff, PlanToken, UpdateRequest, restore_marks};
@@ -19,6 +19,7 @@ use crate::value::{Map, Value};
 ///
 /// Get one from [`ProviderHandle::plan`] or [`Record::plan`](crate::record::Record::plan), and pass it to the same
 /// type's `apply`, which either does exactly what the plan shows or refuses. `Display` and `Debug` show no secret.
+/// To apply it later or in another process, [seal](crate::Host::seal) it.
 ///
 /// ```
 /// use provhost::{Action, Config, Host, props};
@@ -43,6 +44,10 @@ pub struct Plan {
     pub(super) stored: Arc<State>,
     /// Whether a record made the plan. If so, only a record may apply it.
     pub(super) is_for_record: bool,
+    /// Whether the plan was deserialized. If so, it may have been applied already, and it has no write-only inputs.
+    pub(super) is_restored: bool,
+    /// The inputs of a restored plan, once it has been given the write-only ones again.
+    pub(super) resupplied_inputs: Option<Map>,
     /// The state that the apply starts from: the stored one, updated by the refresh.
     pub(super) start: State,
     pub(super) decision: Decision,
@@ -54,7 +59,7 @@ pub struct Plan {
     pub(super) after: Option<Resource>,
     pub(super) drift: Vec<PathChange>,
     /// The reason why the plan must not be applied, if there is one.
-    pub(super) refusal: Option<Error>,
+    pub(super) refusal: Option<Refusal>,
     /// Warnings to give when the plan is applied.
     pub(super) notices: Vec<Notice>,
 }
@@ -183,11 +188,15 @@ impl Plan {
     ///
     /// - [`Error::Protected`] if the plan deletes or replaces a protected resource.
     /// - [`Error::UnverifiedInputs`] if it would send inputs that an import only guessed.
-    /// - [`Error::MissingWriteOnly`] if a write-only input that was given before is missing.
+    /// - [`Error::MissingWriteOnly`] if a write-only input that was given before is missing, or has yet to be
+    ///   [given again](Plan::set_write_only).
     /// - [`Error::Invalid`] if an input is unknown.
     pub fn require_applicable(&self) -> Result<()> {
         if let Some(refusal) = &self.refusal {
-            return Err(refusal.clone());
+            return Err(refusal.clone().into_error(self.urn().clone()));
+        }
+        if !self.missing_write_only().is_empty() {
+            return Err(Refusal::MissingWriteOnly(self.missing_write_only().to_vec()).into_error(self.urn().clone()));
         }
         match self.requests.inputs.iter().find(|(_, value)| value.contains_unknown()) {
             Some((key, _)) => Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take"))),

@@ -48,6 +48,8 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params:
         start,
         stored,
         is_for_record: false,
+        is_restored: false,
+        resupplied_inputs: None,
         decision: Decision::Keep,
         desired: DesiredState {
             setup: params.setup.clone(),

@@ -1,9 +1,11 @@
 //! Decides which action a change needs, and whether it may go ahead. Nothing here makes a call or touches a file.
 
+use serde::{Deserialize, Serialize};
+
 use super::model::{Pending, ProviderSetup, State};
 use crate::error::{Error, ReplaceReason, Result};
 use crate::provider::{Changes, Conventions, Diff};
-use crate::resource::Health;
+use crate::resource::{Health, Urn};
 use crate::value::PropertyPath;
 
 /// What the caller wants to happen to a resource.
@@ -29,7 +31,8 @@ pub enum Refresh {
 }
 
 /// The action that reaches a [`Goal`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Decision {
     /// The resource stays as it is, and only the new inputs are stored.
     Keep,
@@ -41,7 +44,8 @@ pub(super) enum Decision {
 }
 
 /// Whether a replacement starts with its create or its delete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Order {
     CreateFirst,
     DeleteFirst,
@@ -54,6 +58,25 @@ pub(super) enum NewName {
     Same,
     /// The provider has generated another name, or was not asked.
     MayDiffer,
+}
+
+/// Why a plan must not be applied. Each variant stands for the [`Error`] of the same name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Refusal {
+    Protected,
+    UnverifiedInputs(Vec<PropertyPath>),
+    MissingWriteOnly(Vec<PropertyPath>),
+}
+
+impl Refusal {
+    pub(super) fn into_error(self, urn: Urn) -> Error {
+        match self {
+            Refusal::Protected => Error::Protected { urn },
+            Refusal::UnverifiedInputs(paths) => Error::UnverifiedInputs { urn, paths },
+            Refusal::MissingWriteOnly(paths) => Error::MissingWriteOnly { urn, paths, source: None },
+        }
+    }
 }
 
 /// Fails while a create is pending, since going on would erase the only evidence of what it may have created.
@@ -139,20 +162,19 @@ pub(super) fn refusal(
     decision: &Decision,
     unverified: Option<Vec<PropertyPath>>,
     missing_write_only: &[PropertyPath],
-) -> Option<Error> {
-    let urn = state.urn.clone();
+) -> Option<Refusal> {
     let destroys = matches!(decision, Decision::Replace(..) | Decision::Delete) && state.existing().is_some();
     if destroys && state.options.protect {
-        return Some(Error::Protected { urn });
+        return Some(Refusal::Protected);
     }
     if matches!(decision, Decision::Keep | Decision::Delete) {
         return None;
     }
     if let Some(paths) = unverified {
-        return Some(Error::UnverifiedInputs { urn, paths });
+        return Some(Refusal::UnverifiedInputs(paths));
     }
     if !missing_write_only.is_empty() {
-        return Some(Error::MissingWriteOnly { urn, paths: missing_write_only.to_vec(), source: None });
+        return Some(Refusal::MissingWriteOnly(missing_write_only.to_vec()));
     }
     None
 }

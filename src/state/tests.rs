@@ -323,7 +323,7 @@ fn a_protected_resource_is_never_destroyed_and_a_gone_one_needs_no_protection() 
     let is_refused = |state: &State, goal: Goal, diff: Diff| {
         let decision = rules::decide_by_state(state, goal, &[])
             .unwrap_or_else(|| rules::decide_by_diff(state, goal, &diff, NewName::MayDiffer));
-        matches!(rules::refusal(state, &decision, None, &[]), Some(Error::Protected { .. }))
+        matches!(rules::refusal(state, &decision, None, &[]), Some(rules::Refusal::Protected))
     };
     let cases = [
         (Goal::Match, Diff::update(["a"]), false),

@@ -6,6 +6,7 @@
 //! | check that a provider creates, reads, updates and deletes a resource correctly | [`Verify`] |
 //! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
 //! | measure start-up time, latency and memory | [`Bench`] |
+//! | check a [`Store`](crate::store::Store) of your own | [`check_store`] |
 //!
 //! ```
 //! use provhost::Host;
@@ -32,6 +33,7 @@ mod references;
 mod replay;
 mod report;
 mod scenario;
+mod stores;
 mod timeout;
 mod verify;
 
@@ -44,6 +46,7 @@ pub use junit::junit;
 pub use replay::Replay;
 pub use report::{Case, Report, Verdict};
 pub use scenario::Scenario;
+pub use stores::check_store;
 pub use verify::Verify;
 
 use crate::Host;

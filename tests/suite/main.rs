@@ -42,6 +42,7 @@ mod stacks;
 mod stand_ins;
 mod steps;
 mod stopping;
+mod stores;
 mod terraform_discovery;
 mod text_files;
 mod typed;

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::format::StoredProvider;
+use super::relative_paths::PathBase;
 use super::versioned::VersionedFile;
 use super::{Options, ProviderSetup, storage};
 use crate::error::{Error, Result};
@@ -76,8 +77,9 @@ pub fn write_capture(host: &Host, path: impl AsRef<Path>, resources: &[Captured]
         return Err(Error::file(path, "it exists and is not a capture; name another file"));
     }
     let mut stored = StoredCapture { providers: Vec::new(), captured: Vec::new() };
+    let base = PathBase::at(file.directory());
     for resource in resources {
-        stored.push(resource.clone(), file.directory());
+        stored.push(resource.clone(), &base);
     }
     let mut vault = host.vault(file.directory());
     let text = CAPTURE.encode(stored, &mut vault)?;
@@ -98,17 +100,17 @@ pub fn read_capture(host: &Host, path: impl AsRef<Path>) -> Result<Vec<Captured>
     let real_path = storage::real_path(host, path)?;
     let directory = real_path.parent().unwrap_or(&real_path);
     let StoredCapture { providers, captured } = CAPTURE.decode(&text, path, &mut host.vault(directory))?;
-    let resources: Result<Vec<_>> =
-        captured.into_iter().map(|entry| entry.into_captured(&providers, directory)).collect();
+    let base = PathBase::at(directory);
+    let resources: Result<Vec<_>> = captured.into_iter().map(|entry| entry.into_captured(&providers, &base)).collect();
     resources.map_err(|error| Error::file(path, error))
 }
 
 impl StoredCapture {
-    /// Adds a resource, and its provider unless an equal one is listed already. The file is to be in `directory`.
-    fn push(&mut self, resource: Captured, directory: &Path) {
+    /// Adds a resource, and its provider unless an equal one is listed already.
+    fn push(&mut self, resource: Captured, base: &PathBase) {
         let Captured { urn, inputs, provider, config, options, unsupported } = resource;
         let setup = ProviderSetup { spec: provider, version: None, config };
-        let setup = StoredSetup { provider: StoredProvider::new(&setup, directory), config: setup.config.values };
+        let setup = StoredSetup { provider: StoredProvider::new(&setup, base), config: setup.config.values };
         let provider = match self.providers.iter().position(|listed| *listed == setup) {
             Some(index) => index,
             None => {
@@ -130,13 +132,13 @@ impl StoredCapture {
 }
 
 impl StoredResource {
-    fn into_captured(self, providers: &[StoredSetup], directory: &Path) -> Result<Captured> {
+    fn into_captured(self, providers: &[StoredSetup], base: &PathBase) -> Result<Captured> {
         let StoredResource { urn, inputs, provider, type_token, name, options, unsupported } = self;
         if urn.type_token() != type_token || urn.name_value() != name {
             return Err(CAPTURE.damaged("a type or name is not the one in its URN"));
         }
         let stored = providers.get(provider).ok_or_else(|| CAPTURE.damaged("a provider is missing"))?;
-        let ProviderSetup { spec, config, .. } = stored.provider.setup(&urn, stored.config.clone(), directory)?;
+        let ProviderSetup { spec, config, .. } = stored.provider.setup(&urn, stored.config.clone(), base)?;
         Ok(Captured { urn, inputs, provider: spec, config, options, unsupported })
     }
 }

@@ -7,13 +7,12 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD as BASE64;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::relative_paths::PathBase;
 use super::versioned::VersionedFile;
-use super::{Options, Pending, ProviderSetup, Replaced, State, relative_paths};
+use super::{Options, Pending, ProviderSetup, Replaced, State};
 use crate::discovery::{Kind, LocalPlugin, Location, PluginSpec};
 use crate::error::{Error, Result};
 use crate::host::Config;
@@ -32,7 +31,7 @@ const RECORD: VersionedFile = VersionedFile {
 /// The fields of a record file, other than `version`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct StoredRecord {
+pub(super) struct StoredRecord {
     provider: StoredProvider,
     #[serde(with = "wholly_secret")]
     config: Map,
@@ -99,15 +98,15 @@ pub(super) struct StoredProvider {
 }
 
 impl StoredProvider {
-    /// Returns the stored form of a setup, for a file in `directory`.
-    pub(super) fn new(setup: &ProviderSetup, directory: &Path) -> StoredProvider {
+    /// Returns the stored form of a setup.
+    pub(super) fn new(setup: &ProviderSetup, base: &PathBase) -> StoredProvider {
         let mut spec = setup.spec.clone();
-        let working_dir = spec.working_dir.as_ref().map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()));
+        let working_dir = spec.working_dir.as_ref().map(|dir| base.real_path(dir));
         // A plugin that is installed somewhere else stays there when the project moves.
         let stored_path = |path: &PathBuf| {
             let moves_with_project =
-                path.starts_with(directory) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
-            if moves_with_project { relative_paths::relative_to(directory, path) } else { path.clone() }
+                base.contains(path) || working_dir.as_ref().is_some_and(|dir| path.starts_with(dir));
+            if moves_with_project { base.stored(path) } else { path.clone() }
         };
         for path in plugin_paths(&mut spec) {
             *path = stored_path(path);
@@ -117,7 +116,7 @@ impl StoredProvider {
             kind: Some(spec.kind),
             reported_version: setup.version.clone(),
             plugin_dirs: spec.plugin_dirs,
-            working_dir: working_dir.map(|dir| relative_paths::relative_to(directory, &dir)),
+            working_dir: working_dir.map(|dir| base.stored(&dir)),
             parameters: setup.config.parameters.clone(),
             port: if let Location::Port(port) = spec.location { Some(port) } else { None },
             env: spec.env,
@@ -126,9 +125,8 @@ impl StoredProvider {
         }
     }
 
-    /// Returns the setup of the provider of the resource `urn`, with `values` as its configuration. Relative paths
-    /// start at `directory`.
-    pub(super) fn setup(&self, urn: &Urn, values: Map, directory: &Path) -> Result<ProviderSetup> {
+    /// Returns the setup of the provider of the resource `urn`, with `values` as its configuration.
+    pub(super) fn setup(&self, urn: &Urn, values: Map, base: &PathBase) -> Result<ProviderSetup> {
         let mut spec: PluginSpec = self.spec.parse()?;
         if spec.has_unusual_file_name() {
             // The file name does not show the kind. If none is stored, the type does: only Terraform's have no colon.
@@ -140,15 +138,12 @@ impl StoredProvider {
             spec.location = Location::Port(port);
         }
         spec.plugin_dirs.clone_from(&self.plugin_dirs);
-        spec.working_dir = self.working_dir.as_ref().map(|stored| {
-            let working_dir = relative_paths::resolve(directory, stored);
-            working_dir.canonicalize().unwrap_or(working_dir)
-        });
+        spec.working_dir = self.working_dir.as_ref().map(|stored| base.real_path(&base.resolve(stored)));
         spec.env.clone_from(&self.env);
         spec.env_mappings.clone_from(&self.env_mappings);
         spec.local.clone_from(&self.project_plugins);
         for path in plugin_paths(&mut spec) {
-            *path = relative_paths::resolve(directory, path);
+            *path = base.resolve(path);
         }
         let config = Config { values, parameters: self.parameters.clone() };
         Ok(ProviderSetup { spec, version: self.reported_version.clone(), config })
@@ -165,47 +160,18 @@ fn plugin_paths(spec: &mut PluginSpec) -> Vec<&mut PathBuf> {
     paths
 }
 
-/// Returns the text of a record that is to be stored in `directory`.
-pub(super) fn write(state: &State, directory: &Path, vault: &mut Vault) -> Result<String> {
-    let resource = state.resource.as_ref();
-    let health = resource.map(|resource| resource.health);
-    let replaced = state.replaced.iter().map(|Replaced { resource, config }| StoredReplaced {
-        id: resource.id_value(),
-        inputs: resource.inputs.clone(),
-        outputs: resource.outputs.clone(),
-        private: stored_private(resource),
-        config: config.clone(),
-    });
-    let checked_inputs = match resource {
-        Some(resource) if resource.inputs != state.inputs => Some(resource.inputs.clone()),
-        _ => None,
-    };
-    let stored = StoredRecord {
-        provider: StoredProvider::new(&state.setup, directory),
-        config: state.setup.config.values.clone(),
-        type_token: state.urn.type_token().into(),
-        urn: state.urn.clone(),
-        id: resource.map(Resource::id_value),
-        inputs: state.inputs.clone(),
-        checked_inputs,
-        write_only: state.write_only.clone(),
-        unverified: resource.and_then(|resource| resource.unverified.clone()),
-        outputs: resource.map(|resource| resource.outputs.clone()).unwrap_or_default(),
-        private: resource.map_or("".into(), stored_private),
-        tainted: health == Some(Health::Tainted),
-        incomplete: health == Some(Health::Incomplete),
-        gone: state.gone,
-        pending: state.pending.clone(),
-        replaced: replaced.collect(),
-        options: state.options.clone(),
-    };
-    RECORD.encode(stored, vault)
+/// Returns the text of a record.
+pub(super) fn write(state: &State, base: &PathBase, vault: &mut Vault) -> Result<String> {
+    RECORD.encode(StoredRecord::new(state, base), vault)
 }
 
-/// Parses the text of a record that is in `directory`. `path` names the file in errors.
-pub(super) fn read(text: &str, path: &Path, directory: &Path, vault: &mut Vault) -> Result<State> {
+/// Parses the text of a record. `path` names it in errors.
+pub(super) fn read(text: &str, path: &Path, base: &PathBase, vault: &mut Vault) -> Result<State> {
     let stored: StoredRecord = RECORD.decode(text, path, vault)?;
-    stored.into_state(directory).map_err(|error| Error::file(path, error))
+    if !base.has_directory() && stored.provider.working_dir.as_ref().is_some_and(|dir| dir.is_relative()) {
+        return Err(Error::file(path, "its paths are relative; say where they start, with Records::relative_to"));
+    }
+    stored.into_state(base).map_err(|error| Error::file(path, error))
 }
 
 /// Fails if the JSON is one of the files that people mistake for a record, and says which.
@@ -227,7 +193,42 @@ pub(super) fn refuse_other_state(json: &serde_json::Value, path: &Path) -> Resul
 }
 
 impl StoredRecord {
-    fn into_state(self, directory: &Path) -> Result<State> {
+    pub(super) fn new(state: &State, base: &PathBase) -> StoredRecord {
+        let resource = state.resource.as_ref();
+        let health = resource.map(|resource| resource.health);
+        let replaced = state.replaced.iter().map(|Replaced { resource, config }| StoredReplaced {
+            id: resource.id_value(),
+            inputs: resource.inputs.clone(),
+            outputs: resource.outputs.clone(),
+            private: resource.private_value(),
+            config: config.clone(),
+        });
+        let checked_inputs = match resource {
+            Some(resource) if resource.inputs != state.inputs => Some(resource.inputs.clone()),
+            _ => None,
+        };
+        StoredRecord {
+            provider: StoredProvider::new(&state.setup, base),
+            config: state.setup.config.values.clone(),
+            type_token: state.urn.type_token().into(),
+            urn: state.urn.clone(),
+            id: resource.map(Resource::id_value),
+            inputs: state.inputs.clone(),
+            checked_inputs,
+            write_only: state.write_only.clone(),
+            unverified: resource.and_then(|resource| resource.unverified.clone()),
+            outputs: resource.map(|resource| resource.outputs.clone()).unwrap_or_default(),
+            private: resource.map_or("".into(), Resource::private_value),
+            tainted: health == Some(Health::Tainted),
+            incomplete: health == Some(Health::Incomplete),
+            gone: state.gone,
+            pending: state.pending.clone(),
+            replaced: replaced.collect(),
+            options: state.options.clone(),
+        }
+    }
+
+    pub(super) fn into_state(self, base: &PathBase) -> Result<State> {
         let urn = self.urn;
         if self.type_token != urn.type_token() {
             return Err(RECORD.damaged("its type is not the one in its URN"));
@@ -253,7 +254,7 @@ impl StoredRecord {
             replaced.push(Replaced { resource, config: old.config });
         }
         Ok(State {
-            setup: self.provider.setup(&urn, self.config, directory)?,
+            setup: self.provider.setup(&urn, self.config, base)?,
             urn,
             inputs: self.inputs,
             write_only: self.write_only,
@@ -266,17 +267,6 @@ impl StoredRecord {
     }
 }
 
-/// Builds a resource from its stored fields. `private` is base64, and both it and `id` may be secret.
 fn read_resource(urn: &Urn, id: &Value, inputs: Map, outputs: Map, private: &Value) -> Result<Resource> {
-    let text = id.expose().as_str().ok_or_else(|| RECORD.damaged("an id is not a string"))?;
-    let private = private.expose().as_str().and_then(|text| BASE64.decode(text).ok());
-    let private = private.ok_or_else(|| RECORD.damaged("its private bytes are not base64"))?;
-    Ok(Resource { secret_id: id.is_secret(), inputs, private, ..Resource::new(urn, text, outputs) })
-}
-
-/// Encodes a resource's private bytes. They may reveal its secrets, so they are secret if it has any.
-fn stored_private(resource: &Resource) -> Value {
-    let text = BASE64.encode(&resource.private);
-    let has_secret = resource.inputs.values().chain(resource.outputs.values()).any(Value::contains_secret);
-    if !text.is_empty() && (has_secret || !resource.write_only.is_empty()) { Value::secret(text) } else { text.into() }
+    Resource::from_stored(urn, id, inputs, outputs, private).map_err(|reason| RECORD.damaged(reason))
 }

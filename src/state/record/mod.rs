@@ -1,6 +1,6 @@
-//! One resource, kept in a file from its creation to its deletion.
+//! One resource, kept in a file or a [store](crate::store) from its creation to its deletion.
 //!
-//! The file is the user's only link to the real resource. So each change is first written down as pending, and then its
+//! The record is the user's only link to the real resource. So each change is first written down as pending, and then its
 //! outcome is written, including any partial state.
 //! `docs/lifecycle.md` has the rules, and `docs/records.md` the format.
 //!
@@ -30,10 +30,12 @@
 mod binding;
 mod capture;
 mod format;
-mod locked_file;
 mod opening;
 mod operations;
+mod plan_format;
+mod records;
 mod relative_paths;
+mod sealed;
 mod storage;
 mod target;
 mod versioned;
@@ -47,7 +49,8 @@ pub use capture::{read_capture, write_capture};
 pub use opening::{load, peek};
 pub use operations::Replace;
 use parking_lot::Mutex;
-use storage::RecordFile;
+pub use records::Records;
+use storage::Storage;
 pub use target::Target;
 
 use super::Owner;
@@ -66,16 +69,21 @@ use crate::resource::{Health, Resource, Urn};
 use crate::run::Run;
 use crate::value::Map;
 
-/// An open record file. It holds the file's lock until it is dropped, and starts its provider when it first needs it.
+/// An open record. It holds its lock until it is dropped, and starts its provider when it first needs it.
+///
+/// The constructors here take the path of a file, and [`Records`] has those for a store. What the methods say of the
+/// file holds for a store's entry too.
 ///
 /// The `set_…`, `accept_…` and `upgrade_…` methods write nothing. A new setting is stored once a change or a refresh
 /// has succeeded with it.
 pub struct Record<'a> {
     host: &'a Host,
-    file: RecordFile,
+    storage: Storage,
     state: Arc<State>,
     /// Whether no state has been stored in the file yet.
     is_new: bool,
+    /// Whether `state` has a change to the resource that could not be written.
+    is_unsaved: bool,
     /// The provider to use from now on. `state` has the one that was last stored.
     binding: ProviderBinding<'a>,
     /// Whether [`Record::accept_config`] was called.
@@ -277,7 +285,7 @@ impl Owner for Record<'_> {
         let mut resource = resource.clone();
         self.options.mark_secret_outputs(&mut resource);
         // A provisioner may print any file, the record's key file included, so the key has to be masked.
-        self.file.vault.mask_key_with(run.secrets());
+        self.storage.vault.mask_key_with(run.secrets());
         steps::run(self.host, run, &self.steps, when, &resource)
     }
 
@@ -287,23 +295,26 @@ impl Owner for Record<'_> {
 
     fn save(&mut self, state: &mut State) -> Result<()> {
         state.spread_secret_marks();
-        let written = self.file.write(state);
+        let written = self.storage.write(state);
         if self.announces_keys {
-            storage::announce_keys(self.host, &self.file.path, &mut self.file.vault);
+            storage::announce_keys(self.host, &self.storage.path, &mut self.storage.vault);
         }
         written?;
         self.is_new = false;
+        self.is_unsaved = false;
         Ok(())
     }
 
     fn remove(&mut self) -> Result<()> {
-        self.file.remove()?;
+        self.storage.remove()?;
         self.is_new = true;
+        self.is_unsaved = false;
         Ok(())
     }
 
     fn unsaved_error(&mut self, state: &State, error: Error) -> Error {
-        let copy = self.file.write_copy(state, self.host.temp_dir()).ok();
+        self.is_unsaved = true;
+        let copy = self.storage.write_copy(state, self.host.temp_dir()).ok();
         let resource = state.existing().cloned().map(Box::new);
         Error::Unsaved { urn: state.urn.clone(), copy, resource, source: error.into() }
     }
@@ -315,12 +326,12 @@ impl Owner for Record<'_> {
         }
         warned.push(notice.clone());
         drop(warned);
-        self.host.log(Event::new(Severity::Warning, format!("{}: {notice}", self.file.path.display())));
+        self.host.log(Event::new(Severity::Warning, format!("{}: {notice}", self.storage.path.display())));
     }
 }
 
 impl fmt::Debug for Record<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Record").field("path", &self.file.path).field("state", &self.state).finish_non_exhaustive()
+        f.debug_struct("Record").field("path", &self.storage.path).field("state", &self.state).finish_non_exhaustive()
     }
 }

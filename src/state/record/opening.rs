@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::binding::ProviderBinding;
-use super::storage::{self, RecordFile};
+use super::storage::{self, Storage};
 use super::{Import, Pending, ProviderSetup, Record, Refresh, State, Target, format};
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
@@ -30,13 +30,22 @@ impl<'a> Record<'a> {
     /// - [`Error::Locked`] if someone else has it open.
     /// - [`Error::Io`] if it cannot be locked or read.
     pub fn new(host: &'a Host, path: impl AsRef<Path>, target: Target) -> Result<Record<'a>> {
-        let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
+        Record::new_in(host, Storage::lock_file(host, path.as_ref())?, target)
+    }
+
+    /// Does what [`new`](Record::new) does. `existing` is the text that the storage holds, if any.
+    pub(super) fn new_in(
+        host: &'a Host,
+        (storage, existing): (Storage, Option<String>),
+        target: Target,
+    ) -> Result<Record<'a>> {
+        let mut record = Record::empty(host, storage, target);
         let Some(existing) = existing else { return Ok(record) };
-        // The file exists. It may be reused only if it holds nothing but a refused create of the same type.
-        let exists_error = Error::RecordExists { path: path.as_ref().into() };
+        // The record exists. It may be reused only if it holds nothing but a refused create of the same type.
+        let exists_error = Error::RecordExists { path: record.storage.path.clone() };
         let json: serde_json::Value = existing.parse().unwrap_or_default();
-        format::refuse_other_state(&json, path.as_ref())?;
-        let Ok(earlier) = record.file.parse(&existing) else { return Err(exists_error) };
+        format::refuse_other_state(&json, &record.storage.path)?;
+        let Ok(earlier) = record.storage.parse(&existing) else { return Err(exists_error) };
         rules::require_no_pending_create(&earlier)?;
         let has_only_pending = earlier.pending.is_some() && earlier.resource.is_none() && earlier.replaced.is_empty();
         if !has_only_pending || !earlier.urn.has_type_of(record.urn()) {
@@ -59,10 +68,14 @@ impl<'a> Record<'a> {
         target: Target,
         inputs: Map,
     ) -> Result<Record<'a>> {
-        let mut record = Record::new(host, path, target)?;
-        let plan = record.plan(run, inputs)?;
-        record.apply_now(run, plan)?;
-        Ok(record)
+        Record::new(host, path, target)?.create_resource(run, inputs)
+    }
+
+    /// Plans and applies the create of a new record's resource.
+    pub(super) fn create_resource(mut self, run: &Run, inputs: Map) -> Result<Record<'a>> {
+        let plan = self.plan(run, inputs)?;
+        self.apply_now(run, plan)?;
+        Ok(self)
     }
 
     /// Creates a record for a resource that already exists, and infers its inputs. Blocks until the provider has
@@ -96,9 +109,20 @@ impl<'a> Record<'a> {
         run: &Run,
         path: impl AsRef<Path>,
         target: Target,
+        import: Import,
+    ) -> Result<(Record<'a>, Vec<PathChange>)> {
+        Record::import_in(host, run, Storage::lock_file(host, path.as_ref())?, target, import)
+    }
+
+    /// Does what [`import_with`](Record::import_with) does. `existing` is the text that the storage holds, if any.
+    pub(super) fn import_in(
+        host: &'a Host,
+        run: &Run,
+        (storage, existing): (Storage, Option<String>),
+        target: Target,
         mut import: Import,
     ) -> Result<(Record<'a>, Vec<PathChange>)> {
-        let (mut record, existing) = Record::lock(host, path.as_ref(), target)?;
+        let mut record = Record::empty(host, storage, target);
         if let Some(existing) = existing {
             record.prepare_import(&existing, &mut import)?;
         }
@@ -130,24 +154,28 @@ impl<'a> Record<'a> {
     /// - [`Error::WrongKey`] if the key to its secrets is not available.
     /// - [`Error::Io`] if it cannot be read.
     pub fn open(host: &'a Host, path: impl AsRef<Path>) -> Result<Record<'a>> {
-        let (mut file, text) = RecordFile::lock(host, path.as_ref())?;
-        let Some(text) = text else { return Err(Error::NoRecord { path: path.as_ref().into() }) };
-        let state = file.parse(&text)?;
-        Ok(Record { is_new: false, ..Record::from_parts(host, file, state) })
+        Record::open_in(host, Storage::lock_file(host, path.as_ref())?)
     }
 
-    /// Locks the file, and returns an empty record for the target, along with the text of the file if it exists.
-    fn lock(host: &'a Host, path: &Path, target: Target) -> Result<(Record<'a>, Option<String>)> {
-        let (file, text) = RecordFile::lock(host, path)?;
+    /// Does what [`open`](Record::open) does. `text` is what the storage holds, if anything.
+    pub(super) fn open_in(host: &'a Host, (mut storage, text): (Storage, Option<String>)) -> Result<Record<'a>> {
+        let Some(text) = text else { return Err(Error::NoRecord { path: storage.path }) };
+        let state = storage.parse(&text)?;
+        Ok(Record { is_new: false, ..Record::from_parts(host, storage, state) })
+    }
+
+    /// Returns a record for the target that has no resource yet.
+    fn empty(host: &'a Host, storage: Storage, target: Target) -> Record<'a> {
         let setup = ProviderSetup { spec: target.provider, version: None, config: target.config };
         let state = State::empty(target.urn, setup, target.options);
-        Ok((Record { steps: target.steps, ..Record::from_parts(host, file, state) }, text))
+        Record { steps: target.steps, ..Record::from_parts(host, storage, state) }
     }
 
-    fn from_parts(host: &'a Host, file: RecordFile, state: State) -> Record<'a> {
+    fn from_parts(host: &'a Host, storage: Storage, state: State) -> Record<'a> {
         Record {
             host,
-            file,
+            storage,
+            is_unsaved: false,
             is_new: true,
             binding: ProviderBinding::new(host, state.urn.clone(), state.setup.clone()),
             accepts_config: false,
@@ -167,8 +195,8 @@ impl<'a> Record<'a> {
     /// `self` comes in as an empty record for the caller's target, and leaves as the stored one. The stored inputs,
     /// provider and configuration are kept, except where the caller has given new ones. The options are always kept.
     fn prepare_import(&mut self, text: &str, import: &mut Import) -> Result<()> {
-        let stored = self.file.parse(text)?;
-        let exists_error = || Error::RecordExists { path: self.file.path.clone() };
+        let stored = self.storage.parse(text)?;
+        let exists_error = || Error::RecordExists { path: self.storage.path.clone() };
         if !stored.urn.has_type_of(self.urn()) {
             return Err(exists_error());
         }

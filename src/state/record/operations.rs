@@ -10,7 +10,7 @@ use crate::run::Run;
 use crate::state::notice::Notice;
 use crate::state::planner::{self, PlanParams};
 use crate::state::rules::{self, Goal};
-use crate::state::{Action, Owner, PathChange, Plan, apply, changes, refresh, steps};
+use crate::state::{Action, Owner, PathChange, Plan, apply, changes, refresh, restored, steps};
 use crate::value::Map;
 
 /// Whether an update may replace the resource.
@@ -61,7 +61,8 @@ impl Record<'_> {
 
     /// Applies a plan, and writes the outcome of each step to the file. Blocks until the change has finished.
     ///
-    /// The record may have been closed and opened again since the plan was made.
+    /// The record may have been closed and opened again since the plan was made, and the plan may have been
+    /// [sealed](crate::Host::seal) and opened in another process.
     ///
     /// # Errors
     ///
@@ -69,8 +70,9 @@ impl Record<'_> {
     ///   since.
     /// - The errors of [`Plan::require_applicable`], and those of [`steps::validate`] for a create or a replacement.
     /// - The error of a provider call or a provisioner. The file then holds what is known about the resource.
-    /// - The error from writing the file. If the resource may already have changed, that is [`Error::Unsaved`].
-    pub fn apply(&mut self, run: &Run, plan: Plan) -> Result<()> {
+    /// - The error from writing the record, such as [`Error::Conflict`]. If the resource may already have changed,
+    ///   that is [`Error::Unsaved`].
+    pub fn apply(&mut self, run: &Run, mut plan: Plan) -> Result<()> {
         let stale = |reason| Err(Error::StalePlan { urn: plan.urn().clone(), reason });
         if !plan.is_for_record {
             return stale("it was not made by a record");
@@ -82,6 +84,7 @@ impl Record<'_> {
         if plan.desired.setup != self.binding.setup {
             return stale("it was made with another provider or configuration");
         }
+        restored::plan_with_write_only(self, run, &mut plan)?;
         apply::require_same_assets(self, run, &plan)?;
         self.apply_now(run, plan)
     }
@@ -219,9 +222,23 @@ impl Record<'_> {
     /// Returns [`Error::File`] if no create is pending. It also fails if the file cannot be written.
     pub fn forget_pending_create(&mut self) -> Result<()> {
         if !matches!(self.state.pending, Some(Pending::Create { .. })) {
-            return Err(Error::file(&self.file.path, "it has no pending create"));
+            return Err(Error::file(&self.storage.path, "it has no pending create"));
         }
         self.store(State { pending: None, ..State::clone(&self.state) })
+    }
+
+    /// Tries again to write what an apply could not, after it returned [`Error::Unsaved`]. It does nothing at any other
+    /// time. Blocks until the write is durable.
+    ///
+    /// # Errors
+    ///
+    /// Returns the error from writing the record. Trying again does not help with an [`Error::Conflict`].
+    pub fn retry_save(&mut self) -> Result<()> {
+        if !self.is_unsaved {
+            return Ok(());
+        }
+        self.storage.catch_up()?;
+        if self.storage.has_failed_to_remove() { self.remove() } else { self.store(State::clone(&self.state)) }
     }
 
     fn plan_for(&mut self, run: &Run, goal: Goal, inputs: Map) -> Result<Plan> {
@@ -252,7 +269,7 @@ impl Record<'_> {
 
     /// Applies a plan that this record has just made, without checking whether it is stale.
     pub(crate) fn apply_now(&mut self, run: &Run, plan: Plan) -> Result<()> {
-        self.file.vault.require_key()?;
+        self.storage.vault.require_key()?;
         if matches!(plan.action(), Action::Create | Action::Replace) {
             steps::validate(self.host, run, &self.steps)?;
         }

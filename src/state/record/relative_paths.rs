@@ -1,12 +1,74 @@
 //! Converts the paths in a stored file to and from paths relative to that file's directory, so that they stay right
 //! when the directory is moved or copied.
 
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// How the paths in a stored document are written and read.
+#[derive(Clone)]
+pub(super) struct PathBase {
+    /// The directory that relative paths start at. If there is none, paths are stored as they are.
+    directory: Option<PathBuf>,
+    /// The real path of each working directory that has been looked up, or `None` if links are not to be followed.
+    /// Clones share it, so that the records of a store do not each ask the file system.
+    real_paths: Option<Arc<Mutex<HashMap<PathBuf, PathBuf>>>>,
+}
+
+impl PathBase {
+    /// Stores paths relative to a directory, whose path must contain no symbolic links.
+    pub(super) fn at(directory: &Path) -> PathBase {
+        PathBase { directory: Some(directory.into()), ..PathBase::absolute() }
+    }
+
+    /// Stores absolute paths.
+    pub(super) fn absolute() -> PathBase {
+        PathBase { directory: None, real_paths: Some(Arc::default()) }
+    }
+
+    /// Stores paths exactly as they are in memory, even if they are relative or go through links.
+    pub(super) fn verbatim() -> PathBase {
+        PathBase { directory: None, real_paths: None }
+    }
+
+    pub(super) fn has_directory(&self) -> bool {
+        self.directory.is_some()
+    }
+
+    pub(super) fn contains(&self, path: &Path) -> bool {
+        self.directory.as_ref().is_some_and(|directory| path.starts_with(directory))
+    }
+
+    /// Returns the form in which a path is stored.
+    pub(super) fn stored(&self, path: &Path) -> PathBuf {
+        self.directory.as_ref().map_or_else(|| path.into(), |directory| relative_to(directory, path))
+    }
+
+    /// The inverse of [`stored`](PathBase::stored).
+    pub(super) fn resolve(&self, stored: &Path) -> PathBuf {
+        self.directory.as_ref().map_or_else(|| stored.into(), |directory| resolve(directory, stored))
+    }
+
+    /// Follows the symbolic links in the path of a working directory, if that exists.
+    pub(super) fn real_path(&self, working_dir: &Path) -> PathBuf {
+        let Some(real_paths) = &self.real_paths else { return working_dir.into() };
+        let mut real_paths = real_paths.lock();
+        if let Some(known) = real_paths.get(working_dir) {
+            return known.clone();
+        }
+        let Ok(real_path) = working_dir.canonicalize() else { return working_dir.into() };
+        // Only a path with no links is remembered, since a link may be pointed elsewhere at any time.
+        real_paths.insert(real_path.clone(), real_path.clone());
+        real_path
+    }
+}
 
 /// Returns `path` relative to `base`, which must contain no symbolic links.
 ///
 /// If the two have only the root in common, they are unlikely to move together, and `path` is returned as it is.
-pub(super) fn relative_to(base: &Path, path: &Path) -> PathBuf {
+fn relative_to(base: &Path, path: &Path) -> PathBuf {
     let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
     if shared <= 1 {
         return path.into();
@@ -18,7 +80,7 @@ pub(super) fn relative_to(base: &Path, path: &Path) -> PathBuf {
 }
 
 /// The inverse of [`relative_to`].
-pub(super) fn resolve(base: &Path, stored: &Path) -> PathBuf {
+fn resolve(base: &Path, stored: &Path) -> PathBuf {
     let mut path = base.to_path_buf();
     let mut rest = stored;
     while let Ok(below) = rest.strip_prefix("..") {

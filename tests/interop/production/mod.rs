@@ -10,6 +10,7 @@ mod provider_changes;
 mod raw_output;
 mod secret_text;
 pub mod servers;
+mod stores;
 mod tofu;
 mod tutorial;
 mod workspace;

@@ -27,6 +27,8 @@ mod library;
 mod options;
 mod output;
 mod recovery;
+mod sealed;
 mod setup;
+mod stores;
 mod world;
 mod write_only;

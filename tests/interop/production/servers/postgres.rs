@@ -42,6 +42,11 @@ impl Postgres {
         psql(&self.port, statements).succeeds();
     }
 
+    /// Runs a statement, and returns the values that it gives, with no headings.
+    pub fn output(&self, statement: &str) -> String {
+        psql(&self.port, statement).succeeds().stdout.clone()
+    }
+
     /// Returns the only row of a query as an object, or `None` if there is no row.
     pub fn row(&self, query: &str) -> Option<Json> {
         let ran = psql(&self.port, &format!("SELECT to_json(found) FROM ({query}) AS found"));

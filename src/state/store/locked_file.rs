@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 /// A file whose lock we hold until this is dropped.
-pub(super) struct LockedFile {
+pub(in crate::state) struct LockedFile {
     path: PathBuf,
     /// A separate lock file, because each write replaces the file itself.
     lock: File,
@@ -17,7 +17,7 @@ impl LockedFile {
     /// Takes the lock without waiting, or returns `None` if someone else holds it.
     ///
     /// The file itself need not exist. `path` must contain no symbolic links; see [`follow_links`].
-    pub(super) fn lock(path: PathBuf) -> io::Result<Option<LockedFile>> {
+    pub(in crate::state) fn lock(path: PathBuf) -> io::Result<Option<LockedFile>> {
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
@@ -38,16 +38,16 @@ impl LockedFile {
         }
     }
 
-    pub(super) fn directory(&self) -> &Path {
+    pub(in crate::state) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(in crate::state) fn path(&self) -> &Path {
         &self.path
     }
 
     /// Replaces the file's contents, and returns once they would survive a power cut.
-    pub(super) fn write(&self, text: &str) -> io::Result<()> {
+    pub(in crate::state) fn write(&self, text: &str) -> io::Result<()> {
         let new_path = sibling(&self.path, "new");
         let write = || {
             let mut file = owner_only().create_new(true).open(&new_path)?;
@@ -61,13 +61,19 @@ impl LockedFile {
             let _ = fs::remove_file(&new_path);
             return Err(error);
         }
-        // Not every file system can sync a directory, and the contents are in place either way.
-        let _ = File::open(self.path.with_file_name(".")).and_then(|directory| directory.sync_all());
+        self.sync_directory();
         Ok(())
     }
 
-    pub(super) fn remove(&self) -> io::Result<()> {
-        fs::remove_file(&self.path)
+    pub(in crate::state) fn remove(&self) -> io::Result<()> {
+        fs::remove_file(&self.path)?;
+        self.sync_directory();
+        Ok(())
+    }
+
+    fn sync_directory(&self) {
+        // Not every file system can sync a directory, and the change has been made either way.
+        let _ = File::open(self.path.with_file_name(".")).and_then(|directory| directory.sync_all());
     }
 }
 
@@ -80,7 +86,7 @@ impl Drop for LockedFile {
 
 /// Resolves every symbolic link in a path whose file need not exist yet. Replacing a link instead of its target would
 /// leave the real file behind.
-pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
+pub(in crate::state) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_path_buf();
     loop {
         match fs::canonicalize(&path) {
