@@ -13,6 +13,7 @@ use crossbeam_channel::select;
 use super::instance::Plugin;
 use super::operation::{Effect, Operation};
 use super::phase::{PluginState, Work};
+use super::supervisor::CANCEL_INTERVAL;
 use crate::error::{Error, Result, catch_panic};
 use crate::event::Event;
 use crate::rpc::CallControl;
@@ -137,8 +138,12 @@ impl<S> Loaded<S> {
             }
             let control =
                 CallControl { deadline: None, abort: Some(&returned), peer_exited: Some(&plugin.signals.gone) };
-            if let Err(error) = plugin.send_cancel(control) {
-                log::debug!("{error}");
+            // Stop is repeated, because a call that reached the process just after a Stop has missed it.
+            while !returned.is_fired() {
+                if let Err(error) = plugin.send_cancel(control) {
+                    log::debug!("{error}");
+                }
+                returned.wait_for(CANCEL_INTERVAL);
             }
         };
         thread::scope(|scope| {

@@ -22,7 +22,7 @@ use crate::sync::{self, Signal};
 /// The time that a plugin has to exit after its launcher script has. Such a script dies of SIGINT at once.
 const WRAPPED_EXIT_GRACE: Duration = Duration::from_millis(250);
 /// How often a closing plugin is sent Cancel again while it has a mutation in flight.
-const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How often the memory of a process that has a limit is measured.
 const MEMORY_INTERVAL: Duration = Duration::from_millis(250);

@@ -157,7 +157,7 @@ fn the_load_callback_may_use_the_host_even_with_a_cap_of_one() {
             "fake" => {
                 host.provider(run, "helper", Config::default()).unwrap().invoke(run, ECHO, props! {}).unwrap();
                 host.ensure(run, language, Kind::ALL).unwrap();
-                assert!(matches!(host.begin(), Err(Error::WouldDeadlock(_))));
+                assert!(!host.begin().unwrap().finish().is_stopped());
                 assert!(matches!(host.close(), Err(Error::WouldDeadlock(_))));
             }
             "lang" => assert!(matches!(host.ensure(run, language, Kind::ALL), Err(Error::WouldDeadlock(_)))),

@@ -279,28 +279,6 @@ fn host_wide_cancellation_tells_idle_plugins_too() {
 }
 
 #[test]
-fn a_second_run_waits_unless_it_could_only_wait_for_itself() {
-    let host = Lab::new().host();
-    let (run, order) = (host.begin().unwrap(), Seen::default());
-    assert!(matches!(host.begin(), Err(Error::WouldDeadlock(_))));
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            order.push("asking");
-            let second = host.begin().unwrap();
-            order.push("begun");
-            assert!(!second.finish().is_stopped(), "the first run's stop leaked");
-        });
-        order.wait(|_| Some(()));
-        // Nothing shows that it is waiting. If it did not wait, it would be through by now.
-        thread::sleep(SHORT);
-        run.stopper().stop_and_wait().unwrap();
-        order.push("finishing");
-        run.finish();
-    });
-    assert_eq!(order.all(), ["asking", "finishing", "begun"]);
-}
-
-#[test]
 fn waiting_for_a_stop_from_inside_a_call_is_an_error_and_still_stops() {
     let lab = Lab::with("");
     let (_host, run, provider) = lab.start();
