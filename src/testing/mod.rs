@@ -6,6 +6,7 @@
 //! | check that a provider creates, reads, updates and deletes a resource correctly | [`Verify`] |
 //! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
 //! | measure start-up time, latency and memory | [`Bench`] |
+//! | test your own code without the real provider | [`MockProvider`] |
 //! | check a [`Store`](crate::store::Store) of your own | [`check_store`] |
 //!
 //! ```
@@ -28,6 +29,7 @@ mod context;
 mod fixture;
 mod interrupt;
 mod junit;
+mod mock;
 mod pattern;
 mod references;
 mod replay;
@@ -43,6 +45,7 @@ pub use bench::{Bench, Measurements};
 pub use context::TestContext;
 pub use interrupt::Interrupt;
 pub use junit::junit;
+pub use mock::{MockCall, MockProvider, Operation, Stall, Trigger};
 pub use replay::Replay;
 pub use report::{Case, Report, Verdict};
 pub use scenario::Scenario;

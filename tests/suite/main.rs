@@ -24,6 +24,7 @@ mod lifecycle;
 mod limits;
 mod loading;
 mod local_exec;
+mod mock;
 mod plugin_output;
 mod processes;
 mod projects;

@@ -36,6 +36,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use client::ProviderClient;
 pub(crate) use launch::{attach_provider, start_provider};
+pub(crate) use propose::proposed_new_state;
 use protobuf::MessageField;
 use resource_schema::{ResourceSchema, WireValue};
 use schema_source::SchemaSource;
@@ -133,7 +134,7 @@ fn client_capabilities() -> MessageField<pb::ClientCapabilities> {
     MessageField::some(pb::ClientCapabilities { write_only_attributes_allowed: true, ..Default::default() })
 }
 
-fn refuse_ignore_changes(paths: &[String]) -> Result<()> {
+pub(crate) fn refuse_ignore_changes(paths: &[String]) -> Result<()> {
     if !paths.is_empty() {
         return Err(Error::Invalid(
             "a Terraform provider cannot ignore changes; leave those inputs as they are".into(),

@@ -10,7 +10,7 @@ use crate::schema::{Attribute, Nested, Nesting, Schema};
 use crate::value::{Map, Value};
 
 /// Returns the proposal for a whole resource, or for one member of a nested field.
-pub(super) fn proposed_new_state(schema: &Schema, prior: &Value, config: &Value) -> Value {
+pub(crate) fn proposed_new_state(schema: &Schema, prior: &Value, config: &Value) -> Value {
     if prior.as_map().is_none() || config.as_map().is_none() {
         return config.clone();
     }

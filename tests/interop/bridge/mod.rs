@@ -8,6 +8,7 @@ mod captured;
 mod depot;
 mod failures;
 mod lifecycle;
+mod mock;
 mod pair;
 mod schema;
 mod spelling;

@@ -5,6 +5,7 @@ mod imports;
 mod interruptions;
 mod lifecycle;
 mod local_files;
+pub mod mock;
 mod plans;
 mod provider_changes;
 mod raw_output;
