@@ -13,11 +13,10 @@ use std::{env, fs};
 
 use provhost::provider::{CreateRequest, Provider};
 use provhost::{Config, Context, Host, Resource, Value, props};
-use report::Row;
+use report::{Row, measure};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-const ROUNDS: usize = 9;
 const APPLY: &[&str] = &["apply", "-auto-approve"];
 const UUID: &str = "5b2f6a0e-3c1d-4e8f-9a7b-0c1d2e3f4a5b";
 
@@ -145,22 +144,6 @@ fn plan_in_process(count: usize) -> f64 {
     let text = echo.plan(&run, &resource.urn, Some(&resource), props! { "rules": new }).unwrap().to_string();
     assert!(text.lines().count() > count / 2);
     began.elapsed().as_secs_f64()
-}
-
-fn measure(work: &'static str, peer: &'static str, target: f64, sides: [&dyn Fn() -> f64; 2]) -> Row {
-    let mut samples = [Vec::new(), Vec::new()];
-    for round in 0..ROUNDS {
-        // Each side goes first every other time.
-        for side in [round % 2, 1 - round % 2] {
-            samples[side].push(sides[side]());
-        }
-    }
-    for side in &mut samples {
-        side.sort_by(f64::total_cmp);
-    }
-    let row = Row { work, peer, samples, target: Some(target) };
-    println!("{}", row.line());
-    row
 }
 
 fn main() -> ExitCode {

@@ -5,6 +5,7 @@
 
 mod bare;
 mod crowds;
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod report;
 mod worker;
 
@@ -13,9 +14,8 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 use std::{env, fs};
 
-use report::Row;
+use report::{ROUNDS, Row};
 
-const ROUNDS: usize = 9;
 const IDLE: &str = env!("CARGO_BIN_EXE_idle-plugin");
 const PROVHOST: &str = env!("CARGO_BIN_EXE_provhost");
 /// How many items make a megabyte.

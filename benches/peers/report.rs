@@ -10,6 +10,7 @@ pub struct Row {
     pub target: Option<f64>,
 }
 
+pub const ROUNDS: usize = 9;
 pub const HEADING: &str = "| Work | provhost | Beside | Which takes | Ratio | Target |\n|---|---|---|---|---|---|";
 
 impl Row {
@@ -37,8 +38,26 @@ impl Row {
         });
         let verdict = if self.is_missed() { ", **missed**" } else { "" };
         let target = self.target.map(|target| format!("{target:.2}{verdict}")).unwrap_or_default();
-        format!("| {} | {ours} | {} | {theirs} | {:.2} | {target} |", self.work, self.peer, self.ratio())
+        let decimals = if self.ratio() < 0.02 { 3 } else { 2 };
+        format!("| {} | {ours} | {} | {theirs} | {:.decimals$} | {target} |", self.work, self.peer, self.ratio())
     }
+}
+
+/// Measures both sides in turn, and prints the row.
+pub fn measure(work: &'static str, peer: &'static str, target: f64, sides: [&dyn Fn() -> f64; 2]) -> Row {
+    let mut samples = [Vec::new(), Vec::new()];
+    for round in 0..ROUNDS {
+        // Each side goes first every other time.
+        for side in [round % 2, 1 - round % 2] {
+            samples[side].push(sides[side]());
+        }
+    }
+    for side in &mut samples {
+        side.sort_by(f64::total_cmp);
+    }
+    let row = Row { work, peer, samples, target: Some(target) };
+    println!("{}", row.line());
+    row
 }
 
 /// A bar for each ratio, on a logarithmic axis, with a tick at its target.

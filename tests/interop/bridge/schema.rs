@@ -1,9 +1,11 @@
 //! What only the provider's schema can tell: which results are secret, and which token a short one stands for.
 
+use provhost::{Config, Map};
 use serde_json::json;
 
 use super::depot::{Depot, NAME};
-use crate::support::{Ran, Running, assert_has, assert_lacks};
+use crate::installed;
+use crate::support::{Lab, Ran, Running, assert_has, assert_lacks};
 
 const LOGIN: &str = "depot:auth/getLogin:getLogin";
 const KEYS: &str = "depot:index/getKeys:getKeys";
@@ -109,4 +111,30 @@ fn an_ambiguous_token_is_refused_with_its_meanings() {
     depot.provhost("create depot:storage:Crate name=one").fails(1, &[meanings]);
     assert!(!depot.has_record() && depot.calls().is_empty());
     depot.provhost("create depot:storage/small:Crate name=one").succeeds();
+}
+
+#[test]
+fn a_cached_schema_marks_the_same_secrets_and_is_what_the_provider_sent() {
+    let depot = Depot::new();
+    let provider = installed("bridge/pulumi-resource-depot");
+    let lab = Lab::new();
+    // The depot's own launcher is a script, which is never cached.
+    lab.link("plugins/pulumi-resource-depot", &provider);
+    let builder = || lab.builder().env("HOME", lab.path("")).env("DEPOT_CLOUD", depot.lab.path("cloud"));
+    for _ in 0..2 {
+        let host = builder().build().unwrap();
+        let run = host.begin().unwrap();
+        let provider = host.provider(&run, "depot", Config::default()).unwrap();
+        assert!(provider.invoke(&run, "depot:auth:getLogin", Map::new()).unwrap()["password"].is_secret());
+    }
+
+    let host = builder().on_load(|_, _, _| Err("it was started".into())).build().unwrap();
+    let schema = host.schema(&host.begin().unwrap(), "depot").unwrap();
+    let sent = run(&depot, "schema depot").json();
+    assert_eq!(schema.to_json().unwrap().parse::<serde_json::Value>().unwrap(), sent);
+    assert!(schema.resource_types().eq(sent["resources"].as_object().unwrap().keys()));
+    let login = schema.function(LOGIN).unwrap();
+    assert!(login.outputs["password"].secret && !login.outputs["user"].secret);
+    let bucket = schema.resource(super::SDK_BUCKET).unwrap();
+    assert!(bucket.inputs["name"].forces_replacement, "{bucket:#?}");
 }

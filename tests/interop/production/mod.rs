@@ -9,6 +9,7 @@ pub mod mock;
 mod plans;
 mod provider_changes;
 mod raw_output;
+mod schema_cache;
 mod secret_text;
 pub mod servers;
 mod stores;
