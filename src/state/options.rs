@@ -24,6 +24,9 @@ pub struct Options {
     pub retain_on_delete: bool,
     /// In a replacement, delete the old resource before creating the new one.
     pub delete_before_replace: bool,
+    /// In a replacement, create the new resource before deleting the old one, whatever the provider prefers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub create_before_destroy: bool,
     /// Inputs that keep their old values in an update. `*` stands for any key or index. Terraform providers refuse this
     /// option.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -124,10 +124,10 @@ pub(super) fn decide_by_state(state: &State, goal: Goal, relocating_keys: &[Stri
     match state.health() {
         None => Some(Decision::Create),
         // Delete first, because the replacement is likely to want the same name.
-        Some(Health::Tainted) => Some(Decision::Replace(ReplaceReason::Tainted, Order::DeleteFirst)),
+        Some(Health::Tainted) => Some(Decision::Replace(ReplaceReason::Tainted, order(state, Order::DeleteFirst))),
         Some(_) if !relocating_keys.is_empty() => {
             let reason = ReplaceReason::ConfigChanged(relocating_keys.to_vec());
-            Some(Decision::Replace(reason, default_order(state)))
+            Some(Decision::Replace(reason, order(state, Order::CreateFirst)))
         }
         Some(_) => None,
     }
@@ -136,11 +136,11 @@ pub(super) fn decide_by_state(state: &State, goal: Goal, relocating_keys: &[Stri
 /// Returns the decision for a resource that exists and has been compared with the inputs.
 pub(super) fn decide_by_diff(state: &State, goal: Goal, diff: &Diff, new_name: NewName) -> Decision {
     if diff.needs_replacement() {
-        let order = if diff.delete_before_replace { Order::DeleteFirst } else { default_order(state) };
-        Decision::Replace(ReplaceReason::Changed(diff.replaces.clone()), order)
+        let preferred = if diff.delete_before_replace { Order::DeleteFirst } else { Order::CreateFirst };
+        Decision::Replace(ReplaceReason::Changed(diff.replaces.clone()), order(state, preferred))
     } else if goal == Goal::Replace {
-        let order = if new_name == NewName::Same { Order::DeleteFirst } else { default_order(state) };
-        Decision::Replace(ReplaceReason::Requested, order)
+        let preferred = if new_name == NewName::Same { Order::DeleteFirst } else { Order::CreateFirst };
+        Decision::Replace(ReplaceReason::Requested, order(state, preferred))
     } else if diff.changes == Changes::Some || state.health() == Some(Health::Incomplete) {
         Decision::Update
     } else {
@@ -148,9 +148,15 @@ pub(super) fn decide_by_diff(state: &State, goal: Goal, diff: &Diff, new_name: N
     }
 }
 
-/// Returns the order that the resource's options give a replacement, for when nothing else requires one.
-fn default_order(state: &State) -> Order {
-    if state.options.deletes_first() { Order::DeleteFirst } else { Order::CreateFirst }
+/// Returns the order of a replacement: the one that the resource's options ask for, or else the `preferred` one.
+fn order(state: &State, preferred: Order) -> Order {
+    if state.options.create_before_destroy {
+        Order::CreateFirst
+    } else if state.options.deletes_first() {
+        Order::DeleteFirst
+    } else {
+        preferred
+    }
 }
 
 /// Returns the reason why a decision must not be applied, if there is one. Such a plan can still be shown.
