@@ -57,6 +57,7 @@ lint: core programs
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cargo clippy --locked --no-default-features -- --deny warnings
+	cargo clippy --locked --no-default-features --features sqlite -- --deny warnings
 	RUSTDOCFLAGS='--deny warnings' cargo doc --locked --no-deps
 	cd tests/interop/go && gofmt -d . ../../../benches && test -z "$$(gofmt -l . ../../../benches)"
 	cd tests/interop/go && go vet ./... && go vet ../../../benches/go/main.go

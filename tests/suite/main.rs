@@ -39,6 +39,7 @@ mod schemas;
 mod secret_scopes;
 mod secrets;
 mod serving;
+mod sqlite_store;
 mod stacks;
 mod stand_ins;
 mod steps;

@@ -10,7 +10,7 @@ use provhost::{Error, Result};
 
 use crate::support::*;
 
-fn assert_every_check_passed(report: &Report) {
+pub fn assert_every_check_passed(report: &Report) {
     assert!(report.cases.len() == 12 && report.cases.iter().all(|case| case.verdict == Verdict::Passed), "{report}");
 }
 

@@ -9,7 +9,7 @@ use std::{fmt, fs};
 
 use parking_lot::Mutex;
 
-use super::{Entry, Lock, LockedFile, Revision, Store, require_revision, require_valid_name};
+use super::{Entry, Lock, LockedFile, Revision, Store, io_error, require_revision, require_valid_name};
 use crate::error::{Error, Result};
 use crate::text::read_text;
 
@@ -175,8 +175,4 @@ impl fmt::Debug for FileStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileStore").field("directory", &self.directory).finish_non_exhaustive()
     }
-}
-
-fn io_error(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::io(format!("{verb} {}", path.display()), error)
 }

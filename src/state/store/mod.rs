@@ -21,15 +21,19 @@
 mod file;
 mod locked_file;
 mod memory;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
 
 pub use file::FileStore;
 pub(super) use locked_file::{LockedFile, follow_links};
 pub use memory::MemoryStore;
 use parking_lot::Mutex;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
 
 use crate::error::{Error, Result};
 use crate::formats::sha256_of;
@@ -205,6 +209,10 @@ pub fn require_valid_name(name: &str) -> Result<()> {
 /// Fails with a conflict unless the revision that a name has is the one that a writer expects.
 fn require_revision(name: &str, found: Option<&Revision>, expected: Option<&Revision>) -> Result<()> {
     if found == expected { Ok(()) } else { Err(Error::conflict(name)) }
+}
+
+fn io_error(verb: &str, path: &Path, error: &io::Error) -> Error {
+    Error::io(format!("{verb} {}", path.display()), error)
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
