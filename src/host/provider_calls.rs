@@ -148,6 +148,8 @@ impl ProviderCalls {
     /// that is shorter. The handle's is reduced by a margin, so that the provider can report what it created before the
     /// call is aborted.
     pub(super) fn mutation_timeout(&self, own: Option<Duration>) -> Option<Duration> {
+        // Pulumi's protocol reads zero as no timeout, so it must not stop a Terraform provider at once.
+        let own = if own == Some(Duration::ZERO) { None } else { own };
         let timeout = self.timeout;
         if sync::deadline_in(timeout).is_none() {
             return own;

@@ -21,7 +21,10 @@ pub struct PlanRequest {
     pub refreshed: bool,
     /// The checked inputs, which may hold unknowns. There are none for a delete.
     pub inputs: Option<Map>,
-    /// Property paths to leave out of the comparison.
+    /// Property paths to leave out of the comparison. A create has them only so that they can be validated.
+    ///
+    /// With Pulumi's [`Conventions`], `inputs` already have the old values at these paths. With Terraform's, the
+    /// provider has to take those from the resource's state.
     pub ignore_changes: Vec<String>,
 }
 
@@ -93,6 +96,17 @@ impl Conventions {
     /// Whether a resource whose create failed part-way has to be replaced, rather than finished by an update.
     pub(crate) fn taints_partial_creates(self) -> bool {
         self == Conventions::Terraform
+    }
+
+    /// Whether two resources that have the same id, in the same place, are one. Terraform gives an id no meaning: that
+    /// of a `local_file` is a hash of its content.
+    pub(crate) fn trusts_ids(self) -> bool {
+        self == Conventions::Pulumi
+    }
+
+    /// Whether an ignored input takes its value from the old inputs, rather than from the resource's state.
+    pub(crate) fn ignores_by_old_inputs(self) -> bool {
+        self == Conventions::Pulumi
     }
 
     pub(crate) fn always_deletes_first(self) -> bool {

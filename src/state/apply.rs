@@ -1,12 +1,12 @@
 //! Applies a plan, by making the writes and the calls that the [`Machine`] asks for.
 
-use super::Owner;
 use super::machine::{Answer, ApplyContext, Call, Machine, Next, Write};
-use super::model::State;
+use super::model::{Replaced, State};
 use super::notice::Notice;
 use super::plan::{Plan, Requests};
 use super::rules::Decision;
 use super::steps::When;
+use super::{Owner, refresh};
 use crate::error::{Error, Result};
 use crate::provider::{CreateRequest, DeleteRequest, PlanToken, UpdateRequest};
 use crate::resource::Resource;
@@ -96,10 +96,25 @@ fn make_call(owner: &mut dyn Owner, run: &Run, call: Call, state: &State, reques
             let is_same_place = keys.is_empty();
             Ok(yes_or_no(is_same_place))
         }
+        Call::ReadReplaced(index) => read_replaced(owner, run, &state.replaced[index]),
         Call::Read => {
             let provider = owner.provider_for_config(run, &state.setup.config.values)?;
-            Ok(yes_or_no(provider.protocol(run).read(present())?.is_some()))
+            match refresh::read(owner, &provider, run, present()) {
+                Err(Error::Unimplemented { .. }) => Ok(Answer::Yes),
+                found => Ok(yes_or_no(found?.is_some())),
+            }
         }
+    }
+}
+
+/// Refreshes a replaced resource. If its provider has no Read, it is taken to be as it was stored.
+fn read_replaced(owner: &mut dyn Owner, run: &Run, old: &Replaced) -> Result<Answer> {
+    let provider = owner.provider_for_config(run, &old.config)?;
+    match refresh::read(owner, &provider, run, &old.resource) {
+        Ok(Some(found)) => Ok(Answer::Resource(found.into())),
+        Ok(None) => Ok(Answer::No),
+        Err(Error::Unimplemented { .. }) => Ok(Answer::Resource(old.resource.clone().into())),
+        Err(error) => Err(error),
     }
 }
 

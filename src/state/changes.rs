@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::props;
 use crate::provider::{Change, Diff, restore_marks};
 use crate::resource::Resource;
-use crate::value::{Difference, Map, PropertyPath, Value, compare_maps, compare_values, dynamic_code};
+use crate::value::{Difference, Map, PropertyPath, Value, compare_maps, compare_values, dynamic_code, unmarked};
 
 /// One value that changes. A secret counts as one value, whatever it contains.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,12 @@ pub(super) fn drift(before: &Map, after: &Map) -> Vec<PathChange> {
     let mut differences = compare_maps(before, after);
     differences.retain(|difference| !difference.is_null_versus_zero() && !difference.path.is_internal());
     differences.into_iter().map(PathChange::from).collect()
+}
+
+/// Whether two states are equal, apart from their secret marks and from what would not count as [`drift`].
+pub(super) fn are_alike(first: &Map, second: &Map) -> bool {
+    let plain = |state: &Map| -> Map { state.iter().map(|(key, value)| (key.clone(), unmarked(value))).collect() };
+    drift(&plain(first), &plain(second)).is_empty()
 }
 
 /// Like [`drift`], for showing in a plan that has these new inputs.

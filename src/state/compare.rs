@@ -34,7 +34,9 @@ pub(super) fn compare(
     mut inputs: Map,
     options: &Options,
 ) -> Result<Comparison> {
-    options.keep_ignored(&old.inputs, &mut inputs)?;
+    if provider.conventions().ignores_by_old_inputs() {
+        options.keep_ignored(&old.inputs, &mut inputs)?;
+    }
     let checked = provider.check(run, options.check_request(&old.urn, old.inputs.clone(), inputs)?)?;
     let refreshed = freshness == Freshness::Refreshed;
     let request =

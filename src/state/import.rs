@@ -25,6 +25,7 @@ pub struct Import {
     overrides: Vec<(PropertyPath, Value)>,
     /// Set if `inputs` come from an existing record, and not from the caller.
     pub(super) earlier: Option<EarlierInputs>,
+    pub(super) options: Option<Options>,
 }
 
 /// Facts about the inputs that an import takes over from an existing record.
@@ -42,12 +43,17 @@ pub(super) struct EarlierInputs {
 impl Import {
     /// Imports the resource that has this id. Its inputs are inferred from what the provider reads.
     pub fn new(id: impl Into<String>) -> Import {
-        Import { id: id.into(), inputs: None, overrides: Vec::new(), earlier: None }
+        Import { id: id.into(), inputs: None, overrides: Vec::new(), earlier: None, options: None }
     }
 
     /// Sets all of the inputs, so that none is inferred.
     pub fn inputs(self, inputs: Map) -> Import {
         Import { inputs: Some(inputs), ..self }
+    }
+
+    /// Sets the resource options. Without this, a new record gets its target's, and one that exists keeps its own.
+    pub fn options(self, options: Options) -> Import {
+        Import { options: Some(options), ..self }
     }
 
     /// Sets one input on top of the others, such as a password that the provider cannot read.
@@ -76,7 +82,8 @@ pub(super) fn import(
     import: Import,
     options: &Options,
 ) -> Result<Option<Imported>> {
-    let Import { id, inputs: given, overrides, earlier } = import;
+    let Import { id, inputs: given, overrides, earlier, options: _ } = import;
+    options.validate()?;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
     let mut request = ImportRequest::new(urn, id);

@@ -33,6 +33,9 @@ pub(super) enum Notice {
     AlreadyGone,
     NewHasOldId,
     NewDeletedWithOld,
+    ReplacedGone,
+    /// The Read that follows the delete of a replaced resource failed with this error.
+    NewNotChecked(String),
     OldDeletedNewNotMade,
     /// A plan changes nothing, although these write-only inputs may have new values.
     OnlyWriteOnly(Vec<PropertyPath>),
@@ -109,6 +112,10 @@ impl fmt::Display for Notice {
             Notice::NewDeletedWithOld => f.write_str(
                 "deleting the old resource removed the new one too, as they were the same; the next update makes it again",
             ),
+            Notice::ReplacedGone => f.write_str("the old resource is gone or was overwritten, so no delete was sent for it"),
+            Notice::NewNotChecked(error) => {
+                write!(f, "the old resource is deleted, but whether the new one still exists could not be checked: {error}")
+            }
             Notice::OldDeletedNewNotMade => {
                 f.write_str("the old resource is deleted and the new one was not made; run the same update again to make it")
             }

@@ -5,13 +5,28 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Autonaming;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::provider::CheckRequest;
 use crate::resource::{Resource, Urn};
 use crate::secrets::Secrets;
-use crate::value::{Map, PropertyPath};
+use crate::value::{Map, PropertyPath, WILDCARD};
 
-/// The Pulumi resource options that a record honours. Start from the default, and set the fields that you need.
+/// Terraform's word for ignoring every input.
+const ALL: &str = "all";
+
+/// The options of a resource, in either ecosystem. Start from the default, and set the fields that you need.
+///
+/// They can also be read with serde:
+///
+/// ```
+/// use provhost::props;
+/// use provhost::record::Options;
+///
+/// let options: Options = props! { "ignore_changes": "all", "timeouts": props! { "create": "5m" } }.to_serde()?;
+/// options.validate()?;
+/// assert_eq!(options.timeouts.create, Some(std::time::Duration::from_secs(300)));
+/// # Ok::<(), provhost::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -27,9 +42,9 @@ pub struct Options {
     /// In a replacement, create the new resource before deleting the old one, whatever the provider prefers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub create_before_destroy: bool,
-    /// Inputs that keep their old values in an update. `*` stands for any key or index. Terraform providers refuse this
-    /// option.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Inputs that keep their old values in an update. `*` stands for any key or index, so the path `*` ignores
+    /// every input. Serde also reads the string `all` as that.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "paths_or_all::deserialize")]
     pub ignore_changes: Vec<PropertyPath>,
     /// Properties whose change forces a replacement, whatever the provider says. `*` stands for any key or index.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -46,7 +61,7 @@ pub struct Options {
     pub autonaming: Option<Autonaming>,
 }
 
-/// How long a provider should keep trying each kind of change.
+/// How long a provider should keep trying each kind of change. Zero means no timeout, as in Pulumi's protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -69,6 +84,29 @@ impl Timeouts {
 }
 
 impl Options {
+    /// Checks that the options do not contradict each other. Every plan and import does this first.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if both `create_before_destroy` and `delete_before_replace` are set.
+    pub fn validate(&self) -> Result<()> {
+        if self.create_before_destroy && self.delete_before_replace {
+            return Err(Error::Invalid(
+                "the options create_before_destroy and delete_before_replace ask for opposite orders; clear one".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Parses one entry for `ignore_changes` as a user types it: a path, or `all`.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`] if it is neither.
+    pub fn parse_ignored_path(text: &str) -> Result<PropertyPath> {
+        if text == ALL { Ok(PropertyPath::key(WILDCARD)) } else { text.parse() }
+    }
+
     /// Marks the `secret_outputs` as secret, along with any other output or id that contains one.
     pub(super) fn mark_secret_outputs(&self, resource: &mut Resource) {
         let mut marked = Map::new();
@@ -122,6 +160,41 @@ impl Options {
     }
 }
 
+/// Reads `ignore_changes`, which is a list of paths or the word `all`.
+mod paths_or_all {
+    use std::fmt;
+
+    use serde::de::value::SeqAccessDeserializer;
+    use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Unexpected, Visitor};
+
+    use super::{ALL, PropertyPath, WILDCARD};
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PropertyPath>, D::Error> {
+        deserializer.deserialize_any(PathsOrAll)
+    }
+
+    struct PathsOrAll;
+
+    impl<'de> Visitor<'de> for PathsOrAll {
+        type Value = Vec<PropertyPath>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of paths, or the word all")
+        }
+
+        fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+            if text != ALL {
+                return Err(E::invalid_value(Unexpected::Str(text), &self));
+            }
+            Ok(vec![PropertyPath::key(WILDCARD)])
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, paths: A) -> Result<Self::Value, A::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(paths))
+        }
+    }
+}
+
 /// Stores a duration as text such as `5m`.
 mod duration_text {
     use std::time::Duration;
@@ -134,7 +207,8 @@ mod duration_text {
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-        let text = Option::<String>::deserialize(deserializer)?;
-        text.map(|text| humantime::parse_duration(&text).map_err(D::Error::custom)).transpose()
+        const EXPECTED: &str = "expected a time with its unit, such as 90s, 5m or 1h30m";
+        let text = Option::<String>::deserialize(deserializer).map_err(|_| D::Error::custom(EXPECTED))?;
+        text.map(|text| humantime::parse_duration(&text).map_err(|_| D::Error::custom(EXPECTED))).transpose()
     }
 }

@@ -31,6 +31,7 @@ pub(super) struct PlanParams {
 
 /// Plans a change to the `stored` state. The caller must first call [`rules::require_no_pending_create`].
 pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params: PlanParams) -> Result<Plan> {
+    params.options.validate()?;
     let conventions = owner.provider(run)?.conventions();
     let relocating_keys = match stored.existing() {
         Some(_) => owner.relocating_keys(run, &stored.setup.config.values, &params.setup.config.values)?,
@@ -220,7 +221,8 @@ impl Planner<'_> {
     /// Has the provider plan a create with these checked inputs. That takes the place of any planned update.
     fn plan_create(&mut self, provider: &ProviderHandle, inputs: Map) -> Result<()> {
         let protocol = provider.protocol(self.run);
-        let request = PlanRequest::create(self.plan.urn(), inputs);
+        let ignore_changes = self.plan.start.options.ignored_paths();
+        let request = PlanRequest { ignore_changes, ..PlanRequest::create(self.plan.urn(), inputs) };
         let planned = protocol.plan(&request)?;
         let inputs = request.inputs.unwrap_or_default();
         // A Pulumi provider rejects some inputs only in a preview. Once the old resource is deleted, that is too late.

@@ -59,10 +59,11 @@ pub(super) fn plan_with_write_only(owner: &mut dyn Owner, run: &Run, plan: &mut 
     let updated = if plan.decision == Decision::Update { plan.start.resource.clone() } else { None };
     let old_inputs = updated.as_ref().map(|old| old.inputs.clone()).unwrap_or_default();
     let checked = provider.check(run, plan.start.options.check_request(plan.urn(), old_inputs, inputs)?)?;
-    let request = match updated {
+    let mut request = match updated {
         Some(old) => PlanRequest::update(old, checked),
         None => PlanRequest::create(plan.urn(), checked),
     };
+    request.ignore_changes = plan.start.options.ignored_paths();
     let planned = provider.protocol(run).plan(&request)?;
 
     let outputs = |after: &Option<Resource>| after.as_ref().map(|after| unmarked(&Value::Map(after.outputs.clone())));

@@ -154,6 +154,9 @@ fn order(state: &State, preferred: Order) -> Order {
         Order::CreateFirst
     } else if state.options.deletes_first() {
         Order::DeleteFirst
+    } else if state.options.retain_on_delete {
+        // Forgetting the old resource frees no name, and would lose it if the create then failed.
+        Order::CreateFirst
     } else {
         preferred
     }

@@ -35,6 +35,7 @@ struct Variant {
     conventions: Conventions,
     ids: Ids,
     has_steps: bool,
+    create_before_destroy: bool,
 }
 
 /// The stored state and the real objects, at one moment.
@@ -121,8 +122,9 @@ impl Walk {
 
     /// Plans as the planner does, with the model in place of a provider.
     fn plan(&mut self, world: &World, goal: Goal, inputs: &Map, refresh: Refresh) -> Machine {
-        let Variant { conventions, has_steps, .. } = self.variant;
-        let mut state = world.stored.clone().unwrap_or_else(|| State::empty(TYPE.into(), setup(), Options::default()));
+        let Variant { conventions, has_steps, create_before_destroy, .. } = self.variant;
+        let options = Options { create_before_destroy, ..Options::default() };
+        let mut state = world.stored.clone().unwrap_or_else(|| State::empty(TYPE.into(), setup(), options));
         if rules::needs_refresh(&state, goal, refresh, conventions) {
             let old = state.existing().unwrap();
             let found =
@@ -240,6 +242,10 @@ impl Walk {
             }
             Call::RunReplacedSteps => Answer::Done,
             Call::ComparePlaces(_) => Answer::Yes,
+            Call::ReadReplaced(index) => {
+                let old = &state.replaced[index].resource;
+                if cloud.contains_key(&serial(old)) { Answer::Resource(old.clone().into()) } else { Answer::No }
+            }
             Call::Read if cloud.contains_key(&serial(present())) => Answer::Yes,
             Call::Read => Answer::No,
         };
@@ -301,8 +307,8 @@ fn assert_reached(world: &World, goal: Goal, inputs: &Map) {
 fn no_sequence_of_outcomes_loses_a_resource_or_takes_a_failure_for_done() {
     for conventions in [Conventions::Pulumi, Conventions::Terraform] {
         for ids in [Ids::Fresh, Ids::Constant, Ids::Placeholder] {
-            for has_steps in [false, true] {
-                let variant = Variant { conventions, ids, has_steps };
+            for (has_steps, create_before_destroy) in [(false, false), (true, false), (false, true), (true, true)] {
+                let variant = Variant { conventions, ids, has_steps, create_before_destroy };
                 let mut walk = Walk { variant, endings: Vec::new(), decisions: HashSet::new(), calls: 0 };
                 let mut seen = HashSet::new();
                 let mut worlds = vec![World { stored: None, cloud: BTreeMap::new() }];

@@ -14,6 +14,6 @@ mod provider;
 mod provisioner;
 mod wire;
 
-pub(crate) use provider::{attach_provider, proposed_new_state, refuse_ignore_changes, schema_view, start_provider};
+pub(crate) use provider::{IgnoredPaths, attach_provider, proposed_new_state, schema_view, start_provider};
 pub use provisioner::serve_provisioner;
 pub(crate) use provisioner::{HostedProvisioner, start_provisioner};

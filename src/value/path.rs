@@ -191,7 +191,8 @@ impl PathStep {
         }
     }
 
-    fn is_wildcard(&self) -> bool {
+    /// Whether this is `*`, which in a pattern matches any key or index.
+    pub(crate) fn is_wildcard(&self) -> bool {
         matches!(self, PathStep::Key(key) if key == WILDCARD)
     }
 }

@@ -72,7 +72,9 @@ pub(super) enum Call {
     DeleteReplaced,
     /// Asks whether the replaced resource at this index was created in the same place as the present one.
     ComparePlaces(usize),
-    /// Asks whether the present resource still exists, after a replaced one with the same id was deleted.
+    /// Refreshes the replaced resource at this index. The answer is the resource, or `No` if it is gone.
+    ReadReplaced(usize),
+    /// Asks whether the present resource still exists, after deleting a replaced one that may have been the same.
     Read,
 }
 
@@ -184,6 +186,13 @@ impl Machine {
             self.notices.push(Notice::OldDeletedNewNotMade);
         }
         (self.needed_write(), Next::Finish(result))
+    }
+
+    /// Whether ids cannot show that a replaced resource and the present one are different objects, so that reads have
+    /// to. With `create_before_destroy` that goes for Pulumi too, since the provider may expect the other order.
+    fn must_read_around_delete(&self) -> bool {
+        let options = &self.state.options;
+        !options.retain_on_delete && (options.create_before_destroy || !self.context.conventions.trusts_ids())
     }
 
     fn needed_write(&self) -> Write {

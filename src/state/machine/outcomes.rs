@@ -4,6 +4,7 @@ use super::tasks::Task;
 use super::{Answer, Call, Machine};
 use crate::error::{Error, Result};
 use crate::resource::{Health, Resource};
+use crate::state::changes;
 use crate::state::model::Pending;
 use crate::state::notice::Notice;
 use crate::state::steps::When;
@@ -37,13 +38,13 @@ impl Machine {
             (Call::DeleteReplaced, Ok(_)) => self.note_replaced_deleted(),
             (Call::ComparePlaces(index), Ok(Answer::Yes)) => {
                 // It has the same id in the same place, so it is the present resource and must not be deleted.
-                self.state.replaced.remove(index);
-                self.notices.push(Notice::NewHasOldId);
-                self.is_dirty = true;
+                self.forget_replaced(index, Notice::NewHasOldId);
             }
+            (Call::ReadReplaced(index), Ok(Answer::Resource(found))) => self.note_replaced_found(index, *found),
+            (Call::ReadReplaced(index), Ok(Answer::No)) => self.forget_replaced(index, Notice::ReplacedGone),
             (Call::Read, Ok(Answer::No)) => return Err(self.note_present_deleted_too()),
             // The replacement itself succeeded, and the next refresh will show whether the new resource exists.
-            (Call::Read, Err(_)) => {}
+            (Call::Read, Err(error)) => self.notices.push(Notice::NewNotChecked(error.to_string())),
             (_, outcome) => return outcome.map(drop),
         }
         Ok(())
@@ -99,14 +100,36 @@ impl Machine {
         error
     }
 
+    /// Keeps what a refresh found of a replaced resource, unless what it found is the present one.
+    fn note_replaced_found(&mut self, index: usize, mut found: Resource) {
+        // If the two states are equal, the provider cannot tell them apart, and would delete the present resource.
+        let is_present = self.context.conventions.trusts_refresh()
+            && self.state.existing().is_some_and(|present| changes::are_alike(&present.outputs, &found.outputs));
+        if is_present {
+            self.forget_replaced(index, Notice::NewHasOldId);
+            return;
+        }
+        self.state.options.mark_secret_outputs(&mut found);
+        let stored = &mut self.state.replaced[index].resource;
+        self.is_dirty |= *stored != found;
+        *stored = found;
+    }
+
+    /// Drops a replaced resource from the state, without deleting it.
+    fn forget_replaced(&mut self, index: usize, reason: Notice) {
+        self.state.replaced.remove(index);
+        self.notices.push(reason);
+        self.is_dirty = true;
+    }
+
     /// Drops the last replaced resource from the state, now that it has been deleted.
     fn note_replaced_deleted(&mut self) {
         let deleted = self.state.replaced.pop();
-        // Two configurations that the provider calls different may still lead to the same place. If they do, that
-        // call has deleted the present resource.
+        // That call may have deleted the present resource. Two configurations that the provider calls different may
+        // still lead to the same place, and two different states may still stand for one object.
         if let Some(deleted) = deleted
             && let Some(present) = self.state.existing()
-            && deleted.resource.id == present.id
+            && (deleted.resource.id == present.id || self.must_read_around_delete())
         {
             self.tasks.push_front(Task::Call(Call::Read));
         }

@@ -18,7 +18,7 @@ pub(super) enum Task {
     Call(Call),
     /// Stores new inputs that need no change to the resource.
     StoreInputs,
-    /// Forgets each replaced resource that is really the present one: it has the same id, in the same place. Deleting
+    /// Forgets each replaced resource that is really the present one, or that the present one has overwritten. Deleting
     /// it would delete the present one.
     ForgetDuplicates,
     /// Deletes each replaced resource, the newest first.
@@ -104,27 +104,28 @@ impl Machine {
         self.is_dirty = true;
     }
 
-    /// Queues a comparison of places for each replaced resource that may be the present one.
+    /// Queues a check of each replaced resource that may be the present one.
     fn queue_duplicate_checks(&mut self) {
-        let Some(present) = &self.state.resource else { return };
+        let present = self.state.resource.as_ref();
         // Pushing to the front puts the highest index first, so removing one does not shift those still to be compared.
         for (index, old) in self.state.replaced.iter().enumerate() {
-            if has_same_identity(&old.resource, present) {
+            let has_same_id = present.is_some_and(|present| has_same_identity(&old.resource, present));
+            if has_same_id && self.context.conventions.trusts_ids() {
                 self.tasks.push_front(Task::Call(Call::ComparePlaces(index)));
+            } else if self.must_read_around_delete() {
+                self.tasks.push_front(Task::Call(Call::ReadReplaced(index)));
             }
         }
     }
 
     /// Queues the deletion of the last replaced resource, and after it that of any others.
     fn queue_last_replaced(&mut self) {
-        if self.state.replaced.is_empty() {
-            return;
-        }
+        let Some(last) = self.state.replaced.last() else { return };
         // These go to the front of the queue, so they run in the reverse of this order: the destroy steps, the delete,
         // and then this task again for the next replaced resource.
         self.tasks.push_front(Task::DeleteAllReplaced);
         self.tasks.push_front(Task::Call(Call::DeleteReplaced));
-        if self.context.has_destroy_steps {
+        if self.context.has_destroy_steps && last.resource.health != Health::Tainted {
             self.tasks.push_front(Task::Call(Call::RunReplacedSteps));
         }
     }

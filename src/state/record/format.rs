@@ -59,6 +59,9 @@ pub(super) struct StoredRecord {
     replaced: Vec<StoredReplaced>,
     #[serde(default, skip_serializing_if = "Options::are_default")]
     options: Options,
+    /// The name that an unfinished rename is giving the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    new_name: Option<String>,
 }
 
 /// A [`Replaced`] resource as it is stored.
@@ -71,6 +74,8 @@ struct StoredReplaced {
     private: Value,
     #[serde(with = "wholly_secret")]
     config: Map,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    tainted: bool,
 }
 
 /// A [`ProviderSetup`] as it is stored, without the values of its configuration. Capture files have it too.
@@ -165,13 +170,36 @@ pub(super) fn write(state: &State, base: &PathBase, vault: &mut Vault) -> Result
     RECORD.encode(StoredRecord::new(state, base), vault)
 }
 
+/// Returns the text of a record that is being renamed. [`read`] refuses it.
+pub(super) fn write_with_new_name(state: &State, name: &str, base: &PathBase, vault: &mut Vault) -> Result<String> {
+    RECORD.encode(StoredRecord { new_name: Some(name.into()), ..StoredRecord::new(state, base) }, vault)
+}
+
 /// Parses the text of a record. `path` names it in errors.
 pub(super) fn read(text: &str, path: &Path, base: &PathBase, vault: &mut Vault) -> Result<State> {
-    let stored: StoredRecord = RECORD.decode(text, path, vault)?;
+    match read_with_new_name(text, path, base, vault)? {
+        (state, None) => Ok(state),
+        (_, Some(name)) => Err(unfinished_rename_error(path, &name)),
+    }
+}
+
+pub(super) fn unfinished_rename_error(path: &Path, new_name: &str) -> Error {
+    Error::file(path, format_args!("renaming it to {new_name} did not finish; rename it to that again"))
+}
+
+/// Like [`read`], but accepts a record that is being renamed, and also returns its new name.
+pub(super) fn read_with_new_name(
+    text: &str,
+    path: &Path,
+    base: &PathBase,
+    vault: &mut Vault,
+) -> Result<(State, Option<String>)> {
+    let mut stored: StoredRecord = RECORD.decode(text, path, vault)?;
+    let new_name = stored.new_name.take();
     if !base.has_directory() && stored.provider.working_dir.as_ref().is_some_and(|dir| dir.is_relative()) {
         return Err(Error::file(path, "its paths are relative; say where they start, with Records::relative_to"));
     }
-    stored.into_state(base).map_err(|error| Error::file(path, error))
+    Ok((stored.into_state(base).map_err(|error| Error::file(path, error))?, new_name))
 }
 
 /// Fails if the JSON is one of the files that people mistake for a record, and says which.
@@ -202,6 +230,7 @@ impl StoredRecord {
             outputs: resource.outputs.clone(),
             private: resource.private_value(),
             config: config.clone(),
+            tainted: resource.health == Health::Tainted,
         });
         let checked_inputs = match resource {
             Some(resource) if resource.inputs != state.inputs => Some(resource.inputs.clone()),
@@ -225,6 +254,7 @@ impl StoredRecord {
             pending: state.pending.clone(),
             replaced: replaced.collect(),
             options: state.options.clone(),
+            new_name: None,
         }
     }
 
@@ -250,7 +280,10 @@ impl StoredRecord {
         }
         let mut replaced = Vec::new();
         for old in self.replaced {
-            let resource = read_resource(&urn, &old.id, old.inputs, old.outputs, &old.private)?;
+            let mut resource = read_resource(&urn, &old.id, old.inputs, old.outputs, &old.private)?;
+            if old.tainted {
+                resource.health = Health::Tainted;
+            }
             replaced.push(Replaced { resource, config: old.config });
         }
         Ok(State {

@@ -35,6 +35,7 @@ mod operations;
 mod plan_format;
 mod records;
 mod relative_paths;
+mod renaming;
 mod sealed;
 mod storage;
 mod target;
@@ -208,7 +209,12 @@ impl Record<'_> {
         self.steps = target.steps;
     }
 
-    /// Sets the resource options.
+    /// Returns the resource options that the next plan uses. [`state`](Record::state) has those that were last stored.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Sets the resource options. The next apply stores them, even if it changes nothing else.
     pub fn set_options(&mut self, options: Options) {
         self.options = options;
     }

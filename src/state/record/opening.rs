@@ -126,7 +126,10 @@ impl<'a> Record<'a> {
         if let Some(existing) = existing {
             record.prepare_import(&existing, &mut import)?;
         }
-        let mut state = State::clone(&record.state);
+        if let Some(options) = import.options.take() {
+            record.options = options;
+        }
+        let mut state = State { options: record.options.clone(), ..State::clone(&record.state) };
         let id = import.id.clone();
         let Some(imported) = import::import(&mut record, run, &state.urn, import, &state.options)? else {
             return Err(Error::Gone { urn: state.urn, id: host.mask(&id).into() });
@@ -193,7 +196,7 @@ impl<'a> Record<'a> {
     /// pending create, or no resource that exists.
     ///
     /// `self` comes in as an empty record for the caller's target, and leaves as the stored one. The stored inputs,
-    /// provider and configuration are kept, except where the caller has given new ones. The options are always kept.
+    /// provider and configuration are kept, except where the caller has given new ones. The options are kept too.
     fn prepare_import(&mut self, text: &str, import: &mut Import) -> Result<()> {
         let stored = self.storage.parse(text)?;
         let exists_error = || Error::RecordExists { path: self.storage.path.clone() };

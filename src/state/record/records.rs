@@ -46,8 +46,8 @@ pub struct Records<'a> {
     host: &'a Host,
     store: Arc<dyn Store>,
     /// Each record gets a clone. Clones share the key, so it is read only once.
-    vault: Vault,
-    base: PathBase,
+    pub(super) vault: Vault,
+    pub(super) base: PathBase,
     takes_locks: bool,
 }
 
@@ -206,7 +206,7 @@ impl<'a> Records<'a> {
         sealed::unseal(text, self.vault.clone())
     }
 
-    fn lock(&self, name: &str) -> Result<Option<Lock>> {
+    pub(super) fn lock(&self, name: &str) -> Result<Option<Lock>> {
         require_valid_name(name)?;
         if self.takes_locks { self.store.lock(name) } else { Ok(None) }
     }

@@ -7,9 +7,10 @@ use protobuf::{Message, MessageField};
 
 use super::consistency::{check_plan_matches_config, check_result_matches_plan};
 use super::diff::diff;
+use super::ignore::IgnoredPaths;
 use super::propose::proposed_new_state;
 use super::resource_schema::{ResourceSchema, WireValue};
-use super::{TerraformProvider, conform_inputs, no_resource_error, receive_state};
+use super::{TerraformProvider, conform_inputs, keep_ignored_secrets, no_resource_error, receive_state};
 use crate::error::{Error, Failure, ReplaceReason, Result};
 use crate::event::Severity;
 use crate::provider::{Diff, PlanRequest, PlanToken, Planned};
@@ -59,9 +60,14 @@ impl TerraformProvider {
         };
         let inputs = conform_inputs(cx, &schema, inputs)?;
         let config = schema.encode_config(&inputs)?;
-        let ResourcePlan { planned, diff, .. } = self.plan_config(cx, &schema, &prior, &config)?;
-        let after = Some(schema.resource(&request.urn, &planned, &inputs));
-        Ok(Planned { diff, before, after, token: plan_token(&schema, prior, planned, config)? })
+        let ignored = IgnoredPaths::parse(&schema.block, &request.ignore_changes)?;
+        let ResourcePlan { planned, diff, .. } = self.plan_config(cx, &schema, &prior, &config, &ignored)?;
+        let mut after = schema.resource(&request.urn, &planned, &inputs);
+        if let Some(old) = &request.resource {
+            keep_ignored_secrets(&request.ignore_changes, old, &mut after);
+        }
+        // As in Terraform, the apply gets the configuration as it was given, with nothing ignored.
+        Ok(Planned { diff, before, after: Some(after), token: plan_token(&schema, prior, planned, config)? })
     }
 
     /// Makes the plan for a create, update or delete request that came with no [`PlanToken`].
@@ -85,19 +91,31 @@ impl TerraformProvider {
         cx: &Context,
         schema: &ResourceSchema,
         prior: &WireValue,
-        config: &WireValue,
+        given: &WireValue,
+        ignored: &IgnoredPaths,
     ) -> Result<ResourcePlan> {
+        let config = match ignored.apply_to_config(&schema.block, &prior.value, &given.value) {
+            Some(kept) => &schema.encode(kept, &prior.dynamic_types)?,
+            None => given,
+        };
         let proposed = proposed_new_state(&schema.block, &prior.value, &config.value);
         let proposed = schema.encode(proposed, &prior.dynamic_types)?;
         let response = self.client.plan_resource_change(cx, plan_request(schema, prior, proposed.message, config))?;
         diagnostics::check(cx, response.diagnostics)?;
-        let planned = schema.decode(response.planned_state, response.planned_private)?;
+        let mut planned = schema.decode(response.planned_state, response.planned_private)?;
         if planned.value.as_map().is_none() {
             return Err(Error::failed("it planned no resource"));
         }
         let type_system = if response.legacy_type_system { TypeSystem::Legacy } else { TypeSystem::Current };
         let mismatches = check_plan_matches_config(&schema.block, &prior.value, &config.value, &planned.value);
         report_mismatches(cx, "its plan disagrees with the inputs", &mismatches, type_system)?;
+        // SDKv2 may plan a change to a value although it was configured as it is, for example by hashing it again.
+        if type_system == TypeSystem::Legacy
+            && let Some(kept) = ignored.apply_to_state(&schema.block, &prior.value, &planned.value)
+        {
+            planned.message = schema.encode(kept.clone(), &planned.dynamic_types)?.message;
+            planned.value = kept;
+        }
         let diff = diff(&schema.block, &prior.value, &config.value, &planned.value, &response.requires_replace);
         Ok(ResourcePlan { planned, diff, type_system })
     }

@@ -21,6 +21,7 @@ use std::collections::BTreeSet;
 
 use super::TerraformProvider;
 use super::change::{ResourcePlan, TypeSystem};
+use super::ignore::IgnoredPaths;
 use super::resource_schema::{ResourceSchema, WireValue};
 use crate::error::{Error, Result};
 use crate::resource::Resource;
@@ -188,7 +189,7 @@ impl InputSearch<'_> {
     /// Returns the plan for a choice, or `None` if the provider refuses to plan it.
     fn plan(&self, choice: &Choice) -> Result<Option<ResourcePlan>> {
         let config = self.schema.encode_config(&self.schema.block.conform(&self.inputs(choice))?)?;
-        match self.provider.plan_config(self.cx, self.schema, self.state, &config) {
+        match self.provider.plan_config(self.cx, self.schema, self.state, &config, &IgnoredPaths::default()) {
             Err(Error::Failed(_)) => Ok(None),
             answer => answer.map(Some),
         }

@@ -8,7 +8,7 @@
 //! | [`launch`], [`client`] | Start the plugin, and make each gRPC call |
 //! | [`resource_schema`], [`private_data`] | Convert between the provider's states and our [`Resource`] |
 //! | [`change`] | Plans and applies a create, update or delete |
-//! | [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
+//! | [`ignore`], [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
 //! | [`read`], [`infer`] | Refresh and import a resource, and infer the inputs of an imported one |
 //! | [`invoke`] | Reads data sources and calls functions |
 //! | [`schema_source`] | Gets the provider's schemas, from the cache or from its process |
@@ -19,6 +19,7 @@ mod client;
 mod consistency;
 mod describe;
 mod diff;
+mod ignore;
 mod infer;
 mod invoke;
 mod launch;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use client::ProviderClient;
+pub(crate) use ignore::IgnoredPaths;
 pub(crate) use launch::{attach_provider, start_provider};
 pub(crate) use propose::proposed_new_state;
 use protobuf::MessageField;
@@ -134,13 +136,16 @@ fn client_capabilities() -> MessageField<pb::ClientCapabilities> {
     MessageField::some(pb::ClientCapabilities { write_only_attributes_allowed: true, ..Default::default() })
 }
 
-pub(crate) fn refuse_ignore_changes(paths: &[String]) -> Result<()> {
-    if !paths.is_empty() {
-        return Err(Error::Invalid(
-            "a Terraform provider cannot ignore changes; leave those inputs as they are".into(),
-        ));
+/// Returns the request to plan an update for a caller who has not planned it.
+fn update_plan_request(resource: &Resource, news: &Map, ignore_changes: &[String]) -> PlanRequest {
+    PlanRequest { ignore_changes: ignore_changes.to_vec(), ..PlanRequest::update(resource.clone(), news.clone()) }
+}
+
+/// Marks what was secret before an update that ignores changes. An old value stays, and the new inputs may not mark it.
+fn keep_ignored_secrets(ignore_changes: &[String], old: &Resource, updated: &mut Resource) {
+    if !ignore_changes.is_empty() {
+        restore_marks(&old.outputs, &mut updated.outputs);
     }
-    Ok(())
 }
 
 fn no_resource_error() -> Error {
@@ -206,12 +211,10 @@ impl Provider for TerraformProvider {
     }
 
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        refuse_ignore_changes(&request.ignore_changes)?;
-        Ok(self.plan_change(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?.diff)
+        Ok(self.plan_change(cx, &update_plan_request(&request.resource, &request.news, &request.ignore_changes))?.diff)
     }
 
     fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
-        refuse_ignore_changes(&request.ignore_changes)?;
         self.plan_change(cx, request)
     }
 
@@ -227,17 +230,21 @@ impl Provider for TerraformProvider {
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
-        refuse_ignore_changes(&request.ignore_changes)?;
         let urn = &request.resource.urn;
+        let apply = |token| {
+            let mut updated = self.apply_create_or_update(cx, urn, token, &request.news)?;
+            keep_ignored_secrets(&request.ignore_changes, &request.resource, &mut updated);
+            Ok(updated)
+        };
         if !request.preview && !request.plan.0.is_empty() {
-            return self.apply_create_or_update(cx, urn, &request.plan, &request.news);
+            return apply(&request.plan);
         }
-        let planned =
-            self.plan_before_apply(cx, &PlanRequest::update(request.resource.clone(), request.news.clone()))?;
+        let planned = self
+            .plan_before_apply(cx, &update_plan_request(&request.resource, &request.news, &request.ignore_changes))?;
         if request.preview || planned.diff.changes == Changes::None {
             return planned.after.ok_or_else(no_resource_error);
         }
-        self.apply_create_or_update(cx, urn, &planned.token, &request.news)
+        apply(&planned.token)
     }
 
     fn read(&self, cx: &Context, stored: &Resource) -> Result<Option<Resource>> {

@@ -11,7 +11,6 @@ use crate::provider::schema::{Schema, SchemaRequest};
 use crate::provider::*;
 use crate::resource::{Resource, Urn};
 use crate::run::Context;
-use crate::terraform::refuse_ignore_changes;
 use crate::value::{Map, Value};
 
 impl MockProvider {
@@ -32,6 +31,7 @@ impl MockProvider {
         urn: &Urn,
         old: Option<&Resource>,
         inputs: &Map,
+        ignored: &[String],
     ) -> Result<(Resource, Diff)> {
         let habits = self.habits(shape);
         let mut inputs = inputs.clone();
@@ -41,7 +41,7 @@ impl MockProvider {
             }
         }
         let prior = old.map(|old| old.outputs.clone()).unwrap_or_default();
-        let mut state = shape.propose(&prior, &inputs)?;
+        let mut state = shape.propose(&prior, &inputs, ignored)?;
         let diff = old.map(|old| shape.diff(old, &inputs, &state, &habits.replace_on)).unwrap_or_default();
         if diff.changes != Changes::None {
             shape.mark_computed_unknown(&mut state);
@@ -79,7 +79,7 @@ impl MockProvider {
     /// Adds a resource to the cloud, and returns the cloud's copy.
     pub(super) fn create_resource(&self, shape: &Shape, urn: &Urn, inputs: &Map) -> Result<Resource> {
         let inputs = shape.check(inputs)?;
-        let (planned, _) = self.plan_resource(shape, urn, None, &inputs)?;
+        let (planned, _) = self.plan_resource(shape, urn, None, &inputs, &[])?;
         let resource = self.complete(shape, planned, &inputs)?;
         match self.0.resources.lock().entry(shape.key(&resource.id)) {
             Entry::Occupied(_) => Err(Error::failed(format_args!("{} already exists", resource.id))),
@@ -88,8 +88,8 @@ impl MockProvider {
     }
 
     /// Changes a resource in the cloud, and returns the cloud's copy.
-    fn update_resource(&self, shape: &Shape, old: &Resource, inputs: &Map) -> Result<Resource> {
-        let (planned, diff) = self.plan_resource(shape, &old.urn, Some(old), inputs)?;
+    fn update_resource(&self, shape: &Shape, old: &Resource, inputs: &Map, ignored: &[String]) -> Result<Resource> {
+        let (planned, diff) = self.plan_resource(shape, &old.urn, Some(old), inputs, ignored)?;
         if diff.needs_replacement() {
             return Err(Error::NeedsReplacement {
                 urn: old.urn.clone(),
@@ -105,15 +105,17 @@ impl MockProvider {
     }
 
     /// Plans a create or an update for the host.
-    fn preview(&self, cx: &Context, urn: &Urn, old: Option<&Resource>, inputs: &Map) -> Result<(Resource, Diff)> {
+    fn preview(
+        &self,
+        cx: &Context,
+        urn: &Urn,
+        old: Option<&Resource>,
+        inputs: &Map,
+        ignored: &[String],
+    ) -> Result<(Resource, Diff)> {
         let shape = self.shape(urn.type_token())?;
         let ending = self.enter(cx, Operation::Plan, shape.token(), old.map_or("", |old| &old.id), inputs)?;
-        ending.answer(self.plan_resource(&shape, urn, old, inputs)?)
-    }
-
-    /// Refuses `ignore_changes` where the real provider does. For Pulumi, the host has put the old values back already.
-    fn require_supported(&self, ignore_changes: &[String]) -> Result<()> {
-        if self.conventions() == Conventions::Terraform { refuse_ignore_changes(ignore_changes) } else { Ok(()) }
+        ending.answer(self.plan_resource(&shape, urn, old, inputs, ignored)?)
     }
 }
 
@@ -163,20 +165,19 @@ impl Provider for MockProvider {
     }
 
     fn diff(&self, cx: &Context, request: &DiffRequest) -> Result<Diff> {
-        self.require_supported(&request.ignore_changes)?;
-        let (_, diff) = self.preview(cx, &request.resource.urn, Some(&request.resource), &request.news)?;
+        let (_, diff) =
+            self.preview(cx, &request.resource.urn, Some(&request.resource), &request.news, &request.ignore_changes)?;
         Ok(diff)
     }
 
     fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
-        self.require_supported(&request.ignore_changes)?;
         let old = request.resource.as_ref();
         let Some(inputs) = &request.inputs else {
             let shape = self.shape(request.urn.type_token())?;
             let (id, inputs) = old.map(|old| (old.id.clone(), old.inputs.clone())).unwrap_or_default();
             return self.enter(cx, Operation::Plan, shape.token(), &id, &inputs)?.answer(Planned::default());
         };
-        let (after, diff) = self.preview(cx, &request.urn, old, inputs)?;
+        let (after, diff) = self.preview(cx, &request.urn, old, inputs, &request.ignore_changes)?;
         // A real Pulumi provider does not say what the state will be.
         let after = if self.conventions() == Conventions::Terraform { Some(after) } else { None };
         Ok(Planned { diff, after, ..Planned::default() })
@@ -185,7 +186,7 @@ impl Provider for MockProvider {
     fn create(&self, cx: &Context, request: &CreateRequest) -> Result<Resource> {
         let CreateRequest { urn, inputs, .. } = request;
         if request.preview {
-            return Ok(self.preview(cx, urn, None, inputs)?.0);
+            return Ok(self.preview(cx, urn, None, inputs, &[])?.0);
         }
         let shape = self.shape(urn.type_token())?;
         let ending = self.enter(cx, Operation::Create, shape.token(), "", inputs)?;
@@ -207,14 +208,13 @@ impl Provider for MockProvider {
     }
 
     fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {
-        self.require_supported(&request.ignore_changes)?;
         let UpdateRequest { resource: old, news, .. } = request;
         if request.preview {
-            return Ok(self.preview(cx, &old.urn, Some(old), news)?.0);
+            return Ok(self.preview(cx, &old.urn, Some(old), news, &request.ignore_changes)?.0);
         }
         let shape = self.shape(old.urn.type_token())?;
         let ending = self.enter(cx, Operation::Update, shape.token(), &old.id, news)?;
-        ending.answer_change(reported(&old.urn, self.update_resource(&shape, old, news)?))
+        ending.answer_change(reported(&old.urn, self.update_resource(&shape, old, news, &request.ignore_changes)?))
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
@@ -233,7 +233,7 @@ impl Provider for MockProvider {
         let answer =
             answer.ok_or_else(|| Error::failed("the mock has no answer for it; give one with MockProvider::answer"))?;
 
-        let mut results = shape.propose(&Map::new(), &args)?;
+        let mut results = shape.propose(&Map::new(), &args, &[])?;
         results.retain(|name, _| shape.has_output(name));
         shape.mark_computed_unknown(&mut results);
         shape.set_outputs(&mut results, answer(&args)?)?;

@@ -9,7 +9,7 @@ use crate::provider::schema::{Definition, Properties, Property, PropertyType, Sc
 use crate::provider::{Conventions, Diff, restore_marks};
 use crate::resource::Resource;
 use crate::schema::Schema as BlockSchema;
-use crate::terraform::proposed_new_state;
+use crate::terraform::{IgnoredPaths, proposed_new_state};
 use crate::value::{Map, PropertyPath, Value, compare_maps, suggestion, unmarked};
 
 /// How deep made-up values go into named types, which may contain themselves.
@@ -72,7 +72,9 @@ impl Shape {
     }
 
     /// Returns the state that inputs ask for, with no secret marks. What the provider has computed is kept from `prior`.
-    pub(super) fn propose(&self, prior: &Map, inputs: &Map) -> Result<Map> {
+    ///
+    /// So are the `ignored` paths of a Terraform resource. For Pulumi, the host has put the old inputs back already.
+    pub(super) fn propose(&self, prior: &Map, inputs: &Map, ignored: &[String]) -> Result<Map> {
         let Some(block) = &self.block else {
             let inputs = self.check(inputs)?;
             let mut state = Map::new();
@@ -86,7 +88,11 @@ impl Shape {
         };
         let mut config = block.conform(inputs)?;
         block.clear_write_only(&mut config);
-        let proposed = proposed_new_state(block, &block.canonical(prior).into(), &block.canonical(&config).into());
+        let ignored = IgnoredPaths::parse(block, ignored)?;
+        let prior: Value = block.canonical(prior).into();
+        let config: Value = block.canonical(&config).into();
+        let config = ignored.apply_to_config(block, &prior, &config).unwrap_or(config);
+        let proposed = proposed_new_state(block, &prior, &config);
         Ok(block.canonical(&proposed.try_into()?))
     }
 

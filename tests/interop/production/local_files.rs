@@ -13,7 +13,7 @@ use crate::support::{Lab, Ran, Running};
 const CREATE: &str = "create local_file filename=note.txt content=original";
 
 /// The provider `local` works on the file system, and has no configuration.
-struct FileSystem;
+pub struct FileSystem;
 
 impl Server for FileSystem {
     fn provider(&self) -> &'static str {

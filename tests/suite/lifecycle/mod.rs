@@ -26,6 +26,7 @@ mod imports;
 mod library;
 mod options;
 mod output;
+mod record_options;
 mod recovery;
 mod sealed;
 mod setup;

@@ -256,3 +256,50 @@ fn many_records_open_without_reading_the_key_again() {
     let all = records.open_all("copy/").unwrap();
     assert!(all.len() == 100 && all.values().all(|record| *record.inputs() == inputs("small")));
 }
+
+#[test]
+fn an_interrupted_rename_never_leaves_two_records_and_can_be_finished() {
+    let world = World::new(Ecosystem::Terraform);
+    let host = keyed_host(&world);
+    let run = host.begin().unwrap();
+    let database = Arc::new(Database::default());
+    let records = Records::new(&host, database.clone()).unwrap();
+    let state = records.create(&run, "old", world.target(), inputs("small")).unwrap().state().clone();
+
+    for good_writes in 0..3 {
+        for mishap in [Mishap::Down, Mishap::AnswerLost] {
+            database.mishaps.lock().extend(vec![Mishap::None; good_writes].into_iter().chain([mishap]));
+            records.rename("old", "new").unwrap_err();
+            assert!(records.open("old").is_err() || records.open("new").is_err());
+            assert!(matches!(records.rename("old", "new"), Ok(()) | Err(Error::NoRecord { .. })));
+            assert_eq!(records.list("").unwrap(), ["new"]);
+            assert_eq!(records.load("new").unwrap(), state);
+            records.rename("new", "old").unwrap();
+        }
+    }
+
+    // Another resource takes the new name after a crash, so the rename can only be undone.
+    database.mishaps.lock().extend([Mishap::None, Mishap::Down]);
+    records.rename("old", "new").unwrap_err();
+    assert_has(records.open("old").unwrap_err(), &["renaming it to new did not finish"]);
+    records.create(&run, "new", world.target(), props! { "name": "b" }).unwrap();
+    assert!(matches!(records.rename("old", "new"), Err(Error::RecordExists { .. })));
+    assert_has(records.rename("old", "third").unwrap_err(), &["did not finish"]);
+    records.rename("old", "old").unwrap();
+    assert_eq!(records.load("old").unwrap(), state);
+    assert_eq!(world.mutations(), ["Create", "Create"]);
+}
+
+#[test]
+fn a_record_in_a_file_store_is_renamed_unless_it_is_open() {
+    let world = World::new(Ecosystem::Pulumi);
+    let host = world.host();
+    let run = host.begin().unwrap();
+    let records = Records::new(&host, FileStore::open(world.path("state")).unwrap()).unwrap();
+    let record = records.create(&run, "old", world.target(), inputs("small")).unwrap();
+    assert!(matches!(records.rename("old", "acme/new"), Err(Error::Locked { .. })));
+    drop(record);
+    records.rename("old", "acme/new").unwrap();
+    records.open("acme/new").unwrap().delete(&run).unwrap();
+    assert!(records.list("").unwrap().is_empty() && world.cloud() == serde_json::json!({}));
+}

@@ -3,6 +3,7 @@
 //! In this module, the doc comment of a field or a variant is its `--help` text.
 
 pub mod common;
+pub mod options;
 pub mod plugins;
 pub mod projects;
 pub mod resources;

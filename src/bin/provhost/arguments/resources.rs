@@ -6,6 +6,7 @@ use clap::Args;
 use provhost::value::PropertyPath;
 
 use super::common::{InputArgs, ProviderArgs};
+use super::options::OptionArgs;
 
 #[derive(Args)]
 pub struct CreateArgs {
@@ -22,6 +23,8 @@ pub struct CreateArgs {
     /// Only print what would be created
     #[arg(long)]
     pub preview: bool,
+    #[command(flatten)]
+    pub options: OptionArgs,
 }
 
 #[derive(Args)]
@@ -35,6 +38,8 @@ pub struct ImportArgs {
     /// The record to write. It may exist only if its create is pending or its resource is gone
     #[arg(long, value_name = "FILE")]
     pub state: PathBuf,
+    #[command(flatten)]
+    pub options: OptionArgs,
 }
 
 #[derive(Args)]
@@ -44,6 +49,8 @@ pub struct DiffArgs {
     /// Exit with status 3 if there are changes
     #[arg(long)]
     pub exit_code: bool,
+    #[command(flatten)]
+    pub options: OptionArgs,
 }
 
 #[derive(Args)]
@@ -59,6 +66,8 @@ pub struct UpdateArgs {
     /// Only print what the resource would become
     #[arg(long)]
     pub preview: bool,
+    #[command(flatten)]
+    pub options: OptionArgs,
 }
 
 #[derive(Args)]
@@ -68,6 +77,9 @@ pub struct DeleteArgs {
     /// Delete without first checking that the resource still exists
     #[arg(long)]
     pub no_refresh: bool,
+    /// Delete the resource even if it is protected
+    #[arg(long)]
+    pub no_protect: bool,
 }
 
 #[derive(Args)]

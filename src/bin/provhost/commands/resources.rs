@@ -19,7 +19,7 @@ use crate::session::Session;
 
 pub fn create(session: &Session, arguments: &CreateArgs) -> Result<()> {
     let overrides = Overrides::read_inputs(session, &arguments.inputs)?;
-    let (target, base_inputs) = match &arguments.from {
+    let (mut target, base_inputs) = match &arguments.from {
         Some(path) => {
             let captured = find_captured(session.host()?, path, &arguments.target.token)?;
             let target = override_target(Target::try_from(&captured)?, &arguments.target)?;
@@ -27,6 +27,7 @@ pub fn create(session: &Session, arguments: &CreateArgs) -> Result<()> {
         }
         None => (read_target(&arguments.target)?, Map::new()),
     };
+    target.options = arguments.options.apply_to(target.options);
     let inputs = overrides.apply_to(&base_inputs)?;
     session.with_run(&format!("create {}", arguments.target.token), |host, run| {
         if let Some(path) = &arguments.state
@@ -45,6 +46,9 @@ pub fn import(session: &Session, arguments: &ImportArgs) -> Result<()> {
     let target = read_target(&arguments.target)?;
     let import = Overrides::read_inputs(session, &arguments.inputs)?.into_import(&arguments.id);
     session.with_run(&format!("import {}", arguments.target.token), |host, run| {
+        // A record that exists keeps its options. If it cannot be read, the import says why.
+        let stored_options = record::load(host, &arguments.state).map(|state| state.options).unwrap_or_default();
+        let import = import.options(arguments.options.apply_to(stored_options));
         let (record, changes) = Record::import_with(host, run, &arguments.state, target, import)?;
         let is_verified = record.resource().is_some_and(|resource| resource.unverified.is_none());
         let json_fields = props! { "paths": changes.clone(), "verified": is_verified };
@@ -55,6 +59,7 @@ pub fn import(session: &Session, arguments: &ImportArgs) -> Result<()> {
 
 pub fn diff(session: &Session, arguments: &DiffArgs) -> Result<()> {
     with_record_and_new_inputs(session, "diff", &arguments.change, |run, mut record, inputs| {
+        record.set_options(arguments.options.apply_to(record.options().clone()));
         let plan = record.plan(run, inputs)?;
         print_plan(&session.terminal, &plan)?;
         warn_if_update_would_be_refused(session, &plan);
@@ -64,6 +69,7 @@ pub fn diff(session: &Session, arguments: &DiffArgs) -> Result<()> {
 
 pub fn update(session: &Session, arguments: &UpdateArgs) -> Result<()> {
     with_record_and_new_inputs(session, "update", &arguments.change, |run, mut record, inputs| {
+        record.set_options(arguments.options.apply_to(record.options().clone()));
         let mut plan =
             if arguments.force_replace { record.plan_replace(run, inputs)? } else { record.plan(run, inputs)? };
         if arguments.preview {
@@ -110,6 +116,11 @@ pub fn delete(session: &Session, arguments: &DeleteArgs) -> Result<()> {
     with_record(session, "delete", &arguments.record, None, |run, mut record, _| {
         if arguments.no_refresh {
             record.set_refresh(Refresh::WhenInDoubt);
+        }
+        if arguments.no_protect {
+            let mut options = record.options().clone();
+            options.protect = false;
+            record.set_options(options);
         }
         let id = record.resource().map(Resource::id_value);
         let plan = record.plan_delete(run)?;

@@ -6,6 +6,7 @@ use provhost::Error;
 pub fn hint(error: &Error) -> Option<&'static str> {
     let hint = match error {
         Error::NeedsReplacement { .. } => "allow that with --replace",
+        Error::Protected { .. } => "allow that with --no-protect",
         Error::Pending { .. } => {
             "`provhost show` prints the create's inputs. If the resource exists, use `provhost import TYPE ID` on this \
              record. If not, `provhost forget` removes the record, and `provhost forget --pending` only the pending create"

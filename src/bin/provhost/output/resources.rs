@@ -90,6 +90,7 @@ pub fn print_record(terminal: &Terminal, state: &State) -> Result<()> {
         "unverified": unverified.map(to_strings),
         "replaced": state.replaced.iter().map(|old| old.resource.id_value()).collect::<Vec<_>>(),
         "protect": state.options.protect,
+        "options": Value::from_serde(&state.options)?,
     })?)
 }
 
