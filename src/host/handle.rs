@@ -305,6 +305,13 @@ impl ProviderHandle {
         }
     }
 
+    pub(super) fn as_shared(&self) -> Option<&SharedProvider> {
+        match &self.calls.source {
+            Source::Process(..) => None,
+            Source::Pool(shared) => Some(shared),
+        }
+    }
+
     /// Whether its process, or the one that the last call to a shared provider used, takes calls.
     pub(crate) fn is_open(&self) -> bool {
         self.calls.process().is_some_and(|plugin| plugin.is_open())

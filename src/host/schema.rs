@@ -24,13 +24,19 @@ impl Host {
         if run.is_stopped() {
             return Err(Error::Stopped);
         }
-        let found = self.locate(&spec)?;
-        let schema = match (self.cache_slot(&spec, &found).load(), found.kind) {
-            (Some(document), Kind::TerraformProvider) => terraform::schema_view(document, true),
-            (Some(document), _) => Schema::of_json(document, true),
-            (None, _) => return self.fetch_schema(run, &spec),
+        match self.cached_schema(&spec, &self.locate(&spec)?) {
+            Some(schema) => Ok(schema),
+            None => self.fetch_schema(run, &spec),
+        }
+    }
+
+    fn cached_schema(&self, spec: &PluginSpec, found: &Found) -> Option<Schema> {
+        let document = self.cache_slot(spec, found).load()?;
+        let schema = match found.kind {
+            Kind::TerraformProvider => terraform::schema_view(document, true),
+            _ => Schema::of_json(document, true),
         };
-        Ok(schema.owned_by(&spec))
+        Some(schema.owned_by(spec))
     }
 
     /// Like [`schema`](Host::schema), but always starts the provider and asks it. Its answer replaces the cached one.
@@ -76,6 +82,9 @@ impl ProviderHandle {
     ///
     /// [`Error::Unimplemented`] if the provider has none, and [`Error::Invalid`] if it is malformed.
     pub fn typed_schema(&self, run: &Run) -> Result<Schema> {
+        if let Some(schema) = self.schema_without_process() {
+            return Ok(schema);
+        }
         self.start(run)?;
         self.request_schema(run, SchemaRequest { package: self.package(), fresh: false })
     }
@@ -86,6 +95,9 @@ impl ProviderHandle {
     ///
     /// [`Error::Unimplemented`] if the provider has none.
     pub fn schema(&self, run: &Run) -> Result<String> {
+        if let Some(schema) = self.schema_without_process() {
+            return schema.to_json();
+        }
         self.start(run)?;
         self.protocol(run).schema(self.package().as_ref())
     }
@@ -104,6 +116,16 @@ impl ProviderHandle {
             }
             entry => entry,
         }
+    }
+
+    /// Returns the cached schema of a shared provider, so that none of its processes has to be started for it.
+    fn schema_without_process(&self) -> Option<Schema> {
+        let shared = self.as_shared()?;
+        let origin = &shared.origin;
+        if origin.config.parameters.is_some() {
+            return None;
+        }
+        shared.host.cached_schema(&origin.spec, &origin.found)
     }
 
     fn request_schema(&self, run: &Run, request: SchemaRequest) -> Result<Schema> {

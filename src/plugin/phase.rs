@@ -81,6 +81,8 @@ struct User {
     calls: usize,
     /// Those of the calls that only Cancel or Stop can end early, and whose answer has not arrived.
     unanswered: Vec<Work>,
+    /// Whether it had such a call when it was stopped. A kill may abort that call before the run's watcher has looked.
+    needs_cancel: bool,
 }
 
 /// What the state is.
@@ -246,7 +248,7 @@ impl PluginState {
             self.note_cancelled();
             self.advance_to(Phase::Refusing);
             Treatment::Cancel
-        } else if self.users.get(&run).is_some_and(|user| !user.unanswered.is_empty()) {
+        } else if self.users.get(&run).is_some_and(|user| user.needs_cancel) {
             self.advance_to(Phase::Retiring);
             Treatment::Drain
         } else {
@@ -269,6 +271,7 @@ impl PluginState {
     fn raise_user_urgency(&mut self, run: RunId, urgency: Urgency) {
         let user = self.users.entry(run).or_default();
         user.urgency = user.urgency.max(urgency);
+        user.needs_cancel |= !user.unanswered.is_empty();
     }
 }
 

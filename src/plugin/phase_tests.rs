@@ -11,6 +11,7 @@ struct RunView {
     is_reading: bool,
     is_mutating: bool,
     is_stopped: bool,
+    was_stopped_while_mutating: bool,
     was_left_alone: bool,
     is_to_cancel: bool,
     is_killed: bool,
@@ -70,10 +71,11 @@ fn moves_of_run(state: &PluginState, world: World, index: usize, id: RunId) -> V
     add(true, &|state, run| {
         state.note_stopped(id);
         run.is_stopped = true;
+        run.was_stopped_while_mutating |= run.is_mutating;
     });
     add(run.is_stopped && !run.was_left_alone && !run.is_to_cancel, &|state, run| {
         let is_shared = other.has_called && !other.is_stopped && !other.has_ended;
-        let expected = match (is_shared, run.is_mutating) {
+        let expected = match (is_shared, run.was_stopped_while_mutating) {
             (false, _) => Treatment::Cancel,
             (true, false) => Treatment::LeaveAlone,
             (true, true) => Treatment::Drain,

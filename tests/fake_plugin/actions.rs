@@ -37,7 +37,7 @@ const DEEDS: &str = "say out err err-json long-line show-env sleep hang exit awa
 /// The words that shape an answer, of either fake, and those of Pulumi's alone.
 const OPTIONS: &str = "announce fail message partial with id";
 const PULUMI_OPTIONS: &str = "pad missing-key bad-input refuse accept version schema items gone replace delete-first \
-                              changes copy requires bail error raw flood no-message schema-file";
+                              changes copy requires bail error fail-if-cancelled raw flood no-message schema-file";
 
 /// Appends a call to the journal, and counts it if it is a Cancel.
 pub fn note(mut entry: Value) {
@@ -98,6 +98,11 @@ impl Call {
     /// A word that shapes the answer. The last one counts.
     pub fn option(&self, name: &str) -> Option<String> {
         self.bytes(name).map(|bytes| String::from_utf8_lossy(&bytes).into())
+    }
+
+    /// Whether the call has to fail because the plugin has been sent Cancel.
+    pub fn is_cancelled(&self) -> bool {
+        self.bytes("fail-if-cancelled").is_some() && *CANCELS.0.lock() > 0
     }
 
     /// Lays the properties in the word `with` over these.

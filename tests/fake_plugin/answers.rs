@@ -4,6 +4,7 @@
 //! | Word | Effect |
 //! |---|---|
 //! | `fail=CODE`, `message=TEXT`, `pad=BYTES` | fails with this status, after any stream items |
+//! | `fail-if-cancelled` | fails if the plugin has been sent Cancel, as a real provider's calls do |
 //! | `partial`, `missing-key=KEY`, `bad-input=PATH` | adds that detail to the failure |
 //! | `refuse=PATH` | succeeds, with a check failure |
 //! | `accept=secrets,references,outputs,preview,autonaming` | in Handshake, which is otherwise UNIMPLEMENTED, or Configure |
@@ -114,6 +115,9 @@ pub fn answer(method: &'static str, request: &[u8]) -> (Vec<Vec<u8>>, Option<Rpc
     actions::note(entry.clone());
 
     let mut call = Call::performed(method, &properties);
+    if call.is_cancelled() {
+        return (Vec::new(), Some(RpcStatus::with_message(2, "cancelled".into())));
+    }
     let mut outputs = outputs(&call, bytes, properties.clone());
     if cloud::is_in_use() && call.option("fail").is_none() && entry["preview"] != true {
         match reach_cloud(method, &properties, &mut entry, &mut outputs) {

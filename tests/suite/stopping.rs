@@ -1,4 +1,4 @@
-//! The six guarantees of a stop.
+//! The guarantees of a stop, for a run that has its plugins to itself.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};

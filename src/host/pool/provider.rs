@@ -29,7 +29,7 @@ pub(crate) type Accept<'a> = &'a dyn Fn(&PluginInfo) -> Result<()>;
 
 /// What all clones of one shared provider's handle have in common.
 pub(in crate::host) struct SharedProvider {
-    host: Host,
+    pub(in crate::host) host: Host,
     key: PoolKey,
     pub(in crate::host) origin: ProviderOrigin,
     configure: Configure,

@@ -128,7 +128,7 @@ pub(crate) fn split_check_failures<T: Default>(cx: &Context, result: Result<T>) 
     match result.map_err(|error| error.scrubbed_with_origin("", "", cx.secrets)) {
         Ok(value) => Ok((value, Vec::new())),
         Err(Error::Failed(failure)) if failure.message.is_empty() && !failure.properties.is_empty() => {
-            Ok((T::default(), encode_failures(failure.properties)))
+            Ok((T::default(), encode_failures([failure.properties, failure.missing_keys].concat())))
         }
         Err(error) => Err(error),
     }
