@@ -181,9 +181,10 @@ impl PoolChaos<'_> {
             provider.invoke(run, ECHO, inputs)
         };
         match answer {
-            Ok(outputs) => assert!(outputs["number"].as_u64() == Some(number) && outputs["key"].is_secret()),
+            Ok(outputs) => assert!(outputs["number"].expose().as_u64() == Some(number) && outputs["key"].is_secret()),
             Err(error) => {
-                let is_our_kill = self.kills.load(SeqCst) > 0 && (error.is_plugin_dead() || matches!(error, Error::Start { .. }));
+                let is_our_kill =
+                    self.kills.load(SeqCst) > 0 && (error.is_plugin_dead() || matches!(error, Error::Start { .. }));
                 assert!(run.is_stopped() || is_our_kill, "a live run's call failed: {error}");
                 assert_lacks(error, &secret);
             }

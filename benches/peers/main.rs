@@ -115,19 +115,19 @@ fn plan(folder: &Path) -> Vec<(&'static str, &'static str, Option<f64>, [Measure
             ["cycle", "bare-cycle"].map(|task| worker(&ours, task, &idle, 1, 1)),
         ),
         (
-            "The same from a program of 1 GB",
+            "Start, configure, call, close, from a program of 1 GB",
             "a small program",
             None,
             ["large-cycle", "cycle"].map(|task| worker(&ours, task, &idle, 1, 1)),
         ),
         (
-            "Start 32 that take 200 ms",
+            "Start 32 plugins that take 200 ms each",
             "starting one",
             Some(1.25),
             [Box::new(|| crowds::start(32)), Box::new(|| crowds::start(1))],
         ),
         (
-            "Start 32 that take 200 ms",
+            "Start 32 plugins that take 200 ms each",
             "bare grpcio",
             None,
             [Box::new(|| crowds::start(32)), Box::new(|| crowds::bare_start(32))],
@@ -136,6 +136,18 @@ fn plan(folder: &Path) -> Vec<(&'static str, &'static str, Option<f64>, [Measure
         ("Small invoke, 1 thread", "bare grpcio", Some(1.0 / 0.85), bare(1)),
         ("Small invoke, 64 threads", GO, Some(1.0), both("invoke", &idle, 64, 1)),
         ("Small invoke, 64 threads", "bare grpcio", Some(1.0 / 0.85), bare(64)),
+        (
+            "Small invoke, 64 runs on a shared provider",
+            "64 threads in one run",
+            Some(1.1),
+            ["runs", "invoke"].map(|task| worker(&ours, task, &idle, 64, 1)),
+        ),
+        (
+            "Begin a run, call a shared provider, finish",
+            "the Go host's start, call and close",
+            Some(0.1),
+            [worker(&ours, "job", &idle, 1, 1), worker(&go, "cycle", &idle, 1, 1)],
+        ),
         ("Invoke with 1 MB", GO, Some(1.0 / 3.0), both("invoke", &idle, 1, MEGABYTE)),
         ("Invoke with 10 MB", "1 MB", Some(12.0), sizes),
         (

@@ -11,7 +11,8 @@ pub struct Row {
 }
 
 pub const ROUNDS: usize = 9;
-pub const HEADING: &str = "| Work | provhost | Beside | Which takes | Ratio | Target |\n|---|---|---|---|---|---|";
+pub const HEADING: &str =
+    "| Work | provhost's figure | Baseline | Baseline's figure | Ratio | Target |\n|---|---|---|---|---|---|";
 
 impl Row {
     pub fn ratio(&self) -> f64 {

@@ -4,12 +4,15 @@
 //! |---|---|
 //! | `cycle` | Seconds to start a provider, configure it, call it and close it |
 //! | `invoke` | Seconds for each call, over all threads |
-//! | `bare` | The same through grpcio's own blocking call, with the message encoded beforehand |
+//! | `runs` | The same, on a shared provider and with a run for each thread |
+//! | `job` | Seconds to begin a run, call a warm shared provider and finish the run |
+//! | `bare` | `invoke` through grpcio's own blocking call, with the message encoded beforehand |
 //! | `bare-cycle` | Seconds to start a provider, configure it and call it with bare grpcio, and kill it |
 //! | `large-cycle` | `cycle`, in a process that has a gigabyte in use |
 //! | `memory`, `bare-memory` | This process's peak resident bytes, after `invoke` or `bare` |
 //! | `private-memory` | Its resident bytes after `invoke` that are not those of a file |
 
+use std::cell::OnceCell;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
@@ -64,6 +67,7 @@ pub fn work(task: &str, plugin: &str, threads: usize, items: usize) -> f64 {
             let _ballast = std::hint::black_box(vec![1u8; 1 << 30]);
             hosted("cycle", plugin, threads, &request(args))
         }
+        "runs" | "job" => shared(task, plugin, threads, &request(args)),
         _ => hosted(task, plugin, threads, &request(args)),
     };
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -89,6 +93,17 @@ fn hosted(task: &str, plugin: &str, threads: usize, request: &InvokeRequest) -> 
     }
     let provider = start();
     seconds_each(threads, || echo(&provider, &run, request))
+}
+
+fn shared(task: &str, plugin: &str, threads: usize, request: &InvokeRequest) -> f64 {
+    thread_local!(static RUN: OnceCell<Run> = const { OnceCell::new() });
+    let host = Host::from_env().unwrap();
+    let provider = host.shared_provider(plugin, props! { "folder": "." }).unwrap();
+    let begin = || host.begin().unwrap();
+    if task == "job" {
+        return seconds_each(threads, || echo(&provider, &begin(), request));
+    }
+    seconds_each(threads, || RUN.with(|run| echo(&provider, run.get_or_init(begin), request)))
 }
 
 fn bare(task: &str, plugin: &str, threads: usize, args: &Map) -> f64 {

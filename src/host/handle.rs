@@ -60,6 +60,8 @@ struct Settings {
     spec: PluginSpec,
     /// Set once it has been parameterized.
     package: Mutex<Option<Package>>,
+    /// The configuration as the caller gave it.
+    given: Mutex<Config>,
     /// The configuration as CheckConfig returned it.
     config: Mutex<Map>,
     /// The provider's own URN, if a program declared it as a resource.
@@ -96,7 +98,8 @@ impl ProviderHandle {
     }
 
     fn with_calls(calls: ProviderCalls, spec: PluginSpec, urn: Option<Urn>) -> Self {
-        let settings = Settings { spec, package: Mutex::default(), config: Mutex::default(), urn };
+        let settings =
+            Settings { spec, package: Mutex::default(), given: Mutex::default(), config: Mutex::default(), urn };
         ProviderHandle { calls, settings: Arc::new(settings), refreshes: true }
     }
 
@@ -179,6 +182,7 @@ impl ProviderHandle {
         if let Some(parameters) = &config.parameters {
             self.parameterize(run, parameters)?;
         }
+        self.settings.given.lock().clone_from(config);
         let config = self.check_config(run, &config.values)?;
         self.settings.config.lock().clone_from(&config);
         self.protocol(run).configure(&ConfigureRequest { urn: self.provider_urn(), config })
@@ -332,6 +336,13 @@ impl ProviderHandle {
         match &self.calls.source {
             Source::Process(..) => self.settings.config.lock().clone(),
             Source::Pool(shared) => shared.started().map(|started| started.config.clone()).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn given_config(&self) -> Config {
+        match &self.calls.source {
+            Source::Process(..) => self.settings.given.lock().clone(),
+            Source::Pool(shared) => shared.origin.config.clone(),
         }
     }
 

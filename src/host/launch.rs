@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::registered::Registered;
-use super::services::{AnyService, for_pool, launched};
+use super::services::{Handout, launched};
 use super::{Config, Host};
 use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_policy_manifest};
 use crate::error::{Error, Result, catch_panic};
@@ -27,7 +27,7 @@ pub(super) fn load_request(
     spec: &PluginSpec,
     usage: Usage,
     options: LaunchOptions,
-) -> LoadRequest<AnyService> {
+) -> LoadRequest<Handout> {
     let launch = PluginLaunch { host: host.non_owning(), run: run.non_owning(), spec: spec.clone(), options };
     let launch = move |startup: &mut Startup<'_>| launch.run(startup, &launch.host.core.catalog.locate(&launch.spec)?);
     LoadRequest { spec: spec.clone(), usage, key: None, deadline: None, launch: Box::new(launch) }
@@ -42,11 +42,11 @@ pub(super) fn pooled_request(
     config: &Config,
     key: PoolKey,
     deadline: Option<Instant>,
-) -> LoadRequest<AnyService> {
+) -> LoadRequest<Handout> {
     let options = LaunchOptions { config: config.values.clone(), ..LaunchOptions::default() };
     let launch = PluginLaunch { host: host.non_owning(), run: run.non_owning(), spec: spec.clone(), options };
     let found = found.clone();
-    let launch = move |startup: &mut Startup<'_>| launch.run(startup, &found).map(for_pool);
+    let launch = move |startup: &mut Startup<'_>| launch.run(startup, &found);
     LoadRequest { spec: spec.clone(), usage: Usage::Shared, key: Some(key), deadline, launch: Box::new(launch) }
 }
 
@@ -54,11 +54,7 @@ pub(super) fn pooled_request(
 ///
 /// A start that several runs wait for belongs to the first of them, and may fail because that run is stopped. The
 /// others then ask again.
-pub(super) fn load_one(
-    host: &Host,
-    run: &Run,
-    request: impl Fn() -> LoadRequest<AnyService>,
-) -> Result<Granted<AnyService>> {
+pub(super) fn load_one(host: &Host, run: &Run, request: impl Fn() -> LoadRequest<Handout>) -> Result<Granted<Handout>> {
     loop {
         match host.core.loader.load(run, request()) {
             Err(Error::Stopped) if !run.is_stopped() => {}
@@ -76,7 +72,7 @@ struct PluginLaunch {
 }
 
 impl PluginLaunch {
-    fn run(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+    fn run(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<Handout>> {
         if let Some(warning) = self.host.core.catalog.discovery.warning(found) {
             startup.warn(warning);
         }
@@ -87,7 +83,7 @@ impl PluginLaunch {
     }
 
     /// Attaches to the plugin if it is running already, and otherwise starts it, in its own process or in this one.
-    fn start(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+    fn start(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<Handout>> {
         if found.via == Via::Registered {
             return self.start_in_process(startup, found);
         }
@@ -105,7 +101,7 @@ impl PluginLaunch {
         }
     }
 
-    fn start_process(&self, startup: &mut Startup<'_>, found: &Found, path: &Path) -> Result<Launched<AnyService>> {
+    fn start_process(&self, startup: &mut Startup<'_>, found: &Found, path: &Path) -> Result<Launched<Handout>> {
         let catalog = &self.host.core.catalog;
         let working_dir = catalog.working_dir(&self.spec);
         if !working_dir.is_dir() {
@@ -178,7 +174,7 @@ impl PluginLaunch {
     }
 
     /// Starts a plugin that the embedder registered, or a built-in one.
-    fn start_in_process(&self, startup: &Startup<'_>, found: &Found) -> Result<Launched<AnyService>> {
+    fn start_in_process(&self, startup: &Startup<'_>, found: &Found) -> Result<Launched<Handout>> {
         let core = &self.host.core;
         let working_dir = core.catalog.working_dir(&self.spec);
         let start_provider = |provider: Box<dyn Provider>| {
@@ -240,7 +236,7 @@ fn plugin_info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
 }
 
 /// Like [`launched`], for a Pulumi plugin. The version that the plugin reports overrides the one in its directory's name.
-fn launched_pulumi(mut info: PluginInfo, ready: ReadyPlugin) -> Launched<AnyService> {
+fn launched_pulumi(mut info: PluginInfo, ready: ReadyPlugin) -> Launched<Handout> {
     info.version = ready.version.or(info.version);
     match ready.service {
         PulumiService::Provider(provider) => launched(info, provider),

@@ -76,7 +76,7 @@ struct CloseOnDrop(Arc<Core>);
 /// The state that all copies of a [`Host`] share.
 struct Core {
     runs: Arc<LiveRuns>,
-    loader: Loader<services::AnyService>,
+    loader: Loader<services::Handout>,
     engine: Engine,
     events: Arc<Events>,
     catalog: Catalog,

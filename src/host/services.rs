@@ -25,8 +25,6 @@ macro_rules! services {
         #[derive(Clone)]
         pub(crate) enum AnyService {
             $($variant(Weak<$service>),)*
-            /// The process of a shared provider.
-            Pooled(Weak<provider::Adapter>, Arc<Setup>),
         }
 
         $(impl HostedService for $service {
@@ -49,37 +47,34 @@ services! {
     Analyzer(Analyzer),
 }
 
+/// What the loader hands out with a plugin.
+#[derive(Clone)]
+pub(crate) struct Handout {
+    service: AnyService,
+    /// Only the process of a shared provider uses this. A spare can become one.
+    setup: Arc<Setup>,
+}
+
 /// Wraps a service that has just started, for its supervisor.
-pub(super) fn launched<S: HostedService>(info: PluginInfo, service: S) -> Launched<AnyService> {
+pub(super) fn launched<S: HostedService>(info: PluginInfo, service: S) -> Launched<Handout> {
     let service = Arc::new(service);
-    Launched { info, typed: S::wrap(Arc::downgrade(&service)), service }
+    let typed = Handout { service: S::wrap(Arc::downgrade(&service)), setup: Arc::default() };
+    Launched { info, typed, service }
 }
 
 /// Converts the loader's answer to a plugin with the service `S`. Fails if the plugin offers another service, as when a
 /// replay asks for a raw provider and gets one that runs in this process.
-pub(super) fn typed<S: HostedService>(granted: Granted<AnyService>) -> Result<Loaded<S>> {
-    match S::unwrap(granted.service) {
+pub(super) fn typed<S: HostedService>(granted: Granted<Handout>) -> Result<Loaded<S>> {
+    match S::unwrap(granted.service.service) {
         Some(service) => Ok(Loaded::new(granted.plugin, service)),
-        None => Err(wrong_service(granted.plugin.info())),
+        None => {
+            Err(Error::Invalid(format!("{} is not the kind of plugin that this needs", granted.plugin.info().name)))
+        }
     }
-}
-
-/// Prepares a provider that has just started for the runs that will share it.
-pub(super) fn for_pool(mut launched: Launched<AnyService>) -> Launched<AnyService> {
-    if let AnyService::Provider(adapter) = launched.typed {
-        launched.typed = AnyService::Pooled(adapter, Arc::default());
-    }
-    launched
 }
 
 /// Like [`typed`], for the process of a shared provider.
-pub(super) fn pooled(granted: Granted<AnyService>) -> Result<(Loaded<provider::Adapter>, Arc<Setup>, Reservation)> {
-    match granted.service {
-        AnyService::Pooled(adapter, setup) => Ok((Loaded::new(granted.plugin, adapter), setup, granted.reservation)),
-        _ => Err(wrong_service(granted.plugin.info())),
-    }
-}
-
-fn wrong_service(plugin: &PluginInfo) -> Error {
-    Error::Invalid(format!("{} is not the kind of plugin that this needs", plugin.name))
+pub(super) fn pooled(granted: Granted<Handout>) -> Result<(Loaded<provider::Adapter>, Arc<Setup>, Reservation)> {
+    let (setup, reservation) = (granted.service.setup.clone(), granted.reservation.clone());
+    Ok((typed(granted)?, setup, reservation))
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::attribution::Attribution;
 use super::phase::{Phase, PluginState, Urgency, Work};
+use super::pool::PoolKey;
 use super::table::Id;
 use crate::discovery::PluginInfo;
 use crate::error::{Error, Origin, Result, catch_panic, ignore_panic};
@@ -50,6 +51,8 @@ pub(crate) struct Plugin {
     pub(super) signals: Signals,
     notify_loader: Box<dyn Fn(Notice) + Send + Sync>,
     started_at: Instant,
+    /// Set once it has been handed out as the process of a shared provider.
+    pub(super) pool_key: OnceLock<PoolKey>,
     info: OnceLock<PluginInfo>,
     locked: Mutex<Locked>,
 }
@@ -131,14 +134,14 @@ impl Plugin {
         host: HostId,
         name: &str,
         events: Arc<Events>,
-        attribution: Attribution,
+        loaded_by: RunId,
         notify_loader: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Plugin {
         let now = Instant::now();
         let locked = Locked {
             state: PluginState::default(),
             users: HashMap::new(),
-            attribution,
+            attribution: Attribution::new(loaded_by),
             last_call_ended: now,
             service: None,
             crash: None,
@@ -152,6 +155,7 @@ impl Plugin {
             signals: Signals::default(),
             notify_loader: Box::new(notify_loader),
             started_at: now,
+            pool_key: OnceLock::new(),
             info: OnceLock::new(),
             locked: Mutex::new(locked),
         }
@@ -217,12 +221,13 @@ impl Plugin {
     /// Returns whether it accepts a call of a run. If it does, [`end_call`](Self::end_call) has to follow.
     pub(super) fn begin_call(&self, run: &Run, signals: &Arc<CallSignals>, work: &Work) -> bool {
         let mut locked = self.locked.lock();
-        let has_other_calls = locked.state.calls_in_flight() > 0;
+        // A pooled process goes from one run to the next so quickly that a line may be late.
+        let may_overlap = locked.state.calls_in_flight() > 0 || self.pool_key.get().is_some();
         if !self.update_locked(&mut locked, |state| state.begin_call(run.user_id(), work)) {
             return false;
         }
         locked.users.entry(run.user_id()).or_insert_with(|| signals.clone());
-        locked.attribution.note_call(run.id(), has_other_calls);
+        locked.attribution.note_call(run.id(), may_overlap);
         true
     }
 

@@ -14,7 +14,6 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use parking_lot::Mutex;
 
-use super::attribution::Attribution;
 use super::instance::{Notice, Plugin};
 use super::pool::{Candidate, PoolKey, PoolLimits, StartCounts};
 use super::supervisor::{Launch, Timeouts, supervise};
@@ -309,7 +308,11 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
 
     fn granted(&self, id: Id) -> Option<Granted<T>> {
         let (service, reservation) = self.services.get(&id)?.clone();
-        Some(Granted { plugin: self.plugins.get(&id)?.clone(), service, reservation })
+        let plugin = self.plugins.get(&id)?.clone();
+        if let Some(key) = self.table.key_of(id) {
+            plugin.pool_key.get_or_init(|| key.clone());
+        }
+        Some(Granted { plugin, service, reservation })
     }
 
     fn reply(&mut self, ticket: Ticket, answer: Result<Granted<T>>) {
@@ -332,16 +335,11 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
                 Notice::Failed => report(LoaderMessage::Table(Message::Failed(id))),
             }
         };
-        let key = self.table.key_of(id);
-        let max_memory = match key {
-            Some(PoolKey { group: None, .. }) => self.table.pool.limits.max_memory,
-            _ => None,
-        };
-        let attribution = Attribution::new(run, key.is_some());
-        let plugin = Arc::new(Plugin::new(id, self.host, &spec.name, self.events.clone(), attribution, notify));
+        let plugin = Arc::new(Plugin::new(id, self.host, &spec.name, self.events.clone(), run, notify));
         self.plugins.insert(id, plugin.clone());
 
         let timeouts = self.timeouts;
+        let max_memory = self.table.pool.limits.max_memory;
         let supervisor = sync::spawn("supervisor", move || {
             let on_ready = |service| report(LoaderMessage::Ready(id, service));
             let outcome = supervise(&plugin, launch, timeouts, max_memory, on_ready);

@@ -48,7 +48,7 @@ pub(crate) struct Launched<T> {
 }
 
 /// The body of a supervisor thread. It returns once the plugin is gone. An error says why the plugin never became
-/// ready. The plugin is retired if its process grows past `max_memory` bytes.
+/// ready. A shared provider is retired if its process grows past `max_memory` bytes.
 pub(super) fn supervise<T>(
     plugin: &Arc<Plugin>,
     launch: Launch<T>,
@@ -105,7 +105,7 @@ fn watch_without_process(plugin: &Plugin, timeout: Duration) {
     plugin.signals.drained.wait();
 }
 
-/// Retires the plugin if its process grows past `limit` bytes. Returns then, or once it is closed or has exited.
+/// Retires a shared provider's process if it grows past `limit` bytes. Returns then, or once it is closed or has exited.
 fn watch_memory(plugin: &Plugin, child: &dyn Child, limit: u64) {
     loop {
         select! {
@@ -113,7 +113,8 @@ fn watch_memory(plugin: &Plugin, child: &dyn Child, limit: u64) {
             recv(child.exited().channel()) -> _ => return,
             default(MEMORY_INTERVAL) => {}
         }
-        if child.pid().and_then(memory_of).is_some_and(|memory| memory.current > limit) {
+        let is_limited = plugin.pool_key.get().is_some_and(|key| key.group.is_none());
+        if is_limited && child.pid().and_then(memory_of).is_some_and(|memory| memory.current > limit) {
             return plugin.retire();
         }
     }

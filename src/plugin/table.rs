@@ -24,7 +24,8 @@ pub(crate) enum Usage {
     Fresh,
     /// All requests with the same spec share one process. If they have a [`PoolKey`], that counts instead of the spec.
     Shared,
-    /// A process that is started ahead of time, for the next [`Usage::Own`] request with the same spec to take.
+    /// A process that is started ahead of time, for the next [`Usage::Own`] request or shared provider with the same spec
+    /// to take.
     Spare,
 }
 
@@ -180,8 +181,13 @@ impl<L> Table<L> {
             }
         };
         let stage = Stage::Queued(launch);
-        let new = Entry { spec, shared, key, requested_at: now, owner: None, nested, waiters: Vec::new(), stage };
+        let new = Entry { spec, shared, key: None, requested_at: now, owner: None, nested, waiters: Vec::new(), stage };
         let entry = self.entries.entry(id).or_insert(new);
+        if key.is_some() {
+            // This also turns a spare into the process of a shared provider.
+            entry.shared = true;
+            entry.key = key;
+        }
         if nested && entry.is_queued() {
             entry.nested = true;
         }
@@ -200,14 +206,16 @@ impl<L> Table<L> {
         if usage == Usage::Fresh {
             return None;
         }
-        let is_usable = |entry: &Entry<L>| {
-            entry.key.as_ref() == key
-                && (key.is_some() || entry.spec == *spec)
-                && entry.shared == (usage == Usage::Shared)
-                && entry.owner.is_none()
-                && !matches!(entry.stage, Stage::Closing)
+        let find = |matches: &dyn Fn(&Entry<L>) -> bool| {
+            let is_free = |entry: &Entry<L>| entry.owner.is_none() && !matches!(entry.stage, Stage::Closing);
+            self.entries.iter().find(|(_, entry)| is_free(entry) && matches(entry)).map(|(id, _)| *id)
         };
-        self.entries.iter().find(|(_, entry)| is_usable(entry)).map(|(id, _)| *id)
+        let is_spare = |entry: &Entry<L>| !entry.shared && entry.spec == *spec;
+        match (usage, key) {
+            (_, Some(key)) => find(&|entry| entry.key.as_ref() == Some(key)).or_else(|| find(&is_spare)),
+            (Usage::Shared, None) => find(&|entry| entry.shared && entry.key.is_none() && entry.spec == *spec),
+            _ => find(&is_spare),
+        }
     }
 
     /// Whether the start of `first` is waiting for that of `second`, directly or through other plugins. A plugin counts

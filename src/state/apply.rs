@@ -20,7 +20,7 @@ pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan) -> (Option<Sta
         return (None, Err(refusal));
     }
     for notice in &plan.notices {
-        owner.warn(notice);
+        owner.warn(run, notice);
     }
     let context = ApplyContext {
         conventions: plan.conventions,
@@ -34,7 +34,7 @@ pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan) -> (Option<Sta
     loop {
         let (write, next) = machine.advance(outcome.take());
         for notice in machine.notices.drain(..) {
-            owner.warn(&notice);
+            owner.warn(run, &notice);
         }
         let written = match write {
             Write::Skip => Ok(()),
@@ -46,7 +46,7 @@ pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan) -> (Option<Sta
             (Ok(()), Next::Finish(result)) => return (Some(machine.state), result),
             (Err(write_error), next) => {
                 if let Next::Finish(Err(error)) = next {
-                    owner.warn(&Notice::AlsoFailed(error.to_string()));
+                    owner.warn(run, &Notice::AlsoFailed(error.to_string()));
                 }
                 if !machine.has_acted {
                     return (None, Err(write_error));

@@ -117,7 +117,7 @@ impl ProviderHandle {
             let reason = "it was made with another provider or configuration";
             return Err(Error::StalePlan { urn: plan.urn().clone(), reason });
         }
-        let mut owner = self.owner(run, plan.urn());
+        let mut owner = self.owner(plan.urn());
         restored::plan_with_write_only(&mut owner, run, &mut plan)?;
         apply::require_same_assets(&mut owner, run, &plan)?;
         self.apply_now(run, plan)
@@ -184,7 +184,7 @@ impl ProviderHandle {
     /// Fails if the provider's Read fails or the run is stopped. A resource that exists but is unhealthy is only a
     /// warning.
     pub fn read(&self, run: &Run, resource: &Resource) -> Result<Option<Resource>> {
-        refresh::read(&self.owner(run, &resource.urn), self, run, resource)
+        refresh::read(&self.owner(&resource.urn), self, run, resource)
     }
 
     /// Returns the existing resource that has this id, or `None` if there is none. Blocks until the provider has
@@ -200,7 +200,7 @@ impl ProviderHandle {
     /// rejects the inferred inputs, that is a warning, and the resource is unverified.
     pub fn import(&self, run: &Run, urn: impl Into<Urn>, id: &str) -> Result<Option<Resource>> {
         let urn = urn.into();
-        let imported = import::import(&mut self.owner(run, &urn), run, &urn, Import::new(id), &Options::default())?;
+        let imported = import::import(&mut self.owner(&urn), run, &urn, Import::new(id), &Options::default())?;
         Ok(imported.map(|imported| imported.resource))
     }
 
@@ -236,7 +236,7 @@ impl ProviderHandle {
             refresh: if self.refreshes { Refresh::Always } else { Refresh::WhenInDoubt },
             accepts_inputs: false,
         };
-        planner::plan(&mut self.owner(run, &state.urn), run, Arc::new(state), params)
+        planner::plan(&mut self.owner(&state.urn), run, Arc::new(state), params)
     }
 
     fn apply_without_replacing(&self, run: &Run, plan: Plan) -> Result<Resource> {
@@ -248,7 +248,7 @@ impl ProviderHandle {
     fn apply_now(&self, run: &Run, plan: Plan) -> Result<Option<Resource>> {
         let is_replacement = plan.action() == Action::Replace;
         let old = if is_replacement { plan.start.resource.clone() } else { None };
-        let mut owner = self.owner(run, plan.urn());
+        let mut owner = self.owner(plan.urn());
         match apply::apply(&mut owner, run, plan) {
             (state, Ok(())) => Ok(state.and_then(|state| state.resource)),
             (Some(state), Err(error)) if is_replacement => Err(failed_replacement(old, state, error)),
@@ -264,8 +264,8 @@ impl ProviderHandle {
         Ok(ProviderSetup { spec, version: self.info().version.clone(), config: self.checked_config().into() })
     }
 
-    fn owner<'a>(&'a self, run: &'a Run, urn: &Urn) -> HandleOwner<'a> {
-        HandleOwner { provider: self, run, urn: urn.clone() }
+    fn owner(&self, urn: &Urn) -> HandleOwner<'_> {
+        HandleOwner { provider: self, urn: urn.clone() }
     }
 }
 
@@ -286,7 +286,6 @@ fn failed_replacement(old: Option<Resource>, mut state: State, error: Error) -> 
 /// The [`Owner`] behind a provider handle. It has one provider, no storage and no provisioners.
 struct HandleOwner<'a> {
     provider: &'a ProviderHandle,
-    run: &'a Run,
     urn: Urn,
 }
 
@@ -328,8 +327,8 @@ impl Owner for HandleOwner<'_> {
         error
     }
 
-    fn warn(&self, notice: &Notice) {
+    fn warn(&self, run: &Run, notice: &Notice) {
         let event = Event { urn: Some(self.urn.clone()), ..Event::new(Severity::Warning, notice.to_string()) };
-        self.provider.log(self.run, event);
+        self.provider.log(run, event);
     }
 }

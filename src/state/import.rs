@@ -121,14 +121,14 @@ pub(super) fn import(
     restore_marks(&resource.outputs, &mut inputs);
 
     let comparison = compare(&provider, run, &resource, Freshness::Refreshed, inputs.clone(), options);
-    let changes = verify(owner, comparison, source, &mut resource, &mut inputs)?;
+    let changes = verify(owner, run, comparison, source, &mut resource, &mut inputs)?;
     if source.is_guess {
-        add_misread_paths(owner, &mut resource, false_or_unset, invalid_utf8);
+        add_misread_paths(owner, run, &mut resource, false_or_unset, invalid_utf8);
     } else {
         resource.unverified = None;
     }
     if resource.unverified.is_some() {
-        owner.warn(&Notice::Unverified);
+        owner.warn(run, &Notice::Unverified);
     }
 
     let storable = provider.storable(run, urn, &inputs)?;
@@ -158,6 +158,7 @@ struct InputSource {
 /// provider's Check added.
 fn verify(
     owner: &dyn Owner,
+    run: &Run,
     comparison: Result<Comparison>,
     source: InputSource,
     resource: &mut Resource,
@@ -181,7 +182,7 @@ fn verify(
         }
         // Rejected inputs fail the import only if the caller gave them, and so can correct them and try again.
         Err(error @ Error::Failed(_)) if !source.is_from_caller => {
-            owner.warn(&Notice::ImportNotPlanned(error.to_string()));
+            owner.warn(run, &Notice::ImportNotPlanned(error.to_string()));
             resource.mark_all_inputs_unverified();
         }
         Err(error) => return Err(error),
@@ -192,6 +193,7 @@ fn verify(
 /// Marks the inputs that the provider may have misread as unverified too, and warns of them. No plan can show these.
 fn add_misread_paths(
     owner: &dyn Owner,
+    run: &Run,
     resource: &mut Resource,
     false_or_unset: Vec<PropertyPath>,
     invalid_utf8: Vec<PropertyPath>,
@@ -202,11 +204,11 @@ fn add_misread_paths(
     }
     if !false_or_unset.is_empty() {
         resource.unverified.get_or_insert_default().extend_from_slice(&false_or_unset);
-        owner.warn(&Notice::FalseOrUnset(false_or_unset));
+        owner.warn(run, &Notice::FalseOrUnset(false_or_unset));
     }
     if !invalid_utf8.is_empty() {
         resource.unverified.get_or_insert_default().extend_from_slice(&invalid_utf8);
-        owner.warn(&Notice::InvalidUtf8(invalid_utf8));
+        owner.warn(run, &Notice::InvalidUtf8(invalid_utf8));
     }
 }
 

@@ -95,5 +95,5 @@ trait Owner {
     fn unsaved_error(&mut self, state: &State, error: Error) -> Error;
 
     /// Passes a warning on to the user.
-    fn warn(&self, notice: &Notice);
+    fn warn(&self, run: &Run, notice: &Notice);
 }

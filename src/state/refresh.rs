@@ -41,7 +41,7 @@ pub(super) fn accept_unhealthy(
         // Some providers report any failure of their request as "not found", even a cancellation.
         Ok(None) if run.is_stopped() => Err(Error::Stopped),
         Err(Error::Failed(mut failure)) if failure.partial.is_some() => {
-            owner.warn(&Notice::Unhealthy(failure.to_string()));
+            owner.warn(run, &Notice::Unhealthy(failure.to_string()));
             Ok(failure.partial.take())
         }
         answer => answer,

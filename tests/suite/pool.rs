@@ -54,7 +54,10 @@ fn a_process_is_shared_by_its_program_and_settings_however_they_are_spelled() {
 
     assert_eq!(pid(&lab.text("plugins/pulumi-resource-fake").parse().unwrap(), props! { "b": 1, "a": "x" }), first);
     assert_eq!(pid(&fake, props! { "a": Value::secret("x"), "b": 1 }), first);
-    assert_eq!(pid(&with!(fake.clone(); working_dir: Some(lab.path("elsewhere/.."))), props! { "a": "x", "b": 1 }), first);
+    assert_eq!(
+        pid(&with!(fake.clone(); working_dir: Some(lab.path("elsewhere/.."))), props! { "a": "x", "b": 1 }),
+        first
+    );
     assert_eq!(lab.pids().len(), 1);
 
     pid(&fake, props! { "a": "y", "b": 1 });

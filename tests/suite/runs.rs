@@ -140,13 +140,13 @@ fn a_kill_without_a_stop_before_it_still_ends_the_process_of_its_mutation() {
 #[test]
 fn the_timeout_of_a_terraform_create_sends_stop_only_after_the_others_calls() {
     let lab = Lab::new();
-    lab.install_at("plugins/terraform-provider-fake", "");
-    let host = lab.host();
+    lab.install_at("plugins/terraform-provider-fake", "Create:say Create:await-file=$name");
+    let host = lab.builder().env("FAKE_CLOUD", lab.path("cloud")).build().unwrap();
     let provider = host.shared_provider("tf:fake", Config::default()).unwrap();
     let patient = provider.with_timeout(Duration::from_millis(200)).waiting_for_mutations();
     let (timed, other) = (host.begin().unwrap(), host.begin().unwrap());
-    let plan = |run, script| provider.plan(run, "fake_thing", None, doing(script)).unwrap();
-    let (slow, stuck) = (plan(&other, "Create:say Create:await-file=go"), plan(&timed, "Create:await-cancels=1"));
+    let plan = |run, name: &str| provider.plan(run, "fake_thing", None, props! { "name": name }).unwrap();
+    let (slow, stuck) = (plan(&other, "go"), plan(&timed, "later"));
     thread::scope(|scope| {
         let theirs = scope.spawn(|| provider.apply(&other, slow));
         lab.heard("in Create");
@@ -155,6 +155,8 @@ fn the_timeout_of_a_terraform_create_sends_stop_only_after_the_others_calls() {
         assert_eq!(cancelled_pids(&lab), [0; 0]);
         lab.write("go", "");
         theirs.join().unwrap().unwrap();
+        eventually("it is sent Stop", || !cancelled_pids(&lab).is_empty());
+        lab.write("later", "");
         ours.join().unwrap().unwrap();
     });
 }
@@ -170,7 +172,8 @@ fn a_stop_reaches_every_descendant_at_once_and_never_a_parent_or_a_sibling() {
     assert!(stopped_alone.finish().is_stopped() && !parent.is_stopped() && !first.is_stopped());
 
     thread::scope(|scope| {
-        let read = |run| scope.spawn(|| provider.invoke(run, ECHO, doing("Invoke:say Invoke:await-cancels=1")));
+        let provider = &provider;
+        let read = |run| scope.spawn(move || provider.invoke(run, ECHO, doing("Invoke:say Invoke:await-cancels=1")));
         let reads = [read(&first), read(&grandchild)];
         lab.heard_times("in Invoke", 2);
         assert!(parent.stopper().stop_and_wait().unwrap());

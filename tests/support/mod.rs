@@ -146,7 +146,7 @@ impl Lab {
         self.journal().iter().map(|call| call["method"].as_str().unwrap().into()).collect()
     }
 
-    /// The process of each fake that has been greeted.
+    /// The process of each fake that has been sent Handshake.
     pub fn pids(&self) -> Vec<u32> {
         self.calls("Handshake").iter().map(|call| call["pid"].as_u64().unwrap() as u32).collect()
     }

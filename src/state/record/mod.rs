@@ -256,9 +256,9 @@ impl Record<'_> {
     }
 
     /// Warns of each thing that earlier commands left unfinished.
-    fn warn_of_unfinished(&self) {
+    fn warn_of_unfinished(&self, run: &Run) {
         for notice in notice::unfinished(&self.state) {
-            self.warn(&notice);
+            self.warn(run, &notice);
         }
     }
 
@@ -325,14 +325,14 @@ impl Owner for Record<'_> {
         Error::Unsaved { urn: state.urn.clone(), copy, resource, source: error.into() }
     }
 
-    fn warn(&self, notice: &Notice) {
+    fn warn(&self, run: &Run, notice: &Notice) {
         let mut warned = self.warned.lock();
         if warned.contains(notice) {
             return;
         }
         warned.push(notice.clone());
         drop(warned);
-        self.host.log(Event::new(Severity::Warning, format!("{}: {notice}", self.storage.path.display())));
+        self.host.log_in_run(run, Event::new(Severity::Warning, format!("{}: {notice}", self.storage.path.display())));
     }
 }
 

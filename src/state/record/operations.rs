@@ -165,10 +165,10 @@ impl Record<'_> {
             if state.pending.is_some() {
                 return Err(Error::Pending { urn: state.urn });
             }
-            self.warn_of_unfinished();
+            self.warn_of_unfinished(run);
             return Err(gone_error);
         };
-        self.warn_of_unfinished();
+        self.warn_of_unfinished(run);
         let provider = self.connect(run)?;
         let setup = self.binding.setup.clone();
         let keys = self.relocating_keys(run, &state.setup.config.values, &setup.config.values)?;
@@ -243,7 +243,7 @@ impl Record<'_> {
 
     fn plan_for(&mut self, run: &Run, goal: Goal, inputs: Map) -> Result<Plan> {
         rules::require_no_pending_create(&self.state)?;
-        self.warn_of_unfinished();
+        self.warn_of_unfinished(run);
         self.connect(run)?;
         let params = PlanParams {
             goal,
@@ -278,7 +278,7 @@ impl Record<'_> {
             self.state = Arc::new(state);
             // These warnings are about one change, so the next change may have to give them again.
             self.warned.lock().retain(|notice| !matches!(notice, Notice::OnlyWriteOnly(_) | Notice::CreateRefused));
-            self.warn_of_unfinished();
+            self.warn_of_unfinished(run);
         }
         result
     }

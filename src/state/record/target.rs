@@ -2,7 +2,7 @@
 
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
-use crate::host::{Config, Host};
+use crate::host::{Config, Host, ProviderHandle};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::state::Captured;
@@ -44,6 +44,12 @@ impl Target {
         Target { urn: urn.into(), provider, config: Config::default(), steps: Vec::new(), options: Options::default() }
     }
 
+    /// Returns the target for a type token or URN, with the spec and configuration of this provider. If that is a
+    /// [shared provider](Host::shared_provider), the record uses the same process.
+    pub fn on(provider: &ProviderHandle, urn: impl Into<Urn>) -> Target {
+        Target::new(urn, provider.spec().clone()).with_config(provider.given_config())
+    }
+
     /// Sets the provider's configuration.
     #[must_use]
     pub fn with_config(self, config: impl Into<Config>) -> Target {
@@ -79,7 +85,7 @@ impl Target {
     ///
     /// Fails as [`preview`](Target::preview) does.
     pub fn preview_with_plan(&self, host: &Host, run: &Run, inputs: Map) -> Result<(Resource, Plan)> {
-        let provider = host.provider(run, &self.provider, self.config.clone())?;
+        let provider = host.shared_provider(&self.provider, self.config.clone())?;
         let mut plan = provider.plan_create_with(run, &self.urn, inputs, &self.options)?;
         Ok((plan.preview(&provider, run)?, plan))
     }

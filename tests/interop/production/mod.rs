@@ -14,6 +14,7 @@ mod schema_cache;
 mod secret_text;
 pub mod servers;
 mod stores;
+mod tenants;
 mod tofu;
 mod tutorial;
 mod workspace;
