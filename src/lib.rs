@@ -55,6 +55,7 @@
 #[cfg(not(unix))]
 compile_error!("provhost needs Unix process groups; Windows is not supported");
 
+pub mod deployment;
 mod discovery;
 pub mod dynamic;
 mod error;

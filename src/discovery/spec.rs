@@ -122,6 +122,25 @@ impl PluginSpec {
         spec
     }
 
+    /// Its name without a registry or a namespace.
+    pub(crate) fn bare_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether this spec, as a user gave it, means the plugin of a `stored` one. That may have a longer name, since a
+    /// record adds the namespace. Versions are not compared.
+    pub(crate) fn names_plugin_of(&self, stored: &PluginSpec) -> bool {
+        let is_same_name = stored.name == self.name || stored.name.ends_with(&format!("/{}", self.name));
+        let is_same_location = match (&self.location, &stored.location) {
+            (Location::Path(path), Location::Path(stored)) => {
+                path == stored
+                    || path.canonicalize().is_ok_and(|real| stored.canonicalize().is_ok_and(|other| real == other))
+            }
+            (location, stored) => location == stored,
+        };
+        self.kind == stored.kind && is_same_name && is_same_location
+    }
+
     /// Whether the plugin is given by a path whose file name does not show its kind.
     pub(crate) fn has_unusual_file_name(&self) -> bool {
         let Location::Path(path) = &self.location else { return false };

@@ -58,6 +58,7 @@ impl Error {
             Error::Failed(failure) => failure.partial.as_ref(),
             Error::PartlyReplaced { new, old, .. } => new.as_deref().or(old.as_deref()),
             Error::Unsaved { resource, .. } => resource.as_deref(),
+            Error::Step { source, .. } => source.partial(),
             _ => None,
         }
     }
@@ -72,7 +73,7 @@ impl Error {
             Error::Aborted { .. } | Error::Timeout { .. } | Error::Disconnected { .. } => true,
             Error::Exited { mid_call, .. } => *mid_call,
             Error::Failed(failure) => failure.uncertain,
-            Error::PartlyReplaced { source, .. } => source.is_uncertain(),
+            Error::PartlyReplaced { source, .. } | Error::Step { source, .. } => source.is_uncertain(),
             Error::Several(errors) => errors.iter().any(Error::is_uncertain),
             _ => false,
         }
@@ -82,7 +83,7 @@ impl Error {
     pub fn is_plugin_dead(&self) -> bool {
         match self {
             Error::Exited { .. } | Error::Disconnected { .. } | Error::Closed(_) => true,
-            Error::PartlyReplaced { source, .. } => source.is_plugin_dead(),
+            Error::PartlyReplaced { source, .. } | Error::Step { source, .. } => source.is_plugin_dead(),
             _ => false,
         }
     }
@@ -96,6 +97,7 @@ impl Error {
             | Error::Disconnected { origin, .. }
             | Error::Unimplemented { origin } => Some(origin),
             Error::Failed(failure) => Some(&failure.origin),
+            Error::Step { source, .. } => source.origin(),
             _ => None,
         }
     }
@@ -117,6 +119,7 @@ impl Error {
             | Error::UnsupportedOptions { urn, .. }
             | Error::PartlyReplaced { urn, .. }
             | Error::Unsaved { urn, .. } => Some(urn),
+            Error::Step { source, .. } => source.urn(),
             other => other.origin()?.urn.as_ref(),
         }
     }

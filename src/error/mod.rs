@@ -415,6 +415,16 @@ pub enum Error {
         source: Cause<Error>,
     },
 
+    /// One resource, data or provider of a deployment failed.
+    #[error("{name}: {source}")]
+    #[non_exhaustive]
+    Step {
+        /// Its name in the deployment.
+        name: String,
+        /// Why it failed.
+        source: Cause<Error>,
+    },
+
     /// More than one thing failed.
     #[error("{} failures:{}", .0.len(), IndentedLines(.0))]
     Several(Vec<Error>),

@@ -10,6 +10,7 @@ mod document;
 mod hash;
 mod json;
 mod property_path;
+pub(crate) mod references;
 mod secret_marks;
 mod serde_impls;
 mod serialize;

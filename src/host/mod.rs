@@ -235,6 +235,11 @@ impl Host {
         ReentrancyGuard::find(self.core.runs.host).is_some_and(|caller| caller.starting.is_some())
     }
 
+    /// The absolute path of the directory that a plugin runs in, if its spec has this one.
+    pub(crate) fn working_dir(&self, given: Option<&Path>) -> PathBuf {
+        given.map_or_else(|| self.core.catalog.working_dir.clone(), |directory| self.absolute(directory))
+    }
+
     pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
         self.core.catalog.discovery.absolute(path)
     }

@@ -33,6 +33,7 @@ fn capture_resource(resource: &StackResource, provider: PluginSpec, config: Conf
         retain_on_delete: given.retain_on_delete == Some(true),
         delete_before_replace: given.delete_before_replace == Some(true),
         create_before_destroy: false,
+        dependencies: Default::default(),
         ignore_changes: paths(&given.ignore_changes)?,
         replace_on_changes: paths(&given.replace_on_changes)?,
         deleted_with: given.deleted_with.clone(),

@@ -40,8 +40,9 @@ struct LiveState {
 pub(crate) enum ChildKind {
     /// The embedder. It has an id and secrets of its own.
     Public,
-    /// A query. Its events and secrets are the parent's. It changes no resource, so a stop cuts its calls off with no
-    /// grace period.
+    /// One part of the work that provhost does in the parent. Its events and secrets are the parent's.
+    Part,
+    /// Like `Part`, but it changes no resource, so a stop cuts its calls off with no grace period.
     ReadOnlyPart,
 }
 
@@ -65,6 +66,7 @@ impl LiveRuns {
                 child.public_id = child.gate.id;
                 child.secrets = [&[self.secrets.begin_run()], &parent.secrets[..]].concat().into();
             }
+            ChildKind::Part => {}
             ChildKind::ReadOnlyPart => timeouts.grace = Duration::ZERO,
         }
         self.start(child, Some(parent.gate.clone()), timeouts)

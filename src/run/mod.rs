@@ -33,7 +33,7 @@ use crate::sync::Signal;
 /// Dropping a run finishes it.
 pub struct Run {
     gate: Arc<Gate>,
-    /// The id that its events carry. For a [part](ChildKind::ReadOnlyPart) of a run, that is the parent's.
+    /// The id that its events carry. For a [part](ChildKind::Part) of a run, that is the parent's.
     public_id: RunId,
     /// The secrets that were sent to a plugin, or returned by one: first those of this run, and then those of each of
     /// its ancestors. A set is forgotten when its run ends.

@@ -1,6 +1,6 @@
 //! Applies a plan, by making the writes and the calls that the [`Machine`] asks for.
 
-use super::machine::{Answer, ApplyContext, Call, Machine, Next, Write};
+use super::machine::{Answer, ApplyContext, Call, DesiredState, Machine, Next, Write};
 use super::model::{Replaced, State};
 use super::notice::Notice;
 use super::plan::{Plan, Requests};
@@ -8,7 +8,7 @@ use super::rules::Decision;
 use super::steps::When;
 use super::{Owner, refresh};
 use crate::error::{Error, Result};
-use crate::provider::{CreateRequest, DeleteRequest, PlanToken, UpdateRequest};
+use crate::provider::{Conventions, CreateRequest, DeleteRequest, PlanToken, UpdateRequest};
 use crate::resource::Resource;
 use crate::run::Run;
 use crate::value::Map;
@@ -22,14 +22,45 @@ pub(super) fn apply(owner: &mut dyn Owner, run: &Run, plan: Plan) -> (Option<Sta
     for notice in &plan.notices {
         owner.warn(run, notice);
     }
-    let context = ApplyContext {
-        conventions: plan.conventions,
+    let context = context_of(owner, plan.conventions, &plan.decision);
+    drive(owner, run, Machine::new(plan.start, &plan.decision, plan.desired, context), plan.requests)
+}
+
+/// Deletes the resources that a state lists as replaced, and returns what [`apply`] does.
+pub(super) fn delete_replaced(
+    owner: &mut dyn Owner,
+    run: &Run,
+    state: State,
+    conventions: Conventions,
+) -> (Option<State>, Result<()>) {
+    let unchanged = DesiredState {
+        setup: state.setup.clone(),
+        inputs: state.inputs.clone(),
+        checked_inputs: state.resource.as_ref().map(|resource| resource.inputs.clone()).unwrap_or_default(),
+        write_only: state.write_only.clone(),
+        are_verified: false,
+    };
+    let context = ApplyContext { keeps_replaced: false, ..context_of(owner, conventions, &Decision::Keep) };
+    drive(owner, run, Machine::new(state, &Decision::Keep, unchanged, context), Requests::default())
+}
+
+fn context_of(owner: &dyn Owner, conventions: Conventions, decision: &Decision) -> ApplyContext {
+    ApplyContext {
+        conventions,
         has_create_steps: owner.has_steps(When::Create),
         has_destroy_steps: owner.has_steps(When::Destroy),
-        is_new: owner.is_new() && plan.decision != Decision::Delete,
-    };
-    let mut requests = plan.requests;
-    let mut machine = Machine::new(plan.start, &plan.decision, plan.desired, context);
+        is_new: owner.is_new() && *decision != Decision::Delete,
+        keeps_replaced: owner.keeps_replaced(),
+    }
+}
+
+/// Makes the writes and the calls that a machine asks for, until it finishes.
+fn drive(
+    owner: &mut dyn Owner,
+    run: &Run,
+    mut machine: Machine,
+    mut requests: Requests,
+) -> (Option<State>, Result<()>) {
     let mut outcome = None;
     loop {
         let (write, next) = machine.advance(outcome.take());

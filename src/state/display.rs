@@ -16,6 +16,8 @@ use crate::value::{Pairing, Value, align};
 pub struct PlanDisplay<'a> {
     content: Content<'a>,
     show_secrets: bool,
+    /// What to call the resource, if not by the name in its URN.
+    name: Option<&'a str>,
 }
 
 /// What a [`PlanDisplay`] formats.
@@ -28,7 +30,7 @@ enum Content<'a> {
 impl Plan {
     /// Returns the plan's text, as `Display` writes it, with an option to show secrets.
     pub fn display(&self) -> PlanDisplay<'_> {
-        PlanDisplay { content: Content::Plan(self), show_secrets: false }
+        PlanDisplay { content: Content::Plan(self), show_secrets: false, name: None }
     }
 }
 
@@ -41,13 +43,17 @@ impl fmt::Display for Plan {
 impl<'a> PlanDisplay<'a> {
     /// Formats a list of changes, such as a refresh or an import returns, in the way that a plan shows its own.
     pub fn of_changes(changes: &'a [PathChange]) -> PlanDisplay<'a> {
-        PlanDisplay { content: Content::Changes(changes), show_secrets: false }
+        PlanDisplay { content: Content::Changes(changes), show_secrets: false, name: None }
     }
 
     /// Sets whether to write the plain value of each secret.
     #[must_use]
     pub fn show_secrets(self, show_secrets: bool) -> PlanDisplay<'a> {
         PlanDisplay { show_secrets, ..self }
+    }
+
+    pub(crate) fn named(self, name: &'a str) -> PlanDisplay<'a> {
+        PlanDisplay { name: Some(name), ..self }
     }
 
     fn plan_lines(&self, plan: &Plan) -> Vec<String> {
@@ -63,7 +69,7 @@ impl<'a> PlanDisplay<'a> {
             lines.push(String::new());
         }
 
-        lines.push(heading(plan));
+        lines.push(heading(plan, self.name));
         let changes = self.change_lines(&plan.changes());
         if changes.is_empty() && plan.action() == Action::Update {
             lines.push("  (no property changes, but the provider has work to do)".into());
@@ -111,8 +117,9 @@ impl<'a> PlanDisplay<'a> {
 }
 
 /// Returns the line that names the action and the resource, such as `+ create fs:index:File "note"`.
-fn heading(plan: &Plan) -> String {
-    let name = format!("{} {:?}", plan.urn().type_token().escape_debug(), plan.urn().name_value().to_string());
+fn heading(plan: &Plan, name: Option<&str>) -> String {
+    let name = name.map_or_else(|| plan.urn().name_value().to_string(), String::from);
+    let name = format!("{} {name:?}", plan.urn().type_token().escape_debug());
     match (plan.action(), plan.replace_reason()) {
         (_, Some(reason)) if plan.deletes_first() => format!("-/+ replace {name}, deleting it first, because {reason}"),
         (_, Some(reason)) => format!("+/- replace {name}, making the new one first, because {reason}"),

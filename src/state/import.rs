@@ -23,6 +23,8 @@ pub struct Import {
     pub(super) inputs: Option<Map>,
     /// The inputs from [`Import::set`].
     overrides: Vec<(PropertyPath, Value)>,
+    /// The value from [`Import::with_secrets_of`].
+    secrets: Value,
     /// Set if `inputs` come from an existing record, and not from the caller.
     pub(super) earlier: Option<EarlierInputs>,
     pub(super) options: Option<Options>,
@@ -43,7 +45,14 @@ pub(super) struct EarlierInputs {
 impl Import {
     /// Imports the resource that has this id. Its inputs are inferred from what the provider reads.
     pub fn new(id: impl Into<String>) -> Import {
-        Import { id: id.into(), inputs: None, overrides: Vec::new(), earlier: None, options: None }
+        Import {
+            id: id.into(),
+            inputs: None,
+            overrides: Vec::new(),
+            secrets: Value::Null,
+            earlier: None,
+            options: None,
+        }
     }
 
     /// Sets all of the inputs, so that none is inferred.
@@ -54,6 +63,11 @@ impl Import {
     /// Sets the resource options. Without this, a new record gets its target's, and one that exists keeps its own.
     pub fn options(self, options: Options) -> Import {
         Import { options: Some(options), ..self }
+    }
+
+    /// Has the secrets in a value masked and marked wherever the import shows them. It is for a secret id.
+    pub(crate) fn with_secrets_of(self, value: Value) -> Import {
+        Import { secrets: value, ..self }
     }
 
     /// Sets one input on top of the others, such as a password that the provider cannot read.
@@ -82,12 +96,13 @@ pub(super) fn import(
     import: Import,
     options: &Options,
 ) -> Result<Option<Imported>> {
-    let Import { id, inputs: given, overrides, earlier, options: _ } = import;
+    let Import { id, inputs: given, overrides, secrets, earlier, options: _ } = import;
     options.validate()?;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
     let mut request = ImportRequest::new(urn, id);
     request.later_inputs = overrides.iter().map(|(path, value)| (path.to_string(), value.clone())).collect();
+    request.later_inputs.set("", secrets);
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
         _ => given.clone().unwrap_or_default(),

@@ -84,6 +84,11 @@ trait Owner {
     /// Whether the owner stores its state, but has none stored yet.
     fn is_new(&self) -> bool;
 
+    /// Whether an apply leaves the resources that it replaces for the owner to delete later.
+    fn keeps_replaced(&self) -> bool {
+        false
+    }
+
     /// Stores the state, and returns once it would survive a crash.
     fn save(&mut self, state: &mut State) -> Result<()>;
 

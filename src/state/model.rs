@@ -281,6 +281,12 @@ impl ProviderSetup {
         paths
     }
 
+    /// Whether a provider with this plugin and configuration differs from this one at most in its secrets and version.
+    pub(crate) fn has_same_place(&self, plugin: &PluginSpec, config: &Config) -> bool {
+        let other = || ProviderSetup { spec: plugin.clone(), version: None, config: config.clone() };
+        plugin.names_plugin_of(&self.spec) && self.changed_config(&other()).is_empty()
+    }
+
     /// Returns every difference from another setup that may lead to other resources: those of
     /// [`changed_config`](Self::changed_config), and the working directory.
     pub(super) fn changed_place(&self, other: &ProviderSetup) -> Vec<String> {

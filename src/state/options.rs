@@ -1,5 +1,6 @@
 //! The options of one resource, such as `protect` and `ignore_changes`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -59,6 +60,9 @@ pub struct Options {
     /// How the resource is named if its inputs give no name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autonaming: Option<Autonaming>,
+    /// In a deployment, the names of the resources that this one depends on. They give the order of its deletion.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) dependencies: BTreeSet<String>,
 }
 
 /// How long a provider should keep trying each kind of change. Zero means no timeout, as in Pulumi's protocol.

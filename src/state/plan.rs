@@ -192,9 +192,7 @@ impl Plan {
     ///   [given again](Plan::set_write_only).
     /// - [`Error::Invalid`] if an input is unknown.
     pub fn require_applicable(&self) -> Result<()> {
-        if let Some(refusal) = &self.refusal {
-            return Err(refusal.clone().into_error(self.urn().clone()));
-        }
+        self.require_allowed()?;
         if !self.missing_write_only().is_empty() {
             return Err(Refusal::MissingWriteOnly(self.missing_write_only().to_vec()).into_error(self.urn().clone()));
         }
@@ -202,6 +200,34 @@ impl Plan {
             Some((key, _)) => Err(Error::Invalid(format!("\"{key}\" holds an unknown, which only a preview can take"))),
             None => Ok(()),
         }
+    }
+
+    /// Fails if the plan would be refused even once all of its inputs are known.
+    pub(crate) fn require_allowed(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), |refusal| Err(refusal.into_error(self.urn().clone())))
+    }
+
+    pub(crate) fn conventions(&self) -> Conventions {
+        self.conventions
+    }
+
+    /// Makes a replacement show as deleting first. The caller has to do that delete, and then plan the create anew.
+    pub(crate) fn delete_first(&mut self) {
+        if let Decision::Replace(_, order) = &mut self.decision {
+            *order = Order::DeleteFirst;
+        }
+    }
+
+    /// Whether applying it would make no call, and would store what is stored already.
+    pub(crate) fn leaves_record_as_it_is(&self) -> bool {
+        let (stored, desired) = (&*self.stored, &self.desired);
+        let is_same_resource =
+            |resource: &Resource| resource.inputs == desired.checked_inputs && resource.unverified.is_none();
+        !self.has_changes()
+            && self.start == *stored
+            && stored.resource.as_ref().is_some_and(is_same_resource)
+            && (&desired.setup, &desired.inputs, &desired.write_only)
+                == (&stored.setup, &stored.inputs, &stored.write_only)
     }
 
     /// Checks that the plan does not replace the resource.

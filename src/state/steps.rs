@@ -22,6 +22,7 @@
 //! ```
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::discovery::{Kind, PluginSpec, ToSpec};
@@ -42,7 +43,7 @@ type Prepare = Arc<dyn Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + S
 pub struct Step {
     provisioner: PluginSpec,
     request: ApplyRequest,
-    pub(super) when: When,
+    pub(crate) when: When,
     on_failure: OnFailure,
     prepare: Option<Prepare>,
 }
@@ -109,6 +110,31 @@ impl Step {
         prepare: impl Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync + 'static,
     ) -> Step {
         Step { prepare: Some(Arc::new(prepare)), ..self }
+    }
+
+    /// Has `first` complete the request, before any function that was set already.
+    pub(crate) fn prepare_first(
+        self,
+        first: impl Fn(&Resource, &mut ApplyRequest) -> Result<()> + Send + Sync + 'static,
+    ) -> Step {
+        let second = self.prepare.clone();
+        self.try_prepare(move |resource, request| {
+            first(resource, request)?;
+            second.as_ref().map_or(Ok(()), |second| second(resource, request))
+        })
+    }
+
+    /// Its configuration and its connection.
+    pub(crate) fn maps(&self) -> [&Map; 2] {
+        [&self.request.config, &self.request.connection]
+    }
+
+    pub(crate) fn maps_mut(&mut self) -> [&mut Map; 2] {
+        [&mut self.request.config, &mut self.request.connection]
+    }
+
+    pub(crate) fn working_dir_unless_set(&mut self, directory: &Path) {
+        self.provisioner.working_dir.get_or_insert_with(|| directory.into());
     }
 
     fn validate(&self, host: &Host, run: &Run) -> Result<()> {

@@ -150,7 +150,13 @@ impl Walk {
             are_verified: true,
         };
         let is_new = world.stored.is_none() && decision != Decision::Delete;
-        let context = ApplyContext { conventions, has_create_steps: has_steps, has_destroy_steps: has_steps, is_new };
+        let context = ApplyContext {
+            conventions,
+            has_create_steps: has_steps,
+            has_destroy_steps: has_steps,
+            is_new,
+            keeps_replaced: false,
+        };
         Machine::new(state, &decision, desired, context)
     }
 

@@ -31,7 +31,6 @@ mod interrupt;
 mod junit;
 mod mock;
 mod pattern;
-mod references;
 mod replay;
 mod report;
 mod scenario;

@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["pulumi", "terraform"],
     &["host"],
     &["state"],
-    &["query"],
+    &["query", "deployment"],
     &["testing"],
 ];
 

@@ -55,6 +55,8 @@ pub(super) struct ApplyContext {
     pub(super) has_destroy_steps: bool,
     /// Whether the state has never been saved. If so, it is removed again when its first create certainly made nothing.
     pub(super) is_new: bool,
+    /// Whether replaced resources stay in the state, for the caller to delete once nothing uses them.
+    pub(super) keeps_replaced: bool,
 }
 
 /// A call that the machine asks for. The resource that it concerns is in the machine's state.

@@ -29,7 +29,8 @@ pub(super) enum Task {
 
 /// Returns the tasks that carry out a decision, in order.
 pub(super) fn tasks_for(state: &State, decision: &Decision, context: ApplyContext) -> Vec<Task> {
-    let delete_replaced = [Task::ForgetDuplicates, Task::DeleteAllReplaced];
+    let delete_replaced: &[Task] =
+        if context.keeps_replaced { &[] } else { &[Task::ForgetDuplicates, Task::DeleteAllReplaced] };
 
     let mut create = vec![Task::Call(Call::Create)];
     if context.has_create_steps {

@@ -1,5 +1,9 @@
 //! Gets the shared provider that a record's calls go through, and makes sure that it is the recorded one.
 
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
 use crate::discovery::{Location, PluginInfo, PluginSpec, Via};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
@@ -19,6 +23,19 @@ pub(super) struct ProviderBinding<'a> {
     /// If this has a version, any other version of the provider is refused.
     pub(super) setup: ProviderSetup,
     running: Option<RunningProvider>,
+    /// Set for a record that is one of many.
+    pub(super) lookups: Option<Arc<Lookups>>,
+}
+
+/// The provider that each setup has led to, among records that are used together. It saves each of them the search of
+/// the disk.
+#[derive(Default)]
+pub(super) struct Lookups(RwLock<Vec<Lookup>>);
+
+struct Lookup {
+    given: ProviderSetup,
+    pinned: ProviderSetup,
+    provider: ProviderHandle,
 }
 
 struct RunningProvider {
@@ -29,7 +46,7 @@ struct RunningProvider {
 
 impl<'a> ProviderBinding<'a> {
     pub(super) fn new(host: &'a Host, urn: Urn, setup: ProviderSetup) -> ProviderBinding<'a> {
-        ProviderBinding { host, urn, setup, running: None }
+        ProviderBinding { host, urn, setup, running: None, lookups: None }
     }
 
     /// Lets go of the provider, and returns its setup for changing.
@@ -51,10 +68,29 @@ impl<'a> ProviderBinding<'a> {
         if let Some(provider) = self.running_with(&self.setup.config.values) {
             return Ok(provider);
         }
+        let provider = match self.lookups.clone() {
+            Some(lookups) => self.look_up_or_start(run, &lookups)?,
+            None => self.start_current(run)?,
+        };
+        self.running = Some(RunningProvider { provider: provider.clone(), config: self.setup.config.values.clone() });
+        Ok(provider)
+    }
+
+    fn look_up_or_start(&mut self, run: &Run, lookups: &Lookups) -> Result<ProviderHandle> {
+        if let Some(lookup) = lookups.0.read().iter().find(|lookup| lookup.given == self.setup) {
+            self.setup.clone_from(&lookup.pinned);
+            return Ok(lookup.provider.clone());
+        }
+        let given = self.setup.clone();
+        let provider = self.start_current(run)?;
+        lookups.0.write().push(Lookup { given, pinned: self.setup.clone(), provider: provider.clone() });
+        Ok(provider)
+    }
+
+    fn start_current(&mut self, run: &Run) -> Result<ProviderHandle> {
         let provider = self.start(run, self.setup.config.values.clone())?;
         // The provider may know that a value is secret when the user did not say so.
         restore_marks(&provider.checked_config(), &mut self.setup.config.values);
-        self.running = Some(RunningProvider { provider: provider.clone(), config: self.setup.config.values.clone() });
         Ok(provider)
     }
 

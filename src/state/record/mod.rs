@@ -30,6 +30,7 @@
 mod binding;
 mod capture;
 mod format;
+mod in_deployment;
 mod opening;
 mod operations;
 mod plan_format;
@@ -94,6 +95,8 @@ pub struct Record<'a> {
     refresh: Refresh,
     options: Options,
     steps: Vec<Step>,
+    /// Whether [`Record::keep_replaced`] is in force.
+    keeps_replaced: bool,
     /// Whether to warn when a key is created for the record's secrets.
     announces_keys: bool,
     /// The warnings that were already given, so that none is repeated.
@@ -196,13 +199,19 @@ impl Record<'_> {
     /// The recorded version of the provider is kept, unless the target names another plugin or version.
     pub fn set_target(&mut self, target: Target) {
         let setup = self.binding.setup_mut();
-        if target.provider.kind != setup.spec.kind || target.provider.to_string() != setup.spec.to_string() {
+        let recorded = std::mem::replace(&mut setup.spec, target.provider);
+        let spec = &mut setup.spec;
+        if spec.names_plugin_of(&recorded) && (spec.version.is_none() || spec.version == recorded.version) {
+            // The record's name may have the namespace, and its directories may be where that version is.
+            spec.name = recorded.name;
+            if spec.plugin_dirs.is_empty() {
+                spec.plugin_dirs = recorded.plugin_dirs;
+            }
+        } else {
             setup.version = None;
         }
-        let working_dir = setup.spec.working_dir.take();
-        setup.spec = target.provider;
-        if setup.spec.working_dir.is_none() {
-            setup.spec.working_dir = working_dir;
+        if spec.working_dir.is_none() {
+            spec.working_dir = recorded.working_dir;
         }
         self.set_config(target.config);
         self.options = target.options;
@@ -297,6 +306,10 @@ impl Owner for Record<'_> {
 
     fn is_new(&self) -> bool {
         self.is_new
+    }
+
+    fn keeps_replaced(&self) -> bool {
+        self.keeps_replaced
     }
 
     fn save(&mut self, state: &mut State) -> Result<()> {

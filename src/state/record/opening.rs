@@ -168,7 +168,7 @@ impl<'a> Record<'a> {
     }
 
     /// Returns a record for the target that has no resource yet.
-    fn empty(host: &'a Host, storage: Storage, target: Target) -> Record<'a> {
+    pub(super) fn empty(host: &'a Host, storage: Storage, target: Target) -> Record<'a> {
         let setup = ProviderSetup { spec: target.provider, version: None, config: target.config };
         let state = State::empty(target.urn, setup, target.options);
         Record { steps: target.steps, ..Record::from_parts(host, storage, state) }
@@ -186,6 +186,7 @@ impl<'a> Record<'a> {
             refresh: Refresh::default(),
             options: state.options.clone(),
             steps: Vec::new(),
+            keeps_replaced: false,
             announces_keys: true,
             warned: Mutex::default(),
             state: Arc::new(state),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Pending, ProviderSetup, Record, State};
+use super::{Pending, ProviderSetup, Record, Refresh, State};
 use crate::error::{Error, Result};
 use crate::provider::Diff;
 use crate::resource::Resource;
@@ -244,17 +244,29 @@ impl Record<'_> {
     fn plan_for(&mut self, run: &Run, goal: Goal, inputs: Map) -> Result<Plan> {
         rules::require_no_pending_create(&self.state)?;
         self.warn_of_unfinished(run);
+        self.plan_from(run, self.state.clone(), self.refresh, goal, inputs)
+    }
+
+    /// Plans a change from `start`, which is the stored state or a refreshed copy of it.
+    pub(super) fn plan_from(
+        &mut self,
+        run: &Run,
+        start: Arc<State>,
+        refresh: Refresh,
+        goal: Goal,
+        inputs: Map,
+    ) -> Result<Plan> {
         self.connect(run)?;
         let params = PlanParams {
             goal,
             inputs,
             setup: self.binding.setup.clone(),
             options: self.options.clone(),
-            refresh: self.refresh,
+            refresh,
             accepts_inputs: self.accepts_inputs,
         };
-        let stored = self.state.clone();
-        Ok(Plan { is_for_record: true, ..planner::plan(self, run, stored, params)? })
+        let plan = planner::plan(self, run, start, params)?;
+        Ok(Plan { is_for_record: true, stored: self.state.clone(), ..plan })
     }
 
     /// Plans a change to these inputs. With [`Replace::Refuse`], fails for a replacement or an inapplicable plan.
@@ -273,12 +285,19 @@ impl Record<'_> {
         if matches!(plan.action(), Action::Create | Action::Replace) {
             steps::validate(self.host, run, &self.steps)?;
         }
-        let (state, result) = apply::apply(self, run, plan);
+        let outcome = apply::apply(self, run, plan);
+        self.take_outcome(run, outcome)
+    }
+
+    /// Takes over the state that an apply has left, if it changed or wrote anything. Returns the apply's result.
+    pub(super) fn take_outcome(&mut self, run: &Run, (state, result): (Option<State>, Result<()>)) -> Result<()> {
         if let Some(state) = state {
             self.state = Arc::new(state);
             // These warnings are about one change, so the next change may have to give them again.
             self.warned.lock().retain(|notice| !matches!(notice, Notice::OnlyWriteOnly(_) | Notice::CreateRefused));
-            self.warn_of_unfinished(run);
+            if result.is_err() || !self.keeps_replaced {
+                self.warn_of_unfinished(run);
+            }
         }
         result
     }

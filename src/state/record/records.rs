@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::binding::Lookups;
 use super::relative_paths::PathBase;
 use super::storage::{Storage, StoreSlot, real_directory};
 use super::{Import, Record, State, Target, format, sealed};
@@ -49,6 +50,7 @@ pub struct Records<'a> {
     pub(super) vault: Vault,
     pub(super) base: PathBase,
     takes_locks: bool,
+    lookups: Option<Arc<Lookups>>,
 }
 
 impl<'a> Records<'a> {
@@ -69,7 +71,7 @@ impl<'a> Records<'a> {
         };
         vault.require_key()?;
         let base = directory.as_deref().map_or_else(PathBase::absolute, PathBase::at);
-        Ok(Records { host, store: Arc::new(store), vault, base, takes_locks: true })
+        Ok(Records { host, store: Arc::new(store), vault, base, takes_locks: true, lookups: None })
     }
 
     /// Stores the paths of a provider and of its working directory relative to `directory`, so that the records keep
@@ -90,6 +92,26 @@ impl<'a> Records<'a> {
     #[must_use]
     pub fn without_locks(self) -> Records<'a> {
         Records { takes_locks: false, ..self }
+    }
+
+    /// Returns these records for one short piece of work that holds a lock for them all. They share the lookups of
+    /// their providers, so a provider that is installed meanwhile is not seen.
+    pub(crate) fn for_one_batch(self) -> Records<'a> {
+        Records { lookups: Some(Arc::default()), ..self.without_locks() }
+    }
+
+    pub(crate) fn host(&self) -> &'a Host {
+        self.host
+    }
+
+    /// Like [`new_record`](Self::new_record), for a name that will have no entry by the time of the apply.
+    pub(crate) fn unstored_record(&self, name: &str, target: Target) -> Record<'a> {
+        self.in_batch(Record::empty(self.host, self.storage(name, None, None).0, target))
+    }
+
+    fn in_batch(&self, mut record: Record<'a>) -> Record<'a> {
+        record.binding.lookups.clone_from(&self.lookups);
+        record
     }
 
     /// Returns the store.
@@ -147,7 +169,7 @@ impl<'a> Records<'a> {
     ///
     /// Fails as [`Record::open`] does.
     pub fn open(&self, name: &str) -> Result<Record<'a>> {
-        Record::open_in(self.host, self.lock_and_load(name)?)
+        Ok(self.in_batch(Record::open_in(self.host, self.lock_and_load(name)?)?))
     }
 
     /// Opens every record whose name starts with `prefix`, with one [`Store::load_all`], and returns them by name.
@@ -161,7 +183,8 @@ impl<'a> Records<'a> {
             // The entry may have changed before it was locked. The record's first write then finds the conflict.
             let name = entry.name.clone();
             let lock = self.lock(&name)?;
-            records.insert(name.clone(), Record::open_in(self.host, self.storage(&name, lock, Some(entry)))?);
+            let record = Record::open_in(self.host, self.storage(&name, lock, Some(entry)))?;
+            records.insert(name, self.in_batch(record));
         }
         Ok(records)
     }

@@ -7,6 +7,7 @@
 use super::Records;
 use super::format;
 use crate::error::{Error, Result};
+use crate::state::store::Entry;
 
 impl Records<'_> {
     /// Gives a record another name. No provider is called, and the resource keeps its URN.
@@ -49,5 +50,19 @@ impl Records<'_> {
         let revision = store.save(from, &marked, Some(&old.revision))?;
         store.save(to, &unmarked, None)?;
         store.remove(from, &revision)
+    }
+
+    /// Finishes each interrupted rename of a record whose name starts with `prefix`. Returns whether there was one.
+    pub(crate) fn finish_renames(&self, prefix: &str) -> Result<bool> {
+        let mut has_renamed = false;
+        for Entry { name, text, .. } in self.store().load_all(prefix)? {
+            if let (_, Some(new_name)) =
+                format::read_with_new_name(&text, name.as_ref(), &self.base, &mut self.vault.clone())?
+            {
+                self.rename(&name, &new_name)?;
+                has_renamed = true;
+            }
+        }
+        Ok(has_renamed)
     }
 }

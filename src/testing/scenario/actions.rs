@@ -5,12 +5,12 @@ use std::path::Path;
 
 use super::{Action, ProviderSettings, ProvisionerSettings, QuerySettings, Step};
 use crate::formats::error_at_line;
+use crate::formats::references::Scope;
 use crate::provider::{Parameters, restore_marks};
 use crate::provisioner::ApplyRequest;
 use crate::query::Query;
 use crate::record::{Record, Replace, Target};
 use crate::testing::fixture::{Fixture, ResourceIndex};
-use crate::testing::references::Scope;
 use crate::value::PropertyPath;
 use crate::{Config, Error, Host, Map, PluginSpec, Project, Resource, Result, Run, Urn, Value, props, steps};
 

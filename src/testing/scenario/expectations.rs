@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use regex::Regex;
 
 use crate::formats::Node;
+use crate::formats::references::Scope;
 use crate::testing::pattern::{OtherKeys, Pattern};
-use crate::testing::references::Scope;
 use crate::{Result, Value};
 
 const OPERATORS: &str = "$exact $literal $regex $contains $secret $unordered";

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::{Action, ProviderSettings, ProvisionerSettings, QuerySettings, Scenario, Step, expectations};
 use crate::formats::Node;
+use crate::formats::references::{self, Part};
 use crate::record::Replace;
 use crate::steps::{OnFailure, When};
 use crate::testing::pattern::Pattern;
-use crate::testing::references::{self, Part};
 use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits};
 use crate::value::{PathStep, PropertyPath, suggestion};
 use crate::{Error, Kind, Location, Map, PluginSpec, Result, ToSpec, Urn, Value};

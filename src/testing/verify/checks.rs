@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 use super::Verify;
 use super::comparison::{comparable_state, exact_pattern, is_private, normalize, preview_pattern};
+use crate::formats::references::Scope;
 use crate::provider::{Changes, CheckRequest, ImportRequest, restore_marks};
 use crate::record::{Refresh, Replace};
 use crate::secrets::Secrets;
 use crate::testing::fixture::{Fixture, ResourceIndex};
 use crate::testing::pattern::Pattern;
-use crate::testing::references::Scope;
 use crate::testing::report::Verdict;
 use crate::{Error, Host, Kind, Map, ProviderHandle, Resource, Result, Run, Value, props};
 

@@ -1,0 +1,353 @@
+//! Makes a [`DeploymentPlan`]: plans each declared resource after those that it refers to, and then the deletions.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use super::declaration::Deployment;
+use super::graph::{NodeId, Spec};
+use super::order::{Entry, Fate, Order, Timing};
+use super::plan::{Change, DeploymentPlan, PlannedResource};
+use super::removal::plan_removal;
+use super::report::Progress;
+use super::scheduler::Dependencies;
+use super::setup::{Setup, in_step};
+use super::start::{Goal, Slot, Start};
+use super::values::{self, NodeResult, Values};
+use super::walk::walk;
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::provider::Conventions;
+use crate::resource::Urn;
+use crate::run::Run;
+use crate::state::record::{Import, Pending, Record, Records};
+use crate::state::store::{MemoryStore, Store};
+use crate::state::{Action, Plan, steps};
+use crate::value::{Map, Value};
+
+impl Deployment {
+    /// Refreshes the resources, and plans the changes that make them match the declarations. What is stored and no
+    /// longer declared is to be deleted. Nothing is changed or written. Blocks until every provider has answered.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Invalid`], or [`Error::File`] with a line, for a mistake in the declarations. Nothing was started.
+    /// - [`Error::Locked`] if someone else is planning or applying this deployment.
+    /// - An [`Error::Step`] for each resource or data that fails, with an error of [`Record::plan`] or
+    ///   [`Plan::require_applicable`] as its source. More than one are an [`Error::Several`].
+    /// - [`Error::Stopped`] if the run is stopped.
+    pub fn plan<'a, S: Store + Clone + 'static>(
+        &self,
+        host: &'a Host,
+        run: &Run,
+        store: &S,
+    ) -> Result<DeploymentPlan<'a>> {
+        self.plan_in(run, &Records::new(host, store.clone())?)
+    }
+
+    /// Like [`plan`](Deployment::plan), for records that have settings of their own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Deployment::plan).
+    pub fn plan_in<'a>(&self, run: &Run, records: &Records<'a>) -> Result<DeploymentPlan<'a>> {
+        plan(run, Start::new(self, records, Goal::Match)?, Goal::Match)
+    }
+
+    /// Plans to delete every stored resource, whether or not it is declared. The declarations only supply the
+    /// provisioners that run on destroy, and fresh credentials. So an empty deployment will do.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Deployment::plan).
+    pub fn plan_destroy<'a, S: Store + Clone + 'static>(
+        &self,
+        host: &'a Host,
+        run: &Run,
+        store: &S,
+    ) -> Result<DeploymentPlan<'a>> {
+        self.plan_destroy_in(run, &Records::new(host, store.clone())?)
+    }
+
+    /// Like [`plan_destroy`](Deployment::plan_destroy), for records that have settings of their own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Deployment::plan).
+    pub fn plan_destroy_in<'a>(&self, run: &Run, records: &Records<'a>) -> Result<DeploymentPlan<'a>> {
+        plan(run, Start::new(self, records, Goal::Destroy)?, Goal::Destroy)
+    }
+}
+
+/// What the workers of one plan share.
+struct Planner<'p, 'a> {
+    run: &'p Run,
+    setup: &'p Setup<'a>,
+    values: &'p Values<'a>,
+    /// Each resource, with its record until that has been planned.
+    resources: Vec<Mutex<(PlannedResource<'a>, Option<Record<'a>>)>>,
+    /// Whether anything refers to each node.
+    is_referenced: Vec<bool>,
+    selected_count: usize,
+}
+
+fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a>> {
+    let Start { setup, values, slots, indexes, mut is_selected, lock } = start;
+    let graph = values.graph.clone();
+    if goal == Goal::Destroy {
+        is_selected.fill(false);
+        resolve_from_store(&values, &slots);
+    }
+    let removed: Vec<usize> =
+        (0..slots.len()).filter(|index| slots[*index].is_removed && slots[*index].is_selected).collect();
+    let planner = Planner::new(run, &setup, &values, slots);
+
+    let parallel = setup.settings.parallel;
+    let plan_node = |id: NodeId| if is_selected[id] { planner.plan_node(id) } else { Ok(()) };
+    let mut errors = Vec::new();
+    for (id, error) in walk(run, &graph.tasks(), parallel, plan_node) {
+        errors.push(in_step(graph.name(id), error));
+    }
+    // These come second, since they may use the credentials of a declared provider.
+    for (task, error) in
+        walk(run, &Dependencies::new(removed.len()), parallel, |task| planner.plan_removed(removed[task]))
+    {
+        errors.push(in_step(&planner.resources[removed[task]].lock().0.name, error));
+    }
+    if run.is_stopped() {
+        return Err(Error::Stopped);
+    }
+    Error::from_all(errors)?;
+
+    let mut resources: Vec<_> = planner.resources.into_iter().map(|resource| resource.into_inner().0).collect();
+    let order = order_of(&setup, &values, &mut resources, &indexes, &is_selected);
+    let stored_outputs = setup.stored.outputs()?;
+    let outputs = match goal {
+        // A plan that covers only some resources leaves the outputs as they are.
+        _ if !setup.settings.only.is_empty() => stored_outputs.clone(),
+        Goal::Match => values.outputs()?,
+        Goal::Destroy => Map::new(),
+    };
+    Ok(DeploymentPlan { setup, values, resources, is_selected, order, stored_outputs, outputs, _lock: lock })
+}
+
+/// Resolves the providers' configurations with the resources as they are stored. Nothing is called, so one that refers
+/// to data stays unknown.
+fn resolve_from_store(values: &Values<'_>, slots: &[Slot<'_>]) {
+    for (id, _) in values.graph.resources() {
+        if let Some(resource) = slots[id].record.as_ref().and_then(Record::resource) {
+            values.set_result(id, NodeResult::of_resource(values.graph.name(id), resource));
+        }
+    }
+    for id in 0..values.graph.nodes.len() {
+        // A configuration that cannot be resolved only means that the stored credentials are used.
+        let _ = values.resolve_provider(id);
+    }
+}
+
+impl<'p, 'a> Planner<'p, 'a> {
+    fn new(run: &'p Run, setup: &'p Setup<'a>, values: &'p Values<'a>, slots: Vec<Slot<'a>>) -> Planner<'p, 'a> {
+        let graph = &values.graph;
+        let mut resources = Vec::new();
+        let mut selected_count = 0;
+        for (index, Slot { name, record, moved_from, is_removed, is_selected }) in slots.into_iter().enumerate() {
+            let type_token = match (&record, is_removed) {
+                (Some(record), true) => record.urn().type_token().to_owned(),
+                _ => graph.resource(index).map(|resource| resource.type_token.clone()).unwrap_or_default(),
+            };
+            let is_selected = is_selected && (record.is_some() || !is_removed);
+            selected_count += usize::from(is_selected);
+            let (change, removal) = (None, None);
+            let resource = PlannedResource {
+                name,
+                type_token,
+                action: Action::None,
+                change,
+                removal,
+                moved_from,
+                is_pending: false,
+                is_selected,
+            };
+            resources.push(Mutex::new((resource, record)));
+        }
+        Planner { run, setup, values, resources, is_referenced: graph.referenced(), selected_count }
+    }
+
+    fn plan_node(&self, id: NodeId) -> Result<()> {
+        match &self.values.graph.nodes[id].declared.spec {
+            Spec::Provider(_) => self.values.resolve_provider(id),
+            // What is read now would be out of date once the apply has changed what it depends on.
+            Spec::Data(_) if self.values.change_below(id) != values::Change::None => {
+                self.values.set_result(id, NodeResult::unknown(self.values.graph.name(id)));
+                Ok(())
+            }
+            Spec::Data(data) => {
+                self.values.read_data(self.run, id, &data.token, self.values.expand_map(id, &data.inputs)?)
+            }
+            Spec::Resource(_) => {
+                let (resource, record) = &mut *self.resources[id].lock();
+                let result = self.plan_declared(id, resource, record.take())?;
+                self.values.set_result(id, result);
+                self.report(resource);
+                Ok(())
+            }
+        }
+    }
+
+    fn plan_removed(&self, index: usize) -> Result<()> {
+        let (resource, record) = &mut *self.resources[index].lock();
+        let Some(mut record) = record.take() else { return Ok(()) };
+        resource.action = Action::Delete;
+        resource.is_pending = has_pending_create(&record);
+        if !resource.is_pending {
+            if self.values.graph.find(&resource.name) == Some(index) {
+                record.set_steps(self.values.steps_of(index)?);
+            }
+            let plan = plan_removal(self.run, &mut record, &self.setup.settings, self.values)?;
+            resource.removal = Some(Box::new((record, plan)));
+        }
+        self.report(resource);
+        Ok(())
+    }
+
+    fn report(&self, resource: &PlannedResource<'_>) {
+        self.setup.settings.report(&Progress::Planned {
+            name: &resource.name,
+            action: resource.action,
+            total: self.selected_count,
+        });
+    }
+
+    /// Plans a declared resource, and returns what its dependents can know of it.
+    fn plan_declared(
+        &self,
+        id: NodeId,
+        resource: &mut PlannedResource<'a>,
+        mut stored: Option<Record<'a>>,
+    ) -> Result<NodeResult> {
+        let spec = self.values.graph.resource(id).expect("the node is a resource");
+        let is_pending = stored.as_ref().is_some_and(has_pending_create);
+        let has_no_resource = stored.as_ref().is_none_or(|record| record.resource().is_none());
+        let import = match &spec.import {
+            Some(import) if has_no_resource && (stored.is_none() || is_pending) => Some(self.values.expand(import)?),
+            _ => None,
+        };
+        resource.action = Action::Create;
+        if is_pending && import.is_none() {
+            resource.is_pending = true;
+            return Ok(NodeResult::unknown(&resource.name));
+        }
+        if let Some(mut old) = stored.take_if(|record| !record.urn().has_type_of(&Urn::from(&*spec.type_token))) {
+            let plan = plan_removal(self.run, &mut old, &self.setup.settings, self.values)?;
+            resource.removal = Some(Box::new((old, plan)));
+        }
+
+        let inputs = self.values.expand_map(id, &spec.inputs)?;
+        let (provider, change_below_provider) = self.values.provider_of(id);
+        // The server that the provider talks to may not exist yet.
+        let is_deferred = !provider.is_known || change_below_provider == values::Change::New;
+        if let Some(import) = &import {
+            stored = Some(self.try_import(id, import, &inputs)?);
+        }
+        let is_new = stored.as_ref().is_none_or(|record| record.resource().is_none());
+        let mut change = Change { record: self.setup.record(self.values, id, stored)?, plan: None, inputs, import };
+        let mut result = NodeResult::unknown(&resource.name);
+        if !(is_new && is_deferred) {
+            let mut plan = change.record.plan(self.run, change.inputs.clone())?;
+            plan.require_allowed()?;
+            resource.action = plan.action();
+            result = self.result_of(id, &mut change.record, &mut plan)?;
+            change.plan = Some(plan);
+        }
+        if matches!(resource.action, Action::Create | Action::Replace) {
+            steps::validate(self.setup.host, self.run, &self.values.steps_of(id)?)?;
+        }
+        if resource.removal.is_some() {
+            resource.action = Action::Replace;
+        }
+        resource.change = Some(Box::new(change));
+        Ok(result)
+    }
+
+    /// Imports a resource into a record that is only in memory, since a plan writes nothing.
+    fn try_import(&self, id: NodeId, import: &Value, inputs: &Map) -> Result<Record<'a>> {
+        if import.contains_unknown() || !self.values.provider_of(id).0.is_known {
+            return Err(Error::Invalid(
+                "it cannot be imported while its id or its provider's configuration is unknown".into(),
+            ));
+        }
+        let scratch = Records::new(self.setup.host, MemoryStore::new())?;
+        let target = self.setup.target(self.values, id)?;
+        Ok(scratch.import_with(self.run, self.values.graph.name(id), target, import_request(import, inputs))?.0)
+    }
+
+    /// Returns the resource as it will be after a plan, as far as that can be known.
+    fn result_of(&self, id: NodeId, record: &mut Record<'_>, plan: &mut Plan) -> Result<NodeResult> {
+        let name = self.values.graph.name(id);
+        let change = match plan.action() {
+            Action::None => values::Change::None,
+            Action::Update => values::Change::InPlace,
+            _ => values::Change::New,
+        };
+        if !self.is_referenced[id] {
+            // Nothing will ask, and a Pulumi provider would need another call.
+            return Ok(NodeResult::unknown(name));
+        }
+        let is_incomplete = plan.conventions() == Conventions::Pulumi && change != values::Change::None;
+        Ok(NodeResult::of_preview(name, &record.preview(self.run, plan)?, change, is_incomplete))
+    }
+}
+
+/// Returns the request to import `id`. It has the declared inputs, unless one of them is unknown.
+pub(super) fn import_request(id: &Value, inputs: &Map) -> Import {
+    let import = Import::new(id.plain_text()).with_secrets_of(id.clone());
+    if inputs.values().any(Value::contains_unknown) { import } else { import.inputs(inputs.clone()) }
+}
+
+fn has_pending_create(record: &Record<'_>) -> bool {
+    matches!(record.pending(), Some(Pending::Create { refused: false, .. }))
+}
+
+/// Returns the order of the apply, and notes in each replacement's plan if that makes it delete first.
+fn order_of(
+    setup: &Setup<'_>,
+    values: &Values<'_>,
+    resources: &mut [PlannedResource<'_>],
+    indexes: &HashMap<String, usize>,
+    is_node_selected: &[bool],
+) -> Order {
+    let mut entries = Vec::new();
+    for (index, resource) in resources.iter().enumerate() {
+        let removed = resource.removal.as_ref().map(|removal| &removal.1);
+        let fate = match (resource.plan(), removed) {
+            _ if resource.is_pending && resource.action == Action::Delete => Fate::Removed,
+            (_, Some(_)) if resource.change.is_some() => Fate::Retyped,
+            (_, Some(_)) => Fate::Removed,
+            (Some(plan), _) if plan.deletes_first() => Fate::DeleteFirst,
+            (Some(plan), _) if plan.action() == Action::Replace => Fate::CreateFirst,
+            (Some(plan), _) if plan.leftovers().next().is_some() => Fate::LosesLeftovers,
+            _ => Fate::Stays,
+        };
+        let created =
+            resource.change.as_ref().map(|change| change.plan.as_ref().map_or(change.record.urn(), Plan::urn));
+        let is_created = matches!(resource.action, Action::Create | Action::Replace);
+        let is_declared = values.graph.find(&resource.name) == Some(index);
+        entries.push(Entry {
+            fate,
+            old_dependencies: setup.old_dependencies[index].iter().map(|name| indexes[name]).collect(),
+            removed_type: removed.map(|plan| plan.urn().type_token()),
+            created_type: if is_created { created.map(Urn::type_token) } else { None },
+            has_create_before_destroy: setup.creates_first[index],
+            prefers_delete_first: removed.is_some_and(|plan| plan.conventions().always_deletes_first()),
+            up: if is_declared && is_node_selected[index] { Some(index) } else { None },
+        });
+    }
+    let order = Order::new(values.graph.tasks(), &entries);
+    for (resource, timing) in resources.iter_mut().zip(&order.timings) {
+        if let (Some(plan), Timing::Early) = (resource.change.as_mut().and_then(|change| change.plan.as_mut()), timing)
+        {
+            plan.delete_first();
+        }
+    }
+    order
+}

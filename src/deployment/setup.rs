@@ -1,0 +1,77 @@
+//! Sets up the record of a declared resource, in the same way for a plan and for an apply.
+
+use std::collections::BTreeSet;
+
+use super::declaration::Settings;
+use super::graph::NodeId;
+use super::stored::StoredDeployment;
+use super::values::Values;
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::resource::Urn;
+use crate::state::Options;
+use crate::state::record::{Record, Target};
+
+/// What a plan and its apply have in common.
+pub(super) struct Setup<'a> {
+    pub(super) host: &'a Host,
+    pub(super) settings: Settings,
+    pub(super) stored: StoredDeployment<'a>,
+    /// For each resource, the names of those that it depended on when it was last applied.
+    pub(super) old_dependencies: Vec<BTreeSet<String>>,
+    /// For each resource, whether it or anything that depends on it has `create_before_destroy`.
+    pub(super) creates_first: Vec<bool>,
+}
+
+impl<'a> Setup<'a> {
+    /// Returns the options that a declared resource is changed with.
+    pub(super) fn options(&self, values: &Values<'_>, id: NodeId) -> Options {
+        let mut options = values.graph.resource(id).map(|resource| resource.options.clone()).unwrap_or_default();
+        options.create_before_destroy = self.creates_first[id];
+        // Until its change has succeeded, a resource may still use what it depended on before.
+        options.dependencies = values.graph.resource_dependencies(id);
+        options.dependencies.extend(self.old_dependencies[id].iter().cloned());
+        options
+    }
+
+    pub(super) fn target(&self, values: &Values<'_>, id: NodeId) -> Result<Target> {
+        let type_token = values.graph.resource(id).map_or("", |resource| &resource.type_token);
+        let urn = Urn::from(type_token).with_name(values.graph.name(id));
+        let (provider, _) = values.provider_of(id);
+        let target = Target::new(urn, provider.plugin.clone()).with_config(provider.config.clone());
+        Ok(target.with_options(self.options(values, id)).with_steps(values.steps_of(id)?))
+    }
+
+    /// Returns the record of a declared resource, ready to be planned. `stored` is its open record, if it has one.
+    pub(super) fn record(&self, values: &Values<'_>, id: NodeId, stored: Option<Record<'a>>) -> Result<Record<'a>> {
+        let mut target = self.target(values, id)?;
+        let Some(mut record) = stored else {
+            return Ok(self.stored.records.unstored_record(&self.stored.key(values.graph.name(id)), target));
+        };
+        if !values.provider_of(id).0.is_known {
+            // Only the apply will know the configuration, so the plan looks where the resource was last seen.
+            target.config = record.config().clone();
+        }
+        let is_version_declared = target.provider.version.is_some();
+        record.set_target(target);
+        if self.settings.upgrades && !is_version_declared {
+            record.upgrade_provider();
+        }
+        // A record with no resource has no place to be moved from.
+        if self.settings.accepts_config || (record.resource().is_none() && record.replaced().next().is_none()) {
+            record.accept_config();
+        }
+        record.set_refresh(self.settings.refresh);
+        // A deployment declares all of a resource's inputs, so none is a guess.
+        record.accept_inputs();
+        Ok(record)
+    }
+}
+
+/// Says which resource, data or provider an error is about. A mistake in a file has its name already.
+pub(super) fn in_step(name: &str, error: Error) -> Error {
+    match error {
+        Error::File { ref reason, .. } if reason.starts_with("line ") => error,
+        _ => Error::Step { name: name.into(), source: error.into() },
+    }
+}

@@ -1,0 +1,41 @@
+//! What a deployment needs of a record, so that it can put the changes of other resources between a record's own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Record, Refresh, State};
+use crate::error::Result;
+use crate::run::Run;
+use crate::state::rules::Goal;
+use crate::state::{Plan, apply};
+use crate::value::Map;
+
+impl Record<'_> {
+    /// Plans again with inputs that have become known. It starts from what the refresh of the `earlier` plan found.
+    pub(crate) fn plan_again(&mut self, run: &Run, earlier: Plan, inputs: Map) -> Result<Plan> {
+        self.plan_from(run, Arc::new(earlier.start), Refresh::WhenInDoubt, Goal::Match, inputs)
+    }
+
+    /// Sets whether an apply leaves the resources that it replaces for [`delete_replaced`](Self::delete_replaced).
+    pub(crate) fn keep_replaced(&mut self, keeps_replaced: bool) {
+        self.keeps_replaced = keeps_replaced;
+    }
+
+    /// Deletes the resources that this one has replaced, and leaves the present one as it is.
+    pub(crate) fn delete_replaced(&mut self, run: &Run) -> Result<()> {
+        let conventions = self.connect(run)?.conventions();
+        let state = State::clone(&self.state);
+        let outcome = apply::delete_replaced(self, run, state, conventions);
+        self.take_outcome(run, outcome)
+    }
+
+    /// Stores the names of the resources that this one depends on, unless they are stored already.
+    pub(crate) fn store_dependencies(&mut self, names: BTreeSet<String>) -> Result<()> {
+        if self.state.options.dependencies == names {
+            return Ok(());
+        }
+        let mut state = State::clone(&self.state);
+        state.options.dependencies = names;
+        self.store(state)
+    }
+}
