@@ -49,13 +49,10 @@ fn ignored_drift_and_map_keys_are_left_as_tofu_leaves_them() {
         assert_eq!(ours, theirs);
         ours
     };
-    let apply = |options: &str, action: &str| {
+    let apply = |command: &str, action: &str| {
         assert_eq!(tofu.planned_action(&[]), action);
         tofu.apply().succeeds();
-        assert_eq!(
-            workspace.cli(&format!("update --input inputs.json {options} --state r.json")).json()["action"],
-            action
-        );
+        assert_eq!(workspace.cli(&format!("{command} --input inputs.json --state r.json")).json()["action"], action);
     };
 
     declare(&json!({"kept": "1", "managed": "1"}), json!(paths));
@@ -68,17 +65,17 @@ fn ignored_drift_and_map_keys_are_left_as_tofu_leaves_them() {
         let drift = json!({"data": {"kept": "drifted", "added": "x"}, "metadata": {"labels": {"team": "web"}}});
         cluster.patch(&format!("configmap/ignoring-{side}"), &drift);
     }
-    apply("", "none");
+    apply("update", "none");
 
     declare(&json!({"kept": "2", "managed": "2"}), json!(paths));
-    apply("", "update");
+    apply("update", "update");
     assert_eq!(on_server(), json!([{"kept": "drifted", "added": "x", "managed": "2"}, {"team": "web"}]));
 
     declare(&json!({"kept": "3", "managed": "3"}), json!("all"));
-    apply("--ignore-changes all", "none");
+    apply("update --ignore-changes all", "none");
 
     declare(&json!({"kept": "3", "managed": "3"}), json!([]));
-    apply("--no-ignore-changes", "update");
+    apply("update --no-ignore-changes", "update");
     assert_eq!(on_server(), json!([{"kept": "3", "managed": "3"}, null]));
     workspace.cli("delete --state r.json").succeeds();
 }
@@ -99,16 +96,18 @@ fn a_framework_resource_is_replaced_with_nothing_ignored_and_created_first() {
     lab.cli(&format!("create random_password --input inputs.json {options} --state r.json")).succeeds();
 
     let steps = [
-        (json!({"length": 20, "keepers": {"a": "1"}}), paths.clone(), "", "none", 10),
-        (json!({"length": 20, "upper": false}), paths, "", "replace", 20),
-        (json!({"length": 30, "lower": false}), json!("all"), "--ignore-changes all", "none", 20),
+        (json!({"length": 20}), paths.clone(), "update", "none", 10),
+        // Without its ignored key the map is empty, which is not the null that it was.
+        (json!({"length": 20, "keepers": {"a": "1"}}), paths.clone(), "update", "update", 10),
+        (json!({"length": 20, "upper": false}), paths, "update", "replace", 20),
+        (json!({"length": 30, "lower": false}), json!("all"), "update --ignore-changes all", "none", 20),
     ];
-    for (inputs, ignored, options, action, length) in steps {
+    for (inputs, ignored, command, action, length) in steps {
         declare(inputs, ignored);
         assert_eq!(tofu.planned_action(&[]), action);
         tofu.apply().succeeds();
         let theirs = tofu.lab.stored("terraform.tfstate")["resources"][0]["instances"][0]["attributes"].clone();
-        let ran = lab.cli(&format!("--show-secrets update --input inputs.json --replace {options} --state r.json"));
+        let ran = lab.cli(&format!("--show-secrets {command} --input inputs.json --replace --state r.json"));
         let ours = ran.json();
         assert_eq!(ours["action"], action);
         for state in [&ours["outputs"], &theirs] {
@@ -148,7 +147,7 @@ fn creating_a_file_first_neither_leaks_the_old_one_nor_silently_loses_the_new() 
     update("--force-replace").succeeds();
     assert_eq!(files(&lab), ["", "two"]);
     update("file_permission=0600 --replace").fails(1, &["removed the new one too"]);
-    assert_eq!(update("").json()["action"], "create");
+    assert_eq!(lab.cli("update --state r.json").json()["action"], "create");
     assert_eq!(files(&lab), ["", "two"]);
 }
 
