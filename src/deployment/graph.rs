@@ -16,6 +16,8 @@ use crate::value::{PathStep, PropertyPath, Value, suggestion};
 /// The names that references already have a meaning for.
 const RESERVED_NAMES: [&str; 3] = ["env", "dir", "self"];
 const MAX_NAME_LEN: usize = 90;
+/// How many of the names in a cycle its error lists.
+const MAX_CYCLE_SHOWN: usize = 10;
 
 /// The index of a node.
 pub(super) type NodeId = usize;
@@ -333,7 +335,11 @@ impl Graph {
         let dependencies: Vec<Vec<NodeId>> =
             self.nodes.iter().map(|node| Vec::from_iter(node.dependencies.clone())).collect();
         let Some(cycle) = super::order::sort(&dependencies).first_cycle else { return Ok(()) };
-        let names: Vec<&str> = cycle.iter().chain(&cycle[..1]).map(|id| self.name(*id)).collect();
+        let mut names: Vec<&str> = cycle.iter().take(MAX_CYCLE_SHOWN).map(|id| self.name(*id)).collect();
+        if cycle.len() > MAX_CYCLE_SHOWN {
+            names.push("…");
+        }
+        names.push(names[0]);
         Err(self.nodes[cycle[0]].declared.error(None, format_args!("it depends on itself: {}", names.join(" -> "))))
     }
 }

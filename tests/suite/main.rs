@@ -13,6 +13,7 @@ mod zoo;
 mod attach;
 mod capture;
 mod command;
+mod deployments;
 mod derived_schemas;
 mod discovery;
 mod dynamic;

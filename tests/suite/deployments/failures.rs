@@ -1,0 +1,141 @@
+//! Failures, stops, and what the next apply makes of them.
+
+use std::thread;
+
+use provhost::Error;
+use provhost::deployment::{DataSpec, id, output};
+use provhost::steps::Step;
+
+use super::*;
+
+/// `b` depends on `a`, and `c` on nothing.
+fn three(cloud: &Cloud) -> Deployment {
+    cloud.disks([("a", props! {}), ("b", props! { "note": id("a") }), ("c", props! {})])
+}
+
+#[test]
+fn a_failure_skips_its_dependents_and_lets_the_rest_finish() {
+    for cloud in Cloud::both() {
+        let deployment = three(&cloud).output("b", id("b")).output("c", id("c"));
+        cloud.mock.next(Operation::Create).when(is_about("a")).fail("out of disks");
+        let report = cloud.try_apply(&deployment);
+        assert_eq!(statuses(&report), ["a failed", "b skipped", "c done"]);
+        assert_eq!(Vec::from_iter(report.outputs.keys()), ["c"]);
+        assert_has(report.into_result().unwrap_err(), &["a: Create", "out of disks"]);
+        assert_eq!(cloud.apply(&deployment), ["Create a", "Create b"]);
+    }
+}
+
+#[test]
+fn a_plan_reports_every_resource_that_is_refused() {
+    let cloud = Cloud::terraform();
+    let deployment = cloud.disks([("a", props! { "colour": "red" }), ("b", props! {}), ("c", props! { "shape": 1 })]);
+    assert_has(cloud.plan(&deployment).unwrap_err(), &["2 failures", "a: ", "colour", "c: ", "shape"]);
+}
+
+#[test]
+fn a_stop_starts_nothing_new_and_ends_a_provisioner() {
+    let cloud = Cloud::terraform();
+    let endless = Step::new("local-exec", props! { "command": "echo running; sleep 600" }).unwrap();
+    let deployment = three(&cloud).resource_with("d", cloud.spec("d", props! {}).step(endless));
+    let stall = cloud.mock.next(Operation::Create).when(is_about("a")).stall();
+    let run = cloud.host.begin().unwrap();
+    let plan = cloud.plan(&deployment).unwrap();
+    let report = thread::scope(|scope| {
+        let apply = scope.spawn(|| plan.try_all(&run));
+        let _ = (stall.wait(), cloud.lab.heard("running"));
+        eventually("c is stored", || cloud.stored().resource("c").is_ok_and(|state| state.resource.is_some()));
+        run.stopper().stop();
+        apply.join().unwrap()
+    });
+    assert_eq!(statuses(&report), ["a failed", "b skipped", "c done", "d failed"]);
+    assert!(report.was_stopped && matches!(report.into_result(), Err(Error::Stopped)));
+    assert_eq!(actions(&cloud.plan(&deployment).unwrap()), ["a create", "b create", "c none", "d replace"]);
+}
+
+#[test]
+fn an_interrupted_create_is_named_and_never_made_again_without_being_told() {
+    for (cloud, imports) in
+        Cloud::both().into_iter().zip([false, true]).chain(Cloud::both().into_iter().zip([true, false]))
+    {
+        cloud.mock.next(Operation::Create).when(is_about("a")).lose_answer();
+        cloud.try_apply(&three(&cloud).only(["b"]));
+        let made = cloud.mock.resources().remove(0);
+
+        assert_has(cloud.plan(&three(&cloud)).unwrap(), &["\"a\" is left alone", "1 with an interrupted create"]);
+        let report = cloud.try_apply(&three(&cloud));
+        assert_eq!(
+            (statuses(&report), cloud.mutations()),
+            (["a failed", "b skipped", "c done"].map(String::from).into(), vec!["Create c".into()])
+        );
+        assert!(
+            matches!(&report.errors[..], [Error::Step { source, .. }] if matches!(**source, Error::Pending { .. }))
+        );
+        assert_eq!(
+            statuses(&cloud.try_apply(&Deployment::new().only(["a"]))),
+            ["a failed"],
+            "a delete keeps the evidence"
+        );
+
+        if imports {
+            let adopting = cloud.disks([("b", props! { "note": id("a") }), ("c", props! {})]);
+            assert_eq!(
+                cloud.apply(&adopting.resource_with("a", cloud.spec("a", props! {}).import(&made.id))),
+                ["Create b"]
+            );
+        } else {
+            cloud.mock.remove(cloud.disk, &made.id).unwrap();
+            cloud.stored().forget_pending_create("a").unwrap();
+            assert_eq!(cloud.apply(&three(&cloud)), ["Create a", "Create b"]);
+        }
+        assert_eq!(cloud.names(), ["a", "b", "c"]);
+    }
+}
+
+#[test]
+fn an_old_resource_outlives_a_dependent_that_could_not_leave_it() {
+    let cloud = Cloud::pulumi();
+    let deployment = |zone: &str| cloud.disks([("a", props! { "zone": zone }), ("b", props! { "note": id("a") })]);
+    cloud.apply(&deployment("one"));
+    cloud.mock.next(Operation::Update).fail("no");
+    assert_eq!(statuses(&cloud.try_apply(&deployment("two"))), ["a skipped", "b failed"]);
+    assert_eq!(cloud.names(), ["a", "a", "b"]);
+    assert_has(cloud.plan(&deployment("two")).unwrap(), &["which was replaced earlier"]);
+    assert_eq!(cloud.apply(&deployment("two")), ["Update b", "Delete a"]);
+    assert_eq!(cloud.outputs_of("a")["zone"], "two".into());
+}
+
+#[test]
+fn a_replacement_that_the_plan_did_not_show_is_refused() {
+    let lab = Lab::with("");
+    let host = lab.host();
+    let (run, store) = (host.begin().unwrap(), MemoryStore::new());
+    let first = Deployment::new().resource("thing", THING, doing("Diff:replace=$key"));
+    first.plan(&host, &run, &store).unwrap().apply(&run).unwrap();
+    // The fake asks for a replacement only once `key` is known, which is after the create of `trigger`.
+    let script = DataSpec::new(ECHO, props! { "key": "key" }).depends_on(["trigger"]);
+    let changed = Deployment::new().resource("thing", THING, props! { "do": "Diff:replace=$key", "key": output("late", "key") });
+    let plan =
+        changed.data_with("late", script).resource("trigger", THING, props! {}).plan(&host, &run, &store).unwrap();
+    assert_eq!(actions(&plan), ["thing update", "trigger create"]);
+    let report = plan.try_all(&run);
+    assert_eq!(statuses(&report), ["thing failed", "trigger done"]);
+    assert_has(&report.errors[0], &["thing: ", "forces a replacement, which it did not show"]);
+    assert!(lab.calls("Delete").is_empty() && lab.calls("Update").iter().all(|call| call["preview"] == true));
+}
+
+#[test]
+fn drift_is_corrected_and_what_is_gone_is_made_again_with_its_dependents_updated() {
+    for cloud in Cloud::both() {
+        cloud.apply(&three(&cloud));
+        let id_of = |name| cloud.stored().resource(name).unwrap().resource.unwrap().id;
+        cloud.mock.remove(cloud.disk, &id_of("a")).unwrap();
+        cloud.mock.change(cloud.disk, &id_of("c"), props! { "name": "renamed" }).unwrap();
+        assert_eq!(actions(&cloud.plan(&three(&cloud)).unwrap()), ["a create", "b update", "c update"]);
+        cloud.apply(&three(&cloud));
+        assert_eq!(
+            (cloud.names(), &cloud.outputs_of("b")["note"]),
+            (["a", "b", "c"].map(String::from).into(), &id_of("a").into())
+        );
+    }
+}

@@ -1,0 +1,140 @@
+//! The options of a deployment's resources.
+
+use std::time::Duration;
+
+use provhost::Error;
+use provhost::deployment::id;
+use provhost::record::Options;
+use provhost::store::{Entry, Revision, Store};
+
+use super::*;
+use crate::with;
+
+#[test]
+fn a_protected_resource_is_neither_replaced_nor_removed_and_a_retained_one_is_only_forgotten() {
+    for cloud in Cloud::both() {
+        let deployment = |zone: &str, options: &Options| {
+            Deployment::new().resource_with("a", cloud.spec("a", props! { "zone": zone }).options(options.clone()))
+        };
+        let protected = with!(Options::default(); protect: true);
+        cloud.apply(&deployment("one", &protected));
+        for refused in [deployment("two", &protected), Deployment::new()] {
+            assert!(
+                matches!(cloud.plan(&refused), Err(Error::Step { source, .. }) if matches!(*source, Error::Protected { .. }))
+            );
+        }
+        assert_eq!(cloud.apply(&deployment("one", &with!(Options::default(); retain_on_delete: true))), NONE);
+        assert_eq!((cloud.apply(&Deployment::new()), cloud.names()), (vec![], vec!["a".into()]));
+        assert!(cloud.stored().resources().unwrap().is_empty());
+    }
+}
+
+#[test]
+fn an_ignored_input_keeps_its_value() {
+    for cloud in Cloud::both() {
+        let options = with!(Options::default(); ignore_changes: vec!["note".parse().unwrap()]);
+        let deployment = |note: &str| {
+            Deployment::new().resource_with("a", cloud.spec("a", props! { "note": note }).options(options.clone()))
+        };
+        cloud.apply(&deployment("one"));
+        assert_eq!((cloud.apply(&deployment("two")), &cloud.outputs_of("a")["note"]), (vec![], &"one".into()));
+    }
+}
+
+#[test]
+fn an_import_is_planned_without_a_write_and_then_brought_to_its_inputs() {
+    for cloud in Cloud::both() {
+        let existing = cloud.mock.insert(cloud.disk, props! { "name": "a", "note": "by hand" }).unwrap();
+        let deployment = |id_to_import: &str| {
+            cloud
+                .disks([("b", props! { "note": id("a") })])
+                .resource_with("a", cloud.spec("a", props! { "note": "declared" }).import(id_to_import))
+        };
+        assert_has(cloud.plan(&deployment("absent")).unwrap_err(), &["a: ", "absent"]);
+        assert_has(
+            cloud.plan(&deployment(&existing.id)).unwrap(),
+            &["+ import", "\"by hand\" -> \"declared\"", "1 to import"],
+        );
+        assert!(cloud.store.list("").unwrap().is_empty());
+        assert_eq!(cloud.apply(&deployment(&existing.id)), ["Update a", "Create b"]);
+        assert_eq!(cloud.outputs_of("b")["note"], existing.id.into());
+    }
+}
+
+/// A store that fails every write from the one with this number on, as if its process had been killed there.
+#[derive(Clone)]
+struct Dying(MemoryStore, std::sync::Arc<parking_lot::Mutex<usize>>);
+
+impl Dying {
+    fn count_write(&self) -> Result<()> {
+        let mut left = self.1.lock();
+        *left = left.checked_sub(1).ok_or_else(|| Error::store("killed"))?;
+        Ok(())
+    }
+}
+
+impl Store for Dying {
+    fn load(&self, name: &str) -> Result<Option<Entry>> {
+        self.0.load(name)
+    }
+
+    fn save(&self, name: &str, text: &str, replaces: Option<&Revision>) -> Result<Revision> {
+        self.count_write().and_then(|()| self.0.save(name, text, replaces))
+    }
+
+    fn remove(&self, name: &str, revision: &Revision) -> Result<()> {
+        self.count_write().and_then(|()| self.0.remove(name, revision))
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        self.0.list(prefix)
+    }
+
+    fn key(&self) -> Result<Option<provhost::Secret<String>>> {
+        self.0.key()
+    }
+}
+
+#[test]
+fn a_move_changes_no_resource_wherever_it_is_interrupted() {
+    for writes in 0..5 {
+        for cloud in Cloud::both() {
+            cloud.apply(&cloud.disks([("old", props! {}), ("user", props! { "note": id("old") })]));
+            let moved = cloud.disks([("user", props! { "note": id("new") })]);
+            let moved = moved.resource_with("new", cloud.spec("old", props! {}).moved_from("old"));
+            assert_has(cloud.plan(&moved).unwrap(), &["~ move \"old\" to \"new\"", "Plan: 1 to move."]);
+
+            let (run, dying) =
+                (cloud.host.begin().unwrap(), Dying(cloud.store.clone(), std::sync::Arc::new(writes.into())));
+            let report = moved.plan(&cloud.host, &run, &dying).unwrap().try_all(&run);
+            assert_eq!(report.is_success(), writes == 4, "{:?}", report.errors);
+            assert_eq!([cloud.mutations(), cloud.apply(&moved)], [NONE; 2]);
+            assert_eq!(Vec::from_iter(cloud.stored().resources().unwrap().into_keys()), ["new", "user"]);
+            assert_eq!(cloud.apply(&Deployment::new().parallel(1)), ["Delete user", "Delete old"]);
+        }
+    }
+}
+
+#[test]
+fn the_timeout_of_one_resource_disturbs_no_other() {
+    let lab = Lab::new();
+    lab.install_at("plugins/terraform-provider-fake", "Create:say Create:await-file=$name");
+    let host = lab.builder().env("FAKE_CLOUD", lab.path("cloud")).build().unwrap();
+    let (run, store) = (host.begin().unwrap(), MemoryStore::new());
+    let mut options = Options::default();
+    options.timeouts.create = Some(Duration::from_secs(2));
+    let deployment = Deployment::new()
+        .resource("slow", "fake_thing", props! { "name": "slow" })
+        .resource_with("stuck", ResourceSpec::new("fake_thing", props! { "name": "stuck" }).options(options));
+    let plan = deployment.plan(&host, &run, &store).unwrap();
+    std::thread::scope(|scope| {
+        let apply = scope.spawn(|| plan.apply(&run));
+        lab.heard_times("in Create", 2);
+        eventually("it drains", || host.pool_snapshot().processes().any(|process| process.is_draining));
+        assert!(lab.calls("Cancel").is_empty());
+        lab.write("slow", "");
+        eventually("it is sent Stop", || !lab.calls("Cancel").is_empty());
+        lab.write("stuck", "");
+        apply.join().unwrap().unwrap();
+    });
+}
