@@ -28,7 +28,7 @@ endif
 export CARGO_TARGET_DIR := $(TARGET)
 export PROVHOST_INTEROP := $(CACHE)/interop
 LINTERS := $(PROVHOST_INTEROP)/lint/bin
-PYTHON_DIRECTORIES := . ../bridge ../production
+PYTHON_DIRECTORIES := . ../bridge ../production ../../../benches
 
 .PHONY: build demo test interop bench soak lint core programs
 

@@ -19,6 +19,7 @@ pub use helm::Helm;
 pub use kubernetes::Kubernetes;
 pub use moto::Moto;
 pub use postgres::Postgres;
+pub use process::command;
 pub use proxy::{Hold, VaultProxy};
 pub use vault::Vault;
 
@@ -32,6 +33,6 @@ pub trait Server: Sync {
 
     /// A command that can reach this server, and inherits no variable that could point it at another.
     fn command(&self, program: &Path) -> Command {
-        process::command(program)
+        command(program)
     }
 }
