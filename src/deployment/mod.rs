@@ -26,6 +26,7 @@
 // | File | Job |
 // |---|---|
 // | `declaration`, `reference` | What the user declares, and the references in it |
+// | `file` | Reads the declarations from a YAML file |
 // | `graph` | Checks the declarations, and finds what depends on what |
 // | `order` | Decides when each old resource is deleted. Makes no call |
 // | `scheduler`, `walk` | Hand out tasks as they become ready, and run them on workers |
@@ -34,6 +35,7 @@
 // | `plan`, `report`, `stored` | What the user gets back, and what is in the store |
 mod applying;
 mod declaration;
+mod file;
 mod graph;
 mod order;
 mod plan;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use super::declaration::Deployment;
-use super::graph::{NodeId, Spec};
+use super::graph::{Graph, NodeId, Spec};
 use super::order::{Entry, Fate, Order, Timing};
 use super::plan::{Change, DeploymentPlan, PlannedResource};
 use super::removal::plan_removal;
@@ -26,6 +26,16 @@ use crate::state::{Action, Plan, steps};
 use crate::value::{Map, Value};
 
 impl Deployment {
+    /// Checks the declarations, as every plan does first. It needs no store, and starts nothing.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Invalid`], or [`Error::File`] with a line, for a mistake such as a cycle, a reference to nothing
+    /// or to an environment variable that the host does not have.
+    pub fn validate(&self, host: &Host) -> Result<()> {
+        Graph::new(self, host).map(drop)
+    }
+
     /// Refreshes the resources, and plans the changes that make them match the declarations. What is stored and no
     /// longer declared is to be deleted. Nothing is changed or written. Blocks until every provider has answered.
     ///

@@ -156,6 +156,16 @@ impl Node<'_> {
         Ok(())
     }
 
+    /// Fails if the `version` in this map is there, and is not 1.
+    pub(crate) fn require_version_1(&self) -> Result<()> {
+        if let Some(version) = self.get("version")
+            && version.value.as_i64() != Some(1)
+        {
+            return Err(version.error("this provhost reads only version 1 of the format"));
+        }
+        Ok(())
+    }
+
     /// Fails on a mistyped `fn::secret`, at the position of the innermost value that contains it.
     fn check_secret_marks(&self) -> Result<()> {
         let Err(error) = self.value.check_secret_marks() else { return Ok(()) };

@@ -34,6 +34,7 @@ mod notice;
 mod options;
 mod plan;
 mod planner;
+pub(crate) mod plugin_settings;
 pub mod record;
 mod refresh;
 mod restored;

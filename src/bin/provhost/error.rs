@@ -1,5 +1,7 @@
 //! The ways in which a command can end without success.
 
+use std::path::PathBuf;
+
 /// Why a command did not succeed. Each variant has its own exit status.
 #[derive(Debug)]
 pub enum CommandError {
@@ -7,7 +9,9 @@ pub enum CommandError {
     Usage(String),
     /// The command was valid, but its work failed.
     Failed(provhost::Error),
-    /// `diff --exit-code` found changes.
+    /// The work on the deployment whose state is at this path failed. Its errors have hints of their own.
+    DeploymentFailed(Box<provhost::Error>, PathBuf),
+    /// `diff` or `plan`, with `--exit-code`, found changes.
     HasChanges,
 }
 

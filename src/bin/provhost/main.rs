@@ -5,6 +5,8 @@
 //! | `arguments` | declares the command line and its `--help` |
 //! | `inputs` | reads `key=value` items and JSON or YAML files into maps |
 //! | `commands` | has a function for each subcommand |
+//! | `database` | opens a deployment's `--state`, and creates it only for an apply |
+//! | `question` | asks whether to go ahead with a plan |
 //! | `session` | holds the host and the run that a subcommand uses, and picks the exit status |
 //! | `stopping`, `signals` | stop that run on a signal or on `--timeout` |
 //! | `output` | writes results to stdout and messages to stderr |
@@ -15,9 +17,11 @@
 
 mod arguments;
 mod commands;
+mod database;
 mod error;
 mod inputs;
 mod output;
+mod question;
 mod session;
 mod signals;
 mod stopping;

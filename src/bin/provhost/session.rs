@@ -23,7 +23,7 @@ pub struct Session {
     pub terminal: Terminal,
     global: GlobalArgs,
     host: OnceLock<provhost::Result<Host>>,
-    stop_watcher: StopWatcher,
+    pub stop_watcher: StopWatcher,
 }
 
 impl Session {
@@ -162,6 +162,12 @@ impl Session {
             CommandError::Failed(Error::Stopped) if matches!(stop_cause, Some(StopCause::Timeout(_))) => EXIT_FAILURE,
             // The Pulumi program has already logged why it failed.
             CommandError::Failed(Error::Program { reason: None, .. }) if self.terminal.has_logged_an_error() => {
+                EXIT_FAILURE
+            }
+            CommandError::DeploymentFailed(error, state) => {
+                for message in hints::deployment_messages(&error, &state) {
+                    self.terminal.log(Severity::Error, message);
+                }
                 EXIT_FAILURE
             }
             CommandError::Failed(error) => {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, after, never, select};
+use crossbeam_channel::{Receiver, Sender, after, bounded, never, select};
 use provhost::testing::Interrupt;
 use provhost::{Origin, Severity, Stopper};
 use signal_hook::consts::SIGHUP;
@@ -74,11 +74,18 @@ pub struct StopWatcher {
     terminal: Terminal,
     timeout: Option<Duration>,
     first_cause: OnceLock<StopCause>,
+    /// Gets one message, once the work has been stopped.
+    stop_notice: (Sender<()>, Receiver<()>),
 }
 
 impl StopWatcher {
     pub fn new(terminal: Terminal, timeout: Option<Duration>) -> StopWatcher {
-        StopWatcher { terminal, timeout, first_cause: OnceLock::new() }
+        StopWatcher { terminal, timeout, first_cause: OnceLock::new(), stop_notice: bounded(1) }
+    }
+
+    /// Returns a channel that gets one message, once the work has been stopped.
+    pub fn stopped(&self) -> &Receiver<()> {
+        &self.stop_notice.1
     }
 
     /// Returns what stopped the work first, if anything did.
@@ -134,6 +141,7 @@ impl StopWatcher {
             if is_signal {
                 self.terminal.log(Severity::Info, "Stopping. A second signal kills, even in the middle of a change.");
             }
+            let _ = self.stop_notice.0.try_send(());
         }
     }
 

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Action, ProviderSettings, ProvisionerSettings, QuerySettings, Step};
+use super::{Action, QuerySettings, Step};
 use crate::formats::error_at_line;
 use crate::formats::references::Scope;
-use crate::provider::{Parameters, restore_marks};
+use crate::provider::restore_marks;
 use crate::provisioner::ApplyRequest;
 use crate::query::Query;
 use crate::record::{Record, Replace, Target};
+use crate::state::plugin_settings::{ProviderSettings, ProvisionerSettings};
 use crate::testing::fixture::{Fixture, ResourceIndex};
 use crate::value::PropertyPath;
 use crate::{Config, Error, Host, Map, PluginSpec, Project, Resource, Result, Run, Urn, Value, props, steps};
@@ -217,11 +218,7 @@ impl Executor<'_> {
 
     /// Returns a provider's configuration, with its references expanded.
     fn config(&self, provider: &ProviderSettings) -> Result<Config> {
-        let mut config = Config::from(self.scope.expand_map(&provider.config)?);
-        if !provider.parameters.is_empty() {
-            config.parameters = Some(Parameters::Args(provider.parameters.clone()));
-        }
-        Ok(config)
+        Ok(provider.config_with(self.scope.expand_map(&provider.config)?))
     }
 
     /// Returns the spec with the scenario's temporary directory as its working directory, unless it has its own.

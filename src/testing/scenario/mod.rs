@@ -9,18 +9,18 @@ mod parse;
 mod run;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, io};
 
 use super::pattern::Pattern;
 use super::timeout::TimeLimits;
 use crate::formats::Document;
 use crate::record::Replace;
-use crate::steps::{OnFailure, When};
+use crate::state::plugin_settings::{ProviderSettings, ProvisionerSettings, base_directory};
 use crate::text::read_text_or_pipe;
 use crate::value::PropertyPath;
-use crate::{Error, Map, PluginSpec, Result};
+use crate::{Map, Result};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -69,26 +69,6 @@ enum Action {
     Query(QuerySettings),
 }
 
-/// A provider to start: an entry of `providers`, or the one that a token implies.
-#[derive(Clone)]
-struct ProviderSettings {
-    line: usize,
-    spec: PluginSpec,
-    config: Map,
-    parameters: Vec<String>,
-}
-
-/// A provisioner to run: a `provision` step, or an item of a create's `provisioners`.
-#[derive(Clone)]
-struct ProvisionerSettings {
-    line: usize,
-    spec: PluginSpec,
-    inputs: Map,
-    connection: Map,
-    when: When,
-    on_failure: OnFailure,
-}
-
 /// The Pulumi program that a `query` step runs.
 #[derive(Clone)]
 struct QuerySettings {
@@ -116,11 +96,11 @@ impl Scenario {
     ///
     /// # Errors
     ///
-    /// Returns [`Error::File`], with the line, for a mistake in the scenario. Returns [`Error::Io`] if `path` cannot be
+    /// Returns [`Error::File`](crate::Error::File), with the line, for a mistake in the scenario. Returns [`Error::Io`](crate::Error::Io) if `path` cannot be
     /// made absolute.
     pub fn from_yaml(path: impl AsRef<Path>, text: &str) -> Result<Scenario> {
         let path = path.as_ref();
-        let directory = base_directory(path).map_err(|error| Error::io(format!("find {}", path.display()), &error))?;
+        let directory = base_directory(path)?;
         let document = Document::parse_yaml(path, text, "a scenario")?;
         parse::parse_scenario(path, &directory, &document.root())
     }
@@ -129,16 +109,6 @@ impl Scenario {
     pub fn steps(&self) -> usize {
         self.steps.len()
     }
-}
-
-/// Returns the directory that a scenario's relative paths start from.
-fn base_directory(path: &Path) -> io::Result<PathBuf> {
-    // A path in one of these is an open file descriptor, such as `/dev/stdin`. It does not say where the file is.
-    const DESCRIPTOR_DIRECTORIES: [&str; 3] = ["/dev", "/dev/fd", "/proc/self/fd"];
-    let mut directory = std::path::absolute(path)?;
-    directory.pop();
-    let is_descriptor = DESCRIPTOR_DIRECTORIES.iter().any(|descriptors| directory == Path::new(descriptors));
-    if is_descriptor { std::env::current_dir() } else { Ok(directory) }
 }
 
 impl fmt::Debug for Scenario {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Action, ProviderSettings, ProvisionerSettings, QuerySettings, Scenario, Step, expectations};
+use super::{Action, QuerySettings, Scenario, Step, expectations};
 use crate::formats::Node;
 use crate::formats::references::{self, Part};
 use crate::record::Replace;
-use crate::steps::{OnFailure, When};
+use crate::state::plugin_settings::{ProviderSettings, ProvisionerSettings, SettingsParser, parse_strings};
 use crate::testing::pattern::Pattern;
 use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits};
 use crate::value::{PathStep, PropertyPath, suggestion};
-use crate::{Error, Kind, Location, Map, PluginSpec, Result, ToSpec, Urn, Value};
+use crate::{Error, Location, Map, PluginSpec, Result, Urn, Value};
 
 /// A key that says what a step does, such as `create`. Its `keys` and `result_fields` are separated by spaces.
 struct Verb {
@@ -53,11 +53,7 @@ struct Parser<'a> {
 
 /// Parses the root of the scenario file at `path`. Relative paths in it start from `directory`.
 pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> Result<Scenario> {
-    if let Some(version) = root.get("version")
-        && version.value.as_i64() != Some(1)
-    {
-        return Err(version.error("this provhost reads only version 1 of the format"));
-    }
+    root.require_version_1()?;
     root.allow_only_keys("version name timeout providers steps")?;
     let mut parser = Parser {
         directory,
@@ -88,32 +84,41 @@ pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> 
     })
 }
 
-impl Parser<'_> {
-    /// Parses one entry of `providers`.
-    fn parse_provider(&mut self, name: &str, node: &Node<'_>) -> Result<ProviderSettings> {
-        node.allow_only_keys("plugin config parameters working_dir")?;
-        let mut spec = match node.get("plugin") {
-            Some(plugin) => self.parse_spec(&plugin, Kind::Provider)?,
-            None => name.to_spec(Kind::Provider).map_err(|error| node.error(error))?,
-        };
-        spec.working_dir = node.read("working_dir", Node::text)?.map(|path| self.directory.join(path));
-        Ok(ProviderSettings {
-            line: node.line(),
-            spec,
-            config: self.parse_map(node, "config")?,
-            parameters: parse_strings(node, "parameters")?,
-        })
+impl SettingsParser for Parser<'_> {
+    fn directory(&self) -> &Path {
+        self.directory
     }
 
-    /// Parses a plugin's name or path. A relative path starts from the scenario's directory.
-    fn parse_spec(&self, node: &Node<'_>, kind: Kind) -> Result<PluginSpec> {
-        let mut spec = node.text()?.to_spec(kind).map_err(|error| node.error(error))?;
-        if let Location::Path(path) = &mut spec.location {
-            *path = self.directory.join(&path).components().collect();
+    /// Checks every reference in a value, and notes the environment variables among them.
+    fn check_references(&mut self, node: &Node<'_>) -> Result<()> {
+        match node.value {
+            Value::List(_) => {
+                for item in node.items()? {
+                    self.check_references(&item)?;
+                }
+            }
+            Value::Map(_) => {
+                for (key, entry) in node.entries()? {
+                    // References are not expanded in a regex.
+                    if key != "$regex" {
+                        self.check_references(&entry)?;
+                    }
+                }
+            }
+            Value::String(text) => {
+                for part in references::split(text).map_err(|error| node.error(error))? {
+                    if let Part::Reference(reference) = part {
+                        self.check_reference(reference, node)?;
+                    }
+                }
+            }
+            _ => {}
         }
-        Ok(spec)
+        Ok(())
     }
+}
 
+impl Parser<'_> {
     /// Parses one item of `steps`. `number` counts from 1, and goes into the title of a step that has no `name`.
     fn parse_step(&mut self, node: &Node<'_>, number: usize) -> Result<Step> {
         let (verb, subject) = find_verb(node)?;
@@ -145,7 +150,7 @@ impl Parser<'_> {
             "create" => Action::Create {
                 token: text.into(),
                 provider: self.provider_for(subject, step)?,
-                provisioners: step.read_items("provisioners", |item| self.parse_attached_provisioner(item))?,
+                provisioners: step.read_items("provisioners", |item| self.parse_create_provisioner(item))?,
             },
             "diff" => Action::Diff { resource: self.parse_resource_name(subject)?, unset: parse_paths(step, "unset")? },
             "update" => Action::Update {
@@ -228,24 +233,11 @@ impl Parser<'_> {
     }
 
     /// Parses one item of a create's `provisioners`, in which `${self}` is the new resource.
-    fn parse_attached_provisioner(&mut self, node: &Node<'_>) -> Result<ProvisionerSettings> {
-        node.allow_only_keys("provision inputs connection when on_failure")?;
-        let name = node.get("provision").ok_or_else(|| node.error("provision has to name the provisioner"))?;
+    fn parse_create_provisioner(&mut self, node: &Node<'_>) -> Result<ProvisionerSettings> {
         self.result_fields.insert("self".into(), RESOURCE_FIELDS);
-        let provisioner = self.parse_provisioner(&name, node);
+        let provisioner = self.parse_attached_provisioner(node);
         self.result_fields.remove("self");
         provisioner
-    }
-
-    fn parse_provisioner(&mut self, name: &Node<'_>, node: &Node<'_>) -> Result<ProvisionerSettings> {
-        Ok(ProvisionerSettings {
-            line: name.line(),
-            spec: self.parse_spec(name, Kind::Provisioner)?,
-            inputs: self.parse_map(node, "inputs")?,
-            connection: self.parse_map(node, "connection")?,
-            when: node.read("when", parse_when)?.unwrap_or(When::Create),
-            on_failure: node.read("on_failure", parse_on_failure)?.unwrap_or(OnFailure::Fail),
-        })
     }
 
     /// Parses a step's `as`, and makes that name available to later steps.
@@ -262,48 +254,6 @@ impl Parser<'_> {
             self.resources.push(name.into());
         }
         Ok(name.into())
-    }
-
-    /// Parses the map under a key, which may hold references and `fn::secret` marks. An absent key is an empty map.
-    fn parse_map(&mut self, parent: &Node<'_>, key: &str) -> Result<Map> {
-        let mut map = Map::new();
-        let Some(node) = parent.get(key) else { return Ok(map) };
-        self.check_references(&node)?;
-        for (key, entry) in node.entries()? {
-            if key == "fn::secret" {
-                return Err(entry.error("fn::secret goes around each value, not around all"));
-            }
-            map.insert(key.into(), entry.value.clone().with_secret_marks());
-        }
-        Ok(map)
-    }
-
-    /// Checks every reference in a value, and notes the environment variables among them.
-    fn check_references(&mut self, node: &Node<'_>) -> Result<()> {
-        match node.value {
-            Value::List(_) => {
-                for item in node.items()? {
-                    self.check_references(&item)?;
-                }
-            }
-            Value::Map(_) => {
-                for (key, entry) in node.entries()? {
-                    // References are not expanded in a regex.
-                    if key != "$regex" {
-                        self.check_references(&entry)?;
-                    }
-                }
-            }
-            Value::String(text) => {
-                for part in references::split(text).map_err(|error| node.error(error))? {
-                    if let Part::Reference(reference) = part {
-                        self.check_reference(reference, node)?;
-                    }
-                }
-            }
-            _ => {}
-        }
-        Ok(())
     }
 
     /// Checks that a reference names `tmp`, `dir`, an environment variable, or an earlier result and one of its fields.
@@ -376,24 +326,4 @@ fn parse_planned_stop(step: &Node<'_>) -> Result<Option<TimeLimits>> {
 
 fn parse_paths(parent: &Node<'_>, key: &str) -> Result<Vec<PropertyPath>> {
     parent.read_items(key, |item| item.text()?.parse().map_err(|error: Error| item.error(error)))
-}
-
-fn parse_strings(parent: &Node<'_>, key: &str) -> Result<Vec<String>> {
-    parent.read_items(key, |item| item.text().map(String::from))
-}
-
-fn parse_when(node: &Node<'_>) -> Result<When> {
-    match node.value.as_str() {
-        Some("create") => Ok(When::Create),
-        Some("destroy") => Ok(When::Destroy),
-        _ => Err(node.expected("create or destroy")),
-    }
-}
-
-fn parse_on_failure(node: &Node<'_>) -> Result<OnFailure> {
-    match node.value.as_str() {
-        Some("fail") => Ok(OnFailure::Fail),
-        Some("continue") => Ok(OnFailure::Continue),
-        _ => Err(node.expected("fail or continue")),
-    }
 }

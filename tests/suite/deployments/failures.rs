@@ -114,7 +114,8 @@ fn a_replacement_that_the_plan_did_not_show_is_refused() {
     first.plan(&host, &run, &store).unwrap().apply(&run).unwrap();
     // The fake asks for a replacement only once `key` is known, which is after the create of `trigger`.
     let script = DataSpec::new(ECHO, props! { "key": "key" }).depends_on(["trigger"]);
-    let changed = Deployment::new().resource("thing", THING, props! { "do": "Diff:replace=$key", "key": output("late", "key") });
+    let changed =
+        Deployment::new().resource("thing", THING, props! { "do": "Diff:replace=$key", "key": output("late", "key") });
     let plan =
         changed.data_with("late", script).resource("trigger", THING, props! {}).plan(&host, &run, &store).unwrap();
     assert_eq!(actions(&plan), ["thing update", "trigger create"]);

@@ -3,6 +3,7 @@
 //! In this module, the doc comment of a field or a variant is its `--help` text.
 
 pub mod common;
+pub mod deployments;
 pub mod options;
 pub mod plugins;
 pub mod projects;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 
 use common::{GLOBAL_HEADING, GlobalArgs};
+use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
 use plugins::{InfoArgs, InvokeArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs};
 use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
 use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, UpdateArgs};
@@ -23,10 +25,16 @@ use testing::{BenchArgs, ReplayArgs, TestArgs, VerifyArgs};
 const HELP_FOOTER: &str = "\
 ITEM is key=text (always a string) or key:=json. The key may be a path: spec.ports[0].port, labels[\"a.b/c\"].
 PROVIDER is NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin.
-A record is the JSON file, named by --state, that stores one resource.
+A record is the JSON file, named by --state, that stores one resource. A deployment's --state is a database.
 Results are printed as text on a terminal, and as JSON otherwise.
 Exit status: 0 success, 1 failure, 2 bad usage, 3 changes (with --exit-code), 130 SIGINT, 143 SIGTERM.
 The first signal stops the run, and the second kills its plugins.";
+
+const DEPLOYMENT_FOOTER: &str = "\
+FILE is YAML, with providers, resources, data and outputs. Plugins run in its directory.
+Results are printed as text on a terminal, and as JSON otherwise.
+Exit status: 0 success, 1 failure, 2 bad usage, 3 changes (with --exit-code), 130 SIGINT, 143 SIGTERM.
+The first signal starts nothing new and waits for the changes in flight. The second kills the plugins.";
 
 /// Runs real Pulumi and Terraform plugins, and runs Pulumi programs read-only
 #[derive(Parser)]
@@ -119,9 +127,18 @@ pub enum Command {
     Import(ImportArgs),
     /// Delete a resource, and then its record
     Delete(DeleteArgs),
-    /// Print a record, without starting its provider
+    /// Refresh a deployment's resources, and print what an apply would change
+    #[command(after_help = DEPLOYMENT_FOOTER)]
+    Plan(PlanArgs),
+    /// Create, update and delete resources until they match a deployment's file
+    #[command(after_help = DEPLOYMENT_FOOTER)]
+    Apply(ApplyArgs),
+    /// Delete every resource of a deployment
+    #[command(after_help = DEPLOYMENT_FOOTER)]
+    Destroy(DestroyArgs),
+    /// Print a record or a deployment's state, without starting a provider
     Show(ShowArgs),
-    /// Remove a record, without deleting its resource
+    /// Remove a record, or one resource from a deployment's state, without deleting the real resource
     Forget(ForgetArgs),
     /// Run a provisioner, and print its output lines
     #[command(after_help = HELP_FOOTER)]
@@ -157,13 +174,23 @@ pub enum Command {
 
 impl Command {
     /// Returns the path given with `--state`, if this command has that option.
+    pub fn state_path(&self) -> Option<&Path> {
+        match self {
+            Command::Plan(PlanArgs { planning, .. })
+            | Command::Apply(ApplyArgs { planning, .. })
+            | Command::Destroy(DestroyArgs { planning, .. }) => Some(&planning.state),
+            Command::Show(arguments) => Some(&arguments.state),
+            Command::Forget(arguments) => Some(&arguments.state),
+            _ => self.record_path(),
+        }
+    }
+
+    /// Returns the path given with `--state`, if for this command that can only be the record of one resource.
     pub fn record_path(&self) -> Option<&Path> {
         match self {
             Command::Create(arguments) => arguments.state.as_deref(),
             Command::Analyze(arguments) => arguments.state.as_deref(),
             Command::Import(arguments) => Some(&arguments.state),
-            Command::Show(arguments) => Some(&arguments.state),
-            Command::Forget(arguments) => Some(&arguments.state),
             Command::Read(arguments) => Some(&arguments.state),
             Command::Diff(arguments) => Some(&arguments.change.record.state),
             Command::Update(arguments) => Some(&arguments.change.record.state),

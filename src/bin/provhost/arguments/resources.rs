@@ -84,14 +84,18 @@ pub struct DeleteArgs {
 
 #[derive(Args)]
 pub struct ShowArgs {
-    /// The resource's record
+    /// In a deployment, the resource to print [default: all of them, and the outputs]
+    pub name: Option<String>,
+    /// The resource's record, or a deployment's database
     #[arg(long, value_name = "FILE")]
     pub state: PathBuf,
 }
 
 #[derive(Args)]
 pub struct ForgetArgs {
-    /// The resource's record
+    /// In a deployment, the resource to forget
+    pub name: Option<String>,
+    /// The resource's record, or a deployment's database
     #[arg(long, value_name = "FILE")]
     pub state: PathBuf,
     /// Keep the record, and forget only its pending create. Use this when you know that nothing was created

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bench;
+mod deployments;
 mod plugins;
 mod projects;
 mod provision;
@@ -13,12 +14,14 @@ use std::path::{Path, PathBuf};
 
 use crate::arguments::plugins::PluginsCommand;
 use crate::arguments::{Cli, Command};
+use crate::database::is_database;
 use crate::error::{CommandError, Result};
 use crate::session::Session;
 
 /// Runs the subcommand that the command line names.
 pub fn run(session: &Session, cli: &Cli) -> Result<()> {
     require_log_is_not_the_record(cli)?;
+    require_record_is_not_a_database(&cli.command)?;
     match &cli.command {
         Command::Plugins(PluginsCommand::List) => plugins::list(session),
         Command::Plugins(PluginsCommand::Which { provider }) => plugins::which(session, provider),
@@ -32,6 +35,15 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Update(arguments) => resources::update(session, arguments),
         Command::Read(arguments) => resources::read(session, arguments),
         Command::Delete(arguments) => resources::delete(session, arguments),
+        Command::Plan(arguments) => deployments::plan(session, arguments),
+        Command::Apply(arguments) => deployments::apply(session, arguments),
+        Command::Destroy(arguments) => deployments::destroy(session, arguments),
+        Command::Show(arguments) if arguments.name.is_some() || is_database(&arguments.state) => {
+            deployments::show(session, arguments)
+        }
+        Command::Forget(arguments) if arguments.name.is_some() || is_database(&arguments.state) => {
+            deployments::forget(session, arguments)
+        }
         Command::Show(arguments) => resources::show(session, arguments),
         Command::Forget(arguments) => resources::forget(session, arguments),
         Command::Provision(arguments) => provision::provision(session, arguments),
@@ -54,12 +66,24 @@ fn completions(session: &Session, shell: clap_complete::Shell) -> Result<()> {
     Ok(session.terminal.print(String::from_utf8_lossy(&script))?)
 }
 
+/// Refuses a deployment's database as the `--state` of a command for one resource.
+fn require_record_is_not_a_database(command: &Command) -> Result<()> {
+    match command.record_path() {
+        Some(path) if is_database(path) => Err(CommandError::failed(format!(
+            "{}: it is a database, such as a deployment's state, and not the record of one resource. The commands for a \
+             deployment are plan, apply, destroy, show and forget",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Refuses `--record` and `--state` that name the same file.
 ///
 /// The library refuses to append a log to an existing record, but it cannot know of one that is yet to be written.
 fn require_log_is_not_the_record(cli: &Cli) -> Result<()> {
     let Some(log) = cli.global.record.as_deref().and_then(real_path) else { return Ok(()) };
-    let record = cli.command.record_path().and_then(real_path);
+    let record = cli.command.state_path().and_then(real_path);
     if record == Some(log) {
         return Err(CommandError::usage(
             "--record names the --state file, but its log of calls needs a file of its own",

@@ -6,7 +6,7 @@ use provhost::provider::restore_marks;
 use provhost::query::Captured;
 use provhost::record::{self, Record, Refresh, Target};
 use provhost::value::PropertyPath;
-use provhost::{Action, Error, Host, Map, Plan, Resource, Run, Severity, Urn, Value, props};
+use provhost::{Action, Error, Host, Map, Plan, Resource, Run, Severity, Urn, props};
 
 use super::plugins::provider_for_token;
 use crate::arguments::resources::{
@@ -14,7 +14,9 @@ use crate::arguments::resources::{
 };
 use crate::error::{CommandError, Result};
 use crate::inputs::{ConfigOverrides, Overrides};
-use crate::output::resources::{announce_plan, print_changes, print_plan, print_preview, print_record, print_resource};
+use crate::output::resources::{
+    announce_plan, describe_record, print_changes, print_forgotten, print_plan, print_preview, print_resource,
+};
 use crate::session::Session;
 
 pub fn create(session: &Session, arguments: &CreateArgs) -> Result<()> {
@@ -132,21 +134,18 @@ pub fn delete(session: &Session, arguments: &DeleteArgs) -> Result<()> {
 
 pub fn show(session: &Session, arguments: &ShowArgs) -> Result<()> {
     let state = record::load(session.host()?, &arguments.state)?;
-    print_record(&session.terminal, &state)
+    Ok(session.terminal.print_result(describe_record(&state)?)?)
 }
 
 pub fn forget(session: &Session, arguments: &ForgetArgs) -> Result<()> {
     let mut record = Record::open(session.host()?, &arguments.state)?;
-    let id = record.resource().map(Resource::id_value);
-    let result = if arguments.pending {
+    let state = record.state().clone();
+    if arguments.pending {
         record.forget_pending_create()?;
-        props! { "id": id, "forgotten": false, "pending": Value::Null }
     } else {
-        let replaced: Vec<Value> = record.replaced().map(Resource::id_value).collect();
         record.forget()?;
-        props! { "id": id, "forgotten": true, "replaced": replaced }
-    };
-    Ok(session.terminal.print_result(result)?)
+    }
+    print_forgotten(&session.terminal, &state, arguments)
 }
 
 /// Returns the new resource that the command line names, with its provider and that provider's configuration.

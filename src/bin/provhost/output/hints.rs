@@ -1,5 +1,8 @@
 //! Hints that say which command or option resolves an error. The library's own messages say only what is wrong.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use provhost::Error;
 
 /// Returns the hint to print after an error, if it has one.
@@ -36,4 +39,71 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         _ => return None,
     };
     Some(hint)
+}
+
+/// Returns a message for each failure of the deployment whose database is `state`. No hint is given twice.
+pub fn deployment_messages(error: &Error, state: &Path) -> Vec<String> {
+    let failures = match error {
+        Error::Several(errors) => errors.as_slice(),
+        one => std::slice::from_ref(one),
+    };
+    let state = quote_for_shell(&state.to_string_lossy());
+    let mut given = HashSet::new();
+    let mut messages = Vec::new();
+    for failure in failures {
+        let hint = match failure {
+            Error::Step { name, source, .. } => deployment_hint(source, name, &state),
+            other => deployment_hint(other, "NAME", &state),
+        };
+        messages.push(match hint {
+            Some(hint) if given.insert(hint.clone()) => format!("{failure}\nhint: {hint}"),
+            _ => failure.to_string(),
+        });
+    }
+    messages
+}
+
+/// Like [`hint`], for an error about the resource `name` of a deployment.
+fn deployment_hint(error: &Error, name: &str, state: &str) -> Option<String> {
+    let forget = format!("provhost forget --state {state} {name}");
+    let hint = match error {
+        Error::Several(errors) => return errors.iter().find_map(|each| deployment_hint(each, name, state)),
+        Error::Pending { .. } => format!(
+            "`provhost show --state {state} {name}` prints the create's inputs. If the resource exists, declare {name} \
+             with `options: {{import: ID}}` and apply again. If it does not, or once you have deleted it, run \
+             `{forget} --pending`"
+        ),
+        Error::Protected { .. } => format!(
+            "first apply {name} unchanged but for `options: {{protect: false}}`. To keep the resource and stop tracking \
+             it, run `{forget}`"
+        ),
+        Error::Unreachable { .. } => format!(
+            "To move the resource, delete it with the old configuration first, as `provhost destroy --state {state} \
+             --only {name}` does. To stop tracking it, run `{forget}`"
+        ),
+        Error::ConfigChanged { .. } => {
+            "accept that with --reconfigure. A credential may change freely once it has been \
+             applied as `{fn::secret: VALUE}`"
+                .into()
+        }
+        Error::MissingWriteOnly { .. } => {
+            "declare each write-only input again, or drop it by setting it to null".into()
+        }
+        Error::StalePlan { .. } => "apply again, which makes a new plan and shows it".into(),
+        Error::WorkingDirGone { .. } => "make that directory again. The database stores it relative to its own".into(),
+        Error::WrongKey { .. } => "If that is lost for good, apply to a new database, with `options: {import: ID}` on \
+             each resource"
+            .into(),
+        Error::ProviderChanged { .. } => hint(error)?.into(),
+        _ => return None,
+    };
+    Some(hint)
+}
+
+/// Returns a word in a form that can be pasted into a shell.
+fn quote_for_shell(word: &str) -> String {
+    if word.chars().all(|char| char.is_alphanumeric() || "/._-+".contains(char)) {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }

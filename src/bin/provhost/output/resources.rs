@@ -5,6 +5,7 @@ use provhost::record::{Pending, State};
 use provhost::{Health, Map, PathChange, Plan, PlanDisplay, Resource, Value, props};
 
 use super::terminal::{Format, Terminal};
+use crate::arguments::resources::ForgetArgs;
 use crate::error::Result;
 
 /// Prints a resource's `id` and `outputs`.
@@ -65,8 +66,18 @@ pub fn print_changes(terminal: &Terminal, heading: &str, changes: &[PathChange])
     Ok(())
 }
 
-/// Prints all that a record holds, except the provider's private bytes.
-pub fn print_record(terminal: &Terminal, state: &State) -> Result<()> {
+/// Prints what `provhost forget` has dropped from a record that held `state`: all of it, or only its pending create.
+pub fn print_forgotten(terminal: &Terminal, state: &State, arguments: &ForgetArgs) -> Result<()> {
+    let id = state.resource.as_ref().map(Resource::id_value);
+    Ok(terminal.print_result(if arguments.pending {
+        props! { "id": id, "forgotten": false, "pending": Value::Null }
+    } else {
+        props! { "id": id, "forgotten": true, "replaced": replaced_ids(state) }
+    })?)
+}
+
+/// Returns all that a record holds, except the provider's private bytes.
+pub fn describe_record(state: &State) -> Result<Map> {
     let resource = state.resource.as_ref();
     let setup = &state.setup;
     let provider = props! {
@@ -75,7 +86,7 @@ pub fn print_record(terminal: &Terminal, state: &State) -> Result<()> {
         "working_dir": setup.spec.working_dir.as_ref().map(|directory| directory.display().to_string()),
     };
     let unverified = resource.and_then(|resource| resource.unverified.as_deref());
-    Ok(terminal.print_result(props! {
+    Ok(props! {
         "type": state.urn.type_token(),
         "name": state.urn.name_value(),
         "urn": state.urn.to_value(),
@@ -88,14 +99,18 @@ pub fn print_record(terminal: &Terminal, state: &State) -> Result<()> {
         "pending": state.pending.as_ref().map(describe_pending),
         "write_only": to_strings(&state.write_only),
         "unverified": unverified.map(to_strings),
-        "replaced": state.replaced.iter().map(|old| old.resource.id_value()).collect::<Vec<_>>(),
+        "replaced": replaced_ids(state),
         "protect": state.options.protect,
         "options": Value::from_serde(&state.options)?,
-    })?)
+    })
+}
+
+fn replaced_ids(state: &State) -> Vec<Value> {
+    state.replaced.iter().map(|old| old.resource.id_value()).collect()
 }
 
 /// Returns the one word in which `provhost show` sums up a record.
-fn status(state: &State) -> &'static str {
+pub fn status(state: &State) -> &'static str {
     if state.pending.is_some() {
         return "pending";
     }

@@ -96,9 +96,19 @@ impl Terminal {
 
     pub fn start_spinner(&self, activity: &str) {
         if let Some(spinner) = &self.spinner {
+            // It may have been cleared.
+            spinner.reset();
+            spinner.set_message("");
             spinner.set_prefix(replace_control_chars(activity));
             spinner.set_draw_target(ProgressDrawTarget::stderr());
             spinner.enable_steady_tick(Duration::from_millis(100));
+        }
+    }
+
+    /// Sets the text beside the spinner. `status` is called only if there is a spinner.
+    pub fn set_status(&self, status: impl FnOnce() -> String) {
+        if let Some(spinner) = &self.spinner {
+            spinner.set_message(status());
         }
     }
 
@@ -168,14 +178,28 @@ impl Terminal {
 
     /// Prints a plan or a list of changes after a heading, with each line coloured by its sign.
     pub fn print_diff(&self, heading: &str, changes: PlanDisplay<'_>) -> provhost::Result<()> {
+        self.print_diff_text(&format!("{heading}{}", changes.show_secrets(self.show_secrets)))
+    }
+
+    /// Prints the text of a plan, with each line coloured by its sign.
+    pub fn print_diff_text(&self, text: &str) -> provhost::Result<()> {
         self.flush()?;
-        let changes = replace_control_chars(&changes.show_secrets(self.show_secrets).to_string());
-        let mut text = String::from(heading);
-        for line in changes.lines() {
-            let style = if self.stdout_has_colour { diff_line_style(line) } else { Style::new() };
-            text += &format!("{style}{line}{style:#}\n");
+        self.print(style_diff(text, self.stdout_has_colour))
+    }
+
+    /// Like [`print_diff_text`](Self::print_diff_text), but to stderr. `--quiet` hides it as it would a message.
+    pub fn log_diff_text(&self, severity: Severity, text: &str) {
+        if severity >= self.min_severity {
+            let _ = self.stderr.write(style_diff(text, self.stderr_has_colour).as_bytes());
         }
-        self.print(text)
+    }
+
+    /// Writes a question to stderr, after all earlier output and with no newline. It clears the spinner.
+    pub fn prompt(&self, question: &str) {
+        self.clear_spinner();
+        let _ = self.flush();
+        let _ = self.stderr.write(question.as_bytes());
+        let _ = self.stderr.flush();
     }
 
     /// Writes text to stdout as it is.
@@ -189,12 +213,21 @@ fn new_spinner() -> ProgressBar {
     ProgressBar::hidden().with_style(style)
 }
 
+fn style_diff(text: &str, has_colour: bool) -> String {
+    let mut styled = String::new();
+    for line in replace_control_chars(text).lines() {
+        let style = if has_colour { diff_line_style(line) } else { Style::new() };
+        styled += &format!("{style}{line}{style:#}\n");
+    }
+    styled
+}
+
 fn diff_line_style(line: &str) -> Style {
     match line.trim_start().split(' ').next() {
         Some("+") => AnsiColor::Green.on_default(),
         Some("-") => AnsiColor::Red.on_default(),
         Some("~") => AnsiColor::Yellow.on_default(),
-        Some("-/+" | "+/-") => AnsiColor::Magenta.on_default().bold(),
+        Some("-/+" | "+/-" | "!") => AnsiColor::Magenta.on_default().bold(),
         _ => Style::new(),
     }
 }
