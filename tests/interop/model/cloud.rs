@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::fault::Call;
+
 #[derive(Clone, Copy, Debug)]
 pub struct ResourceType {
     pub name: &'static str,
@@ -82,6 +84,24 @@ impl Snapshot {
     }
 }
 
+/// A line of the provider's log.
+#[derive(Debug, Deserialize)]
+pub struct LogEntry {
+    pub call: Call,
+    pub stage: Stage,
+    pub object: Object,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// A create or a delete has arrived. The object of a create has no id yet.
+    Received,
+    /// The call has changed the cloud.
+    Done,
+    Faulted,
+}
+
 pub struct Cloud {
     pub folder: PathBuf,
 }
@@ -91,6 +111,7 @@ impl Cloud {
         fs::create_dir_all(folder.join("objects")).unwrap();
         fs::write(folder.join("deletions"), "").unwrap();
         fs::write(folder.join("calls"), "").unwrap();
+        fs::write(folder.join("log"), "").unwrap();
         Cloud { folder }
     }
 
@@ -116,6 +137,13 @@ impl Cloud {
         fs::remove_file(self.folder.join("objects").join(&object.id)).unwrap();
         let mut journal = File::options().append(true).open(self.folder.join("deletions")).unwrap();
         writeln!(journal, "{}", json!(object)).unwrap();
+    }
+
+    /// Returns what the provider has logged since this was last called.
+    pub fn take_log(&self) -> Vec<LogEntry> {
+        let text = fs::read_to_string(self.folder.join("log")).unwrap();
+        fs::write(self.folder.join("log"), "").unwrap();
+        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// The names of the provider's calls since [`Cloud::forget_calls`].

@@ -66,8 +66,13 @@ impl Coverage {
         }
     }
 
-    fn add(&self, description: String) {
+    pub fn add(&self, description: String) {
         *self.counts.lock().entry(description).or_default() += 1;
+    }
+
+    /// Returns the descriptions that were never counted.
+    pub fn missing(&self, required: impl Iterator<Item = String>) -> Vec<String> {
+        required.filter(|description| !self.counts.lock().contains_key(description)).collect()
     }
 
     pub fn assert_complete(&self) {
@@ -85,12 +90,7 @@ impl Coverage {
             required.count_outside_change(change);
         }
 
-        let mut missing = Vec::new();
-        for description in required.counts.into_inner().into_keys() {
-            if !self.counts.lock().contains_key(&description) {
-                missing.push(description);
-            }
-        }
+        let mut missing = self.missing(required.counts.into_inner().into_keys());
         let reached = self.faults.lock();
         for tool in [Tool::Provhost, Tool::Tofu] {
             for fault in Fault::all() {

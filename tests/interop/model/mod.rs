@@ -7,10 +7,13 @@
 //! 3. Between commands, every object that provhost made is in its record, at least as pending.
 //! 4. A command that exits 0 has left the cloud as its inputs say.
 //!
+//! That is for one record. [`deployments`] does the same for graphs of resources.
+//!
 //! `MODEL_SEQUENCES=N` runs the seeds from 0 to N - 1. `MODEL_SEED=S` replays one, and prints all that it does.
 
 mod cloud;
 mod coverage;
+mod deployments;
 mod fault;
 mod generator;
 mod ours;
@@ -34,6 +37,19 @@ const DEFAULT_SEQUENCES: u64 = 40;
 
 #[test]
 fn random_sequences_with_faults_end_as_they_do_under_opentofu() {
+    run_seeds(
+        DEFAULT_SEQUENCES,
+        |seed, transcript, coverage| Sequence::run(seed, transcript, coverage),
+        Coverage::assert_complete,
+    );
+}
+
+/// Plays a sequence for each seed. Unless only one is replayed, it then checks what they have covered.
+fn run_seeds(least_count: u64, play: fn(u64, &Transcript, &Coverage), check_coverage: fn(&Coverage)) {
+    // A broken invariant is a panic, which is caught so that the other seeds still run.
+    let passes = |seed, transcript: &Transcript, coverage: &Coverage| {
+        panic::catch_unwind(AssertUnwindSafe(|| play(seed, transcript, coverage))).is_ok()
+    };
     let coverage = Coverage::default();
     if let Some(seed) = number_in("MODEL_SEED") {
         let transcript = Transcript::default();
@@ -43,8 +59,8 @@ fn random_sequences_with_faults_end_as_they_do_under_opentofu() {
         return;
     }
 
-    let count = number_in("MODEL_SEQUENCES").unwrap_or(DEFAULT_SEQUENCES);
-    assert!(count >= DEFAULT_SEQUENCES, "MODEL_SEQUENCES must be at least {DEFAULT_SEQUENCES} to cover every fault");
+    let count = number_in("MODEL_SEQUENCES").unwrap_or(least_count);
+    assert!(count >= least_count, "MODEL_SEQUENCES must be at least {least_count} to cover every fault");
     let started = Instant::now();
     let next_seed = AtomicU64::new(0);
     let failed_seeds = Mutex::new(Vec::new());
@@ -71,12 +87,7 @@ fn random_sequences_with_faults_end_as_they_do_under_opentofu() {
     let mut failed_seeds = failed_seeds.into_inner();
     failed_seeds.sort_unstable();
     assert!(failed_seeds.is_empty(), "{} of {count} seeds failed: {failed_seeds:?}", failed_seeds.len());
-    coverage.assert_complete();
-}
-
-/// Runs one sequence. A broken invariant is a panic, which is caught here so that the other seeds still run.
-fn passes(seed: u64, transcript: &Transcript, coverage: &Coverage) -> bool {
-    panic::catch_unwind(AssertUnwindSafe(|| Sequence::run(seed, transcript, coverage))).is_ok()
+    check_coverage(&coverage);
 }
 
 fn number_in(variable: &str) -> Option<u64> {

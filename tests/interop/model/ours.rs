@@ -7,7 +7,6 @@ use serde_json::Value as Json;
 use super::cloud::{ResourceType, Settings, Snapshot};
 use super::coverage::{Coverage, Situation};
 use super::side::{Outcome, Request, Side, Tool, Transcript, User};
-use crate::installed;
 use crate::support::Ran;
 
 const RECORD: &str = "record.json";
@@ -26,6 +25,7 @@ enum StoredInputs {
 
 pub struct ProvhostUser<'a> {
     side: Side<'a>,
+    pub resource_type: ResourceType,
     stored_inputs: StoredInputs,
     /// Chooses where provhost offers two ways to recover.
     random: Rng,
@@ -39,9 +39,14 @@ impl<'a> ProvhostUser<'a> {
         transcript: &'a Transcript,
         coverage: &'a Coverage,
     ) -> ProvhostUser<'a> {
-        let side = Side::new(Tool::Provhost, resource_type, transcript);
-        side.lab.link("plugins/terraform-provider-cloud", installed("bin/terraform-provider-cloud"));
-        ProvhostUser { side, stored_inputs: StoredInputs::Unknown, random: Rng::with_seed(seed), coverage }
+        let side = Side::new(Tool::Provhost, transcript);
+        ProvhostUser {
+            side,
+            resource_type,
+            stored_inputs: StoredInputs::Unknown,
+            random: Rng::with_seed(seed),
+            coverage,
+        }
     }
 
     /// Whether the next command would take the object with this id for its own.
@@ -58,7 +63,7 @@ impl<'a> ProvhostUser<'a> {
     /// The command for a request, or nothing if the record shows that there is nothing to do.
     fn words_for(&self, request: &Request) -> Option<String> {
         let has_record = !self.record().is_null();
-        let type_name = self.side.resource_type.name;
+        let type_name = self.resource_type.name;
         match request {
             Request::Apply(inputs) | Request::ForceReplace(inputs) if !has_record => {
                 Some(format!("create {type_name}{}", self.all_inputs(inputs)))
@@ -115,7 +120,7 @@ impl<'a> ProvhostUser<'a> {
             return Outcome::Done;
         };
         self.coverage.count(Situation::PendingCreateImported);
-        let ran = self.run(&format!("import {} {}", self.side.resource_type.name, object.id));
+        let ran = self.run(&format!("import {} {}", self.resource_type.name, object.id));
         if ran.status != Some(0) {
             return self.explain_failure(&ran);
         }
@@ -147,7 +152,7 @@ impl<'a> ProvhostUser<'a> {
     }
 
     fn run(&self, words: &str) -> Ran {
-        let ran = self.side.run(&mut self.side.lab.command(&format!("{words} --state {RECORD}")), words);
+        let ran = self.side.run(&format!("{words} --state {RECORD}"));
         self.check_nothing_is_lost();
         ran
     }

@@ -5,7 +5,7 @@
 
 use super::cloud::{Maker, Object, Settings};
 use super::coverage::{Coverage, Situation};
-use super::fault::Fault;
+use super::fault::{Fault, Kind};
 use super::generator::{Generator, Operation, OutsideChange, Step, target_faults};
 use super::ours::ProvhostUser;
 use super::side::{Outcome, Request, Tool, Transcript, User};
@@ -94,7 +94,7 @@ impl<'a> Sequence<'a> {
         let mut object = if change == OutsideChange::Create {
             let serial = cloud.next_serial();
             let name = self.inputs.name.clone();
-            let id = if self.ours.side().resource_type.id_is_name { name.clone() } else { format!("object-{serial}") };
+            let id = if self.ours.resource_type.id_is_name { name.clone() } else { format!("object-{serial}") };
             if cloud.find(&id).is_some() {
                 return;
             }
@@ -193,7 +193,9 @@ impl<'a> Sequence<'a> {
             }
             (Some(fault), Some(_)) => {
                 self.shared_faults.push(fault);
-                fault.call.is_apply() || (fault.occurrence == 1 && !starts_with_import)
+                // provhost repeats a call that changes nothing if its provider has crashed, and so may get further.
+                let was_repeated = fault.kind == Kind::KillProvider && ours != Outcome::Faulted;
+                fault.call.is_apply() || (fault.occurrence == 1 && !starts_with_import && !was_repeated)
             }
             _ => false,
         };

@@ -11,9 +11,13 @@ use std::process::{Child, Command, Stdio};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
 
-use super::cloud::{Cloud, ResourceType, Settings};
+use super::cloud::{Cloud, Settings};
 use super::fault::{Fault, Kind};
+use crate::installed;
 use crate::support::{Lab, PATIENCE, Ran};
+
+/// The address by which OpenTofu knows the provider.
+pub const SOURCE: &str = "example.com/tests/cloud";
 
 /// What a user asks of either tool.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +82,6 @@ enum FaultState {
 pub struct Side<'a> {
     pub lab: Lab,
     pub cloud: Cloud,
-    pub resource_type: ResourceType,
     tool: Tool,
     /// The provider connects to this when it reaches its fault.
     listener: UnixListener,
@@ -87,11 +90,20 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    pub fn new(tool: Tool, resource_type: ResourceType, transcript: &'a Transcript) -> Side<'a> {
+    pub fn new(tool: Tool, transcript: &'a Transcript) -> Side<'a> {
         let lab = Lab::new();
         let cloud = Cloud::new(lab.path("cloud"));
+        let provider = installed("bin/terraform-provider-cloud");
+        match tool {
+            Tool::Provhost => lab.link("plugins/terraform-provider-cloud", provider),
+            // With an override there is no `tofu init`, and so no registry, lock file or hashing.
+            Tool::Tofu => {
+                let entry = format!("{SOURCE:?} = {:?}", provider.parent().unwrap());
+                lab.write("tofurc", format!("provider_installation {{ dev_overrides {{ {entry} }} }}"));
+            }
+        }
         let listener = UnixListener::bind(lab.path("cloud/faults.socket")).unwrap();
-        Side { lab, cloud, resource_type, tool, listener, fault: FaultState::None.into(), transcript }
+        Side { lab, cloud, tool, listener, fault: FaultState::None.into(), transcript }
     }
 
     /// Sets the fault for the commands that follow. It is injected at most once.
@@ -108,8 +120,21 @@ impl<'a> Side<'a> {
         }
     }
 
-    /// Runs a command to its end, and sends it the signal that the fault calls for. `words` are for the transcript.
-    pub fn run(&self, command: &mut Command, words: &str) -> Ran {
+    fn command(&self, words: &str) -> Command {
+        let lab = &self.lab;
+        if self.tool == Tool::Provhost {
+            return lab.command(words);
+        }
+        let mut command = Command::new(installed("terraform/bin/tofu"));
+        command.args(words.split(' ')).current_dir(lab.path("")).env_clear().envs(lab.environment());
+        command.env("HOME", lab.path("")).env("TF_CLI_CONFIG_FILE", lab.path("tofurc"));
+        command.envs([("TF_CLI_ARGS", "-no-color"), ("TF_DISABLE_PLUGIN_TLS", "1"), ("CHECKPOINT_DISABLE", "1")]);
+        command
+    }
+
+    /// Runs the tool to its end, and sends it the signal that the fault calls for.
+    pub fn run(&self, words: &str) -> Ran {
+        let mut command = self.command(words);
         command.env("CLOUD_FOLDER", &self.cloud.folder);
         if let FaultState::Armed(fault) = self.fault.get() {
             command.env("CLOUD_FAULT", serde_json::to_string(&fault).unwrap());

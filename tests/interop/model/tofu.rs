@@ -1,29 +1,23 @@
 //! The user of OpenTofu, whose cloud is the oracle.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::cloud::{ResourceType, Settings};
-use super::side::{Outcome, Request, Side, Tool, Transcript, User};
-use crate::installed;
+use super::side::{Outcome, Request, SOURCE, Side, Tool, Transcript, User};
 
-const SOURCE: &str = "example.com/tests/cloud";
 const STATE: &str = "terraform.tfstate";
 
 pub struct TofuUser<'a> {
     side: Side<'a>,
+    resource_type: ResourceType,
     /// OpenTofu keeps no note of a create that it lost track of, so its user has to remember.
     has_lost_create: bool,
 }
 
 impl<'a> TofuUser<'a> {
     pub fn new(resource_type: ResourceType, inputs: &Settings, transcript: &'a Transcript) -> TofuUser<'a> {
-        let side = Side::new(Tool::Tofu, resource_type, transcript);
-        // With an override there is no `tofu init`, and so no registry, lock file or hashing.
-        let folder = installed("bin/terraform-provider-cloud").parent().unwrap().to_owned();
-        side.lab.write("tofurc", format!("provider_installation {{ dev_overrides {{ {SOURCE:?} = {folder:?} }} }}"));
-        let user = TofuUser { side, has_lost_create: false };
+        let side = Side::new(Tool::Tofu, transcript);
+        let user = TofuUser { side, resource_type, has_lost_create: false };
         user.write_configuration(inputs);
         user
     }
@@ -35,13 +29,13 @@ impl<'a> TofuUser<'a> {
     fn write_configuration(&self, inputs: &Settings) {
         let configuration = json!({
             "terraform": {"required_providers": {"cloud": {"source": SOURCE}}},
-            "resource": {self.side.resource_type.name: {"it": inputs.to_inputs()}},
+            "resource": {self.resource_type.name: {"it": inputs.to_inputs()}},
         });
         self.side.lab.write("main.tf.json", configuration.to_string());
     }
 
     fn address(&self) -> String {
-        format!("{}.it", self.side.resource_type.name)
+        format!("{}.it", self.resource_type.name)
     }
 
     /// Drops whatever the state has from before the lost create, and imports the object if one was made.
@@ -59,12 +53,7 @@ impl<'a> TofuUser<'a> {
     }
 
     fn run(&mut self, words: &str) -> Outcome {
-        let lab = &self.side.lab;
-        let mut command = Command::new(installed("terraform/bin/tofu"));
-        command.args(words.split(' ')).current_dir(lab.path("")).env_clear().envs(lab.environment());
-        command.env("HOME", lab.path("")).env("TF_CLI_CONFIG_FILE", lab.path("tofurc"));
-        command.envs([("TF_CLI_ARGS", "-no-color"), ("TF_DISABLE_PLUGIN_TLS", "1"), ("CHECKPOINT_DISABLE", "1")]);
-        let ran = self.side.run(&mut command, words);
+        let ran = self.side.run(words);
         if ran.status == Some(0) {
             return Outcome::Done;
         }

@@ -41,6 +41,8 @@ const (
 // as a real provider would know of, which may be nothing.
 func createObject(ctx context.Context, ids idSource, wanted settings) (*object, error) {
 	call := beginCall("create")
+	defer call.end()
+	call.log("received", &object{Maker: "host", Settings: wanted})
 	if err := call.reach(ctx, "before"); err != nil {
 		return nil, err
 	}
@@ -56,6 +58,7 @@ func createObject(ctx context.Context, ids idSource, wanted settings) (*object, 
 	}
 	made := &object{ID: id, Serial: serial, Maker: "host", Settings: settings{Name: wanted.Name, Zone: wanted.Zone}}
 	writeObject(made)
+	call.log("done", made)
 	if err := call.reach(ctx, "midway"); err != nil {
 		return made, err
 	}
@@ -83,6 +86,7 @@ func readObject(id string) *object {
 
 func updateObject(ctx context.Context, id string, wanted settings) error {
 	call := beginCall("update")
+	defer call.end()
 	if err := call.reach(ctx, "before"); err != nil {
 		return err
 	}
@@ -93,20 +97,26 @@ func updateObject(ctx context.Context, id string, wanted settings) error {
 	found.Settings.Size = wanted.Size
 	found.Settings.Color = wanted.Color
 	writeObject(found)
+	call.log("done", found)
 	return call.reach(ctx, "after")
 }
 
 func deleteObject(ctx context.Context, id string) error {
 	call := beginCall("delete")
+	defer call.end()
+	found := readObject(id)
+	if found != nil {
+		call.log("received", found)
+	}
 	if err := call.reach(ctx, "before"); err != nil {
 		return err
 	}
-	found := readObject(id)
 	if found == nil {
 		return fmt.Errorf("there is no object %s", id)
 	}
 	appendLine("deletions", encode(found))
 	must(os.Remove(inCloud("objects", id)))
+	call.log("done", found)
 	return call.reach(ctx, "after")
 }
 
@@ -131,7 +141,7 @@ func inCloud(parts ...string) string {
 }
 
 func appendLine(name, line string) {
-	file, err := os.OpenFile(inCloud(name), os.O_WRONLY|os.O_APPEND, 0)
+	file, err := os.OpenFile(inCloud(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	must(err)
 	_, err = fmt.Fprintln(file, line)
 	must(errors.Join(err, file.Close()))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync"
@@ -25,18 +26,39 @@ var (
 	errInjected = errors.New("injected failure")
 	stopped     = make(chan struct{})
 	markStopped = sync.OnceFunc(func() { close(stopped) })
+	// turn lets one call run at a time. So the log has the true order, and a kill finds no file half written.
+	turn sync.Mutex
 )
 
 // call is one call from the host. Its fault is empty unless this is the call that CLOUD_FAULT names.
 type call struct {
-	fault fault
+	name string
+	// subject is the object that the call is to create, update or delete.
+	subject *object
+	fault   fault
 }
 
-func beginCall(name string) call {
+// beginCall waits for the call's turn, which lasts until end.
+func beginCall(name string) *call {
+	turn.Lock()
 	appendLine("calls", name)
+	return &call{name: name, fault: faultOf(name)}
+}
+
+func (c *call) end() {
+	turn.Unlock()
+}
+
+// log adds a line to the file "log", which says what became of each create, update and delete.
+func (c *call) log(stage string, subject *object) {
+	c.subject = subject
+	appendLine("log", fmt.Sprintf(`{"call":%q,"stage":%q,"object":%s}`, c.name, stage, encode(subject)))
+}
+
+func faultOf(name string) fault {
 	text := os.Getenv("CLOUD_FAULT")
 	if text == "" {
-		return call{}
+		return fault{}
 	}
 	var wanted fault
 	must(json.Unmarshal([]byte(text), &wanted))
@@ -47,15 +69,18 @@ func beginCall(name string) call {
 		}
 	}
 	if wanted.Call != name || wanted.Occurrence != occurrence {
-		return call{}
+		return fault{}
 	}
-	return call{fault: wanted}
+	return wanted
 }
 
 // reach injects the call's fault if this is its moment. It tells the test so by connecting to the test's socket.
-func (c call) reach(ctx context.Context, moment string) error {
+func (c *call) reach(ctx context.Context, moment string) error {
 	if c.fault.Moment != moment {
 		return nil
+	}
+	if c.subject != nil {
+		c.log("faulted", c.subject)
 	}
 	test, err := net.Dial("unix", inCloud("faults.socket"))
 	must(err)

@@ -117,6 +117,7 @@ func (r *router) ApplyResourceChange(ctx context.Context, req *tfprotov5.ApplyRe
 
 func withFaults[Request, Response any](ctx context.Context, name string, serve func(context.Context, *Request) (*Response, error), req *Request) (*Response, error) {
 	call := beginCall(name)
+	defer call.end()
 	if err := call.reach(ctx, "before"); err != nil {
 		return nil, err
 	}
