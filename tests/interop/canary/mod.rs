@@ -1,6 +1,7 @@
 //! Gives the command distinct secrets, and then looks for them in all that it prints and every file that it leaves.
 
 mod commands;
+mod deployment;
 mod servers;
 mod web_server;
 

@@ -6,6 +6,7 @@ mod interruptions;
 mod lifecycle;
 mod local_files;
 pub mod mock;
+mod network;
 mod options;
 mod plans;
 mod provider_changes;

@@ -42,6 +42,13 @@ impl Postgres {
         psql(&self.port, statements).succeeds();
     }
 
+    /// Whether the server lets this user log in with this password.
+    pub fn accepts(&self, user: &str, password: &str) -> bool {
+        let ran = psql_as(&self.port, user, password, "SELECT 1");
+        assert!(ran.status == Some(0) || ran.stderr.contains("password authentication failed"), "{ran:?}");
+        ran.status == Some(0)
+    }
+
     /// Runs a statement, and returns the values that it gives, with no headings.
     pub fn output(&self, statement: &str) -> String {
         psql(&self.port, statement).succeeds().stdout.clone()
@@ -86,8 +93,12 @@ fn unprivileged(name: &str) -> Command {
 }
 
 fn psql(port: &ReservedPort, statements: &str) -> Ran {
+    psql_as(port, USER, PASSWORD, statements)
+}
+
+fn psql_as(port: &ReservedPort, user: &str, password: &str, statements: &str) -> Ran {
     let mut psql = command(installed("servers/bin/psql"));
     psql.args(["--no-psqlrc", "--no-align", "--tuples-only", "--quiet", "--set=ON_ERROR_STOP=1"]);
-    psql.arg(format!("host=127.0.0.1 port={} user={USER} dbname=postgres", port.number)).env("PGPASSWORD", PASSWORD);
+    psql.arg(format!("host=127.0.0.1 port={} user={user} dbname=postgres", port.number)).env("PGPASSWORD", password);
     Running::start(&mut psql, statements).finish()
 }
