@@ -48,9 +48,14 @@ impl DeploymentPlan<'_> {
         if errors.is_empty() {
             errors = applier.run_tasks();
         }
-        // Outputs are resolved again, unless the plan has none or leaves them as they are.
-        let keeps_planned = outputs.is_empty() || !applier.setup.settings.only.is_empty();
-        let outputs = if keeps_planned { outputs } else { applier.resolve_outputs(&stored_outputs, &mut errors) };
+        let outputs = if !outputs.is_empty() && applier.setup.settings.only.is_empty() {
+            applier.resolve_outputs(&stored_outputs, &mut errors)
+        } else if errors.is_empty() && !run.is_stopped() {
+            // The plan removes the outputs, or leaves them as they are.
+            outputs
+        } else {
+            stored_outputs.clone()
+        };
         if outputs != stored_outputs {
             errors.extend(applier.setup.stored.save_outputs(&outputs).err());
         }
@@ -117,7 +122,7 @@ impl<'a> Applier<'_, 'a> {
                 }
                 Task::Barrier => String::new(),
             };
-            if !matches!(error, Error::Stopped) {
+            if !(matches!(error, Error::Stopped) && self.run.is_stopped()) {
                 errors.push(in_step(&name, error));
             }
         }
@@ -246,6 +251,7 @@ impl<'a> Applier<'_, 'a> {
                 opened = Some(stored.records.import_with(self.run, &stored.key(&planned.name), target, import)?.0);
             }
             let mut record = self.setup.record(&self.values, id, opened)?;
+            record.use_plugin_of(&change.record);
             let plan = record.plan(self.run, inputs)?;
             return Ok((record, plan));
         };
@@ -254,13 +260,15 @@ impl<'a> Applier<'_, 'a> {
         record.set_steps(self.values.steps_of(id)?);
         let config = &self.values.provider_of(id).0.config;
         let has_same_config = *config == self.planned.provider_of(id).0.config;
-        if has_same_config && inputs == change.inputs {
-            return Ok((record, plan));
-        }
-        if !has_same_config {
+        let plan = if !has_same_config {
+            // The refresh of the plan may have looked in another place.
             record.set_config(config.clone());
-        }
-        let plan = record.plan_again(self.run, plan, inputs)?;
+            record.plan(self.run, inputs)?
+        } else if inputs != change.inputs {
+            record.plan_again(self.run, plan, inputs)?
+        } else {
+            plan
+        };
         Ok((record, plan))
     }
 

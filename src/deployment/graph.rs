@@ -29,6 +29,8 @@ pub(super) struct Graph {
     pub(super) outputs: Vec<Declared<Value>>,
     /// The nodes that the outputs refer to.
     output_dependencies: BTreeSet<NodeId>,
+    /// The providers that are declared, and not only implied by a type.
+    providers: HashMap<String, NodeId>,
     /// The resources and the data.
     by_name: HashMap<String, NodeId>,
 }
@@ -62,6 +64,7 @@ impl Graph {
             nodes: Vec::new(),
             outputs: deployment.outputs.clone(),
             output_dependencies: BTreeSet::new(),
+            providers: HashMap::new(),
             by_name: HashMap::new(),
         };
         for resource in &deployment.resources {
@@ -86,6 +89,7 @@ impl Graph {
             graph.nodes[id].dependencies = graph.find_dependencies(&graph.nodes[id], host)?;
         }
         graph.output_dependencies = graph.check_outputs(host)?;
+        graph.providers = providers;
         graph.check_moves()?;
         graph.require_no_cycle()?;
         Ok(graph)
@@ -93,6 +97,10 @@ impl Graph {
 
     pub(super) fn find(&self, name: &str) -> Option<NodeId> {
         self.by_name.get(name).copied()
+    }
+
+    pub(super) fn find_provider(&self, name: &str) -> Option<NodeId> {
+        self.providers.get(name).copied()
     }
 
     pub(super) fn resources(&self) -> impl Iterator<Item = (NodeId, &ResourceSpec)> {

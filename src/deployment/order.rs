@@ -107,17 +107,18 @@ impl Order {
         }
 
         // A new resource may have the real name of a removed one, as after a rename. So it waits for those of its type.
+        // If it were made over one whose delete has failed, the next try of that delete would destroy it.
         let mut barriers = HashMap::new();
         for (index, entry) in entries.iter().enumerate() {
             if let (Some(removed_type), Timing::Early) = (entry.removed_type, timings[index]) {
                 let barrier = *barriers.entry(removed_type).or_insert_with(|| tasks.add_task());
-                tasks.add(barrier, Wait::ForEnd, early(index));
+                tasks.add(barrier, Wait::ForSuccess, early(index));
             }
         }
         for entry in entries {
             if let (Some(up), Some(barrier)) = (entry.up, entry.created_type.and_then(|created| barriers.get(created)))
             {
-                tasks.add(up, Wait::ForEnd, *barrier);
+                tasks.add(up, Wait::ForSuccess, *barrier);
             }
         }
         Order { tasks, timings, first_early }

@@ -188,7 +188,9 @@ impl<'p, 'a> Planner<'p, 'a> {
             Spec::Provider(_) => self.values.resolve_provider(id),
             // What is read now would be out of date once the apply has changed what it depends on.
             Spec::Data(_) if self.values.change_below(id) != values::Change::None => {
-                self.values.set_result(id, NodeResult::unknown(self.values.graph.name(id)));
+                let mut result = NodeResult::unknown(self.values.graph.name(id));
+                result.change = result.change.max(self.values.change_below(id));
+                self.values.set_result(id, result);
                 Ok(())
             }
             Spec::Data(data) => {
@@ -196,7 +198,10 @@ impl<'p, 'a> Planner<'p, 'a> {
             }
             Spec::Resource(_) => {
                 let (resource, record) = &mut *self.resources[id].lock();
-                let result = self.plan_declared(id, resource, record.take())?;
+                let mut result = self.plan_declared(id, resource, record.take())?;
+                if resource.is_pending || self.values.change_below(id) == values::Change::Blocked {
+                    result.change = values::Change::Blocked;
+                }
                 self.values.set_result(id, result);
                 self.report(resource);
                 Ok(())
@@ -237,9 +242,9 @@ impl<'p, 'a> Planner<'p, 'a> {
     ) -> Result<NodeResult> {
         let spec = self.values.graph.resource(id).expect("the node is a resource");
         let is_pending = stored.as_ref().is_some_and(has_pending_create);
-        let has_no_resource = stored.as_ref().is_none_or(|record| record.resource().is_none());
+        let has_only_tried = |record: &Record<'_>| record.resource().is_none() && record.pending().is_some();
         let import = match &spec.import {
-            Some(import) if has_no_resource && (stored.is_none() || is_pending) => Some(self.values.expand(import)?),
+            Some(import) if stored.as_ref().is_none_or(has_only_tried) => Some(self.values.expand(import)?),
             _ => None,
         };
         resource.action = Action::Create;
@@ -255,7 +260,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let inputs = self.values.expand_map(id, &spec.inputs)?;
         let (provider, change_below_provider) = self.values.provider_of(id);
         // The server that the provider talks to may not exist yet.
-        let is_deferred = !provider.is_known || change_below_provider == values::Change::New;
+        let is_deferred = !provider.is_known || change_below_provider >= values::Change::New;
         if let Some(import) = &import {
             stored = Some(self.try_import(id, import, &inputs)?);
         }
@@ -329,7 +334,12 @@ fn order_of(
     let mut entries = Vec::new();
     for (index, resource) in resources.iter().enumerate() {
         let removed = resource.removal.as_ref().map(|removal| &removal.1);
+        let is_declared = values.graph.find(&resource.name) == Some(index);
+        let is_blocked =
+            is_declared && values.result(index).is_some_and(|result| result.change == values::Change::Blocked);
         let fate = match (resource.plan(), removed) {
+            // It could not be made again, so it must not be deleted.
+            _ if is_blocked => Fate::Stays,
             _ if resource.is_pending && resource.action == Action::Delete => Fate::Removed,
             (_, Some(_)) if resource.change.is_some() => Fate::Retyped,
             (_, Some(_)) => Fate::Removed,
@@ -341,7 +351,6 @@ fn order_of(
         let created =
             resource.change.as_ref().map(|change| change.plan.as_ref().map_or(change.record.urn(), Plan::urn));
         let is_created = matches!(resource.action, Action::Create | Action::Replace);
-        let is_declared = values.graph.find(&resource.name) == Some(index);
         entries.push(Entry {
             fate,
             old_dependencies: setup.old_dependencies[index].iter().map(|name| indexes[name]).collect(),

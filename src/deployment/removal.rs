@@ -24,16 +24,19 @@ pub(super) fn plan_removal(
     Ok(plan)
 }
 
-/// Gives a record the configuration of the declared provider that differs from its own only in its secrets, since the
-/// stored credentials may have been rotated. Returns whether that has changed anything.
+/// Gives a record the present configuration of the provider that made it, since its credentials may have been rotated.
+/// Returns whether that has changed anything.
 ///
-/// If several providers fit, their secrets may be all that tells their accounts apart. The stored ones are then kept.
+/// That provider has to be declared under the same name, and to differ only in its secrets. No other provider will do,
+/// because secrets may be all that tells two accounts apart.
 pub(super) fn renew_credentials(record: &mut Record<'_>, values: &Values<'_>) -> bool {
-    let stored = &record.state().setup;
-    let mut fitting =
-        values.known_providers().filter(|provider| stored.has_same_place(&provider.plugin, &provider.config));
-    let (Some(provider), None) = (fitting.next(), fitting.next()) else { return false };
-    drop(fitting);
+    let stored = record.state();
+    let Some(provider) = stored.options.declared_provider.as_ref().and_then(|name| values.provider_named(name)) else {
+        return false;
+    };
+    if !provider.is_known || !stored.setup.has_same_place(&provider.plugin, &provider.config) {
+        return false;
+    }
     let before = record.config().clone();
     record.set_config(provider.config.clone());
     *record.config() != before

@@ -28,6 +28,7 @@ impl<'a> Setup<'a> {
     pub(super) fn options(&self, values: &Values<'_>, id: NodeId) -> Options {
         let mut options = values.graph.resource(id).map(|resource| resource.options.clone()).unwrap_or_default();
         options.create_before_destroy = self.creates_first[id];
+        options.declared_provider = values.graph.nodes[id].provider.map(|provider| values.graph.name(provider).into());
         // Until its change has succeeded, a resource may still use what it depended on before.
         options.dependencies = values.graph.resource_dependencies(id);
         options.dependencies.extend(self.old_dependencies[id].iter().cloned());

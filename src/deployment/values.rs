@@ -41,6 +41,8 @@ pub(super) enum Change {
     InPlace,
     /// It does not exist until the apply has made it.
     New,
+    /// The apply will fail or skip it, because of an interrupted create.
+    Blocked,
 }
 
 /// A provider with the references in its configuration resolved.
@@ -124,11 +126,9 @@ impl<'a> Values<'a> {
         (resolved, self.result(provider).map_or(Change::None, |result| result.change))
     }
 
-    /// The providers whose configuration has been resolved, and holds no unknown.
-    pub(super) fn known_providers(&self) -> impl Iterator<Item = &ResolvedProvider> {
-        let providers = self.providers.iter().zip(&self.graph.nodes).rev();
-        let providers = providers.take_while(|(_, node)| matches!(node.declared.spec, Spec::Provider(_)));
-        providers.filter_map(|(provider, _)| provider.get()).filter(|provider| provider.is_known)
+    /// The provider that is declared under a name, once its configuration has been resolved.
+    pub(super) fn provider_named(&self, name: &str) -> Option<&ResolvedProvider> {
+        self.providers[self.graph.find_provider(name)?].get()
     }
 
     /// Calls the function or data source of a node, and sets its result.

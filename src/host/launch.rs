@@ -52,7 +52,7 @@ pub(super) fn pooled_request(
 
 /// Asks the loader for one plugin, and blocks until it is ready.
 ///
-/// A start that several runs wait for belongs to the first of them, and may fail because that run is stopped. The
+/// A start that several runs wait for belongs to the first of them, and may fail because that run has ended. The
 /// others then ask again.
 pub(super) fn load_one(host: &Host, run: &Run, request: impl Fn() -> LoadRequest<Handout>) -> Result<Granted<Handout>> {
     loop {
@@ -73,6 +73,14 @@ struct PluginLaunch {
 
 impl PluginLaunch {
     fn run(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<Handout>> {
+        match self.start_and_approve(startup, found) {
+            // The start may have failed only because its run has ended. This error makes the others that wait try again.
+            Err(_) if self.run.is_stopped() || self.run.stopper().is_over() => Err(Error::Stopped),
+            result => result,
+        }
+    }
+
+    fn start_and_approve(&self, startup: &mut Startup<'_>, found: &Found) -> Result<Launched<Handout>> {
         if let Some(warning) = self.host.core.catalog.discovery.warning(found) {
             startup.warn(warning);
         }
@@ -220,8 +228,6 @@ impl PluginLaunch {
         let Some(on_load) = &self.host.core.on_load else { return Ok(()) };
         let reason = match catch_panic(|| Ok(on_load(info, &self.host, &self.run))) {
             Ok(Ok(())) => return Ok(()),
-            // Other runs may be waiting for this plugin too. This error makes them start it again.
-            _ if self.run.is_stopped() => return Err(Error::Stopped),
             Ok(Err(reason)) => reason,
             Err(_) => "the load callback panicked".into(),
         };

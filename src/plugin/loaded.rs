@@ -54,7 +54,8 @@ impl<S> Loaded<S> {
         operation: Operation<'_>,
         call: impl FnOnce(&S, &Context) -> Result<T>,
     ) -> Result<T> {
-        let (_admission, signals) = run.admit_call(self.host, &(self.plugin.clone() as Arc<dyn Cancellable>))?;
+        let (_admission, signals) =
+            run.admit_call(self.host, &(self.plugin.clone() as Arc<dyn Cancellable>), operation.urn)?;
         let secrets = self.secrets.of_call(run.secret_sets());
         match self.call_admitted(run, &signals, operation, &secrets, call) {
             Err(Error::Closed(_)) if run.is_stopped() => Err(Error::Stopped),

@@ -219,7 +219,7 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
             let message = select_biased! {
                 recv(sync::timer(next_review)) -> _ => {
                     next_review = None;
-                    Some(Message::Review(self.candidates()))
+                    Some(Message::Review { candidates: self.candidates(), busy_closing: self.count_busy_closing() })
                 }
                 recv(messages) -> message => self.receive(message.expect("the actor has a sender")),
             };
@@ -245,6 +245,12 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
             }
         }
         candidates
+    }
+
+    fn count_busy_closing(&self) -> usize {
+        let limited = self.table.pooled().filter(|(_, key, _)| key.group.is_none());
+        let activities = limited.filter_map(|(id, ..)| Some(self.plugins.get(&id)?.activity()));
+        activities.filter(|activity| activity.is_closing && activity.calls_in_flight > 0).count()
     }
 
     fn pool_report(&self) -> PoolReport {

@@ -76,6 +76,8 @@ pub(super) struct Candidate {
 pub(super) struct Shortage {
     /// How many more processes have to be retired to make room for all of them.
     pub(super) places: usize,
+    /// How many more than that are needed if nobody is to wait for a process that is draining around a call.
+    pub(super) held_places: usize,
     pub(super) longest_wait: Duration,
 }
 
@@ -146,8 +148,12 @@ impl Pool {
             has_idled || candidate.age >= self.limits.max_age
         });
         for candidate in others {
-            let may_give_way = candidate.idle_for.is_some() || shortage.longest_wait >= WAIT_FOR_IDLE;
-            if retirees.len() < shortage.places && may_give_way {
+            let places = match candidate.idle_for {
+                Some(_) => shortage.places + shortage.held_places,
+                None if shortage.longest_wait >= WAIT_FOR_IDLE => shortage.places,
+                None => 0,
+            };
+            if retirees.len() < places {
                 retirees.push(candidate);
             }
         }
@@ -168,7 +174,9 @@ mod tests {
         let pool = Pool::new(PoolLimits::default());
         let reserved = Candidate { is_reserved: true, ..candidate(4, 9000, Some(9000)) };
         let candidates = vec![candidate(0, 50, None), candidate(1, 9, Some(2)), candidate(2, 9, Some(7)), reserved];
-        let choose = |places, longest_wait| pool.choose_retirees(candidates.clone(), Shortage { places, longest_wait });
+        let choose = |places, longest_wait| {
+            pool.choose_retirees(candidates.clone(), Shortage { places, held_places: 0, longest_wait })
+        };
         assert_eq!(choose(0, WAIT_FOR_IDLE), [0u64; 0]);
         assert_eq!(choose(1, Duration::ZERO), [2]);
         assert_eq!(choose(9, Duration::ZERO), [2, 1]);
@@ -178,7 +186,7 @@ mod tests {
     #[test]
     fn a_process_past_a_limit_is_retired_and_makes_room() {
         let candidates = vec![candidate(0, 900, None), candidate(1, 400, Some(300)), candidate(2, 400, Some(299))];
-        let shortage = Shortage { places: 2, longest_wait: Duration::ZERO };
+        let shortage = Shortage { places: 2, held_places: 0, longest_wait: Duration::ZERO };
         assert_eq!(Pool::new(PoolLimits::default()).choose_retirees(candidates, shortage), [1, 0]);
     }
 

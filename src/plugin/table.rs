@@ -56,8 +56,12 @@ pub(super) enum Message<L> {
     Closing(Id),
     /// The plugin has crashed, or could not be configured.
     Failed(Id),
-    /// It is time to review the pool. These are the processes from [`Table::to_review`].
-    Review(Vec<Candidate>),
+    /// It is time to review the pool. The candidates are the processes from [`Table::to_review`].
+    Review {
+        candidates: Vec<Candidate>,
+        /// How many of the pool's processes are closing, but still have a call in flight.
+        busy_closing: usize,
+    },
     /// The plugin's process is gone. If it never became ready, the error says why.
     Ended(Id, Option<Error>),
     /// The host is closing.
@@ -135,7 +139,7 @@ impl<L> Table<L> {
                 }
             }
             Message::Failed(id) => self.note_failure(id, now),
-            Message::Review(candidates) => actions.extend(self.review(candidates, now)),
+            Message::Review { candidates, busy_closing } => actions.extend(self.review(candidates, busy_closing, now)),
             Message::Ended(id, error) => {
                 if matches!(error, Some(Error::Start { .. })) {
                     self.note_failure(id, now);
@@ -324,22 +328,29 @@ impl<L> Table<L> {
     }
 
     /// Retires the processes that are past a limit, or have to make room for a start.
-    fn review(&mut self, candidates: Vec<Candidate>, now: Instant) -> Vec<Action<L>> {
+    fn review(&mut self, candidates: Vec<Candidate>, busy_closing: usize, now: Instant) -> Vec<Action<L>> {
         let mut shortage = Shortage::default();
         // A process that is closing makes room by itself, so it is not counted.
         let mut wanted: usize = 0;
+        let mut queued = 0;
         for entry in self.entries.values().filter(|entry| entry.is_limited()) {
             let is_backing_off = entry.key.as_ref().is_some_and(|key| self.pool.is_backing_off(key, now));
             match entry.stage {
                 Stage::Queued(_) if !is_backing_off => {
                     wanted += 1;
+                    queued += 1;
                     shortage.longest_wait = shortage.longest_wait.max(now - entry.requested_at);
                 }
                 Stage::Starting | Stage::Ready => wanted += 1,
                 Stage::Queued(_) | Stage::Closing => {}
             }
         }
-        shortage.places = wanted.saturating_sub(self.pool.limits.max_processes);
+        let cap = self.pool.limits.max_processes;
+        shortage.places = wanted.saturating_sub(cap);
+        if queued > 0 {
+            shortage.held_places =
+                (wanted + busy_closing).saturating_sub(cap).min(queued).saturating_sub(shortage.places);
+        }
 
         let mut actions = Vec::new();
         for id in self.pool.choose_retirees(candidates, shortage) {

@@ -181,7 +181,10 @@ fn a_start_past_the_cap_waits_until_a_retired_process_has_ended() {
     assert!(matches!(table.handle(Message::Ready(0), now)[..], [Action::Grant(0, 0), Action::Grant(1, 0)]));
 
     let idle = Candidate { id: 0, age: Duration::ZERO, idle_for: Some(Duration::ZERO), is_reserved: false };
-    assert!(matches!(table.handle(Message::Review(vec![idle]), now)[..], [Action::Retire(0)]));
+    assert!(matches!(
+        table.handle(Message::Review { candidates: vec![idle], busy_closing: 0 }, now)[..],
+        [Action::Retire(0)]
+    ));
     assert!(table.handle(pooled_request(3, "a"), now).is_empty());
     assert!(matches!(table.handle(Message::Ended(0, None), now)[..], [Action::Start(2, ..)]));
 }
@@ -200,6 +203,9 @@ fn a_provider_that_has_failed_twice_is_started_after_a_pause() {
     assert!(matches!(table.handle(pooled_request(3, "b"), now)[..], [Action::Start(3, ..)]));
     assert!(table.review_interval().is_some());
     let later = now + Duration::from_secs(1);
-    assert!(matches!(table.handle(Message::Review(Vec::new()), later)[..], [Action::Start(2, ..)]));
+    assert!(matches!(
+        table.handle(Message::Review { candidates: Vec::new(), busy_closing: 0 }, later)[..],
+        [Action::Start(2, ..)]
+    ));
     assert_eq!((table.pool.counts["p"].starts, table.pool.counts["p"].restarts), (4, 2));
 }

@@ -34,6 +34,7 @@ fn capture_resource(resource: &StackResource, provider: PluginSpec, config: Conf
         delete_before_replace: given.delete_before_replace == Some(true),
         create_before_destroy: false,
         dependencies: Default::default(),
+        declared_provider: None,
         ignore_changes: paths(&given.ignore_changes)?,
         replace_on_changes: paths(&given.replace_on_changes)?,
         deleted_with: given.deleted_with.clone(),

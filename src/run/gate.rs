@@ -16,6 +16,7 @@ use super::reentrancy::{HostId, ReentrancyGuard};
 use super::usage::{Affected, CallSignals, Cancellable, Treatment};
 use crate::error::{Error, Origin, Result};
 use crate::event::RunId;
+use crate::resource::Urn;
 use crate::sync::Signal;
 
 /// One lock for all of a host's runs. It is held while runs are being marked as stopped, and while a watcher decides
@@ -54,6 +55,8 @@ struct GateState {
     phase: Phase,
     /// The loads and calls in flight.
     calls: usize,
+    /// The resource of each call in flight that is about one.
+    urns: Vec<Urn>,
     /// The plugins that the run has called, by id.
     used: HashMap<u64, UsedPlugin>,
     /// The child runs that their owners have not finished.
@@ -76,6 +79,7 @@ struct UsedPlugin {
 pub(crate) struct Admission<'a> {
     gate: &'a Gate,
     plugin: Option<u64>,
+    urn: Option<&'a Urn>,
     _guard: ReentrancyGuard,
 }
 
@@ -97,20 +101,22 @@ impl Gate {
 
     pub(super) fn admit_load(&self, host: HostId) -> Result<Admission<'_>> {
         self.count_call(host, &mut self.state.lock())?;
-        Ok(Admission { gate: self, plugin: None, _guard: ReentrancyGuard::call(self.host) })
+        Ok(Admission { gate: self, plugin: None, urn: None, _guard: ReentrancyGuard::call(self.host) })
     }
 
     /// Admits a call to a plugin.
     ///
     /// The plugin is recorded under the lock that a stop takes. So either the stop reaches it, or the call is refused.
-    pub(super) fn admit_call(
-        &self,
+    pub(super) fn admit_call<'a>(
+        &'a self,
         host: HostId,
         plugin: &Arc<dyn Cancellable>,
-    ) -> Result<(Admission<'_>, Arc<CallSignals>)> {
+        urn: Option<&'a Urn>,
+    ) -> Result<(Admission<'a>, Arc<CallSignals>)> {
         let id = plugin.id();
         let mut state = self.state.lock();
         self.count_call(host, &mut state)?;
+        state.urns.extend(urn.cloned());
         // Remove the plugins that are gone before the map grows, so that a long run does not leak memory.
         if state.used.len() == state.used.capacity() && !state.used.contains_key(&id) {
             state.used.retain(|_, used| used.plugin.strong_count() > 0);
@@ -119,7 +125,7 @@ impl Gate {
             || UsedPlugin { plugin: Arc::downgrade(plugin), signals: Arc::default(), calls: 0, is_left_alone: false };
         let used = state.used.entry(id).or_insert_with(first_use);
         used.calls += 1;
-        let admission = Admission { gate: self, plugin: Some(id), _guard: ReentrancyGuard::call(self.host) };
+        let admission = Admission { gate: self, plugin: Some(id), urn, _guard: ReentrancyGuard::call(self.host) };
         Ok((admission, used.signals.clone()))
     }
 
@@ -134,6 +140,10 @@ impl Gate {
             Phase::Stopping | Phase::Stopped => return Err(Error::Stopped),
         }
         Ok(())
+    }
+
+    pub(super) fn has_call_about(&self, urn: &Urn) -> bool {
+        self.state.lock().urns.contains(urn)
     }
 
     /// The creates, updates and deletes that this run has in flight, without those of its children.
@@ -309,6 +319,9 @@ impl Drop for Admission<'_> {
             if is_stopping && used.calls == 0 {
                 used.signals.idle.fire();
             }
+        }
+        if let Some(index) = state.urns.iter().position(|each| Some(each) == self.urn) {
+            state.urns.swap_remove(index);
         }
         state.calls -= 1;
         if state.calls == 0 {

@@ -109,14 +109,14 @@ impl LiveRuns {
         self.state.lock().runs.get(&id).map(Run::non_owning)
     }
 
-    /// Returns the run that a message of unknown origin belongs to, if only one can be meant: the one that is changing
-    /// the resource `urn`, or else the host's only run apart from children.
+    /// Returns the run that a message of unknown origin belongs to, if only one can be meant: the one that has a
+    /// call about the resource `urn`, or else the host's only run apart from children.
     pub(crate) fn guess_run(&self, urn: Option<&Urn>) -> Option<RunId> {
         let state = self.state.lock();
         let mut candidates = HashSet::new();
-        if urn.is_some() {
+        if let Some(urn) = urn {
             for run in state.runs.values() {
-                if run.gate.mutations().iter().any(|mutation| mutation.urn.as_ref() == urn) {
+                if run.gate.has_call_about(urn) {
                     candidates.insert(run.public_id);
                 }
             }

@@ -24,6 +24,7 @@ pub(crate) use watcher::StopTimeouts;
 
 use crate::error::{Error, Origin, Result};
 use crate::event::RunId;
+use crate::resource::Urn;
 use crate::secrets::Secrets;
 use crate::sync::Signal;
 
@@ -183,12 +184,13 @@ impl Run {
     }
 
     /// Asks for permission to call a plugin. Also returns the signals that end the call early.
-    pub(crate) fn admit_call(
-        &self,
+    pub(crate) fn admit_call<'a>(
+        &'a self,
         host: HostId,
         plugin: &Arc<dyn Cancellable>,
-    ) -> Result<(Admission<'_>, Arc<CallSignals>)> {
-        self.gate.admit_call(host, plugin)
+        urn: Option<&'a Urn>,
+    ) -> Result<(Admission<'a>, Arc<CallSignals>)> {
+        self.gate.admit_call(host, plugin, urn)
     }
 }
 

@@ -63,6 +63,9 @@ pub struct Options {
     /// In a deployment, the names of the resources that this one depends on. They give the order of its deletion.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) dependencies: BTreeSet<String>,
+    /// In a deployment, the name that its provider is declared under. A delete takes fresh credentials only from that one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) declared_provider: Option<String>,
 }
 
 /// How long a provider should keep trying each kind of change. Zero means no timeout, as in Pulumi's protocol.

@@ -266,3 +266,17 @@ fn the_snapshot_has_the_calls_latencies_and_memory_and_no_secret() {
     assert!(process.memory.unwrap() > 1 << 20);
     assert_lacks(serde_json::to_string(&snapshot).unwrap(), "hunter2");
 }
+
+#[test]
+fn an_idle_process_makes_room_for_the_successor_of_one_that_drains_slowly() {
+    let lab = Lab::with("");
+    let (host, run, busy) = shared(lab.builder().max_shared_processes(2).recycle_after_calls(1));
+    host.shared_provider("fake", props! { "tenant": 2 }).unwrap().start(&run).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| busy.invoke(&run, ECHO, doing("Invoke:say Invoke:await-file=go")).unwrap());
+        lab.heard("in Invoke");
+        let answer = busy.with_timeout(PATIENCE).invoke(&run, ECHO, props! {});
+        lab.write("go", "");
+        answer.unwrap();
+    });
+}

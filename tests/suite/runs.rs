@@ -264,8 +264,13 @@ fn an_event_names_its_run_only_where_that_is_certain() {
 
     // The fake's messages are all about this resource.
     let logged = provhost::Urn::new("s", "p", THING, "logged");
-    provider.create(&second, logged, doing("Create:log=creating")).unwrap();
-    assert_eq!(run_of("creating"), Some(second.id()));
+    thread::scope(|scope| {
+        scope.spawn(|| provider.create(&second, &logged, doing("Create:log=creating Create:await-file=go")).unwrap());
+        let during_create = run_of("creating");
+        provider.plan(&first, &logged, None, doing("Check:log=checking")).map(drop).unwrap();
+        lab.write("go", "");
+        assert_eq!((during_create, run_of("checking")), (Some(second.id()), None));
+    });
 }
 
 #[test]

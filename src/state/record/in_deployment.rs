@@ -16,6 +16,13 @@ impl Record<'_> {
         self.plan_from(run, Arc::new(earlier.start), Refresh::WhenInDoubt, Goal::Match, inputs)
     }
 
+    /// Uses the plugin and the version that another record does, with its own configuration.
+    pub(crate) fn use_plugin_of(&mut self, other: &Record<'_>) {
+        let setup = self.binding.setup_mut();
+        setup.spec.clone_from(&other.binding.setup.spec);
+        setup.version.clone_from(&other.binding.setup.version);
+    }
+
     /// Sets whether an apply leaves the resources that it replaces for [`delete_replaced`](Self::delete_replaced).
     pub(crate) fn keep_replaced(&mut self, keeps_replaced: bool) {
         self.keeps_replaced = keeps_replaced;

@@ -140,3 +140,47 @@ fn drift_is_corrected_and_what_is_gone_is_made_again_with_its_dependents_updated
         );
     }
 }
+
+#[test]
+fn nothing_is_deleted_that_an_interrupted_create_keeps_from_being_made_again() {
+    let cloud = Cloud::terraform();
+    let deployment = |zone: Value| {
+        cloud.disks([("x", props! { "zone": zone }), ("y", props! { "zone": id("x") }), ("p", props! {})])
+    };
+    cloud.mock.next(Operation::Create).when(is_about("p")).lose_answer();
+    cloud.try_apply(&deployment("one".into()));
+    assert_eq!(statuses(&cloud.try_apply(&deployment(id("p")))), ["p failed", "x skipped", "y skipped"]);
+    assert_eq!(cloud.mutations(), NONE);
+}
+
+#[test]
+fn a_failed_delete_holds_back_a_create_that_may_take_its_name_and_keeps_the_outputs() {
+    let cloud = Cloud::terraform();
+    cloud.apply(&cloud.disks([("old", props! {})]).output("id", id("old")));
+    cloud.mock.every(Operation::Delete).fail("in use");
+    assert_eq!(statuses(&cloud.try_apply(&cloud.disks([("new", props! {})]))), ["new skipped", "old failed"]);
+    assert_eq!(cloud.stored().outputs().unwrap().len(), 1);
+}
+
+#[test]
+fn a_create_that_runs_out_of_time_fails_the_apply() {
+    let cloud = Cloud::terraform();
+    let mut options = provhost::record::Options::default();
+    options.timeouts.create = Some(std::time::Duration::from_millis(20));
+    let _stall = cloud.mock.next(Operation::Create).stall();
+    let report = cloud.try_apply(&Deployment::new().resource_with("a", cloud.spec("a", props! {}).options(options)));
+    assert!(!report.was_stopped && matches!(report.into_result(), Err(Error::Step { .. })));
+}
+
+#[test]
+fn a_resource_can_be_imported_after_its_create_was_refused() {
+    let lab = Lab::with("");
+    let host = lab.builder().env("FAKE_CLOUD", lab.path("cloud")).build().unwrap();
+    let (run, store) = (host.begin().unwrap(), MemoryStore::new());
+    lab.write("cloud/home/a", r#"{"name": "a", "do": "Create:fail=2"}"#);
+    let thing = ResourceSpec::new(THING, props! { "name": "a", "do": "Create:fail=2" });
+    let apply = |thing| Deployment::new().resource_with("a", thing).plan(&host, &run, &store).unwrap().apply(&run);
+    apply(thing.clone()).unwrap_err();
+    apply(thing.import("a")).unwrap();
+    assert_eq!(StoredDeployment::new(&host, &store).unwrap().resource("a").unwrap().resource.unwrap().id, "a");
+}

@@ -197,3 +197,61 @@ fn deployments_of_different_names_share_a_store() {
     assert_eq!(cloud.apply(&Deployment::new().name("x")), ["Delete a"]);
     assert_eq!(cloud.names(), ["a"]);
 }
+
+#[test]
+fn a_delete_never_takes_the_credentials_of_another_provider() {
+    let cloud = Cloud::terraform();
+    let with_account = |deployment: Deployment, name: &str| {
+        deployment.provider(name, cloud.plugin, props! { "token": Value::secret(format!("token-of-{name}")) })
+    };
+    let only_b = with_account(Deployment::new(), "b");
+    cloud.apply(&with_account(only_b.clone(), "a").resource_with("x", cloud.spec("x", props! {}).provider("a")));
+    cloud.try_apply(&only_b).into_result().unwrap();
+    let operations = Vec::from_iter(cloud.mock.take_calls().iter().map(|call| call.operation));
+    assert!(operations.contains(&Operation::Delete) && !operations.contains(&Operation::Configure), "{operations:?}");
+}
+
+#[test]
+fn a_resource_is_read_again_with_a_configuration_that_only_the_apply_knows() {
+    let cloud = Cloud::terraform();
+    let deployment = |zone: &str| {
+        Deployment::new()
+            .provider("outer", cloud.plugin, props! {})
+            .provider("inner", cloud.plugin, props! { "token": output("server", "key") })
+            .resource_with("server", cloud.spec("server", props! { "zone": zone }).provider("outer"))
+            .resource_with("table", cloud.spec("table", props! {}).provider("inner"))
+    };
+    cloud.apply(&deployment("one"));
+    let plan = cloud.plan(&deployment("two")).unwrap();
+    // The table goes with its server.
+    cloud.mock.remove(cloud.disk, &cloud.stored().resource("table").unwrap().resource.unwrap().id).unwrap();
+    assert_has(plan.apply(&cloud.host.begin().unwrap()).unwrap_err(), &["table: ", "has since gone"]);
+    assert_eq!(cloud.apply(&deployment("two")), ["Create table"]);
+}
+
+#[test]
+fn a_resource_that_is_deleted_early_is_made_again_by_the_same_version_of_its_provider() {
+    let lab = Lab::new();
+    let install = |version: &str| {
+        lab.install_at(
+            &format!("plugins/resource-fake-v{version}/pulumi-resource-fake"),
+            "Diff:replace=key Diff:delete-first",
+        );
+    };
+    let host = lab.host();
+    let (run, store) = (host.begin().unwrap(), MemoryStore::new());
+    let apply = |key: &str| {
+        let deployment = Deployment::new().resource("a", THING, props! { "key": key }).resource(
+            "b",
+            THING,
+            props! { "key": id("a") },
+        );
+        deployment.plan(&host, &run, &store).unwrap().apply(&run).unwrap().to_string()
+    };
+    install("1.0.0");
+    apply("one");
+    install("2.0.0");
+    assert_eq!(apply("two"), "2 replaced");
+    let version = StoredDeployment::new(&host, &store).unwrap().resource("b").unwrap().setup.version;
+    assert_eq!(version.unwrap().to_string(), "1.0.0");
+}
