@@ -37,6 +37,7 @@ build: core
 
 demo: build
 	"$(TARGET)/debug/provhost" test examples/scenarios/demo.yaml
+	examples/deployments/demo.sh "$(TARGET)/debug/provhost"
 
 test: core
 	cargo test --locked
@@ -66,7 +67,7 @@ lint: core programs
 	cd tests/interop/python && "$(LINTERS)/ruff" format --check --config pyproject.toml $(PYTHON_DIRECTORIES)
 	cd tests/interop/python && "$(LINTERS)/mypy" $(PYTHON_DIRECTORIES)
 	PATH="$(PROVHOST_INTEROP)/node/bin:$$PATH" "$(PROVHOST_INTEROP)/npm/node_modules/.bin/biome" lint --error-on-warnings tests/interop/node
-	"$(LINTERS)/shellcheck" .ci/run tests/interop/install
+	"$(LINTERS)/shellcheck" .ci/run examples/deployments/demo.sh tests/interop/install
 
 core:
 	@$(check_core) || { $(get_core); }

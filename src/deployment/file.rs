@@ -3,22 +3,23 @@
 //! This checks only the file's shape. It notes the line of each name that an entry mentions, so that the
 //! [graph](super::graph) can say where a bad reference or a cycle is.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::declaration::{DataSpec, Declared, Deployment, Place, ProviderSpec, ResourceSpec};
+use super::graph::RESERVED_NAMES;
 use crate::discovery::{Kind, Location, PluginSpec};
 use crate::error::Result;
 use crate::formats::references::{self, Part, TO_JSON};
 use crate::formats::text::read_text_or_pipe;
-use crate::formats::{Document, Node};
+use crate::formats::{Document, Node, error_at_line};
 use crate::props;
 use crate::resource::Urn;
 use crate::state::Options;
 use crate::state::plugin_settings::{SettingsParser, base_directory};
 use crate::state::steps::Step;
-use crate::value::{Map, Value};
+use crate::value::{Map, PathStep, PropertyPath, Value};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -65,7 +66,9 @@ impl Deployment {
         root.require_version_1()?;
         root.allow_only_keys("version providers resources data outputs")?;
 
-        let mut parser = Parser { file: path.into(), directory: &directory, mentions: Vec::new() };
+        let declared = ["resources", "data"].into_iter().filter_map(|key| root.value[key].as_map()).flat_map(Map::keys);
+        let names = declared.map(String::as_str).chain(RESERVED_NAMES).collect();
+        let mut parser = Parser { file: path.into(), directory: &directory, names, mentions: Vec::new() };
         let mut deployment = Deployment::new().working_dir(&directory);
         deployment.providers = parser.parse_section(&root, "providers", |parser, name, node| {
             let provider = parser.parse_provider(name, node)?;
@@ -83,6 +86,8 @@ impl Deployment {
 struct Parser<'a> {
     file: Arc<Path>,
     directory: &'a Path,
+    /// The names that a reference may start with.
+    names: HashSet<&'a str>,
     /// The references and names in the entry that is being parsed, each with its line.
     mentions: Vec<(String, usize)>,
 }
@@ -108,7 +113,11 @@ impl SettingsParser for Parser<'_> {
                             entry.error(format_args!("write {{{TO_JSON}: VALUE}}, with no other key beside it"))
                         );
                     }
+                    let earlier = self.mentions.len();
                     self.check_references(&entry)?;
+                    if key == "fn::secret" {
+                        self.require_known_names(&self.mentions[earlier..])?;
+                    }
                 }
             }
             Value::String(text) => {
@@ -184,6 +193,19 @@ impl Parser<'_> {
     fn parse_template(&mut self, node: &Node<'_>) -> Result<Value> {
         self.check_references(node)?;
         Ok(node.value.clone().with_secret_marks())
+    }
+
+    /// Checks what the references inside a secret start with. The graph's error would quote a bad one, but it may be part
+    /// of a password that happens to contain `${`.
+    fn require_known_names(&self, references: &[(String, usize)]) -> Result<()> {
+        for (reference, line) in references {
+            let path = reference.parse::<PropertyPath>().unwrap_or_default();
+            if !matches!(path.steps().first(), Some(PathStep::Key(name)) if self.names.contains(name.as_str())) {
+                let reason = "a ${…} in this secret names nothing that is declared; write $${ for those characters";
+                return Err(error_at_line(&self.file, *line, reason));
+            }
+        }
+        Ok(())
     }
 
     /// Parses the id to import. A number is refused, since YAML may have changed how it is spelled.

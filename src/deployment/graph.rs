@@ -14,7 +14,7 @@ use crate::state::steps::When;
 use crate::value::{PathStep, PropertyPath, Value, suggestion};
 
 /// The names that references already have a meaning for.
-const RESERVED_NAMES: [&str; 3] = ["env", "dir", "self"];
+pub(super) const RESERVED_NAMES: [&str; 3] = ["env", "dir", "self"];
 const MAX_NAME_LEN: usize = 90;
 /// How many of the names in a cycle its error lists.
 const MAX_CYCLE_SHOWN: usize = 10;

@@ -161,7 +161,8 @@ impl Node<'_> {
         if let Some(version) = self.get("version")
             && version.value.as_i64() != Some(1)
         {
-            return Err(version.error("this provhost reads only version 1 of the format"));
+            let hint = if version.value.as_str().is_some() { "; write it as a number, with no quotes" } else { "" };
+            return Err(version.error(format_args!("this provhost reads only version 1 of the format{hint}")));
         }
         Ok(())
     }

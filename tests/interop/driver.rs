@@ -20,6 +20,28 @@ fn the_terraform_scenario_passes() {
 }
 
 #[test]
+fn the_example_in_the_deployments_guide_works() {
+    let block = |language: &str| {
+        let (_, rest) = include_str!("../../docs/deployments.md").split_once(&format!("```{language}\n")).unwrap();
+        rest.split_once("```").unwrap().0
+    };
+    let lab = Lab::with_terraform_providers();
+    lab.write("site.yaml", block("yaml"));
+    for line in block("sh").lines() {
+        let words = line.strip_prefix("provhost ").unwrap().split('#').next().unwrap().trim();
+        let result = lab.cli(words).json();
+        assert_eq!(lab.path("settings.json").exists(), words.starts_with("apply") || words.starts_with("show"));
+        if words.starts_with("apply") {
+            assert_eq!(result["outputs"], serde_json::json!({"file": "settings.json", "settings": "[secret]"}));
+            let stored = lab.cli("show --show-secrets --state site.db").json();
+            assert_eq!(lab.stored("settings.json")["password"], stored["resources"]["password"]["outputs"]["result"]);
+            assert_eq!(stored["outputs"]["settings"], lab.read("settings.json"));
+            lab.cli("plan site.yaml --exit-code --state site.db").succeeds();
+        }
+    }
+}
+
+#[test]
 fn real_terraform_providers_are_verified() {
     let lab = Lab::with_terraform_providers();
     for (words, passes) in [

@@ -48,6 +48,7 @@ mod stand_ins;
 mod steps;
 mod stopping;
 mod stores;
+mod terminal;
 mod terraform_discovery;
 mod text_files;
 mod typed;

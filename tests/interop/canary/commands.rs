@@ -1,6 +1,7 @@
 //! Every command, succeeding and failing, with plugins and a program that show whatever they are given.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -18,11 +19,15 @@ struct Tour<'a> {
 }
 
 impl Tour<'_> {
-    #[track_caller]
-    fn run(&mut self, words: &str) -> Ran {
+    fn command(&self, words: &str) -> Command {
         let mut command = self.watch.lab.our_command(&format!("{words} -v --record calls.jsonl"));
         command.env("PULUMI_CONFIG_PASSPHRASE", canary("passphrase")).env("PROVHOST_KEY", canary("encryptionKey"));
-        let ran = self.watch.run(&mut command);
+        command
+    }
+
+    #[track_caller]
+    fn run(&mut self, words: &str) -> Ran {
+        let ran = self.watch.run(&mut self.command(words));
         let depth = if words.starts_with("plugins") || words.starts_with("stack") { 2 } else { 1 };
         self.visited.insert((Vec::from_iter(words.split(' ').take(depth)).join(" "), ran.status == Some(0)));
         ran
@@ -106,6 +111,62 @@ fn resources(tour: &mut Tour<'_>, token: &str) {
     tour.succeeds("delete --state r.json");
     tour.fails("show --state given/inputs.json");
     tour.fails("forget --state given/inputs.json");
+}
+
+fn deployments(tour: &mut Tour<'_>, token: &str) {
+    let lab = tour.watch.lab;
+    let declare = |secret: &str| {
+        let step = json!({"provision": "local-exec", "inputs": {"command": "env", "environment": {"T": "${self.outputs.token}"}}});
+        let file = json!({
+            "providers": {"fake": {"config": lab.stored("given/config.json")}},
+            "resources": {
+                "first": {"type": token, "inputs": {"name": "first", "token": {"fn::secret": secret}}, "provisioners": [step]},
+                "second": {"type": token, "inputs": {"name": "second", "token": {"fn::toJSON": ["${first.outputs.token}"]}}},
+            },
+            "outputs": {"text": "is ${second.outputs.token}"},
+        });
+        lab.write("given/deployment.json", file.to_string());
+    };
+    let database = format!("{}.db", token.replace(':', "-"));
+    let state = format!("--state {database}");
+    let plan = format!("plan given/deployment.json {state}");
+    let apply = format!("apply given/deployment.json --yes {state}");
+    declare(&format!("${{{}}}", canary("input")));
+    tour.fails(&plan);
+    declare(&canary("input"));
+    install_fakes(lab, "Check");
+    tour.fails_quoting(&plan);
+
+    // A kill leaves the database's side files, which hold the pending create.
+    for name in ["pulumi-resource-fake", "terraform-provider-fake"] {
+        lab.install_at(&format!("plugins/{name}"), "Create:say Create:hang");
+    }
+    let running = Running::start(&mut tour.command(&apply), "");
+    running.heard("in Create");
+    running.signal(rustix::process::Signal::KILL);
+    let ran = running.finish();
+    assert_has(String::from_utf8_lossy(&std::fs::read(lab.path(&format!("{database}-wal"))).unwrap()), &["pending"]);
+    tour.watch.search_after(&ran);
+    install_fakes(lab, "");
+    tour.fails(&apply);
+    tour.succeeds(&format!("show first {state}"));
+    tour.succeeds(&format!("forget first --pending {state}"));
+    tour.succeeds(&apply);
+
+    declare(&canary("changed"));
+    install_fakes(lab, "Update");
+    tour.fails_quoting(&apply);
+    install_fakes(lab, "");
+    for format in ["--json", "--text"] {
+        for words in [&plan, &format!("show {state}"), &format!("show second {state}")] {
+            tour.succeeds(&format!("{words} {format}"));
+        }
+    }
+    tour.succeeds(&format!("{apply} --text"));
+    install_fakes(lab, "Delete");
+    tour.fails_quoting(&format!("destroy --yes {state}"));
+    install_fakes(lab, "");
+    tour.succeeds(&format!("destroy given/deployment.json --yes --text {state}"));
 }
 
 fn calls_and_tests(tour: &mut Tour<'_>) {
@@ -222,6 +283,8 @@ fn no_command_shows_or_leaves_a_secret() {
 
     resources(&mut tour, THING);
     resources(&mut tour, "fake_thing");
+    deployments(&mut tour, THING);
+    deployments(&mut tour, "fake_thing");
     calls_and_tests(&mut tour);
     projects(&mut tour);
     the_rest(&mut tour);

@@ -1,6 +1,7 @@
 //! Deployments through the library, on a mock cloud of each ecosystem.
 
 mod failures;
+mod file;
 mod options;
 mod ordering;
 mod references;

@@ -21,6 +21,7 @@ macro_rules! in_both_ecosystems {
 
 mod assets;
 mod changes;
+mod deployment_commands;
 mod formats;
 mod imports;
 mod library;

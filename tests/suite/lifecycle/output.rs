@@ -72,20 +72,15 @@ fn a_list_of_records_is_a_table() {
 
 #[test]
 fn a_terminal_gets_text_unless_json_is_asked_for() {
-    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
     use std::io::Read;
 
     let lab = Lab::new();
     let on_terminal = |words: &str| {
-        let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&controller).and_then(|()| unlockpt(&controller)).unwrap();
-        let name = ptsname(&controller, Vec::new()).unwrap().into_string().unwrap();
-        let flags = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-        let terminal = rustix::fs::open(name, flags, rustix::fs::Mode::empty()).unwrap();
+        let (mut controller, terminal) = crate::terminal::open_terminal();
         assert!(lab.command(words).env("TERM", "xterm").stdout(terminal).status().unwrap().success());
         let mut shown = Vec::new();
         // It ends with an error, once the other side is closed.
-        let _ = std::fs::File::from(controller).read_to_end(&mut shown);
+        let _ = controller.read_to_end(&mut shown);
         String::from_utf8(shown).unwrap()
     };
     lab.cli("create fs:index:File path=note content=one --state r.json").succeeds();
