@@ -36,6 +36,7 @@ pub(super) fn find_stand_in(registered: &[(Kind, String)], address: &str) -> Res
             names.push(name.as_str());
         }
     }
+    // Prefer the name that has a namespace if the address has one. A registered name has no registry, so at most 2 parts.
     let closest = names.iter().find(|name| part_count(name) == part_count(address).min(2));
     let name = match (closest, names.as_slice()) {
         (Some(name), _) | (None, [name]) => name,

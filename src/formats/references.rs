@@ -11,7 +11,8 @@ use crate::value::{Map, PathStep, PropertyPath, Value, suggestion};
 /// The longest string that references may produce. Without a limit, each step could double it.
 const MAX_STRING_BYTES: usize = 64 << 20;
 
-/// The only key of a map that stands for the JSON text of its value, once the references in that are expanded.
+/// The key that asks for JSON text. The map `{ "fn::toJSON": VALUE }`, with no other key, expands to the JSON text of
+/// `VALUE`. The references in `VALUE` are expanded first.
 pub(crate) const TO_JSON: &str = "fn::toJSON";
 
 /// Returns the value that a reference names.

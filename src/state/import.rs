@@ -102,6 +102,7 @@ pub(super) fn import(
     let urn = &provider.protocol(run).resolve_type(urn)?;
     let mut request = ImportRequest::new(urn, id);
     request.later_inputs = overrides.iter().map(|(path, value)| (path.to_string(), value.clone())).collect();
+    // This value is no input, so it has no path. It is here only so that its secrets are learned.
     request.later_inputs.set("", secrets);
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),

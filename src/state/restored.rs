@@ -56,10 +56,10 @@ impl Plan {
 pub(super) fn plan_with_write_only(owner: &mut dyn Owner, run: &Run, plan: &mut Plan) -> Result<()> {
     let Some(inputs) = plan.resupplied_inputs.clone() else { return Ok(()) };
     let provider = owner.provider(run)?;
-    let updated = if plan.decision == Decision::Update { plan.start.resource.clone() } else { None };
-    let old_inputs = updated.as_ref().map(|old| old.inputs.clone()).unwrap_or_default();
+    let resource_to_update = if plan.decision == Decision::Update { plan.start.resource.clone() } else { None };
+    let old_inputs = resource_to_update.as_ref().map(|old| old.inputs.clone()).unwrap_or_default();
     let checked = provider.check(run, plan.start.options.check_request(plan.urn(), old_inputs, inputs)?)?;
-    let mut request = match updated {
+    let mut request = match resource_to_update {
         Some(old) => PlanRequest::update(old, checked),
         None => PlanRequest::create(plan.urn(), checked),
     };

@@ -15,7 +15,8 @@ const RACERS: usize = 6;
 /// How many times each race is run.
 const ROUNDS: usize = 10;
 
-/// A check returns what the store did wrong, unless it passes or is skipped.
+/// One check of a store. It returns `Ok` if it passes or is skipped, and otherwise an error that says what the store
+/// did wrong.
 type Check = fn(&Subject<'_>) -> Result<Verdict, String>;
 
 const CHECKS: [(&str, Check); 12] = [
@@ -133,10 +134,12 @@ impl Subject<'_> {
     }
 }
 
+/// Returns the value of a call that has to succeed.
 fn succeeds<T>(method: &str, result: Result<T>) -> Result<T, String> {
     result.map_err(|error| format!("{method} failed: {error}"))
 }
 
+/// Fails unless a call returned [`Error::Conflict`].
 fn conflicts<T>(what: &str, result: Result<T>) -> Result<(), String> {
     match result {
         Err(Error::Conflict { .. }) => Ok(()),

@@ -140,7 +140,7 @@ impl Walk<'_> {
     }
 }
 
-/// Words a type to follow "must be".
+/// Returns the words for a type, such as "an integer", that follow "must be" in a message.
 fn describe(value_type: &Type) -> String {
     match value_type {
         Type::Any => "anything".into(),

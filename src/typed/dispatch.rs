@@ -42,12 +42,14 @@ pub(super) struct Code<P> {
 }
 
 type Configure<P> = Box<dyn Fn(&Context, &Map) -> Result<P> + Send + Sync>;
+/// Returns the provider that calls one resource type's methods; see [`bind`](super::resource_type::bind).
 type Bind<P> = fn(Arc<P>) -> Box<dyn Provider>;
 type Function<P> = Box<dyn Fn(&P, &Context, &Map) -> Result<Map> + Send + Sync>;
 
+/// One instance of a typed provider, with a configuration of its own.
 pub(super) struct Dispatcher<P> {
     parts: Arc<Parts<P>>,
-    /// What the latest configuration made. A call that began under an earlier one keeps that alive.
+    /// The value that the user's `configure` last returned. A call in flight keeps the value that it began with alive.
     configured: Mutex<Option<Arc<P>>>,
 }
 

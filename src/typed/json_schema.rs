@@ -63,7 +63,8 @@ pub(super) struct TypeReader {
     in_progress: Vec<String>,
 }
 
-/// A type, and whether a value of it is secret. Pulumi can only call a whole property secret, so a list of secrets is.
+/// A type, and whether a value of it is secret. Pulumi can only call a whole property secret, so a list of secrets
+/// counts as one secret.
 struct Reading {
     value_type: Type,
     is_secret: bool,
@@ -121,6 +122,7 @@ impl TypeReader {
         reading
     }
 
+    /// Does the work of [`value`](Self::value), but ignores the schema's own [`SECRET`] keyword.
     fn unmarked_value(&mut self, schema: &Json, name: &str) -> Reading {
         let plain = |value_type| Reading { value_type, is_secret: false };
         let alternatives = alternatives(schema);
@@ -162,6 +164,7 @@ impl TypeReader {
         self.is_object(schema) && alternatives(schema).iter().all(|each| map_values(&self.resolve(each)).is_none())
     }
 
+    /// Reads the definition that a `$ref` points to.
     fn referenced(&mut self, name: String, definition: &Json) -> Reading {
         // An object can refer to itself by its name. Any other type that contains itself would have no end.
         if self.in_progress.contains(&name) && !self.is_struct(definition) {
@@ -174,6 +177,7 @@ impl TypeReader {
         reading
     }
 
+    /// Reads a schema that has several alternatives, such as that of an untagged enum.
     fn union(&mut self, alternatives: &[&Json], name: &str) -> Reading {
         let mut types = Vec::new();
         let mut is_secret = false;
@@ -198,6 +202,7 @@ impl TypeReader {
         Reading { value_type, is_secret }
     }
 
+    /// Adds an object to the provider's types, unless it is there already, and returns the type that refers to it.
     fn named_object(&mut self, schema: &Json, name: &str) -> Type {
         let (name, is_new) = self.unique_name(name, schema);
         if is_new {
@@ -316,6 +321,7 @@ fn map_values(schema: &Json) -> Option<&Json> {
     }
 }
 
+/// Returns the one scalar type that a schema allows, or [`Type::Any`] if it allows none or several.
 fn scalar(schema: &Json) -> Type {
     let scalars =
         [("boolean", Type::Boolean), ("integer", Type::Integer), ("number", Type::Number), ("string", Type::String)];

@@ -36,7 +36,7 @@ pub(crate) enum Encoding {
 /// The part of a schema in which a name is looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Section {
-    /// What a schema has only one of, such as `provider`.
+    /// The top-level entries that a schema has only one of, such as `provider`.
     Root,
     Resources,
     DataSources,

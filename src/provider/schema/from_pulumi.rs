@@ -61,6 +61,7 @@ fn referenced_token(reference: &str, section: &str) -> Option<String> {
     Some(percent_decode_str(token).decode_utf8_lossy().into_owned())
 }
 
+/// Returns a definition that has only an entry's description and deprecation.
 fn documented(json: &Json) -> Definition {
     Definition { description: text(&json["description"]), deprecation: deprecation(json), ..Definition::default() }
 }

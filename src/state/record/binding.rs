@@ -23,17 +23,19 @@ pub(super) struct ProviderBinding<'a> {
     /// If this has a version, any other version of the provider is refused.
     pub(super) setup: ProviderSetup,
     running: Option<RunningProvider>,
-    /// Set for a record that is one of many.
+    /// The cache of providers that this record shares with the others in its batch, if it is in one.
     pub(super) lookups: Option<Arc<Lookups>>,
 }
 
-/// The provider that each setup has led to, among records that are used together. It saves each of them the search of
-/// the disk.
+/// A cache of the provider that was found for each setup. Records that are used together share one, so that they do not
+/// each search the disk for the same plugin.
 #[derive(Default)]
 pub(super) struct Lookups(RwLock<Vec<Lookup>>);
 
 struct Lookup {
+    /// The setup that a record asked for. It is the key of the cache.
     given: ProviderSetup,
+    /// That setup after the provider had started; see [`ProviderBinding::pin_setup`].
     pinned: ProviderSetup,
     provider: ProviderHandle,
 }
@@ -87,6 +89,7 @@ impl<'a> ProviderBinding<'a> {
         Ok(provider)
     }
 
+    /// Starts the provider with the setup's own configuration.
     fn start_current(&mut self, run: &Run) -> Result<ProviderHandle> {
         let provider = self.start(run, self.setup.config.values.clone())?;
         // The provider may know that a value is secret when the user did not say so.

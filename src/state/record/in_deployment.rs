@@ -1,4 +1,5 @@
-//! What a deployment needs of a record, so that it can put the changes of other resources between a record's own.
+//! The methods of a record that a deployment uses. They split a change into steps, so that other resources can change
+//! in between: for example, after a replacement is created and before the old resource is deleted.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ impl Record<'_> {
         self.plan_from(run, Arc::new(earlier.start), Refresh::WhenInDoubt, Goal::Match, inputs)
     }
 
-    /// Uses the plugin and the version that another record does, with its own configuration.
+    /// Switches to the plugin and the version of another record. This record keeps its own configuration.
     pub(crate) fn use_plugin_of(&mut self, other: &Record<'_>) {
         let setup = self.binding.setup_mut();
         setup.spec.clone_from(&other.binding.setup.spec);

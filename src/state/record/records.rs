@@ -94,8 +94,8 @@ impl<'a> Records<'a> {
         Records { takes_locks: false, ..self }
     }
 
-    /// Returns these records for one short piece of work that holds a lock for them all. They share the lookups of
-    /// their providers, so a provider that is installed meanwhile is not seen.
+    /// Returns these records as a *batch*: for one short piece of work, whose caller holds a lock for them all. The
+    /// records of a batch share a cache of providers, so a provider that is installed meanwhile is not seen.
     pub(crate) fn for_one_batch(self) -> Records<'a> {
         Records { lookups: Some(Arc::default()), ..self.without_locks() }
     }
@@ -109,6 +109,7 @@ impl<'a> Records<'a> {
         self.in_batch(Record::empty(self.host, self.storage(name, None, None).0, target))
     }
 
+    /// Gives a record the batch's cache of providers, if these records are a batch.
     fn in_batch(&self, mut record: Record<'a>) -> Record<'a> {
         record.binding.lookups.clone_from(&self.lookups);
         record

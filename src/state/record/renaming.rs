@@ -23,7 +23,8 @@ impl Records<'_> {
     ///   written the new record.
     /// - The errors of [`open`](Records::open), and those of the store's writes.
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let _locks = (self.lock(from)?, if from == to { None } else { self.lock(to)? });
+        let _old_lock = self.lock(from)?;
+        let _new_lock = if from == to { None } else { self.lock(to)? };
         let store = self.store();
         let mut vault = self.vault.clone();
         let old = store.load(from)?.ok_or_else(|| Error::NoRecord { path: from.into() })?;
@@ -36,11 +37,14 @@ impl Records<'_> {
 
         match marked_for.as_deref() {
             None if from == to => return Ok(()),
+            // An earlier attempt wrote the new entry, so only its last step is left.
             Some(name) if name == to && is_copied_to(to)? => return store.remove(from, &old.revision),
+            // The caller is undoing an interrupted rename, and the new name holds no copy of the record.
             Some(name) if from == to && !is_copied_to(name)? => {
                 return store.save(from, &unmarked, Some(&old.revision)).map(drop);
             }
             Some(name) if name != to => return Err(format::unfinished_rename_error(from.as_ref(), name)),
+            // This is a first attempt, or it repeats one that left no copy under the new name.
             _ => {}
         }
         if store.load(to)?.is_some() {
@@ -56,9 +60,8 @@ impl Records<'_> {
     pub(crate) fn finish_renames(&self, prefix: &str) -> Result<bool> {
         let mut has_renamed = false;
         for Entry { name, text, .. } in self.store().load_all(prefix)? {
-            if let (_, Some(new_name)) =
-                format::read_with_new_name(&text, name.as_ref(), &self.base, &mut self.vault.clone())?
-            {
+            let (_, new_name) = format::read_with_new_name(&text, name.as_ref(), &self.base, &mut self.vault.clone())?;
+            if let Some(new_name) = new_name {
                 self.rename(&name, &new_name)?;
                 has_renamed = true;
             }

@@ -59,7 +59,8 @@ impl StoreSlot {
             (Change::Remove, None) => Ok(None),
         };
         // A panic must not unwind past the only copy of a new resource's id.
-        self.revision = catch_panic(|| Ok(write())).map_err(|_| Error::store("it panicked"))??;
+        let written = catch_panic(|| Ok(write())).map_err(|_| Error::store("it panicked"))?;
+        self.revision = written?;
         Ok(())
     }
 

@@ -22,11 +22,12 @@ use crate::text::read_text;
 pub struct FileStore {
     /// It is absolute, and has no symbolic links in it.
     directory: PathBuf,
-    /// The file locks that this store holds. A file can be locked only once, so the holder of a [`Lock`] and the saves
-    /// that are made meanwhile share one.
+    /// The file locks that this store holds, by entry name. A file can be locked only once, so a caller's [`Lock`] and
+    /// any save that is made while it is held share one file lock.
     held: Arc<Mutex<HashMap<String, Held>>>,
 }
 
+/// A file lock that the store holds, and the count of those who share it.
 struct Held {
     /// The mutex makes a comparison and its write one step.
     file: Arc<Mutex<LockedFile>>,

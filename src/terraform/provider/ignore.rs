@@ -62,6 +62,7 @@ fn check_steps(kind: &Type, steps: &[PathStep]) -> Result<(), String> {
         },
         (Type::Map(item), PathStep::Key(_)) => check_steps(item, rest),
         (Type::List(item), _) if step.is_wildcard() || step.as_index().is_some() => check_steps(item, rest),
+        // A name applies to each item of a list, so the same step is checked against the item's type.
         (Type::List(item), _) => check_steps(item, steps),
         (Type::Set(_), _) => Err("the items of a set have no index or key, so ignore the whole set".into()),
         (Type::Object(_) | Type::Map(_), PathStep::Index(_)) => Err("only a list has numbered items".into()),

@@ -26,7 +26,8 @@ pub(super) struct SchemaSource {
 
 impl SchemaSource {
     pub(super) fn new(cx: &Context, client: ProviderClient, cache: CacheSlot) -> Result<SchemaSource> {
-        // A provider without the capability has to get the call, since older ones set up their routing in it.
+        // Unless a provider says that GetProviderSchema is optional, it has to get that call even if its schema is
+        // cached. Older providers set up their routing in it.
         let schemas = if let Some(document) = cache.load()
             && document.encoding() == Encoding::TerraformProtocol(client.protocol())
             && let Ok(cached) = ProviderSchemas::new(document, true)
@@ -47,7 +48,7 @@ impl SchemaSource {
     /// Returns the process's own schemas, and asks for them unless that has been done.
     pub(super) fn fresh(&self, cx: &Context) -> Result<Arc<ProviderSchemas>> {
         if self.current().view.is_cached() {
-            // No lock is held during the call, since a stop could not end another call's wait for it.
+            // No lock is held during the call. Another call would wait for that lock, and a stop could not end its wait.
             let fetched = fetch(cx, &self.client, &self.cache)?;
             *self.current.write() = Arc::new(fetched);
         }

@@ -82,6 +82,7 @@ impl ProviderSchemas {
         bytes.map(|bytes| decode::<v5::Function, _>(self.document.encoding(), bytes)).transpose()
     }
 
+    /// Returns the decoded schema of the entry `name`. `type_name` is the same name, or empty for the configuration.
     fn block(&self, section: Section, name: &str, type_name: &str) -> Result<Arc<ResourceSchema>> {
         self.decoded.get((section, name.into()), || {
             let bytes = self.document.get(section, name).unwrap_or_default();

@@ -74,12 +74,14 @@ pub struct Stall {
 
 type Condition = Box<dyn Fn(&MockCall) -> bool + Send + Sync>;
 
+/// The faults that a test has prepared, oldest first, and the log of the calls that have arrived.
 #[derive(Default)]
 pub(super) struct Faults {
     rules: Mutex<Vec<Arc<Rule>>>,
     calls: Mutex<Vec<MockCall>>,
 }
 
+/// A finished [`Trigger`]: the calls that it applies to, and what goes wrong in them.
 struct Rule {
     operation: Operation,
     condition: Condition,

@@ -74,7 +74,7 @@ struct Cloud {
     /// The resources, by their type's full token and their id.
     resources: Mutex<BTreeMap<(String, String), Resource>>,
     /// What the test has said about each type of resource, by its full token.
-    habits: Mutex<HashMap<String, Habits>>,
+    behaviours: Mutex<HashMap<String, Behaviour>>,
     /// The answers of the data sources and functions.
     answers: Mutex<HashMap<(Callee, String), Answer>>,
     faults: Faults,
@@ -84,7 +84,7 @@ struct Cloud {
 
 /// What the real provider does for one type of resource, although its schema does not say so.
 #[derive(Clone, Default)]
-struct Habits {
+struct Behaviour {
     replace_on: Vec<PropertyPath>,
     defaults: Map,
     compute: Option<Answer>,
@@ -108,7 +108,7 @@ impl MockProvider {
             schema,
             shapes: Memo::default(),
             resources: Mutex::default(),
-            habits: Mutex::default(),
+            behaviours: Mutex::default(),
             answers: Mutex::default(),
             faults: Faults::default(),
             serial: AtomicU64::new(0),
@@ -131,7 +131,7 @@ impl MockProvider {
             shape.require_input(&path.prefix(1).to_string())?;
             parsed.push(path);
         }
-        self.0.habits.lock().entry(shape.token().into()).or_default().replace_on.extend(parsed);
+        self.0.behaviours.lock().entry(shape.token().into()).or_default().replace_on.extend(parsed);
         Ok(())
     }
 
@@ -141,7 +141,7 @@ impl MockProvider {
         for name in defaults.keys() {
             shape.require_input(name)?;
         }
-        self.0.habits.lock().entry(shape.token().into()).or_default().defaults.extend(defaults);
+        self.0.behaviours.lock().entry(shape.token().into()).or_default().defaults.extend(defaults);
         Ok(())
     }
 
@@ -151,7 +151,7 @@ impl MockProvider {
     /// At a create it may also return the `id`. The create then fails if a resource of the type has that id already.
     pub fn compute(&self, token: &str, compute: impl Fn(&Map) -> Result<Map> + Send + Sync + 'static) -> Result<()> {
         let shape = self.shape(token)?;
-        self.0.habits.lock().entry(shape.token().into()).or_default().compute = Some(Arc::new(compute));
+        self.0.behaviours.lock().entry(shape.token().into()).or_default().compute = Some(Arc::new(compute));
         Ok(())
     }
 
@@ -245,8 +245,8 @@ impl MockProvider {
         }
     }
 
-    fn habits(&self, shape: &Shape) -> Habits {
-        self.0.habits.lock().get(shape.token()).cloned().unwrap_or_default()
+    fn behaviour(&self, shape: &Shape) -> Behaviour {
+        self.0.behaviours.lock().get(shape.token()).cloned().unwrap_or_default()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::run::Context;
 use crate::value::{Map, Value};
 
 impl MockProvider {
-    /// Reports a call to the test's log and triggers.
+    /// Logs a call, and applies any failure or stall that the test has prepared for it. Returns how the call is to end.
     fn enter(&self, cx: &Context, operation: Operation, token: &str, id: &str, inputs: &Map) -> Result<Ending> {
         self.0.faults.enter(cx, MockCall { operation, token: token.into(), id: id.into(), inputs: inputs.clone() })
     }
@@ -33,16 +33,16 @@ impl MockProvider {
         inputs: &Map,
         ignored: &[String],
     ) -> Result<(Resource, Diff)> {
-        let habits = self.habits(shape);
+        let behaviour = self.behaviour(shape);
         let mut inputs = inputs.clone();
-        for (name, default) in habits.defaults {
+        for (name, default) in behaviour.defaults {
             if inputs[&name].expose().is_null() {
                 inputs.set(name, default);
             }
         }
         let prior = old.map(|old| old.outputs.clone()).unwrap_or_default();
         let mut state = shape.propose(&prior, &inputs, ignored)?;
-        let diff = old.map(|old| shape.diff(old, &inputs, &state, &habits.replace_on)).unwrap_or_default();
+        let diff = old.map(|old| shape.diff(old, &inputs, &state, &behaviour.replace_on)).unwrap_or_default();
         if diff.changes != Changes::None {
             shape.mark_computed_unknown(&mut state);
         }
@@ -55,7 +55,7 @@ impl MockProvider {
     fn complete(&self, shape: &Shape, planned: Resource, inputs: &Map) -> Result<Resource> {
         let Resource { urn, mut id, outputs: planned, .. } = planned;
         let serial = self.next_serial();
-        let mut computed = match self.habits(shape).compute {
+        let mut computed = match self.behaviour(shape).compute {
             Some(compute) => compute(&planned)?,
             None => Map::new(),
         };
@@ -173,6 +173,7 @@ impl Provider for MockProvider {
     fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
         let old = request.resource.as_ref();
         let Some(inputs) = &request.inputs else {
+            // A request with no inputs plans a delete.
             let shape = self.shape(request.urn.type_token())?;
             let (id, inputs) = old.map(|old| (old.id.clone(), old.inputs.clone())).unwrap_or_default();
             return self.enter(cx, Operation::Plan, shape.token(), &id, &inputs)?.answer(Planned::default());

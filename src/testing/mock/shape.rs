@@ -15,10 +15,12 @@ use crate::value::{Map, PropertyPath, Value, compare_maps, suggestion, unmarked}
 /// How deep made-up values go into named types, which may contain themselves.
 const MAX_INVENTED_DEPTH: usize = 4;
 
+/// The schema of one type of resource, data source or function, with the methods that work out its states.
 pub(super) struct Shape {
     schema: Schema,
     definition: Arc<Definition>,
-    /// The inputs and outputs together, if the schema is Terraform's.
+    /// The inputs and outputs as one Terraform block. It is `None` for Pulumi, which is how the methods tell the two
+    /// ecosystems apart.
     block: Option<BlockSchema>,
 }
 
@@ -73,7 +75,8 @@ impl Shape {
 
     /// Returns the state that inputs ask for, with no secret marks. What the provider has computed is kept from `prior`.
     ///
-    /// So are the `ignored` paths of a Terraform resource. For Pulumi, the host has put the old inputs back already.
+    /// A Terraform resource also keeps its `ignored` paths from `prior`. For Pulumi, the host has put the old inputs
+    /// back already.
     pub(super) fn propose(&self, prior: &Map, inputs: &Map, ignored: &[String]) -> Result<Map> {
         let Some(block) = &self.block else {
             let inputs = self.check(inputs)?;
@@ -116,13 +119,13 @@ impl Shape {
         }
         for difference in compare_maps(&before, &after) {
             // A path may also lead into a block that is added or removed as a whole.
-            let changes =
+            let has_changed =
                 |path: &PropertyPath| path.get(&before) != path.get(&after) || difference.new == Value::Unknown;
-            let forces = |pattern: &PropertyPath| {
+            let forces_replacement = |pattern: &PropertyPath| {
                 let mut paths = pattern.expand_wildcards(&before).into_iter().chain(pattern.expand_wildcards(&after));
-                pattern.overlaps(&difference.path) && paths.any(|path| changes(&path))
+                pattern.overlaps(&difference.path) && paths.any(|path| has_changed(&path))
             };
-            if replace_on.iter().any(forces) {
+            if replace_on.iter().any(forces_replacement) {
                 replaces.insert(difference.path.to_string());
             }
         }
@@ -247,6 +250,7 @@ impl Shape {
     /// Calls `visitor` for each of an object's properties, and for those of the objects inside it, innermost first.
     fn visit(&self, properties: &Properties, object: &mut Map, visitor: &mut Visitor<'_>) {
         for (name, property) in properties {
+            // The visitor gets this null for a property that is absent. If it sets a value, the property is added.
             let mut absent = Value::Null;
             let value = object.get_mut(name).unwrap_or(&mut absent);
             self.visit_inside(&property.kind, value, visitor);

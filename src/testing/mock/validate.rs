@@ -19,6 +19,7 @@ pub(super) fn block_schema(properties: &Properties) -> BlockSchema {
     schema
 }
 
+/// Converts one property back to an attribute or a nested block.
 fn field(property: &Property) -> Attribute {
     let (nesting, member) = match &property.kind {
         PropertyType::List(member) => (Nesting::List, &**member),

@@ -89,6 +89,7 @@ impl CacheDirectory {
     }
 }
 
+/// Fails unless a file or directory belongs to this user, and nobody else may write to it.
 fn require_private(metadata: &Metadata) -> io::Result<()> {
     if metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other("another user can write to the cache"));

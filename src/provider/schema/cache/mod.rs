@@ -98,13 +98,13 @@ impl SchemaCache {
 }
 
 impl CacheSlot {
-    /// Looks at the executable of a plugin that has not been started yet.
+    /// Returns the slot for a plugin that has not been started yet, and notes which build its executable is now.
     pub(crate) fn new(cache: Option<&Arc<SchemaCache>>, spec: &PluginSpec, found: &Found) -> CacheSlot {
         CacheSlot(cache.and_then(|cache| Some((cache.clone(), Executable::of_provider(spec, found)?))))
     }
 
-    /// Returns this slot if the process that has been started runs the executable that was looked at, and otherwise
-    /// one that caches nothing.
+    /// Returns this slot if the process that has been started runs the build that [`new`](Self::new) noted.
+    /// Otherwise it returns a slot that caches nothing.
     pub(crate) fn for_process(&self, pid: Option<u32>) -> CacheSlot {
         match (&self.0, pid) {
             (Some((_, executable)), Some(pid)) if executable.is_run_by(pid) => self.clone(),

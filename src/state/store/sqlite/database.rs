@@ -27,7 +27,7 @@ const SCHEMA: &str = "CREATE TABLE entries (name TEXT PRIMARY KEY, revision TEXT
 const SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON";
 /// How long to wait for another connection's transaction.
 const BUSY_SECONDS: i32 = 10;
-/// The size of SQLite's smallest page. It takes some files that are shorter for an empty database.
+/// The size of SQLite's smallest page. SQLite would mistake some shorter files for an empty database.
 const MIN_DATABASE_LEN: u64 = 512;
 
 /// A file that is known to be a store.
@@ -190,12 +190,13 @@ fn header_field(connection: &Connection, name: &str) -> rusqlite::Result<i32> {
     connection.pragma_query_value(None, name, |row| row.get(0))
 }
 
-/// Even a reader needs this, since SQLite keeps its side files in the directory.
+/// Fails unless we can write to the database's directory. Even a reader has to, since SQLite keeps its side
+/// files there.
 fn require_writable_directory(path: &Path) -> Result<()> {
     require_access(directory_of(path), Access::WRITE_OK, "write to the store's directory")
 }
 
-/// SQLite's own error would not say which file it cannot use, or why.
+/// Fails unless we have this access to a path. SQLite's own error would not say which file it cannot use, or why.
 fn require_access(path: &Path, access: Access, verb: &str) -> Result<()> {
     accessat(CWD, path, access, AtFlags::EACCESS).map_err(|errno| io_error(verb, path, &errno.into()))
 }

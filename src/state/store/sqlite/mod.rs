@@ -16,7 +16,8 @@ use super::{Entry, Lock, LockedFile, Revision, Store, follow_links, io_error, re
 use crate::error::{Error, Result};
 use crate::formats::sha256_of;
 
-/// The size of the largest text, in MiB. SQLite refuses a row of a billion bytes, which would fail a whole group.
+/// The size of the largest text, in MiB. SQLite refuses a row of a billion bytes, which would fail every save
+/// that is committed together with it.
 const MAX_TEXT_MIB: usize = 900;
 
 /// A [`Store`] that is one SQLite database, for many records. It needs the cargo feature `sqlite`.
@@ -105,7 +106,8 @@ impl Store for SqliteStore {
         if text.len() > MAX_TEXT_MIB << 20 {
             return Err(Error::store(format!("{name} is past the limit of {MAX_TEXT_MIB} MiB")));
         }
-        // A counter would be one more page to write in each commit, and would go back when a backup is restored.
+        // The revision is random. A counter would be one more page to write in each commit, and would go back when a
+        // backup is restored.
         let revision = Revision::new(format_args!("{:016x}", getrandom::u64().map_err(Error::store)?));
         let change = Change::Save { text: text.into(), revision: revision.clone(), replaces: replaces.cloned() };
         self.shared.writer.commit(name, change)?;
