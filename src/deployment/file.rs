@@ -47,10 +47,10 @@ impl Deployment {
     /// ```
     /// use provhost::deployment::Deployment;
     ///
-    /// let text = "resources:\n  note: {type: fs:index:File, inputs: {path: note, content: '${motd.id}'}}";
+    /// let text = "resources:\n  note: {type: fs:index:File, inputs: {path: note, content: '${banner.id}'}}";
     /// let deployment = Deployment::from_yaml("site.yaml", text)?;
     /// let error = deployment.validate(&provhost::Host::from_env()?).unwrap_err();
-    /// assert_eq!(error.to_string(), r#"site.yaml: line 2: note: ${motd.id}: nothing is declared as "motd""#);
+    /// assert_eq!(error.to_string(), r#"site.yaml: line 2: note: ${banner.id}: nothing is declared as "banner""#);
     /// # Ok::<(), provhost::Error>(())
     /// ```
     ///
