@@ -88,7 +88,7 @@ struct Applier<'r, 'a> {
 struct Work<'a> {
     planned: PlannedResource<'a>,
     status: Status,
-    /// Its record, from its up task until its late task has deleted what it replaced.
+    /// Its record, kept between its create or update and the late task that deletes the resource which it replaced.
     record: Option<Record<'a>>,
 }
 
@@ -109,6 +109,7 @@ impl<'a> Applier<'_, 'a> {
         Ok(())
     }
 
+    /// Runs the tasks in their order, marks each resource whose task fails, and returns the errors.
     fn run_tasks(&self) -> Vec<Error> {
         let mut errors = Vec::new();
         for (task, error) in walk(self.run, &self.order.tasks, self.setup.settings.parallel, |task| self.run_task(task))
@@ -126,7 +127,7 @@ impl<'a> Applier<'_, 'a> {
                 errors.push(in_step(&name, error));
             }
         }
-        // A pending create is named even if the resource was not reached.
+        // An interrupted create is reported as a failure even if the resource's task was skipped.
         for work in &self.resources {
             let Work { planned, status, .. } = &mut *work.lock();
             if planned.is_pending && *status == Status::Skipped {
@@ -146,6 +147,7 @@ impl<'a> Applier<'_, 'a> {
         }
     }
 
+    /// Resolves a provider, reads data unless the plan has read it already, or creates or updates a resource.
     fn apply_node(&self, id: NodeId) -> Result<()> {
         match &self.values.graph.nodes[id].declared.spec {
             Spec::Provider(_) => self.values.resolve_provider(id),
@@ -167,19 +169,25 @@ impl<'a> Applier<'_, 'a> {
     fn resolve_outputs(&self, stored: &Map, errors: &mut Vec<Error>) -> Map {
         let mut outputs = Vec::new();
         for output in &self.values.graph.outputs {
-            let resolved = self.values.expand(&output.spec).map_err(|error| errors.push(output.error(None, error)));
-            let value = match resolved {
+            let value = match self.values.expand(&output.spec) {
                 Ok(value) if !value.contains_unknown() => Some(value),
-                _ => stored.get(&output.name).cloned(),
+                Ok(_) => stored.get(&output.name).cloned(),
+                Err(error) => {
+                    errors.push(output.error(None, error));
+                    stored.get(&output.name).cloned()
+                }
             };
-            outputs.extend(value.map(|value| (output.name.clone(), value)));
+            if let Some(value) = value {
+                outputs.push((output.name.clone(), value));
+            }
         }
         outputs.into_iter().collect()
     }
 
     /// Makes one change, and tells the callback of its beginning and its end.
     ///
-    /// A change that has a timeout gets a run of its own. The Stop for that timeout then waits for the other changes.
+    /// A change that has a timeout gets a child run. A Terraform provider is sent Stop at the timeout, but only once no
+    /// other run has a call there. So that Stop cannot hit the deployment's other changes.
     fn with_progress(
         &self,
         name: &str,
@@ -245,6 +253,7 @@ impl<'a> Applier<'_, 'a> {
         let was_stored_anew =
             change.import.is_some() || planned.moved_from.is_some() || self.order.timings[id] == Timing::Early;
         let (Some(plan), false) = (change.plan, was_stored_anew) else {
+            // There is no plan yet, or an import, a move or an early delete outdates the record that it was made from.
             let mut opened = stored.open(&planned.name)?;
             if let Some(import) = &change.import {
                 let (target, import) = (self.setup.target(&self.values, id)?, import_request(import, &inputs));
@@ -261,7 +270,7 @@ impl<'a> Applier<'_, 'a> {
         let config = &self.values.provider_of(id).0.config;
         let has_same_config = *config == self.planned.provider_of(id).0.config;
         let plan = if !has_same_config {
-            // The refresh of the plan may have looked in another place.
+            // The plan refreshed the resource with another configuration, which may point to another server or account.
             record.set_config(config.clone());
             record.plan(self.run, inputs)?
         } else if inputs != change.inputs {
@@ -300,7 +309,8 @@ impl<'a> Applier<'_, 'a> {
         if is_kept {
             return self.delete_replaced(&work.planned.name, &mut record);
         }
-        let plan = match (plan, renew_credentials(&mut record, &self.values)) {
+        let has_new_credentials = renew_credentials(&mut record, &self.values);
+        let plan = match (plan, has_new_credentials) {
             (Some(plan), false) => plan,
             (_, true) => plan_removal(self.run, &mut record, &self.setup.settings, &self.values)?,
             (None, false) => plan_removal(self.run, &mut record, &self.setup.settings, &self.planned)?,
@@ -324,6 +334,7 @@ impl<'a> Applier<'_, 'a> {
         Ok(record)
     }
 
+    /// Deletes the old resources that a record still lists as replaced, if it has any.
     fn delete_replaced(&self, name: &str, record: &mut Record<'_>) -> Result<()> {
         if record.replaced().next().is_none() {
             return Ok(());
@@ -333,7 +344,8 @@ impl<'a> Applier<'_, 'a> {
     }
 }
 
-/// Fails if the final plan of a resource does more than the action that was shown, with its delete at that timing.
+/// Fails if the final plan of a resource does more than the action that the user was `shown`, or has to delete the old
+/// resource first although `timing` does not provide for that.
 fn require_no_more_than_shown(plan: &Plan, shown: Action, timing: Timing) -> Result<()> {
     let reason = match (shown, plan.action()) {
         (Action::None | Action::Update, Action::Replace) => {

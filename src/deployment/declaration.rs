@@ -65,7 +65,8 @@ pub(super) struct Declared<T> {
 pub(super) struct Place {
     pub(super) file: Arc<Path>,
     pub(super) line: usize,
-    /// The line of each reference in it, by the text between its braces, and of each name in `depends_on` or `provider`.
+    /// Each reference and name in the entry, with its line. A reference is the text between its braces, such as
+    /// `note.id`. The names are those in `depends_on` and `provider`.
     pub(super) mentions: Vec<(String, usize)>,
 }
 
@@ -196,8 +197,8 @@ impl Deployment {
         self
     }
 
-    /// Limits a plan to these resources and what they depend on. For a resource that is to be deleted, that is
-    /// instead whatever depends on it and is to be deleted too.
+    /// Limits a plan to these resources and what they depend on. If one of them is to be deleted, the plan covers
+    /// its dependents that are to be deleted too, instead of its dependencies.
     pub fn only(mut self, names: impl IntoIterator<Item: Into<String>>) -> Deployment {
         self.settings.only = names.into_iter().map(Into::into).collect();
         self

@@ -73,16 +73,17 @@ impl Graph {
         for data in &deployment.data {
             graph.add_named(data, Spec::Data(data.spec.clone()))?;
         }
-        let user_count = graph.nodes.len();
+        let resource_and_data_count = graph.nodes.len();
         let mut providers = HashMap::new();
         for provider in &deployment.providers {
             let spec = provider.spec.clone().map_err(|error| provider.error(None, error))?;
-            if providers.insert(provider.name.clone(), graph.add(provider, Spec::Provider(spec.into()))).is_some() {
+            let id = graph.add(provider, Spec::Provider(spec.into()));
+            if providers.insert(provider.name.clone(), id).is_some() {
                 return Err(provider.error(None, "two providers have this name"));
             }
         }
         let mut defaults = HashMap::new();
-        for id in 0..user_count {
+        for id in 0..resource_and_data_count {
             graph.nodes[id].provider = Some(graph.choose_provider(id, &providers, &mut defaults)?);
         }
         for id in 0..graph.nodes.len() {
@@ -124,7 +125,7 @@ impl Graph {
         is_referenced
     }
 
-    /// The nodes that these depend on, directly or through others, and these themselves.
+    /// Returns, for each node, whether it is in `start` or one of those depends on it, directly or through others.
     pub(super) fn closure(&self, start: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
         let mut is_reached = vec![false; self.nodes.len()];
         let mut unvisited = Vec::from_iter(start);
@@ -181,7 +182,10 @@ impl Graph {
         Ok(())
     }
 
-    /// Returns the provider of a resource or data. `defaults` has the answer so far for each plugin that a token implies.
+    /// Returns the provider of a resource or data.
+    ///
+    /// If it names none, its token implies a plugin. It then gets the provider that is named after that plugin, or else
+    /// the only one that is declared for it, or else a new one with no configuration. `defaults` caches that choice.
     fn choose_provider(
         &mut self,
         id: NodeId,

@@ -8,7 +8,8 @@
 //! | Up | Creates or updates it | Its early task, and the up tasks of what it now depends on |
 //! | Late | Deletes what is no longer needed | The up and late tasks of its old dependents |
 //!
-//! No task waits for one in a later row, so there is no cycle. *Old* dependencies are the stored ones.
+//! No task waits for one in a later row, so there is no cycle. *Old* dependencies are the stored ones, and a resource's
+//! *old dependents* are those that have it among theirs.
 
 use std::collections::{HashMap, HashSet};
 
@@ -25,7 +26,7 @@ pub(super) enum Fate {
     CreateFirst,
     /// It is replaced, and has to be deleted first.
     DeleteFirst,
-    /// A resource of another type takes its name, which can hold only one of them.
+    /// A resource of another type takes its name. A name has only one record, so the old resource is deleted first.
     Retyped,
     /// It is no longer declared.
     Removed,
@@ -65,12 +66,13 @@ pub(super) struct Order {
     first_early: TaskId,
 }
 
+/// What a task of an [`Order`] does. `Early` and `Late` hold the index of their resource.
 pub(super) enum Task {
     /// The task of a node of the graph.
     Node(usize),
     Early(usize),
     Late(usize),
-    /// It only waits for others.
+    /// A task that does nothing. It waits for the early deletes of one type, and the creates of that type wait for it.
     Barrier,
 }
 

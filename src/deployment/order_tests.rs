@@ -19,7 +19,7 @@ fn entry(index: usize, fate: Fate) -> Entry<'static> {
     }
 }
 
-/// Runs every task that can run while `held` has not ended, and returns which did. If `held` fails, it has ended.
+/// Runs every task that can run, and returns which did. The task `held` fails if `fails` is set, and otherwise never ends.
 fn ran_without(tasks: &Dependencies, held: Option<TaskId>, fails: bool) -> Vec<bool> {
     let mut scheduler = Scheduler::new(tasks);
     let mut has_run = vec![false; tasks.task_count()];

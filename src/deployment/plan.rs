@@ -166,8 +166,8 @@ impl PlannedResource<'_> {
 
     /// Whether applying the plan does anything to it, even if that is only to rename or forget it.
     pub fn has_changes(&self) -> bool {
-        let is_only_stored_anew = self.removal.is_some() || self.moved_from.is_some() || self.is_import();
-        self.action != Action::None || is_only_stored_anew || self.plan().is_some_and(Plan::has_changes)
+        let changes_the_store = self.removal.is_some() || self.moved_from.is_some() || self.is_import();
+        self.action != Action::None || changes_the_store || self.plan().is_some_and(Plan::has_changes)
     }
 
     fn summary(&self) -> Map {

@@ -101,6 +101,7 @@ struct Planner<'p, 'a> {
     selected_count: usize,
 }
 
+/// Plans the graph's nodes and then the removed resources, and works out the order of the apply.
 fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a>> {
     let Start { setup, values, slots, indexes, mut is_selected, lock } = start;
     let graph = values.graph.clone();
@@ -167,13 +168,12 @@ impl<'p, 'a> Planner<'p, 'a> {
             };
             let is_selected = is_selected && (record.is_some() || !is_removed);
             selected_count += usize::from(is_selected);
-            let (change, removal) = (None, None);
             let resource = PlannedResource {
                 name,
                 type_token,
                 action: Action::None,
-                change,
-                removal,
+                change: None,
+                removal: None,
                 moved_from,
                 is_pending: false,
                 is_selected,
@@ -242,9 +242,9 @@ impl<'p, 'a> Planner<'p, 'a> {
     ) -> Result<NodeResult> {
         let spec = self.values.graph.resource(id).expect("the node is a resource");
         let is_pending = stored.as_ref().is_some_and(has_pending_create);
-        let has_only_tried = |record: &Record<'_>| record.resource().is_none() && record.pending().is_some();
+        let has_only_pending_change = |record: &Record<'_>| record.resource().is_none() && record.pending().is_some();
         let import = match &spec.import {
-            Some(import) if stored.as_ref().is_none_or(has_only_tried) => Some(self.values.expand(import)?),
+            Some(import) if stored.as_ref().is_none_or(has_only_pending_change) => Some(self.values.expand(import)?),
             _ => None,
         };
         resource.action = Action::Create;
@@ -305,7 +305,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             _ => values::Change::New,
         };
         if !self.is_referenced[id] {
-            // Nothing will ask, and a Pulumi provider would need another call.
+            // Nothing refers to its outputs, so skip the preview, which costs a Pulumi provider another call.
             return Ok(NodeResult::unknown(name));
         }
         let is_incomplete = plan.conventions() == Conventions::Pulumi && change != values::Change::None;
@@ -323,7 +323,7 @@ fn has_pending_create(record: &Record<'_>) -> bool {
     matches!(record.pending(), Some(Pending::Create { refused: false, .. }))
 }
 
-/// Returns the order of the apply, and notes in each replacement's plan if that makes it delete first.
+/// Returns the order of the apply. If that order deletes a replaced resource early, its plan is changed to say so.
 fn order_of(
     setup: &Setup<'_>,
     values: &Values<'_>,
@@ -338,7 +338,7 @@ fn order_of(
         let is_blocked =
             is_declared && values.result(index).is_some_and(|result| result.change == values::Change::Blocked);
         let fate = match (resource.plan(), removed) {
-            // It could not be made again, so it must not be deleted.
+            // An interrupted create keeps the apply from making it again, so it must not be deleted.
             _ if is_blocked => Fate::Stays,
             _ if resource.is_pending && resource.action == Action::Delete => Fate::Removed,
             (_, Some(_)) if resource.change.is_some() => Fate::Retyped,

@@ -25,7 +25,7 @@ pub(super) fn plan_removal(
 }
 
 /// Gives a record the present configuration of the provider that made it, since its credentials may have been rotated.
-/// Returns whether that has changed anything.
+/// Returns whether the record's configuration has changed.
 ///
 /// That provider has to be declared under the same name, and to differ only in its secrets. No other provider will do,
 /// because secrets may be all that tells two accounts apart.

@@ -23,7 +23,7 @@ pub enum Progress<'a> {
         /// How many resources the plan covers.
         total: usize,
     },
-    /// A change has begun. A replacement whose delete is done apart reports that as an [`Action::Delete`] of its own.
+    /// A change has begun. If a replacement's delete is a separate step, it is reported as an [`Action::Delete`].
     #[non_exhaustive]
     Started {
         /// The resource.

@@ -31,6 +31,7 @@ impl Dependencies {
         self.waiters.len() - 1
     }
 
+    /// Makes `task` wait for `awaited`.
     pub(super) fn add(&mut self, task: TaskId, wait: Wait, awaited: TaskId) {
         self.waiters[awaited].push((task, wait));
     }
@@ -47,7 +48,7 @@ pub(super) struct Scheduler<'a> {
     /// For each task, how many of the tasks that it waits for have yet to end.
     unmet: Vec<usize>,
     /// For each task, whether one that it needed has failed or was skipped.
-    is_doomed: Vec<bool>,
+    must_skip: Vec<bool>,
     ready: VecDeque<TaskId>,
     running: usize,
 }
@@ -60,7 +61,7 @@ impl<'a> Scheduler<'a> {
             unmet[*waiter] += 1;
         }
         let ready = (0..count).filter(|task| unmet[*task] == 0).collect();
-        Scheduler { dependencies, unmet, is_doomed: vec![false; count], ready, running: 0 }
+        Scheduler { dependencies, unmet, must_skip: vec![false; count], ready, running: 0 }
     }
 
     /// Takes the task that has been ready the longest. [`finish`](Self::finish) has to follow.
@@ -76,9 +77,9 @@ impl<'a> Scheduler<'a> {
         let mut ended = vec![(task, has_succeeded)];
         while let Some((task, has_succeeded)) = ended.pop() {
             for &(waiter, wait) in &self.dependencies.waiters[task] {
-                self.is_doomed[waiter] |= wait == Wait::ForSuccess && !has_succeeded;
+                self.must_skip[waiter] |= wait == Wait::ForSuccess && !has_succeeded;
                 self.unmet[waiter] -= 1;
-                match (self.unmet[waiter], self.is_doomed[waiter]) {
+                match (self.unmet[waiter], self.must_skip[waiter]) {
                     (0, true) => ended.push((waiter, false)),
                     (0, false) => self.ready.push_back(waiter),
                     _ => {}

@@ -35,6 +35,7 @@ impl<'a> Setup<'a> {
         options
     }
 
+    /// Returns the URN, provider, configuration, options and provisioners of a declared resource.
     pub(super) fn target(&self, values: &Values<'_>, id: NodeId) -> Result<Target> {
         let type_token = values.graph.resource(id).map_or("", |resource| &resource.type_token);
         let urn = Urn::from(type_token).with_name(values.graph.name(id));
@@ -50,7 +51,7 @@ impl<'a> Setup<'a> {
             return Ok(self.stored.records.unstored_record(&self.stored.key(values.graph.name(id)), target));
         };
         if !values.provider_of(id).0.is_known {
-            // Only the apply will know the configuration, so the plan looks where the resource was last seen.
+            // Only the apply will know the new configuration, so the plan uses the stored one.
             target.config = record.config().clone();
         }
         let is_version_declared = target.provider.version.is_some();
@@ -58,18 +59,19 @@ impl<'a> Setup<'a> {
         if self.settings.upgrades && !is_version_declared {
             record.upgrade_provider();
         }
-        // A record with no resource has no place to be moved from.
+        // A record with no resource may take any configuration, since nothing is left behind on the old server.
         if self.settings.accepts_config || (record.resource().is_none() && record.replaced().next().is_none()) {
             record.accept_config();
         }
         record.set_refresh(self.settings.refresh);
-        // A deployment declares all of a resource's inputs, so none is a guess.
+        // A deployment declares all of a resource's inputs, so none has been inferred by an import.
         record.accept_inputs();
         Ok(record)
     }
 }
 
-/// Says which resource, data or provider an error is about. A mistake in a file has its name already.
+/// Wraps an error in an [`Error::Step`] that names its resource, data or provider. An error about a line of a file has
+/// that name already, and is returned as it is.
 pub(super) fn in_step(name: &str, error: Error) -> Error {
     match error {
         Error::File { ref reason, .. } if reason.starts_with("line ") => error,

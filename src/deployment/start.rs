@@ -39,7 +39,7 @@ pub(super) struct Start<'a> {
 pub(super) struct Slot<'a> {
     pub(super) name: String,
     pub(super) record: Option<Record<'a>>,
-    /// The name that the record is stored under, if that is another.
+    /// The name that the record is stored under, if that differs from `name`.
     pub(super) moved_from: Option<String>,
     /// Whether the resource is to be deleted for good.
     pub(super) is_removed: bool,
@@ -49,7 +49,8 @@ pub(super) struct Slot<'a> {
 
 impl<'a> Start<'a> {
     pub(super) fn new(deployment: &Deployment, records: &Records<'a>, goal: Goal) -> Result<Start<'a>> {
-        let (host, settings) = (records.host(), deployment.settings.clone());
+        let host = records.host();
+        let settings = deployment.settings.clone();
         let graph = Arc::new(Graph::new(deployment, host)?);
         let stored = StoredDeployment::named(records, &settings.name)?;
         let lock = stored.lock()?;
@@ -169,8 +170,10 @@ fn select(
             dependents[indexes[name]].push(index);
         }
     }
+    // A named resource that is removed brings in its dependents that are removed too.
     while let Some(index) = removed.pop() {
-        if slots[index].is_removed && !std::mem::replace(&mut slots[index].is_selected, true) {
+        if slots[index].is_removed && !slots[index].is_selected {
+            slots[index].is_selected = true;
             removed.extend(&dependents[index]);
         }
     }

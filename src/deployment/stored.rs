@@ -81,10 +81,14 @@ impl<'a> StoredDeployment<'a> {
         format!("{}/outputs", self.name)
     }
 
-    /// Like `open_all`, for someone who holds the lock. It first finishes a rename that an apply was killed in.
+    /// Like `open_all`, for someone who holds the lock. If that fails, it finishes any rename that a killed apply left
+    /// half done, and tries again.
     pub(super) fn open_all_for_change(&self) -> Result<BTreeMap<String, Record<'a>>> {
-        self.open_all()
-            .or_else(|error| if self.records.finish_renames(&self.key(""))? { self.open_all() } else { Err(error) })
+        let opened = self.open_all();
+        if opened.is_err() && self.records.finish_renames(&self.key(""))? {
+            return self.open_all();
+        }
+        opened
     }
 
     fn open_all(&self) -> Result<BTreeMap<String, Record<'a>>> {

@@ -27,14 +27,14 @@ pub(super) struct Values<'a> {
 /// The id and outputs of a resource, or the result of data.
 #[derive(Clone)]
 pub(super) struct NodeResult {
-    /// One entry, under the node's name, so that a reference is a path in it.
+    /// A map whose only key is the node's name, so that a reference such as `note.outputs.size` is a path in it.
     named: Arc<Map>,
     /// Whether an output that is missing may yet appear. A Pulumi preview leaves out what it does not know.
     is_incomplete: bool,
     pub(super) change: Change,
 }
 
-/// What the plan does to a node, as far as its dependents care.
+/// What the plan does to a node, as far as its dependents care. The variants go from the least change to the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Change {
     None,
@@ -51,6 +51,7 @@ pub(super) struct ResolvedProvider {
     pub(super) config: Config,
     /// Whether its configuration holds no unknown.
     pub(super) is_known: bool,
+    /// The shared provider through which data is read. The first read makes it.
     handle: OnceLock<Result<ProviderHandle>>,
 }
 
@@ -191,6 +192,7 @@ impl Values<'_> {
         Ok(steps)
     }
 
+    /// Returns the value that a reference names. For a name that is not declared, a look-up in an empty map gives the error.
     fn look_up(&self, reference: &str) -> Result<Value> {
         let path: PropertyPath = reference.parse()?;
         match path.steps() {

@@ -35,13 +35,15 @@ pub(super) fn walk(
             }
             let result = MutexGuard::unlocked(&mut scheduler, || catch_panic(|| work(task)));
             scheduler.finish(task, result.is_ok());
-            errors.lock().extend(result.err().map(|error| (task, error)));
+            if let Err(error) = result {
+                errors.lock().push((task, error));
+            }
         }
         changed.notify_all();
     };
     thread::scope(|scope| {
         for _ in 1..workers.min(dependencies.task_count()) {
-            // With fewer threads it only takes longer.
+            // A thread that cannot be started is no error: the other workers take its tasks.
             let _ = sync::thread_builder("worker").spawn_scoped(scope, worker);
         }
         worker();

@@ -145,7 +145,7 @@ impl ProviderHandle {
     /// most five seconds. A Pulumi provider gets that time in the request. A Terraform provider is sent Stop, which
     /// affects all of its calls, and is then closed. That Stop waits until no other run has a call there.
     ///
-    /// A shared provider's wait for a process has the same timeout, counted apart.
+    /// A shared provider's wait for a process has the same timeout, and does not count towards the call's.
     ///
     /// If no answer has come by the deadline, the error is [uncertain](Error::is_uncertain). Use
     /// [`waiting_for_mutations`](Self::waiting_for_mutations) to get the answer however late it is.

@@ -235,7 +235,7 @@ impl Host {
         ReentrancyGuard::find(self.core.runs.host).is_some_and(|caller| caller.starting.is_some())
     }
 
-    /// The absolute path of the directory that a plugin runs in, if its spec has this one.
+    /// The absolute path of the directory that a plugin runs in: the `given` one, or else the host's.
     pub(crate) fn working_dir(&self, given: Option<&Path>) -> PathBuf {
         given.map_or_else(|| self.core.catalog.working_dir.clone(), |directory| self.absolute(directory))
     }

@@ -6,7 +6,8 @@
 use crate::event::RunId;
 
 pub(super) struct Attribution {
-    /// The run that last called the plugin, or else the one that loaded it. `None` once that says nothing.
+    /// The run that last called the plugin, or else the one that loaded it. It is `None` for good once the lines of two
+    /// runs may have been mixed.
     run: Option<RunId>,
 }
 

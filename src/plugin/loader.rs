@@ -228,6 +228,7 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
             for action in self.table.handle(message, now) {
                 self.perform(action);
             }
+            // A message can bring the next review forward or cancel it, but never delays it.
             let due = self.table.review_interval().map(|interval| now + interval);
             next_review = due.map(|due| due.min(next_review.unwrap_or(due)));
         }
@@ -247,6 +248,7 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
         candidates
     }
 
+    /// Counts the processes under the pool's limits that are closing, but still have a call in flight.
     fn count_busy_closing(&self) -> usize {
         let limited = self.table.pooled().filter(|(_, key, _)| key.group.is_none());
         let activities = limited.filter_map(|(id, ..)| Some(self.plugins.get(&id)?.activity()));

@@ -76,7 +76,8 @@ pub(super) struct Candidate {
 pub(super) struct Shortage {
     /// How many more processes have to be retired to make room for all of them.
     pub(super) places: usize,
-    /// How many more than that are needed if nobody is to wait for a process that is draining around a call.
+    /// How many further places are held by closing processes that still have a call in flight. Idle processes are
+    /// retired for these too, so that no start waits for such a call.
     pub(super) held_places: usize,
     pub(super) longest_wait: Duration,
 }

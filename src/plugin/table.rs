@@ -330,7 +330,8 @@ impl<L> Table<L> {
     /// Retires the processes that are past a limit, or have to make room for a start.
     fn review(&mut self, candidates: Vec<Candidate>, busy_closing: usize, now: Instant) -> Vec<Action<L>> {
         let mut shortage = Shortage::default();
-        // A process that is closing makes room by itself, so it is not counted.
+        // The processes that have a place in the pool or need one. One that is closing makes room by itself, so it is
+        // not counted.
         let mut wanted: usize = 0;
         let mut queued = 0;
         for entry in self.entries.values().filter(|entry| entry.is_limited()) {

@@ -20,7 +20,7 @@ use crate::resource::Urn;
 use crate::sync::Signal;
 
 /// One lock for all of a host's runs. It is held while runs are being marked as stopped, and while a watcher decides
-/// what to do with its plugins. So no watcher takes a run for live that the same stop has yet to reach.
+/// what to do with its plugins. So a watcher never sees a run as live when the same stop is about to mark it.
 pub(super) type StopLock = Arc<Mutex<()>>;
 
 /// The state of one run, shared by its callers, its stoppers and its watcher.

@@ -25,8 +25,8 @@ pub(crate) struct StopTimeouts {
     pub(crate) mutations: Duration,
 }
 
-/// The least time that a plugin has to answer its Cancel. It applies even with no grace period, and after a kill to a
-/// plugin that outlives the run.
+/// The least time that a plugin has to answer its Cancel. It applies even with no grace period. A plugin that outlives
+/// a kill of the run also gets this long after the kill.
 const SHORTEST_CANCEL_TIMEOUT: Duration = Duration::from_millis(250);
 /// The longest pause between cancelling a plugin and closing it. Closing takes CPU time, which would delay the Cancel
 /// of the other plugins.

@@ -344,7 +344,7 @@ impl CopyIndex {
         {
             self.contained.insert(joined.text.into());
         }
-        let is_untrimmed = trimmed.len() == secret.len();
-        self.contained.insert(if is_untrimmed { secret.clone().into() } else { trimmed.as_bytes().into() });
+        let has_nothing_to_trim = trimmed.len() == secret.len();
+        self.contained.insert(if has_nothing_to_trim { secret.clone().into() } else { trimmed.as_bytes().into() });
     }
 }

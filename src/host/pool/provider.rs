@@ -18,7 +18,7 @@ use crate::run::{Cancellable, Context, Run};
 use crate::sync;
 use crate::value::Map;
 
-/// How many processes may crash before one call reaches any, until that call gives up.
+/// The number of crashes after which a call gives up, if each process has crashed before the call could be sent.
 const MAX_CRASHES_BEFORE_SENDING: usize = 3;
 
 /// Configures a new process.
@@ -90,7 +90,7 @@ impl SharedProvider {
         }
     }
 
-    /// Makes a call. If its process crashes and `may_repeat` is set, the call is made once more on the successor.
+    /// Makes a call. If its process crashes and the operation is repeatable, the call is made once more on the successor.
     ///
     /// `wait` is how long it may wait for a process. A call that a process refuses has not been sent, so it always goes
     /// to the successor.
@@ -101,7 +101,8 @@ impl SharedProvider {
         wait: Duration,
         mut call: impl FnMut(&Adapter, &Context) -> Result<T>,
     ) -> Result<T> {
-        // A test must see a crash, and so must a program whose provider may have held its state.
+        // The call of a scenario or a query is never repeated. A scenario has to see the crash, and a query's provider
+        // may have held state that a successor would lack.
         let mut may_repeat = operation.is_repeatable && self.key.group.is_none();
         let mut crashes = 0;
         loop {

@@ -24,7 +24,7 @@ pub(crate) struct Configured {
     pub(in crate::host) conventions: Conventions,
 }
 
-/// The configuring of one process.
+/// Tracks whether one process has been configured, and keeps the result for the runs that wait for it.
 #[derive(Default)]
 pub(crate) struct Setup {
     stage: Mutex<Stage>,
