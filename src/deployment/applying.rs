@@ -19,7 +19,7 @@ use crate::resource::Urn;
 use crate::run::{ChildKind, Run};
 use crate::state::record::Record;
 use crate::state::{Action, Plan, Timeouts};
-use crate::value::Map;
+use crate::value::{Map, Value};
 
 impl DeploymentPlan<'_> {
     /// Does what the plan shows, and blocks until that has finished.
@@ -254,11 +254,10 @@ impl<'a> Applier<'_, 'a> {
             change.import.is_some() || planned.moved_from.is_some() || self.order.timings[id] == Timing::Early;
         let (Some(plan), false) = (change.plan, was_stored_anew) else {
             // There is no plan yet, or an import, a move or an early delete outdates the record that it was made from.
-            let mut opened = stored.open(&planned.name)?;
-            if let Some(import) = &change.import {
-                let (target, import) = (self.setup.target(&self.values, id)?, import_request(import, &inputs));
-                opened = Some(stored.records.import_with(self.run, &stored.key(&planned.name), target, import)?.0);
-            }
+            let opened = match &change.import {
+                Some(import) => Some(self.import(&self.values, id, import, &inputs)?),
+                None => stored.open(&planned.name)?,
+            };
             let mut record = self.setup.record(&self.values, id, opened)?;
             record.use_plugin_of(&change.record);
             let plan = record.plan(self.run, inputs)?;
@@ -281,6 +280,15 @@ impl<'a> Applier<'_, 'a> {
         Ok((record, plan))
     }
 
+    fn import(&self, values: &Values<'_>, id: NodeId, import: &Value, inputs: &Map) -> Result<Record<'a>> {
+        let stored = &self.setup.stored;
+        let key = stored.key(values.graph.name(id));
+        Ok(stored
+            .records
+            .import_with(self.run, &key, self.setup.target(values, id)?, import_request(import, inputs))?
+            .0)
+    }
+
     /// Stores a resource's new dependencies, now that nothing of it uses the old ones.
     fn finish_resource(&self, id: NodeId, work: &mut Work<'_>, record: &mut Record<'_>) -> Result<()> {
         record.store_dependencies(self.values.graph.resource_dependencies(id))?;
@@ -300,6 +308,13 @@ impl<'a> Applier<'_, 'a> {
         if let Some(mut record) = work.record.take() {
             self.delete_replaced(&work.planned.name, &mut record)?;
             return self.finish_resource(index, work, &mut record);
+        }
+        // A resource that is deleted early has not had its up task, which would have imported it.
+        if let Some(change) = &mut work.planned.change
+            && work.planned.removal.is_none()
+            && let Some(import) = change.import.take()
+        {
+            self.import(&self.planned, index, &import, &change.inputs)?;
         }
         let is_kept = work.planned.removal.is_none() && work.planned.action != Action::Replace;
         let (mut record, plan) = match work.planned.removal.take() {

@@ -21,7 +21,7 @@ use crate::provider::Conventions;
 use crate::resource::Urn;
 use crate::run::Run;
 use crate::state::record::{Import, Pending, Record, Records};
-use crate::state::store::{MemoryStore, Store};
+use crate::state::store::Store;
 use crate::state::{Action, Plan, steps};
 use crate::value::{Map, Value};
 
@@ -244,12 +244,14 @@ impl<'p, 'a> Planner<'p, 'a> {
         let is_pending = stored.as_ref().is_some_and(has_pending_create);
         let has_only_pending_change = |record: &Record<'_>| record.resource().is_none() && record.pending().is_some();
         let import = match &spec.import {
-            Some(import) if stored.as_ref().is_none_or(has_only_pending_change) => Some(self.values.expand(import)?),
+            Some(import) if is_pending || stored.as_ref().is_none_or(has_only_pending_change) => {
+                Some(self.values.expand(import)?)
+            }
             _ => None,
         };
         resource.action = Action::Create;
-        if is_pending && import.is_none() {
-            resource.is_pending = true;
+        resource.is_pending = is_pending && import.is_none();
+        if resource.is_pending {
             return Ok(NodeResult::unknown(&resource.name));
         }
         if let Some(mut old) = stored.take_if(|record| !record.urn().has_type_of(&Urn::from(&*spec.type_token))) {
@@ -262,7 +264,12 @@ impl<'p, 'a> Planner<'p, 'a> {
         // The server that the provider talks to may not exist yet.
         let is_deferred = !provider.is_known || change_below_provider >= values::Change::New;
         if let Some(import) = &import {
-            stored = Some(self.try_import(id, import, &inputs)?);
+            let old_name = resource.moved_from.as_ref().unwrap_or(&resource.name);
+            stored = self.try_import(id, import, &inputs, stored.map(|_| old_name.as_str()))?;
+            resource.is_pending = stored.is_none();
+            if resource.is_pending {
+                return Ok(NodeResult::unknown(&resource.name));
+            }
         }
         let is_new = stored.as_ref().is_none_or(|record| record.resource().is_none());
         let mut change = Change { record: self.setup.record(self.values, id, stored)?, plan: None, inputs, import };
@@ -284,16 +291,28 @@ impl<'p, 'a> Planner<'p, 'a> {
         Ok(result)
     }
 
-    /// Imports a resource into a record that is only in memory, since a plan writes nothing.
-    fn try_import(&self, id: NodeId, import: &Value, inputs: &Map) -> Result<Record<'a>> {
+    /// Imports a resource into a record that is only in memory, since a plan writes nothing. That starts as a copy of
+    /// the record under `stored_name`, so that the plan shows what an interrupted replacement has still to delete.
+    ///
+    /// Returns `None` if the id is that of the resource which was being replaced, as after an earlier import.
+    fn try_import(
+        &self,
+        id: NodeId,
+        import: &Value,
+        inputs: &Map,
+        stored_name: Option<&str>,
+    ) -> Result<Option<Record<'a>>> {
         if import.contains_unknown() || !self.values.provider_of(id).0.is_known {
             return Err(Error::Invalid(
                 "it cannot be imported while its id or its provider's configuration is unknown".into(),
             ));
         }
-        let scratch = Records::new(self.setup.host, MemoryStore::new())?;
+        let key = self.setup.stored.key(stored_name.unwrap_or(self.values.graph.name(id)));
+        let scratch = self.setup.stored.records.in_memory(stored_name.and(Some(&key)))?;
         let target = self.setup.target(self.values, id)?;
-        Ok(scratch.import_with(self.run, self.values.graph.name(id), target, import_request(import, inputs))?.0)
+        let (record, _) = scratch.import_with(self.run, &key, target, import_request(import, inputs))?;
+        let is_old = record.resource().is_some_and(|new| record.replaced().any(|old| old.id == new.id));
+        Ok(if is_old { None } else { Some(record) })
     }
 
     /// Returns the resource as it will be after a plan, as far as that can be known.

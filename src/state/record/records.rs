@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::run::Run;
 use crate::secrets::Vault;
 use crate::state::PathChange;
-use crate::state::store::{Entry, Lock, Store, require_valid_name};
+use crate::state::store::{Entry, Lock, MemoryStore, Store, require_valid_name};
 use crate::value::Map;
 
 /// Creates and opens the records in a [`Store`], by name. It is cheap to clone, and threads can share it.
@@ -98,6 +98,17 @@ impl<'a> Records<'a> {
     /// records of a batch share a cache of providers, so a provider that is installed meanwhile is not seen.
     pub(crate) fn for_one_batch(self) -> Records<'a> {
         Records { lookups: Some(Arc::default()), ..self.without_locks() }
+    }
+
+    /// Returns records with the same settings that are only in memory, and that start with a copy of the named one.
+    pub(crate) fn in_memory(&self, copied: Option<&str>) -> Result<Records<'a>> {
+        let store = MemoryStore::new();
+        if let Some(name) = copied
+            && let Some(entry) = self.store.load(name)?
+        {
+            store.save(name, &entry.text, None)?;
+        }
+        Ok(Records { store: Arc::new(store), ..self.clone() })
     }
 
     pub(crate) fn host(&self) -> &'a Host {

@@ -93,6 +93,37 @@ fn an_interrupted_create_is_named_and_never_made_again_without_being_told() {
 }
 
 #[test]
+fn an_interrupted_create_is_imported_before_it_is_deleted_early() {
+    let cloud = Cloud::terraform();
+    cloud.mock.next(Operation::Create).when(is_about("b")).lose_answer();
+    cloud.try_apply(&cloud.disks([("a", props! { "zone": "one" }), ("b", props! { "zone": id("a") })]));
+    let made = cloud.outputs_of("b")["id"].to_string();
+
+    let adopted = cloud.spec("b", props! { "zone": id("a") }).import(&made);
+    let deployment = cloud.disks([("a", props! { "zone": "two" })]).resource_with("b", adopted);
+    assert_eq!(cloud.apply(&deployment), ["Delete b", "Delete a", "Create a", "Create b"]);
+}
+
+#[test]
+fn the_new_resource_of_an_interrupted_replacement_can_be_imported() {
+    let cloud = Cloud::pulumi();
+    let disk = |zone: &str| cloud.spec("a", props! { "zone": zone });
+    let deployment = |disk| cloud.disks([("b", props! { "note": id("a") })]).resource_with("a", disk);
+    cloud.apply(&deployment(disk("one")));
+    cloud.mock.next(Operation::Create).lose_answer();
+    cloud.try_apply(&deployment(disk("two")));
+    let id_in = |zone: &str| {
+        cloud.mock.resources().into_iter().find(|each| each.outputs.get("zone") == Some(&zone.into())).unwrap().id
+    };
+
+    assert_has(cloud.plan(&deployment(disk("two").import(&id_in("one")))).unwrap(), &["is left alone"]);
+    let adopting = deployment(disk("two").import(&id_in("two")));
+    assert_has(cloud.plan(&adopting).unwrap(), &["+ import", "which was replaced earlier"]);
+    assert_eq!(cloud.apply(&adopting), ["Update b", "Delete a"]);
+    assert_eq!(cloud.outputs_of("a")["zone"], "two".into());
+}
+
+#[test]
 fn an_old_resource_outlives_a_dependent_that_could_not_leave_it() {
     let cloud = Cloud::pulumi();
     let deployment = |zone: &str| cloud.disks([("a", props! { "zone": zone }), ("b", props! { "note": id("a") })]);

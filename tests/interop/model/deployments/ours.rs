@@ -81,7 +81,7 @@ impl<'a> ProvhostUser<'a> {
         self.side.arm(None);
         for name in self.pending_creates() {
             let made = self.unrecorded().into_iter().find(|object| object.settings.name == object_name(&name));
-            let can_import = graph.get(object_name(&name)).is_some() && self.states()[&name].resource.is_none();
+            let can_import = graph.get(object_name(&name)).is_some();
             match made {
                 Some(object) if can_import && self.random.u8(0..3) > 0 => {
                     self.coverage.add(PENDING_IMPORTED.into());
