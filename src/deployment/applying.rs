@@ -10,7 +10,7 @@ use super::plan::{Change, DeploymentPlan, PlannedResource};
 use super::planning::import_request;
 use super::removal::{plan_removal, renew_credentials};
 use super::report::{Progress, Report, ResourceReport, Status};
-use super::scheduler::TaskId;
+use super::scheduler::{Dependencies, TaskId};
 use super::setup::{Setup, in_step};
 use super::values::{self, NodeResult, Values};
 use super::walk::walk;
@@ -47,6 +47,7 @@ impl DeploymentPlan<'_> {
         let mut errors = Vec::from_iter(applier.move_records().err());
         if errors.is_empty() {
             errors = applier.run_tasks();
+            errors.extend(applier.find_lost_resources());
         }
         let outputs = if !outputs.is_empty() && applier.setup.settings.only.is_empty() {
             applier.resolve_outputs(&stored_outputs, &mut errors)
@@ -60,7 +61,9 @@ impl DeploymentPlan<'_> {
             errors.extend(applier.setup.stored.save_outputs(&outputs).err());
         }
 
-        let mut report = Report { resources: Default::default(), outputs, errors, was_stopped: false };
+        let is_unread = |id: NodeId| applier.is_selected[id] && applier.values.result(id).is_none();
+        let was_stopped = run.is_stopped() && (0..applier.is_selected.len()).any(is_unread);
+        let mut report = Report { resources: Default::default(), outputs, errors, was_stopped };
         for Work { planned, status, .. } in applier.resources.into_iter().map(Mutex::into_inner) {
             if planned.is_selected {
                 report.was_stopped |= status != Status::Done && run.is_stopped();
@@ -347,6 +350,29 @@ impl<'a> Applier<'_, 'a> {
             record.set_options(self.setup.options(&self.planned, index));
         }
         Ok(record)
+    }
+
+    /// Reads each resource that a delete may have taken with it, and fails those that are gone.
+    fn find_lost_resources(&self) -> Vec<Error> {
+        let at_risk = &self.order.at_risk;
+        let check = |task: TaskId| {
+            let id = at_risk[task];
+            let work = &mut *self.resources[id].lock();
+            if work.status != Status::Done {
+                return Ok(());
+            }
+            let name = &work.planned.name;
+            let mut record = self.setup.record(&self.values, id, self.setup.stored.open(name)?)?;
+            // A read that fails says nothing about the resource, and the next plan will repeat it.
+            if !record.is_gone_now(self.run).unwrap_or(false) {
+                return Ok(());
+            }
+            work.status = Status::Failed;
+            let reason = "the delete of another resource has taken this one with it";
+            Err(Error::StalePlan { urn: record.urn().clone(), reason })
+        };
+        let failures = walk(self.run, &Dependencies::new(at_risk.len()), self.setup.settings.parallel, check);
+        failures.into_iter().map(|(task, error)| in_step(self.values.graph.name(at_risk[task]), error)).collect()
     }
 
     /// Deletes the old resources that a record still lists as replaced, if it has any.

@@ -292,7 +292,9 @@ impl Graph {
             _ => "",
         };
         let named = match (key(0), visible) {
-            ("dir", _) => return Ok(None),
+            ("dir", _) if path.steps().len() == 1 => return Ok(None),
+            ("dir", _) => return Err("write only dir, and put the rest of the path after the brace".into()),
+            ("env", _) if path.steps().len() != 2 => return Err("write env.NAME".into()),
             ("env", _) if host.variable(key(1)).is_some() => return Ok(None),
             ("env", _) => return Err("that environment variable is not set".into()),
             ("self", Visible::Others) => return Err("only a provisioner can refer to self".into()),
@@ -310,6 +312,12 @@ impl Graph {
     }
 
     fn not_declared(&self, name: &str) -> String {
+        let is_like_variable = name.chars().all(|each| each.is_ascii_uppercase() || each == '_');
+        if is_like_variable && !name.is_empty() {
+            return format!(
+                "nothing is declared as {name:?}. Write env.{name} for a variable, or $${{ for a literal ${{"
+            );
+        }
         format!("nothing is declared as {name:?}{}", suggestion(name, self.by_name.keys()))
     }
 

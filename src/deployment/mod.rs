@@ -29,14 +29,17 @@
 // | `file` | Reads the declarations from a YAML file |
 // | `graph` | Checks the declarations, and finds what depends on what |
 // | `order` | Decides when each old resource is deleted. Makes no call |
+// | `lookalikes`, `collateral` | Find a resource that has two names, or that a delete may take with it |
 // | `scheduler`, `walk` | Hand out tasks as they become ready, and run them on workers |
 // | `values` | Resolves references |
 // | `planning`, `applying`, `removal`, `setup` | Take each resource through the lifecycle |
 // | `plan`, `report`, `stored` | What the user gets back, and what is in the store |
 mod applying;
+mod collateral;
 mod declaration;
 mod file;
 mod graph;
+mod lookalikes;
 mod order;
 mod plan;
 mod planning;

@@ -13,6 +13,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::collateral;
 use super::scheduler::{Dependencies, TaskId, Wait};
 
 /// What a plan does to the resource that is stored under one name.
@@ -63,6 +64,8 @@ pub(super) struct Order {
     /// The graph's own tasks keep their ids. The early and late tasks follow them.
     pub(super) tasks: Dependencies,
     pub(super) timings: Vec<Timing>,
+    /// The resources that a delete may take with it, and that are therefore read once the tasks have ended.
+    pub(super) at_risk: Vec<usize>,
     first_early: TaskId,
 }
 
@@ -72,7 +75,7 @@ pub(super) enum Task {
     Node(usize),
     Early(usize),
     Late(usize),
-    /// A task that does nothing. It waits for the early deletes of one type, and the creates of that type wait for it.
+    /// A task that does nothing. It stands between the deletes and the creates of one type.
     Barrier,
 }
 
@@ -110,20 +113,23 @@ impl Order {
 
         // A new resource may have the real name of a removed one, as after a rename. So it waits for those of its type.
         // If it were made over one whose delete has failed, the next try of that delete would destroy it.
-        let mut barriers = HashMap::new();
+        let mut early_deletes = Vec::new();
+        // A removed resource that had `create_before_destroy` stays until those that may take its place exist.
+        let mut late_deletes = Vec::new();
+        let mut creates = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
-            if let (Some(removed_type), Timing::Early) = (entry.removed_type, timings[index]) {
-                let barrier = *barriers.entry(removed_type).or_insert_with(|| tasks.add_task());
-                tasks.add(barrier, Wait::ForSuccess, early(index));
+            match (entry.removed_type, timings[index]) {
+                (Some(removed_type), Timing::Early) => early_deletes.push((removed_type, early(index))),
+                (Some(removed_type), Timing::Late) if entry.has_create_before_destroy => {
+                    late_deletes.push((removed_type, late(index)));
+                }
+                _ => {}
             }
+            creates.extend(entry.created_type.zip(entry.up));
         }
-        for entry in entries {
-            if let (Some(up), Some(barrier)) = (entry.up, entry.created_type.and_then(|created| barriers.get(created)))
-            {
-                tasks.add(up, Wait::ForSuccess, *barrier);
-            }
-        }
-        Order { tasks, timings, first_early }
+        add_barriers(&mut tasks, &early_deletes, &creates);
+        add_barriers(&mut tasks, &creates, &late_deletes);
+        Order { tasks, at_risk: collateral::at_risk(entries, &timings), timings, first_early }
     }
 
     pub(super) fn task(&self, id: TaskId) -> Task {
@@ -137,10 +143,33 @@ impl Order {
     }
 }
 
+/// Makes each task of `second` wait for the success of all those of `first` that have its resource type.
+fn add_barriers(tasks: &mut Dependencies, first: &[(&str, TaskId)], second: &[(&str, TaskId)]) {
+    let mut barriers = HashMap::new();
+    for &(resource_type, task) in first {
+        let barrier = *barriers.entry(resource_type).or_insert_with(|| tasks.add_task());
+        tasks.add(barrier, Wait::ForSuccess, task);
+    }
+    for (resource_type, task) in second {
+        if let Some(&barrier) = barriers.get(resource_type) {
+            tasks.add(*task, Wait::ForSuccess, barrier);
+        }
+    }
+}
+
 /// Decides when each old resource is deleted. In `order`, each comes after its `dependencies`.
 fn choose_timings(entries: &[Entry<'_>], order: &[usize], dependencies: &[Vec<usize>]) -> Vec<Timing> {
     let created_types: HashSet<&str> = entries.iter().filter_map(|entry| entry.created_type).collect();
     let mut timings = vec![Timing::Never; entries.len()];
+
+    // Whether something that is not deleted depends on each resource, directly or through others.
+    let mut is_in_use = vec![false; entries.len()];
+    for &index in order.iter().rev() {
+        let stays = matches!(entries[index].fate, Fate::Stays | Fate::LosesLeftovers);
+        for &dependency in &dependencies[index] {
+            is_in_use[dependency] |= stays || is_in_use[index];
+        }
+    }
 
     // What depends on a resource that is deleted first has to be deleted before that, if it is deleted at all.
     let mut forces_early = vec![false; entries.len()];
@@ -149,6 +178,7 @@ fn choose_timings(entries: &[Entry<'_>], order: &[usize], dependencies: &[Vec<us
         let is_forced = !entry.has_create_before_destroy && dependencies[index].iter().any(|each| forces_early[*each]);
         let may_collide = entry.prefers_delete_first
             && !entry.has_create_before_destroy
+            && !is_in_use[index]
             && entry.removed_type.is_some_and(|removed| created_types.contains(removed));
         timings[index] = match entry.fate {
             Fate::Stays => Timing::Never,

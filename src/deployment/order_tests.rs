@@ -96,18 +96,19 @@ fn no_resource_is_deleted_before_its_dependents_and_no_order_has_a_cycle() {
 }
 
 #[test]
-fn a_removed_resource_waits_for_a_dependent_that_stays_unless_a_new_one_may_need_its_name() {
-    let timing = |prefers_delete_first, has_create_before_destroy, created_type| {
+fn a_removed_resource_goes_before_a_new_one_that_may_need_its_name_unless_it_is_in_use() {
+    let timing = |prefers_delete_first, has_create_before_destroy, created_type, dependent_fate| {
         let removed = Entry { prefers_delete_first, has_create_before_destroy, ..entry(0, Fate::Removed) };
-        let dependent = Entry { old_dependencies: vec![0], ..entry(1, Fate::Stays) };
+        let dependent = Entry { old_dependencies: vec![0], created_type: None, ..entry(1, dependent_fate) };
         let new = Entry { created_type: Some(created_type), ..entry(2, Fate::Stays) };
         let order = Order::new(Dependencies::new(3), &[removed, dependent, new]);
         (order.timings[0], ran_without(&order.tasks, Some(order.first_early), false)[2])
     };
-    assert_eq!(timing(true, false, "other"), (Timing::Late, true));
-    assert_eq!(timing(true, false, "thing"), (Timing::Early, false));
-    assert_eq!(timing(true, true, "thing"), (Timing::Late, true));
-    assert_eq!(timing(false, false, "thing"), (Timing::Late, true));
+    assert_eq!(timing(true, false, "thing", Fate::CreateFirst), (Timing::Early, false));
+    assert_eq!(timing(true, false, "thing", Fate::Stays), (Timing::Late, true));
+    assert_eq!(timing(true, false, "other", Fate::CreateFirst), (Timing::Late, true));
+    assert_eq!(timing(true, true, "thing", Fate::CreateFirst), (Timing::Late, true));
+    assert_eq!(timing(false, false, "thing", Fate::CreateFirst), (Timing::Late, true));
 }
 
 #[test]

@@ -41,6 +41,10 @@ pub struct PlannedResource<'a> {
     pub(super) removal: Option<Box<(Record<'a>, Plan)>>,
     /// The name that it is stored under, if that is not its own yet.
     pub(super) moved_from: Option<String>,
+    /// The name of a resource that the plan deletes, if that has the type and the inputs of this new one.
+    pub(super) likely_old_name: Option<String>,
+    /// The options that differ from the stored ones.
+    pub(super) option_changes: Vec<PathChange>,
     pub(super) is_pending: bool,
     /// Whether the plan covers it.
     pub(super) is_selected: bool,
@@ -64,7 +68,7 @@ impl<'a> DeploymentPlan<'a> {
         self.resources.iter().filter(|resource| resource.is_selected)
     }
 
-    /// Whether applying it changes a resource, or the stored names or outputs.
+    /// Whether applying it changes a resource, or the stored names, options or outputs.
     pub fn has_changes(&self) -> bool {
         self.resources().any(PlannedResource::has_changes) || self.outputs != self.stored_outputs
     }
@@ -164,9 +168,10 @@ impl PlannedResource<'_> {
         self.moved_from.as_deref()
     }
 
-    /// Whether applying the plan does anything to it, even if that is only to rename or forget it.
+    /// Whether applying the plan does anything to it, even if that is only to rename it, forget it or store its options.
     pub fn has_changes(&self) -> bool {
-        let changes_the_store = self.removal.is_some() || self.moved_from.is_some() || self.is_import();
+        let changes_the_store =
+            self.removal.is_some() || self.moved_from.is_some() || self.is_import() || !self.option_changes.is_empty();
         self.action != Action::None || changes_the_store || self.plan().is_some_and(Plan::has_changes)
     }
 
@@ -183,6 +188,9 @@ impl PlannedResource<'_> {
         if let Some(old_name) = &self.moved_from {
             summary.set("moved_from", old_name);
         }
+        if !self.option_changes.is_empty() {
+            summary.set("options", self.option_changes.clone());
+        }
         summary
     }
 
@@ -198,10 +206,22 @@ impl PlannedResource<'_> {
         if self.is_pending {
             lines.push(format!("! {subject} is left alone: its create was interrupted, and may have made it"));
         }
+        if let Some(old_name) = &self.likely_old_name {
+            lines.push(format!(
+                "! {:?} has the type and inputs of {old_name:?}, which is deleted. To keep that, use moved_from: {old_name}",
+                self.name
+            ));
+        }
+        if !self.option_changes.is_empty() {
+            lines.push(format!("~ store the options of {subject}"));
+            lines.push(PlanDisplay::of_changes(&self.option_changes).to_string());
+        }
         if let Some(removal) = &self.removal {
             lines.push(removal.1.display().named(&self.name).show_secrets(show_secrets).to_string());
         }
         match self.change.as_ref().map(|change| &change.plan) {
+            // The lines above have said all that happens to it.
+            Some(Some(plan)) if !plan.has_changes() && plan.drift().is_empty() => {}
             Some(Some(plan)) => lines.push(plan.display().named(&self.name).show_secrets(show_secrets).to_string()),
             Some(None) => {
                 lines.push(format!("+ create {subject}, once its provider can be configured"));

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::declaration::Deployment;
 use super::graph::{Graph, NodeId, Spec};
+use super::lookalikes::{duplicate_imports, mark_likely_renames};
 use super::order::{Entry, Fate, Order, Timing};
 use super::plan::{Change, DeploymentPlan, PlannedResource};
 use super::removal::plan_removal;
@@ -22,7 +23,7 @@ use crate::resource::Urn;
 use crate::run::Run;
 use crate::state::record::{Import, Pending, Record, Records};
 use crate::state::store::Store;
-use crate::state::{Action, Plan, steps};
+use crate::state::{Action, Options, Plan, steps};
 use crate::value::{Map, Value};
 
 impl Deployment {
@@ -128,9 +129,12 @@ fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a
     if run.is_stopped() {
         return Err(Error::Stopped);
     }
+    let resources: Vec<_> = planner.resources.into_iter().map(Mutex::into_inner).collect();
+    errors.extend(duplicate_imports(&resources));
     Error::from_all(errors)?;
 
-    let mut resources: Vec<_> = planner.resources.into_iter().map(|resource| resource.into_inner().0).collect();
+    let mut resources: Vec<_> = resources.into_iter().map(|(resource, _)| resource).collect();
+    mark_likely_renames(&mut resources);
     let order = order_of(&setup, &values, &mut resources, &indexes, &is_selected);
     let stored_outputs = setup.stored.outputs()?;
     let outputs = match goal {
@@ -175,6 +179,8 @@ impl<'p, 'a> Planner<'p, 'a> {
                 change: None,
                 removal: None,
                 moved_from,
+                likely_old_name: None,
+                option_changes: Vec::new(),
                 is_pending: false,
                 is_selected,
             };
@@ -255,6 +261,8 @@ impl<'p, 'a> Planner<'p, 'a> {
             return Ok(NodeResult::unknown(&resource.name));
         }
         if let Some(mut old) = stored.take_if(|record| !record.urn().has_type_of(&Urn::from(&*spec.type_token))) {
+            // As in any replacement, the declaration says whether the old resource is protected.
+            old.set_options(Options { protect: spec.options.protect, ..old.options().clone() });
             let plan = plan_removal(self.run, &mut old, &self.setup.settings, self.values)?;
             resource.removal = Some(Box::new((old, plan)));
         }
@@ -273,6 +281,9 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
         let is_new = stored.as_ref().is_none_or(|record| record.resource().is_none());
         let mut change = Change { record: self.setup.record(self.values, id, stored)?, plan: None, inputs, import };
+        if !is_new && change.import.is_none() {
+            resource.option_changes = change.record.state().options.changes_to(change.record.options())?;
+        }
         let mut result = NodeResult::unknown(&resource.name);
         if !(is_new && is_deferred) {
             let mut plan = change.record.plan(self.run, change.inputs.clone())?;

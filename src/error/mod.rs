@@ -193,7 +193,7 @@ pub enum Error {
     },
 
     /// The resource has the option `protect`, and the change would delete it.
-    #[error("{} is protected; first update it from a program that does not protect it", Named(urn))]
+    #[error("{} is protected; first update it without the option protect", Named(urn))]
     #[non_exhaustive]
     Protected {
         /// The resource.
@@ -220,7 +220,9 @@ pub enum Error {
         id: Value,
     },
 
-    /// The plan is out of date, because something that it was made from has changed. Nothing was sent. Plan again.
+    /// The plan is out of date, because something that it was made from has changed. Plan again.
+    ///
+    /// Nothing was sent, unless a deployment reports that one of its deletes took the resource with it.
     #[error("the plan for {} is out of date, because {reason}", Named(urn))]
     #[non_exhaustive]
     StalePlan {

@@ -59,13 +59,20 @@ impl<'a> PlanDisplay<'a> {
     fn plan_lines(&self, plan: &Plan) -> Vec<String> {
         let mut lines = Vec::new();
         if plan.is_gone() {
-            lines.push(format!("The resource {} is gone.", self.format_value(&plan.id().unwrap_or_default())));
+            let id = self.format_value(&plan.id().unwrap_or_default());
+            lines.push(match self.name {
+                Some(name) => format!("{name:?}, which had the id {id}, is gone."),
+                None => format!("The resource {id} is gone."),
+            });
         }
         if !plan.drift().is_empty() {
-            lines.push("Changed since it was last read:".into());
+            lines.push(match self.name {
+                Some(name) => format!("{name:?} has changed since it was last read:"),
+                None => "Changed since it was last read:".into(),
+            });
             lines.extend(self.change_lines(plan.drift()));
         }
-        if !lines.is_empty() {
+        if !lines.is_empty() && self.name.is_none() {
             lines.push(String::new());
         }
 
@@ -126,6 +133,7 @@ fn heading(plan: &Plan, name: Option<&str>) -> String {
         (Action::Create, _) => format!("+ create {name}"),
         (Action::Update, _) => format!("~ update {name}"),
         (Action::Delete, _) => format!("- delete {name}"),
+        _ if plan.is_gone() => format!("- forget {name}"),
         _ => format!("No changes to {name}."),
     }
 }

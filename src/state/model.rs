@@ -12,7 +12,7 @@ use crate::host::Config;
 use crate::provider::{Conventions, restore_marks};
 use crate::resource::{Health, Resource, Urn};
 use crate::secrets::Secrets;
-use crate::value::{Difference, Map, PropertyPath, compare_maps};
+use crate::value::{Difference, Map, PropertyPath, compare_maps, dynamic_code};
 
 /// Everything that a record holds. Get it from [`Record::state`](super::record::Record::state) or
 /// [`load`](super::record::load).
@@ -114,6 +114,18 @@ impl State {
             replaced: Vec::new(),
             options,
         }
+    }
+
+    /// Whether another state has the same real resource: one with the same type and id, from the same provider.
+    pub(crate) fn has_same_resource(&self, other: &State) -> bool {
+        let (Some(ours), Some(theirs)) = (self.existing(), other.existing()) else { return false };
+        // Secrets may be all that tells two accounts apart, but those of one declared provider have only been rotated.
+        let has_same_account = self.setup.config.values == other.setup.config.values
+            || self.options.declared_provider == other.options.declared_provider;
+        self.urn.has_type_of(&other.urn)
+            && has_same_identity(ours, theirs)
+            && self.setup.has_same_place(&other.setup.spec, &other.setup.config)
+            && has_same_account
     }
 
     /// Returns the resource, unless there is none or it is gone.
@@ -296,4 +308,14 @@ impl ProviderSetup {
         }
         changed
     }
+}
+
+/// Ids that providers give to every resource of a type that has no id of its own.
+const PLACEHOLDER_IDS: [&str; 3] = ["missing ID", "-", "none"];
+
+/// Whether two resources are the same one, provided that they were created in the same place.
+pub(super) fn has_same_identity(old: &Resource, new: &Resource) -> bool {
+    // A dynamic provider's own fields may say where its resources are, as another provider's configuration does.
+    let has_same_provider = dynamic_code::get(&old.inputs) == dynamic_code::get(&new.inputs);
+    old.id == new.id && !PLACEHOLDER_IDS.contains(&new.id.as_str()) && has_same_provider
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Autonaming;
+use super::{Autonaming, PathChange};
 use crate::error::{Error, Result};
 use crate::provider::CheckRequest;
 use crate::resource::{Resource, Urn};
 use crate::secrets::Secrets;
-use crate::value::{Map, PropertyPath, WILDCARD};
+use crate::value::{Map, PropertyPath, WILDCARD, compare_maps};
 
 /// Terraform's word for ignoring every input.
 const ALL: &str = "all";
@@ -91,6 +91,19 @@ impl Timeouts {
 }
 
 impl Options {
+    /// Returns the options that differ in `new`. Those that a deployment keeps for itself do not count.
+    pub(crate) fn changes_to(&self, new: &Options) -> Result<Vec<PathChange>> {
+        let old = Options {
+            dependencies: new.dependencies.clone(),
+            declared_provider: new.declared_provider.clone(),
+            ..self.clone()
+        };
+        if old == *new {
+            return Ok(Vec::new());
+        }
+        Ok(compare_maps(&Map::from_serde(&old)?, &Map::from_serde(new)?).into_iter().map(Into::into).collect())
+    }
+
     /// Checks that the options do not contradict each other. Every plan and import does this first.
     ///
     /// # Errors

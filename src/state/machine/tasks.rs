@@ -2,14 +2,11 @@
 
 use super::{ApplyContext, Call, Machine};
 use crate::provider::restore_marks;
-use crate::resource::{Health, Resource};
-use crate::state::model::{Pending, State};
+use crate::resource::Health;
+use crate::state::model::{Pending, State, has_same_identity};
 use crate::state::rules::{Decision, Order};
 use crate::state::steps::When;
 use crate::value::dynamic_code;
-
-/// Ids that providers give to every resource of a type that has no id of its own.
-const PLACEHOLDER_IDS: [&str; 3] = ["missing ID", "-", "none"];
 
 /// One item in the machine's queue. It may make a call, change the state, or queue further tasks.
 #[derive(Clone, Copy, Debug)]
@@ -146,11 +143,4 @@ impl Machine {
         }
         self.store_inputs();
     }
-}
-
-/// Whether two resources are the same one, provided that they were created in the same place.
-fn has_same_identity(old: &Resource, new: &Resource) -> bool {
-    // A dynamic provider's own fields may say where its resources are, as another provider's configuration does.
-    let has_same_provider = dynamic_code::get(&old.inputs) == dynamic_code::get(&new.inputs);
-    old.id == new.id && !PLACEHOLDER_IDS.contains(&new.id.as_str()) && has_same_provider
 }

@@ -8,7 +8,7 @@ use super::{Record, Refresh, State};
 use crate::error::Result;
 use crate::run::Run;
 use crate::state::rules::Goal;
-use crate::state::{Plan, apply};
+use crate::state::{Plan, apply, refresh};
 use crate::value::Map;
 
 impl Record<'_> {
@@ -35,6 +35,14 @@ impl Record<'_> {
         let state = State::clone(&self.state);
         let outcome = apply::delete_replaced(self, run, state, conventions);
         self.take_outcome(run, outcome)
+    }
+
+    /// Reads the resource, and returns whether it is gone. It stores nothing, since a resource that was only just
+    /// created may not be visible yet.
+    pub(crate) fn is_gone_now(&mut self, run: &Run) -> Result<bool> {
+        let Some(resource) = self.state.existing().cloned() else { return Ok(false) };
+        let provider = self.connect(run)?;
+        Ok(refresh::read(self, &provider, run, &resource)?.is_none())
     }
 
     /// Stores the names of the resources that this one depends on, unless they are stored already.

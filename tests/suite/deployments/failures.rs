@@ -215,3 +215,38 @@ fn a_resource_can_be_imported_after_its_create_was_refused() {
     apply(thing.import("a")).unwrap();
     assert_eq!(StoredDeployment::new(&host, &store).unwrap().resource("a").unwrap().resource.unwrap().id, "a");
 }
+
+#[test]
+fn a_removed_resource_that_had_create_before_destroy_stays_if_its_successor_fails() {
+    for cloud in Cloud::both() {
+        let options = crate::with!(provhost::record::Options::default(); create_before_destroy: true);
+        cloud.apply(&Deployment::new().resource_with("old", cloud.spec("old", props! {}).options(options)));
+        cloud.mock.next(Operation::Create).fail("no quota");
+        let successor = cloud.disks([("new", props! {})]);
+        assert_eq!(statuses(&cloud.try_apply(&successor)), ["new failed", "old skipped"]);
+        assert_eq!(cloud.names(), ["old"]);
+    }
+}
+
+#[test]
+fn a_resource_that_a_delete_takes_with_it_is_reported_and_then_made_again() {
+    for cloud in Cloud::both() {
+        let deployment = |zone: &str| {
+            let inner = cloud.spec("inner", props! {}).depends_on(["outer"]);
+            cloud.disks([("outer", props! { "zone": zone })]).resource_with("inner", inner)
+        };
+        cloud.apply(&deployment("one"));
+        let inner = cloud.mock.resources().into_iter().find(|each| each.outputs["name"] == "inner".into()).unwrap();
+        let delete = cloud.mock.next(Operation::Delete).stall();
+        let report = thread::scope(|scope| {
+            let apply = scope.spawn(|| cloud.try_apply(&deployment("two")));
+            delete.wait();
+            cloud.mock.remove(cloud.disk, &inner.id).unwrap();
+            delete.release();
+            apply.join().unwrap()
+        });
+        assert_eq!(statuses(&report), ["inner failed", "outer done"]);
+        assert_has(report.into_result().unwrap_err(), &["inner: ", "has taken this one with it"]);
+        assert_eq!(cloud.apply(&deployment("two")), ["Create inner"]);
+    }
+}

@@ -138,3 +138,39 @@ fn the_timeout_of_one_resource_disturbs_no_other() {
         apply.join().unwrap().unwrap();
     });
 }
+
+#[test]
+fn a_rename_without_moved_from_is_pointed_out_and_one_by_import_is_refused() {
+    for cloud in Cloud::both() {
+        let named = |name: &str, spec: ResourceSpec| Deployment::new().resource_with(name, spec);
+        let disk = || cloud.spec("a", props! {});
+        cloud.apply(&named("old", disk()));
+        assert_has(cloud.plan(&named("new", disk())).unwrap(), &["use moved_from: old"]);
+        assert!(!cloud.plan(&named("new", cloud.spec("b", props! {}))).unwrap().to_string().contains("moved_from"));
+
+        let id = cloud.mock.resources()[0].id.clone();
+        assert_has(cloud.plan(&named("new", disk().import(&*id))).unwrap_err(), &["new: ", "use moved_from: old"]);
+        let both = named("old", disk()).resource_with("new", disk().import(&*id));
+        assert_has(cloud.plan(&both.only(["new"])).unwrap_err(), &["the state has as old"]);
+
+        cloud.stored().forget("old").unwrap();
+        let twice = named("x", disk().import(&*id)).resource_with("y", disk().import(&*id));
+        assert_has(cloud.plan(&twice).unwrap_err(), &["imports the same resource as y"]);
+    }
+}
+
+#[test]
+fn a_change_of_options_alone_is_shown_and_one_of_type_heeds_the_declared_protection() {
+    for cloud in Cloud::both() {
+        let deployment = |type_token: &str, protect| {
+            let spec = ResourceSpec::new(type_token, props! { "name": "a" });
+            Deployment::new().resource_with("a", spec.options(with!(Options::default(); protect: protect)))
+        };
+        cloud.apply(&deployment(cloud.disk, false));
+        assert_has(cloud.plan(&deployment(cloud.tape, true)).unwrap_err(), &["is protected"]);
+        let plan = cloud.plan(&deployment(cloud.disk, true)).unwrap();
+        assert!(plan.has_changes());
+        assert_has(plan, &["~ store the options of", "~ protect: false -> true"]);
+        assert_eq!(cloud.apply(&deployment(cloud.disk, true)), NONE);
+    }
+}

@@ -4,7 +4,7 @@
 //! next, so no change waits for others to arrive, and many threads cost little more than one.
 
 use std::iter;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender};
 use rusqlite::{Connection, TransactionBehavior};
@@ -12,6 +12,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::database::Database;
 use crate::error::{Error, Result};
 use crate::state::store::Revision;
+use crate::sync;
 
 /// A handle to the thread. Dropping it waits until the thread has closed its connection.
 pub(super) struct Writer {
@@ -38,10 +39,7 @@ impl Writer {
     pub(super) fn start(database: Database) -> Result<Writer> {
         let connection = database.connect()?;
         let (queue, requests) = crossbeam_channel::unbounded();
-        let thread = thread::Builder::new()
-            .name("provhost-sqlite".into())
-            .spawn(move || serve(&database, connection, &requests))
-            .map_err(|error| Error::io("start a thread", &error))?;
+        let thread = sync::spawn("sqlite", move || serve(&database, connection, &requests))?;
         Ok(Writer { queue, _thread: JoinOnDrop(Some(thread)) })
     }
 

@@ -1,0 +1,32 @@
+//! Finds the resources that a delete may take with it, so that an apply can check that they still exist.
+//!
+//! That happens in two ways. Many providers create over a resource that has the same real name, so the later delete of
+//! the old resource removes the new one. And deleting a container, such as a namespace, deletes what is in it.
+
+use std::collections::HashMap;
+
+use super::order::{Entry, Timing};
+
+/// Returns the indexes of the declared resources that a delete of another resource puts at risk.
+pub(super) fn at_risk(entries: &[Entry<'_>], timings: &[Timing]) -> Vec<usize> {
+    // For each type, the number of resources whose delete may come after the create of another.
+    let mut late_deletes: HashMap<&str, usize> = HashMap::new();
+    for (entry, timing) in entries.iter().zip(timings) {
+        let deleted_type = match (timing, entry.removed_type) {
+            (Timing::Never, _) | (Timing::Early, Some(_)) => None,
+            (_, removed_type) => removed_type.or(entry.created_type),
+        };
+        if let Some(deleted_type) = deleted_type {
+            *late_deletes.entry(deleted_type).or_default() += 1;
+        }
+    }
+
+    let is_at_risk = |(index, entry): &(usize, &Entry<'_>)| match entry.created_type {
+        Some(created_type) => {
+            let own_deletes = usize::from(timings[*index] != Timing::Never && entry.removed_type.is_none());
+            late_deletes.get(created_type).is_some_and(|count| *count > own_deletes)
+        }
+        None => entry.old_dependencies.iter().any(|dependency| timings[*dependency] != Timing::Never),
+    };
+    entries.iter().enumerate().filter(is_at_risk).filter_map(|(_, entry)| entry.up).collect()
+}
