@@ -70,12 +70,12 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Notice::CreateUnfinished => f.write_str(
-                "a create did not finish, so its resource may exist. If it does, import it into this record; \
-                 if not, forget the record",
+                "a create did not finish, so its resource may exist. If it does, import it; if not, forget the \
+                 pending create",
             ),
             Notice::ReplacementUnfinished => f.write_str(
-                "a replacement did not finish, so a second resource may exist. If it does, import it into this record; \
-                 if not, forget the pending create",
+                "a replacement did not finish, so a second resource may exist. If it does, import it; if not, \
+                 forget the pending create",
             ),
             Notice::CreateRefused => f.write_str(
                 "a create failed with an error that does not say whether anything was made. If its resource may exist, \
