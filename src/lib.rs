@@ -84,7 +84,7 @@ pub mod value;
 
 /// Re-exported so that you can `select!` on [`Context::stopped`].
 pub use crossbeam_channel;
-pub use discovery::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via};
+pub use discovery::{Found, Kind, Location, PluginInfo, PluginSpec, ToSpec, Via, lock};
 pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};
 pub use event::{Event, RunId, Severity, Source};
 pub use formats::text;

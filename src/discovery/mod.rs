@@ -11,12 +11,15 @@
 //! | [`attach`] | The providers that the environment says are already running |
 //! | [`search`] | Which directories are searched, in which order, and which version wins |
 //! | [`layout`] | Which plugins one directory holds, going by each ecosystem's file names |
+//! | [`lock`], [`constraints`] | Terraform's lock file, its hashes, and its version constraints |
 
 mod attach;
 mod catalog;
+mod constraints;
 mod found;
 mod kind;
 mod layout;
+pub mod lock;
 mod parse;
 mod registered;
 mod search;

@@ -143,7 +143,8 @@ fn files_in(root: &Path, check_cancelled: CheckCancelled<'_>) -> Result<Vec<Path
     Ok(files)
 }
 
-fn hash_file(path: &Path, check_cancelled: CheckCancelled<'_>) -> Result<String> {
+/// Returns the SHA-256 of a regular file, in hex.
+pub(crate) fn hash_file(path: &Path, check_cancelled: CheckCancelled<'_>) -> Result<String> {
     if !path.metadata().map_err(|error| unreadable(path, &error))?.is_file() {
         // A pipe would block, and then have nothing left for the provider.
         return Err(unreadable(path, &io::Error::other("it is not a regular file")));

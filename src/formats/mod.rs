@@ -23,5 +23,5 @@ mod yaml;
 mod yaml_lines;
 
 pub(crate) use document::{Document, Node, error_at_line};
-pub(crate) use hash::sha256_of;
+pub(crate) use hash::{hash_file, sha256_of};
 pub(crate) use survey::{Survey, check_depth, too_deep};
