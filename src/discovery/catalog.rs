@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::registered::find_stand_in;
-use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachment, Via};
+use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachment, Selection, Via};
 use crate::error::{Error, Result};
 use crate::process::Environment;
 
@@ -24,12 +24,37 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// Returns the plugin that a spec means, without starting it.
     pub(crate) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
+        let mut result = self.choose(spec);
+        if let Err(Error::NotFound { suggestion, .. }) = &mut result
+            && spec.kind.is_provider()
+            && spec.location == Location::Search
+            && !self.is_listed(spec)
+        {
+            *suggestion = similar_provider(spec, &self.installed_for(spec));
+        }
+        result
+    }
+
+    /// Whether a project or a lock file lists the plugin, which shows that its name is no mistake.
+    fn is_listed(&self, spec: &PluginSpec) -> bool {
+        if spec.kind == Kind::TerraformProvider {
+            matches!(Selection::read(&self.working_dir(spec), &spec.name), Ok(Some(_)))
+        } else {
+            spec.local.iter().any(|listed| listed.satisfies(spec))
+        }
+    }
+
+    fn installed_for(&self, spec: &PluginSpec) -> Vec<Found> {
+        self.discovery.installed(&spec.plugin_dirs, &self.working_dir(spec))
+    }
+
+    fn choose(&self, spec: &PluginSpec) -> Result<Found> {
         if let Some(stand_in) = self.stand_in(spec.kind, &spec.name)? {
             return Ok(stand_in);
         }
         if spec.version.is_none() && spec.preferred_version.is_some() {
             let exact = PluginSpec { version: spec.preferred_version.clone(), ..spec.clone() };
-            if let Ok(found) = self.locate(&exact) {
+            if let Ok(found) = self.choose(&exact) {
                 return Ok(found);
             }
         }
@@ -89,7 +114,7 @@ impl Catalog {
 
     /// Lists every plugin that is registered, installed or built in, in the order of the search.
     pub(crate) fn installed(&self) -> Vec<Found> {
-        self.registered().chain(self.discovery.installed(&self.working_dir)).chain(self.built_in()).collect()
+        self.registered().chain(self.discovery.installed(&[], &self.working_dir)).chain(self.built_in()).collect()
     }
 
     fn registered(&self) -> impl Iterator<Item = Found> {
@@ -142,4 +167,25 @@ impl Catalog {
 /// that merely happens to be installed must not replace ours.
 fn may_replace_built_in(installed: &Found) -> bool {
     installed.kind != Kind::Provisioner || matches!(installed.via, Via::PluginDir(_))
+}
+
+/// Returns the spec of an installed provider that was probably meant: one of the same name in the other ecosystem, or
+/// one whose name is a single typing mistake away.
+fn similar_provider(spec: &PluginSpec, installed: &[Found]) -> Option<String> {
+    let wanted = spec.bare_name();
+    let mut similar = Vec::new();
+    for found in installed.iter().filter(|found| found.kind.is_provider()) {
+        let other = PluginSpec::new(found.kind, found.name.rsplit('/').next().unwrap_or_default());
+        let is_same_kind = other.kind == spec.kind;
+        let distance = strsim::osa_distance(wanted, &other.name);
+        if is_same_kind && distance == 0 {
+            // Only the version or the namespace is wrong, and the list of places says which there are.
+            return None;
+        }
+        // Short names such as `tls` and `tfe` are all close to each other.
+        if distance == 0 || (distance == 1 && wanted.len() > 4) {
+            similar.push((distance, !is_same_kind, other.to_string()));
+        }
+    }
+    similar.into_iter().min().map(|(_, _, spec)| spec)
 }

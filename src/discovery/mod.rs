@@ -12,6 +12,7 @@
 //! | [`search`] | Which directories are searched, in which order, and which version wins |
 //! | [`layout`] | Which plugins one directory holds, going by each ecosystem's file names |
 //! | [`lock`], [`constraints`] | Terraform's lock file, its hashes, and its version constraints |
+//! | [`selection`] | What a lock file decides for one spec, and the check of its hashes |
 
 mod attach;
 mod catalog;
@@ -23,6 +24,7 @@ pub mod lock;
 mod parse;
 mod registered;
 mod search;
+mod selection;
 mod spec;
 
 pub(crate) use attach::{Attachments, Reattachment, parse_port};
@@ -34,5 +36,6 @@ pub use parse::ToSpec;
 pub(crate) use parse::parse_version;
 pub(crate) use registered::parse_registered_name;
 pub(crate) use search::Discovery;
+pub(crate) use selection::Selection;
 pub(crate) use spec::LocalPlugin;
 pub use spec::{Location, PluginSpec};

@@ -138,6 +138,11 @@ impl Error {
         }
     }
 
+    /// Returns an [`Error::NotFound`] with no suggestion.
+    pub(crate) fn not_found(plugin: String, searched: Vec<String>) -> Error {
+        Error::NotFound { plugin, searched, suggestion: None }
+    }
+
     /// Creates an [`Error::File`].
     pub(crate) fn file(path: &Path, reason: impl fmt::Display) -> Error {
         Error::File { path: path.into(), reason: reason.to_string() }

@@ -69,16 +69,15 @@ pub enum Error {
     Closed(String),
 
     /// The plugin was not found in any of the places that were searched.
-    #[error(
-        "{plugin} was not found; install it, or name the directory that has it. Looked in:{}",
-        IndentedLines(searched)
-    )]
+    #[error("{plugin} was not found; {}", advice_for_missing(searched, suggestion))]
     #[non_exhaustive]
     NotFound {
         /// The plugin's name, or the spec that was requested.
         plugin: String,
         /// Each place that was searched, with the reason that it did not match.
         searched: Vec<String>,
+        /// The spec of an installed provider that was probably meant. The message then has this instead of the places.
+        suggestion: Option<String>,
     },
 
     /// Starting the plugin, attaching to it or its handshake failed.
@@ -289,10 +288,12 @@ pub enum Error {
         keys: Vec<String>,
     },
 
-    /// The version of the provider that the record names is not installed, and the caller has not accepted another.
+    /// The version of the provider that the record names is not installed, or a lock file selects another. The caller
+    /// has not accepted the other version.
     #[error(
-        "{} is managed by version {recorded} of its provider, which is not installed{}",
+        "{} is managed by version {recorded} of its provider, which {}{}",
         Named(urn),
+        why_unavailable(lock_file),
         IfSome("; there is ", found)
     )]
     #[non_exhaustive]
@@ -303,6 +304,8 @@ pub enum Error {
         recorded: Box<Version>,
         /// The version of the provider that was found, if it has one.
         found: Option<Box<Version>>,
+        /// The lock file that selected it, if one did.
+        lock_file: Option<PathBuf>,
     },
 
     /// The working directory of the record's provider no longer exists. In any other, relative paths would name
@@ -435,6 +438,22 @@ pub enum Error {
 /// The end of the message for a call that got no answer. It is empty if the call changes nothing.
 fn unknown_effect_clause(origin: &Origin) -> &'static str {
     if origin.read_only { "" } else { ", so its effect is unknown" }
+}
+
+/// The end of the message for [`Error::NotFound`].
+fn advice_for_missing(searched: &[String], suggestion: &Option<String>) -> String {
+    match suggestion {
+        Some(spec) => format!("did you mean {spec}?"),
+        None => format!("install it, or name the directory that has it. Looked in:{}", IndentedLines(searched)),
+    }
+}
+
+/// The middle of the message for [`Error::ProviderChanged`].
+fn why_unavailable(lock_file: &Option<PathBuf>) -> String {
+    match lock_file {
+        Some(path) => format!("{} does not select", path.display()),
+        None => "is not installed".into(),
+    }
 }
 
 /// The end of the message for [`Error::Unsaved`]: where the record was saved instead, or else what it should hold.

@@ -319,12 +319,14 @@ impl HostBuilder {
         let engine = Engine::start(events.clone(), runs.clone())?;
         let loader =
             Loader::start(runs.host, events.clone(), self.timeouts, self.max_parallel_starts, self.pool_limits)?;
+        let schema_cache = SchemaCache::new(self.schema_cache, &catalog.environment, &base);
         let core = Core {
             runs,
             loader,
             engine,
             events,
-            schema_cache: SchemaCache::new(self.schema_cache, &catalog.environment, &base),
+            hash_cache: SchemaCache::hash_cache(schema_cache.as_deref()),
+            schema_cache,
             catalog,
             registered,
             on_load: self.on_load,

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::registered::Registered;
 use super::services::{Handout, launched};
 use super::{Config, Host};
-use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Via, is_policy_manifest};
+use crate::discovery::{Found, Kind, Location, PluginInfo, PluginSpec, Selection, Via, is_policy_manifest};
 use crate::error::{Error, Result, catch_panic};
 use crate::plugin::{Granted, Launched, LoadRequest, Loaded, PoolKey, Startup, Usage};
 use crate::process::Command;
@@ -114,6 +114,12 @@ impl PluginLaunch {
         let working_dir = catalog.working_dir(&self.spec);
         if !working_dir.is_dir() {
             return Err(startup.failure(format!("its working directory {} does not exist", working_dir.display())));
+        }
+        if let Some(selection) = Selection::governing(found, &working_dir)? {
+            let hashes = &self.host.core.hash_cache;
+            startup.prepare(|check_cancelled| {
+                selection.check(found, |directory, accepted| hashes.hash(directory, accepted, check_cancelled))
+            })?;
         }
         let (program, method) = self.launch_method(path)?;
         let command = match path.parent() {

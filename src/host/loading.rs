@@ -1,11 +1,12 @@
 //! The host's methods for loading plugins, and for listing the loaded and the installed ones.
 
+use std::path::PathBuf;
 use std::collections::HashSet;
 
 use super::launch::{load_one, load_request};
 use super::services::{HostedService, typed};
 use super::{Config, Host, ProviderHandle, ProvisionerHandle};
-use crate::discovery::{Found, Kind, PluginInfo, PluginSpec, ToSpec};
+use crate::discovery::{Selection, Found, Kind, PluginInfo, PluginSpec, ToSpec};
 use crate::error::{Error, Result};
 use crate::formats::check_depth;
 use crate::plugin::{Lease, Loaded, Usage};
@@ -117,6 +118,12 @@ impl Host {
     /// fits several plugins.
     pub fn locate(&self, spec: impl ToSpec) -> Result<Found> {
         self.core.catalog.locate(&spec.to_spec(Kind::Provider)?)
+    }
+
+    /// Returns the path of the lock file that decides which version a spec means, if one does.
+    pub(crate) fn lock_file_for(&self, spec: &PluginSpec) -> Option<PathBuf> {
+        let catalog = &self.core.catalog;
+        Some(Selection::governing(&catalog.locate(spec).ok()?, &catalog.working_dir(spec)).ok()??.path)
     }
 
     /// Starts a provider without configuring it. `config` is only passed in its environment, and the caller sends it

@@ -36,7 +36,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Events};
 use crate::plugin::{Loader, PoolLimits};
 use crate::provider::Parameters;
-use crate::provider::schema::SchemaCache;
+use crate::provider::schema::{HashCache, SchemaCache};
 use crate::pulumi::Engine;
 use crate::pulumi::recording::Recorder;
 use crate::resource::Urn;
@@ -87,6 +87,7 @@ struct Core {
     recorder: Option<Arc<Recorder>>,
     /// `None` if the cache is turned off.
     schema_cache: Option<Arc<SchemaCache>>,
+    hash_cache: HashCache,
     start_timeout: Duration,
     pool_limits: PoolLimits,
     call_times: pool::snapshot::CallTimesByName,

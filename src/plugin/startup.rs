@@ -37,6 +37,14 @@ impl<'a> Startup<'a> {
         Startup { plugin, timeout, deadline: sync::deadline_in(timeout), child: None, tails: Arc::default() }
     }
 
+    /// Does slow work before there is a process, and then starts the start timeout anew. `work` gets a function that
+    /// fails once the plugin is to be closed.
+    pub(crate) fn prepare(&mut self, work: impl FnOnce(&dyn Fn() -> Result<()>) -> Result<()>) -> Result<()> {
+        work(&|| if self.plugin.signals.draining.is_fired() { Err(Error::Stopped) } else { Ok(()) })?;
+        self.deadline = sync::deadline_in(self.timeout);
+        Ok(())
+    }
+
     /// Starts the process, and waits as [`adopt`](Startup::adopt) does. `temp_dir` lasts as long as the process.
     pub(crate) fn spawn<T: Send + 'static>(
         &mut self,

@@ -171,6 +171,9 @@ impl Session {
                 EXIT_FAILURE
             }
             CommandError::Failed(error) => {
+                if let Error::NotFound { searched, suggestion: Some(_), .. } = &error {
+                    self.terminal.log(Severity::Debug, format_args!("looked in:\n  {}", searched.join("\n  ")));
+                }
                 match hints::hint(&error) {
                     Some(hint) => self.terminal.log(Severity::Error, format_args!("{error}\nhint: {hint}")),
                     None => self.terminal.log(Severity::Error, error),

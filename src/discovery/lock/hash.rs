@@ -28,7 +28,7 @@ pub fn hash_directory(directory: &Path) -> Result<String> {
 }
 
 /// Hashes the files that [`files_in`] listed. `check_cancelled` is called between reads.
-pub(super) fn hash_files(root: &Path, files: &[PathBuf], check_cancelled: &dyn Fn() -> Result<()>) -> Result<String> {
+pub(crate) fn hash_files(root: &Path, files: &[PathBuf], check_cancelled: &dyn Fn() -> Result<()>) -> Result<String> {
     let mut manifest = Sha256::new();
     for file in files {
         manifest.update(hash_file(&root.join(file), check_cancelled)?);
@@ -40,7 +40,7 @@ pub(super) fn hash_files(root: &Path, files: &[PathBuf], check_cancelled: &dyn F
 }
 
 /// Lists everything under `root` but directories, relative to it and sorted by bytes.
-pub(super) fn files_in(root: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn files_in(root: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     let mut directories = vec![PathBuf::new()];
     let mut count = 0;

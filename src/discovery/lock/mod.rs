@@ -24,6 +24,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 pub use hash::hash_directory;
+pub(crate) use hash::{files_in, hash_files};
 use semver::Version;
 
 pub use super::constraints::VersionConstraints;

@@ -34,10 +34,7 @@ impl Discovery {
         }
         match self.search_path.iter().map(|directory| directory.join(program)).find(|path| is_executable(path)) {
             Some(path) => Ok(Found::on_disk(spec.kind, &spec.name, None, path, &Via::Given)),
-            None => Err(Error::NotFound {
-                plugin: format!("the program {}", program.display()),
-                searched: vec!["PATH".into()],
-            }),
+            None => Err(Error::not_found(format!("the program {}", program.display()), vec!["PATH".into()])),
         }
     }
 }
@@ -62,10 +59,7 @@ pub(super) fn find_at_path(spec: &PluginSpec, path: &Path) -> Result<Found> {
         [] => why_no_plugin(path, spec.kind),
         _ => "it has several; name the executable".into(),
     };
-    Err(Error::NotFound {
-        plugin: format!("the {} {spec}", spec.kind),
-        searched: vec![format!("{} ({reason})", path.display())],
-    })
+    Err(Error::not_found(format!("the {} {spec}", spec.kind), vec![format!("{} ({reason})", path.display())]))
 }
 
 /// Whether `path` is the manifest that makes its directory a plugin of this kind.

@@ -116,7 +116,7 @@ impl Discovery {
         if !self.may_come_from(&Via::SearchPath, spec.kind, &spec.name) {
             searched.push("not PATH, because PULUMI_IGNORE_AMBIENT_PLUGINS is set".into());
         }
-        Err(Error::NotFound { plugin: format!("the {} {spec} ({file_name})", spec.kind), searched })
+        Err(Error::not_found(format!("the {} {spec} ({file_name})", spec.kind), searched))
     }
 
     /// Looks in `node_modules` for the launcher of Node's dynamic provider, which also comes with the Pulumi SDK.
@@ -135,16 +135,16 @@ impl Discovery {
     }
 
     /// Lists every installed plugin once, in the order of the search.
-    pub(super) fn installed(&self, working_dir: &Path) -> Vec<Found> {
+    pub(super) fn installed(&self, extra_dirs: &[PathBuf], working_dir: &Path) -> Vec<Found> {
         let mut candidates = Vec::new();
-        for Place { directory, via } in self.places(&[]) {
+        for Place { directory, via } in self.places(extra_dirs) {
             if via != Via::Cache {
                 candidates.extend(executables_in(&directory, &via));
             }
             candidates.extend(versioned_plugins_in(&directory, &via));
         }
         candidates.retain(|each| self.may_come_from(&each.via, each.kind, &each.name));
-        candidates.extend(self.installed_terraform_providers(working_dir));
+        candidates.extend(self.installed_terraform_providers(extra_dirs, working_dir));
 
         let mut installed: Vec<Found> = Vec::new();
         for candidate in candidates {

@@ -12,7 +12,7 @@ mod from_terraform;
 mod tokens;
 mod view;
 
-pub(crate) use cache::{CacheSetting, CacheSlot, SchemaCache};
+pub(crate) use cache::{CacheSetting, CacheSlot, HashCache, SchemaCache};
 pub(crate) use definition::parameter_name;
 pub use definition::{Block, Definition, Properties, Property, PropertyType};
 pub(crate) use document::{Document, Encoding, Entry, Section};

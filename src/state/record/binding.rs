@@ -153,6 +153,7 @@ impl<'a> ProviderBinding<'a> {
                 urn: self.urn.clone(),
                 recorded: recorded.clone().into(),
                 found: info.version.clone().map(Box::new),
+                lock_file: self.host.lock_file_for(&self.setup.spec),
             }),
             _ => Ok(()),
         }

@@ -30,6 +30,8 @@ pub fn hint(error: &Error) -> Option<&'static str> {
             "accept that with --reconfigure. A credential may change freely once it has been stored as a secret, with \
              `--secret-config KEY=VALUE --reconfigure`"
         }
+        Error::ProviderChanged { lock_file: Some(_), .. } => "accept the lock file's version with --upgrade",
+        Error::NotFound { suggestion: Some(_), .. } => "-v lists the places that were searched",
         Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
         Error::WorkingDirGone { .. } => "say where the directory is now with --working-dir DIR",
         Error::WrongKey { .. } => {

@@ -29,6 +29,7 @@ const USE_TIME_PRECISION: Duration = Duration::from_secs(60 * 60);
 const FILE_PREFIX: &str = "provhost-schema-";
 
 /// The directory, which need not exist yet.
+#[derive(Clone)]
 pub(super) struct CacheDirectory {
     path: PathBuf,
 }
@@ -39,10 +40,19 @@ impl CacheDirectory {
     }
 
     pub(super) fn read(&self, executable: &Executable) -> io::Result<Document> {
+        let document = file::parse(self.read_file(&schema_name(executable))?, executable.fingerprint());
+        document.ok_or_else(|| io::Error::other("the file is damaged, or is from another build"))
+    }
+
+    pub(super) fn write(&self, executable: &Executable, document: &Document) -> io::Result<()> {
+        self.write_file(&schema_name(executable), |file| file::write(file, executable.fingerprint(), document))
+    }
+
+    pub(super) fn read_file(&self, name: &str) -> io::Result<Vec<u8>> {
         require_private(&self.path.metadata()?)?;
         // What is checked is the file that was opened, so it cannot be swapped after the check.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        let mut file = File::from(rustix::fs::open(self.file_path(executable), flags, Mode::empty())?);
+        let mut file = File::from(rustix::fs::open(self.file_path(name), flags, Mode::empty())?);
         let metadata = file.metadata()?;
         require_private(&metadata)?;
         if !metadata.is_file() || metadata.len() > MAX_BYTES {
@@ -50,25 +60,22 @@ impl CacheDirectory {
         }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let Some(document) = file::parse(bytes, executable.fingerprint()) else {
-            return Err(io::Error::other("the file is damaged, or is from another build"));
-        };
         if idle_time(&metadata) > USE_TIME_PRECISION {
             // A cache that is read-only is still of use.
             let _ = file.set_modified(SystemTime::now());
         }
-        Ok(document)
+        Ok(bytes)
     }
 
-    pub(super) fn write(&self, executable: &Executable, document: &Document) -> io::Result<()> {
+    pub(super) fn write_file(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
         // A write past `ulimit -f` would kill the program with SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < MAX_BYTES) {
             return Err(io::Error::other("the size of files is limited"));
         }
         self.create()?;
         let mut temporary = tempfile::Builder::new().prefix(FILE_PREFIX).tempfile_in(&self.path)?;
-        file::write(&mut temporary, executable.fingerprint(), document)?;
-        temporary.persist(self.file_path(executable))?;
+        fill(temporary.as_file_mut())?;
+        temporary.persist(self.file_path(name))?;
         remove_old_files(&self.path, MAX_BYTES);
         Ok(())
     }
@@ -84,9 +91,13 @@ impl CacheDirectory {
         require_private(&self.path.metadata()?)
     }
 
-    fn file_path(&self, executable: &Executable) -> PathBuf {
-        self.path.join(format!("{FILE_PREFIX}{FORMAT_VERSION}-{}", executable.key()))
+    fn file_path(&self, name: &str) -> PathBuf {
+        self.path.join(format!("{FILE_PREFIX}{name}"))
     }
+}
+
+fn schema_name(executable: &Executable) -> String {
+    format!("{FORMAT_VERSION}-{}", executable.key())
 }
 
 /// Fails unless a file or directory belongs to this user, and nobody else may write to it.

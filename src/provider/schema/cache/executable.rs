@@ -85,7 +85,8 @@ fn fingerprint(path: &Path) -> Option<String> {
     Some(fingerprint)
 }
 
-fn describe(file: &Metadata) -> String {
+/// Returns what `stat` says about a file that would change if it were written or replaced.
+pub(super) fn describe(file: &Metadata) -> String {
     let modified = (file.mtime(), file.mtime_nsec());
     let changed = (file.ctime(), file.ctime_nsec());
     format!("{:?}", (file.dev(), file.ino(), file.len(), modified, changed))

@@ -7,16 +7,19 @@
 //! | [`executable`] | Decides whether a plugin may be cached, and notices when its executable has changed |
 //! | [`directory`] | Reads and writes the files, if nobody else can have written them, and removes old ones |
 //! | [`file`] | The format of one file |
+//! | [`hashes`] | Keeps the hashes that a lock file is checked against, in the same directory |
 
 mod directory;
 mod executable;
 mod file;
+mod hashes;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use directory::CacheDirectory;
 use executable::Executable;
+pub(crate) use hashes::HashCache;
 use parking_lot::Mutex;
 
 use super::document::Document;
@@ -61,6 +64,11 @@ impl SchemaCache {
             (CacheSetting::FromEnvironment, None) => environment.cache_home().map(|home| home.join("provhost/schemas")),
         };
         Some(Arc::new(SchemaCache { directory: path.map(CacheDirectory::new), recent: Mutex::default() }))
+    }
+
+    /// Returns a cache of hashes that shares the directory of a schema cache. With none, it is only in memory.
+    pub(crate) fn hash_cache(cache: Option<&SchemaCache>) -> HashCache {
+        HashCache::new(cache.and_then(|cache| cache.directory.clone()))
     }
 
     fn load(&self, executable: &Executable) -> Option<Arc<Document>> {
