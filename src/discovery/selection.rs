@@ -45,7 +45,8 @@ impl Selection {
 
     /// Says what is selected, such as `.terraform.lock.hcl selects example.com/acme/widget 1.4.0`.
     pub(super) fn describe(&self) -> String {
-        let entries: Vec<_> = self.entries.iter().map(|(address, entry)| format!("{address} {}", entry.version)).collect();
+        let entries: Vec<_> =
+            self.entries.iter().map(|(address, entry)| format!("{address} {}", entry.version)).collect();
         format!("{} selects {}", self.path.display(), Commas(&entries))
     }
 
@@ -54,14 +55,16 @@ impl Selection {
     /// `hash` returns the `h1:` hash of a directory. It also gets the hashes that would be accepted.
     pub(crate) fn check(&self, found: &Found, hash: impl FnOnce(&Path, &[&str]) -> Result<String>) -> Result<()> {
         let refuse = |reason| Err(Error::Refused { plugin: found.name.clone(), reason });
-        let (Some(entry), Some(directory)) = (self.entry_for(found), found.path.as_deref().and_then(Path::parent)) else {
+        let (Some(entry), Some(directory)) = (self.entry_for(found), found.path.as_deref().and_then(Path::parent))
+        else {
             // A shared provider may start a process long after it was found.
             return refuse(format!("{} now", self.describe()));
         };
         if entry.hashes.is_empty() {
             return Ok(());
         }
-        let accepted: Vec<&str> = entry.hashes.iter().map(String::as_str).filter(|hash| hash.starts_with("h1:")).collect();
+        let accepted: Vec<&str> =
+            entry.hashes.iter().map(String::as_str).filter(|hash| hash.starts_with("h1:")).collect();
         let actual = hash(directory, &accepted)?;
         if accepted.contains(&actual.as_str()) {
             return Ok(());

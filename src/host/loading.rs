@@ -1,12 +1,12 @@
 //! The host's methods for loading plugins, and for listing the loaded and the installed ones.
 
-use std::path::PathBuf;
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::launch::{load_one, load_request};
 use super::services::{HostedService, typed};
 use super::{Config, Host, ProviderHandle, ProvisionerHandle};
-use crate::discovery::{Selection, Found, Kind, PluginInfo, PluginSpec, ToSpec};
+use crate::discovery::{Found, Kind, PluginInfo, PluginSpec, Selection, ToSpec};
 use crate::error::{Error, Result};
 use crate::formats::check_depth;
 use crate::plugin::{Lease, Loaded, Usage};

@@ -24,13 +24,23 @@ impl Host {
         if run.is_stopped() {
             return Err(Error::Stopped);
         }
-        match self.cached_schema(&spec, &self.locate(&spec)?) {
+        match self.cached_schema(&spec)? {
             Some(schema) => Ok(schema),
             None => self.fetch_schema(run, &spec),
         }
     }
 
-    fn cached_schema(&self, spec: &PluginSpec, found: &Found) -> Option<Schema> {
+    /// Returns a provider's schema if the cache has it. No process is ever started.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`locate`](Host::locate).
+    pub fn cached_schema(&self, spec: impl ToSpec) -> Result<Option<Schema>> {
+        let spec = spec.to_spec(Kind::Provider)?;
+        Ok(self.schema_in_cache(&spec, &self.locate(&spec)?))
+    }
+
+    fn schema_in_cache(&self, spec: &PluginSpec, found: &Found) -> Option<Schema> {
         let document = self.cache_slot(spec, found).load()?;
         let schema = match found.kind {
             Kind::TerraformProvider => terraform::schema_view(document, true),
@@ -125,7 +135,7 @@ impl ProviderHandle {
         if origin.config.parameters.is_some() {
             return None;
         }
-        shared.host.cached_schema(&origin.spec, &origin.found)
+        shared.host.schema_in_cache(&origin.spec, &origin.found)
     }
 
     fn request_schema(&self, run: &Run, request: SchemaRequest) -> Result<Schema> {

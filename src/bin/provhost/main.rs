@@ -7,6 +7,7 @@
 //! | `commands` | has a function for each subcommand |
 //! | `database` | opens a deployment's `--state`, and creates it only for an apply |
 //! | `question` | asks whether to go ahead with a plan |
+//! | `exploring` | presents a provider's schema, for `types` and `describe` |
 //! | `session` | holds the host and the run that a subcommand uses, and picks the exit status |
 //! | `stopping`, `signals` | stop that run on a signal or on `--timeout` |
 //! | `output` | writes results to stdout and messages to stderr |
@@ -19,6 +20,7 @@ mod arguments;
 mod commands;
 mod database;
 mod error;
+mod exploring;
 mod inputs;
 mod output;
 mod question;

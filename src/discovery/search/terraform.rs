@@ -61,7 +61,8 @@ fn find_selected(
     candidates_by_place: &[Vec<Found>],
 ) -> Result<Found> {
     check_one_namespace(spec, selection.entries.iter().map(|(address, _)| address.as_str()))?;
-    let is_wanted = |version: &Version| spec.version.as_ref().is_none_or(|wanted| wanted.cmp_precedence(version).is_eq());
+    let is_wanted =
+        |version: &Version| spec.version.as_ref().is_none_or(|wanted| wanted.cmp_precedence(version).is_eq());
     if !selection.entries.iter().any(|(_, entry)| is_wanted(&entry.version)) {
         return Err(Error::Invalid(format!("{spec} was asked for, but {}", selection.describe())));
     }

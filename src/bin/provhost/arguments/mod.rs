@@ -4,6 +4,7 @@
 
 pub mod common;
 pub mod deployments;
+pub mod exploring;
 pub mod options;
 pub mod plugins;
 pub mod projects;
@@ -17,6 +18,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, v
 
 use common::{GLOBAL_HEADING, GlobalArgs};
 use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
+use exploring::{CompletionsArgs, DescribeArgs, TypesArgs};
 use plugins::{InfoArgs, InvokeArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs};
 use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
 use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, UpdateArgs};
@@ -108,6 +110,10 @@ pub enum Command {
     Info(InfoArgs),
     /// Print a provider's schema, or one entry of it
     Schema(SchemaArgs),
+    /// List a provider's types of resource, data sources and functions
+    Types(TypesArgs),
+    /// Print the inputs and outputs of a type or function, or a provider's configuration
+    Describe(DescribeArgs),
     /// Call a function or read a data source, and print the result
     #[command(after_help = HELP_FOOTER)]
     Invoke(InvokeArgs),
@@ -169,7 +175,7 @@ pub enum Command {
     /// terraform-provisioner-NAME does the same
     Serve(ServeArgs),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions(CompletionsArgs),
 }
 
 impl Command {

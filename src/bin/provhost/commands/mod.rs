@@ -2,7 +2,9 @@
 
 mod analyze;
 mod bench;
+mod completions;
 mod deployments;
+mod exploring;
 mod plugins;
 mod projects;
 mod provision;
@@ -27,7 +29,9 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Plugins(PluginsCommand::Which { provider }) => plugins::which(session, provider),
         Command::Plugins(PluginsCommand::Required { dir, kind }) => plugins::required(session, dir, kind),
         Command::Info(arguments) => plugins::info(session, arguments),
-        Command::Schema(arguments) => plugins::schema(session, arguments),
+        Command::Schema(arguments) => exploring::schema(session, arguments),
+        Command::Types(arguments) => exploring::types(session, arguments),
+        Command::Describe(arguments) => exploring::describe(session, arguments),
         Command::Invoke(arguments) => plugins::invoke(session, arguments),
         Command::Create(arguments) => resources::create(session, arguments),
         Command::Import(arguments) => resources::import(session, arguments),
@@ -56,14 +60,8 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Replay(arguments) => testing::replay(session, arguments),
         Command::Bench(arguments) => bench::bench(session, arguments),
         Command::Serve(arguments) => serve::serve(arguments),
-        Command::Completions { shell } => completions(session, *shell),
+        Command::Completions(arguments) => completions::completions(session, &cli.global, arguments),
     }
-}
-
-fn completions(session: &Session, shell: clap_complete::Shell) -> Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::definition(), "provhost", &mut script);
-    Ok(session.terminal.print(String::from_utf8_lossy(&script))?)
 }
 
 /// Refuses a deployment's database as the `--state` of a command for one resource.

@@ -1,12 +1,11 @@
-//! `provhost plugins`, `info`, `schema` and `invoke`: find a plugin, describe it and call its functions.
+//! `provhost plugins`, `info` and `invoke`: find a plugin, describe it and call its functions.
 
 use std::path::Path;
 
-use provhost::provider::Parameters;
 use provhost::{Config, Error, Found, Host, Kind, Map, PluginSpec, Project, Severity, Value, Version, Via, props};
 
 use crate::arguments::common::ProviderArgs;
-use crate::arguments::plugins::{InfoArgs, InvokeArgs, SchemaArgs};
+use crate::arguments::plugins::{InfoArgs, InvokeArgs};
 use crate::error::{CommandError, Result};
 use crate::inputs::{ConfigOverrides, Overrides};
 use crate::session::Session;
@@ -62,29 +61,6 @@ pub fn info(session: &Session, arguments: &InfoArgs) -> Result<()> {
         let mut description = describe_plugin(&info.name, info.version.as_ref(), info.path.as_deref(), &info.via);
         description.set("capabilities", capabilities);
         Ok(session.terminal.print_result(description)?)
-    })
-}
-
-pub fn schema(session: &Session, arguments: &SchemaArgs) -> Result<()> {
-    let spec = &arguments.provider;
-    session.with_run(&format!("schema {spec}"), |host, run| {
-        let schema = if arguments.parameters.is_empty() {
-            host.schema(run, spec)?
-        } else {
-            let provider = host.load(run, spec)?;
-            provider.parameterize(run, &Parameters::Args(arguments.parameters.clone()))?;
-            provider.typed_schema(run)?
-        };
-        let json = match &arguments.token {
-            Some(token) => match schema.json_of(token) {
-                // In this environment, the provider may have a type that it lacked when the cache was filled.
-                Err(_) if schema.is_cached() => host.fetch_schema(run, spec)?.json_of(token)?,
-                entry => entry?,
-            },
-            None => Value::from_json(&schema.to_json()?)
-                .map_err(|error| CommandError::failed(format!("the schema of {spec} is not JSON: {error}")))?,
-        };
-        Ok(session.terminal.print_json_result(json)?)
     })
 }
 

@@ -171,6 +171,13 @@ impl Terminal {
         self.print(format_args!("{:#}\n", value.into().json().show_secrets(self.show_secrets)))
     }
 
+    /// Prints the command's one result as this text, whatever the chosen format is. The text may come from a plugin.
+    pub fn print_text_result(&self, text: &str) -> provhost::Result<()> {
+        self.clear_spinner();
+        self.flush()?;
+        self.print(replace_control_chars(text))
+    }
+
     /// Prints one of a stream of results, as one line of JSON.
     pub fn print_json_line(&self, value: impl Into<Value>) -> provhost::Result<()> {
         self.print(format_args!("{}\n", value.into().json().show_secrets(self.show_secrets)))

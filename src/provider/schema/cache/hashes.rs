@@ -46,7 +46,12 @@ impl HashCache {
 
     /// Returns the hash of a directory. A remembered one is used only if it is among the `accepted` ones, so that the
     /// cache never causes a refusal.
-    pub(crate) fn hash(&self, root: &Path, accepted: &[&str], check_cancelled: &dyn Fn() -> Result<()>) -> Result<String> {
+    pub(crate) fn hash(
+        &self,
+        root: &Path,
+        accepted: &[&str],
+        check_cancelled: &dyn Fn() -> Result<()>,
+    ) -> Result<String> {
         let root = root.canonicalize().map_err(|error| unreadable(root, &error))?;
         let slot = self.known.get(root.clone(), Arc::default);
         let mut known = loop {
