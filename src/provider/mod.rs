@@ -13,6 +13,7 @@ mod planning;
 mod request_parts;
 mod requests;
 pub mod schema;
+mod stored_object;
 
 pub(crate) use adapter::Adapter;
 pub use components::{
@@ -29,6 +30,7 @@ pub use requests::{
 };
 use schema::{Schema, SchemaRequest};
 use semver::Version;
+pub(crate) use stored_object::StoredObject;
 
 use crate::error::{Error, Result};
 use crate::resource::{Resource, Urn};

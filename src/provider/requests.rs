@@ -1,12 +1,14 @@
 //! The requests of a provider's calls, and the simpler answers.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::PlanToken;
+use super::stored_object::StoredObject;
 use crate::resource::{Resource, Urn};
 use crate::value::Map;
 
@@ -113,12 +115,14 @@ pub struct ImportRequest {
     /// Inputs that the caller will set on the imported resource. They are not sent, but the id may contain their
     /// secrets.
     pub(crate) later_inputs: Map,
+    /// Its state as Terraform stored it. A Terraform plugin then starts from that, and not from the id.
+    pub(crate) stored: Option<Arc<StoredObject>>,
 }
 
 impl ImportRequest {
     /// A request for the resource with this id, whose inputs are not known.
     pub fn new(urn: impl Into<Urn>, id: impl Into<String>) -> ImportRequest {
-        ImportRequest { urn: urn.into(), id: id.into(), inputs: Map::new(), later_inputs: Map::new() }
+        ImportRequest { urn: urn.into(), id: id.into(), inputs: Map::new(), later_inputs: Map::new(), stored: None }
     }
 }
 

@@ -4,13 +4,14 @@
 //! unverified, so that a wrong guess is never applied silently.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::changes::{self, PathChange};
 use super::compare::{Comparison, Freshness, compare};
 use super::notice::Notice;
 use super::{Options, Owner, refresh, unverified, write_only};
 use crate::error::{Error, Result};
-use crate::provider::{Changes, ImportRequest, restore_marks};
+use crate::provider::{Changes, ImportRequest, StoredObject, restore_marks};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::value::{Map, PropertyPath, Value};
@@ -28,6 +29,10 @@ pub struct Import {
     /// Set if `inputs` come from an existing record, and not from the caller.
     pub(super) earlier: Option<EarlierInputs>,
     pub(super) options: Option<Options>,
+    /// Set for a resource from Terraform's state.
+    stored: Option<Arc<StoredObject>>,
+    /// Whether that state has it as tainted.
+    pub(super) is_tainted: bool,
 }
 
 /// Facts about the inputs that an import takes over from an existing record.
@@ -52,7 +57,15 @@ impl Import {
             secrets: Value::Null,
             earlier: None,
             options: None,
+            stored: None,
+            is_tainted: false,
         }
+    }
+
+    /// Imports a resource from Terraform's state. The id is only for messages, and for a provider that stands in.
+    pub(super) fn of_stored_object(object: StoredObject) -> Import {
+        let import = Import::new(object.attributes["id"].as_str().unwrap_or("-"));
+        Import { secrets: object.secrets(), stored: Some(Arc::new(object)), ..import }
     }
 
     /// Sets all of the inputs, so that none is inferred.
@@ -96,7 +109,7 @@ pub(super) fn import(
     import: Import,
     options: &Options,
 ) -> Result<Option<Imported>> {
-    let Import { id, inputs: given, overrides, secrets, earlier, options: _ } = import;
+    let Import { id, inputs: given, overrides, secrets, earlier, stored, .. } = import;
     options.validate()?;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
@@ -104,6 +117,7 @@ pub(super) fn import(
     request.later_inputs = overrides.iter().map(|(path, value)| (path.to_string(), value.clone())).collect();
     // This value is no input, so it has no path. It is here only so that its secrets are learned.
     request.later_inputs.set("", secrets);
+    request.stored = stored;
     request.inputs = match &earlier {
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
         _ => given.clone().unwrap_or_default(),

@@ -14,7 +14,7 @@ use crate::state::model::ProviderSetup;
 use crate::value::Map;
 
 /// The registries whose host names a record leaves out of a provider's name, because both have the same providers.
-const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
+pub(super) const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 
 /// A record's provider: how to start it, and a handle on it once that has been done.
 pub(super) struct ProviderBinding<'a> {

@@ -40,6 +40,7 @@ mod renaming;
 mod sealed;
 mod storage;
 mod target;
+mod tfstate;
 mod versioned;
 
 use std::fmt;
@@ -54,6 +55,7 @@ use parking_lot::Mutex;
 pub use records::Records;
 use storage::Storage;
 pub use target::Target;
+pub use tfstate::TerraformResource;
 
 use super::Owner;
 pub use super::import::Import;

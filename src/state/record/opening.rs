@@ -14,6 +14,7 @@ use crate::host::Host;
 use crate::resource::{Health, Resource};
 use crate::run::Run;
 use crate::state::import::EarlierInputs;
+use crate::state::notice::Notice;
 use crate::state::steps::When;
 use crate::state::{Owner, PathChange, import, rules};
 use crate::value::Map;
@@ -131,6 +132,7 @@ impl<'a> Record<'a> {
         }
         let mut state = State { options: record.options.clone(), ..State::clone(&record.state) };
         let id = import.id.clone();
+        let was_tainted = import.is_tainted;
         let Some(imported) = import::import(&mut record, run, &state.urn, import, &state.options)? else {
             return Err(Error::Gone { urn: state.urn, id: host.mask(&id).into() });
         };
@@ -139,6 +141,10 @@ impl<'a> Record<'a> {
         if state.pending.is_some() && record.has_steps(When::Create) {
             // The create was interrupted before its steps could run.
             resource.health = Health::Tainted;
+        }
+        if was_tainted {
+            resource.health = Health::Tainted;
+            record.warn(run, &Notice::Tainted);
         }
         let write_only = resource.write_only.clone();
         state.adopt(resource, record.binding.setup.clone());

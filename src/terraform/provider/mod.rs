@@ -11,9 +11,11 @@
 //! | [`ignore`], [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
 //! | [`read`], [`infer`] | Refresh and import a resource, and infer the inputs of an imported one |
 //! | [`invoke`] | Reads data sources and calls functions |
+//! | [`adopt`] | Takes over a resource from Terraform's own state |
 //! | [`schema_source`] | Gets the provider's schemas, from the cache or from its process |
 //! | [`schemas`], [`describe`] | Decode those schemas one type at a time, and write them as JSON |
 
+mod adopt;
 mod change;
 mod client;
 mod consistency;
@@ -252,6 +254,9 @@ impl Provider for TerraformProvider {
     }
 
     fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
+        if let Some(object) = &request.stored {
+            return self.adopt(cx, request, object);
+        }
         self.import_by_id(cx, request)
     }
 

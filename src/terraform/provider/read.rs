@@ -66,7 +66,12 @@ impl TerraformProvider {
     }
 
     /// Calls ReadResource. Returns `None` if the resource is gone.
-    fn read_state(&self, cx: &Context, schema: &ResourceSchema, prior: WireValue) -> Result<Option<WireValue>> {
+    pub(super) fn read_state(
+        &self,
+        cx: &Context,
+        schema: &ResourceSchema,
+        prior: WireValue,
+    ) -> Result<Option<WireValue>> {
         let request = pb::read_resource::Request {
             type_name: schema.type_name.clone(),
             current_state: prior.message,

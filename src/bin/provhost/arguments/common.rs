@@ -50,7 +50,7 @@ pub struct GlobalArgs {
 }
 
 /// The inputs of a resource, function or provisioner.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct InputArgs {
     /// An input: key=text or key:=json
     #[arg(value_name = "ITEM")]

@@ -8,6 +8,9 @@ use provhost::value::PropertyPath;
 use super::common::{InputArgs, ProviderArgs};
 use super::options::OptionArgs;
 
+/// The name of a resource that is given none.
+pub const DEFAULT_NAME: &str = "resource";
+
 #[derive(Args)]
 pub struct CreateArgs {
     #[command(flatten)]
@@ -32,7 +35,11 @@ pub struct ImportArgs {
     #[command(flatten)]
     pub target: TargetArgs,
     /// The id by which the provider knows the resource
-    pub id: String,
+    #[arg(required_unless_present = "from_tfstate")]
+    pub id: Option<String>,
+    /// Adopt a resource from this terraform.tfstate, or - for stdin. Give its address in place of TYPE and ID
+    #[arg(long, value_name = "FILE")]
+    pub from_tfstate: Option<PathBuf>,
     #[command(flatten)]
     pub inputs: InputArgs,
     /// The record to write. It may exist only if its create is pending or its resource is gone
@@ -110,7 +117,7 @@ pub struct TargetArgs {
     #[arg(value_name = "TYPE")]
     pub token: String,
     /// The resource's name, which providers use in the names that they generate
-    #[arg(long, default_value = "resource")]
+    #[arg(long, default_value = DEFAULT_NAME)]
     pub name: String,
     #[command(flatten)]
     pub provider: ProviderArgs,

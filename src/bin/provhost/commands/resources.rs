@@ -4,16 +4,17 @@ use std::path::Path;
 
 use provhost::provider::restore_marks;
 use provhost::query::Captured;
-use provhost::record::{self, Record, Refresh, Target};
+use provhost::record::{self, Import, Record, Refresh, Target, TerraformResource};
 use provhost::value::PropertyPath;
 use provhost::{Action, Error, Host, Map, Plan, Resource, Run, Severity, Urn, props};
 
 use super::plugins::provider_for_token;
 use crate::arguments::resources::{
-    ChangeArgs, CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, TargetArgs, UpdateArgs,
+    ChangeArgs, CreateArgs, DEFAULT_NAME, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs,
+    TargetArgs, UpdateArgs,
 };
 use crate::error::{CommandError, Result};
-use crate::inputs::{ConfigOverrides, Overrides};
+use crate::inputs::{ConfigOverrides, Overrides, read_text};
 use crate::output::resources::{
     announce_plan, describe_record, print_changes, print_forgotten, print_plan, print_preview, print_resource,
 };
@@ -45,18 +46,41 @@ pub fn create(session: &Session, arguments: &CreateArgs) -> Result<()> {
 }
 
 pub fn import(session: &Session, arguments: &ImportArgs) -> Result<()> {
-    let target = read_target(&arguments.target)?;
-    let import = Overrides::read_inputs(session, &arguments.inputs)?.into_import(&arguments.id);
+    let (target, import) = read_import(session, arguments)?;
     session.with_run(&format!("import {}", arguments.target.token), |host, run| {
         // A record that exists keeps its options. If it cannot be read, the import says why.
-        let stored_options = record::load(host, &arguments.state).map(|state| state.options).unwrap_or_default();
+        let stored_options = record::load(host, &arguments.state).map_or(target.options.clone(), |state| state.options);
         let import = import.options(arguments.options.apply_to(stored_options));
         let (record, changes) = Record::import_with(host, run, &arguments.state, target, import)?;
+        if arguments.from_tfstate.is_some() {
+            let note =
+                "Terraform's state still has this resource; remove it there with `tofu state rm` or a removed block";
+            session.terminal.log(Severity::Info, note);
+        }
         let is_verified = record.resource().is_some_and(|resource| resource.unverified.is_none());
         let json_fields = props! { "paths": changes.clone(), "verified": is_verified };
         print_resource(&session.terminal, record.resource(), json_fields)?;
         print_changes(&session.terminal, "\nAn update would change:", &changes)
     })
+}
+
+/// Returns the resource that `import` is to take over, and how its provider is to find it.
+fn read_import(session: &Session, arguments: &ImportArgs) -> Result<(Target, Import)> {
+    let mut inputs = arguments.inputs.clone();
+    let (target, import) = match &arguments.from_tfstate {
+        Some(path) => {
+            // With no id on the command line, the first item is in its place.
+            inputs.items.splice(..0, arguments.id.clone());
+            let found = TerraformResource::parse(&read_text(path)?, path, &arguments.target.token)?;
+            let mut target = override_target(found.target(), &arguments.target)?;
+            if arguments.target.name != DEFAULT_NAME {
+                target.urn = target.urn.with_name(&arguments.target.name);
+            }
+            (target, found.import())
+        }
+        None => (read_target(&arguments.target)?, Import::new(arguments.id.clone().unwrap_or_default())),
+    };
+    Ok((target, Overrides::read_inputs(session, &inputs)?.into_import(import)))
 }
 
 pub fn diff(session: &Session, arguments: &DiffArgs) -> Result<()> {

@@ -18,7 +18,8 @@ pub fn read_map(path: &Path) -> Result<Map> {
     parse_map(path, &text).map_err(|reason| CommandError::Usage(format!("{}: {reason}", path.display())))
 }
 
-fn read_text(path: &Path) -> Result<String> {
+/// Reads a file, or stdin if the path is `-`.
+pub fn read_text(path: &Path) -> Result<String> {
     static STDIN_WAS_READ: AtomicBool = AtomicBool::new(false);
     if path != Path::new("-") {
         return read_text_or_pipe(path, MAX_FILE_BYTES).map_err(CommandError::usage);

@@ -7,6 +7,7 @@ mod items;
 
 use std::path::Path;
 
+pub use files::read_text;
 use provhost::provider::{Parameters, restore_marks};
 use provhost::record::Import;
 use provhost::value::PropertyPath;
@@ -89,9 +90,8 @@ impl Overrides {
         Ok(map)
     }
 
-    /// Returns an import of the resource with this id. Its inputs are inferred, unless a file gives them.
-    pub fn into_import(self, id: &str) -> Import {
-        let mut import = Import::new(id);
+    /// Adds these inputs to an import. The rest are inferred, unless a file gives them all.
+    pub fn into_import(self, mut import: Import) -> Import {
         if let Some(inputs) = self.file {
             import = import.inputs(inputs);
         }

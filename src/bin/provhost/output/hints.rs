@@ -96,7 +96,7 @@ fn deployment_hint(error: &Error, name: &str, state: &str) -> Option<String> {
         Error::WrongKey { .. } => "If that is lost for good, apply to a new database, with `options: {import: ID}` on \
              each resource"
             .into(),
-        Error::ProviderChanged { .. } => hint(error)?.into(),
+        Error::ProviderChanged { .. } | Error::NotFound { .. } => hint(error)?.into(),
         _ => return None,
     };
     Some(hint)
