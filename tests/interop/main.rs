@@ -16,6 +16,7 @@ mod descriptors;
 mod driver;
 mod dynamic;
 mod go_sdk;
+mod lock_files;
 mod model;
 mod oracle;
 mod policy;
@@ -29,6 +30,7 @@ mod ssh_logins;
 mod sshd;
 mod terraform;
 mod terraform_providers;
+mod tfstate;
 mod transforms;
 mod typed_provider;
 

@@ -233,7 +233,7 @@ impl Lab {
         lab
     }
 
-    fn tofu(&self, words: &str) -> Ran {
+    pub fn tofu(&self, words: &str) -> Ran {
         // It follows no link inside a plugin folder.
         let words = words.replace("../real", &installed("terraform/plugins").display().to_string());
         let mut command = Command::new(installed("terraform/bin/tofu"));

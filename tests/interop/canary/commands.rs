@@ -169,6 +169,24 @@ fn deployments(tour: &mut Tour<'_>, token: &str) {
     tour.succeeds(&format!("destroy given/deployment.json --yes --text {state}"));
 }
 
+/// Terraform's state has its secrets in the plain.
+fn adoption(tour: &mut Tour<'_>) {
+    let lab = tour.watch.lab;
+    install_fakes(lab, "");
+    tour.succeeds(&format!("create fake_thing {INPUTS} name=adopted --state first.json"));
+    let attributes =
+        lab.cli_with(("PROVHOST_KEY", &canary("encryptionKey")), "show --show-secrets --state first.json").json();
+    let instances = json!([{"attributes": attributes["outputs"]}]);
+    let resource = json!({"mode": "managed", "type": "fake_thing", "name": "it", "provider": "provider.fake", "instances": instances});
+    lab.write("given/terraform.tfstate", json!({"version": 4, "resources": [resource]}).to_string());
+
+    let adopt = "import --from-tfstate given/terraform.tfstate fake_thing.it --state adopted.json";
+    install_fakes(lab, "Upgrade");
+    tour.fails_quoting(adopt);
+    install_fakes(lab, "");
+    tour.succeeds(adopt);
+}
+
 fn calls_and_tests(tour: &mut Tour<'_>) {
     let lab = tour.watch.lab;
     let echo = format!("{ECHO} {INPUTS} {CONFIG}");
@@ -250,6 +268,12 @@ fn the_rest(tour: &mut Tour<'_>) {
     for words in ["plugins list extra", "plugins which absent", "schema absent", "completions absent", "serve absent"] {
         tour.fails(words);
     }
+    for words in ["types fs", "describe fs:index:File", "describe tf:fake --skeleton"] {
+        tour.succeeds(words);
+    }
+    for words in ["types absent", "describe fs:index:Absent"] {
+        tour.fails(words);
+    }
     // The command starts itself with `serve fs` for this.
     tour.succeeds(&format!(
         "create fs:index:File path=made/served --secret content={} --state fs.json",
@@ -285,6 +309,7 @@ fn no_command_shows_or_leaves_a_secret() {
     resources(&mut tour, "fake_thing");
     deployments(&mut tour, THING);
     deployments(&mut tour, "fake_thing");
+    adoption(&mut tour);
     calls_and_tests(&mut tour);
     projects(&mut tour);
     the_rest(&mut tour);

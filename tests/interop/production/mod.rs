@@ -1,6 +1,7 @@
 //! Production Terraform providers, against real servers that the tests start and end.
 
 mod deadlines;
+mod exploring;
 mod imports;
 mod interruptions;
 mod lifecycle;
