@@ -64,8 +64,12 @@ impl VersionConstraints {
         self.terms.is_empty()
     }
 
-    /// Whether a version meets every term. A prerelease also has to be named by an `=` term.
+    /// Whether a version meets every term. A prerelease also has to be named by an `=` term. As in Terraform, 0.0.0
+    /// is never allowed, since it stands for a provider that has not been released.
     pub fn allows(&self, version: &Version) -> bool {
+        if *version == Version::new(0, 0, 0) {
+            return false;
+        }
         let is_named = self.terms.iter().any(|term| term.operator == Operator::Equal);
         (version.pre.is_empty() || is_named) && self.terms.iter().all(|term| term.holds_for(version))
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::layout::terraform::{address_matches, platform};
 use super::lock::{LockFile, LockedProvider};
-use super::{Found, Kind, Via};
+use super::{Found, Kind, PluginSpec, Via};
 use crate::error::{Commas, Error, Result};
 
 /// The entries of a lock file that one name matches. There is at least one.
@@ -26,10 +26,10 @@ impl Selection {
     }
 
     /// Like [`read`](Self::read), for a plugin that has been found. A lock file applies only to what the search finds.
-    pub(crate) fn governing(found: &Found, directory: &Path) -> Result<Option<Selection>> {
+    pub(crate) fn governing(spec: &PluginSpec, found: &Found, directory: &Path) -> Result<Option<Selection>> {
         let was_searched_for = matches!(found.via, Via::PluginDir(_) | Via::TerraformDir | Via::SearchPath);
         if found.kind == Kind::TerraformProvider && was_searched_for {
-            Selection::read(directory, &found.name)
+            Selection::read(directory, &spec.name)
         } else {
             Ok(None)
         }

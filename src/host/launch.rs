@@ -115,7 +115,7 @@ impl PluginLaunch {
         if !working_dir.is_dir() {
             return Err(startup.failure(format!("its working directory {} does not exist", working_dir.display())));
         }
-        if let Some(selection) = Selection::governing(found, &working_dir)? {
+        if let Some(selection) = Selection::governing(&self.spec, found, &working_dir)? {
             let hashes = &self.host.core.hash_cache;
             startup.prepare(|check_cancelled| {
                 selection.check(found, |directory, accepted| hashes.hash(directory, accepted, check_cancelled))

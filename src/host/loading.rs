@@ -123,7 +123,7 @@ impl Host {
     /// Returns the path of the lock file that decides which version a spec means, if one does.
     pub(crate) fn lock_file_for(&self, spec: &PluginSpec) -> Option<PathBuf> {
         let catalog = &self.core.catalog;
-        Some(Selection::governing(&catalog.locate(spec).ok()?, &catalog.working_dir(spec)).ok()??.path)
+        Some(Selection::governing(spec, &catalog.locate(spec).ok()?, &catalog.working_dir(spec)).ok()??.path)
     }
 
     /// Starts a provider without configuring it. `config` is only passed in its environment, and the caller sends it

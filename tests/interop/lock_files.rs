@@ -38,7 +38,7 @@ fn tofu_and_we_start_and_refuse_the_same_provider() {
     }
     let create = "create shop_order name=a --working-dir tofu --state";
     lab.cli(&format!("{create} r.json")).succeeds();
-    assert_eq!(lab.stored("r.json")["provider"]["version"], "1.0.0");
+    assert_eq!(lab.stored("r.json")["provider"]["reported_version"], "1.0.0");
     lab.tofu("providers schema -json").succeeds();
 
     lab.write(&format!("{}/docs/a", package("1.0.0")), "1.0.1");

@@ -16,7 +16,8 @@ const ADDRESS: &str = "example.com/acme/fake";
 fn install(lab: &Lab, address: &str, version: &str) -> String {
     let platform = format!("linux_{}", std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
     let directory = format!(".terraform/providers/{address}/{version}/{platform}");
-    lab.install_at(&format!("{directory}/terraform-provider-fake"), "");
+    let script = format!("export FAKE_CLOUD='{}'\nexec {}", lab.text("cloud"), lab.fake_command(""));
+    lab.script(&format!("{directory}/terraform-provider-fake"), &script);
     lab.write(&format!("{directory}/LICENSE"), "free");
     directory
 }
@@ -121,7 +122,7 @@ fn a_record_follows_the_lock_file_only_when_told_to() {
     lock_as_installed(&lab, "2.0.0", &install(&lab, ADDRESS, "2.0.0"));
     lab.cli("read --state r.json").fails(1, &["1.0.0", ".terraform.lock.hcl does not select", "--upgrade"]);
     lab.cli("read --state r.json --upgrade").succeeds();
-    assert_eq!(lab.stored("r.json")["provider"]["version"], "2.0.0");
+    assert_eq!(lab.stored("r.json")["provider"]["reported_version"], "2.0.0");
 }
 
 #[test]

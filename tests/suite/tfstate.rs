@@ -96,7 +96,8 @@ fn a_provider_that_quotes_the_stored_state_shows_no_secret() {
     let import = format!("import --from-tfstate s.tfstate {ADDRESS} --state r.json");
     for stage in ["Upgrade", "Read"] {
         for secret in [SECRET, "by-the-schema"] {
-            lab.install_at("plugins/terraform-provider-fake", &format!("{stage}:fail=3 {stage}:message={secret}"));
+            let fake = lab.fake_command(&format!("{stage}:fail=3 {stage}:message={secret}"));
+            lab.script("plugins/terraform-provider-fake", &format!("export FAKE_CLOUD=cloud\nexec {fake}"));
             assert_lacks(&lab.cli(&import).fails(1, &["[secret]"]).stderr, secret);
         }
     }

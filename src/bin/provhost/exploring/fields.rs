@@ -3,6 +3,9 @@
 //! The whole tree may be endless, since a type may contain itself. So required objects are opened, optional ones only
 //! to a given depth, and no type is opened inside itself.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use provhost::Schema;
 use provhost::provider::schema::{Properties, Property, PropertyType};
 use provhost::value::{MAX_DEPTH, PathStep, PropertyPath};
@@ -49,6 +52,8 @@ pub enum Members {
 /// Builds the fields of one entry.
 pub struct FieldBuilder<'a> {
     schema: &'a Schema,
+    /// Asking the schema for any other type would be slow, since its error searches for the closest name.
+    named_types: HashSet<&'a str>,
     /// For each object that is being opened, its token if it has one.
     ancestors: Vec<Option<String>>,
     count: usize,
@@ -63,7 +68,7 @@ struct Objects {
 
 impl<'a> FieldBuilder<'a> {
     pub fn new(schema: &'a Schema) -> FieldBuilder<'a> {
-        FieldBuilder { schema, ancestors: Vec::new(), count: 0 }
+        FieldBuilder { schema, named_types: schema.named_types().collect(), ancestors: Vec::new(), count: 0 }
     }
 
     /// Returns the fields of these properties, with the required ones first. `depth` levels of optional objects are
@@ -140,7 +145,7 @@ impl<'a> FieldBuilder<'a> {
                 Some(Objects { containers: Vec::new(), token: None, properties: properties.clone() })
             }
             PropertyType::Named(token) => {
-                let named = self.schema.named_type(token).ok()?;
+                let named = self.named_type(token)?;
                 Some(Objects { token: Some(token.clone()), ..self.objects_in(&named)? })
             }
             PropertyType::List(item) | PropertyType::Set(item) => inside(Container::List, item),
@@ -148,6 +153,10 @@ impl<'a> FieldBuilder<'a> {
             PropertyType::OneOf(alternatives) => alternatives.iter().find_map(|each| self.objects_in(each)),
             _ => None,
         }
+    }
+
+    fn named_type(&self, token: &str) -> Option<Arc<PropertyType>> {
+        if self.named_types.contains(token) { self.schema.named_type(token).ok() } else { None }
     }
 
     fn type_name(&self, kind: &PropertyType) -> String {
@@ -174,9 +183,9 @@ impl<'a> FieldBuilder<'a> {
                 }
                 shown.join(" | ")
             }
-            PropertyType::Named(token) => match self.schema.named_type(token) {
-                Ok(named) => self.type_name(&named),
-                Err(_) => token.clone(),
+            PropertyType::Named(token) => match self.named_type(token) {
+                Some(named) => self.type_name(&named),
+                None => token.clone(),
             },
             _ => "any".into(),
         }
