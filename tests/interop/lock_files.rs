@@ -107,10 +107,9 @@ fn constraints_choose_what_tofu_chooses_and_give_the_same_lock_file() {
     assert_eq!(LockFile::read(&lab.path("tofu")).unwrap(), Some(expected));
 
     fs::remove_file(lab.path("tofu/.terraform.lock.hcl")).unwrap();
-    require(&lab, unmet);
-    let refused = lab.tofu(INIT);
-    let complaints = Vec::from_iter(refused.stderr.split_whitespace()).join(" ");
-    assert_eq!(complaints.matches("no available releases match").count(), unmet_count, "{}", refused.stdout);
+    require(&lab, unmet.clone());
+    let names = Vec::from_iter(unmet.as_object().unwrap().keys().map(String::as_str));
+    assert_lacks(&lab.tofu(INIT).fails(1, &names).stdout, "Installing");
 }
 
 #[test]
