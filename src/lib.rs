@@ -25,6 +25,7 @@
 //! | To | See |
 //! |---|---|
 //! | call a provider | [`ProviderHandle`], and [`Protocol`] for the protocol's individual calls |
+//! | download a provider | `install`, with the cargo feature of that name |
 //! | see what a provider offers | [`Schema`] |
 //! | preview a change before making it | [`Plan`] |
 //! | cancel a run | [`Stopper`] |
@@ -62,6 +63,8 @@ mod error;
 mod event;
 mod formats;
 mod host;
+#[cfg(feature = "install")]
+pub mod install;
 mod plugin;
 mod process;
 pub mod provider;

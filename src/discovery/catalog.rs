@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::cli_config::CliConfig;
+use super::layout::executables_in;
+use super::layout::pulumi::is_bundled;
 use super::registered::find_stand_in;
 use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachment, Selection, Via};
 use crate::error::{Error, Result};
@@ -25,12 +28,17 @@ impl Catalog {
     /// Returns the plugin that a spec means, without starting it.
     pub(crate) fn locate(&self, spec: &PluginSpec) -> Result<Found> {
         let mut result = self.choose(spec);
-        if let Err(Error::NotFound { suggestion, .. }) = &mut result
+        if let Err(Error::NotFound { suggestion, installable, .. }) = &mut result
             && spec.kind.is_provider()
             && spec.location == Location::Search
-            && !self.is_listed(spec)
         {
-            *suggestion = similar_provider(spec, &self.installed_for(spec));
+            if !self.is_listed(spec) {
+                *suggestion = similar_provider(spec, &self.installed_for(spec));
+            }
+            if !is_bundled(spec.kind, &spec.name) {
+                let version = spec.version.clone().or(spec.preferred_version.clone());
+                *installable = Some(PluginSpec { version, ..spec.clone() }.to_string());
+            }
         }
         result
     }
@@ -70,7 +78,8 @@ impl Catalog {
             return Ok(self.stand_in(found.kind, &found.name)?.unwrap_or(found));
         }
         if spec.kind == Kind::TerraformProvider {
-            return self.discovery.find_terraform_provider(spec, &self.working_dir(spec));
+            let installed = self.discovery.find_terraform_provider(spec, &self.working_dir(spec));
+            return self.dev_override(spec, installed.as_ref().ok()).unwrap_or(installed);
         }
         let is_wanted = |found: &Found| found.kind == spec.kind && found.name == spec.name;
         if let Some(registered) = self.registered().find(is_wanted) {
@@ -85,6 +94,24 @@ impl Catalog {
             Ok(installed) if may_replace_built_in(&installed) => Ok(installed),
             _ => Ok(built_in),
         }
+    }
+
+    /// Looks in the directory that `dev_overrides` gives for a Terraform provider. Returns `None` if there is none, or
+    /// if the `installed` provider was asked for expressly: by its version, as a record does, or by a plugin directory.
+    fn dev_override(&self, spec: &PluginSpec, installed: Option<&Found>) -> Option<Result<Found>> {
+        if installed.is_some_and(|found| spec.version.is_some() || matches!(found.via, Via::PluginDir(_))) {
+            return None;
+        }
+        // As in Terraform, a configuration that cannot be read does not keep a provider from running.
+        let config = CliConfig::read(&self.environment, &self.working_dir).ok()?;
+        let directory = self.working_dir.join(config.dev_override(installed.map_or(&spec.name, |found| &found.name))?);
+        let mut built = executables_in(&directory, &Via::DevOverride).into_iter();
+        let found = built.find(|found| found.kind == spec.kind && found.name.eq_ignore_ascii_case(spec.bare_name()));
+        let missing = || {
+            let reason = format!("{directory:?}, which dev_overrides gives for it, has no such executable");
+            Error::Start { plugin: spec.to_string(), reason, output: Vec::new() }
+        };
+        Some(found.ok_or_else(missing))
     }
 
     /// Returns the registered provider that takes the place of a Terraform provider, if there is one.

@@ -49,6 +49,8 @@ pub enum Via {
     Project,
     /// It is in this plugin directory.
     PluginDir(PathBuf),
+    /// `dev_overrides` in Terraform's CLI configuration gives its directory.
+    DevOverride,
     /// It is on `PATH`.
     SearchPath,
     /// It is beside the host's own executable.
@@ -77,6 +79,7 @@ impl fmt::Display for Via {
             Via::Registered => f.write_str("registered in this process"),
             Via::Project => f.write_str("listed by the project"),
             Via::PluginDir(directory) => write!(f, "in the plugin directory {}", directory.display()),
+            Via::DevOverride => f.write_str("given by dev_overrides"),
             Via::SearchPath => f.write_str("on PATH"),
             Via::BesideHost => f.write_str("beside this executable"),
             Via::Cache => f.write_str("in Pulumi's plugin cache"),

@@ -13,9 +13,11 @@
 //! | [`layout`] | Which plugins one directory holds, going by each ecosystem's file names |
 //! | [`lock`], [`constraints`] | Terraform's lock file, its hashes, and its version constraints |
 //! | [`selection`] | What a lock file decides for one spec, and the check of its hashes |
+//! | [`cli_config`] | Terraform's CLI configuration |
 
 mod attach;
 mod catalog;
+mod cli_config;
 mod constraints;
 mod found;
 mod kind;
@@ -39,3 +41,9 @@ pub(crate) use search::Discovery;
 pub(crate) use selection::Selection;
 pub(crate) use spec::LocalPlugin;
 pub use spec::{Location, PluginSpec};
+#[cfg(feature = "install")]
+pub(crate) use {
+    cli_config::{CliConfig, Node},
+    layout::pulumi::{entry_point, is_bundled, versioned_plugins_in},
+    layout::terraform::{address_matches, platform as terraform_platform},
+};

@@ -193,13 +193,24 @@ impl PluginSpec {
         };
         // A Terraform provider's name may be a whole address: HOST/NAMESPACE/NAME.
         let max_parts = if self.kind == Kind::TerraformProvider { 3 } else { 1 };
-        if self.name.splitn(max_parts, '/').all(is_plain) || matches!(self.location, Location::Path(_)) {
+        let name = match self.name.split_once('/') {
+            Some((host, rest)) if rest.contains('/') => format!("{}/{rest}", without_port(host)),
+            _ => self.name.clone(),
+        };
+        if name.splitn(max_parts, '/').all(is_plain) || matches!(self.location, Location::Path(_)) {
             return Ok(self);
         }
         Err(Error::Invalid(format!(
             "{:?} is not a plugin name, which has only letters, digits, '-', '_' and '.'",
             self.name
         )))
+    }
+}
+
+fn without_port(host: &str) -> &str {
+    match host.rsplit_once(':') {
+        Some((name, port)) if port.parse::<u16>().is_ok() => name,
+        _ => host,
     }
 }
 

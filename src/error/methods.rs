@@ -140,7 +140,7 @@ impl Error {
 
     /// Returns an [`Error::NotFound`] with no suggestion.
     pub(crate) fn not_found(plugin: String, searched: Vec<String>) -> Error {
-        Error::NotFound { plugin, searched, suggestion: None }
+        Error::NotFound { plugin, searched, suggestion: None, installable: None }
     }
 
     /// Creates an [`Error::File`].

@@ -78,6 +78,28 @@ pub enum Error {
         searched: Vec<String>,
         /// The spec of an installed provider that was probably meant. The message then has this instead of the places.
         suggestion: Option<String>,
+        /// The spec to install, if it is a provider that was searched for by name, and that a server could have.
+        installable: Option<String>,
+    },
+
+    /// The plugin could not be downloaded, or failed a check. Nothing of it was installed.
+    #[error("cannot install {plugin}: {reason}")]
+    #[non_exhaustive]
+    Install {
+        /// The plugin that was requested.
+        plugin: String,
+        /// What went wrong.
+        reason: String,
+    },
+
+    /// The lock file has a version that the request to install rules out, and the caller has not asked for an upgrade.
+    #[error("cannot install {plugin}, because the lock file has version {locked}")]
+    #[non_exhaustive]
+    VersionLocked {
+        /// The provider that was requested, with its constraints.
+        plugin: String,
+        /// The version in the lock file.
+        locked: Box<Version>,
     },
 
     /// Starting the plugin, attaching to it or its handshake failed.

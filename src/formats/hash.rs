@@ -161,6 +161,6 @@ pub(crate) fn hash_file(path: &Path, check_cancelled: CheckCancelled<'_>) -> Res
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -223,6 +223,11 @@ impl Host {
         self.core.catalog.environment.raw(name)
     }
 
+    #[cfg(feature = "install")]
+    pub(crate) fn environment(&self) -> &crate::process::Environment {
+        &self.core.catalog.environment
+    }
+
     pub(crate) fn temp_dir(&self) -> &Path {
         self.core.catalog.environment.temp_dir()
     }

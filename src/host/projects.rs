@@ -7,7 +7,9 @@ use super::Host;
 use crate::discovery::{Kind, PluginSpec};
 use crate::error::Result;
 use crate::plugin::{Effect, Loaded, Operation};
-use crate::pulumi::{FileBackend, LanguageRuntime, LaunchOptions, PackageSource, Project, RunRequest, Stack};
+use crate::pulumi::{
+    FileBackend, LanguageRuntime, LaunchOptions, PackageSource, Project, RequiredPlugin, RunRequest, Stack,
+};
 use crate::run::{Context, Run};
 use crate::value::Map;
 
@@ -63,7 +65,7 @@ impl Host {
         let needs_runtime = kinds.iter().any(|kind| *kind != Kind::Language);
         let reported = if needs_runtime { self.ask_runtime_for_plugins(run, project)? } else { Vec::new() };
         let mut specs = vec![project.language()?];
-        for (kind, source) in reported {
+        for RequiredPlugin { kind, source, .. } in reported {
             specs.push(source.spec(kind, project)?);
         }
         for analyzer in project.analyzers() {
@@ -77,10 +79,10 @@ impl Host {
     /// The providers that the runtime says the program needs.
     pub(crate) fn required_packages(&self, run: &Run, project: &Project) -> Result<Vec<PackageSource>> {
         let reported = self.ask_runtime_for_plugins(run, project)?.into_iter();
-        Ok(reported.filter(|(kind, _)| *kind == Kind::Provider).map(|(_, source)| source).collect())
+        Ok(reported.filter(|plugin| plugin.kind == Kind::Provider).map(|plugin| plugin.source).collect())
     }
 
-    fn ask_runtime_for_plugins(&self, run: &Run, project: &Project) -> Result<Vec<(Kind, PackageSource)>> {
+    pub(crate) fn ask_runtime_for_plugins(&self, run: &Run, project: &Project) -> Result<Vec<RequiredPlugin>> {
         let program = project.program()?;
         let (_, reported) =
             self.call_runtime(run, project, "GetRequiredPackages", |language, cx| language.required(cx, program))?;

@@ -35,6 +35,13 @@ impl Environment {
         if value.is_empty() { None } else { Some(value) }
     }
 
+    /// Returns the rest of the name, and the value, of each variable that has a prefix and is not empty.
+    #[cfg(feature = "install")]
+    pub(crate) fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> {
+        let variables = self.0.iter().filter(|(_, value)| !value.is_empty());
+        variables.filter_map(move |(name, value)| Some((name.to_str()?.strip_prefix(prefix)?, value.to_str()?)))
+    }
+
     /// Whether a variable is `1` or `true`.
     pub(crate) fn is_true(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))

@@ -41,5 +41,5 @@ pub use provider::{Server, serve};
 pub(crate) use runtime::{
     Declaration, LanguageRuntime, Monitor, PluginSource, Registered, Route, RunRequest, serve_monitor,
 };
-pub(crate) use wire::PackageSource;
 pub(crate) use wire::convert::{PRIVATE_BYTES_KEY, provider_urn};
+pub(crate) use wire::{PackageSource, RequiredPlugin};

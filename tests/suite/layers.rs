@@ -22,6 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["pulumi", "terraform"],
     &["host"],
     &["state"],
+    &["install"],
     &["query", "deployment"],
     &["testing"],
 ];

@@ -35,7 +35,11 @@ use arguments::Cli;
 use session::Session;
 
 fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
+    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off"))
+        // The HTTP client traces whole URLs and every byte that it sends, tokens included.
+        .filter_module("ureq", log::LevelFilter::Off)
+        .filter_module("ureq_proto::util", log::LevelFilter::Off)
+        .init();
     // If our parent left SIGCHLD ignored, the system would discard the exit status of every child. Any handler
     // undoes that.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, Arc::default());

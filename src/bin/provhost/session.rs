@@ -174,7 +174,7 @@ impl Session {
                 if let Error::NotFound { searched, suggestion: Some(_), .. } = &error {
                     self.terminal.log(Severity::Debug, format_args!("looked in:\n  {}", searched.join("\n  ")));
                 }
-                match hints::hint(&error) {
+                match hints::install_hint(&error).as_deref().or(hints::hint(&error)) {
                     Some(hint) => self.terminal.log(Severity::Error, format_args!("{error}\nhint: {hint}")),
                     None => self.terminal.log(Severity::Error, error),
                 }

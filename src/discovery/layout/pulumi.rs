@@ -9,7 +9,7 @@ use crate::discovery::{Found, Kind, Via};
 use crate::process::{is_executable, sorted_paths_in};
 
 /// Lists the plugins in a directory with this layout. Only a plugin directory and Pulumi's cache may have it.
-pub(in crate::discovery) fn versioned_plugins_in(directory: &Path, via: &Via) -> Vec<Found> {
+pub(crate) fn versioned_plugins_in(directory: &Path, via: &Via) -> Vec<Found> {
     if !matches!(via, Via::PluginDir(_) | Via::Cache) {
         return Vec::new();
     }
@@ -27,13 +27,13 @@ pub(in crate::discovery) fn versioned_plugins_in(directory: &Path, via: &Via) ->
 }
 
 /// Returns what to start in a plugin's own directory: its executable, or else the manifest of its source code.
-pub(in crate::discovery) fn entry_point(directory: &Path, kind: Kind, name: &str) -> Option<PathBuf> {
+pub(crate) fn entry_point(directory: &Path, kind: Kind, name: &str) -> Option<PathBuf> {
     let executable = directory.join(kind.executable_name(name));
     if is_executable(&executable) { Some(executable) } else { manifest_in(directory, kind) }
 }
 
 /// Whether Pulumi ships this plugin beside its own executable.
-pub(in crate::discovery) fn is_bundled(kind: Kind, name: &str) -> bool {
+pub(crate) fn is_bundled(kind: Kind, name: &str) -> bool {
     match kind {
         Kind::Provider => matches!(name, "pulumi-nodejs" | "pulumi-python"),
         Kind::Language => matches!(name, "nodejs" | "python" | "go" | "dotnet" | "yaml" | "java"),

@@ -9,12 +9,12 @@ use crate::process::{Environment, is_executable, sorted_paths_in};
 /// Whether two spellings of a provider's address agree, compared from the right for as many parts as both have.
 ///
 /// For example, `registry.terraform.io/hashicorp/tls` matches `tls` and `hashicorp/tls`.
-pub(in crate::discovery) fn address_matches(address: &str, name: &str) -> bool {
+pub(crate) fn address_matches(address: &str, name: &str) -> bool {
     address.rsplit('/').zip(name.rsplit('/')).all(|(actual, wanted)| actual.eq_ignore_ascii_case(wanted))
 }
 
 /// Returns Terraform's name for this system, such as `linux_amd64`.
-pub(in crate::discovery) fn platform() -> String {
+pub(crate) fn platform() -> String {
     use std::env::consts::{ARCH, OS};
     format!("{}_{}", OS.replace("macos", "darwin"), ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
 }

@@ -25,6 +25,7 @@ use std::path::Path;
 
 pub use hash::hash_directory;
 pub(crate) use hash::{files_in, hash_files};
+pub(super) use parse::skip_blanks;
 use semver::Version;
 
 pub use super::constraints::VersionConstraints;
@@ -135,7 +136,7 @@ impl LockFile {
 }
 
 /// An address becomes a path, so none of its parts may lead to another directory.
-fn is_whole_address(address: &str) -> bool {
+pub(crate) fn is_whole_address(address: &str) -> bool {
     let is_plain = |part: &str, punctuation: &str| {
         part.starts_with(char::is_alphanumeric)
             && part.chars().all(|char| char.is_alphanumeric() || punctuation.contains(char))

@@ -140,24 +140,30 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    /// Skips white space and comments.
     fn skip_blanks(&mut self) -> Result<()> {
-        loop {
-            self.rest = self.rest.trim_start();
-            if self.rest.starts_with('#') || self.rest.starts_with("//") {
-                // A lone carriage return ends the comment too. Otherwise a file with such line endings would be one
-                // comment, and would lock nothing.
-                self.rest = &self.rest[self.rest.find(['\n', '\r']).unwrap_or(self.rest.len())..];
-            } else if let Some(comment) = self.rest.strip_prefix("/*") {
-                self.rest = comment.split_once("*/").ok_or_else(|| self.error("a comment is not closed"))?.1;
-            } else {
-                return Ok(());
-            }
-        }
+        self.rest = self.rest.trim_start();
+        self.rest = skip_blanks(self.rest).ok_or_else(|| self.error("a comment is not closed"))?;
+        Ok(())
     }
 
     fn error(&self, reason: impl fmt::Display) -> Error {
         let line = self.text[..self.text.len() - self.rest.len()].matches('\n').count() + 1;
         Error::file(self.path, format_args!("line {line}: {reason}"))
+    }
+}
+
+/// Returns what follows any white space and comments. Returns `None` if a comment is not closed.
+pub(in crate::discovery) fn skip_blanks(mut text: &str) -> Option<&str> {
+    loop {
+        text = text.trim_start();
+        if text.starts_with('#') || text.starts_with("//") {
+            // A lone carriage return ends the comment too. Otherwise a file with such line endings would be one
+            // comment, and would lock nothing.
+            text = &text[text.find(['\n', '\r']).unwrap_or(text.len())..];
+        } else if let Some(comment) = text.strip_prefix("/*") {
+            text = comment.split_once("*/")?.1;
+        } else {
+            return Some(text);
+        }
     }
 }

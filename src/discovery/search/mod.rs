@@ -156,8 +156,11 @@ impl Discovery {
     }
 
     /// Returns a warning for a Pulumi plugin that was taken from `PATH`, since it may be out of date. There is none
-    /// for a bundled plugin that is also beside the host's executable.
+    /// for a bundled plugin that is also beside the host's executable. A development build gets one too.
     pub(crate) fn warning(&self, found: &Found) -> Option<String> {
+        if found.via == Via::DevOverride {
+            return Some(format!("using {}, because of dev_overrides", found.path.as_ref()?.display()));
+        }
         if found.via != Via::SearchPath || found.kind.is_terraform() {
             return None;
         }

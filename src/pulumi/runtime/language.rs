@@ -12,7 +12,7 @@ use crate::process::{Backlog, kill_marked};
 use crate::provider::Deployment;
 use crate::pulumi::connection::{Connection, call, optional};
 use crate::pulumi::project::Program;
-use crate::pulumi::wire::PackageSource;
+use crate::pulumi::wire::RequiredPlugin;
 use crate::pulumi::wire::convert::{self, encode_config, encode_struct};
 use crate::rpc::methods::language_runtime as methods;
 use crate::rpc::pb::language as pb;
@@ -37,7 +37,7 @@ pub(crate) struct RunRequest<'a> {
 
 impl LanguageRuntime {
     /// Returns the plugins that a program needs. A plugin is left out if its kind is unknown to us.
-    pub(crate) fn required(&self, cx: &Context, program: &Program) -> Result<Vec<(Kind, PackageSource)>> {
+    pub(crate) fn required(&self, cx: &Context, program: &Program) -> Result<Vec<RequiredPlugin>> {
         let request = pb::GetRequiredPackagesRequest { info: program_info(program)?, ..Default::default() };
         let packages = match optional(call(&self.connection, cx, &methods::GET_REQUIRED_PACKAGES, &request))? {
             Some(response) => response.packages,
@@ -48,7 +48,12 @@ impl LanguageRuntime {
             let Some(kind) = Kind::from_pulumi_name(&package.kind) else { continue };
             let parameters =
                 package.parameterization.into_option().map(|given| (given.name, given.version, given.value));
-            required.push((kind, convert::decode_package_source(package.name, &package.version, parameters)?));
+            required.push(RequiredPlugin {
+                kind,
+                source: convert::decode_package_source(package.name, &package.version, parameters)?,
+                server: if package.server.is_empty() { None } else { Some(package.server) },
+                checksums: package.checksums,
+            });
         }
         Ok(required)
     }
@@ -66,6 +71,8 @@ impl LanguageRuntime {
             name: plugin.name,
             kind: plugin.kind,
             version: plugin.version,
+            server: plugin.server,
+            checksums: plugin.checksums,
             ..Default::default()
         };
         Ok(response.plugins.into_iter().map(to_package).collect())

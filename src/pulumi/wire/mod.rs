@@ -5,4 +5,4 @@ pub(super) mod convert;
 mod package;
 pub(super) mod status;
 
-pub(crate) use package::PackageSource;
+pub(crate) use package::{PackageSource, RequiredPlugin};

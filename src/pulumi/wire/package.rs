@@ -1,5 +1,7 @@
 //! Which plugin provides a package, as programs and language runtimes describe it.
 
+use std::collections::HashMap;
+
 use semver::Version;
 
 use crate::discovery::{Kind, PluginSpec};
@@ -17,6 +19,17 @@ pub(crate) struct PackageSource {
     /// The plugin's version.
     pub(crate) version: Option<Version>,
     pub(crate) parameters: Option<Parameters>,
+}
+
+/// A plugin that a language runtime says a program needs.
+#[cfg_attr(not(feature = "install"), allow(dead_code, reason = "only an install reads where to download it"))]
+pub(crate) struct RequiredPlugin {
+    pub(crate) kind: Kind,
+    pub(crate) source: PackageSource,
+    /// Where to download it, if not from Pulumi's own servers.
+    pub(crate) server: Option<String>,
+    /// The SHA-256 of its archive, by `OS-ARCH`.
+    pub(crate) checksums: HashMap<String, Vec<u8>>,
 }
 
 impl PackageSource {

@@ -274,6 +274,13 @@ fn the_rest(tour: &mut Tour<'_>) {
     for words in ["types absent", "describe fs:index:Absent"] {
         tour.fails(words);
     }
+    // `installing` follows tokens to a server. The first of these finds its provider installed, and the second is refused
+    // before any request.
+    tour.watch.lab.script("home/plugins/resource-kept-v1.0.0/pulumi-resource-kept", "");
+    let port = UnusedPort::new();
+    let server = format!("--server https://me:{}@127.0.0.1:{}", canary("input"), port.port);
+    tour.succeeds(&format!("install kept {server}"));
+    tour.fails(&format!("install absent {server}"));
     // The command starts itself with `serve fs` for this.
     tour.succeeds(&format!(
         "create fs:index:File path=made/served --secret content={} --state fs.json",

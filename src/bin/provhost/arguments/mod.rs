@@ -19,7 +19,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, v
 use common::{GLOBAL_HEADING, GlobalArgs};
 use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
 use exploring::{CompletionsArgs, DescribeArgs, TypesArgs};
-use plugins::{InfoArgs, InvokeArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs};
+use plugins::{InfoArgs, InstallArgs, InvokeArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs};
 use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
 use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, UpdateArgs};
 use testing::{BenchArgs, ReplayArgs, TestArgs, VerifyArgs};
@@ -103,6 +103,8 @@ fn plugin_name(program: &Path) -> Option<&str> {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Download providers, check them, and install them where they are found
+    Install(InstallArgs),
     /// Find installed plugins
     #[command(subcommand)]
     Plugins(PluginsCommand),

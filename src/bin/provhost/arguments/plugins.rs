@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use provhost::install::Request;
 use provhost::{Kind, PluginSpec};
 
 use super::common::{ConfigArgs, InputArgs, ProviderArgs};
@@ -23,6 +24,26 @@ pub enum PluginsCommand {
         #[arg(long, value_parser = parse_kind)]
         kind: Vec<Kind>,
     },
+}
+
+#[derive(Args)]
+pub struct InstallArgs {
+    /// NAME[@VERSION] for Pulumi, or tf:[[HOST/]NAMESPACE/]NAME[@CONSTRAINTS] for Terraform. With none, what
+    /// .terraform.lock.hcl and the Pulumi project need
+    #[arg(value_name = "PROVIDER")]
+    pub providers: Vec<Request>,
+    /// Download only from this Terraform network mirror, or Pulumi plugin server
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
+    /// Install into this directory, which --plugin-dir can then name
+    #[arg(long, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    /// Take the newest version that fits, even if another is locked or installed
+    #[arg(long)]
+    pub upgrade: bool,
+    /// The SHA-256 that a Pulumi provider's archive must have
+    #[arg(long, value_name = "HEX")]
+    pub checksum: Option<String>,
 }
 
 #[derive(Args)]

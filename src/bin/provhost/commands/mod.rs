@@ -5,6 +5,7 @@ mod bench;
 mod completions;
 mod deployments;
 mod exploring;
+mod install;
 mod plugins;
 mod projects;
 mod provision;
@@ -28,6 +29,7 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Plugins(PluginsCommand::List) => plugins::list(session),
         Command::Plugins(PluginsCommand::Which { provider }) => plugins::which(session, provider),
         Command::Plugins(PluginsCommand::Required { dir, kind }) => plugins::required(session, dir, kind),
+        Command::Install(arguments) => install::install(session, arguments),
         Command::Info(arguments) => plugins::info(session, arguments),
         Command::Schema(arguments) => exploring::schema(session, arguments),
         Command::Types(arguments) => exploring::types(session, arguments),

@@ -32,6 +32,7 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         }
         Error::ProviderChanged { lock_file: Some(_), .. } => "accept the lock file's version with --upgrade",
         Error::NotFound { suggestion: Some(_), .. } => "-v lists the places that were searched",
+        Error::VersionLocked { .. } => "change the locked version with --upgrade",
         Error::ProviderChanged { .. } => "install that version, or accept the newest with --upgrade",
         Error::WorkingDirGone { .. } => "say where the directory is now with --working-dir DIR",
         Error::WrongKey { .. } => {
@@ -41,6 +42,16 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         _ => return None,
     };
     Some(hint)
+}
+
+/// Returns the command that installs a missing provider, unless another one was probably meant.
+pub fn install_hint(error: &Error) -> Option<String> {
+    match error {
+        Error::NotFound { installable: Some(spec), suggestion: None, .. } => {
+            Some(format!("`provhost install {spec}` downloads it"))
+        }
+        _ => None,
+    }
 }
 
 /// Returns a message for each failure of the deployment whose database is `state`. No hint is given twice.
@@ -96,6 +107,7 @@ fn deployment_hint(error: &Error, name: &str, state: &str) -> Option<String> {
         Error::WrongKey { .. } => "If that is lost for good, apply to a new database, with `options: {import: ID}` on \
              each resource"
             .into(),
+        Error::NotFound { suggestion: None, .. } => install_hint(error)?,
         Error::ProviderChanged { .. } | Error::NotFound { .. } => hint(error)?.into(),
         _ => return None,
     };

@@ -99,6 +99,8 @@ impl Terminal {
             // It may have been cleared.
             spinner.reset();
             spinner.set_message("");
+            spinner.set_style(spinner_style());
+            spinner.unset_length();
             spinner.set_prefix(replace_control_chars(activity));
             spinner.set_draw_target(ProgressDrawTarget::stderr());
             spinner.enable_steady_tick(Duration::from_millis(100));
@@ -110,6 +112,20 @@ impl Terminal {
         if let Some(spinner) = &self.spinner {
             spinner.set_message(status());
         }
+    }
+
+    /// Shows how many bytes of a download have arrived, until the spinner is started again.
+    pub fn show_progress(&self, received: u64, total: Option<u64>) {
+        let Some(spinner) = &self.spinner else { return };
+        if spinner.length().is_none() {
+            let template = match total {
+                Some(_) => "{spinner} {prefix} {wide_bar} {bytes}/{total_bytes} {eta}",
+                None => "{spinner} {prefix} {bytes}",
+            };
+            spinner.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        }
+        spinner.set_length(total.unwrap_or(received));
+        spinner.set_position(received);
     }
 
     pub fn clear_spinner(&self) {
@@ -216,8 +232,11 @@ impl Terminal {
 }
 
 fn new_spinner() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}").expect("the template is valid");
-    ProgressBar::hidden().with_style(style)
+    ProgressBar::hidden().with_style(spinner_style())
+}
+
+fn spinner_style() -> ProgressStyle {
+    ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}").expect("the template is valid")
 }
 
 fn style_diff(text: &str, has_colour: bool) -> String {
