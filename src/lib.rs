@@ -92,7 +92,8 @@ pub use error::{Cause, Error, Failure, Origin, Problem, ReplaceReason, Result};
 pub use event::{Event, RunId, Severity, Source};
 pub use formats::text;
 pub use host::{
-    Config, Host, HostBuilder, PoolSnapshot, ProcessStats, Protocol, ProviderHandle, ProviderStats, ProvisionerHandle,
+    Config, Ephemeral, Host, HostBuilder, PoolSnapshot, ProcessStats, Protocol, ProviderHandle, ProviderStats,
+    ProvisionerHandle,
 };
 pub use provider::schema::Schema;
 pub use pulumi::{Project, Server, Stack, serve};

@@ -10,6 +10,7 @@ use super::plan::{Change, DeploymentPlan, PlannedResource};
 use super::planning::import_request;
 use super::removal::{plan_removal, renew_credentials};
 use super::report::{Progress, Report, ResourceReport, Status};
+use super::retyping::{move_request, needs_move};
 use super::scheduler::{Dependencies, TaskId};
 use super::setup::{Setup, in_step};
 use super::values::{self, NodeResult, Values};
@@ -41,6 +42,7 @@ impl DeploymentPlan<'_> {
             self;
         let resources =
             resources.into_iter().map(|planned| Mutex::new(Work { planned, status: Status::Skipped, record: None }));
+        planned.ephemerals.announce_to(run);
         let values = planned.cleared();
         let applier = Applier { run, setup, planned, values, resources: resources.collect(), is_selected, order };
 
@@ -78,10 +80,10 @@ impl DeploymentPlan<'_> {
 struct Applier<'r, 'a> {
     run: &'r Run,
     setup: Setup<'a>,
+    /// The values as they turn out. They are dropped first, since their ephemeral resources may use the plan's.
+    values: Values<'a>,
     /// The values as the plan knew them.
     planned: Values<'a>,
-    /// The values as they turn out.
-    values: Values<'a>,
     resources: Vec<Mutex<Work<'a>>>,
     is_selected: Vec<bool>,
     order: Order,
@@ -155,7 +157,7 @@ impl<'a> Applier<'_, 'a> {
         match &self.values.graph.nodes[id].declared.spec {
             Spec::Provider(_) => self.values.resolve_provider(id),
             Spec::Data(data) => match self.planned.result(id) {
-                Some(result) if result.change == values::Change::None => {
+                Some(result) if result.change == values::Change::None && !self.planned.ephemerals.has_closed(id) => {
                     self.values.set_result(id, result.clone());
                     Ok(())
                 }
@@ -263,6 +265,12 @@ impl<'a> Applier<'_, 'a> {
             };
             let mut record = self.setup.record(&self.values, id, opened)?;
             record.use_plugin_of(&change.record);
+            if let Some(spec) = self.values.graph.resource(id)
+                && needs_move(spec, &record)
+            {
+                record.move_to(self.run, move_request(spec, &inputs))?;
+            }
+            self.values.graph.check_ephemeral_inputs(self.run, id, &mut record)?;
             let plan = record.plan(self.run, inputs)?;
             return Ok((record, plan));
         };

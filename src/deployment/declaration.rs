@@ -270,12 +270,16 @@ impl ResourceSpec {
         ResourceSpec { options, ..self }
     }
 
-    /// Adopts the existing resource that has this id, if the store has none yet or only an interrupted create.
+    /// Adopts the existing resource that has this id, if the store has none yet or only an interrupted create. A map
+    /// is a Terraform resource's identity.
     pub fn import(self, id: impl Into<Value>) -> ResourceSpec {
         ResourceSpec { import: Some(to_template(id.into())), ..self }
     }
 
     /// Takes over the resource that is stored under this earlier name, instead of deleting that and creating another.
+    ///
+    /// If that has another Terraform type, the provider [moves its state](crate::record::Record::move_to) to this one.
+    /// To change only the type, give the resource's own name.
     pub fn moved_from(self, name: impl Into<String>) -> ResourceSpec {
         ResourceSpec { moved_from: Some(name.into()), ..self }
     }

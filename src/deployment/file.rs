@@ -208,11 +208,12 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Parses the id to import. A number is refused, since YAML may have changed how it is spelled.
+    /// Parses the id or identity to import. A number is refused, since YAML may have changed how it is spelled.
     fn parse_id(&mut self, node: &Node<'_>) -> Result<Value> {
         let id = self.parse_template(node)?;
         match id.expose().as_str() {
             Some(text) if !text.is_empty() => Ok(id),
+            None if id.expose().as_map().is_some() => Ok(id),
             _ => Err(node.expected("the resource's id as text; put quotes around a number")),
         }
     }

@@ -341,7 +341,7 @@ impl Graph {
             let error =
                 |reason: &str| self.nodes[id].declared.error(Some(old_name), format_args!("moved_from: {reason}"));
             require_valid_name(old_name).map_err(|reason| error(&reason.to_string()))?;
-            if self.find(old_name).is_some_and(|other| self.resource(other).is_some()) {
+            if self.find(old_name).is_some_and(|other| other != id && self.resource(other).is_some()) {
                 return Err(error(&format!("{old_name} is still declared")));
             }
             if !taken.insert(old_name) {

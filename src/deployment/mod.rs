@@ -33,10 +33,12 @@
 // | `scheduler`, `walk` | Hand out tasks as they become ready, and run them on workers |
 // | `values` | Resolves references |
 // | `planning`, `applying`, `removal`, `setup` | Take each resource through the lifecycle |
+// | `retyping`, `ephemeral` | Moves to another type; where ephemeral values may go, and the resources that are open |
 // | `plan`, `report`, `stored` | What the user gets back, and what is in the store |
 mod applying;
 mod collateral;
 mod declaration;
+mod ephemeral;
 mod file;
 mod graph;
 mod lookalikes;
@@ -46,6 +48,7 @@ mod planning;
 mod reference;
 mod removal;
 mod report;
+mod retyping;
 mod scheduler;
 mod setup;
 mod start;

@@ -163,7 +163,7 @@ impl PlannedResource<'_> {
         self.change.as_ref().is_some_and(|change| change.import.is_some())
     }
 
-    /// The name that the resource is stored under, if the plan renames it.
+    /// The name that the resource is stored under, if the plan renames it or moves it to another type.
     pub fn moved_from(&self) -> Option<&str> {
         self.moved_from.as_deref()
     }
@@ -198,7 +198,10 @@ impl PlannedResource<'_> {
         let subject = format!("{} {:?}", self.type_token.escape_debug(), self.name);
         let mut lines = Vec::new();
         if let Some(old_name) = &self.moved_from {
-            lines.push(format!("~ move {old_name:?} to {:?}", self.name));
+            let is_renamed = *old_name != self.name;
+            let destination =
+                if is_renamed { format!("{:?}", self.name) } else { self.type_token.escape_debug().to_string() };
+            lines.push(format!("~ move {old_name:?} to {destination}"));
         }
         if let Some(id) = self.change.as_ref().and_then(|change| change.import.as_ref()) {
             lines.push(format!("+ import {subject}, which has the id {}", id.json().show_secrets(show_secrets)));

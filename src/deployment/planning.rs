@@ -11,6 +11,7 @@ use super::order::{Entry, Fate, Order, Timing};
 use super::plan::{Change, DeploymentPlan, PlannedResource};
 use super::removal::plan_removal;
 use super::report::Progress;
+use super::retyping::{move_request, needs_move};
 use super::scheduler::Dependencies;
 use super::setup::{Setup, in_step};
 use super::start::{Goal, Slot, Start};
@@ -106,16 +107,20 @@ struct Planner<'p, 'a> {
 fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a>> {
     let Start { setup, values, slots, indexes, mut is_selected, lock } = start;
     let graph = values.graph.clone();
+    let mut is_planned = is_selected.clone();
     if goal == Goal::Destroy {
         is_selected.fill(false);
-        resolve_from_store(&values, &slots);
+        // A record cannot supply the ephemeral values in its configuration, so those are opened even for a destroy.
+        let lacks_config = slots.iter().flat_map(|slot| &slot.record).any(Record::lacks_ephemeral_config);
+        is_planned = if lacks_config { graph.needed_for_ephemeral_config() } else { is_selected.clone() };
+        resolve_from_store(&values, &slots, &is_planned);
     }
     let removed: Vec<usize> =
         (0..slots.len()).filter(|index| slots[*index].is_removed && slots[*index].is_selected).collect();
     let planner = Planner::new(run, &setup, &values, slots);
 
     let parallel = setup.settings.parallel;
-    let plan_node = |id: NodeId| if is_selected[id] { planner.plan_node(id) } else { Ok(()) };
+    let plan_node = |id: NodeId| if is_planned[id] { planner.plan_node(id) } else { Ok(()) };
     let mut errors = Vec::new();
     for (id, error) in walk(run, &graph.tasks(), parallel, plan_node) {
         errors.push(in_step(graph.name(id), error));
@@ -147,14 +152,14 @@ fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a
 }
 
 /// Resolves the providers' configurations with the resources as they are stored. Nothing is called, so one that refers
-/// to data stays unknown.
-fn resolve_from_store(values: &Values<'_>, slots: &[Slot<'_>]) {
+/// to data stays unknown. A node that `is_planned` is left for its task.
+fn resolve_from_store(values: &Values<'_>, slots: &[Slot<'_>], is_planned: &[bool]) {
     for (id, _) in values.graph.resources() {
         if let Some(resource) = slots[id].record.as_ref().and_then(Record::resource) {
             values.set_result(id, NodeResult::of_resource(values.graph.name(id), resource));
         }
     }
-    for id in 0..values.graph.nodes.len() {
+    for id in (0..values.graph.nodes.len()).filter(|id| !is_planned[*id]) {
         // A configuration that cannot be resolved only means that the stored credentials are used.
         let _ = values.resolve_provider(id);
     }
@@ -193,7 +198,12 @@ impl<'p, 'a> Planner<'p, 'a> {
         match &self.values.graph.nodes[id].declared.spec {
             Spec::Provider(_) => self.values.resolve_provider(id),
             // What is read now would be out of date once the apply has changed what it depends on.
-            Spec::Data(_) if self.values.change_below(id) != values::Change::None => {
+            Spec::Data(data) if self.values.change_below(id) != values::Change::None => {
+                // But a provider that is configured with an ephemeral value cannot refresh anything without one. So
+                // this is tried, and the apply opens it again.
+                if self.values.graph.is_ephemeral(id) && self.values.change_below(id) == values::Change::InPlace {
+                    let _ = self.values.read_data(self.run, id, &data.token, self.values.expand_map(id, &data.inputs)?);
+                }
                 let mut result = NodeResult::unknown(self.values.graph.name(id));
                 result.change = result.change.max(self.values.change_below(id));
                 self.values.set_result(id, result);
@@ -260,7 +270,10 @@ impl<'p, 'a> Planner<'p, 'a> {
         if resource.is_pending {
             return Ok(NodeResult::unknown(&resource.name));
         }
-        if let Some(mut old) = stored.take_if(|record| !record.urn().has_type_of(&Urn::from(&*spec.type_token))) {
+        let is_moved = stored.as_ref().is_some_and(|record| needs_move(spec, record));
+        let is_retyped =
+            |record: &mut Record<'_>| !is_moved && !record.urn().has_type_of(&Urn::from(&*spec.type_token));
+        if let Some(mut old) = stored.take_if(is_retyped) {
             // As in any replacement, the declaration says whether the old resource is protected.
             old.set_options(Options { protect: spec.options.protect, ..old.options().clone() });
             let plan = plan_removal(self.run, &mut old, &self.setup.settings, self.values)?;
@@ -285,12 +298,12 @@ impl<'p, 'a> Planner<'p, 'a> {
             resource.option_changes = change.record.state().options.changes_to(change.record.options())?;
         }
         let mut result = NodeResult::unknown(&resource.name);
+        if is_moved {
+            change.record.preview_move(self.run, move_request(spec, &change.inputs))?;
+            resource.moved_from.get_or_insert_with(|| resource.name.clone());
+        }
         if !(is_new && is_deferred) {
-            let mut plan = change.record.plan(self.run, change.inputs.clone())?;
-            plan.require_allowed()?;
-            resource.action = plan.action();
-            result = self.result_of(id, &mut change.record, &mut plan)?;
-            change.plan = Some(plan);
+            (resource.action, result) = self.plan_change(id, &mut change)?;
         }
         if matches!(resource.action, Action::Create | Action::Replace) {
             steps::validate(self.setup.host, self.run, &self.values.steps_of(id)?)?;
@@ -300,6 +313,15 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
         resource.change = Some(Box::new(change));
         Ok(result)
+    }
+
+    /// Has the provider plan a change. Returns its action, and what the resource's dependents can know of it.
+    fn plan_change(&self, id: NodeId, change: &mut Change<'a>) -> Result<(Action, NodeResult)> {
+        self.values.graph.check_ephemeral_inputs(self.run, id, &mut change.record)?;
+        let mut plan = change.record.plan(self.run, change.inputs.clone())?;
+        plan.require_allowed()?;
+        let result = self.result_of(id, &mut change.record, &mut plan)?;
+        Ok((change.plan.insert(plan).action(), result))
     }
 
     /// Imports a resource into a record that is only in memory, since a plan writes nothing. That starts as a copy of
@@ -343,9 +365,13 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 }
 
-/// Returns the request to import `id`. It has the declared inputs, unless one of them is unknown.
+/// Returns the request to import `id`, which may be an identity. It has the declared inputs, unless one of them is unknown.
 pub(super) fn import_request(id: &Value, inputs: &Map) -> Import {
-    let import = Import::new(id.plain_text()).with_secrets_of(id.clone());
+    let import = match id.expose() {
+        Value::Map(identity) => Import::by_identity(identity.clone()),
+        _ => Import::new(id.plain_text()),
+    };
+    let import = import.with_secrets_of(id.clone());
     if inputs.values().any(Value::contains_unknown) { import } else { import.inputs(inputs.clone()) }
 }
 

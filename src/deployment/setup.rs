@@ -48,8 +48,11 @@ impl<'a> Setup<'a> {
     pub(super) fn record(&self, values: &Values<'_>, id: NodeId, stored: Option<Record<'a>>) -> Result<Record<'a>> {
         let mut target = self.target(values, id)?;
         let Some(mut record) = stored else {
-            return Ok(self.stored.records.unstored_record(&self.stored.key(values.graph.name(id)), target));
+            let mut record = self.stored.records.unstored_record(&self.stored.key(values.graph.name(id)), target);
+            record.trust_inputs_to_be_storable();
+            return Ok(record);
         };
+        record.trust_inputs_to_be_storable();
         if !values.provider_of(id).0.is_known {
             // Only the apply will know the new configuration, so the plan uses the stored one.
             target.config = record.config().clone();

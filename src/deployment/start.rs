@@ -52,6 +52,7 @@ impl<'a> Start<'a> {
         let host = records.host();
         let settings = deployment.settings.clone();
         let graph = Arc::new(Graph::new(deployment, host)?);
+        graph.check_ephemeral_references()?;
         let stored = StoredDeployment::named(records, &settings.name)?;
         let lock = stored.lock()?;
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use super::ephemeral::OpenEphemerals;
 use super::graph::{Graph, NodeId, Spec};
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
@@ -22,6 +23,7 @@ pub(super) struct Values<'a> {
     pub(super) directory: PathBuf,
     results: Vec<OnceLock<NodeResult>>,
     providers: Vec<OnceLock<ResolvedProvider>>,
+    pub(super) ephemerals: OpenEphemerals,
 }
 
 /// The id and outputs of a resource, or the result of data.
@@ -86,7 +88,7 @@ impl<'a> Values<'a> {
     pub(super) fn new(host: &'a Host, graph: Arc<Graph>, directory: PathBuf) -> Values<'a> {
         let results = graph.nodes.iter().map(|_| OnceLock::new()).collect();
         let providers = graph.nodes.iter().map(|_| OnceLock::new()).collect();
-        Values { host, graph, directory, results, providers }
+        Values { host, graph, directory, results, providers, ephemerals: OpenEphemerals::default() }
     }
 
     /// Returns values for the same graph, none of which is known yet.
@@ -132,13 +134,20 @@ impl<'a> Values<'a> {
         self.providers[self.graph.find_provider(name)?].get()
     }
 
-    /// Calls the function or data source of a node, and sets its result.
+    /// Calls the function or data source of a node, or opens its ephemeral resource, and sets its result.
     pub(super) fn read_data(&self, run: &Run, id: NodeId, token: &str, inputs: Map) -> Result<()> {
         let (provider, _) = self.provider_of(id);
         let handle =
             provider.handle.get_or_init(|| self.host.shared_provider(&provider.plugin, provider.config.clone()));
-        let outputs = handle.clone()?.invoke(run, token, inputs)?;
-        self.set_result(id, NodeResult::new(self.graph.name(id), props! { "outputs": outputs }, Change::None));
+        let outputs = if self.graph.is_ephemeral(id) {
+            let ephemeral = handle.clone()?.open_ephemeral(run, token, inputs)?;
+            let outputs = ephemeral.outputs().clone();
+            self.ephemerals.add(id, ephemeral);
+            outputs
+        } else {
+            handle.clone()?.invoke(run, token, inputs)?
+        };
+        self.set_result(id, NodeResult::new(self.graph.name(id), props! { "outputs": outputs }, self.change_below(id)));
         Ok(())
     }
 }

@@ -49,7 +49,7 @@ use crate::value::{Map, Value, token};
 /// ```
 #[derive(Clone)]
 pub struct ProviderHandle {
-    calls: ProviderCalls,
+    pub(super) calls: ProviderCalls,
     settings: Arc<Settings>,
     /// Whether a plan starts from a Read.
     pub(crate) refreshes: bool,
@@ -221,10 +221,20 @@ impl ProviderHandle {
     ///
     /// # Errors
     ///
-    /// [`Error::Unimplemented`] if the provider cannot list, [`Error::Invalid`] if the query holds an unknown, and
-    /// [`Error::Failed`] if the provider fails or returns the same page token twice.
+    /// [`Error::Unimplemented`] if the provider cannot list, [`Error::Invalid`] if the query holds an unknown or a
+    /// Terraform provider has no list of this type, and [`Error::Failed`] if the provider fails or returns the same page
+    /// token twice.
     pub fn list(&self, run: &Run, token: &str, query: Map) -> Result<Vec<Listed>> {
-        let mut request = ListRequest { token: token.into(), query, ..ListRequest::default() };
+        self.list_up_to(run, token, query, 0)
+    }
+
+    /// Like [`list`](Self::list), but ends once it has `limit` resources. 0 is no limit.
+    ///
+    /// # Errors
+    ///
+    /// As for [`list`](Self::list).
+    pub fn list_up_to(&self, run: &Run, token: &str, query: Map, limit: u32) -> Result<Vec<Listed>> {
+        let mut request = ListRequest { limit, ..ListRequest::new(token, query) };
         let mut all = Vec::new();
         let mut seen_page_tokens = HashSet::new();
         loop {
@@ -232,7 +242,12 @@ impl ProviderHandle {
                 all.push(listed);
                 Ok(())
             };
-            match self.protocol(run).list(&request, each)? {
+            let end = self.protocol(run).list(&request, each)?;
+            if limit > 0 && all.len() >= limit as usize {
+                all.truncate(limit as usize);
+                return Ok(all);
+            }
+            match end {
                 ListEnd::Complete => return Ok(all),
                 ListEnd::More(page) if seen_page_tokens.insert(page.clone()) => request.continuation = Some(page),
                 ListEnd::More(_) => {
@@ -242,6 +257,20 @@ impl ProviderHandle {
                 ListEnd::Unknown => return Err(Error::Invalid("the list depends on an unknown".into())),
             }
         }
+    }
+
+    /// Has the provider plan a Terraform action, and then runs it. Its progress is logged as events of the run.
+    ///
+    /// An action is treated as a create is: a stop asks it to end and waits for it, and it is never repeated.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if there is no such action or an argument is unknown, and [`Error::Failed`] if the action
+    /// fails. The error is [uncertain](Error::is_uncertain) if the provider did not say how the action ended.
+    pub fn run_action(&self, run: &Run, token: &str, args: Map) -> Result<()> {
+        let request = InvokeRequest::new(token, args);
+        self.protocol(run).plan_action(&request)?;
+        self.protocol(run).run_action(&request)
     }
 
     /// Closes the provider, for every clone, and blocks until its process is gone.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod claims;
+mod ephemeral;
 mod handle;
 mod launch;
 mod loading;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use builder::HostBuilder;
+pub use ephemeral::Ephemeral;
 pub use handle::ProviderHandle;
 pub use policy::{PolicyPack, Report, Setup};
 pub use pool::snapshot::{PoolSnapshot, ProcessStats, ProviderStats};

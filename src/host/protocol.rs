@@ -133,9 +133,14 @@ impl Protocol<'_> {
         self.send(self.calls.resource_query("Read", &resource.urn), |provider, cx| provider.read(cx, resource))
     }
 
-    /// Finds a resource by its id: [`Provider::import`].
+    /// Finds a resource by its id or identity: [`Provider::import`] or [`Provider::import_by_identity`].
     pub fn import(&self, request: &ImportRequest) -> Result<Option<Resource>> {
         self.send(self.calls.resource_query("Import", &request.urn), |provider, cx| provider.import(cx, request))
+    }
+
+    /// Converts the state of a resource to another type: [`Provider::move_resource`].
+    pub fn move_resource(&self, request: &MoveRequest) -> Result<Option<Resource>> {
+        self.send(self.calls.resource_query("Move", &request.urn), |provider, cx| provider.move_resource(cx, request))
     }
 
     /// Lists one page of the resources of a type: [`Provider::list`].
@@ -171,6 +176,16 @@ impl Protocol<'_> {
     /// Runs a function that has many results: [`Provider::stream_invoke`].
     pub fn stream_invoke(&self, request: &InvokeRequest, mut each: impl FnMut(Map) -> Result<()>) -> Result<()> {
         self.send(self.calls.function("StreamInvoke"), |provider, cx| provider.stream_invoke(cx, request, &mut each))
+    }
+
+    /// Checks that an action could run, and changes nothing: [`Provider::plan_action`].
+    pub fn plan_action(&self, request: &InvokeRequest) -> Result<()> {
+        self.send(self.calls.read_only("PlanAction"), |provider, cx| provider.plan_action(cx, request))
+    }
+
+    /// Runs an action that has been planned: [`Provider::run_action`].
+    pub fn run_action(&self, request: &InvokeRequest) -> Result<()> {
+        self.send(self.calls.side_effect("Action", None), |provider, cx| provider.run_action(cx, request))
     }
 
     /// Runs a resource's method: [`Provider::call`].

@@ -58,10 +58,20 @@ impl ProviderCalls {
         &self,
         run: &Run,
         operation: Operation<'_>,
-        call: impl FnMut(&Adapter, &Context) -> Result<T>,
+        mut call: impl FnMut(&Adapter, &Context) -> Result<T>,
+    ) -> Result<T> {
+        self.send_to_process(run, operation, |_, provider, cx| call(provider, cx))
+    }
+
+    /// Like [`send`](Self::send), but `call` is also told which process it has reached.
+    pub(super) fn send_to_process<T>(
+        &self,
+        run: &Run,
+        operation: Operation<'_>,
+        mut call: impl FnMut(&Loaded<Adapter>, &Adapter, &Context) -> Result<T>,
     ) -> Result<T> {
         match &self.source {
-            Source::Process(plugin, _) => plugin.call(run, operation, call),
+            Source::Process(plugin, _) => plugin.call(run, operation, |provider, cx| call(plugin, provider, cx)),
             Source::Pool(shared) => shared.call(run, operation, self.timeout, call),
         }
     }
@@ -135,9 +145,13 @@ impl ProviderCalls {
 
     /// A create, update or delete, which the provider should give up after `timeout`.
     pub(super) fn mutation<'a>(&self, name: &'static str, urn: &'a Urn, timeout: Option<Duration>) -> Operation<'a> {
+        Operation { urn: Some(urn), ..self.side_effect(name, timeout) }
+    }
+
+    /// A mutation that is about no stored resource, such as an action. A stop waits for it, and it is never repeated.
+    pub(super) fn side_effect(&self, name: &'static str, timeout: Option<Duration>) -> Operation<'static> {
         let abort_after = if self.awaits_mutations { Duration::MAX } else { self.timeout };
         let mut operation = Operation::new(name, Effect::Mutation, abort_after);
-        operation.urn = Some(urn);
         if self.conventions().needs_stop_on_timeout() {
             operation.stop_after = self.mutation_timeout(timeout);
         }

@@ -69,6 +69,7 @@ pub(super) enum Notice {
 pub(crate) struct Activity {
     pub(crate) is_closing: bool,
     pub(crate) calls_in_flight: usize,
+    pub(super) is_held: bool,
     pub(crate) calls_accepted: u64,
     pub(crate) age: Duration,
     /// The time since its last call returned, or since it became ready.
@@ -99,6 +100,10 @@ pub(super) struct Signals {
     pub(super) killed: Signal,
     /// Fires when the plugin [is safe to cancel](PluginState::is_safe_to_cancel).
     safe_to_cancel: Signal,
+    /// Fires when the plugin is draining, or someone waits for it to be gone. Each hold on it then has to end.
+    pub(super) holds_recalled: Signal,
+    /// Fires when the plugin is draining, and has no hold.
+    pub(super) holds_ended: Signal,
 }
 
 /// The exit status and last lines of a process that exited without being asked to.
@@ -119,6 +124,8 @@ impl Signals {
             (&self.exiting, state.phase() >= Phase::Exiting),
             (&self.gone, state.phase() >= Phase::Gone),
             (&self.safe_to_cancel, state.is_safe_to_cancel()),
+            (&self.holds_recalled, state.phase() >= Phase::Draining),
+            (&self.holds_ended, state.phase() >= Phase::Draining && !state.is_held()),
         ];
         for (signal, is_reached) in thresholds {
             if is_reached && !signal.is_fired() {
@@ -185,6 +192,7 @@ impl Plugin {
         Activity {
             is_closing: locked.state.phase() > Phase::Open,
             calls_in_flight: locked.state.calls_in_flight(),
+            is_held: locked.state.is_held(),
             calls_accepted: locked.state.calls_accepted(),
             age: self.started_at.elapsed(),
             since_last_call: locked.last_call_ended.elapsed(),
@@ -266,6 +274,8 @@ impl Plugin {
     /// Blocks until it is gone. Inside a call or callback it does not wait, since the plugin may be waiting for this
     /// very thread.
     pub(crate) fn wait_until_gone(&self) {
+        // This very thread may own a hold, which would keep a retiring plugin alive for ever.
+        self.signals.holds_recalled.fire();
         if ReentrancyGuard::find(self.host).is_none() {
             self.signals.gone.wait();
         }

@@ -219,6 +219,7 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
             let message = select_biased! {
                 recv(sync::timer(next_review)) -> _ => {
                     next_review = None;
+                    self.table.note_held(|id| self.plugins.get(&id).is_some_and(|plugin| plugin.activity().is_held));
                     Some(Message::Review { candidates: self.candidates(), busy_closing: self.count_busy_closing() })
                 }
                 recv(messages) -> message => self.receive(message.expect("the actor has a sender")),
@@ -242,7 +243,8 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
             if let (Some(plugin), Some((_, reservation))) = (self.plugins.get(&id), self.services.get(&id)) {
                 let activity = plugin.activity();
                 let idle_for = if activity.calls_in_flight == 0 { Some(activity.since_last_call) } else { None };
-                candidates.push(Candidate { id, age: activity.age, idle_for, is_reserved: reservation.is_held() });
+                let is_reserved = reservation.is_held() || activity.is_held;
+                candidates.push(Candidate { id, age: activity.age, idle_for, is_reserved });
             }
         }
         candidates
@@ -252,7 +254,7 @@ impl<T: Clone + Send + 'static> LoaderActor<T> {
     fn count_busy_closing(&self) -> usize {
         let limited = self.table.pooled().filter(|(_, key, _)| key.group.is_none());
         let activities = limited.filter_map(|(id, ..)| Some(self.plugins.get(&id)?.activity()));
-        activities.filter(|activity| activity.is_closing && activity.calls_in_flight > 0).count()
+        activities.filter(|activity| activity.is_closing && activity.calls_in_flight > 0 && !activity.is_held).count()
     }
 
     fn pool_report(&self) -> PoolReport {

@@ -7,9 +7,11 @@
 //! | [`startup`], [`output`], [`attribution`] | The steps of starting a plugin, the conversion of its output to events, and the run that those belong to |
 //! | [`instance`] | One plugin, shared by its callers, its supervisor and a stopping run. Its [`phase`] says what it accepts |
 //! | [`loaded`] | A plugin with the type of its service. Calls go through this, on the caller's own thread |
+//! | [`hold`] | Keeps a plugin alive between calls, while an ephemeral resource is open in it |
 
 mod attribution;
 mod child;
+mod hold;
 mod instance;
 mod loaded;
 mod loader;
@@ -22,6 +24,7 @@ mod supervisor;
 mod table;
 
 pub(crate) use child::{Child, OnLine};
+pub(crate) use hold::Hold;
 pub(crate) use instance::{Plugin, Service};
 pub(crate) use loaded::{Lease, Loaded, RuntimeRef};
 pub(crate) use loader::{Granted, LoadRequest, Loader, Reservation};

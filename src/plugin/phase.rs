@@ -21,9 +21,9 @@ pub(super) enum Phase {
     Open,
     /// It takes no more calls, but nobody has asked to close it yet.
     Refusing,
-    /// It is to be closed once all of its calls have returned, and no plugin runs inside it.
+    /// It is to be closed once all of its calls have returned, no plugin runs inside it, and nothing holds it.
     Retiring,
-    /// It is to be closed now, and still has a create, update or delete in flight, or a plugin running inside it.
+    /// It is to be closed now, and still has a create, update or delete in flight, a plugin running inside it, or a hold.
     Draining,
     /// It is to be closed, and ending its process can no longer lose a resource.
     Drained,
@@ -72,6 +72,8 @@ pub(super) struct PluginState {
     is_to_be_killed: bool,
     /// How many plugins are running inside this one, which is then a language runtime.
     hosted_plugins: usize,
+    /// The run of each [hold](super::hold) on it.
+    holds: Vec<RunId>,
 }
 
 /// One run's use of a plugin.
@@ -107,8 +109,17 @@ impl PluginState {
         self.hosted_plugins > 0
     }
 
+    pub(super) fn is_held(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    /// Whether a run that has not been killed holds it.
+    fn is_held_against_kill(&self) -> bool {
+        self.holds.iter().any(|run| self.users.get(run).is_none_or(|user| user.urgency < Urgency::Killed))
+    }
+
     fn is_idle(&self) -> bool {
-        self.calls == 0 && !self.hosts_plugins()
+        self.calls == 0 && !self.hosts_plugins() && !self.is_held()
     }
 
     /// The creates, updates and deletes that one run has in flight.
@@ -141,7 +152,7 @@ impl PluginState {
     /// Moves on to a phase, unless the plugin is there or past it already.
     ///
     /// [`Phase::Drained`] cannot be asked for. Ask for [`Phase::Draining`], which turns into `Drained` once
-    /// no mutation or hosted plugin is left.
+    /// no mutation, hosted plugin or hold is left.
     pub(super) fn advance_to(&mut self, phase: Phase) {
         debug_assert_ne!(phase, Phase::Drained);
         self.phase = self.phase.max(phase);
@@ -180,16 +191,32 @@ impl PluginState {
         self.settle();
     }
 
+    /// Is called during a mutation of the run, so the plugin has not drained. [`end_hold`](Self::end_hold) has to follow.
+    pub(super) fn begin_hold(&mut self, run: RunId) {
+        self.holds.push(run);
+    }
+
+    pub(super) fn end_hold(&mut self, run: RunId) {
+        if let Some(index) = self.holds.iter().position(|holder| *holder == run) {
+            self.holds.swap_remove(index);
+        }
+        self.settle();
+    }
+
     /// Takes each step that was only waiting for work to end.
     fn settle(&mut self) {
-        if self.is_to_be_killed && self.all_calls_want(Urgency::Killed) && !self.hosts_plugins() {
+        if self.is_to_be_killed
+            && self.all_calls_want(Urgency::Killed)
+            && !self.hosts_plugins()
+            && !self.is_held_against_kill()
+        {
             self.urgency = Urgency::Killed;
             self.phase = self.phase.max(Phase::Draining);
         }
         if self.phase == Phase::Retiring && self.is_idle() {
             self.phase = Phase::Draining;
         }
-        if self.phase == Phase::Draining && !self.has_mutations() && !self.hosts_plugins() {
+        if self.phase == Phase::Draining && !self.has_mutations() && !self.hosts_plugins() && !self.is_held() {
             self.phase = Phase::Drained;
         }
     }

@@ -67,7 +67,7 @@ pub(super) struct Candidate {
     /// How long it has had no call, or `None` if it has one.
     pub(super) idle_for: Option<Duration>,
     /// Whether it has been handed to a requester who has yet to make a call. Retiring it then could make two requesters
-    /// take turns at starting processes for ever.
+    /// take turns at starting processes for ever. A process in which an ephemeral resource is open counts as reserved too.
     pub(super) is_reserved: bool,
 }
 

@@ -97,7 +97,7 @@ pub(super) fn supervise<T>(
 
 /// Waits until a plugin that runs in this process, or that we attached to, has been closed and has drained.
 fn watch_without_process(plugin: &Plugin, timeout: Duration) {
-    plugin.signals.draining.wait();
+    plugin.signals.holds_ended.wait();
     // An attached provider goes on to serve other hosts.
     if !plugin.info().via.is_attached() && !plugin.signals.cancelled.is_fired() {
         cancel(plugin, CallControl { deadline: sync::deadline_in(timeout), ..CallControl::default() });
@@ -140,7 +140,8 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
         peer_exited: Some(exited),
     };
 
-    wait_while_running(&signals.draining, Duration::MAX);
+    // A Cancel would also hit the call that closes an ephemeral resource, so those are closed first.
+    wait_while_running(&signals.holds_ended, Duration::MAX);
     if exited.is_fired() && !signals.cancelled.is_fired() {
         plugin.report_failure();
     }

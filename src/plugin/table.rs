@@ -97,6 +97,8 @@ struct Entry<L> {
     shared: bool,
     key: Option<PoolKey>,
     requested_at: Instant,
+    /// Whether the last review found a hold on its process.
+    is_held: bool,
     /// The request that has it to itself. A spare or a shared plugin has none.
     owner: Option<Ticket>,
     /// Whether it skips the limits on parallel starts and on processes. See [`Request::nested`].
@@ -185,7 +187,17 @@ impl<L> Table<L> {
             }
         };
         let stage = Stage::Queued(launch);
-        let new = Entry { spec, shared, key: None, requested_at: now, owner: None, nested, waiters: Vec::new(), stage };
+        let new = Entry {
+            spec,
+            shared,
+            key: None,
+            requested_at: now,
+            is_held: false,
+            owner: None,
+            nested,
+            waiters: Vec::new(),
+            stage,
+        };
         let entry = self.entries.entry(id).or_insert(new);
         if key.is_some() {
             // This also turns a spare into the process of a shared provider.
@@ -277,7 +289,7 @@ impl<L> Table<L> {
     /// Starts queued plugins, oldest first, as far as the limits allow. Nested loads skip those, but not a back-off.
     fn start_queued(&mut self, actions: &mut Vec<Action<L>>, now: Instant) {
         let mut starting = self.count(|entry| matches!(entry.stage, Stage::Starting) && !entry.nested);
-        let mut pooled = self.count(|entry| entry.is_limited() && !entry.is_queued());
+        let mut pooled = self.count(|entry| entry.is_limited() && !entry.is_queued() && !entry.is_held);
         for (id, entry) in &mut self.entries {
             let is_backing_off = entry.key.as_ref().is_some_and(|key| self.pool.is_backing_off(key, now));
             let is_pool_full = entry.is_limited() && pooled >= self.pool.limits.max_processes;
@@ -303,6 +315,14 @@ impl<L> Table<L> {
 
 /// Shared providers.
 impl<L> Table<L> {
+    /// Notes which processes have a [hold](super::hold). Those take no place in the pool, because their holder may be
+    /// the very one who is waiting for a place.
+    pub(super) fn note_held(&mut self, is_held: impl Fn(Id) -> bool) {
+        for (id, entry) in &mut self.entries {
+            entry.is_held = is_held(*id);
+        }
+    }
+
     /// The key of each shared provider's plugin, and the number of requests that wait for it to start.
     pub(super) fn pooled(&self) -> impl Iterator<Item = (Id, &PoolKey, usize)> {
         self.entries.iter().filter_map(|(id, entry)| Some((*id, entry.key.as_ref()?, entry.waiters.len())))
@@ -334,7 +354,7 @@ impl<L> Table<L> {
         // not counted.
         let mut wanted: usize = 0;
         let mut queued = 0;
-        for entry in self.entries.values().filter(|entry| entry.is_limited()) {
+        for entry in self.entries.values().filter(|entry| entry.is_limited() && !entry.is_held) {
             let is_backing_off = entry.key.as_ref().is_some_and(|key| self.pool.is_backing_off(key, now));
             match entry.stage {
                 Stage::Queued(_) if !is_backing_off => {

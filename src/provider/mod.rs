@@ -6,6 +6,7 @@
 mod adapter;
 mod components;
 mod diff;
+mod ephemeral;
 mod exchange;
 mod fs;
 mod marks;
@@ -20,13 +21,14 @@ pub use components::{
     CallRequest, CallResult, ConstructRequest, Constructed, CustomTimeouts, Dependencies, Deployment, ResourceOptions,
 };
 pub use diff::{Change, Changes, Diff, PropertyDiff};
+pub use ephemeral::{EphemeralState, Opened};
 pub use fs::Fs;
 pub use marks::restore_marks;
 pub(crate) use marks::simplify_unaccepted;
 pub use planning::{Conventions, PlanRequest, PlanToken, Planned};
 pub use requests::{
     CheckRequest, ConfigureRequest, CreateRequest, DeleteRequest, DiffRequest, Handshake, ImportRequest, InvokeRequest,
-    ListEnd, ListRequest, Listed, Package, Parameters, ProposedName, UpdateRequest,
+    ListEnd, ListRequest, Listed, MoveRequest, Package, Parameters, ProposedName, UpdateRequest,
 };
 use schema::{Schema, SchemaRequest};
 use semver::Version;
@@ -212,6 +214,18 @@ pub trait Provider: Send + Sync + 'static {
         self.read(cx, &Resource::new(&request.urn, &request.id, Map::new()).with_inputs(request.inputs.clone()))
     }
 
+    /// Like [`import`](Provider::import), for a request that has an [identity](ImportRequest::identity) in place of an id.
+    /// A served provider is not asked.
+    fn import_by_identity(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
+        Err(Error::unimplemented())
+    }
+
+    /// Converts the state of a resource of another type, and returns the resource as an [`import`](Provider::import)
+    /// would. It changes nothing. A served provider is not asked.
+    fn move_resource(&self, cx: &Context, request: &MoveRequest) -> Result<Option<Resource>> {
+        Err(Error::unimplemented())
+    }
+
     /// Lists one page of the resources of a type.
     fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
         Err(Error::unimplemented())
@@ -245,6 +259,32 @@ pub trait Provider: Send + Sync + 'static {
     /// Builds a component, whose children it registers with the request's monitor.
     fn construct(&self, cx: &Context, request: &ConstructRequest) -> Result<Constructed> {
         Err(Error::unimplemented())
+    }
+
+    /// Checks that an action could run, and changes nothing. A served provider is not asked.
+    fn plan_action(&self, cx: &Context, request: &InvokeRequest) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs an action, which has side effects and no result. A served provider is not asked.
+    fn run_action(&self, cx: &Context, request: &InvokeRequest) -> Result<()> {
+        Err(Error::unimplemented())
+    }
+
+    /// Opens an ephemeral resource. Mark the secrets in its result, since only those are kept out of stores.
+    /// A served provider is not asked.
+    fn open_ephemeral(&self, cx: &Context, request: &InvokeRequest) -> Result<Opened> {
+        Err(Error::unimplemented())
+    }
+
+    /// Renews an ephemeral resource, at the time that its state asks for.
+    fn renew_ephemeral(&self, cx: &Context, state: &EphemeralState) -> Result<EphemeralState> {
+        Err(Error::unimplemented())
+    }
+
+    /// Closes an ephemeral resource. This is called after a stop too.
+    fn close_ephemeral(&self, cx: &Context, state: &EphemeralState) -> Result<()> {
+        Ok(())
     }
 
     /// Removes the write-only inputs, which must never be stored. A served provider is not asked.

@@ -133,13 +133,31 @@ impl Request for DeleteRequest {
     }
 }
 
-impl Request for ImportRequest {
+impl Request for MoveRequest {
     fn maps(&self) -> impl Iterator<Item = &Map> {
-        [&self.inputs].into_iter()
+        self.source.maps().chain([&self.inputs])
     }
 
     fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
-        [&mut self.inputs].into_iter()
+        self.source.maps_mut().chain([&mut self.inputs])
+    }
+
+    fn resource(&self) -> Option<&Resource> {
+        Some(&self.source)
+    }
+
+    fn urn(&self) -> Option<&Urn> {
+        Some(&self.urn)
+    }
+}
+
+impl Request for ImportRequest {
+    fn maps(&self) -> impl Iterator<Item = &Map> {
+        [&self.inputs].into_iter().chain(&self.identity)
+    }
+
+    fn maps_mut(&mut self) -> impl Iterator<Item = &mut Map> {
+        [&mut self.inputs].into_iter().chain(&mut self.identity)
     }
 
     fn urn(&self) -> Option<&Urn> {

@@ -110,6 +110,8 @@ pub struct ImportRequest {
     pub urn: Urn,
     /// The provider's id for it.
     pub id: String,
+    /// The attributes that identify it, for an import by those. The id is then empty.
+    pub identity: Option<Map>,
     /// Its inputs, if the caller knows them. If they are empty, the provider should infer them.
     pub inputs: Map,
     /// Inputs that the caller will set on the imported resource. They are not sent, but the id may contain their
@@ -122,7 +124,40 @@ pub struct ImportRequest {
 impl ImportRequest {
     /// A request for the resource with this id, whose inputs are not known.
     pub fn new(urn: impl Into<Urn>, id: impl Into<String>) -> ImportRequest {
-        ImportRequest { urn: urn.into(), id: id.into(), inputs: Map::new(), later_inputs: Map::new(), stored: None }
+        ImportRequest {
+            urn: urn.into(),
+            id: id.into(),
+            identity: None,
+            inputs: Map::new(),
+            later_inputs: Map::new(),
+            stored: None,
+        }
+    }
+
+    /// A request for the resource with this identity, whose inputs are not known.
+    pub fn by_identity(urn: impl Into<Urn>, identity: Map) -> ImportRequest {
+        ImportRequest { identity: Some(identity), ..ImportRequest::new(urn, "") }
+    }
+}
+
+/// A resource to take over from another type.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MoveRequest {
+    /// The type and name that it is to have.
+    pub urn: Urn,
+    /// The resource as it is stored, with its old type.
+    pub source: Resource,
+    /// The provider of the old type, as `HOST/NAMESPACE/NAME`.
+    pub source_provider: String,
+    /// Its inputs under the new type, if the caller knows them. If they are empty, the provider should infer them.
+    pub inputs: Map,
+}
+
+impl MoveRequest {
+    /// A request to give a resource the type in `urn`, under which its inputs are not known.
+    pub fn new(urn: impl Into<Urn>, source: Resource, source_provider: impl Into<String>) -> MoveRequest {
+        MoveRequest { urn: urn.into(), source, source_provider: source_provider.into(), inputs: Map::new() }
     }
 }
 
@@ -231,7 +266,7 @@ impl DeleteRequest {
     }
 }
 
-/// A function to run.
+/// A function or an action to run, or an ephemeral resource to open.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct InvokeRequest {
@@ -272,19 +307,24 @@ impl ListRequest {
 }
 
 /// One resource in a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Listed {
-    /// The id to import it by.
+    /// The id to import it by. For Terraform this is the identity's `id`, and is empty if it has no such attribute.
     pub id: String,
+    /// The identity to import it by. Only Terraform's resources have one.
+    pub identity: Option<Map>,
     /// A name for people, if it has one.
     pub name: String,
 }
 
+/// An identity comes from the wire, which has no value that differs from itself.
+impl Eq for Listed {}
+
 impl Listed {
     /// A resource with this id, and this name for people.
     pub fn new(id: impl Into<String>, name: impl Into<String>) -> Listed {
-        Listed { id: id.into(), name: name.into() }
+        Listed { id: id.into(), identity: None, name: name.into() }
     }
 }
 

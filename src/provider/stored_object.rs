@@ -12,6 +12,8 @@ pub(crate) struct StoredObject {
     pub(crate) attributes: Map,
     /// The provider's own private bytes.
     pub(crate) private: Vec<u8>,
+    /// Its identity, with the version of that identity's schema.
+    pub(crate) identity: Option<(i64, Value)>,
     /// The paths that Terraform marked as sensitive.
     pub(crate) sensitive: Vec<PropertyPath>,
 }

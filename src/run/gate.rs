@@ -39,6 +39,8 @@ pub(crate) struct Gate {
     pub(super) drained: Signal,
     /// Fires when the run is killed. It aborts every call.
     pub(super) killed: Signal,
+    /// Fires when the run has finished, or has been stopped and has wound down together with its children.
+    pub(super) over: Signal,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -96,6 +98,7 @@ impl Gate {
             finished: Signal::default(),
             drained: Signal::default(),
             killed: Signal::default(),
+            over: Signal::default(),
         }
     }
 

@@ -27,6 +27,7 @@ use crate::event::RunId;
 use crate::resource::Urn;
 use crate::secrets::Secrets;
 use crate::sync::Signal;
+use crate::value::Value;
 
 /// A group of loads and calls that can be stopped as a whole. Every load and call belongs to one.
 ///
@@ -176,6 +177,16 @@ impl Run {
     /// The signal that aborts every call, even a create, update or delete.
     pub(crate) fn killed(&self) -> &Signal {
         &self.gate.killed
+    }
+
+    /// Fires once the run has ended, and so has no call in flight.
+    pub(crate) fn over(&self) -> &Signal {
+        &self.gate.over
+    }
+
+    /// Whether a value is a secret that holds a value of an ephemeral resource of this run or of an ancestor.
+    pub(crate) fn is_ephemeral(&self, value: &Value) -> bool {
+        value.is_secret() && self.secrets.iter().any(|set| set.has_ephemeral_in(value))
     }
 
     /// Asks for permission to load a plugin.

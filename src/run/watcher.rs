@@ -12,7 +12,7 @@ use super::gate::Gate;
 use super::usage::{Affected, Cancellable, Treatment};
 use crate::error::Error;
 use crate::rpc::CallControl;
-use crate::sync::{self, Signal};
+use crate::sync::{self, FireOnDrop, Signal};
 
 /// How long a stop waits.
 #[derive(Clone, Copy)]
@@ -34,6 +34,7 @@ const CANCEL_HEAD_START: Duration = Duration::from_millis(50);
 
 /// The body of the watcher thread.
 pub(super) fn watch(gate: &Gate, timeouts: StopTimeouts) {
+    let _over = FireOnDrop(&gate.over);
     select! {
         recv(gate.stopped.channel()) -> _ => {}
         recv(gate.finished.channel()) -> _ => {}

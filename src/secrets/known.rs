@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -27,6 +27,8 @@ pub(crate) struct Secrets {
     learned: RwLock<Learned>,
     masking: RwLock<Index<Fragments>>,
     marking: RwLock<Index<CopyIndex>>,
+    /// In the set of a run, the secrets that are values of its ephemeral resources.
+    ephemeral: OnceLock<Box<Secrets>>,
 }
 
 /// The secrets themselves, from which the indexes are built.
@@ -135,6 +137,17 @@ impl Secrets {
         for entry in entries {
             learned.add(entry);
         }
+    }
+
+    /// Notes that the secrets in the result of an ephemeral resource must not be stored.
+    pub(crate) fn note_ephemeral(&self, outputs: &Map) {
+        self.ephemeral.get_or_init(Box::default).add_map(outputs);
+    }
+
+    /// Whether a value, or any inside it, holds one of those secrets.
+    pub(crate) fn has_ephemeral_in(&self, value: &Value) -> bool {
+        let Some(ephemeral) = self.ephemeral.get() else { return false };
+        value.any(&|inner| inner.as_str().is_some_and(|text| ephemeral.is_in(text)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use super::changes::{self, PathChange};
 use super::compare::{Comparison, Freshness, compare};
 use super::notice::Notice;
-use super::{Options, Owner, refresh, unverified, write_only};
+use super::{Options, Owner, ephemeral, refresh, unverified, write_only};
 use crate::error::{Error, Result};
-use crate::provider::{Changes, ImportRequest, StoredObject, restore_marks};
+use crate::host::Protocol;
+use crate::provider::{Changes, ImportRequest, MoveRequest, StoredObject, restore_marks};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::value::{Map, PropertyPath, Value};
@@ -20,7 +21,7 @@ use crate::value::{Map, PropertyPath, Value};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Import {
-    pub(super) id: String,
+    pub(super) source: Source,
     pub(super) inputs: Option<Map>,
     /// The inputs from [`Import::set`].
     overrides: Vec<(PropertyPath, Value)>,
@@ -33,6 +34,40 @@ pub struct Import {
     stored: Option<Arc<StoredObject>>,
     /// Whether that state has it as tainted.
     pub(super) is_tainted: bool,
+}
+
+/// How the provider is to find the resource.
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    Id(String),
+    Identity(Map),
+    /// By its state under another type, which the provider at this address wrote.
+    Moved(Box<Resource>, String),
+}
+
+impl Source {
+    /// Returns what an error calls the resource.
+    pub(super) fn label(&self) -> String {
+        match self {
+            Source::Id(id) => id.clone(),
+            Source::Identity(identity) => Value::from(identity.clone()).to_string(),
+            Source::Moved(resource, _) => resource.id_value().to_string(),
+        }
+    }
+
+    /// Has the provider find the resource. `request` has all else that an import sends.
+    fn find(self, protocol: Protocol<'_>, request: &ImportRequest) -> Result<Option<Resource>> {
+        match self {
+            Source::Id(id) => protocol.import(&ImportRequest { id, ..request.clone() }),
+            Source::Identity(identity) => {
+                protocol.import(&ImportRequest { identity: Some(identity), ..request.clone() })
+            }
+            Source::Moved(resource, provider) => {
+                let inputs = request.inputs.clone();
+                protocol.move_resource(&MoveRequest { inputs, ..MoveRequest::new(&request.urn, *resource, provider) })
+            }
+        }
+    }
 }
 
 /// Facts about the inputs that an import takes over from an existing record.
@@ -50,8 +85,18 @@ pub(super) struct EarlierInputs {
 impl Import {
     /// Imports the resource that has this id. Its inputs are inferred from what the provider reads.
     pub fn new(id: impl Into<String>) -> Import {
+        Import::of(Source::Id(id.into()))
+    }
+
+    /// Imports the Terraform resource that has this identity, such as one from a [list](crate::ProviderHandle::list).
+    /// Its inputs are inferred from what the provider reads.
+    pub fn by_identity(identity: Map) -> Import {
+        Import::of(Source::Identity(identity))
+    }
+
+    fn of(source: Source) -> Import {
         Import {
-            id: id.into(),
+            source,
             inputs: None,
             overrides: Vec::new(),
             secrets: Value::Null,
@@ -101,7 +146,7 @@ pub(super) struct Imported {
     pub(super) changes: Vec<PathChange>,
 }
 
-/// Imports a resource, or returns `None` if none has the id.
+/// Imports a resource, or returns `None` if there is no such resource.
 pub(super) fn import(
     owner: &mut dyn Owner,
     run: &Run,
@@ -109,11 +154,11 @@ pub(super) fn import(
     import: Import,
     options: &Options,
 ) -> Result<Option<Imported>> {
-    let Import { id, inputs: given, overrides, secrets, earlier, stored, .. } = import;
+    let Import { source: wanted, inputs: given, overrides, secrets, earlier, stored, .. } = import;
     options.validate()?;
     let provider = owner.provider(run)?;
     let urn = &provider.protocol(run).resolve_type(urn)?;
-    let mut request = ImportRequest::new(urn, id);
+    let mut request = ImportRequest::new(urn, "");
     request.later_inputs = overrides.iter().map(|(path, value)| (path.to_string(), value.clone())).collect();
     // This value is no input, so it has no path. It is here only so that its secrets are learned.
     request.later_inputs.set("", secrets);
@@ -122,7 +167,8 @@ pub(super) fn import(
         Some(earlier) if !earlier.checked_inputs.is_empty() => earlier.checked_inputs.clone(),
         _ => given.clone().unwrap_or_default(),
     };
-    let Some(mut resource) = refresh::accept_unhealthy(owner, run, provider.protocol(run).import(&request))? else {
+    let Some(mut resource) = refresh::accept_unhealthy(owner, run, wanted.find(provider.protocol(run), &request))?
+    else {
         return Ok(None);
     };
 
@@ -135,6 +181,9 @@ pub(super) fn import(
     let mut inputs = given.unwrap_or_else(|| resource.inputs.clone());
     for (path, value) in overrides {
         path.set(&mut inputs, value)?;
+    }
+    if source.is_from_caller && !owner.has_storable_inputs() {
+        ephemeral::require_storable(run, &provider.storable(run, urn, &inputs)?, &resource.inputs)?;
     }
     // Find the inputs that the provider may have misread. They count only if the inputs are a guess.
     let flagged_by_provider = resource.unverified.take().unwrap_or_default();

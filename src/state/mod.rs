@@ -26,6 +26,7 @@ mod captured;
 mod changes;
 mod compare;
 mod display;
+mod ephemeral;
 mod handle;
 mod import;
 mod machine;
@@ -87,6 +88,11 @@ trait Owner {
 
     /// Whether an apply leaves the resources that it replaces for the owner to delete later.
     fn keeps_replaced(&self) -> bool {
+        false
+    }
+
+    /// Whether someone else has made sure that no ephemeral value is among the inputs that are stored.
+    fn has_storable_inputs(&self) -> bool {
         false
     }
 

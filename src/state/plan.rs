@@ -46,6 +46,8 @@ pub struct Plan {
     pub(super) is_for_record: bool,
     /// Whether the plan was deserialized. If so, it may have been applied already, and it has no write-only inputs.
     pub(super) is_restored: bool,
+    /// Whether its provider's configuration holds an ephemeral value, so that it must not be serialized.
+    pub(super) has_ephemeral_config: bool,
     /// The inputs of a restored plan, once it has been given the write-only ones again.
     pub(super) resupplied_inputs: Option<Map>,
     /// The state that the apply starts from: the stored one, updated by the refresh.

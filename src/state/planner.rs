@@ -9,12 +9,12 @@ use super::model::{ProviderSetup, State};
 use super::notice::Notice;
 use super::plan::{Plan, Requests};
 use super::rules::{self, Decision, Goal, NewName, Refresh};
-use super::{Options, Owner, changes, refresh, unverified, write_only};
+use super::{Options, Owner, changes, ephemeral, refresh, unverified, write_only};
 use crate::error::{Error, Result};
 use crate::host::ProviderHandle;
 use crate::provider::{Changes, CreateRequest, Diff, PlanRequest, restore_marks};
 use crate::run::Run;
-use crate::value::{Map, PropertyPath};
+use crate::value::{Map, PropertyPath, Value};
 
 /// What the caller asks the planner for.
 pub(super) struct PlanParams {
@@ -50,6 +50,7 @@ pub(super) fn plan(owner: &mut dyn Owner, run: &Run, stored: Arc<State>, params:
         stored,
         is_for_record: false,
         is_restored: false,
+        has_ephemeral_config: false,
         resupplied_inputs: None,
         decision: Decision::Keep,
         desired: DesiredState {
@@ -257,8 +258,17 @@ impl Planner<'_> {
         let mut plan = self.plan;
         let provider = self.owner.provider(self.run)?;
         let mut inputs = self.params.inputs;
+        if !self.owner.has_storable_inputs() && inputs.values().any(Value::contains_secret) {
+            ephemeral::require_storable(
+                self.run,
+                &provider.storable(self.run, plan.urn(), &inputs)?,
+                &plan.stored.inputs,
+            )?;
+        }
         // The provider's Check may have marked inputs as secret that the caller did not.
         restore_marks(&plan.requests.inputs, &mut inputs);
+        let config = &plan.desired.setup.config.values;
+        plan.has_ephemeral_config = config.values().any(|value| value.any(&|inner| self.run.is_ephemeral(inner)));
         set_inputs_to_store(&mut plan, &provider, self.run, &inputs)?;
         mark_secrets_in_outputs(&mut plan, &inputs);
         if let Some(stored) = &plan.stored.resource

@@ -5,11 +5,15 @@
 //! | A resource type | `aws:s3/bucket:Bucket` | `aws_s3_bucket` |
 //! | A function | `aws:index:getRegion` | `provider::aws::arn_parse` |
 //! | A data source | | `data.aws_region`, or `aws_region` |
+//! | An ephemeral resource, a list or an action | | `ephemeral.random_password`, `list.aws_vpc`, `action.aws_lambda_invoke` |
 //! | The provider itself | `pulumi:providers:aws` | |
 
 const PROVIDER_TYPE_PREFIX: &str = "pulumi:providers:";
 const DATA_SOURCE_PREFIX: &str = "data.";
 const FUNCTION_PREFIX: &str = "provider::";
+const EPHEMERAL_PREFIX: &str = "ephemeral.";
+const LIST_PREFIX: &str = "list.";
+const ACTION_PREFIX: &str = "action.";
 
 /// The parts of a Pulumi token, `PACKAGE:MODULE:NAME`.
 pub(crate) struct Token<'a> {
@@ -79,7 +83,23 @@ pub(crate) fn terraform_provider(token: &str) -> Option<&str> {
     if is_pulumi_type(token) {
         return None;
     }
-    Some(before_first(terraform_data_source(token).unwrap_or(token), "_"))
+    let prefixes = [DATA_SOURCE_PREFIX, EPHEMERAL_PREFIX, LIST_PREFIX, ACTION_PREFIX];
+    Some(before_first(prefixes.iter().find_map(|prefix| token.strip_prefix(prefix)).unwrap_or(token), "_"))
+}
+
+/// Returns `random_password` for `ephemeral.random_password`, and `None` for a token without that prefix.
+pub(crate) fn terraform_ephemeral(token: &str) -> Option<&str> {
+    token.strip_prefix(EPHEMERAL_PREFIX)
+}
+
+/// Returns `aws_vpc` for `list.aws_vpc`, and `None` for a token without that prefix.
+pub(crate) fn terraform_list(token: &str) -> Option<&str> {
+    token.strip_prefix(LIST_PREFIX)
+}
+
+/// Returns `aws_lambda_invoke` for `action.aws_lambda_invoke`, and `None` for a token without that prefix.
+pub(crate) fn terraform_action(token: &str) -> Option<&str> {
+    token.strip_prefix(ACTION_PREFIX)
 }
 
 /// Returns `aws_region` for `data.aws_region`, and `None` for a token without that prefix.
@@ -120,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_token_names_its_provider() {
-        for token in ["time_sleep", "data.time_zone", "provider::time::rfc3339_parse", "time"] {
+        for token in ["time_sleep", "data.time_zone", "ephemeral.time_key", "provider::time::rfc3339_parse", "time"] {
             assert_eq!(terraform_provider(token), Some("time"), "{token}");
         }
         for token in ["aws:s3/bucket:Bucket", "aws:Bucket", "pulumi:providers:aws"] {

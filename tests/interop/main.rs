@@ -16,6 +16,7 @@ mod descriptors;
 mod driver;
 mod dynamic;
 mod go_sdk;
+mod hotel;
 mod installing;
 mod lock_files;
 mod model;

@@ -99,7 +99,7 @@ impl SharedProvider {
         run: &Run,
         operation: Operation<'_>,
         wait: Duration,
-        mut call: impl FnMut(&Adapter, &Context) -> Result<T>,
+        mut call: impl FnMut(&Loaded<Adapter>, &Adapter, &Context) -> Result<T>,
     ) -> Result<T> {
         // The call of a scenario or a query is never repeated. A scenario has to see the crash, and a query's provider
         // may have held state that a successor would lack.
@@ -110,7 +110,7 @@ impl SharedProvider {
             let mut sent_at = None;
             let answer = plugin.call(run, operation, |provider, cx| {
                 sent_at = Some(Instant::now());
-                call(provider, cx)
+                call(&plugin, provider, cx)
             });
             if let Some(sent_at) = sent_at {
                 self.times.record(sent_at.elapsed(), answer.is_ok());

@@ -1,9 +1,11 @@
-//! The adapter's rules for functions, methods and components.
+//! The adapter's rules for functions, methods, components, actions and ephemeral resources.
 
 use super::Adapter;
 use crate::error::{Error, Result};
 use crate::provider::exchange::{Answer, Exchange};
-use crate::provider::{CallRequest, CallResult, ConstructRequest, Constructed, InvokeRequest, Sink};
+use crate::provider::{
+    CallRequest, CallResult, ConstructRequest, Constructed, EphemeralState, InvokeRequest, Opened, Sink,
+};
 use crate::run::Context;
 use crate::value::Map;
 
@@ -44,5 +46,37 @@ impl Adapter {
         }
         let component = self.provider.construct(cx, &exchange.request)?;
         Ok(Constructed { state: component.state.marked(&exchange), ..component })
+    }
+}
+
+/// Actions and ephemeral resources.
+impl Adapter {
+    pub(crate) fn plan_action(&self, cx: &Context, request: &InvokeRequest) -> Result<()> {
+        let exchange = self.exchange(cx, request)?;
+        if self.config_is_unknown() {
+            return Ok(());
+        }
+        self.provider.plan_action(cx, &exchange.request)
+    }
+
+    pub(crate) fn run_action(&self, cx: &Context, request: &InvokeRequest) -> Result<()> {
+        let exchange = self.exchange(cx, request)?;
+        self.require_all_known(&exchange)?;
+        self.provider.run_action(cx, &exchange.request)
+    }
+
+    pub(crate) fn open_ephemeral(&self, cx: &Context, request: &InvokeRequest) -> Result<Opened> {
+        let exchange = self.exchange(cx, request)?;
+        self.require_all_known(&exchange)?;
+        let opened = self.provider.open_ephemeral(cx, &exchange.request)?;
+        Ok(Opened { outputs: exchange.mark_function_result(opened.outputs), ..opened })
+    }
+
+    pub(crate) fn renew_ephemeral(&self, cx: &Context, state: &EphemeralState) -> Result<EphemeralState> {
+        self.provider.renew_ephemeral(cx, state)
+    }
+
+    pub(crate) fn close_ephemeral(&self, cx: &Context, state: &EphemeralState) -> Result<()> {
+        self.provider.close_ephemeral(cx, state)
     }
 }

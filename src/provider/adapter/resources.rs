@@ -109,7 +109,7 @@ impl Adapter {
     }
 
     /// Fails if the configuration or the request holds an unknown. Only a preview may.
-    fn require_all_known<R: Request>(&self, exchange: &Exchange<'_, R>) -> Result<()> {
+    pub(super) fn require_all_known<R: Request>(&self, exchange: &Exchange<'_, R>) -> Result<()> {
         self.require_known_config()?;
         exchange.require_known()
     }
@@ -153,11 +153,24 @@ impl Adapter {
     pub(crate) fn import(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
         let exchange = self.exchange(cx, request)?;
         self.require_all_known(&exchange)?;
-        let Some(answer) = self.provider.import(&cx.for_resource(&request.urn), &exchange.request).transpose() else {
-            return Ok(None);
+        let cx = cx.for_resource(&request.urn);
+        let answer = match request.identity {
+            Some(_) => self.provider.import_by_identity(&cx, &exchange.request),
+            None => self.provider.import(&cx, &exchange.request),
         };
+        let Some(answer) = answer.transpose() else { return Ok(None) };
         // The maps are empty so that missing inputs are not filled in. The caller has to see that none were inferred.
         exchange.complete_answer(answer.and_then(require_usable), &Map::new(), &Map::new()).map(Some)
+    }
+
+    pub(crate) fn move_resource(&self, cx: &Context, request: &MoveRequest) -> Result<Option<Resource>> {
+        let exchange = self.exchange(cx, request)?;
+        self.require_all_known(&exchange)?;
+        let Some(mut moved) = self.provider.move_resource(&cx.for_resource(&request.urn), &exchange.request)? else {
+            return Ok(None);
+        };
+        mark_by_key(&request.source.outputs, &mut moved.outputs);
+        exchange.complete_answer(require_usable(moved), &Map::new(), &Map::new()).map(Some)
     }
 
     pub(crate) fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
@@ -165,7 +178,9 @@ impl Adapter {
         if self.config_is_unknown() {
             return Ok(ListEnd::Unknown);
         }
-        self.provider.list(cx, &exchange.request, sink)
+        self.provider.list(cx, &exchange.request, &mut |listed| {
+            sink(Listed { identity: listed.identity.map(|identity| identity.marked(&exchange)), ..listed })
+        })
     }
 
     pub(crate) fn update(&self, cx: &Context, request: &UpdateRequest) -> Result<Resource> {

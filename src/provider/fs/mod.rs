@@ -118,7 +118,7 @@ impl Provider for Fs {
         for path in rest.by_ref().take(zero_as_unlimited(request.page_size)) {
             last = name_of(path);
             cx.check()?;
-            sink(Listed { id: path.display().to_string(), name: last.clone() })?;
+            sink(Listed::new(path.display().to_string(), last.clone()))?;
         }
         Ok(if rest.next().is_some() { ListEnd::More(last) } else { ListEnd::Complete })
     }

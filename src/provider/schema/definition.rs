@@ -26,6 +26,9 @@ pub struct Definition {
     pub outputs: Properties,
     /// The names of a function's inputs in order, if they have one. A variadic parameter comes last, and is a list.
     pub parameters: Vec<String>,
+    /// The attributes that identify a Terraform resource, if its type has an identity. An import needs those that are
+    /// `required`.
+    pub identity: Properties,
 }
 
 /// An input, an output, or a member of an object. Terraform calls it an attribute or a nested block.

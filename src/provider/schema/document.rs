@@ -42,6 +42,12 @@ pub(crate) enum Section {
     DataSources,
     Functions,
     Types,
+    EphemeralResources,
+    /// The filter of each type of resource that can be listed.
+    Lists,
+    Actions,
+    /// The identity of each type of resource that has one.
+    Identities,
 }
 
 /// Where one resource, data source, function or type is in a document's bytes.
@@ -65,6 +71,10 @@ struct JsonParts<'a> {
     data_source_schemas: JsonSection<'a>,
     functions: JsonSection<'a>,
     types: JsonSection<'a>,
+    ephemeral_resource_schemas: JsonSection<'a>,
+    list_resource_schemas: JsonSection<'a>,
+    action_schemas: JsonSection<'a>,
+    resource_identity_schemas: JsonSection<'a>,
 }
 
 type JsonSection<'a> = Option<HashMap<String, &'a RawValue>>;
@@ -85,6 +95,8 @@ impl Document {
             .map_err(|error| Error::Invalid(format!("the schema is not JSON of the expected shape: {error}")))?;
         let is_terraform = parts.resource_schemas.is_some()
             || parts.data_source_schemas.is_some()
+            || parts.ephemeral_resource_schemas.is_some()
+            || parts.action_schemas.is_some()
             || parse_json(parts.provider.map(|part| part.get().as_bytes())).get("block").is_some();
         let mut entries = Vec::new();
         let mut add = |section, name: String, part: &RawValue| {
@@ -102,6 +114,10 @@ impl Document {
             (Section::DataSources, parts.data_source_schemas),
             (Section::Functions, parts.functions),
             (Section::Types, parts.types),
+            (Section::EphemeralResources, parts.ephemeral_resource_schemas),
+            (Section::Lists, parts.list_resource_schemas),
+            (Section::Actions, parts.action_schemas),
+            (Section::Identities, parts.resource_identity_schemas),
         ];
         for (section, parts) in sections {
             for (name, part) in parts.unwrap_or_default() {

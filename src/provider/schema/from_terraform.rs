@@ -23,6 +23,13 @@ pub(super) fn resource(json: &Json) -> Definition {
     }
 }
 
+/// Decodes the attributes of a resource's identity.
+pub(super) fn identity(json: &Json) -> Properties {
+    let property =
+        |json: &Json| Property { required: json["required_for_import"] == true, read_only: false, ..attribute(json) };
+    members(&json["attributes"]).map(|(name, json)| (name.clone(), property(json))).collect()
+}
+
 pub(super) fn function(json: &Json) -> Definition {
     let description = if json["description"].is_string() { &json["description"] } else { &json["summary"] };
     let result =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::definition::{Definition, PropertyType};
+use super::definition::{Definition, Properties, PropertyType};
 use super::document::{Document, Encoding, Section};
 use super::{from_pulumi, from_terraform};
 use crate::error::{Error, Result};
@@ -114,6 +114,21 @@ impl Schema {
         self.names(Section::Functions)
     }
 
+    /// Returns the name of each type of Terraform's ephemeral resources, in order.
+    pub fn ephemeral_resources(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names(Section::EphemeralResources)
+    }
+
+    /// Returns the name of each type of Terraform resource that can be listed, in order.
+    pub fn lists(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names(Section::Lists)
+    }
+
+    /// Returns the name of each Terraform action, in order.
+    pub fn actions(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names(Section::Actions)
+    }
+
     /// Returns the token of each of a Pulumi package's object types and enums, in order.
     pub fn named_types(&self) -> impl ExactSizeIterator<Item = &str> {
         self.names(Section::Types)
@@ -135,6 +150,28 @@ impl Schema {
         self.definition(Section::Functions, self.find(Section::Functions, function_name(token), "function")?)
     }
 
+    /// Returns one type of ephemeral resource, which is named `NAME` or `ephemeral.NAME`.
+    pub fn ephemeral_resource(&self, token: &str) -> Result<Arc<Definition>> {
+        let name = token::terraform_ephemeral(token).unwrap_or(token);
+        self.definition(
+            Section::EphemeralResources,
+            self.find(Section::EphemeralResources, name, "ephemeral resource")?,
+        )
+    }
+
+    /// Returns the list of one type of resource, which is named `NAME` or `list.NAME`. Its inputs are the filter, and
+    /// its outputs are the identity of each resource that is found.
+    pub fn list(&self, token: &str) -> Result<Arc<Definition>> {
+        let name = token::terraform_list(token).unwrap_or(token);
+        self.definition(Section::Lists, self.find(Section::Lists, name, "list of")?)
+    }
+
+    /// Returns one action, which is named `NAME` or `action.NAME`. It has only inputs.
+    pub fn action(&self, token: &str) -> Result<Arc<Definition>> {
+        let name = token::terraform_action(token).unwrap_or(token);
+        self.definition(Section::Actions, self.find(Section::Actions, name, "action")?)
+    }
+
     /// Returns the object or enum that a [`PropertyType::Named`] stands for.
     pub fn named_type(&self, token: &str) -> Result<Arc<PropertyType>> {
         let token = self.find(Section::Types, token, "type")?;
@@ -154,6 +191,10 @@ impl Schema {
             (Section::Resources, "resource_schemas"),
             (Section::DataSources, "data_source_schemas"),
             (Section::Functions, "functions"),
+            (Section::EphemeralResources, "ephemeral_resource_schemas"),
+            (Section::Lists, "list_resource_schemas"),
+            (Section::Actions, "action_schemas"),
+            (Section::Identities, "resource_identity_schemas"),
         ];
         for (section, key) in sections {
             for name in document.names(section) {
@@ -164,14 +205,22 @@ impl Schema {
     }
 
     /// Returns the part of [`to_json`](Schema::to_json) that is about one resource, data source, function or type.
-    /// `data.NAME` is a Terraform data source.
+    /// Terraform's other kinds are named `data.NAME`, `ephemeral.NAME`, `list.NAME` and `action.NAME`.
     pub fn json_of(&self, token: &str) -> Result<Value> {
         let document = self.document();
         let token = document.resolve_in_any_section(token)?;
-        let (sections, name): (&[Section], _) = match token::terraform_data_source(token) {
-            Some(name) => (&[Section::DataSources], name),
-            None if token::is_terraform_function(token) => (&[Section::Functions], function_name(token)),
-            None => (&[Section::Resources, Section::DataSources, Section::Functions, Section::Types], token),
+        let (sections, name): (&[Section], _) = if let Some(name) = token::terraform_data_source(token) {
+            (&[Section::DataSources], name)
+        } else if let Some(name) = token::terraform_ephemeral(token) {
+            (&[Section::EphemeralResources], name)
+        } else if let Some(name) = token::terraform_list(token) {
+            (&[Section::Lists], name)
+        } else if let Some(name) = token::terraform_action(token) {
+            (&[Section::Actions], name)
+        } else if token::is_terraform_function(token) {
+            (&[Section::Functions], function_name(token))
+        } else {
+            (&[Section::Resources, Section::DataSources, Section::Functions, Section::Types], token)
         };
         match sections.iter().find(|section| document.has(**section, name)) {
             Some(section) => Value::from_json(&self.entry(*section, name)?.to_string()),
@@ -226,10 +275,23 @@ impl Schema {
                 (Conventions::Pulumi, Section::Functions) => from_pulumi::function(&json),
                 (Conventions::Pulumi, _) => from_pulumi::resource(&json),
                 (Conventions::Terraform, Section::Functions) => from_terraform::function(&json),
+                (Conventions::Terraform, Section::Resources) => {
+                    Definition { identity: self.identity(token)?, ..from_terraform::resource(&json) }
+                }
+                (Conventions::Terraform, Section::Lists) => {
+                    Definition { outputs: self.identity(token)?, ..from_terraform::resource(&json) }
+                }
+                (Conventions::Terraform, Section::Actions) => {
+                    Definition { outputs: Properties::new(), ..from_terraform::resource(&json) }
+                }
                 (Conventions::Terraform, _) => from_terraform::resource(&json),
             };
             Ok(Arc::new(Definition { token: token.into(), ..definition }))
         })
+    }
+
+    fn identity(&self, type_name: &str) -> Result<Properties> {
+        Ok(from_terraform::identity(&self.entry(Section::Identities, type_name)?))
     }
 
     /// Returns an entry as JSON, or null if there is none.

@@ -208,7 +208,7 @@ impl Provider for RemoteProvider {
         let mut end = ListEnd::Complete;
         connection::stream(&self.connection, cx, &methods::LIST, &request, None, |item| {
             match item.response {
-                Some(ListItem::Result(found)) => sink(Listed { id: found.id, name: found.name })?,
+                Some(ListItem::Result(found)) => sink(Listed::new(found.id, found.name))?,
                 Some(ListItem::Computed(_)) => end = ListEnd::Unknown,
                 Some(ListItem::Continuation(more)) if !more.continuation_token.is_empty() => {
                     end = ListEnd::More(more.continuation_token);

@@ -322,7 +322,7 @@ fn list(service: &ProviderService, cx: &Context, request: pb::ListRequest, send:
     };
     let mut send = |response| send(pb::ListResponse { response: Some(response), ..Default::default() });
     let mut send_result =
-        |Listed { id, name }| send(Response::Result(list_response::Result { id, name, ..Default::default() }));
+        |Listed { id, name, .. }| send(Response::Result(list_response::Result { id, name, ..Default::default() }));
     match service.provider.list(cx, &request, &mut send_result)? {
         ListEnd::Complete => Ok(()),
         ListEnd::Unknown => send(Response::Computed(Computed::new())),

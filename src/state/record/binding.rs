@@ -10,6 +10,7 @@ use crate::host::{Config, Host, ProviderHandle};
 use crate::provider::restore_marks;
 use crate::resource::Urn;
 use crate::run::Run;
+use crate::state::ephemeral;
 use crate::state::model::ProviderSetup;
 use crate::value::Map;
 
@@ -19,7 +20,7 @@ pub(super) const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "regis
 /// A record's provider: how to start it, and a handle on it once that has been done.
 pub(super) struct ProviderBinding<'a> {
     host: &'a Host,
-    urn: Urn,
+    pub(super) urn: Urn,
     /// If this has a version, any other version of the provider is refused.
     pub(super) setup: ProviderSetup,
     running: Option<RunningProvider>,
@@ -125,6 +126,7 @@ impl<'a> ProviderBinding<'a> {
 
     /// Returns the shared provider that has these configuration values, and starts it unless it is running.
     fn start(&mut self, run: &Run, values: Map) -> Result<ProviderHandle> {
+        ephemeral::require_no_placeholder(&values)?;
         // An attached provider can have only one configuration at a time.
         if let Some(running) = self.running.take()
             && running.provider.info().via.is_attached()

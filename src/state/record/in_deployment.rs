@@ -29,6 +29,17 @@ impl Record<'_> {
         self.keeps_replaced = keeps_replaced;
     }
 
+    /// Turns off the search for ephemeral values in the inputs. A deployment follows its references instead, which
+    /// cannot mistake an equal secret for one.
+    pub(crate) fn trust_inputs_to_be_storable(&mut self) {
+        self.has_storable_inputs = true;
+    }
+
+    /// Returns the inputs without the write-only ones. It starts the provider, whose schema says which those are.
+    pub(crate) fn storable(&mut self, run: &Run, inputs: &Map) -> Result<Map> {
+        self.connect(run)?.storable(run, self.urn(), inputs)
+    }
+
     /// Deletes the resources that this one has replaced, and leaves the present one as it is.
     pub(crate) fn delete_replaced(&mut self, run: &Run) -> Result<()> {
         let conventions = self.connect(run)?.conventions();

@@ -31,6 +31,7 @@ mod binding;
 mod capture;
 mod format;
 mod in_deployment;
+mod moving;
 mod opening;
 mod operations;
 mod plan_format;
@@ -49,6 +50,7 @@ use std::sync::Arc;
 
 use binding::ProviderBinding;
 pub use capture::{read_capture, write_capture};
+pub use moving::Move;
 pub use opening::{load, peek};
 pub use operations::Replace;
 use parking_lot::Mutex;
@@ -57,13 +59,13 @@ use storage::Storage;
 pub use target::Target;
 pub use tfstate::TerraformResource;
 
-use super::Owner;
 pub use super::import::Import;
 pub use super::model::{Pending, ProviderSetup, Replaced, State};
 use super::notice::{self, Notice};
 pub use super::rules::Refresh;
 use super::steps::{self, Step, When};
 pub use super::{Autonaming, Options, Timeouts};
+use super::{Owner, ephemeral};
 use crate::discovery::{Kind, ToSpec};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
@@ -99,6 +101,8 @@ pub struct Record<'a> {
     steps: Vec<Step>,
     /// Whether [`Record::keep_replaced`] is in force.
     keeps_replaced: bool,
+    /// Whether [`Record::trust_inputs_to_be_storable`] was called.
+    has_storable_inputs: bool,
     /// Whether to warn when a key is created for the record's secrets.
     announces_keys: bool,
     /// The warnings that were already given, so that none is repeated.
@@ -154,9 +158,20 @@ impl Record<'_> {
     /// It may differ from the stored one only in values that are stored as secrets. Any other change could lead to
     /// another account or server, so later calls fail with [`Error::ConfigChanged`] unless you also call
     /// [`accept_config`](Record::accept_config).
+    ///
+    /// The values of an [`Ephemeral`](crate::Ephemeral) are not stored, so they have to be set each time that the record
+    /// is opened. What is set in their place is not stored either.
     pub fn set_config(&mut self, mut config: Config) {
         restore_marks(&self.state.setup.config.values, &mut config.values);
+        if self.lacks_ephemeral_config() {
+            self.storage.unstored.fill_in(Arc::make_mut(&mut self.state), &config.values);
+        }
         self.binding.setup_mut().config = config;
+    }
+
+    /// Whether the stored configuration had an ephemeral value, which has not been given again.
+    pub(crate) fn lacks_ephemeral_config(&self) -> bool {
+        ephemeral::key_with_placeholder(&self.state.setup.config.values).is_some()
     }
 
     /// Allows a configuration that differs from the stored one in more than its secrets.
@@ -263,7 +278,7 @@ impl Record<'_> {
         if !keys.is_empty() && !self.accepts_config && !self.is_new {
             return Err(Error::ConfigChanged { urn: self.state.urn.clone(), keys });
         }
-        self.binding.provider(run)
+        self.provider(run)
     }
 
     /// Warns of each thing that earlier commands left unfinished.
@@ -283,7 +298,9 @@ impl Record<'_> {
 
 impl Owner for Record<'_> {
     fn provider(&mut self, run: &Run) -> Result<ProviderHandle> {
-        self.binding.provider(run)
+        let provider = self.binding.provider(run)?;
+        self.storage.unstored.note(run, &self.binding.setup.config.values);
+        Ok(provider)
     }
 
     fn provider_for_config(&mut self, run: &Run, config: &Map) -> Result<ProviderHandle> {
@@ -312,6 +329,10 @@ impl Owner for Record<'_> {
 
     fn keeps_replaced(&self) -> bool {
         self.keeps_replaced
+    }
+
+    fn has_storable_inputs(&self) -> bool {
+        self.has_storable_inputs
     }
 
     fn save(&mut self, state: &mut State) -> Result<()> {

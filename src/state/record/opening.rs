@@ -131,7 +131,7 @@ impl<'a> Record<'a> {
             record.options = options;
         }
         let mut state = State { options: record.options.clone(), ..State::clone(&record.state) };
-        let id = import.id.clone();
+        let id = import.source.label();
         let was_tainted = import.is_tainted;
         let Some(imported) = import::import(&mut record, run, &state.urn, import, &state.options)? else {
             return Err(Error::Gone { urn: state.urn, id: host.mask(&id).into() });
@@ -193,6 +193,7 @@ impl<'a> Record<'a> {
             options: state.options.clone(),
             steps: Vec::new(),
             keeps_replaced: false,
+            has_storable_inputs: false,
             announces_keys: true,
             warned: Mutex::default(),
             state: Arc::new(state),

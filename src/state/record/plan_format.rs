@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::format::{StoredProvider, StoredRecord};
 use super::relative_paths::PathBase;
@@ -52,6 +52,11 @@ struct StoredPlan {
 /// The values of write-only inputs are left out; see [`Plan::set_write_only`].
 impl Serialize for Plan {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.has_ephemeral_config {
+            return Err(ser::Error::custom(
+                "the plan cannot be stored: its provider's configuration holds an ephemeral value",
+            ));
+        }
         wholly_secret::serialize(&StoredPlan::new(self), serializer)
     }
 }
@@ -113,6 +118,7 @@ impl StoredPlan {
             stored: Arc::new(self.stored.into_state(&base)?),
             is_for_record: self.for_record,
             is_restored: true,
+            has_ephemeral_config: false,
             resupplied_inputs: None,
             start,
             decision: self.decision,

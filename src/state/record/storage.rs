@@ -12,6 +12,7 @@ use crate::error::{Error, Result, catch_panic};
 use crate::event::{Event, Severity};
 use crate::host::Host;
 use crate::secrets::Vault;
+use crate::state::ephemeral::UnstoredValues;
 use crate::state::store::{Lock, LockedFile, Revision, Store, follow_links};
 use crate::text::read_text;
 
@@ -22,6 +23,7 @@ pub(super) struct Storage {
     slot: Slot,
     base: PathBase,
     pub(super) vault: Vault,
+    pub(super) unstored: UnstoredValues,
     /// The write that has failed, unless one has succeeded since.
     failed_write: Option<Change>,
 }
@@ -81,11 +83,28 @@ impl Storage {
         let (file, text) = lock_and_read(host, path)?;
         let vault = host.vault(file.directory());
         let base = PathBase::at(file.directory());
-        Ok((Storage { path: path.into(), slot: Slot::File(file), base, vault, failed_write: None }, text))
+        Ok((
+            Storage {
+                path: path.into(),
+                slot: Slot::File(file),
+                base,
+                vault,
+                unstored: UnstoredValues::default(),
+                failed_write: None,
+            },
+            text,
+        ))
     }
 
     pub(super) fn in_store(slot: StoreSlot, base: PathBase, vault: Vault) -> Storage {
-        Storage { path: slot.name.clone().into(), slot: Slot::Store(slot), base, vault, failed_write: None }
+        Storage {
+            path: slot.name.clone().into(),
+            slot: Slot::Store(slot),
+            base,
+            vault,
+            unstored: UnstoredValues::default(),
+            failed_write: None,
+        }
     }
 
     pub(super) fn parse(&mut self, text: &str) -> Result<State> {
@@ -94,7 +113,8 @@ impl Storage {
 
     pub(super) fn write(&mut self, state: &State) -> Result<()> {
         self.failed_write = None;
-        let text = format::write(state, &self.base, &mut self.vault);
+        let hidden = self.unstored.hidden_in(state);
+        let text = format::write(hidden.as_ref().unwrap_or(state), &self.base, &mut self.vault);
         self.change(Change::Save(text.map_err(|error| Error::file(&self.path, error))?))
     }
 
@@ -137,6 +157,8 @@ impl Storage {
         let directory =
             tempfile::Builder::new().prefix("provhost-record-").permissions(owner_only).tempdir_in(parent)?;
         let mut vault = self.vault.for_copy_in(directory.path()).map_err(io::Error::other)?;
+        let hidden = self.unstored.hidden_in(state);
+        let state = hidden.as_ref().unwrap_or(state);
         // The copy has absolute paths, since the user will move it.
         let text = format::write(state, &PathBase::absolute(), &mut vault).map_err(io::Error::other)?;
         let mut copy = tempfile::Builder::new().prefix("record-").suffix(".json").tempfile_in(&directory)?;

@@ -79,6 +79,9 @@ struct Instance<'a> {
     attributes: Option<&'a RawValue>,
     sensitive_attributes: Option<Vec<Vec<Json>>>,
     private: Option<String>,
+    #[serde(borrow)]
+    identity: Option<&'a RawValue>,
+    identity_schema_version: i64,
     create_before_destroy: bool,
     skip_destroy: bool,
 }
@@ -202,7 +205,13 @@ fn adopt(resource: &StateResource<'_>, instance: &Instance<'_>) -> Result<Terraf
     };
     let private = STANDARD.decode(instance.private.as_deref().unwrap_or_default());
     let sensitive = instance.sensitive_attributes.iter().flatten().map(|steps| sensitive_path(steps));
+    let identity = match instance.identity.map(|json| Value::from_json(json.get())) {
+        None => None,
+        Some(Ok(identity @ Value::Map(_))) => Some((instance.identity_schema_version, identity)),
+        Some(_) => return Err("has an identity that is malformed".into()),
+    };
     let object = StoredObject {
+        identity,
         schema_version: instance.schema_version,
         attributes,
         private: private.map_err(|_| "has private data that is not base64")?,

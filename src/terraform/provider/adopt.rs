@@ -1,7 +1,7 @@
 //! Takes over a resource from Terraform's own state, which needs no support for importing from its provider.
 
 use super::TerraformProvider;
-use super::private_data::PrivateData;
+use super::private_data::{PrivateData, StoredIdentity};
 use crate::error::Result;
 use crate::provider::{ImportRequest, StoredObject, restore_marks};
 use crate::resource::Resource;
@@ -23,7 +23,9 @@ impl TerraformProvider {
         // An older Terraform did not list the paths that the schema makes sensitive, and a failed upgrade may quote them.
         cx.secrets.learn([Crossing::Properties(&schema.outputs(&object.attributes.clone().into(), &Map::new()))]);
         // The dynamic values have their types with them already, as the provider wants them.
-        let data = PrivateData::new(object.schema_version, &object.private, &DynamicTypes::new());
+        let mut data = PrivateData::new(object.schema_version, &object.private, &DynamicTypes::new());
+        data.identity =
+            object.identity.as_ref().and_then(|(version, identity)| StoredIdentity::new(*version, identity));
         let stored = Resource {
             private: data.to_bytes(),
             ..Resource::new(&request.urn, &request.id, object.attributes.clone())

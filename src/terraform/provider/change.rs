@@ -7,6 +7,7 @@ use protobuf::{Message, MessageField};
 
 use super::consistency::{check_plan_matches_config, check_result_matches_plan};
 use super::diff::diff;
+use super::identity::answered_or_sent;
 use super::ignore::IgnoredPaths;
 use super::propose::proposed_new_state;
 use super::resource_schema::{ResourceSchema, WireValue};
@@ -103,6 +104,7 @@ impl TerraformProvider {
         let response = self.client.plan_resource_change(cx, plan_request(schema, prior, proposed.message, config))?;
         diagnostics::check(cx, response.diagnostics)?;
         let mut planned = schema.decode(response.planned_state, response.planned_private)?;
+        planned.identity = answered_or_sent(response.planned_identity, &prior.identity);
         if planned.value.as_map().is_none() {
             return Err(Error::failed("it planned no resource"));
         }
@@ -120,16 +122,17 @@ impl TerraformProvider {
         Ok(ResourcePlan { planned, diff, type_system })
     }
 
-    /// Returns the planned state of a delete, which is null. The provider can change only its private bytes.
+    /// Returns the planned state of a delete, which is null. The provider can change only its private bytes and identity.
     fn plan_delete(&self, cx: &Context, schema: &ResourceSchema, prior: &WireValue) -> Result<WireValue> {
         let null = schema.null()?;
         if !self.schemas.current().capabilities.plan_destroy {
-            return Ok(WireValue { private: prior.private.clone(), ..null });
+            return Ok(WireValue { private: prior.private.clone(), identity: prior.identity.clone(), ..null });
         }
         let response =
             self.client.plan_resource_change(cx, plan_request(schema, prior, null.message.clone(), &null))?;
         diagnostics::check(cx, response.diagnostics)?;
-        Ok(WireValue { private: response.planned_private, ..null })
+        let identity = answered_or_sent(response.planned_identity, &prior.identity);
+        Ok(WireValue { private: response.planned_private, identity, ..null })
     }
 
     /// Carries out a plan that has to leave a resource behind, and returns that resource.
@@ -160,6 +163,7 @@ impl TerraformProvider {
         if cx.is_stopped() {
             return Err(Error::Stopped);
         }
+        let planned_identity = request.planned_identity.clone();
         let response = self.client.apply_resource_change(cx, request)?;
         let decoded = receive_state(cx, &schema, response.new_state, response.private);
         let provider_result = diagnostics::check(cx, response.diagnostics);
@@ -176,6 +180,7 @@ impl TerraformProvider {
         }
         let type_system = if response.legacy_type_system { TypeSystem::Legacy } else { TypeSystem::Current };
         let outcome = provider_result.and_then(|()| check_new_state(cx, &schema, &planned, &state, type_system));
+        state.identity = answered_or_sent(response.new_identity, &planned_identity);
         replace_unknowns_with_null(&mut state.value);
         let resource = schema.resource(urn, &state, given);
         match outcome {
@@ -203,6 +208,7 @@ fn plan_token(schema: &ResourceSchema, prior: WireValue, planned: WireValue, con
         planned_state: planned.message,
         config: config.message,
         planned_private: planned.private,
+        planned_identity: planned.identity,
         ..Default::default()
     };
     request.write_to_bytes().map(PlanToken).map_err(Error::failed)
@@ -220,6 +226,7 @@ fn plan_request(
         proposed_new_state,
         config: config.message.clone(),
         prior_private: prior.private.clone(),
+        prior_identity: prior.identity.clone(),
         ..Default::default()
     }
 }

@@ -9,7 +9,7 @@ use protobuf::Message;
 use crate::error::{Error, Result};
 use crate::rpc::methods::{provider5, provider6};
 use crate::rpc::pb::tfplugin6 as pb;
-use crate::rpc::{Client, Code, undecoded};
+use crate::rpc::{Client, Code, Status, undecoded};
 use crate::run::Context;
 use crate::terraform::wire::protocol5::Convert;
 
@@ -50,6 +50,15 @@ calls! {
     import_resource_state: IMPORT_RESOURCE_STATE, IMPORT_RESOURCE_STATE;
     read_data_source: READ_DATA_SOURCE, READ_DATA_SOURCE;
     call_function: CALL_FUNCTION, CALL_FUNCTION;
+    upgrade_resource_identity: UPGRADE_RESOURCE_IDENTITY, UPGRADE_RESOURCE_IDENTITY;
+    move_resource_state: MOVE_RESOURCE_STATE, MOVE_RESOURCE_STATE;
+    validate_list_resource_config: VALIDATE_LIST_RESOURCE_CONFIG, VALIDATE_LIST_RESOURCE_CONFIG;
+    validate_action_config: VALIDATE_ACTION_CONFIG, VALIDATE_ACTION_CONFIG;
+    plan_action: PLAN_ACTION, PLAN_ACTION;
+    validate_ephemeral_resource_config: VALIDATE_EPHEMERAL_RESOURCE_CONFIG, VALIDATE_EPHEMERAL_RESOURCE_CONFIG;
+    open_ephemeral_resource: OPEN_EPHEMERAL_RESOURCE, OPEN_EPHEMERAL_RESOURCE;
+    renew_ephemeral_resource: RENEW_EPHEMERAL_RESOURCE, RENEW_EPHEMERAL_RESOURCE;
+    close_ephemeral_resource: CLOSE_EPHEMERAL_RESOURCE, CLOSE_EPHEMERAL_RESOURCE;
     stop_provider: STOP, STOP_PROVIDER;
 }
 
@@ -71,6 +80,45 @@ impl ProviderClient {
         }
     }
 
+    /// Returns the response undecoded, in the plugin's own protocol.
+    pub(super) fn get_resource_identity_schemas(&self, cx: &Context) -> Result<Vec<u8>> {
+        if self.protocol == 5 {
+            self.call(cx, &undecoded(provider5::GET_RESOURCE_IDENTITY_SCHEMAS), &Default::default())
+        } else {
+            self.call(cx, &undecoded(provider6::GET_RESOURCE_IDENTITY_SCHEMAS), &Default::default())
+        }
+    }
+
+    pub(super) fn list_resource(
+        &self,
+        cx: &Context,
+        request: pb::list_resource::Request,
+        mut on_event: impl FnMut(pb::list_resource::Event) -> Result<()>,
+    ) -> Result<()> {
+        let answer = if self.protocol == 5 {
+            self.client
+                .stream(&provider5::LIST_RESOURCE, &request.convert(), cx.control, |event| on_event(event.convert()))
+        } else {
+            self.client.stream(&provider6::LIST_RESOURCE, &request, cx.control, on_event)
+        };
+        answer?.map_err(|status| status_error(&status))
+    }
+
+    pub(super) fn invoke_action(
+        &self,
+        cx: &Context,
+        request: pb::invoke_action::Request,
+        mut on_event: impl FnMut(pb::invoke_action::Event) -> Result<()>,
+    ) -> Result<()> {
+        let answer = if self.protocol == 5 {
+            self.client
+                .stream(&provider5::INVOKE_ACTION, &request.convert(), cx.control, |event| on_event(event.convert()))
+        } else {
+            self.client.stream(&provider6::INVOKE_ACTION, &request, cx.control, on_event)
+        };
+        answer?.map_err(|status| status_error(&status))
+    }
+
     /// Makes one call, and converts an error status to an [`Error`].
     fn call<Request: Message, Response: Unpin>(
         &self,
@@ -78,9 +126,13 @@ impl ProviderClient {
         method: &Method<Request, Response>,
         request: &Request,
     ) -> Result<Response> {
-        self.client.unary(method, request, cx.control)?.map_err(|status| match status.code() {
-            Code::UNIMPLEMENTED => Error::unimplemented(),
-            _ => Error::uncertain(status.message()),
-        })
+        self.client.unary(method, request, cx.control)?.map_err(|status| status_error(&status))
+    }
+}
+
+fn status_error(status: &Status) -> Error {
+    match status.code() {
+        Code::UNIMPLEMENTED => Error::unimplemented(),
+        _ => Error::uncertain(status.message()),
     }
 }

@@ -79,6 +79,19 @@ fn nested_type(message: &pb::schema::Object) -> Json {
     ])
 }
 
+pub(super) fn identity(message: &pb::ResourceIdentitySchema) -> Json {
+    let attributes = message.identity_attributes.iter().map(|attribute| {
+        let json = object_without_empty([
+            ("type", type_json(&attribute.type_)),
+            ("description", attribute.description.as_str().into()),
+            ("required_for_import", attribute.required_for_import.into()),
+            ("optional_for_import", attribute.optional_for_import.into()),
+        ]);
+        (attribute.name.clone(), json)
+    });
+    Json::from_iter([("version", Json::from(message.version)), ("attributes", attributes.collect())])
+}
+
 pub(super) fn function(message: &pb::Function) -> Json {
     object_without_empty([
         ("summary", message.summary.as_str().into()),

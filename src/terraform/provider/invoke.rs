@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::resource_schema::{ResourceSchema, decode_value};
+use super::resource_schema::ResourceSchema;
 use super::schemas::ProviderSchemas;
 use super::{TerraformProvider, conform_inputs, receive_state};
 use crate::error::{Error, Result};
@@ -12,6 +12,7 @@ use crate::provider::schema::{Section, parameter_name};
 use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
 use crate::schema::{Attribute, Schema};
+use crate::terraform::wire::dynamic_value::decode_value;
 use crate::terraform::wire::{diagnostics, msgpack, types};
 use crate::value::{Map, Type, Value, suggestion, token, unmarked};
 
@@ -50,13 +51,7 @@ impl TerraformProvider {
 
         let mut outputs = schema.outputs(&decoded?.value, &config);
         if schema.block.has_unexpected_secret(&config) {
-            let mut given = HashSet::new();
-            for value in config.values() {
-                collect_plain_strings(value, &mut given);
-            }
-            for value in outputs.values_mut() {
-                mark_computed_strings(value, &given);
-            }
+            mark_computed_outputs(&mut outputs, &config);
         }
         Ok(outputs)
     }
@@ -99,6 +94,12 @@ fn find_target<'a>(schemas: &ProviderSchemas, token: &'a str, args: &Map) -> Res
     let functions = schemas.document.names(Section::Functions);
     let hint = if schemas.document.has(Section::Resources, data_source_name) {
         "; that is a resource, to be created".into()
+    } else if schemas.document.has(Section::Actions, token::terraform_action(token).unwrap_or(token)) {
+        "; that is an action, which changes things and so cannot be invoked".into()
+    } else if schemas.document.has(Section::EphemeralResources, token) {
+        format!("; that is an ephemeral resource, to be opened as ephemeral.{token}")
+    } else if token::terraform_ephemeral(token).is_some() {
+        "; an ephemeral resource has to be opened".into()
     } else if token::terraform_function(token).is_some() {
         suggestion(function_name, functions)
     } else {
@@ -169,6 +170,17 @@ fn function_error(error: &pb::FunctionError, parameters: &[Parameter]) -> Error 
         return Error::property(&parameter.name, &error.text);
     }
     Error::failed(&error.text)
+}
+
+/// Marks each string in the outputs as secret, unless it is empty or is one of the plain arguments.
+pub(super) fn mark_computed_outputs(outputs: &mut Map, args: &Map) {
+    let mut given = HashSet::new();
+    for value in args.values() {
+        collect_plain_strings(value, &mut given);
+    }
+    for value in outputs.values_mut() {
+        mark_computed_strings(value, &given);
+    }
 }
 
 /// Adds to `strings` each string in the value that is not inside a secret.

@@ -9,22 +9,28 @@
 //! | [`resource_schema`], [`private_data`] | Convert between the provider's states and our [`Resource`] |
 //! | [`change`] | Plans and applies a create, update or delete |
 //! | [`ignore`], [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
-//! | [`read`], [`infer`] | Refresh and import a resource, and infer the inputs of an imported one |
+//! | [`read`], [`infer`] | Refresh, import and move a resource, and infer the inputs of an imported one |
 //! | [`invoke`] | Reads data sources and calls functions |
 //! | [`adopt`] | Takes over a resource from Terraform's own state |
+//! | [`list`], [`action`], [`ephemeral`] | List resources; run actions; open, renew and close ephemeral resources |
+//! | [`identity`] | Converts a resource's identity to and from the wire |
 //! | [`schema_source`] | Gets the provider's schemas, from the cache or from its process |
 //! | [`schemas`], [`describe`] | Decode those schemas one type at a time, and write them as JSON |
 
+mod action;
 mod adopt;
 mod change;
 mod client;
 mod consistency;
 mod describe;
 mod diff;
+mod ephemeral;
+mod identity;
 mod ignore;
 mod infer;
 mod invoke;
 mod launch;
+mod list;
 #[cfg(test)]
 mod plan_tests;
 mod private_data;
@@ -257,7 +263,19 @@ impl Provider for TerraformProvider {
         if let Some(object) = &request.stored {
             return self.adopt(cx, request, object);
         }
-        self.import_by_id(cx, request)
+        self.import_existing(cx, request)
+    }
+
+    fn import_by_identity(&self, cx: &Context, request: &ImportRequest) -> Result<Option<Resource>> {
+        self.import_existing(cx, request)
+    }
+
+    fn move_resource(&self, cx: &Context, request: &MoveRequest) -> Result<Option<Resource>> {
+        self.move_and_read(cx, request)
+    }
+
+    fn list(&self, cx: &Context, request: &ListRequest, sink: Sink<Listed>) -> Result<ListEnd> {
+        self.list_resources(cx, request, sink)
     }
 
     fn delete(&self, cx: &Context, request: &DeleteRequest) -> Result<()> {
@@ -273,6 +291,26 @@ impl Provider for TerraformProvider {
 
     fn invoke(&self, cx: &Context, request: &InvokeRequest) -> Result<Map> {
         self.invoke_token(cx, &request.token, &request.args)
+    }
+
+    fn plan_action(&self, cx: &Context, request: &InvokeRequest) -> Result<()> {
+        self.validate_and_plan_action(cx, request)
+    }
+
+    fn run_action(&self, cx: &Context, request: &InvokeRequest) -> Result<()> {
+        self.invoke_action(cx, request)
+    }
+
+    fn open_ephemeral(&self, cx: &Context, request: &InvokeRequest) -> Result<Opened> {
+        self.validate_and_open(cx, request)
+    }
+
+    fn renew_ephemeral(&self, cx: &Context, state: &EphemeralState) -> Result<EphemeralState> {
+        self.renew(cx, state)
+    }
+
+    fn close_ephemeral(&self, cx: &Context, state: &EphemeralState) -> Result<()> {
+        self.close(cx, state)
     }
 
     fn forget_write_only(&self, urn: &Urn, inputs: &mut Map) {

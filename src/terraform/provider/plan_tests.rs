@@ -3,11 +3,11 @@
 use super::consistency::check_plan_matches_config;
 use super::diff::diff;
 use super::propose::proposed_new_state;
-use super::resource_schema::decode_value;
 use crate::props;
 use crate::rpc::pb::tfplugin6::attribute_path::{Step, step::Selector};
 use crate::rpc::pb::tfplugin6::{AttributePath, DynamicValue};
 use crate::schema::{Attribute, Nesting, Schema};
+use crate::terraform::wire::dynamic_value::decode_value;
 use crate::value::{Type, Value};
 
 /// A schema whose only field is named `it`.

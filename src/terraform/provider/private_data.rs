@@ -1,19 +1,24 @@
 //! What a [`Resource`]'s private bytes hold for a Terraform provider.
 //!
 //! The resource's outputs are its state. These bytes are the rest of what it takes to hand that state back, as JSON:
-//! `{"version": 1, "schema_version": N, "private": BASE64, "types": {PATH: TYPE}}`. Records store them, so every
-//! version that was ever written has to stay readable.
+//! `{"version": 1, "schema_version": N, "private": BASE64, "types": {PATH: TYPE}, "identity": {…}}`. Records store them,
+//! so every version that was ever written has to stay readable.
 
 use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
+use protobuf::MessageField;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::resource::Resource;
+use crate::rpc::pb::tfplugin6 as pb;
+use crate::secrets::Secrets;
 use crate::terraform::wire::msgpack::DynamicTypes;
 use crate::terraform::wire::types;
+use crate::value::{Map, Value, token};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -29,6 +34,47 @@ pub(super) struct PrivateData {
     /// The [`DynamicTypes`] of the state, each in Terraform's JSON.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) types: BTreeMap<String, serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) identity: Option<StoredIdentity>,
+}
+
+/// A resource's identity, and the version of the identity's schema that it was written under.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredIdentity {
+    pub(super) version: i64,
+    /// This stays text, so that a number of any width is kept exactly.
+    attributes: Box<RawValue>,
+}
+
+impl StoredIdentity {
+    pub(super) fn new(version: i64, attributes: &Value) -> Option<StoredIdentity> {
+        Some(StoredIdentity { version, attributes: RawValue::from_string(attributes.json().to_string()).ok()? })
+    }
+
+    pub(super) fn attributes(&self) -> Result<Map> {
+        match Value::from_json(self.attributes.get()) {
+            Ok(Value::Map(attributes)) => Ok(attributes),
+            _ => Err(damaged()),
+        }
+    }
+
+    /// Returns the JSON that a provider upgrades or moves.
+    pub(super) fn to_raw(&self) -> MessageField<pb::RawState> {
+        MessageField::some(pb::RawState { json: self.attributes.get().into(), ..Default::default() })
+    }
+}
+
+impl Resource {
+    /// Returns the attributes that identify a Terraform resource, if its provider has sent any. The resource can be
+    /// [imported](crate::record::Import::by_identity) by them. One that holds a secret of the resource is secret too.
+    pub fn identity(&self) -> Option<Map> {
+        if token::is_pulumi_type(self.urn.type_token()) {
+            return None;
+        }
+        let mut identity = PrivateData::of(self, 0).ok()?.identity?.attributes().ok()?;
+        Secrets::of([&self.inputs, &self.outputs]).mark_copies(&mut identity);
+        Some(identity)
+    }
 }
 
 impl PrivateData {
@@ -38,6 +84,7 @@ impl PrivateData {
             schema_version,
             private: BASE64.encode(provider_bytes),
             types: dynamic_types.iter().map(|(path, kind)| (path.clone(), types::to_json(kind))).collect(),
+            identity: None,
         }
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use protobuf::MessageField;
 
-use super::private_data::PrivateData;
+use super::identity::{IdentitySchema, WireIdentity};
+use super::private_data::{PrivateData, StoredIdentity};
 use crate::error::{Error, Result};
 use crate::props;
 use crate::provider::restore_marks;
@@ -13,6 +14,7 @@ use crate::resource::{Resource, Urn};
 use crate::rpc::pb::tfplugin6 as pb;
 use crate::schema::Schema;
 use crate::terraform::wire;
+use crate::terraform::wire::dynamic_value::decode_value;
 use crate::terraform::wire::msgpack::{self, DynamicTypes};
 use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value, unmarked};
 
@@ -27,6 +29,8 @@ pub(super) struct ResourceSchema {
     pub(super) block: Schema,
     /// The type that a whole state or configuration has on the wire.
     pub(super) implied_type: Type,
+    /// Present for a type of resource that has an identity.
+    pub(super) identity: Option<IdentitySchema>,
 }
 
 /// A whole state, plan or configuration, together with its encoding.
@@ -39,20 +43,34 @@ pub(super) struct WireValue {
     pub(super) dynamic_types: DynamicTypes,
     /// The private bytes that the provider sent with it.
     pub(super) private: Vec<u8>,
+    /// The identity that the provider sent with it.
+    pub(super) identity: WireIdentity,
 }
 
 impl ResourceSchema {
     pub(super) fn new(type_name: &str, message: &pb::Schema) -> Result<ResourceSchema> {
         let block = wire::schema::decode(&message.block)?;
         let implied_type = block.implied_type();
-        Ok(ResourceSchema { type_name: type_name.into(), version: message.version, block, implied_type })
+        Ok(ResourceSchema {
+            type_name: type_name.into(),
+            version: message.version,
+            block,
+            implied_type,
+            identity: None,
+        })
     }
 
     /// Encodes a canonical value. A dynamic value in it gets its type from `dynamic_types`, if that still fits.
     pub(super) fn encode(&self, value: Value, dynamic_types: &DynamicTypes) -> Result<WireValue> {
         let msgpack = msgpack::encode_with_types(&value, &self.implied_type, dynamic_types)?;
         let message = MessageField::some(pb::DynamicValue { msgpack, ..Default::default() });
-        Ok(WireValue { value, message, dynamic_types: DynamicTypes::new(), private: Vec::new() })
+        Ok(WireValue {
+            value,
+            message,
+            dynamic_types: DynamicTypes::new(),
+            private: Vec::new(),
+            identity: WireIdentity::none(),
+        })
     }
 
     /// Returns the state of a resource that does not exist.
@@ -71,7 +89,7 @@ impl ResourceSchema {
         if let Value::Map(object) = &value {
             value = self.block.canonical(object).into();
         }
-        Ok(WireValue { value, message, dynamic_types, private })
+        Ok(WireValue { value, message, dynamic_types, private, identity: WireIdentity::none() })
     }
 
     /// Returns a state as the outputs that users see, with each write-only field set to null.
@@ -96,12 +114,16 @@ impl ResourceSchema {
             id @ (Value::String(_) | Value::Number(_)) => id.to_string(),
             _ => NO_ID.into(),
         };
-        let private = PrivateData::new(self.version, &state.private, &state.dynamic_types).to_bytes();
-        Resource { private, ..Resource::new(urn, id, self.outputs(&state.value, given)) }
+        let mut data = PrivateData::new(self.version, &state.private, &state.dynamic_types);
+        data.identity = self.identity.as_ref().and_then(|schema| schema.to_stored(&state.identity));
+        Resource { private: data.to_bytes(), ..Resource::new(urn, id, self.outputs(&state.value, given)) }
     }
 
-    /// Returns the request that converts a stored state to the current schema, and the provider's private bytes.
-    pub(super) fn upgrade_request(&self, stored: &Resource) -> Result<(pb::upgrade_resource_state::Request, Vec<u8>)> {
+    /// Returns the request that converts a stored state to the current schema, and the rest of what was stored.
+    pub(super) fn upgrade_request(
+        &self,
+        stored: &Resource,
+    ) -> Result<(pb::upgrade_resource_state::Request, PrivateData)> {
         let data = PrivateData::of(stored, self.version)?;
         if data.schema_version > self.version {
             return Err(Error::Invalid(format!(
@@ -109,18 +131,13 @@ impl ResourceSchema {
                 self.type_name, data.schema_version, self.version
             )));
         }
-        let mut state = unmarked(&stored.outputs.clone().into());
-        if !data.types.is_empty() {
-            wrap_dynamic_values(&mut state, &data.types, &BorrowedPath::ROOT)?;
-        }
-        let raw_state = pb::RawState { json: state.json().to_string().into(), ..Default::default() };
         let request = pb::upgrade_resource_state::Request {
             type_name: self.type_name.clone(),
             version: data.schema_version,
-            raw_state: MessageField::some(raw_state),
+            raw_state: raw_state(stored, &data)?,
             ..Default::default()
         };
-        Ok((request, data.provider_bytes()?))
+        Ok((request, data))
     }
 
     /// Returns the state of a resource that this provider has just returned, and that therefore needs no upgrade.
@@ -128,28 +145,26 @@ impl ResourceSchema {
         let data = PrivateData::of(resource, self.version)?;
         let dynamic_types = data.dynamic_types()?;
         let state = self.encode(self.block.canonical(&resource.outputs).into(), &dynamic_types)?;
-        Ok(WireValue { dynamic_types, private: data.provider_bytes()?, ..state })
+        let identity = self.current_identity(data.identity.as_ref())?;
+        Ok(WireValue { dynamic_types, private: data.provider_bytes()?, identity, ..state })
+    }
+
+    /// Encodes a stored identity, if it has the version that the provider uses now.
+    pub(super) fn current_identity(&self, stored: Option<&StoredIdentity>) -> Result<WireIdentity> {
+        match (&self.identity, stored) {
+            (Some(schema), Some(stored)) if stored.version == schema.version => schema.encode(&stored.attributes()?),
+            _ => Ok(WireIdentity::none()),
+        }
     }
 }
 
-/// Decodes a value that a provider sent, in MessagePack or JSON. An absent value is null.
-pub(super) fn decode_value(message: &pb::DynamicValue, kind: &Type) -> Result<(Value, DynamicTypes)> {
-    // JSON is read only if there is no MessagePack, and only for a type with nothing dynamic in it.
-    let decoded = match (&message.msgpack[..], str::from_utf8(&message.json)) {
-        ([], Ok("")) => Ok((Value::Null, DynamicTypes::new())),
-        ([], Ok(json)) if !kind.has_dynamic() => decode_json(json, kind).map(|value| (value, DynamicTypes::new())),
-        (bytes, _) => msgpack::decode_with_types(bytes, kind),
-    };
-    decoded.map_err(|error| Error::failed(format_args!("its answer cannot be read: {error}")))
-}
-
-fn decode_json(json: &str, kind: &Type) -> Result<Value> {
-    let mut problems = Vec::new();
-    let value = kind.convert(&Value::from_json(json)?, &BorrowedPath::ROOT, &mut problems);
-    match problems.first() {
-        Some(problem) => Err(Error::Invalid(problem.to_string())),
-        None => Ok(value),
+/// Returns a stored resource's state as the JSON that a provider upgrades or moves. That takes no schema.
+pub(super) fn raw_state(stored: &Resource, data: &PrivateData) -> Result<MessageField<pb::RawState>> {
+    let mut state = unmarked(&stored.outputs.clone().into());
+    if !data.types.is_empty() {
+        wrap_dynamic_values(&mut state, &data.types, &BorrowedPath::ROOT)?;
     }
+    Ok(MessageField::some(pb::RawState { json: state.json().to_string().into(), ..Default::default() }))
 }
 
 /// Replaces each dynamic value with `{"type": TYPE, "value": VALUE}`, which is how a state in JSON holds one.

@@ -11,7 +11,8 @@ use parking_lot::RwLock;
 use super::client::ProviderClient;
 use super::resource_schema::ResourceSchema;
 use super::schemas::{self, ProviderSchemas};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::event::Severity;
 use crate::provider::schema::{CacheSlot, Encoding};
 use crate::run::Context;
 use crate::terraform::wire::diagnostics;
@@ -90,9 +91,20 @@ impl ProviderSchemas {
 }
 
 fn fetch(cx: &Context, client: &ProviderClient, cache: &CacheSlot) -> Result<ProviderSchemas> {
-    let (document, messages) = schemas::index(client.get_provider_schema(cx)?, client.protocol())?;
+    let response = client.get_provider_schema(cx)?;
+    let (identities, is_complete) = match client.get_resource_identity_schemas(cx) {
+        Ok(identities) => (identities, true),
+        Err(Error::Unimplemented { .. }) => (Vec::new(), true),
+        Err(error @ Error::Failed(_)) => {
+            cx.log(Severity::Warning, format!("going on without the identities of its resources: {error}"));
+            (Vec::new(), false)
+        }
+        Err(error) => return Err(error),
+    };
+    let (document, messages) = schemas::index(response, &identities, client.protocol())?;
     // A response with a warning is not cached. The warning would not be shown again, and it may quote the environment.
-    let document = if messages.is_empty() { cache.store(document, cx.secrets) } else { Arc::new(document) };
+    let document =
+        if is_complete && messages.is_empty() { cache.store(document, cx.secrets) } else { Arc::new(document) };
     diagnostics::check(cx, messages)?;
     ProviderSchemas::new(document, false)
 }

@@ -1,7 +1,7 @@
-//! A provider's response to GetProviderSchema, from either protocol.
+//! A provider's responses to GetProviderSchema and GetResourceIdentitySchemas, from either protocol.
 //!
-//! The response stays in its encoded form, in a [`Document`]. A large provider has thousands of types, of which a run
-//! uses a few, so each is decoded on first use.
+//! They stay in their encoded form, one after the other, in a [`Document`]. A large provider has thousands of types,
+//! of which a run uses a few, so each is decoded on first use.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use protobuf::{CodedInputStream, Message};
 use serde_json::Value as Json;
 
 use super::describe;
+use super::identity::IdentitySchema;
 use super::resource_schema::ResourceSchema;
 use crate::error::{Error, Result};
 use crate::provider::schema::{Document, Encoding, Entry, Schema, Section};
@@ -27,6 +28,14 @@ mod field {
     pub(super) const DIAGNOSTICS: u32 = 4;
     pub(super) const SERVER_CAPABILITIES: u32 = 6;
     pub(super) const FUNCTIONS: u32 = 7;
+    pub(super) const EPHEMERAL_RESOURCE_SCHEMAS: u32 = 8;
+    pub(super) const LIST_RESOURCE_SCHEMAS: u32 = 9;
+    pub(super) const ACTION_SCHEMAS: u32 = 11;
+    /// The one field of an `ActionSchema`.
+    pub(super) const SCHEMA_OF_ACTION: u32 = 1;
+    /// These two are in the response to GetResourceIdentitySchemas.
+    pub(super) const IDENTITY_SCHEMAS: u32 = 1;
+    pub(super) const IDENTITY_DIAGNOSTICS: u32 = 2;
     /// Protobuf encodes each entry of a map as a message with these two fields.
     pub(super) const MAP_KEY: u32 = 1;
     pub(super) const MAP_VALUE: u32 = 2;
@@ -77,6 +86,28 @@ impl ProviderSchemas {
         self.block(Section::DataSources, name, name).map(Some)
     }
 
+    pub(super) fn ephemeral_resource(&self, name: &str) -> Result<Arc<ResourceSchema>> {
+        self.required_block(Section::EphemeralResources, name, "ephemeral resource")
+    }
+
+    /// Returns the schema of a list's filter. Its identity is that of the listed type.
+    pub(super) fn list(&self, type_name: &str) -> Result<Arc<ResourceSchema>> {
+        self.required_block(Section::Lists, type_name, "list of")
+    }
+
+    pub(super) fn action(&self, name: &str) -> Result<Arc<ResourceSchema>> {
+        self.required_block(Section::Actions, name, "action")
+    }
+
+    /// Returns an entry that has to exist. `noun` is what the error calls it.
+    fn required_block(&self, section: Section, name: &str, noun: &str) -> Result<Arc<ResourceSchema>> {
+        if self.document.has(section, name) {
+            return self.block(section, name, name);
+        }
+        let hint = suggestion(name, self.document.names(section));
+        Err(Error::Invalid(format!("the provider has no {noun} {name}{hint}")))
+    }
+
     pub(super) fn function(&self, name: &str) -> Result<Option<v6::Function>> {
         let bytes = self.document.get(Section::Functions, name);
         bytes.map(|bytes| decode::<v5::Function, _>(self.document.encoding(), bytes)).transpose()
@@ -86,7 +117,15 @@ impl ProviderSchemas {
     fn block(&self, section: Section, name: &str, type_name: &str) -> Result<Arc<ResourceSchema>> {
         self.decoded.get((section, name.into()), || {
             let bytes = self.document.get(section, name).unwrap_or_default();
-            ResourceSchema::new(type_name, &decode::<v5::Schema, _>(self.document.encoding(), bytes)?).map(Arc::new)
+            let encoding = self.document.encoding();
+            let mut schema = ResourceSchema::new(type_name, &decode::<v5::Schema, _>(encoding, bytes)?)?;
+            if matches!(section, Section::Resources | Section::Lists)
+                && let Some(bytes) = self.document.get(Section::Identities, name)
+            {
+                schema.identity =
+                    Some(IdentitySchema::new(&decode::<v5::ResourceIdentitySchema, _>(encoding, bytes)?)?);
+            }
+            Ok(Arc::new(schema))
         })
     }
 }
@@ -97,15 +136,16 @@ pub(crate) fn schema_view(document: Arc<Document>, is_cached: bool) -> Schema {
 }
 
 fn entry_as_json(document: &Document, section: Section, bytes: &[u8]) -> Result<Json> {
-    if section == Section::Functions {
-        Ok(describe::function(&decode::<v5::Function, _>(document.encoding(), bytes)?))
-    } else {
-        Ok(describe::schema(&decode::<v5::Schema, _>(document.encoding(), bytes)?))
-    }
+    let encoding = document.encoding();
+    Ok(match section {
+        Section::Functions => describe::function(&decode::<v5::Function, _>(encoding, bytes)?),
+        Section::Identities => describe::identity(&decode::<v5::ResourceIdentitySchema, _>(encoding, bytes)?),
+        _ => describe::schema(&decode::<v5::Schema, _>(encoding, bytes)?),
+    })
 }
 
-/// Finds the entries in an encoded response, and decodes only its diagnostics.
-pub(super) fn index(response: Vec<u8>, protocol: u8) -> Result<(Document, Vec<v6::Diagnostic>)> {
+/// Finds the entries in the two encoded responses, and decodes only their diagnostics.
+pub(super) fn index(mut response: Vec<u8>, identities: &[u8], protocol: u8) -> Result<(Document, Vec<v6::Diagnostic>)> {
     let encoding = Encoding::TerraformProtocol(protocol);
     let mut entries = Vec::new();
     let mut diagnostics = Vec::new();
@@ -117,12 +157,32 @@ pub(super) fn index(response: Vec<u8>, protocol: u8) -> Result<(Document, Vec<v6
             field::RESOURCE_SCHEMAS => entries.push(map_entry(Section::Resources, &response, range)?),
             field::DATA_SOURCE_SCHEMAS => entries.push(map_entry(Section::DataSources, &response, range)?),
             field::FUNCTIONS => entries.push(map_entry(Section::Functions, &response, range)?),
+            field::EPHEMERAL_RESOURCE_SCHEMAS => {
+                entries.push(map_entry(Section::EphemeralResources, &response, range)?)
+            }
+            field::LIST_RESOURCE_SCHEMAS => entries.push(map_entry(Section::Lists, &response, range)?),
+            field::ACTION_SCHEMAS => entries.push(map_entry(Section::Actions, &response, range)?),
             field::SERVER_CAPABILITIES => entries.push(Entry::new(Section::Root, "server_capabilities".into(), range)),
             field::DIAGNOSTICS => diagnostics.push(decode::<v5::Diagnostic, _>(encoding, &response[range])?),
             _ => {}
         }
     }
     entries.push(Entry::new(Section::Root, "provider".into(), provider));
+
+    let identities_start = response.len();
+    response.extend_from_slice(identities);
+    for (number, range) in fields(&response, identities_start..response.len()).map_err(malformed)? {
+        match number {
+            field::IDENTITY_SCHEMAS => entries.push(map_entry(Section::Identities, &response, range)?),
+            field::IDENTITY_DIAGNOSTICS => {
+                // A provider is still of use without its identities.
+                let mut diagnostic: v6::Diagnostic = decode::<v5::Diagnostic, _>(encoding, &response[range])?;
+                diagnostic.severity = v6::diagnostic::Severity::WARNING.into();
+                diagnostics.push(diagnostic);
+            }
+            _ => {}
+        }
+    }
     let document = Document::new(encoding, response, entries).ok_or_else(|| malformed("it is cut short"))?;
     Ok((document, diagnostics))
 }
@@ -136,6 +196,11 @@ fn map_entry(section: Section, response: &[u8], range: Range<usize>) -> Result<E
             field::MAP_VALUE => value = range,
             _ => {}
         }
+    }
+    if section == Section::Actions {
+        let wrapper = fields(response, value).map_err(malformed)?;
+        value =
+            wrapper.into_iter().find(|(number, _)| *number == field::SCHEMA_OF_ACTION).map_or(0..0, |(_, range)| range);
     }
     Ok(Entry::new(section, name, value))
 }
@@ -183,9 +248,9 @@ mod tests {
 
     #[test]
     fn a_field_that_we_do_not_read_is_kept() {
-        // Field 8 has the schemas of ephemeral resources, and field 99 is a number.
-        let response = [&response()[..], b"\x42\x03\x0a\x01x\x98\x06\x01"].concat();
-        let (document, _) = index(response.clone(), 6).unwrap();
+        // Field 10 has the schemas of state stores, and field 99 is a number.
+        let response = [&response()[..], b"\x52\x03\x0a\x01x\x98\x06\x01"].concat();
+        let (document, _) = index(response.clone(), &[], 6).unwrap();
         assert_eq!(document.bytes(), response);
         let schema = schema_view(Arc::new(document), false);
         assert_eq!(Vec::from_iter(schema.resource_types()), ["a_bare_thing", "a_thing"]);
@@ -197,7 +262,7 @@ mod tests {
 
         #[test]
         fn a_damaged_response_is_refused_or_read_within_its_bounds(damage in crate::value::tests::damage()) {
-            if let Ok((document, _)) = index(damage.to(response()), 6) {
+            if let Ok((document, _)) = index(damage.to(response()), &[], 6) {
                 assert!(document.names(Section::Resources).all(|name| document.get(Section::Resources, name).is_some()));
             }
         }

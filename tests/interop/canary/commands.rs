@@ -260,6 +260,25 @@ fn projects(tour: &mut Tour<'_>) {
     }
 }
 
+/// The commands that only some Terraform providers serve.
+fn lists_actions_and_moves(tour: &mut Tour<'_>) {
+    let lab = tour.watch.lab;
+    crate::hotel::install(lab, "");
+    lab.write("cloud/hotel/journal", "");
+    let config = format!("--config directory=cloud/hotel --secret-config token={}", canary("config"));
+    // A room is a file, so its name can have only the first part of a canary.
+    let secret = canary("input").split('"').next().unwrap().to_owned();
+    tour.succeeds(&format!("create hotel_room --secret name={secret} guest=ada {config} --state room.json"));
+    tour.succeeds(&format!("list hotel_room --secret prefix={secret} {config}"));
+    tour.fails_quoting(&format!("list hotel_room --secret prefix=bad{secret} {config}"));
+    tour.succeeds(&format!("action hotel_ring --secret room={secret} {config}"));
+    tour.fails_quoting(&format!("action hotel_ring --secret room={secret} outcome=fail {config}"));
+    tour.succeeds(&format!("invoke ephemeral.hotel_key --secret room={secret} {config}"));
+    tour.succeeds("move hotel_suite --state room.json");
+    tour.fails("move hotel_room --state room.json");
+    tour.succeeds("show --state room.json");
+}
+
 /// These take no secret, but have the keys in their environment.
 fn the_rest(tour: &mut Tour<'_>) {
     for words in ["plugins list", "plugins which fake", "schema fs", "completions bash"] {
@@ -319,6 +338,7 @@ fn no_command_shows_or_leaves_a_secret() {
     adoption(&mut tour);
     calls_and_tests(&mut tour);
     projects(&mut tour);
+    lists_actions_and_moves(&mut tour);
     the_rest(&mut tour);
 
     let all = commands(&lab, "").into_iter().flat_map(|command| [(command.clone(), true), (command, false)]);

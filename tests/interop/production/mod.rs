@@ -1,7 +1,9 @@
 //! Production Terraform providers, against real servers that the tests start and end.
 
 mod deadlines;
+mod ephemerals;
 mod exploring;
+mod identities;
 mod imports;
 mod interruptions;
 mod lifecycle;

@@ -19,9 +19,11 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, v
 use common::{GLOBAL_HEADING, GlobalArgs};
 use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
 use exploring::{CompletionsArgs, DescribeArgs, TypesArgs};
-use plugins::{InfoArgs, InstallArgs, InvokeArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs};
+use plugins::{
+    ActionArgs, InfoArgs, InstallArgs, InvokeArgs, ListArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs,
+};
 use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
-use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs, UpdateArgs};
+use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, MoveArgs, RecordArgs, ShowArgs, UpdateArgs};
 use testing::{BenchArgs, ReplayArgs, TestArgs, VerifyArgs};
 
 const HELP_FOOTER: &str = "\
@@ -112,13 +114,19 @@ pub enum Command {
     Info(InfoArgs),
     /// Print a provider's schema, or one entry of it
     Schema(SchemaArgs),
-    /// List a provider's types of resource, data sources and functions
+    /// List a provider's types of resource, data sources, functions and actions
     Types(TypesArgs),
     /// Print the inputs and outputs of a type or function, or a provider's configuration
     Describe(DescribeArgs),
-    /// Call a function or read a data source, and print the result
+    /// Call a function, read a data source or open an ephemeral resource, and print the result
     #[command(after_help = HELP_FOOTER)]
     Invoke(InvokeArgs),
+    /// List the existing resources of a type
+    #[command(after_help = HELP_FOOTER)]
+    List(ListArgs),
+    /// Run a Terraform action
+    #[command(after_help = HELP_FOOTER)]
+    Action(ActionArgs),
     /// Create a resource, and store it in a record file
     #[command(after_help = HELP_FOOTER)]
     Create(CreateArgs),
@@ -133,6 +141,9 @@ pub enum Command {
     /// Write a record for a resource that already exists
     #[command(after_help = HELP_FOOTER)]
     Import(ImportArgs),
+    /// Give a record's Terraform resource another type, without changing the resource
+    #[command(after_help = HELP_FOOTER)]
+    Move(MoveArgs),
     /// Delete a resource, and then its record
     Delete(DeleteArgs),
     /// Refresh a deployment's resources, and print what an apply would change
@@ -199,6 +210,7 @@ impl Command {
             Command::Create(arguments) => arguments.state.as_deref(),
             Command::Analyze(arguments) => arguments.state.as_deref(),
             Command::Import(arguments) => Some(&arguments.state),
+            Command::Move(arguments) => Some(&arguments.record.state),
             Command::Read(arguments) => Some(&arguments.state),
             Command::Diff(arguments) => Some(&arguments.change.record.state),
             Command::Update(arguments) => Some(&arguments.change.record.state),

@@ -1,5 +1,6 @@
 //! The arguments of the commands that find, describe, call or serve a plugin, and store nothing.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -65,7 +66,7 @@ pub struct SchemaArgs {
 
 #[derive(Args)]
 pub struct InvokeArgs {
-    /// The function or data source, such as fs:index:stat or local_file
+    /// The function, data source or ephemeral resource, such as fs:index:stat, local_file or ephemeral.random_password
     pub token: String,
     #[command(flatten)]
     pub inputs: InputArgs,
@@ -74,6 +75,37 @@ pub struct InvokeArgs {
     /// Call a streaming function, and print each result on its own line
     #[arg(long)]
     pub stream: bool,
+    /// Run this command while an ephemeral resource is open, with its result as JSON in PROVHOST_RESULT
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// The type of resource, such as aws_vpc. The items are the provider's filter
+    #[arg(value_name = "TYPE")]
+    pub token: String,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub provider: ProviderArgs,
+    /// List at most this many [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct ActionArgs {
+    /// The action, such as aws_lambda_invoke
+    #[arg(value_name = "TYPE")]
+    pub token: String,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub provider: ProviderArgs,
+    /// Only have the provider check that the action could run
+    #[arg(long)]
+    pub preview: bool,
 }
 
 #[derive(Args)]

@@ -35,11 +35,14 @@ pub struct ImportArgs {
     #[command(flatten)]
     pub target: TargetArgs,
     /// The id by which the provider knows the resource
-    #[arg(required_unless_present = "from_tfstate")]
+    #[arg(required_unless_present_any = ["from_tfstate", "identity"])]
     pub id: Option<String>,
     /// Adopt a resource from this terraform.tfstate, or - for stdin. Give its address in place of TYPE and ID
     #[arg(long, value_name = "FILE")]
     pub from_tfstate: Option<PathBuf>,
+    /// Find a Terraform resource by the attributes of its identity, in place of an ID. Inputs go before this option
+    #[arg(long, value_name = "ITEM", num_args = 1.., conflicts_with = "from_tfstate")]
+    pub identity: Vec<String>,
     #[command(flatten)]
     pub inputs: InputArgs,
     /// The record to write. It may exist only if its create is pending or its resource is gone
@@ -47,6 +50,17 @@ pub struct ImportArgs {
     pub state: PathBuf,
     #[command(flatten)]
     pub options: OptionArgs,
+}
+
+#[derive(Args)]
+pub struct MoveArgs {
+    /// The type that the resource is to have
+    #[arg(value_name = "TYPE")]
+    pub token: String,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    #[command(flatten)]
+    pub record: RecordArgs,
 }
 
 #[derive(Args)]

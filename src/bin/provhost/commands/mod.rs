@@ -2,8 +2,10 @@
 
 mod analyze;
 mod bench;
+mod calls;
 mod completions;
 mod deployments;
+mod ephemeral;
 mod exploring;
 mod install;
 mod plugins;
@@ -34,9 +36,13 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Schema(arguments) => exploring::schema(session, arguments),
         Command::Types(arguments) => exploring::types(session, arguments),
         Command::Describe(arguments) => exploring::describe(session, arguments),
+        Command::Invoke(arguments) if arguments.token.starts_with("ephemeral.") => ephemeral::open(session, arguments),
         Command::Invoke(arguments) => plugins::invoke(session, arguments),
+        Command::List(arguments) => calls::list(session, arguments),
+        Command::Action(arguments) => calls::action(session, arguments),
         Command::Create(arguments) => resources::create(session, arguments),
         Command::Import(arguments) => resources::import(session, arguments),
+        Command::Move(arguments) => resources::move_to(session, arguments),
         Command::Diff(arguments) => resources::diff(session, arguments),
         Command::Update(arguments) => resources::update(session, arguments),
         Command::Read(arguments) => resources::read(session, arguments),

@@ -66,6 +66,11 @@ pub fn info(session: &Session, arguments: &InfoArgs) -> Result<()> {
 
 pub fn invoke(session: &Session, arguments: &InvokeArgs) -> Result<()> {
     let token = arguments.token.as_str();
+    if !arguments.command.is_empty() {
+        return Err(CommandError::usage(
+            "only an ephemeral resource, named as ephemeral.TYPE, takes a command after --",
+        ));
+    }
     let spec = provider_for_token(token, &arguments.provider)?;
     let config = ConfigOverrides::read(&arguments.provider.config)?.into_config()?;
     let inputs = Overrides::read_inputs(session, &arguments.inputs)?.into_map()?;

@@ -6,11 +6,11 @@ use provhost::provider::restore_marks;
 use provhost::query::Captured;
 use provhost::record::{self, Import, Record, Refresh, Target, TerraformResource};
 use provhost::value::PropertyPath;
-use provhost::{Action, Error, Host, Map, Plan, Resource, Run, Severity, Urn, props};
+use provhost::{Action, Error, Host, Map, PathChange, Plan, Resource, Run, Severity, Urn, props};
 
 use super::plugins::provider_for_token;
 use crate::arguments::resources::{
-    ChangeArgs, CreateArgs, DEFAULT_NAME, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, RecordArgs, ShowArgs,
+    ChangeArgs, CreateArgs, DEFAULT_NAME, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, MoveArgs, RecordArgs, ShowArgs,
     TargetArgs, UpdateArgs,
 };
 use crate::error::{CommandError, Result};
@@ -57,20 +57,19 @@ pub fn import(session: &Session, arguments: &ImportArgs) -> Result<()> {
                 "Terraform's state still has this resource; remove it there with `tofu state rm` or a removed block";
             session.terminal.log(Severity::Info, note);
         }
-        let is_verified = record.resource().is_some_and(|resource| resource.unverified.is_none());
-        let json_fields = props! { "paths": changes.clone(), "verified": is_verified };
-        print_resource(&session.terminal, record.resource(), json_fields)?;
-        print_changes(&session.terminal, "\nAn update would change:", &changes)
+        print_taken_over(session, &record, &changes)
     })
 }
 
 /// Returns the resource that `import` is to take over, and how its provider is to find it.
 fn read_import(session: &Session, arguments: &ImportArgs) -> Result<(Target, Import)> {
     let mut inputs = arguments.inputs.clone();
+    if arguments.from_tfstate.is_some() || !arguments.identity.is_empty() {
+        // With no id on the command line, the first item is in its place.
+        inputs.items.splice(..0, arguments.id.clone());
+    }
     let (target, import) = match &arguments.from_tfstate {
         Some(path) => {
-            // With no id on the command line, the first item is in its place.
-            inputs.items.splice(..0, arguments.id.clone());
             let found = TerraformResource::parse(&read_text(path)?, path, &arguments.target.token)?;
             let mut target = override_target(found.target(), &arguments.target)?;
             if arguments.target.name != DEFAULT_NAME {
@@ -78,9 +77,29 @@ fn read_import(session: &Session, arguments: &ImportArgs) -> Result<(Target, Imp
             }
             (target, found.import())
         }
+        None if !arguments.identity.is_empty() => {
+            let identity = Overrides::read(None, &arguments.identity, &[])?.into_map()?;
+            (read_target(&arguments.target)?, Import::by_identity(identity))
+        }
         None => (read_target(&arguments.target)?, Import::new(arguments.id.clone().unwrap_or_default())),
     };
     Ok((target, Overrides::read_inputs(session, &inputs)?.into_import(import)))
+}
+
+pub fn move_to(session: &Session, arguments: &MoveArgs) -> Result<()> {
+    let request = Overrides::read_inputs(session, &arguments.inputs)?.into_move(&arguments.token);
+    with_record(session, "move", &arguments.record, None, |run, mut record, _| {
+        let changes = record.move_to(run, request)?;
+        print_taken_over(session, &record, &changes)
+    })
+}
+
+/// Prints a resource that was imported or moved, and what an update would change in it.
+fn print_taken_over(session: &Session, record: &Record<'_>, changes: &[PathChange]) -> Result<()> {
+    let is_verified = record.resource().is_some_and(|resource| resource.unverified.is_none());
+    let json_fields = props! { "paths": changes.to_vec(), "verified": is_verified };
+    print_resource(&session.terminal, record.resource(), json_fields)?;
+    print_changes(&session.terminal, "\nAn update would change:", changes)
 }
 
 pub fn diff(session: &Session, arguments: &DiffArgs) -> Result<()> {

@@ -22,6 +22,8 @@ enum Prefix {
     None,
     /// This text, which the kind's own commands can do without.
     Optional(&'static str),
+    /// This text, which every command needs.
+    Required(&'static str),
     /// `provider::PROVIDER::`, in Terraform only.
     Function,
 }
@@ -31,7 +33,7 @@ pub static KINDS: &[EntryKind] = &[
     EntryKind {
         name: "resource",
         prefix: Prefix::None,
-        commands: &["create", "import", "verify"],
+        commands: &["create", "import", "move", "verify"],
         names: |schema| schema.resource_types().collect(),
         definition: Schema::resource,
     },
@@ -49,6 +51,27 @@ pub static KINDS: &[EntryKind] = &[
         names: |schema| schema.functions().collect(),
         definition: Schema::function,
     },
+    EntryKind {
+        name: "ephemeral",
+        prefix: Prefix::Required("ephemeral."),
+        commands: &["invoke"],
+        names: |schema| schema.ephemeral_resources().collect(),
+        definition: Schema::ephemeral_resource,
+    },
+    EntryKind {
+        name: "list",
+        prefix: Prefix::Optional("list."),
+        commands: &["list"],
+        names: |schema| schema.lists().collect(),
+        definition: Schema::list,
+    },
+    EntryKind {
+        name: "action",
+        prefix: Prefix::Optional("action."),
+        commands: &["action"],
+        names: |schema| schema.actions().collect(),
+        definition: Schema::action,
+    },
 ];
 
 impl EntryKind {
@@ -60,7 +83,7 @@ impl EntryKind {
     /// Returns the token of the entry that has this name in the schema.
     pub fn token(&self, schema: &Schema, provider: &PluginSpec, name: &str) -> String {
         match self.prefix {
-            Prefix::Optional(prefix) => format!("{prefix}{name}"),
+            Prefix::Optional(prefix) | Prefix::Required(prefix) => format!("{prefix}{name}"),
             Prefix::Function if schema.conventions() == Conventions::Terraform => {
                 format!("provider::{}::{name}", bare_name(&provider.name))
             }
@@ -72,14 +95,14 @@ impl EntryKind {
     pub fn short_form<'a>(&self, token: &'a str) -> Option<&'a str> {
         match self.prefix {
             Prefix::Optional(prefix) => token.strip_prefix(prefix),
-            Prefix::Function | Prefix::None => None,
+            Prefix::Required(_) | Prefix::Function | Prefix::None => None,
         }
     }
 
     /// Returns the entry's name, if the token has this kind's prefix.
     fn name_in<'a>(&self, token: &'a str) -> Option<&'a str> {
         match self.prefix {
-            Prefix::Optional(prefix) => token.strip_prefix(prefix),
+            Prefix::Optional(prefix) | Prefix::Required(prefix) => token.strip_prefix(prefix),
             Prefix::Function => Some(token.strip_prefix("provider::")?.rsplit_once("::")?.1),
             Prefix::None => None,
         }

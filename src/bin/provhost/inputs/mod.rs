@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use files::read_text;
 use provhost::provider::{Parameters, restore_marks};
-use provhost::record::Import;
+use provhost::record::{Import, Move};
 use provhost::value::PropertyPath;
 use provhost::{Config, Map, Value};
 
@@ -99,6 +99,18 @@ impl Overrides {
             import = import.set(path, value);
         }
         import
+    }
+
+    /// Returns a move to this type. Its inputs are inferred, unless a file gives them.
+    pub fn into_move(self, type_token: &str) -> Move {
+        let mut request = Move::to(type_token);
+        if let Some(inputs) = self.file {
+            request = request.inputs(inputs);
+        }
+        for (path, value) in self.items {
+            request = request.set(path, value);
+        }
+        request
     }
 }
 

@@ -91,6 +91,7 @@ pub fn describe_record(state: &State) -> Result<Map> {
         "name": state.urn.name_value(),
         "urn": state.urn.to_value(),
         "id": resource.map(Resource::id_value),
+        "identity": resource.and_then(Resource::identity),
         "status": status(state),
         "inputs": state.inputs.clone(),
         "outputs": resource.map(|resource| resource.outputs.clone()),

@@ -19,7 +19,7 @@ use crate::provider::schema::document::{Document, Encoding, Entry};
 
 /// Raise this when the layout changes, or when the index gains a section. It is a part of each file's name, so two
 /// versions of provhost can share a directory.
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 2;
 
 /// Says which build an answer is from, and where its entries are.
 #[derive(Serialize, Deserialize)]
