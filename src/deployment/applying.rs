@@ -38,8 +38,17 @@ impl DeploymentPlan<'_> {
     /// Like [`apply`](Self::apply), but returns the report whether or not everything succeeded.
     #[must_use = "the report has the failures"]
     pub fn try_all(self, run: &Run) -> Report {
-        let DeploymentPlan { setup, values: planned, resources, is_selected, order, stored_outputs, outputs, _lock } =
-            self;
+        let DeploymentPlan {
+            setup,
+            values: planned,
+            resources,
+            is_selected,
+            order,
+            at_risk,
+            stored_outputs,
+            outputs,
+            _lock,
+        } = self;
         let resources =
             resources.into_iter().map(|planned| Mutex::new(Work { planned, status: Status::Skipped, record: None }));
         planned.ephemerals.announce_to(run);
@@ -49,7 +58,7 @@ impl DeploymentPlan<'_> {
         let mut errors = Vec::from_iter(applier.move_records().err());
         if errors.is_empty() {
             errors = applier.run_tasks();
-            errors.extend(applier.find_lost_resources());
+            errors.extend(applier.find_lost_resources(&at_risk));
         }
         let outputs = if !outputs.is_empty() && applier.setup.settings.only.is_empty() {
             applier.resolve_outputs(&stored_outputs, &mut errors)
@@ -361,8 +370,7 @@ impl<'a> Applier<'_, 'a> {
     }
 
     /// Reads each resource that a delete may have taken with it, and fails those that are gone.
-    fn find_lost_resources(&self) -> Vec<Error> {
-        let at_risk = &self.order.at_risk;
+    fn find_lost_resources(&self, at_risk: &[NodeId]) -> Vec<Error> {
         let check = |task: TaskId| {
             let id = at_risk[task];
             let work = &mut *self.resources[id].lock();

@@ -13,7 +13,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::collateral;
 use super::scheduler::{Dependencies, TaskId, Wait};
 
 /// What a plan does to the resource that is stored under one name.
@@ -64,8 +63,6 @@ pub(super) struct Order {
     /// The graph's own tasks keep their ids. The early and late tasks follow them.
     pub(super) tasks: Dependencies,
     pub(super) timings: Vec<Timing>,
-    /// The resources that a delete may take with it, and that are therefore read once the tasks have ended.
-    pub(super) at_risk: Vec<usize>,
     first_early: TaskId,
 }
 
@@ -129,7 +126,7 @@ impl Order {
         }
         add_barriers(&mut tasks, &early_deletes, &creates);
         add_barriers(&mut tasks, &creates, &late_deletes);
-        Order { tasks, at_risk: collateral::at_risk(entries, &timings), timings, first_early }
+        Order { tasks, timings, first_early }
     }
 
     pub(super) fn task(&self, id: TaskId) -> Task {

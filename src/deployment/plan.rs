@@ -25,6 +25,8 @@ pub struct DeploymentPlan<'a> {
     /// Whether the plan covers each node of the graph.
     pub(super) is_selected: Vec<bool>,
     pub(super) order: Order,
+    /// The resources that a delete may take with it, and that an apply therefore reads at its end.
+    pub(super) at_risk: Vec<usize>,
     pub(super) stored_outputs: Map,
     pub(super) outputs: Map,
     pub(super) _lock: Option<Lock>,

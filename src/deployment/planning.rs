@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
+use super::collateral;
 use super::declaration::Deployment;
 use super::graph::{Graph, NodeId, Spec};
 use super::lookalikes::{duplicate_imports, mark_likely_renames};
@@ -140,7 +141,7 @@ fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a
 
     let mut resources: Vec<_> = resources.into_iter().map(|(resource, _)| resource).collect();
     mark_likely_renames(&mut resources);
-    let order = order_of(&setup, &values, &mut resources, &indexes, &is_selected);
+    let (order, at_risk) = order_of(&setup, &values, &mut resources, &indexes, &is_selected);
     let stored_outputs = setup.stored.outputs()?;
     let outputs = match goal {
         // A plan that covers only some resources leaves the outputs as they are.
@@ -148,7 +149,7 @@ fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a
         Goal::Match => values.outputs()?,
         Goal::Destroy => Map::new(),
     };
-    Ok(DeploymentPlan { setup, values, resources, is_selected, order, stored_outputs, outputs, _lock: lock })
+    Ok(DeploymentPlan { setup, values, resources, is_selected, order, at_risk, stored_outputs, outputs, _lock: lock })
 }
 
 /// Resolves the providers' configurations with the resources as they are stored. Nothing is called, so one that refers
@@ -379,14 +380,16 @@ fn has_pending_create(record: &Record<'_>) -> bool {
     matches!(record.pending(), Some(Pending::Create { refused: false, .. }))
 }
 
-/// Returns the order of the apply. If that order deletes a replaced resource early, its plan is changed to say so.
+/// Returns the order of the apply, and the resources that its deletes put at risk.
+///
+/// If that order deletes a replaced resource early, its plan is changed to say so.
 fn order_of(
     setup: &Setup<'_>,
     values: &Values<'_>,
     resources: &mut [PlannedResource<'_>],
     indexes: &HashMap<String, usize>,
     is_node_selected: &[bool],
-) -> Order {
+) -> (Order, Vec<usize>) {
     let mut entries = Vec::new();
     for (index, resource) in resources.iter().enumerate() {
         let removed = resource.removal.as_ref().map(|removal| &removal.1);
@@ -418,11 +421,12 @@ fn order_of(
         });
     }
     let order = Order::new(values.graph.tasks(), &entries);
+    let at_risk = collateral::at_risk(&entries, &order.timings);
     for (resource, timing) in resources.iter_mut().zip(&order.timings) {
         if let (Some(plan), Timing::Early) = (resource.change.as_mut().and_then(|change| change.plan.as_mut()), timing)
         {
             plan.delete_first();
         }
     }
-    order
+    (order, at_risk)
 }

@@ -116,8 +116,8 @@ fn the_new_resource_of_an_interrupted_replacement_can_be_imported() {
         cloud.mock.resources().into_iter().find(|each| each.outputs.get("zone") == Some(&zone.into())).unwrap().id
     };
 
-    assert_has(cloud.plan(&deployment(disk("two").import(&id_in("one")))).unwrap(), &["is left alone"]);
-    let adopting = deployment(disk("two").import(&id_in("two")));
+    assert_has(cloud.plan(&deployment(disk("two").import(id_in("one")))).unwrap(), &["is left alone"]);
+    let adopting = deployment(disk("two").import(id_in("two")));
     assert_has(cloud.plan(&adopting).unwrap(), &["+ import", "which was replaced earlier"]);
     assert_eq!(cloud.apply(&adopting), ["Update b", "Delete a"]);
     assert_eq!(cloud.outputs_of("a")["zone"], "two".into());
