@@ -102,6 +102,8 @@ struct Planner<'p, 'a> {
     /// Whether anything refers to each node.
     is_referenced: Vec<bool>,
     selected_count: usize,
+    /// Whether a stored resource cannot be refreshed unless an ephemeral resource is opened.
+    needs_ephemeral_config: bool,
 }
 
 /// Plans the graph's nodes and then the removed resources, and works out the order of the apply.
@@ -112,8 +114,8 @@ fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a
     if goal == Goal::Destroy {
         is_selected.fill(false);
         // A record cannot supply the ephemeral values in its configuration, so those are opened even for a destroy.
-        let lacks_config = slots.iter().flat_map(|slot| &slot.record).any(Record::lacks_ephemeral_config);
-        is_planned = if lacks_config { graph.needed_for_ephemeral_config() } else { is_selected.clone() };
+        is_planned =
+            if lacks_ephemeral_config(&slots) { graph.needed_for_ephemeral_config() } else { is_selected.clone() };
         resolve_from_store(&values, &slots, &is_planned);
     }
     let removed: Vec<usize> =
@@ -152,6 +154,11 @@ fn plan<'a>(run: &Run, start: Start<'a>, goal: Goal) -> Result<DeploymentPlan<'a
     Ok(DeploymentPlan { setup, values, resources, is_selected, order, at_risk, stored_outputs, outputs, _lock: lock })
 }
 
+/// Whether any record has a placeholder for an ephemeral value in its provider's configuration.
+fn lacks_ephemeral_config(slots: &[Slot<'_>]) -> bool {
+    slots.iter().flat_map(|slot| &slot.record).any(Record::lacks_ephemeral_config)
+}
+
 /// Resolves the providers' configurations with the resources as they are stored. Nothing is called, so one that refers
 /// to data stays unknown. A node that `is_planned` is left for its task.
 fn resolve_from_store(values: &Values<'_>, slots: &[Slot<'_>], is_planned: &[bool]) {
@@ -171,6 +178,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let graph = &values.graph;
         let mut resources = Vec::new();
         let mut selected_count = 0;
+        let needs_ephemeral_config = lacks_ephemeral_config(&slots);
         for (index, Slot { name, record, moved_from, is_removed, is_selected }) in slots.into_iter().enumerate() {
             let type_token = match (&record, is_removed) {
                 (Some(record), true) => record.urn().type_token().to_owned(),
@@ -192,7 +200,15 @@ impl<'p, 'a> Planner<'p, 'a> {
             };
             resources.push(Mutex::new((resource, record)));
         }
-        Planner { run, setup, values, resources, is_referenced: graph.referenced(), selected_count }
+        Planner {
+            run,
+            setup,
+            values,
+            resources,
+            is_referenced: graph.referenced(),
+            selected_count,
+            needs_ephemeral_config,
+        }
     }
 
     fn plan_node(&self, id: NodeId) -> Result<()> {
@@ -202,7 +218,12 @@ impl<'p, 'a> Planner<'p, 'a> {
             Spec::Data(data) if self.values.change_below(id) != values::Change::None => {
                 // But a provider that is configured with an ephemeral value cannot refresh anything without one. So
                 // this is tried, and the apply opens it again.
-                if self.values.graph.is_ephemeral(id) && self.values.change_below(id) == values::Change::InPlace {
+                let can_open = match self.values.change_below(id) {
+                    values::Change::InPlace => true,
+                    values::Change::New => self.needs_ephemeral_config && self.values.provider_of(id).0.is_known,
+                    _ => false,
+                };
+                if self.values.graph.is_ephemeral(id) && can_open {
                     let _ = self.values.read_data(self.run, id, &data.token, self.values.expand_map(id, &data.inputs)?);
                 }
                 let mut result = NodeResult::unknown(self.values.graph.name(id));

@@ -172,7 +172,12 @@ impl Keeper {
     }
 
     fn close(&self, hold: &Hold<Adapter>, state: &EphemeralState) -> Result<()> {
-        let closed = hold.call("Close", CALL_TIMEOUT, |provider, cx| provider.close_ephemeral(cx, state));
+        let send = || hold.call("Close", CALL_TIMEOUT, |provider, cx| provider.close_ephemeral(cx, state));
+        let mut closed = send();
+        // Terraform's Stop cancels every call in flight, so a run's stop may have hit this one.
+        if matches!(closed, Err(Error::Failed(_))) && hold.was_cancelled() {
+            closed = send();
+        }
         if let Err(error) = &closed {
             self.warn(hold, format!("{} could not be closed: {error}", state.token));
         }

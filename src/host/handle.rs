@@ -24,6 +24,9 @@ use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::value::{Map, Value, token};
 
+/// The most resources that a list collects, so that one which never ends cannot fill the memory.
+const MAX_LISTED: usize = 1_000_000;
+
 /// A provider of a [`Host`](crate::Host). Clones are the same provider.
 ///
 /// One from [`Host::provider`](crate::Host::provider) has a process of its own, which is closed when the last clone is
@@ -239,6 +242,9 @@ impl ProviderHandle {
         let mut seen_page_tokens = HashSet::new();
         loop {
             let each = |listed| {
+                if all.len() == MAX_LISTED {
+                    return Err(Error::Invalid(format!("the list is past the limit of {MAX_LISTED} resources")));
+                }
                 all.push(listed);
                 Ok(())
             };

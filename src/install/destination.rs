@@ -42,8 +42,10 @@ impl Lock {
     /// stopped.
     pub(super) fn acquire(job: &Job<'_>, path: &Path, kind: LockKind) -> Result<Lock> {
         let failed = |error: io::Error| Error::io(format!("lock {}", path.display()), &error);
-        let parent = path.parent().unwrap_or(path).canonicalize().map_err(failed)?;
-        let path = parent.join(path.file_name().unwrap_or_default());
+        let path = match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) if !path.is_dir() => parent.canonicalize().map_err(failed)?.join(name),
+            _ => path.canonicalize().map_err(failed)?,
+        };
         while !CLAIMED.lock().insert(path.clone()) {
             job.sleep(LOCK_POLL_INTERVAL)?;
         }

@@ -3,9 +3,6 @@
 //! Nothing is downloaded unless an [`Installer`] is asked to. This module
 //! needs the cargo feature `install`.
 //!
-//! At the level `trace`, the HTTP client logs every byte that it sends, tokens included. Keep the `log` targets that
-//! start with `ureq` below that level.
-//!
 //! ```no_run
 //! use provhost::install::Installer;
 //! use provhost::{Config, Host};

@@ -13,7 +13,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, select};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::WithoutBody;
-use ureq::{Agent, Proxy, RequestBuilder};
+use ureq::{Agent, Proxy, ProxyProtocol, RequestBuilder};
 use url::Url;
 
 use crate::error::Error;
@@ -23,6 +23,8 @@ use crate::sync::{self, Signal};
 /// How long a server may stay silent. A whole download has no time limit.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 64 << 10;
+/// The `log` target under which the HTTP client traces every byte that it sends.
+const WIRE_LOG_TARGET: &str = "ureq_proto::util";
 
 /// Why an exchange failed.
 pub(super) enum Failure {
@@ -126,7 +128,14 @@ impl Transport {
         authorization: Option<&str>,
         stop: &'a Signal,
     ) -> Result<Response<'a>, Failure> {
-        let mut request = self.request(url, proxy_for(url, &self.environment))?.header("Accept", accept);
+        let proxy = proxy_for(url, &self.environment);
+        let has_credentials =
+            authorization.is_some() || !url.username().is_empty() || proxy.is_some_and(|proxy| proxy.contains('@'));
+        if has_credentials && log::log_enabled!(target: WIRE_LOG_TARGET, log::Level::Trace) {
+            let reason = format!("its credentials would be logged, since the log target {WIRE_LOG_TARGET} is at trace");
+            return Err(Failure::Permanent(reason));
+        }
+        let mut request = self.request(url, proxy)?.header("Accept", accept);
         if let Some(authorization) = authorization {
             request = request.header("Authorization", authorization);
         }
@@ -135,6 +144,9 @@ impl Transport {
 
     fn request(&self, url: &Url, proxy: Option<&str>) -> Result<RequestBuilder<WithoutBody>, Failure> {
         let proxy = proxy.map(Proxy::new).transpose()?;
+        if proxy.as_ref().is_some_and(|proxy| !matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https)) {
+            return Err(Failure::Permanent("its proxy is a SOCKS proxy, which is not supported".into()));
+        }
         Ok(self.agent.get(url.as_str()).config().proxy(proxy).build())
     }
 }
@@ -273,6 +285,13 @@ mod tests {
         ] {
             assert_eq!(proxy_for(&url.parse().unwrap(), &environment), expected, "{url}");
         }
+    }
+
+    #[test]
+    fn a_socks_proxy_is_refused() {
+        let url = "https://127.0.0.1/file".parse().unwrap();
+        let request = Transport::new(&Environment::default()).request(&url, Some("socks5://127.0.0.1:1"));
+        assert!(matches!(request, Err(Failure::Permanent(reason)) if reason.contains("SOCKS")));
     }
 
     #[test]

@@ -21,6 +21,7 @@ use crate::formats::text::unreadable;
 
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 const MAX_ENTRIES: usize = 100_000;
+const MAX_DEPTH: usize = 64;
 /// For a tar's headers between two files, which the reader holds in memory, and for the target of a zip's link.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
@@ -147,7 +148,11 @@ impl<'a> Unpacker<'a> {
     /// Checks and counts an entry, and creates the directories above it. Returns its path.
     fn prepare(&mut self, name: &Path) -> Result<PathBuf> {
         self.job.check_stop()?;
-        self.entries += 1;
+        if name.components().count() > MAX_DEPTH {
+            return Err(refusal(format_args!("a path in its archive is past the limit of {MAX_DEPTH} levels")));
+        }
+        // The directories that the entry implies count too.
+        self.entries += 1 + name.ancestors().skip(1).take_while(|above| !self.root.join(above).exists()).count();
         if self.entries > MAX_ENTRIES {
             return Err(refusal(format_args!("its archive is past the limit of {MAX_ENTRIES} entries")));
         }

@@ -30,6 +30,11 @@ impl<S> Hold<S> {
         &self.plugin.signals.holds_recalled
     }
 
+    /// Whether the plugin has ever been told to cancel its calls.
+    pub(crate) fn was_cancelled(&self) -> bool {
+        self.plugin.signals.cancelled.is_fired()
+    }
+
     /// Makes a call, whatever the phases of the run and the plugin are. Only its timeout or a kill cuts it off.
     pub(crate) fn call<T>(
         &self,

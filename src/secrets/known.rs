@@ -147,7 +147,7 @@ impl Secrets {
     /// Whether a value, or any inside it, holds one of those secrets.
     pub(crate) fn has_ephemeral_in(&self, value: &Value) -> bool {
         let Some(ephemeral) = self.ephemeral.get() else { return false };
-        value.any(&|inner| inner.as_str().is_some_and(|text| ephemeral.is_in(text)))
+        value.any(&|inner| own_text(inner).is_some_and(|text| ephemeral.is_in(&text)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -88,6 +88,10 @@ impl UnstoredValues {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn add(&mut self, value: &Value) {
         if !self.0.contains(value.expose()) {
             self.0.push(value.expose().clone());
@@ -96,7 +100,7 @@ impl UnstoredValues {
 
     /// Returns a state with placeholders for these values, or `None` if there are no such values.
     pub(super) fn hidden_in(&self, state: &State) -> Option<State> {
-        if self.0.is_empty() {
+        if self.is_empty() {
             return None;
         }
         let mut state = state.clone();

@@ -96,6 +96,11 @@ trait Owner {
         false
     }
 
+    /// Whether its configuration has values that must not be stored, which another run may have opened.
+    fn has_unstored_config(&self) -> bool {
+        false
+    }
+
     /// Stores the state, and returns once it would survive a crash.
     fn save(&mut self, state: &mut State) -> Result<()>;
 

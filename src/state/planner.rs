@@ -268,7 +268,8 @@ impl Planner<'_> {
         // The provider's Check may have marked inputs as secret that the caller did not.
         restore_marks(&plan.requests.inputs, &mut inputs);
         let config = &plan.desired.setup.config.values;
-        plan.has_ephemeral_config = config.values().any(|value| value.any(&|inner| self.run.is_ephemeral(inner)));
+        plan.has_ephemeral_config = self.owner.has_unstored_config()
+            || config.values().any(|value| value.any(&|inner| self.run.is_ephemeral(inner)));
         set_inputs_to_store(&mut plan, &provider, self.run, &inputs)?;
         mark_secrets_in_outputs(&mut plan, &inputs);
         if let Some(stored) = &plan.stored.resource

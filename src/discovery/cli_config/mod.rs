@@ -45,7 +45,12 @@ impl CliConfig {
     /// Returns the directory that `dev_overrides` gives for a provider, whose `name` may lack its host or namespace.
     pub(crate) fn dev_override(&self, name: &str) -> Option<&Path> {
         let blocks = self.all("provider_installation").into_iter().flat_map(|(_, block)| block.all("dev_overrides"));
-        let (_, directory) = blocks.flat_map(Node::entries).find(|(address, _)| address_matches(address, name))?;
+        // An override with no host is for a public registry's provider, and not for a private one of the same name.
+        let has_host = |address: &str| address.split('/').count() == 3;
+        let is_public = ["registry.opentofu.org/", "registry.terraform.io/"].iter().any(|host| name.starts_with(host));
+        let applies =
+            |address: &str| address_matches(address, name) && (has_host(address) || !has_host(name) || is_public);
+        let (_, directory) = blocks.flat_map(Node::entries).find(|(address, _)| applies(address))?;
         directory.text().map(Path::new)
     }
 }

@@ -42,8 +42,9 @@ pub(in crate::discovery) fn provider_dirs(environment: &Environment) -> Vec<Path
 pub(in crate::discovery) fn versioned_providers_in(directory: &Path, name: Option<&str>, via: &Via) -> Vec<Found> {
     let platform = platform();
     let mut providers = Vec::new();
-    // A registry's host name has a dot. Checking for one avoids walking whatever else the directory holds.
-    for host_dir in sorted_paths_in(directory).into_iter().filter(|path| lossy_file_name(path).contains('.')) {
+    // A registry's host name has a dot or a port. Checking for one avoids walking whatever else the directory holds.
+    let is_host = |name: &str| name.contains(['.', ':']) || name == "localhost";
+    for host_dir in sorted_paths_in(directory).into_iter().filter(|path| is_host(&lossy_file_name(path))) {
         for provider_dir in sorted_paths_in(&host_dir).iter().flat_map(|namespace_dir| sorted_paths_in(namespace_dir)) {
             let address = provider_dir.strip_prefix(directory).unwrap_or(&provider_dir).display().to_string();
             if name.is_some_and(|name| !address_matches(&address, name)) {

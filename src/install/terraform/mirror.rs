@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::formats::hash_file;
 use crate::formats::text::unreadable;
 use crate::install::http::{Archive, Document, Token, below, shown};
-use crate::install::job::Job;
+use crate::install::job::{Job, refusal};
 use crate::process::sorted_paths_in;
 
 pub(super) struct NetworkMirror<'a> {
@@ -59,7 +59,11 @@ impl Source for NetworkMirror<'_> {
     fn fetch(&self, version: &Version) -> Result<Option<Package>> {
         let Some(document) = self.document(&format!("{version}.json"))? else { return Ok(None) };
         let Some(link) = document.json::<Release>()?.archives.remove(&terraform_platform()) else { return Ok(None) };
-        let archive = self.job.download(&document.resolve(&link.url)?, self.token.as_ref())?;
+        let url = document.resolve(&link.url)?;
+        if url.scheme() != "https" && link.hashes.as_ref().is_none_or(BTreeSet::is_empty) {
+            return Err(refusal("its mirror gave neither a hash nor an https URL"));
+        }
+        let archive = self.job.download(&url, self.token.as_ref())?;
         Ok(Some(Package { claimed_hashes: link.hashes.unwrap_or_default(), ..Package::new(Contents::Zip(archive)) }))
     }
 }

@@ -29,6 +29,8 @@ use crate::discovery::{Kind, address_matches, terraform_platform};
 use crate::error::{Commas, Error, Result};
 use crate::process::{is_executable, sorted_paths_in};
 
+const LOCKED_MEANWHILE: &str = "another install has just locked another version of it";
+
 pub(super) fn install(job: &Job<'_>) -> Result<Installed> {
     if job.request.checksum.is_some() {
         return Err(refusal("a Terraform provider takes no checksum, since its hashes are in the lock file"));
@@ -146,11 +148,14 @@ impl<'a> Provider<'a> {
         // The lock file is read again, since another install of this provider may have finished while we waited.
         let mut entry = match LockFile::read(&working_dir)?.unwrap_or_default().get(&self.address.to_string()) {
             Some(locked) if locked.version == *version => locked.clone(),
+            Some(_) if !self.job.is_upgrade => return Err(refusal(LOCKED_MEANWHILE)),
             _ => LockedProvider::new(version.clone()),
         };
         entry.constraints = constraints;
         if !self.has_package(&destination.path, &entry.hashes) {
-            match self.cache_dir(&root) {
+            // A link may lead from the project into the cache. Locking that one directory twice would wait for ever.
+            let real_path = |root: &Path| self.address.package_in(root, version).parent()?.canonicalize().ok();
+            match self.cache_dir(&root).filter(|cache| real_path(cache) != real_path(&root)) {
                 None => self.fetch_into(&destination, &mut entry, sources)?,
                 Some(cache) => {
                     let cached =
@@ -239,11 +244,16 @@ impl<'a> Provider<'a> {
     }
 
     /// Writes the entry to the lock file. The directory is locked meanwhile, so that no other install's entry is lost.
-    fn record(&self, entry: LockedProvider) -> Result<()> {
+    fn record(&self, mut entry: LockedProvider) -> Result<()> {
         let working_dir = self.job.working_dir();
         let _lock = Lock::acquire(self.job, &working_dir, LockKind::Flock)?;
         let mut lock_file = LockFile::read(&working_dir)?.unwrap_or_default();
         let address = self.address.to_string();
+        match lock_file.get(&address) {
+            Some(locked) if locked.version == entry.version => entry.hashes.extend(locked.hashes.iter().cloned()),
+            Some(_) if !self.job.is_upgrade => return Err(refusal(LOCKED_MEANWHILE)),
+            _ => {}
+        }
         if lock_file.get(&address) == Some(&entry) {
             return Ok(());
         }

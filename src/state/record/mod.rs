@@ -303,6 +303,10 @@ impl Owner for Record<'_> {
         Ok(provider)
     }
 
+    fn has_unstored_config(&self) -> bool {
+        !self.storage.unstored.is_empty()
+    }
+
     fn provider_for_config(&mut self, run: &Run, config: &Map) -> Result<ProviderHandle> {
         self.binding.provider_for_config(run, config)
     }

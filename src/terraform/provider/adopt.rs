@@ -37,6 +37,8 @@ impl TerraformProvider {
 
         let Some(state) = self.read_state(cx, &schema, prior)? else { return Ok(None) };
         let mut resource = schema.resource(&request.urn, &state, &marked);
+        // The read may have filled in a sensitive path that was null.
+        object.mark_sensitive(&mut resource.outputs);
         if request.inputs.is_empty() {
             self.infer_inputs(cx, &schema, &state, &mut resource)?;
         } else {

@@ -61,7 +61,7 @@ impl TerraformProvider {
         };
         let response = self.client.renew_ephemeral_resource(cx, request)?;
         diagnostics::check(cx, response.diagnostics)?;
-        let private = response.private.unwrap_or_default();
+        let private = response.private.unwrap_or_else(|| state.private.clone());
         Ok(EphemeralState { token: state.token.clone(), private, renew_at: system_time(&response.renew_at) })
     }
 

@@ -67,6 +67,8 @@ fn a_package_that_fails_a_check_installs_nothing() {
     publish_with(&|zip| zip.add_symlink("link", "../outside", options).unwrap());
     is_refused("leaves the plugin's directory");
     assert!(!user.lab.path("escaped").exists());
+    publish_with(&|zip| zip.start_file("a/".repeat(64) + "file", options).unwrap());
+    is_refused("past the limit of 64 levels");
 
     User::of(&[&Server::start()]).ours(&words).fails(1, &["certificate"]);
     user.ours(&words).succeeds();
