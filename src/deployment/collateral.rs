@@ -21,6 +21,8 @@ pub(super) fn at_risk(entries: &[Entry<'_>], timings: &[Timing]) -> Vec<usize> {
         }
     }
 
+    // A resource that the plan creates is at risk from a late delete of its type, other than that of its own old
+    // resource. Any other is at risk if one of its old dependencies is deleted, since that may be its container.
     let is_at_risk = |(index, entry): &(usize, &Entry<'_>)| match entry.created_type {
         Some(created_type) => {
             let own_deletes = usize::from(timings[*index] != Timing::Never && entry.removed_type.is_none());

@@ -9,9 +9,12 @@ use crate::state::record::{Record, State};
 use crate::state::{Action, Plan};
 use crate::value::{Map, Value};
 
-/// Returns an error for each import of a resource that another name has too. Deleting either name would destroy the
-/// resource of both. Each resource comes with its record, if the plan has left that alone.
+/// Returns an error for each import of a real resource that the deployment also has under another name. Deleting either
+/// name would destroy the resource of both.
+///
+/// Each item of `resources` is a planned resource, and its record if the plan holds no change or removal for it.
 pub(super) fn duplicate_imports(resources: &[(PlannedResource<'_>, Option<Record<'_>>)]) -> Vec<Error> {
+    // For each id, the resources that have it, with their states.
     let mut holders: HashMap<&str, Vec<(&PlannedResource<'_>, &State)>> = HashMap::new();
     for (planned, unplanned) in resources {
         let changed = planned.change.as_ref().map(|change| &change.record);

@@ -21,7 +21,7 @@ use crate::value::Map;
 
 /// How long a provider has to renew or close an ephemeral resource.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// The shortest time between two renewals, for a provider that asks for a time which has passed.
+/// The shortest time between two renewals. It applies if a provider asks for a renewal at a time in the past.
 const SHORTEST_RENEWAL_INTERVAL: Duration = Duration::from_millis(100);
 /// How often a renewal is tried before it is given up, and the pause between two tries.
 const RENEWAL_TRIES: u32 = 3;
@@ -58,7 +58,7 @@ pub struct Ephemeral {
     outputs: Map,
     keeper: Arc<Keeper>,
     thread: Option<JoinHandle<Result<()>>>,
-    /// A provider that has a process of its own is closed with its last handle.
+    /// Keeps the provider open. One that has a process of its own is closed when its last handle is dropped.
     _provider: ProviderHandle,
 }
 

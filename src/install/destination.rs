@@ -38,8 +38,8 @@ pub(super) struct Lock {
 }
 
 impl Lock {
-    /// Locks a directory itself, or else a file, which is created if need be. Blocks until it has the lock or the run is
-    /// stopped.
+    /// Locks `path`. If that is not a directory it is taken for a file, which is created if it is missing. Blocks until
+    /// it has the lock or the run is stopped.
     pub(super) fn acquire(job: &Job<'_>, path: &Path, kind: LockKind) -> Result<Lock> {
         let failed = |error: io::Error| Error::io(format!("lock {}", path.display()), &error);
         let path = match (path.parent(), path.file_name()) {
@@ -75,6 +75,7 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
+        // The file is closed first. Closing it later would release the `fcntl` lock of the next thread to claim it.
         self.file = None;
         CLAIMED.lock().remove(&self.path);
     }
@@ -83,6 +84,7 @@ impl Drop for Lock {
 /// A plugin's final directory, locked.
 pub(super) struct Destination {
     pub(super) path: PathBuf,
+    /// The hidden directory in which the plugin is unpacked and checked.
     staging: PathBuf,
     /// Where the directory that is being replaced waits to be removed.
     replaced: PathBuf,

@@ -126,6 +126,7 @@ impl Job<'_> {
         archive.ok_or_else(|| missing(url))
     }
 
+    /// Calls `attempt` again after each transient failure, with a delay that doubles. `url` is only for messages.
     fn with_retries<T>(&self, url: &Url, attempt: impl Fn() -> Result<T, Failure>) -> Result<T> {
         let mut attempts = 0;
         loop {
@@ -162,6 +163,7 @@ impl Job<'_> {
     }
 }
 
+/// Passes each chunk of a body to `sink`. Fails if the body is longer than `limit` bytes.
 fn read_body(mut response: Response<'_>, limit: u64, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<(), Failure> {
     let too_large = || Failure::Permanent(format!("it is past the limit of {} MiB", limit >> 20));
     if response.head.length.is_some_and(|length| length > limit) {

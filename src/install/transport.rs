@@ -47,14 +47,14 @@ impl From<Error> for Failure {
 impl From<ureq::Error> for Failure {
     fn from(error: ureq::Error) -> Failure {
         let is_transient = match &error {
-            // That kind is how a refused certificate arrives.
+            // A refused certificate arrives as `InvalidData`, and would be refused again.
             ureq::Error::Io(error) => error.kind() != io::ErrorKind::InvalidData,
             ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed => true,
             _ => false,
         };
         let reason = match error {
             ureq::Error::Io(error) => error.to_string(),
-            // Its text has the whole URL.
+            // The text of this error has the whole URL, which may hold credentials.
             ureq::Error::BadUri(_) => "it is not a valid URL".into(),
             error => error.to_string(),
         };
@@ -151,6 +151,8 @@ impl Transport {
     }
 }
 
+/// Makes a request on a new thread, and blocks until its headers have arrived or `stop` fires. The body is read only if
+/// the status is 200.
 fn send(request: RequestBuilder<WithoutBody>, stop: &Signal) -> Result<Response<'_>, Failure> {
     if stop.is_fired() {
         return Err(Error::Stopped.into());

@@ -22,7 +22,8 @@ use crate::formats::text::unreadable;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 const MAX_ENTRIES: usize = 100_000;
 const MAX_DEPTH: usize = 64;
-/// For a tar's headers between two files, which the reader holds in memory, and for the target of a zip's link.
+/// The most bytes of headers between two files of a tar, which its reader holds in memory. It also limits the target of
+/// a link in a zip.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 /// Writes the entries of one package into an empty directory.
@@ -67,6 +68,7 @@ impl<'a> Unpacker<'a> {
             match entry.header().entry_type() {
                 EntryType::Directory => self.directory(&name)?,
                 EntryType::Regular => {
+                    // The allowance is only for headers. A file's contents count against `MAX_UNPACKED_BYTES`.
                     allowance.set(u64::MAX);
                     self.file(&name, entry.header().mode().map_err(damaged)?, entry.size(), &mut entry)?;
                     allowance.set(MAX_HEADER_BYTES);
@@ -75,6 +77,7 @@ impl<'a> Unpacker<'a> {
                     let target = entry.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
                     check_link(&name, &target)?;
                     links.push((self.prepare(&name)?, target));
+                    // Links stay in memory until the end, so the header bytes just read count towards the total size.
                     self.count_bytes(MAX_HEADER_BYTES - allowance.replace(MAX_HEADER_BYTES))?;
                 }
                 EntryType::XGlobalHeader => {}
@@ -173,6 +176,7 @@ impl<'a> Unpacker<'a> {
     }
 }
 
+/// Fails unless the `target` of the link at `name` stays inside the plugin's directory, by the module's rule for `..`.
 fn check_link(name: &Path, target: &Path) -> Result<()> {
     let depth = name.components().filter(|part| *part != Component::CurDir).count();
     let steps: Vec<_> = target.components().filter(|part| *part != Component::CurDir).collect();

@@ -11,8 +11,10 @@ use crate::value::{Map, Value};
 /// The secret that a record has in place of an ephemeral value. Records store it, so it must never change.
 const PLACEHOLDER: &str = "[ephemeral]";
 
-/// Fails if the inputs that are to be stored hold an ephemeral value. An input that is `stored` as it is has come from
-/// somewhere else, even if an ephemeral resource has since read the same secret.
+/// Fails if the inputs that are to be stored hold an ephemeral value.
+///
+/// An input that has the same content in `stored` is allowed. It came from somewhere else, even if an ephemeral
+/// resource has since read the same secret.
 pub(super) fn require_storable(run: &Run, inputs: &Map, stored: &Map) -> Result<()> {
     for (key, value) in inputs {
         if value.any(&|inner| run.is_ephemeral(inner)) && !value.same_content(&stored[key]) {
@@ -57,8 +59,8 @@ impl UnstoredValues {
         }
     }
 
-    /// Replaces each placeholder in a state with the value that `given` has in its place, so that the configuration does
-    /// not look changed. That value is not stored either.
+    /// Replaces each placeholder in a state's configurations with the value at the same path in `given`, so that the
+    /// configuration does not look changed. That value is added to this set, so it is not stored either.
     pub(super) fn fill_in(&mut self, state: &mut State, given: &Map) {
         for config in configs_of(state) {
             for (key, stored) in config.iter_mut() {

@@ -66,7 +66,7 @@ pub(super) fn parse(text: &str) -> Result<Node, String> {
     })
 }
 
-/// The error is what was expected.
+/// The result of a step of the parser. Its error names what was expected, such as `a comma or ]`.
 type Parsed<T> = Result<T, &'static str>;
 
 struct Parser<'a> {
@@ -88,6 +88,7 @@ impl Parser<'_> {
         }
     }
 
+    /// Reads `key = value` or a block. Each label of a block becomes one more level of object.
     fn entry(&mut self, depth: usize) -> Parsed<(String, Node)> {
         check_depth(depth)?;
         let key = self.text()?;

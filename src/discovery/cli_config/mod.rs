@@ -55,7 +55,10 @@ impl CliConfig {
     }
 }
 
-/// A file that a variable names has to exist. Skipping it could send a request to a registry that it rules out.
+/// Returns the files of the configuration, with the main one first.
+///
+/// A file that a variable names is returned even if it is missing, so that reading it fails. Skipping it could send a
+/// request to a registry that the file rules out.
 fn paths(environment: &Environment) -> Vec<PathBuf> {
     if let Some(path) = environment.get("TF_CLI_CONFIG_FILE").or(environment.get("TERRAFORM_CONFIG")) {
         return vec![path.into()];

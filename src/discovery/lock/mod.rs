@@ -47,7 +47,7 @@ pub struct LockFile {
 pub struct LockedProvider {
     /// The version that is in use.
     pub version: Version,
-    /// The constraints that it was chosen by. They only inform.
+    /// The constraints that it was chosen by. Loading a provider does not check them.
     pub constraints: VersionConstraints,
     /// The hashes of its packages, for any platform: `h1:…` for a directory's files, and `zh:…` for a zip file.
     pub hashes: BTreeSet<String>,
@@ -135,7 +135,8 @@ impl LockFile {
     }
 }
 
-/// An address becomes a path, so none of its parts may lead to another directory.
+/// Whether this is a valid `HOST/NAMESPACE/NAME`. An address becomes a path, so none of its parts may lead to another
+/// directory.
 pub(crate) fn is_whole_address(address: &str) -> bool {
     let is_plain = |part: &str, punctuation: &str| {
         part.starts_with(char::is_alphanumeric)
@@ -147,7 +148,8 @@ pub(crate) fn is_whole_address(address: &str) -> bool {
     }
 }
 
-/// Any scheme is accepted, since a later Terraform may add one. No character may need an escape.
+/// Whether this has the form `SCHEME:VALUE`, with no character that needs an escape in HCL. Any scheme is accepted,
+/// since a later Terraform may add one.
 fn is_hash(hash: &str) -> bool {
     hash.find(':').is_some_and(|colon| colon > 0)
         && hash.chars().all(|char| char.is_ascii_graphic() && !"\"\\{".contains(char))

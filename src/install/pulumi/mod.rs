@@ -82,8 +82,8 @@ fn installed_versions(root: &Path, plugin: Plugin<'_>) -> Vec<(Version, PathBuf)
     versions
 }
 
-/// Returns the executable of a version that is already installed. A checksum is that of the archive, which is gone, so
-/// a request that has one keeps nothing.
+/// Returns the executable of this version, if it is installed and need not be downloaded again. A request with a
+/// checksum is always downloaded, since the checksum is of the archive, which an install does not keep.
 fn executable_to_keep(job: &Job<'_>, root: &Path, plugin: Plugin<'_>, version: &Version) -> Option<PathBuf> {
     let (_, executable) = installed_versions(root, plugin).into_iter().find(|(each, _)| each == version)?;
     if job.request.checksum.is_some() { None } else { Some(executable) }
@@ -133,9 +133,11 @@ fn install_version(
     }
 }
 
-/// Tries each way to the archive. If all fail, the error has every reason.
+/// Downloads the archive from the first source that has it: by its direct URL, or else through GitHub's list of the
+/// release's assets. If every try fails, the error has each reason.
 fn download(job: &Job<'_>, plugin: Plugin<'_>, version: &Version, sources: &[Source]) -> Result<Archive> {
     let mut reasons = Vec::new();
+    // This notes the reason for an `Error::Install` and returns `None`, so that the next URL is tried.
     let mut unless_refused = |result: Result<Archive>| match result {
         Err(Error::Install { reason, .. }) => {
             reasons.push(reason);

@@ -117,7 +117,7 @@ impl Source {
         let archive = plugin.archive_name(version);
         let tag = format!("v{version}");
         let text = match self {
-            // This spares the API's rate limit.
+            // A download from github.com does not count against the API's rate limit.
             Source::GitHub { api, owner, repository } if api.authority() == GITHUB_API => {
                 format!("https://github.com/{owner}/{repository}/releases/download/{tag}/{archive}")
             }

@@ -27,11 +27,13 @@ pub(super) struct NetworkMirror<'a> {
     pub(super) token: Option<Token>,
 }
 
+/// A mirror's `index.json`, which lists a provider's versions.
 #[derive(Deserialize)]
 struct Index {
     versions: BTreeMap<String, IgnoredAny>,
 }
 
+/// A mirror's `VERSION.json`, which has an archive for each platform.
 #[derive(Deserialize)]
 struct Release {
     archives: BTreeMap<String, ArchiveLink>,

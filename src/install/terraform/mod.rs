@@ -60,7 +60,8 @@ pub(super) fn locked_requests(working_dir: &Path) -> Result<Vec<Request>> {
     lock_file.providers().map(|(address, _)| format!("tf:{address}").parse()).collect()
 }
 
-/// A short name means the provider of that name in the lock file, if there is one.
+/// Returns the whole address for a name. A short name means the provider of that name in the lock file, if there is
+/// one.
 fn complete_address(name: &str, lock_file: &LockFile) -> Result<Address> {
     let addresses = lock_file.providers().map(|(address, _)| address);
     match &addresses.filter(|address| address_matches(address, name)).collect::<Vec<_>>()[..] {
@@ -153,7 +154,8 @@ impl<'a> Provider<'a> {
         };
         entry.constraints = constraints;
         if !self.has_package(&destination.path, &entry.hashes) {
-            // A link may lead from the project into the cache. Locking that one directory twice would wait for ever.
+            // The project's directory may be a link into the cache. The cache is then not used separately, since
+            // locking the same directory twice would wait for ever.
             let real_path = |root: &Path| self.address.package_in(root, version).parent()?.canonicalize().ok();
             match self.cache_dir(&root).filter(|cache| real_path(cache) != real_path(&root)) {
                 None => self.fetch_into(&destination, &mut entry, sources)?,
@@ -222,7 +224,7 @@ impl<'a> Provider<'a> {
                 .map_err(|error| unwritable(&executable, &error))?;
         }
         self.job.check_stop()?;
-        // Another project may be starting an identical copy just now.
+        // An identical copy is left in place, since another project may be starting it just now.
         if !self.has_package(&destination.path, &hashes) {
             destination.commit()?;
         }

@@ -8,7 +8,7 @@ use semver::Version;
 use crate::error::Result;
 use crate::install::http::Archive;
 
-/// A place that may have versions of one provider. It displays as messages name it.
+/// A place that may have versions of one provider. Its `Display` text names it in messages.
 pub(super) trait Source: std::fmt::Display {
     /// Lists the versions that it has. There are none if it does not know the provider.
     fn versions(&self) -> Result<Vec<Version>>;

@@ -26,6 +26,7 @@ pub(super) struct Registry<'a> {
     base: OnceCell<Url>,
 }
 
+/// A host's `/.well-known/terraform.json`.
 #[derive(Deserialize)]
 struct Services {
     #[serde(rename = "providers.v1")]
@@ -44,6 +45,7 @@ struct ListedVersion {
     version: String,
 }
 
+/// A registry's description of one version's package for one platform.
 #[derive(Deserialize)]
 struct Download {
     protocols: Option<Vec<String>>,
@@ -72,6 +74,7 @@ impl<'a> Registry<'a> {
         Registry { job, address, settings, base: OnceCell::new() }
     }
 
+    /// Returns the URL of the registry's provider API. The first call asks the host for it.
     fn base(&self) -> Result<&Url> {
         if let Some(base) = self.base.get() {
             return Ok(base);
@@ -80,7 +83,7 @@ impl<'a> Registry<'a> {
         let url = discovery_url(self.address).ok_or_else(not_a_registry)?;
         let document = self.get(&url)?.ok_or_else(not_a_registry)?;
         let base = document.resolve(&document.json::<Services>()?.providers.ok_or_else(not_a_registry)?)?;
-        // The signing keys come from there, so nothing else could vouch for its answers.
+        // The signing keys come from this URL too, so only TLS can vouch for its answers.
         if base.scheme() != "https" {
             return Err(refusal(format_args!("{self} does not use https")));
         }
@@ -91,6 +94,8 @@ impl<'a> Registry<'a> {
         self.job.fetch_if_exists(url, self.settings.token_for(url).as_ref())
     }
 
+    /// Checks that the list of `checksums` is signed with one of the keys in `download`, which was parsed from
+    /// `answer`.
     fn check_signature(&self, answer: &Document, download: &Download, checksums: &[u8]) -> Result<()> {
         let environment = self.job.environment();
         let keys = download.signing_keys.iter().flat_map(|keys| keys.gpg_public_keys.iter().flatten());

@@ -21,7 +21,8 @@ pub(super) enum Method {
 }
 
 impl Method {
-    /// A mirror has no signatures, so only TLS vouches for what it serves.
+    /// Returns the method for a mirror's URL, which has to be HTTPS. A mirror has no signatures, so only TLS vouches
+    /// for what it serves.
     pub(super) fn network_mirror(url: &str) -> Result<Method> {
         match Url::parse(url) {
             Ok(url) if url.scheme() == "https" => Ok(Method::NetworkMirror(url)),
@@ -88,7 +89,8 @@ impl<'a> Settings<'a> {
         Ok(Some(method))
     }
 
-    /// With no `provider_installation` block, a provider that is in one of the usual directories comes only from there.
+    /// Returns the methods to use if there is no `provider_installation` block. A provider that is in one of the usual
+    /// directories comes only from there, and any other from its registry.
     fn implied_methods(&self, address: &Address) -> Vec<Method> {
         let home = self.environment.get("HOME").map(Path::new);
         let mut directories = vec![PathBuf::from("terraform.d/plugins")];
@@ -137,6 +139,7 @@ impl<'a> Settings<'a> {
     }
 }
 
+/// Returns the patterns in a method's `include` or `exclude`, whichever `key` names.
 fn patterns<'a>(method: &'a Node, key: &str) -> Result<Vec<&'a str>, &'static str> {
     const MALFORMED: &str = "include and exclude are lists of patterns like \"HOST/NAMESPACE/*\"";
     let mut patterns = Vec::new();

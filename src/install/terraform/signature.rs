@@ -61,7 +61,7 @@ fn signer_in(key: &SignedPublicKey, signature: &Signature, data: &[u8]) -> Resul
     Ok(Some(Signer { key_id, has_expired }))
 }
 
-/// A key's newest self-signature says how long it lasts.
+/// Whether a key has expired. Its newest self-signature says how long it lasts.
 fn is_key_expired<'a>(created: Timestamp, self_signatures: impl Iterator<Item = &'a Signature>) -> bool {
     let newest = self_signatures.max_by_key(|each| each.created().map(Timestamp::as_secs));
     is_past(created, newest.and_then(Signature::key_expiration_time))

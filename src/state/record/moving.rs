@@ -67,6 +67,7 @@ impl Record<'_> {
         Ok(())
     }
 
+    /// Returns the state that the record would have after a move, and what an update would then change. Writes nothing.
     fn moved_state(&mut self, run: &Run, request: Move) -> Result<(State, Vec<PathChange>)> {
         let Move { type_token, mut import } = request;
         let mut state = State { options: self.options.clone(), ..State::clone(&self.state) };

@@ -102,7 +102,7 @@ impl TerraformResource {
     /// # Errors
     ///
     /// Returns [`Error::File`] if the text is not a state of version 4, is encrypted, or has no managed resource at the
-    /// address. So it does if that resource has a deposed object, which Terraform has yet to delete.
+    /// address. A resource with a deposed object, which Terraform has yet to delete, gives the same error.
     pub fn parse(text: &str, path: &Path, address: &str) -> Result<TerraformResource> {
         let parse = || {
             let resources = parse_resources(text)?;
@@ -128,6 +128,7 @@ impl TerraformResource {
     }
 }
 
+/// Returns the directory of a state file, if it also has a lock file.
 fn project_directory(state_path: &Path) -> Option<PathBuf> {
     let directory = std::path::absolute(state_path).ok()?.parent()?.to_owned();
     if directory.join(LockFile::FILE_NAME).exists() { Some(directory) } else { None }
@@ -195,7 +196,7 @@ fn hint_for_missing(wanted: &str, addresses: &[String]) -> String {
     }
 }
 
-/// The error is worded to follow the resource's address.
+/// Converts one instance to a target and an import. The caller puts the resource's address before the error's text.
 fn adopt(resource: &StateResource<'_>, instance: &Instance<'_>) -> Result<TerraformResource, String> {
     let Some(attributes) = instance.attributes else {
         return Err("has no attributes in today's form; refresh it with Terraform 0.12 or later first".into());
@@ -234,8 +235,10 @@ fn adopt(resource: &StateResource<'_>, instance: &Instance<'_>) -> Result<Terraf
     Ok(TerraformResource { target: Target::new(urn, provider).with_options(options), import })
 }
 
-/// Converts a path. It ends before any step that is neither a name nor a position, such as a member of a set, so that
-/// more is hidden rather than less. Returns `None` if it does not start with a name.
+/// Converts one path of `sensitive_attributes`. Returns `None` if it does not start with a name.
+///
+/// The result ends before any step that is neither a name nor a position, such as a member of a set, so that more is
+/// hidden rather than less.
 fn sensitive_path(steps: &[Json]) -> Option<PropertyPath> {
     let convert = |step: &Json| match step["type"].as_str()? {
         "get_attr" => Some(PathStep::Key(step["value"].as_str()?.into())),

@@ -28,6 +28,7 @@ pub struct Field {
     pub members: Members,
 }
 
+/// Whether a field is shown as an input or as an output.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     Input,
@@ -52,10 +53,12 @@ pub enum Members {
 /// Builds the fields of one entry.
 pub struct FieldBuilder<'a> {
     schema: &'a Schema,
-    /// Asking the schema for any other type would be slow, since its error searches for the closest name.
+    /// The tokens of the schema's named types. They are checked first, since asking the schema for a type that it lacks
+    /// is slow: its error searches for the closest name.
     named_types: HashSet<&'a str>,
     /// For each object that is being opened, its token if it has one.
     ancestors: Vec<Option<String>>,
+    /// The number of fields built so far.
     count: usize,
 }
 
@@ -96,7 +99,7 @@ impl<'a> FieldBuilder<'a> {
         found.map(|property| self.field(&path.to_string(), &property, Some(depth))).transpose()
     }
 
-    /// `inner_depth` is the depth for its members, or `None` to leave it closed.
+    /// Builds the field for one property. `inner_depth` is the depth for its members, or `None` to leave it closed.
     fn field(&mut self, name: &str, property: &Property, inner_depth: Option<usize>) -> Result<Field> {
         self.count += 1;
         if self.count > MAX_FIELDS {
@@ -111,7 +114,7 @@ impl<'a> FieldBuilder<'a> {
             containers: Vec::new(),
             members: Members::None,
         };
-        // The type may be large, and its name and the members stand for it from here on.
+        // The type may be large, so it is not kept. From here on, `type_name` and `members` describe it.
         field.property.kind = PropertyType::Any;
         let Some(Objects { containers, token, properties }) = self.objects_in(&property.kind) else { return Ok(field) };
         if property.block.is_some_and(|block| block.max_items == Some(1)) {

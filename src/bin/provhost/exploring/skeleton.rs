@@ -50,7 +50,7 @@ fn key(name: &str) -> String {
     if is_plain { name.into() } else { Value::from(name).json().to_string() }
 }
 
-/// Keeps a schema's text from ending the comment that it is in.
+/// Replaces line breaks and other white space with spaces, so that a schema's text cannot end its YAML comment.
 fn one_line(text: &str) -> String {
     text.replace(char::is_whitespace, " ")
 }
