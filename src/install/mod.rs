@@ -77,7 +77,8 @@ impl<'a> Installer<'a> {
     ///
     /// # Errors
     ///
-    /// - [`Error::Install`] if the plugin cannot be fetched, or fails a check. Nothing of it is installed.
+    /// - [`Error::Install`] if the plugin cannot be fetched, or fails a check. Nothing of it is installed then. It is
+    ///   also the error if another install locks another version meanwhile.
     /// - [`Error::VersionLocked`] if the request rules out the version in the lock file.
     /// - [`Error::File`] if the lock file or Terraform's CLI configuration is malformed.
     /// - [`Error::Io`] if a file cannot be written, and [`Error::Stopped`] if the run is stopped.

@@ -58,7 +58,7 @@ fn a_mistake_in_a_resource_has_its_own_line() {
         ("depends_on:\n      - b", "line 5: a: nothing is declared as \"b\""),
         ("depends_on: b", "line 4: depends_on has to be a list"),
         ("provider: b", "line 4: a: no provider is declared as \"b\""),
-        ("options:\n      moved_from: a", "line 5: a: moved_from: a is still declared"),
+        ("options:\n      moved_from: b\n  b: {type: 'fs:index:File'}", "line 5: a: moved_from: b is still declared"),
         ("options:\n      dependencies: [b]", "line 5: there is no key \"dependencies\" here"),
         ("options:\n      protect: true\n      timeouts: {create: 5}", "line 6: timeouts.create"),
         ("options:\n      import: 007x\n      protect: yes", "line 6: protect"),
