@@ -91,9 +91,11 @@ impl Timeouts {
 }
 
 impl Options {
-    /// Returns the options that differ in `new`. Those that a deployment keeps for itself do not count.
+    /// Returns the options that differ in `new`. Those that a deployment works out do not count, and nor does
+    /// `create_before_destroy`, which comes and goes with a resource's dependents.
     pub(crate) fn changes_to(&self, new: &Options) -> Result<Vec<PathChange>> {
         let old = Options {
+            create_before_destroy: new.create_before_destroy,
             dependencies: new.dependencies.clone(),
             declared_provider: new.declared_provider.clone(),
             ..self.clone()
