@@ -105,7 +105,10 @@ impl Catalog {
         // As in Terraform, a configuration that cannot be read does not keep a provider from running.
         let config = CliConfig::read(&self.environment, &self.working_dir).ok()?;
         // A loose executable has no namespace, so the spec's name says more.
-        let name = installed.map(|found| &found.name).filter(|name| name.contains('/')).unwrap_or(&spec.name);
+        let name = match installed {
+            Some(found) if found.name.contains('/') => &found.name,
+            _ => &spec.name,
+        };
         let directory = self.working_dir.join(config.dev_override(name)?);
         let mut built = executables_in(&directory, &Via::DevOverride).into_iter();
         let found = built.find(|found| found.kind == spec.kind && found.name.eq_ignore_ascii_case(spec.bare_name()));

@@ -20,7 +20,7 @@ use crate::event::{Event, Events, RunId};
 use crate::rpc::CallControl;
 use crate::run::{CallSignals, Cancellable, Context, HostId, ReentrancyGuard, Run, Treatment};
 use crate::secrets::ProcessSecrets;
-use crate::sync::Signal;
+use crate::sync::{FireOnDrop, Signal};
 
 /// How long to wait for a plugin's exit after its connection broke. The broken connection is noticed first.
 const EXIT_FOLLOWS_WITHIN: Duration = Duration::from_secs(2);
@@ -97,6 +97,8 @@ pub(super) struct Signals {
     pub(super) exiting: Signal,
     pub(super) gone: Signal,
     pub(super) cancelled: Signal,
+    /// Fires once the first Cancel has been answered or given up. `cancelled` fires before it is sent.
+    pub(super) cancel_ended: Signal,
     pub(super) killed: Signal,
     /// Fires when the plugin [is safe to cancel](PluginState::is_safe_to_cancel).
     safe_to_cancel: Signal,
@@ -353,6 +355,7 @@ impl Plugin {
     /// Sends it Cancel or Stop.
     pub(super) fn send_cancel(&self, control: CallControl<'_>) -> Result<()> {
         let _guard = ReentrancyGuard::call(self.host);
+        let _ended = FireOnDrop(&self.signals.cancel_ended);
         let hosts_plugins = self.update(|state| {
             state.note_cancelled();
             state.hosts_plugins()

@@ -23,6 +23,8 @@ use crate::sync::{self, Signal};
 const WRAPPED_EXIT_GRACE: Duration = Duration::from_millis(250);
 /// How often a closing plugin is sent Cancel again while it has a mutation in flight.
 pub(super) const CANCEL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a closing plugin waits for a Cancel that another thread is sending.
+const CANCEL_ARRIVAL: Duration = Duration::from_millis(250);
 
 /// How often the memory of a process that has a limit is measured.
 const MEMORY_INTERVAL: Duration = Duration::from_millis(250);
@@ -149,6 +151,8 @@ fn watch_process(plugin: &Plugin, child: &dyn Child, timeout: Duration) -> bool 
     if !has_exited_or_is_killed() && !signals.cancelled.is_fired() {
         cancel(plugin, control_with_timeout(timeout));
     }
+    // A stopped run's Cancel may still be on its way, and would be lost if the process exited first.
+    wait_while_running(&signals.cancel_ended, CANCEL_ARRIVAL.min(timeout));
     // Wait for its creates, updates and deletes, since ending the process during one could lose a resource. Cancel is
     // repeated, because a call that reached the plugin just after a Cancel has missed it.
     while !has_exited_or_is_killed() && !signals.drained.is_fired() {

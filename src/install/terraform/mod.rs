@@ -157,9 +157,8 @@ impl<'a> Provider<'a> {
             // The project's directory may be a link into the cache. The cache is then not used separately, since
             // locking the same directory twice would wait for ever.
             let real_path = |root: &Path| self.address.package_in(root, version).parent()?.canonicalize().ok();
-            match self.cache_dir(&root).filter(|cache| real_path(cache) != real_path(&root)) {
-                None => self.fetch_into(&destination, &mut entry, sources)?,
-                Some(cache) => {
+            match self.cache_dir(&root) {
+                Some(cache) if real_path(&cache) != real_path(&root) => {
                     let cached =
                         Destination::lock(self.job, &self.address.package_in(&cache, version), LockKind::Fcntl)?;
                     if !self.has_package(&cached.path, &entry.hashes) {
@@ -167,6 +166,7 @@ impl<'a> Provider<'a> {
                     }
                     destination.link_to(&cached.path)?;
                 }
+                _ => self.fetch_into(&destination, &mut entry, sources)?,
             }
         }
         self.record(entry)?;
