@@ -21,14 +21,21 @@ pub(super) fn at_risk(entries: &[Entry<'_>], timings: &[Timing]) -> Vec<usize> {
         }
     }
 
-    // A resource that the plan creates is at risk from a late delete of its type, other than that of its own old
-    // resource. Any other is at risk if one of its old dependencies is deleted, since that may be its container.
-    let is_at_risk = |(index, entry): &(usize, &Entry<'_>)| match entry.created_type {
-        Some(created_type) => {
-            let own_deletes = usize::from(timings[*index] != Timing::Never && entry.removed_type.is_none());
-            late_deletes.get(created_type).is_some_and(|count| *count > own_deletes)
+    let mut at_risk = Vec::new();
+    for (entry, timing) in entries.iter().zip(timings) {
+        let Some(index) = entry.up else { continue };
+        let is_at_risk = match entry.created_type {
+            // A new resource is at risk from a late delete of its type, other than that of its own old resource.
+            Some(created_type) => {
+                let own_deletes = usize::from(*timing != Timing::Never && entry.removed_type.is_none());
+                late_deletes.get(created_type).is_some_and(|count| *count > own_deletes)
+            }
+            // Any other is at risk if one of its old dependencies is deleted, since that may be its container.
+            None => entry.old_dependencies.iter().any(|dependency| timings[*dependency] != Timing::Never),
+        };
+        if is_at_risk {
+            at_risk.push(index);
         }
-        None => entry.old_dependencies.iter().any(|dependency| timings[*dependency] != Timing::Never),
-    };
-    entries.iter().enumerate().filter(is_at_risk).filter_map(|(_, entry)| entry.up).collect()
+    }
+    at_risk
 }

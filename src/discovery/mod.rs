@@ -31,6 +31,7 @@ mod spec;
 
 pub(crate) use attach::{Attachments, Reattachment, parse_port};
 pub(crate) use catalog::Catalog;
+pub(crate) use cli_config::PUBLIC_REGISTRIES;
 pub use found::{Found, PluginInfo, Via};
 pub use kind::Kind;
 pub(crate) use layout::{SETTINGS_EXTENSIONS, find_settings_file, is_manifest, is_policy_manifest};

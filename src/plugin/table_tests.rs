@@ -123,7 +123,9 @@ impl Scenario<'_> {
     fn explore(&self, table: &Table<()>, world: &World, seen: &mut HashSet<(World, String)>) {
         for (message, mut world) in self.moves(world) {
             let mut table = table.clone();
-            table.handle(message, Instant::now()).into_iter().for_each(|action| self.apply(&mut world, action));
+            for action in table.handle(message, Instant::now()) {
+                self.apply(&mut world, action);
+            }
             self.check(&table, &world);
             let entries = table.entries.iter().map(|(id, entry)| format!("{id}{:?}{:?}", entry.owner, entry.waiters));
             if seen.insert((world.clone(), entries.collect())) {

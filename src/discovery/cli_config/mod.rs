@@ -11,6 +11,9 @@ use crate::error::{Error, Result};
 use crate::formats::text::read_text;
 use crate::process::{Environment, sorted_paths_in};
 
+/// The registries whose host names may be left out of a provider's name, because both have the same providers.
+pub(crate) const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
+
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The files of the configuration, parsed. The main one comes first.
@@ -47,7 +50,7 @@ impl CliConfig {
         let blocks = self.all("provider_installation").into_iter().flat_map(|(_, block)| block.all("dev_overrides"));
         // An override with no host is for a public registry's provider, and not for a private one of the same name.
         let has_host = |address: &str| address.split('/').count() == 3;
-        let is_public = ["registry.opentofu.org/", "registry.terraform.io/"].iter().any(|host| name.starts_with(host));
+        let is_public = name.split_once('/').is_some_and(|(host, _)| PUBLIC_REGISTRIES.contains(&host));
         let applies =
             |address: &str| address_matches(address, name) && (has_host(address) || !has_host(name) || is_public);
         let (_, directory) = blocks.flat_map(Node::entries).find(|(address, _)| applies(address))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::discovery::{Location, PluginInfo, PluginSpec, Via};
+use crate::discovery::{Location, PUBLIC_REGISTRIES, PluginInfo, PluginSpec, Via};
 use crate::error::{Error, Result};
 use crate::host::{Config, Host, ProviderHandle};
 use crate::provider::restore_marks;
@@ -13,9 +13,6 @@ use crate::run::Run;
 use crate::state::ephemeral;
 use crate::state::model::ProviderSetup;
 use crate::value::Map;
-
-/// The registries whose host names a record leaves out of a provider's name, because both have the same providers.
-pub(super) const PUBLIC_REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 
 /// A record's provider: how to start it, and a handle on it once that has been done.
 pub(super) struct ProviderBinding<'a> {

@@ -11,8 +11,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::binding::PUBLIC_REGISTRIES;
 use super::target::Target;
+use crate::discovery::PUBLIC_REGISTRIES;
 use crate::discovery::PluginSpec;
 use crate::discovery::lock::LockFile;
 use crate::error::{Commas, Error, Result};
