@@ -7,6 +7,8 @@ mod cli;
 mod program;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/terminal.rs"]
+mod terminal;
 #[path = "../support/zoo.rs"]
 mod zoo;
 

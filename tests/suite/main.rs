@@ -7,6 +7,8 @@ mod cli;
 mod program;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/terminal.rs"]
+mod terminal;
 #[path = "../support/zoo.rs"]
 mod zoo;
 
@@ -50,7 +52,6 @@ mod stand_ins;
 mod steps;
 mod stopping;
 mod stores;
-mod terminal;
 mod terraform_discovery;
 mod text_files;
 mod tfstate;

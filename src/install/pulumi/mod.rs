@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 use serde::Deserialize;
 use source::{Plugin, Source};
+use url::Url;
 
 use super::destination::{Destination, LockKind, beside, unwritable};
-use super::http::{Archive, is_sha256};
+use super::http::{Archive, Token, is_sha256};
 use super::job::{Job, refusal};
 use super::request::{Installed, Request, Wanted};
 use super::unpack::Unpacker;
@@ -137,32 +138,33 @@ fn install_version(
 /// release's assets. If every try fails, the error has each reason.
 fn download(job: &Job<'_>, plugin: Plugin<'_>, version: &Version, sources: &[Source]) -> Result<Archive> {
     let mut reasons = Vec::new();
-    // This notes the reason for an `Error::Install` and returns `None`, so that the next URL is tried.
-    let mut unless_refused = |result: Result<Archive>| match result {
-        Err(Error::Install { reason, .. }) => {
-            reasons.push(reason);
-            None
-        }
-        result => Some(result),
-    };
     for source in sources {
         let token = source.token(job.environment());
-        if let Some(url) = source.archive_url(plugin, version)?
-            && let Some(result) = unless_refused(job.download(&url, token.as_ref()))
-        {
-            return result;
+        if let Some(url) = source.archive_url(plugin, version)? {
+            match job.download(&url, token.as_ref()) {
+                Err(Error::Install { reason, .. }) => reasons.push(reason),
+                result => return result,
+            }
         }
-        let Some(url) = source.assets_url(version) else { continue };
-        let download_asset = || {
-            let document = job.fetch(&url, token.as_ref())?;
-            let name = plugin.archive_name(version);
-            let asset = document.json::<Release>()?.assets.into_iter().find(|asset| asset.name == name);
-            let asset = asset.ok_or_else(|| refusal(format_args!("its release has no {name}")))?;
-            job.download(&document.resolve(&asset.url)?, token.as_ref())
-        };
-        if let Some(result) = unless_refused(download_asset()) {
-            return result;
+        if let Some(url) = source.assets_url(version) {
+            match download_asset(job, &url, &plugin.archive_name(version), token.as_ref()) {
+                Err(Error::Install { reason, .. }) => reasons.push(reason),
+                result => return result,
+            }
         }
     }
     Err(refusal(reasons.join("; ")))
+}
+
+/// Downloads the asset with this name, of the GitHub release that is described at `release_url`.
+fn download_asset(job: &Job<'_>, release_url: &Url, name: &str, token: Option<&Token>) -> Result<Archive> {
+    let document = job.fetch(release_url, token)?;
+    let Some(asset) = document.json::<Release>()?.assets.into_iter().find(|asset| asset.name == name) else {
+        return Err(refusal(format_args!("its release has no {name}")));
+    };
+    let url = document.resolve(&asset.url)?;
+    if url.scheme() != "https" && job.request.checksum.is_none() {
+        return Err(refusal("its release names a URL that is not https, and there is no checksum"));
+    }
+    job.download(&url, token)
 }

@@ -142,8 +142,7 @@ impl<'a> Provider<'a> {
         sources: &Sources<'_>,
     ) -> Result<PathBuf> {
         let working_dir = self.job.working_dir();
-        let data_dir = working_dir.join(self.job.environment().get("TF_DATA_DIR").unwrap_or(".terraform".as_ref()));
-        let root = self.job.directory.map_or(data_dir.join("providers"), PathBuf::from);
+        let root = self.providers_dir();
         let destination = Destination::lock(self.job, &self.address.package_in(&root, version), LockKind::Fcntl)?;
 
         // The lock file is read again, since another install of this provider may have finished while we waited.
@@ -154,11 +153,8 @@ impl<'a> Provider<'a> {
         };
         entry.constraints = constraints;
         if !self.has_package(&destination.path, &entry.hashes) {
-            // The project's directory may be a link into the cache. The cache is then not used separately, since
-            // locking the same directory twice would wait for ever.
-            let real_path = |root: &Path| self.address.package_in(root, version).parent()?.canonicalize().ok();
-            match self.cache_dir(&root) {
-                Some(cache) if real_path(&cache) != real_path(&root) => {
+            match self.cache_dir(&root, version) {
+                Some(cache) => {
                     let cached =
                         Destination::lock(self.job, &self.address.package_in(&cache, version), LockKind::Fcntl)?;
                     if !self.has_package(&cached.path, &entry.hashes) {
@@ -166,15 +162,24 @@ impl<'a> Provider<'a> {
                     }
                     destination.link_to(&cached.path)?;
                 }
-                _ => self.fetch_into(&destination, &mut entry, sources)?,
+                None => self.fetch_into(&destination, &mut entry, sources)?,
             }
         }
         self.record(entry)?;
         executable_in(&destination.path, self.address)
     }
 
-    /// Returns the plugin cache, unless the caller chose the directory, or the cache is `root` itself.
-    fn cache_dir(&self, root: &Path) -> Option<PathBuf> {
+    /// Returns the directory that the caller chose, or else the one in which `tofu init` keeps a project's providers.
+    fn providers_dir(&self) -> PathBuf {
+        if let Some(directory) = self.job.directory {
+            return directory.into();
+        }
+        let data_dir = self.job.environment().get("TF_DATA_DIR").unwrap_or(".terraform".as_ref());
+        self.job.working_dir().join(data_dir).join("providers")
+    }
+
+    /// Returns the plugin cache, if a version that is to be installed below `root` goes through it.
+    fn cache_dir(&self, root: &Path, version: &Version) -> Option<PathBuf> {
         if self.job.directory.is_some() {
             return None;
         }
@@ -183,7 +188,9 @@ impl<'a> Provider<'a> {
             self.job.warn(format!("the plugin cache {} does not exist, and is not used", configured.display()));
             return None;
         };
-        if root.canonicalize().is_ok_and(|root| root == cache) { None } else { Some(cache) }
+        // The project's directory may be the cache, or a link into it. Locking it a second time would wait for ever.
+        let real_path = |root: &Path| self.address.package_in(root, version).parent()?.canonicalize().ok();
+        if real_path(&cache) == real_path(root) { None } else { Some(cache) }
     }
 
     /// Fetches the entry's version from the first source that has it.

@@ -1,5 +1,6 @@
 //! `provhost install` beside `tofu init` and `pulumi plugin install`. Each test names only its own loopback servers.
 
+mod network;
 mod pulumi;
 mod registry;
 mod safety;

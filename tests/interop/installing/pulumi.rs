@@ -14,7 +14,7 @@ use crate::{SDKS, installed};
 const EXECUTABLE: &str = "pulumi-resource-notes";
 const DIRECTORY: &str = "home/plugins/resource-notes-v1.2.0";
 
-fn archive_name() -> String {
+pub fn archive_name() -> String {
     format!("pulumi-resource-notes-v1.2.0-linux-{ARCH}.tar.gz")
 }
 
@@ -46,7 +46,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     gzip.finish().unwrap()
 }
 
-fn small_archive() -> Vec<u8> {
+pub fn small_archive() -> Vec<u8> {
     tar_gz(&[(EntryType::Regular, EXECUTABLE, b"#!/bin/sh\n")])
 }
 

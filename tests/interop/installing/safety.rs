@@ -181,6 +181,36 @@ fn an_interrupted_install_leaves_nothing_and_the_next_one_takes_over() {
 }
 
 #[test]
+fn of_two_installs_of_different_versions_only_the_first_to_finish_is_locked() {
+    let (registry, zip, words) = with_widget();
+    registry.publish_small("widget", "2.0.0");
+    let user = User::of(&[&registry.server]);
+    let (release, released) = crossbeam_channel::bounded(0);
+    registry.server.inject(&zip, [Fault::Wait(released)]);
+    let slow = user.spawn(&format!("{words}@1.0.0"));
+    registry.server.wait_for(&zip, 1);
+    user.ours(&format!("{words}@2.0.0")).succeeds();
+    drop(release);
+    slow.finish().fails(1, &["has just locked another version"]);
+    assert_eq!(user.ours("plugins which tf:widget").json()["version"], "2.0.0");
+}
+
+#[test]
+fn a_directory_that_is_reached_by_two_paths_is_locked_once() {
+    let (registry, _, words) = with_widget();
+    let lab = Lab::new();
+    lab.write("below/keep", "");
+    lab.write(&format!("cache/{}/keep", registry.server.host), "");
+    lab.link(&format!(".terraform/providers/{}", registry.server.host), lab.path("cache").join(&registry.server.host));
+    let builder = lab.builder().working_dir(lab.path("below/..")).env("TF_PLUGIN_CACHE_DIR", lab.path("cache"));
+    let host = builder.env("SSL_CERT_FILE", registry.server.authority_file()).build().unwrap();
+    let request = words.trim_start_matches("install ").parse().unwrap();
+    let installed = provhost::install::Installer::new(&host).install(&host.begin().unwrap(), &request).unwrap();
+    assert!(installed.path.canonicalize().unwrap().starts_with(lab.path("cache")));
+    assert_has(lab.read(LOCK_FILE), &["1.0.0"]);
+}
+
+#[test]
 fn an_install_waits_for_one_that_tofu_is_making() {
     let (registry, zip, words) = with_widget();
     let user = User::of(&[&registry.server]);

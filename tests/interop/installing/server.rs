@@ -1,4 +1,4 @@
-//! An HTTPS server on loopback that serves files, remembers its requests, and can be told to misbehave.
+//! An HTTP or HTTPS server on loopback that serves files, remembers its requests, and can be told to misbehave.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -24,6 +24,8 @@ pub enum Fault {
     Cut,
     /// Sends half of the file, and waits for the client to go away.
     Stall,
+    /// Serves the file, but not before this channel is closed.
+    Wait(crossbeam_channel::Receiver<()>),
     /// Claims that the file has a terabyte.
     Huge,
 }
@@ -39,6 +41,7 @@ pub struct Server {
     pub lab: Lab,
     /// `127.0.0.1:PORT`.
     pub host: String,
+    scheme: &'static str,
     state: Arc<State>,
 }
 
@@ -51,6 +54,10 @@ struct State {
 
 impl Server {
     pub fn start() -> Server {
+        Server::with_scheme("https")
+    }
+
+    pub fn with_scheme(scheme: &'static str) -> Server {
         let lab = Lab::new();
         let tls = Arc::new(tls_config(&lab));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -64,16 +71,19 @@ impl Server {
         let shared = state.clone();
         thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !shared.is_closed.load(Ordering::SeqCst)) {
-                let stream = rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
+                let connection = rustls::ServerConnection::new(tls.clone()).unwrap();
                 let state = shared.clone();
-                thread::spawn(move || state.answer(stream));
+                thread::spawn(move || match scheme {
+                    "http" => state.answer(socket),
+                    _ => state.answer(rustls::StreamOwned::new(connection, socket)),
+                });
             }
         });
-        Server { lab, host, state }
+        Server { lab, host, scheme, state }
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("https://{}{path}", self.host)
+        format!("{}://{}{path}", self.scheme, self.host)
     }
 
     /// The file that is served at a URL's path.
@@ -124,6 +134,9 @@ impl State {
         let authorization = headers.find(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         let fault = self.faults.lock().get_mut(&path).and_then(VecDeque::pop_front);
         self.heard.push(Heard { path: path.clone(), authorization: authorization.map(|(_, value)| value.into()) });
+        if let Some(Fault::Wait(channel)) = &fault {
+            let _ = channel.recv();
+        }
 
         let (status, header, body) = match (&fault, std::fs::read(self.root.join(&path[1..]))) {
             (Some(Fault::Status(status)), _) => (*status, "Retry-After: 0".into(), Vec::new()),
@@ -144,13 +157,13 @@ impl State {
     }
 }
 
-/// Makes a certificate authority, and a certificate for 127.0.0.1.
+/// Makes a certificate authority, and a certificate for the names of loopback.
 fn tls_config(lab: &Lab) -> rustls::ServerConfig {
     let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2";
     for rest in [
         "-subj /CN=authority -keyout ca.key -out ca.pem",
         "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+         -addext subjectAltName=IP:127.0.0.1,DNS:localhost,DNS:plugins.localhost -addext basicConstraints=CA:FALSE",
     ] {
         run_in(&lab.path(""), &installed("signing/bin/openssl"), &format!("{new} {rest}"));
     }

@@ -167,6 +167,20 @@ fn a_provider_in_dev_overrides_is_run_and_not_installed() {
 }
 
 #[test]
+fn an_override_is_not_used_for_another_namespace_or_host() {
+    let registry = Registry::start(Key::ed25519());
+    registry.publish_small("random", "1.0.0");
+    let user = User::of(&[&registry.server]);
+    user.lab.link("build/terraform-provider-random", real_random());
+    let overrides = format!("dev_overrides {{ \"acme/random\" = {:?} }}", user.lab.path("build"));
+    user.lab.write(".tofurc", format!("provider_installation {{\n{overrides}\ndirect {{}}\n}}"));
+
+    assert_has(user.ours("plugins which tf:acme/random").json()["path"].clone(), &["/build/"]);
+    user.ours("plugins which tf:other/random").fails(1, &["was not found"]);
+    assert_eq!(user.ours(&format!("install tf:{}", registry.address("random"))).json()[0]["version"], "1.0.0");
+}
+
+#[test]
 fn a_missing_provider_is_not_fetched_but_the_error_has_the_command() {
     let registry = Registry::start(Key::ed25519());
     registry.publish_small("widget", "1.0.0");

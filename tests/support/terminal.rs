@@ -1,4 +1,5 @@
 //! Runs a command on a pseudo-terminal, as a person would.
+#![allow(dead_code, reason = "each binary uses a part")]
 
 use std::fs::File;
 use std::io::{Read, Write};
