@@ -28,7 +28,7 @@ impl OpenEphemerals {
     /// Has another run than the one that opened them keep their values out of records too.
     pub(super) fn announce_to(&self, run: &Run) {
         for (_, ephemeral) in self.0.lock().iter() {
-            run.secrets().note_ephemeral(ephemeral.outputs());
+            run.secrets().note_ephemeral(&ephemeral.traceable_outputs());
         }
     }
 }

@@ -19,6 +19,7 @@ use super::start::{Goal, Slot, Start};
 use super::values::{self, NodeResult, Values};
 use super::walk::walk;
 use crate::error::{Error, Result};
+use crate::event::{Event, Severity};
 use crate::host::Host;
 use crate::provider::Conventions;
 use crate::resource::Urn;
@@ -216,15 +217,8 @@ impl<'p, 'a> Planner<'p, 'a> {
             Spec::Provider(_) => self.values.resolve_provider(id),
             // What is read now would be out of date once the apply has changed what it depends on.
             Spec::Data(data) if self.values.change_below(id) != values::Change::None => {
-                // But a provider that is configured with an ephemeral value cannot refresh anything without one. So
-                // this is tried, and the apply opens it again.
-                let can_open = match self.values.change_below(id) {
-                    values::Change::InPlace => true,
-                    values::Change::New => self.needs_ephemeral_config && self.values.provider_of(id).0.is_known,
-                    _ => false,
-                };
-                if self.values.graph.is_ephemeral(id) && can_open {
-                    let _ = self.values.read_data(self.run, id, &data.token, self.values.expand_map(id, &data.inputs)?);
+                if self.values.graph.is_ephemeral(id) {
+                    self.try_to_open(id, &data.token, self.values.expand_map(id, &data.inputs)?);
                 }
                 let mut result = NodeResult::unknown(self.values.graph.name(id));
                 result.change = result.change.max(self.values.change_below(id));
@@ -244,6 +238,26 @@ impl<'p, 'a> Planner<'p, 'a> {
                 self.report(resource);
                 Ok(())
             }
+        }
+    }
+
+    /// Opens an ephemeral resource although the apply will change what it depends on, and will open it again. A provider
+    /// that is configured with its value could not refresh anything otherwise.
+    fn try_to_open(&self, id: NodeId, token: &str, inputs: Map) {
+        let is_worth_trying = match self.values.change_below(id) {
+            values::Change::InPlace => true,
+            values::Change::New => self.needs_ephemeral_config && self.values.provider_of(id).0.is_known,
+            _ => false,
+        };
+        if !is_worth_trying || inputs.values().any(Value::contains_unknown) {
+            return;
+        }
+        // The failure may be just what the apply is going to mend, so the plan goes on with an unknown result.
+        if let Err(error) = self.values.read_data(self.run, id, token, inputs)
+            && !self.run.is_stopped()
+        {
+            let message = format!("{} cannot be opened before the apply: {error}", self.values.graph.name(id));
+            self.setup.host.log_in_run(self.run, Event::new(Severity::Warning, message));
         }
     }
 

@@ -141,7 +141,7 @@ impl<'a> Values<'a> {
             provider.handle.get_or_init(|| self.host.shared_provider(&provider.plugin, provider.config.clone()));
         let outputs = if self.graph.is_ephemeral(id) {
             let ephemeral = handle.clone()?.open_ephemeral(run, token, inputs)?;
-            let outputs = ephemeral.outputs().clone();
+            let outputs = ephemeral.traceable_outputs();
             self.ephemerals.add(id, ephemeral);
             outputs
         } else {

@@ -63,6 +63,8 @@ struct GateState {
     used: HashMap<u64, UsedPlugin>,
     /// The child runs that their owners have not finished.
     children: BTreeMap<RunId, Arc<Gate>>,
+    /// The signal of each [clean-up](super::Run::add_cleanup), oldest first.
+    cleanups: Vec<Weak<Signal>>,
     /// An error for each plugin that did not answer its Cancel. It is set when the phase becomes `Stopped`.
     unanswered: Vec<Error>,
 }
@@ -185,6 +187,21 @@ impl Gate {
 
     pub(super) fn children(&self) -> Vec<Arc<Gate>> {
         self.state.lock().children.values().cloned().collect()
+    }
+
+    pub(super) fn add_cleanup(&self, done: &Arc<Signal>) {
+        let cleanups = &mut self.state.lock().cleanups;
+        cleanups.retain(|cleanup| cleanup.strong_count() > 0);
+        cleanups.push(Arc::downgrade(done));
+    }
+
+    /// Returns the clean-ups of this run, oldest first, and then those of its descendants.
+    pub(super) fn cleanups(&self) -> Vec<Arc<Signal>> {
+        let mut cleanups: Vec<_> = self.state.lock().cleanups.iter().filter_map(Weak::upgrade).collect();
+        for child in self.children() {
+            cleanups.extend(child.cleanups());
+        }
+        cleanups
     }
 }
 

@@ -184,6 +184,16 @@ impl Run {
         &self.gate.over
     }
 
+    /// Registers something that another thread cleans up when the run is over, and for which it then fires `done`.
+    pub(crate) fn add_cleanup(&self, done: &Arc<Signal>) {
+        self.gate.add_cleanup(done);
+    }
+
+    /// Returns the signals of the clean-ups that have to come before this one: the newer ones, and those of child runs.
+    pub(crate) fn cleanups_after(&self, done: &Arc<Signal>) -> Vec<Arc<Signal>> {
+        self.gate.cleanups().into_iter().skip_while(|cleanup| !Arc::ptr_eq(cleanup, done)).skip(1).collect()
+    }
+
     /// Whether a value is a secret that holds a value of an ephemeral resource of this run or of an ancestor.
     pub(crate) fn is_ephemeral(&self, value: &Value) -> bool {
         value.is_secret() && self.secrets.iter().any(|set| set.has_ephemeral_in(value))

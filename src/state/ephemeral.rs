@@ -3,7 +3,7 @@
 //! An input that would be stored refuses them. A provider's configuration takes them, and is stored with a placeholder
 //! for each. They are recognized by their content, among the values that are marked as secret.
 
-use super::model::{Pending, State};
+use super::model::{Pending, State, changed_plain_values};
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::value::{Map, Value};
@@ -34,7 +34,7 @@ pub(super) fn require_no_placeholder(config: &Map) -> Result<()> {
     }
 }
 
-pub(super) fn key_with_placeholder(config: &Map) -> Option<&String> {
+fn key_with_placeholder(config: &Map) -> Option<&String> {
     config.iter().find(|(_, value)| value.any(&is_placeholder)).map(|(key, _)| key)
 }
 
@@ -61,11 +61,22 @@ impl UnstoredValues {
 
     /// Replaces each placeholder in a state's configurations with the value at the same path in `given`, so that the
     /// configuration does not look changed. That value is added to this set, so it is not stored either.
+    ///
+    /// A configuration that differs from `given` in more than its secrets keeps its placeholders. It may lead to another
+    /// server, which must not get this one's credentials.
     pub(super) fn fill_in(&mut self, state: &mut State, given: &Map) {
         for config in configs_of(state) {
-            for (key, stored) in config.iter_mut() {
-                self.fill_in_value(stored, &given[key]);
-            }
+            self.fill_in_config(config, given);
+        }
+    }
+
+    fn fill_in_config(&mut self, config: &mut Map, given: &Map) {
+        let mut filled = config.clone();
+        for (key, stored) in filled.iter_mut() {
+            self.fill_in_value(stored, &given[key]);
+        }
+        if changed_plain_values(config, given).is_empty() {
+            *config = filled;
         }
     }
 
@@ -118,6 +129,16 @@ impl UnstoredValues {
     }
 }
 
+/// Whether any configuration in a state has a placeholder.
+pub(super) fn has_placeholder(state: &State) -> bool {
+    let mut configs = vec![&state.setup.config.values];
+    configs.extend(state.replaced.iter().map(|replaced| &replaced.config));
+    if let Some(Pending::Create { config, .. }) = &state.pending {
+        configs.push(config);
+    }
+    configs.into_iter().any(|config| key_with_placeholder(config).is_some())
+}
+
 /// Returns each configuration of a provider that a state has.
 fn configs_of(state: &mut State) -> Vec<&mut Map> {
     let mut configs = vec![&mut state.setup.config.values];
@@ -126,4 +147,23 @@ fn configs_of(state: &mut State) -> Vec<&mut Map> {
         configs.push(config);
     }
     configs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::props;
+
+    #[test]
+    fn a_token_is_not_put_into_the_configuration_of_another_server() {
+        let config = |address: &str, token: &str| props! { "address": address, "token": Value::secret(token) };
+        let mut unstored = UnstoredValues::default();
+        let mut stored = config("old.example", PLACEHOLDER);
+
+        unstored.fill_in_config(&mut stored, &config("new.example", "for-new"));
+        assert_eq!(stored, config("old.example", PLACEHOLDER));
+        unstored.fill_in_config(&mut stored, &config("old.example", "for-old"));
+        assert_eq!(stored, config("old.example", "for-old"));
+        assert_eq!(unstored.0, ["for-new".into(), Value::from("for-old")]);
+    }
 }

@@ -275,15 +275,7 @@ impl ProviderSetup {
     /// A new value for a stored secret does not count, since credentials are rotated. Any other change may lead to
     /// another account or server.
     pub(super) fn changed_config(&self, other: &ProviderSetup) -> Vec<String> {
-        let mut paths = Vec::new();
-        for Difference { path, old, new } in compare_maps(&self.config.values, &other.config.values) {
-            let is_credential = path.get(&self.config.values).is_some_and(|stored| stored.is_secret());
-            // The command line gives a string where a file has a number or a boolean.
-            let has_same_text = !old.is_null() && !new.is_null() && old.plain_text() == new.plain_text();
-            if !is_credential && !has_same_text {
-                paths.push(path.to_string());
-            }
-        }
+        let mut paths = changed_plain_values(&self.config.values, &other.config.values);
         if self.config.parameters != other.config.parameters {
             paths.push("parameters".into());
         }
@@ -308,6 +300,20 @@ impl ProviderSetup {
         }
         changed
     }
+}
+
+/// Returns the paths at which a configuration differs from a stored one, except where the stored one has a secret.
+pub(super) fn changed_plain_values(stored: &Map, other: &Map) -> Vec<String> {
+    let mut paths = Vec::new();
+    for Difference { path, old, new } in compare_maps(stored, other) {
+        let is_credential = path.get(stored).is_some_and(|stored| stored.is_secret());
+        // The command line gives a string where a file has a number or a boolean.
+        let has_same_text = !old.is_null() && !new.is_null() && old.plain_text() == new.plain_text();
+        if !is_credential && !has_same_text {
+            paths.push(path.to_string());
+        }
+    }
+    paths
 }
 
 /// Ids that providers give to every resource of a type that has no id of its own.

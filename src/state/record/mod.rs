@@ -169,9 +169,9 @@ impl Record<'_> {
         self.binding.setup_mut().config = config;
     }
 
-    /// Whether the stored configuration had an ephemeral value, which has not been given again.
+    /// Whether a stored configuration had an ephemeral value, which has not been given again.
     pub(crate) fn lacks_ephemeral_config(&self) -> bool {
-        ephemeral::key_with_placeholder(&self.state.setup.config.values).is_some()
+        ephemeral::has_placeholder(&self.state)
     }
 
     /// Allows a configuration that differs from the stored one in more than its secrets.

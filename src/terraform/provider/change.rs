@@ -42,6 +42,9 @@ impl TerraformProvider {
     /// Plans a create, an update or a delete.
     pub(super) fn plan_change(&self, cx: &Context, request: &PlanRequest) -> Result<Planned> {
         self.require_configured()?;
+        if let Some(stored) = &request.resource {
+            self.require_identity_schema(cx, stored)?;
+        }
         let schema = self.resource_schema(cx, &request.urn, request.inputs.as_ref())?;
         // The resource as the provider upgraded it. There is none if no upgrade was needed.
         let mut before = None;

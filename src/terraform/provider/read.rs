@@ -28,6 +28,14 @@ impl TerraformProvider {
         Ok(state)
     }
 
+    /// Fails if a resource has an identity, and the provider has failed to give its schema. The identity would be lost.
+    pub(super) fn require_identity_schema(&self, cx: &Context, stored: &Resource) -> Result<()> {
+        if self.schemas.current().identities_error.is_some() && PrivateData::of(stored, 0)?.identity.is_some() {
+            self.schemas.require_identities(cx)?;
+        }
+        Ok(())
+    }
+
     /// Returns a stored identity in the provider's current form. The provider is asked only if the version is older.
     fn upgrade_identity(
         &self,
@@ -59,6 +67,7 @@ impl TerraformProvider {
     /// Returns a stored resource as it is now, or `None` if it is gone.
     pub(super) fn refresh(&self, cx: &Context, stored: &Resource) -> Result<Option<Resource>> {
         self.require_configured()?;
+        self.require_identity_schema(cx, stored)?;
         let schema = self.resource_schema(cx, &stored.urn, None)?;
         let prior = self.upgrade(cx, &schema, stored)?;
         let state = self.read_state(cx, &schema, prior)?;

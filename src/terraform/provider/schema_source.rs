@@ -49,11 +49,24 @@ impl SchemaSource {
     /// Returns the process's own schemas, and asks for them unless that has been done.
     pub(super) fn fresh(&self, cx: &Context) -> Result<Arc<ProviderSchemas>> {
         if self.current().view.is_cached() {
-            // No lock is held during the call. Another call would wait for that lock, and a stop could not end its wait.
-            let fetched = fetch(cx, &self.client, &self.cache)?;
-            *self.current.write() = Arc::new(fetched);
+            self.fetch_again(cx)?;
         }
         Ok(self.current())
+    }
+
+    /// Asks for the schemas again if those of the identities could not be had. Fails if they still cannot.
+    pub(super) fn require_identities(&self, cx: &Context) -> Result<()> {
+        if self.current().identities_error.is_some() {
+            self.fetch_again(cx)?;
+        }
+        self.current().identities_error.clone().map_or(Ok(()), Err)
+    }
+
+    fn fetch_again(&self, cx: &Context) -> Result<()> {
+        // No lock is held during the call. Another call would wait for that lock, and a stop could not end its wait.
+        let fetched = fetch(cx, &self.client, &self.cache)?;
+        *self.current.write() = Arc::new(fetched);
+        Ok(())
     }
 
     /// Looks something up. If that fails in cached schemas, it is tried again in the process's own.
@@ -92,19 +105,24 @@ impl ProviderSchemas {
 
 fn fetch(cx: &Context, client: &ProviderClient, cache: &CacheSlot) -> Result<ProviderSchemas> {
     let response = client.get_provider_schema(cx)?;
-    let (identities, is_complete) = match client.get_resource_identity_schemas(cx) {
-        Ok(identities) => (identities, true),
-        Err(Error::Unimplemented { .. }) => (Vec::new(), true),
+    let (identities, identities_error) = match client.get_resource_identity_schemas(cx) {
+        Ok(identities) => (identities, None),
+        Err(Error::Unimplemented { .. }) => (Vec::new(), None),
         Err(error @ Error::Failed(_)) => {
             cx.log(Severity::Warning, format!("going on without the identities of its resources: {error}"));
-            (Vec::new(), false)
+            (Vec::new(), Some(error))
         }
         Err(error) => return Err(error),
     };
     let (document, messages) = schemas::index(response, &identities, client.protocol())?;
     // A response with a warning is not cached. The warning would not be shown again, and it may quote the environment.
-    let document =
-        if is_complete && messages.is_empty() { cache.store(document, cx.secrets) } else { Arc::new(document) };
+    let document = if identities_error.is_none() && messages.is_empty() {
+        cache.store(document, cx.secrets)
+    } else {
+        Arc::new(document)
+    };
     diagnostics::check(cx, messages)?;
-    ProviderSchemas::new(document, false)
+    let mut schemas = ProviderSchemas::new(document, false)?;
+    schemas.identities_error = identities_error;
+    Ok(schemas)
 }

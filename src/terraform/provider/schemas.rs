@@ -47,6 +47,8 @@ pub(super) struct ProviderSchemas {
     /// The public view of the same document.
     pub(super) view: Schema,
     pub(super) capabilities: v6::ServerCapabilities,
+    /// The error from GetResourceIdentitySchemas. If there is one, no type seems to have an identity.
+    pub(super) identities_error: Option<Error>,
     decoded: Memo<(Section, String), Result<Arc<ResourceSchema>>>,
 }
 
@@ -58,6 +60,7 @@ impl ProviderSchemas {
             capabilities: decode::<v5::ServerCapabilities, _>(document.encoding(), capabilities)?,
             view: schema_view(document.clone(), is_cached),
             document,
+            identities_error: None,
             decoded: Memo::default(),
         })
     }

@@ -57,6 +57,44 @@ fn it_is_closed_however_its_run_its_provider_or_its_host_ends() {
 }
 
 #[test]
+fn the_end_of_a_run_closes_the_newest_first() {
+    let [hotel, _] = Hotel::both();
+    for ending in ["finish", "stop", "host"] {
+        hotel.lab.write("cloud/journal", "");
+        let host = hotel.builder().build().unwrap();
+        let run = host.begin().unwrap();
+        let keys = [("first", ""), ("second", "slow"), ("third", "")].map(|(room, trouble)| {
+            let provider = host.provider(&run, "tf:hotel", hotel.config()).unwrap();
+            provider.open_ephemeral(&run, "hotel_key", props! { "room": room, "trouble": trouble }).unwrap()
+        });
+        match ending {
+            "finish" => drop(run.finish()),
+            "stop" => assert!(run.stopper().stop()),
+            _ => host.close().unwrap(),
+        }
+        eventually("all are closed", || hotel.open_keys() == 0);
+        let closed = hotel.noted(&["close"]);
+        let rooms: Vec<_> = closed.iter().map(|line| line.split(' ').nth(1).unwrap()).collect();
+        assert_eq!(rooms, ["third", "second", "first"], "{ending}");
+        assert!(matches!(keys[0].while_open(|_| ()), Err(provhost::Error::Stopped)));
+    }
+}
+
+#[test]
+fn a_close_that_a_stop_cuts_off_is_sent_again() {
+    let [hotel, _] = Hotel::both();
+    let host = hotel.builder().build().unwrap();
+    let run = host.begin().unwrap();
+    let provider = host.provider(&run, "tf:hotel", hotel.config()).unwrap();
+    let key = provider.open_ephemeral(&run, "hotel_key", props! { "room": "a", "trouble": "hang" }).unwrap();
+    let closing = std::thread::spawn(move || key.close());
+    eventually("the close hangs", || hotel.noted(&["hang"]).len() == 1);
+    run.stopper().stop();
+    closing.join().unwrap().unwrap();
+    assert_eq!((hotel.noted(&["close"]).len(), hotel.open_keys()), (2, 0));
+}
+
+#[test]
 fn a_failure_to_renew_or_to_close_is_reported_without_the_value() {
     let [hotel, _] = Hotel::both();
     let host = hotel.builder().build().unwrap();
@@ -128,6 +166,9 @@ fn a_record_stores_no_ephemeral_value() {
     assert_has(record.refresh(&run).unwrap_err(), &["ephemeral value in \"token\"", "given again"]);
     let (_key, config, value) = with_key(&run);
     record.set_config(config);
+    // Another run does not know the value, but the record does.
+    let plan = record.plan_delete(&host.begin().unwrap()).unwrap();
+    assert_has(host.seal(&plan).unwrap_err(), &["ephemeral"]);
     record.update(&run, props! { "name": "a", "guest": "bob", "code": value }, Replace::Refuse).unwrap();
     assert_eq!(hotel.lab.read("cloud/a.room"), "bob");
     assert_lacks(hotel.lab.read("r.json"), "key-");
@@ -167,6 +208,30 @@ data:
 }
 
 #[test]
+fn a_port_in_a_providers_configuration_is_not_stored() {
+    let [hotel, _] = Hotel::both();
+    let declare = |door: &str, guest: &str| {
+        hotel.declare(&format!(
+            "  tunnelled: {{plugin: 'tf:hotel', config: {{directory: cloud, port: '${{key.outputs.port}}'}}}}
+data:
+  key: {{token: ephemeral.hotel_key, inputs: {{room: gate}}, depends_on: [gate]}}
+resources:
+  gate: {{type: hotel_room, inputs: {{name: {door}, guest: porter}}}}
+  a: {{type: hotel_room, provider: tunnelled, inputs: {{name: a, guest: {guest}}}}}"
+        ));
+    };
+    // The last of these replaces the resource that the key depends on.
+    for (door, guest) in [("north", "ada"), ("north", "bob"), ("south", "cy")] {
+        declare(door, guest);
+        hotel.apply().succeeds();
+        assert_eq!(hotel.lab.read("cloud/a.room"), guest);
+    }
+    hotel.lab.cli("destroy --state main.db --yes").fails(1, &["ephemeral value in \"port\""]);
+    hotel.lab.cli("destroy main.yaml --state main.db --yes").succeeds();
+    assert_eq!(hotel.noted(&["delete"]), ["delete north", "delete a", "delete south"]);
+}
+
+#[test]
 fn a_command_runs_while_it_is_open_and_a_signal_closes_it() {
     for hotel in Hotel::both() {
         let invoke = "invoke ephemeral.hotel_key room=a";
@@ -178,11 +243,14 @@ fn a_command_runs_while_it_is_open_and_a_signal_closes_it() {
         hotel.cli(&format!("{invoke} -- ./use 3")).fails(1, &["./use ended with exit status: 3"]);
         hotel.cli(&format!("{invoke} -- ./absent")).fails(1, &["cannot run ./absent"]);
 
-        hotel.lab.script("stay", "echo staying >&2; exec sleep 600");
+        // After the signal, it gives a wrong close the time to happen, and then looks for the key.
+        let on_signal = "trap 'sleep 0.3; ls cloud >last; exit 1' TERM";
+        hotel.lab.script("stay", &format!("{on_signal}; echo staying >&2; while sleep 0.05; do :; done"));
         let running = hotel.lab.spawn(&format!("{invoke} --config-file config.json -- ./stay"));
         running.heard("staying");
         running.signal(Signal::TERM);
         assert_eq!(running.finish().status, Some(143));
+        assert_has(hotel.lab.read("last"), &["key-"]);
         assert_eq!((hotel.noted(&["close"]).len(), hotel.open_keys()), (5, 0));
     }
 }

@@ -28,6 +28,20 @@ fn an_identity_is_sent_with_every_call_and_upgraded_once() {
 }
 
 #[test]
+fn an_identity_outlives_a_provider_that_fails_to_give_its_schema() {
+    let [_, hotel] = Hotel::both();
+    let lab = &hotel.lab;
+    hotel.cli("create hotel_room name=a guest=ada --state r.json").succeeds();
+    hotel.install("HOTEL_FAILURES=100");
+    for words in ["read", "update guest=bob --no-refresh"] {
+        lab.cli(&format!("{words} --state r.json")).fails(1, &["the register is mislaid"]);
+    }
+    hotel.install("HOTEL_FAILURES=1");
+    lab.cli("update guest=bob --state r.json").succeeds();
+    assert_eq!(lab.cli("show --state r.json").json()["identity"], json!({"name": "a"}));
+}
+
+#[test]
 fn a_list_is_filtered_and_limited_and_its_resources_can_be_imported() {
     for hotel in Hotel::both() {
         let lab = &hotel.lab;

@@ -32,7 +32,7 @@ pub fn open(session: &Session, arguments: &InvokeArgs) -> Result<()> {
         if let Some((program, words)) = arguments.command.split_first() {
             session.terminal.clear_spinner();
             session.terminal.flush()?;
-            run_command(run, program, words, ephemeral.outputs())?;
+            ephemeral.while_open(|outputs| run_command(run, program, words, outputs))??;
         } else {
             session.terminal.print_result(ephemeral.outputs().clone())?;
         }

@@ -2,14 +2,17 @@
 // Each room is a file in the configured directory, and the file "journal" there notes what the provider was asked.
 //
 // HOTEL_PROTOCOL=5 chooses that protocol, and HOTEL_IDENTITY=1 the newer version of a room's identity.
+// HOTEL_FAILURES=N makes the first N calls of GetResourceIdentitySchemas fail.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/action"
@@ -21,10 +24,34 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 )
 
+const address = "example.com/tests/hotel"
+
+type failingServer struct {
+	tfprotov6.ProviderServer
+	failures int
+}
+
+func (s *failingServer) GetResourceIdentitySchemas(ctx context.Context, req *tfprotov6.GetResourceIdentitySchemasRequest) (*tfprotov6.GetResourceIdentitySchemasResponse, error) {
+	if s.failures > 0 {
+		s.failures--
+		return nil, errors.New("the register is mislaid")
+	}
+	return s.ProviderServer.GetResourceIdentitySchemas(ctx, req)
+}
+
 func main() {
-	options := providerserver.ServeOpts{Address: "example.com/tests/hotel", ProtocolVersion: 6}
+	if failures, err := strconv.Atoi(os.Getenv("HOTEL_FAILURES")); err == nil {
+		server := &failingServer{providerserver.NewProtocol6(hotel{})(), failures}
+		if err := tf6server.Serve(address, func() tfprotov6.ProviderServer { return server }); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	options := providerserver.ServeOpts{Address: address, ProtocolVersion: 6}
 	if os.Getenv("HOTEL_PROTOCOL") == "5" {
 		options.ProtocolVersion = 5
 	}
@@ -36,6 +63,7 @@ func main() {
 var settings struct {
 	Directory types.String `tfsdk:"directory"`
 	Token     types.String `tfsdk:"token"`
+	Port      types.Int64  `tfsdk:"port"`
 }
 
 func file(name string) string { return filepath.Join(settings.Directory.ValueString(), name) }
@@ -59,14 +87,18 @@ func (hotel) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.
 	resp.Schema.Attributes = map[string]schema.Attribute{
 		"directory": schema.StringAttribute{Required: true},
 		"token":     schema.StringAttribute{Optional: true},
+		"port":      schema.Int64Attribute{Optional: true},
 	}
 }
 
-// A token that starts with "key-" works only while the ephemeral key that has this value is open.
+// A token that starts with "key-" works only while the ephemeral key that has this value is open. So does a port.
 func (hotel) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
 	resp.Diagnostics.Append(req.Config.Get(ctx, &settings)...)
 	if token := settings.Token.ValueString(); strings.HasPrefix(token, "key-") && !isOpen(token) {
 		resp.Diagnostics.AddError("The key has been revoked", token)
+	}
+	if !settings.Port.IsNull() && !settings.Port.IsUnknown() && !isOpen(portFile(settings.Port.ValueInt64())) {
+		resp.Diagnostics.AddError("Nothing listens on the port", "")
 	}
 }
 
