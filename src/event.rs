@@ -1,8 +1,10 @@
 //! [`Event`]: the log messages and output of plugins and of the host.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::RwLock;
 
 use crate::resource::Urn;
 use crate::secrets::{LiveSecrets, SecretScope};
@@ -101,12 +103,23 @@ impl Event {
 /// Delivers every event of a host: scrubs it, writes it to the `log` crate, and then passes it to the listener.
 pub(crate) struct Events {
     pub(crate) secrets: Arc<LiveSecrets>,
-    listener: Box<dyn Fn(&Event) + Send + Sync>,
+    listener: Box<Observer>,
+    observers: RwLock<Vec<Weak<Observer>>>,
 }
+
+/// A function that is shown events.
+pub(crate) type Observer = dyn Fn(&Event) + Send + Sync;
 
 impl Events {
     pub(crate) fn new(secrets: Arc<LiveSecrets>, listener: impl Fn(&Event) + Send + Sync + 'static) -> Events {
-        Events { secrets, listener: Box::new(listener) }
+        Events { secrets, listener: Box::new(listener), observers: RwLock::default() }
+    }
+
+    /// Shows every event to `observer` too, until the caller drops it. It must not block or log.
+    pub(crate) fn observe(&self, observer: &Arc<Observer>) {
+        let mut observers = self.observers.write();
+        observers.retain(|earlier| earlier.strong_count() > 0);
+        observers.push(Arc::downgrade(observer));
     }
 
     /// Masks the secrets in an event, removes its terminal control sequences, and delivers it.
@@ -127,6 +140,9 @@ impl Events {
         match event.plugin.as_deref().or(event.urn.as_ref().map(Urn::as_str)) {
             Some(subject) => log::log!(level, "{subject}: {}", event.message),
             None => log::log!(level, "{}", event.message),
+        }
+        for observer in self.observers.read().iter().filter_map(Weak::upgrade) {
+            observer(event);
         }
         (self.listener)(event);
     }

@@ -158,7 +158,7 @@ impl Template {
 }
 
 /// The values that the references of a scenario can name.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
     values: Map,
 }

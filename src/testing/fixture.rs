@@ -15,6 +15,7 @@ use super::timeout::{DEFAULT_KILL_AFTER, TimeLimits, with_time_limits};
 use crate::host::ProviderGroup;
 use crate::record::{Pending, Record, Target};
 use crate::secrets::Secrets;
+use crate::value::Map;
 use crate::{Config, Error, Outcome, PluginSpec, ProviderHandle, Resource, Result, Run};
 
 /// The subdirectory in which a scenario's plugins run.
@@ -22,7 +23,7 @@ const WORKING_DIR: &str = "work";
 
 /// The run, the providers, the temporary directory and the resources of one scenario or verification.
 pub(super) struct Fixture<'a> {
-    driver: &'a Driver<'a>,
+    pub(super) driver: &'a Driver<'a>,
     /// A temporary directory that holds the records and [`WORKING_DIR`].
     directory: PathBuf,
     run: Option<Run>,
@@ -33,11 +34,30 @@ pub(super) struct Fixture<'a> {
     secrets_of_finished_runs: Vec<Arc<Secrets>>,
     providers: ProviderGroup,
     /// The resources, in the order of their creation.
-    targets: Vec<Target>,
+    resources: Vec<Entry>,
+}
+
+/// One of a fixture's resources.
+struct Entry {
+    target: Target,
+    /// Whether the test made it. One that was imported is someone else's, and is not deleted in the clean-up.
+    is_ours: bool,
+}
+
+/// A resource that a scenario has created, and has not deleted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CreatedResource {
+    /// The `as` name of its step, or else `resource`.
+    pub name: String,
+    /// The path of its [record](crate::record::Record), which is not locked.
+    pub record: PathBuf,
+    /// The inputs that it was last given. Unlike those in the record, they include the write-only ones.
+    pub inputs: Map,
 }
 
 /// Identifies one of a fixture's resources.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct ResourceIndex(usize);
 
 impl<'a> Fixture<'a> {
@@ -52,7 +72,7 @@ impl<'a> Fixture<'a> {
             purpose: RunPurpose::Test,
             secrets_of_finished_runs: Vec::new(),
             providers: driver.host.provider_group(),
-            targets: Vec::new(),
+            resources: Vec::new(),
         })
     }
 
@@ -93,8 +113,26 @@ impl<'a> Fixture<'a> {
 
     /// Registers a resource that is about to be created, so that [`Fixture::clean_up`] will delete it.
     pub(super) fn add_resource(&mut self, target: Target) -> ResourceIndex {
-        self.targets.push(target);
-        ResourceIndex(self.targets.len() - 1)
+        self.resources.push(Entry { target, is_ours: true });
+        ResourceIndex(self.resources.len() - 1)
+    }
+
+    /// Registers a resource that is about to be imported. The clean-up leaves it alone.
+    pub(super) fn add_foreign_resource(&mut self, target: Target) -> ResourceIndex {
+        self.resources.push(Entry { target, is_ours: false });
+        ResourceIndex(self.resources.len() - 1)
+    }
+
+    /// Has the clean-up delete a resource that was imported, because the test has since made a new one in its place.
+    pub(super) fn take_ownership(&mut self, index: ResourceIndex) {
+        self.resources[index.0].is_ours = true;
+    }
+
+    /// Makes a provider the one that a resource is opened and cleaned up with from now on.
+    pub(super) fn set_provider(&mut self, index: ResourceIndex, spec: PluginSpec, config: Config) {
+        let target = &mut self.resources[index.0].target;
+        target.provider = spec;
+        target.config = config;
     }
 
     /// Returns a resource's provider, and starts it if necessary.
@@ -107,18 +145,35 @@ impl<'a> Fixture<'a> {
     pub(super) fn new_record(&mut self, index: ResourceIndex) -> Result<Record<'a>> {
         let mut record = Record::new(self.driver.host, self.record_path(index), self.target(index).clone())?;
         record.lend_provider(self.provider_of(index)?);
-        record.silence_key_warnings();
+        record.make_temporary();
         Ok(record)
     }
 
     /// Opens the record of a resource that has been created.
     pub(super) fn open_record(&mut self, index: ResourceIndex) -> Result<Record<'a>> {
+        let Target { provider, config, .. } = self.target(index).clone();
+        self.open_record_with(index, &provider, &config)
+    }
+
+    /// Like [`Fixture::open_record`], but with a provider that need not be the resource's own.
+    pub(super) fn open_record_with(
+        &mut self,
+        index: ResourceIndex,
+        spec: &PluginSpec,
+        config: &Config,
+    ) -> Result<Record<'a>> {
         if !self.has_record(index) {
             return Err(Error::Invalid(format!("{} was deleted, or never created", self.target(index).urn.name())));
         }
         let mut record = Record::open(self.driver.host, self.record_path(index))?;
-        record.lend_provider(self.provider_of(index)?);
-        record.silence_key_warnings();
+        let target = self.target(index);
+        if (spec, config) != (&target.provider, &target.config) {
+            record.set_provider(spec)?;
+            record.set_config(config.clone());
+            record.accept_config();
+        }
+        record.lend_provider(self.provider(spec, config)?);
+        record.make_temporary();
         record.set_steps(self.target(index).steps.clone());
         Ok(record)
     }
@@ -134,7 +189,7 @@ impl<'a> Fixture<'a> {
     }
 
     fn target(&self, index: ResourceIndex) -> &Target {
-        &self.targets[index.0]
+        &self.resources[index.0].target
     }
 
     /// Returns the path of a resource's record, such as `1-note.json` in the fixture's directory.
@@ -143,13 +198,41 @@ impl<'a> Fixture<'a> {
         self.directory.join(format!("{}-{name}.json", index.0 + 1))
     }
 
+    /// Returns each resource that the test made and that still has a record, with its name and that record's path.
+    pub(super) fn created(&self) -> Vec<(ResourceIndex, &str, PathBuf)> {
+        let mut created = Vec::new();
+        for (index, entry) in self.resources.iter().enumerate() {
+            let index = ResourceIndex(index);
+            if entry.is_ours && self.has_record(index) {
+                created.push((index, entry.target.urn.name(), self.record_path(index)));
+            }
+        }
+        created
+    }
+
+    /// Closes the providers, and leaves the directory and the resources as they are. The report lists their records.
+    pub(super) fn keep(mut self, builder: &mut ReportBuilder<'_>) {
+        self.finish_run();
+        for (index, entry) in self.resources.iter().enumerate() {
+            if !entry.is_ours {
+                // Such a record would invite the user to delete a resource that the test did not make.
+                let _ = fs::remove_file(self.record_path(ResourceIndex(index)));
+            }
+        }
+        builder.report.kept = self.created().into_iter().map(|(_, _, record)| record).collect();
+        self.providers.close();
+        if builder.report.kept.is_empty() {
+            let _ = fs::remove_dir_all(&self.directory);
+        }
+    }
+
     /// Deletes the resources that still exist, newest first, and closes the providers.
     ///
     /// A delete that fails adds a case to the report. The directory is removed, unless a record in it is still needed.
     pub(super) fn clean_up(mut self, builder: &mut ReportBuilder<'_>, timeout: Duration) {
         self.finish_run();
         self.purpose = RunPurpose::CleanUp;
-        for index in (0..self.targets.len()).rev().map(ResourceIndex) {
+        for index in (0..self.resources.len()).rev().map(ResourceIndex) {
             if let Err(error) = self.delete_resource(index, &mut builder.report.leftovers, timeout) {
                 let path = self.record_path(index);
                 let command = shell_words::join(["provhost", "delete", "--state", &path.to_string_lossy()]);
@@ -171,6 +254,9 @@ impl<'a> Fixture<'a> {
         }
         let path = self.record_path(index);
         let mut record = Record::open(self.driver.host, &path)?;
+        if !self.resources[index.0].is_ours {
+            return record.forget();
+        }
         // A create with an unknown outcome is not a failure here, because its step has already passed or failed. But
         // its record is the only evidence of what it may have made, so a copy is kept and reported.
         if matches!(record.pending(), Some(Pending::Create { .. })) {

@@ -25,6 +25,7 @@
 //! ```
 
 mod bench;
+mod comparison;
 mod context;
 mod fixture;
 mod interrupt;
@@ -42,12 +43,13 @@ use std::fmt;
 
 pub use bench::{Bench, Measurements};
 pub use context::TestContext;
+pub use fixture::CreatedResource;
 pub use interrupt::Interrupt;
 pub use junit::junit;
 pub use mock::{MockCall, MockProvider, Operation, Stall, Trigger};
 pub use replay::Replay;
 pub use report::{Case, Report, Verdict};
-pub use scenario::Scenario;
+pub use scenario::{Scenario, ScenarioRun};
 pub use stores::check_store;
 pub use verify::Verify;
 

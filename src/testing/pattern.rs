@@ -7,13 +7,12 @@ use std::fmt;
 
 use regex::Regex;
 
+use super::comparison::shorten;
 use crate::value::unmarked;
 use crate::{Map, Value};
 
 /// The most mismatches that get a message. Further ones are only counted.
 const MAX_MESSAGES: usize = 20;
-/// The most bytes of a value that a message shows.
-const MAX_VALUE_BYTES: usize = 400;
 
 /// A function that masks the secrets in a string.
 pub(super) type Mask<'a> = &'a dyn Fn(&str) -> String;
@@ -68,6 +67,11 @@ impl Pattern {
             messages.push(format!("and {} more", mismatches - messages.len()));
         }
         messages
+    }
+
+    /// Returns whether a value matches.
+    pub(super) fn matches(&self, value: &Value) -> bool {
+        self.matches_item(value, &Position { path: String::new(), is_secret: false })
     }
 
     /// Returns whether a list's item matches this pattern. `list` is the position of that list.
@@ -222,12 +226,6 @@ fn describe_mismatch(expected: Expected<'_>, actual: Option<&Value>, position: &
         Expected::AbsentKey => "nothing".into(),
     };
     format!("expected {}, got {got}", shorten(mask(&wanted)))
-}
-
-/// Cuts text to [`MAX_VALUE_BYTES`], and then says how long it was.
-fn shorten(text: String) -> String {
-    let end = text.floor_char_boundary(MAX_VALUE_BYTES);
-    if end < text.len() { format!("{}… ({} bytes)", &text[..end], text.len()) } else { text }
 }
 
 /// Returns whether patterns and items can be paired one to one, so that each item matches its pattern.

@@ -1,6 +1,7 @@
 //! Test results. Their text has its secrets masked, and is safe to print on a terminal.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,10 @@ pub struct Report {
     pub cases: Vec<Case>,
     /// The record files of resources that may still exist: their delete failed, or their create's outcome is unknown.
     pub leftovers: Vec<PathBuf>,
+    /// The record files of the resources that were [kept](super::ScenarioRun::keep) on purpose, oldest first.
+    pub kept: Vec<PathBuf>,
+    /// When the work began and ended, including its set-up and clean-up. Only a driver's reports have this.
+    pub(super) period: Option<Range<Instant>>,
 }
 
 /// The result of one step, check or call. It displays as one line.
@@ -100,16 +105,38 @@ impl Report {
             }
         }
         let result = if reports.iter().all(Report::passed) { "ok" } else { "FAILED" };
-        let seconds = reports.iter().map(Report::time).sum::<Duration>().as_secs_f64();
+        let seconds = total_time(reports).as_secs_f64();
         format!(
             "{text}\ntest result: {result}. {passed} passed; {failed} failed; {skipped} ignored; finished in {seconds:.2}s\n"
         )
     }
 
-    /// Returns the total time of the cases.
-    pub(super) fn time(&self) -> Duration {
-        self.cases.iter().map(|case| case.time).sum()
+    /// Returns how long it all took: the cases, and the set-up and clean-up around them.
+    pub fn time(&self) -> Duration {
+        match &self.period {
+            Some(period) => period.end - period.start,
+            None => self.cases.iter().map(|case| case.time).sum(),
+        }
     }
+}
+
+/// Returns the time that the reports took together. Those that ran at the same time are not counted twice.
+fn total_time(reports: &[Report]) -> Duration {
+    let mut total = Duration::ZERO;
+    let mut periods = Vec::new();
+    for report in reports {
+        match &report.period {
+            Some(period) => periods.push(period),
+            None => total += report.time(),
+        }
+    }
+    periods.sort_by_key(|period| period.start);
+    let Some(mut counted_until) = periods.first().map(|period| period.start) else { return total };
+    for period in periods {
+        total += period.end.saturating_duration_since(period.start.max(counted_until));
+        counted_until = counted_until.max(period.end);
+    }
+    total
 }
 
 impl Case {
@@ -130,13 +157,14 @@ impl Verdict {
 pub(super) struct ReportBuilder<'a> {
     driver: &'a Driver<'a>,
     pub(super) report: Report,
+    started: Instant,
     case_started: Instant,
 }
 
 impl<'a> ReportBuilder<'a> {
     pub(super) fn new(driver: &'a Driver<'a>, name: &str) -> ReportBuilder<'a> {
         let report = Report { name: mask_as_one_line(driver, name), ..Report::default() };
-        ReportBuilder { driver, report, case_started: Instant::now() }
+        ReportBuilder { driver, report, started: Instant::now(), case_started: Instant::now() }
     }
 
     /// Adds a case, and passes it to the driver's `on_case` callback.
@@ -159,7 +187,7 @@ impl<'a> ReportBuilder<'a> {
         if self.driver.interrupt.is_stopped() && counts.failed == 0 && counts.skipped > 0 {
             self.add_case("to the end", Verdict::Failed(INTERRUPTED.into()));
         }
-        self.report
+        Report { period: Some(self.started..Instant::now()), ..self.report }
     }
 }
 

@@ -7,9 +7,9 @@
 mod functions;
 mod resources;
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::RwLock;
 use semver::Version;
 
 use super::exchange::{Answer, Exchange};
@@ -34,7 +34,7 @@ pub(crate) struct Adapter {
     /// Whether its configuration holds an unknown. Such a configuration is never sent, so the provider gets no calls.
     config_is_unknown: AtomicBool,
     request_exit: Option<RequestExit>,
-    observer: OnceLock<Observer>,
+    observer: RwLock<Option<Observer>>,
 }
 
 /// Asks a provider's process to exit, and returns whether it is exiting.
@@ -51,7 +51,7 @@ impl Adapter {
             negotiated: false.into(),
             config_is_unknown: false.into(),
             request_exit: None,
-            observer: OnceLock::new(),
+            observer: RwLock::default(),
         }
     }
 
@@ -66,13 +66,13 @@ impl Adapter {
     }
 
     /// Shows the provider's own answers to `observer`, so that a test can see a mark that the adapter would restore.
-    /// Only the first observer is kept.
+    /// It takes the place of any earlier observer.
     pub(crate) fn observe_answers(&self, observer: impl Fn(&'static str, &Map) + Send + Sync + 'static) {
-        self.observer.get_or_init(|| Box::new(observer));
+        *self.observer.write() = Some(Box::new(observer));
     }
 
     fn observe(&self, call: &'static str, properties: &Map) {
-        if let Some(observer) = self.observer.get() {
+        if let Some(observer) = &*self.observer.read() {
             observer(call, properties);
         }
     }

@@ -265,9 +265,8 @@ impl Record<'_> {
         self.binding.lend(provider);
     }
 
-    /// Turns off the warning that a key was created. It is for a record in a temporary directory, whose key needs no
-    /// backup.
-    pub(crate) fn silence_key_warnings(&mut self) {
+    /// Treats the record as one in a temporary directory. Its key needs no backup, so making one gives no warning.
+    pub(crate) fn make_temporary(&mut self) {
         self.announces_keys = false;
     }
 

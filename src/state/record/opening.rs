@@ -127,30 +127,36 @@ impl<'a> Record<'a> {
         if let Some(existing) = existing {
             record.prepare_import(&existing, &mut import)?;
         }
+        let changes = record.import_resource(run, import)?;
+        Ok((record, changes))
+    }
+
+    /// Imports a resource into a record that has none, and returns what an update would change in it.
+    pub(crate) fn import_resource(&mut self, run: &Run, mut import: Import) -> Result<Vec<PathChange>> {
         if let Some(options) = import.options.take() {
-            record.options = options;
+            self.options = options;
         }
-        let mut state = State { options: record.options.clone(), ..State::clone(&record.state) };
+        let mut state = State { options: self.options.clone(), ..State::clone(&self.state) };
         let id = import.source.label();
         let was_tainted = import.is_tainted;
-        let Some(imported) = import::import(&mut record, run, &state.urn, import, &state.options)? else {
-            return Err(Error::Gone { urn: state.urn, id: host.mask(&id).into() });
+        let Some(imported) = import::import(self, run, &state.urn, import, &state.options)? else {
+            return Err(Error::Gone { urn: state.urn, id: self.host.mask(&id).into() });
         };
         state.urn = imported.urn;
         let mut resource = imported.resource;
-        if state.pending.is_some() && record.has_steps(When::Create) {
+        if state.pending.is_some() && self.has_steps(When::Create) {
             // The create was interrupted before its steps could run.
             resource.health = Health::Tainted;
         }
         if was_tainted {
             resource.health = Health::Tainted;
-            record.warn(run, &Notice::Tainted);
+            self.warn(run, &Notice::Tainted);
         }
         let write_only = resource.write_only.clone();
-        state.adopt(resource, record.binding.setup.clone());
+        state.adopt(resource, self.binding.setup.clone());
         state.set_inputs(imported.inputs, write_only);
-        record.store(state)?;
-        Ok((record, imported.changes))
+        self.store(state)?;
+        Ok(imported.changes)
     }
 
     /// Opens and locks an existing record. No provider is started yet.

@@ -1,4 +1,4 @@
-//! Turns a step's `expect` and `expect_error` into patterns.
+//! Turns a step's `expect`, `expect_error` and `expect_warning` into patterns.
 
 use std::collections::BTreeMap;
 
@@ -16,13 +16,21 @@ pub(super) fn parse_expect(node: &Node<'_>) -> Result<Pattern> {
     parse_pattern(node, &OtherKeys::Ignored)
 }
 
-/// Parses `expect_error`. A plain string only has to be part of the error's message.
-pub(super) fn parse_expect_error(node: &Node<'_>) -> Result<Pattern> {
+/// Parses `expect_warning`, which is one message or a list of them.
+pub(super) fn parse_expect_warning(node: &Node<'_>) -> Result<Vec<Pattern>> {
+    match node.value {
+        Value::List(_) => node.items()?.iter().map(parse_message).collect(),
+        _ => Ok(vec![parse_message(node)?]),
+    }
+}
+
+/// Parses what an error or a warning has to say. A plain string only has to be part of its message.
+pub(super) fn parse_message(node: &Node<'_>) -> Result<Pattern> {
     match parse_pattern(node, &OtherKeys::Ignored)? {
         text @ Pattern::Equal(Value::String(_)) if node.text().is_ok() => Ok(Pattern::Contains(text.into())),
         // `"*"` is parsed as `Any`, and a map of operators such as `$regex` as `All`.
         pattern @ (Pattern::Any | Pattern::All(_)) => Ok(pattern),
-        _ => Err(node.expected(r#"part of the error's text, {$regex: …}, or "*" for any"#)),
+        _ => Err(node.expected(r#"part of the message, {$regex: …}, or "*" for any"#)),
     }
 }
 

@@ -1,15 +1,18 @@
 //! Parses a scenario, and finds every mistake that can be found without running it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{Action, QuerySettings, Scenario, Step, expectations};
+use super::plan::{self, PlanStep};
+use super::verify::{self, VerifyStep};
+use super::{Action, ImportSource, QuerySettings, Scenario, Step, expectations};
 use crate::formats::Node;
 use crate::formats::references::{self, Part};
 use crate::record::Replace;
 use crate::state::plugin_settings::{ProviderSettings, ProvisionerSettings, SettingsParser, parse_strings};
 use crate::testing::pattern::Pattern;
 use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits};
+use crate::testing::verify::{check_name, names_verified_resource};
 use crate::value::{PathStep, PropertyPath, suggestion};
 use crate::{Error, Location, Map, PluginSpec, Result, Urn, Value};
 
@@ -22,19 +25,23 @@ struct Verb {
     result_fields: &'static str,
 }
 
-const VERBS: [Verb; 8] = [
+const VERBS: [Verb; 12] = [
     Verb { name: "create", keys: "inputs provider provisioners", result_fields: RESOURCE_FIELDS },
-    Verb { name: "diff", keys: "inputs unset", result_fields: DIFF_FIELDS },
-    Verb { name: "update", keys: "inputs unset replace", result_fields: "id outputs action" },
-    Verb { name: "read", keys: "", result_fields: "id outputs exists" },
-    Verb { name: "delete", keys: "", result_fields: "" },
+    Verb { name: "import", keys: "id identity inputs provider", result_fields: "id outputs inputs paths" },
+    Verb { name: "diff", keys: "inputs unset provider", result_fields: DIFF_FIELDS },
+    Verb { name: "update", keys: "inputs unset replace provider", result_fields: "id outputs action" },
+    Verb { name: "read", keys: "provider", result_fields: "id outputs exists" },
+    Verb { name: "delete", keys: "provider", result_fields: "" },
+    Verb { name: "plan", keys: plan::KEYS, result_fields: plan::RESULT_FIELDS },
+    Verb { name: "verify", keys: verify::KEYS, result_fields: verify::RESULT_FIELDS },
     Verb { name: "invoke", keys: "inputs provider", result_fields: "outputs" },
+    Verb { name: "action", keys: "inputs provider", result_fields: "" },
     Verb { name: "provision", keys: "inputs connection", result_fields: "output lines" },
     Verb { name: "query", keys: "stack config args", result_fields: "outputs" },
 ];
 const RESOURCE_FIELDS: &str = "id outputs";
 const DIFF_FIELDS: &str = "changes changed replace replaces delete_before_replace detail action paths drift";
-const COMMON_STEP_KEYS: &str = "name as expect expect_error stop_after within";
+const COMMON_STEP_KEYS: &str = "name as expect expect_error expect_warning stop_after within";
 /// The names that references already have a meaning for, and that `as` therefore cannot take.
 const RESERVED_NAMES: [&str; 4] = ["env", "tmp", "dir", "self"];
 
@@ -45,8 +52,8 @@ struct Parser<'a> {
     providers: BTreeMap<String, ProviderSettings>,
     /// For each `as` name, the fields of that step's result.
     result_fields: BTreeMap<String, &'static str>,
-    /// The `as` names of the creates.
-    resources: Vec<String>,
+    /// The `as` names of the creates and imports.
+    resources: BTreeSet<String>,
     /// For each environment variable, the line of the first reference to it.
     variables: BTreeMap<String, usize>,
 }
@@ -59,7 +66,7 @@ pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> 
         directory,
         providers: BTreeMap::new(),
         result_fields: BTreeMap::new(),
-        resources: Vec::new(),
+        resources: BTreeSet::new(),
         variables: BTreeMap::new(),
     };
     for (name, node) in root.read("providers", Node::entries)?.unwrap_or_default() {
@@ -123,12 +130,22 @@ impl Parser<'_> {
     fn parse_step(&mut self, node: &Node<'_>, number: usize) -> Result<Step> {
         let (verb, subject) = find_verb(node)?;
         node.allow_only_keys(&format!("{} {} {COMMON_STEP_KEYS}", verb.name, verb.keys))?;
-        let action = self.parse_action(verb, &subject, node)?;
+        let name = node.read("as", Node::text)?.unwrap_or("resource");
+        let action = self.parse_action(verb, &subject, node, name)?;
+        let provider = match (&action, node.get("provider")) {
+            (_, Some(name)) => Some(self.named_provider(&name)?),
+            (action, None) if action.names_a_token() => Some(self.implied_provider(&subject)?),
+            _ => None,
+        };
         let inputs = self.parse_map(node, "inputs")?;
         let expect = node.read("expect", |expect| self.parse_expect(verb, expect))?;
         let expect_error = node.read("expect_error", |expect_error| {
             self.check_references(expect_error)?;
-            expectations::parse_expect_error(expect_error)
+            expectations::parse_message(expect_error)
+        })?;
+        let expect_warnings = node.read("expect_warning", |expect_warning| {
+            self.check_references(expect_warning)?;
+            expectations::parse_expect_warning(expect_warning)
         })?;
         let planned_stop = parse_planned_stop(node)?;
         if expect.is_some() && expect_error.is_some() {
@@ -139,19 +156,32 @@ impl Parser<'_> {
             Some(name) => name.into(),
             None => format!("{number} {} {}", verb.name, subject.text()?),
         };
-        Ok(Step { line: node.line(), title, result_name, action, inputs, expect, expect_error, planned_stop })
+        let line = node.line();
+        Ok(Step {
+            number,
+            line,
+            title,
+            result_name,
+            action,
+            provider,
+            inputs,
+            expect,
+            expect_error,
+            expect_warnings,
+            planned_stop,
+        })
     }
 
-    /// Parses what a step does. `subject` is the value of the verb's own key, such as the type in `create: TYPE`.
-    fn parse_action(&mut self, verb: &Verb, subject: &Node<'_>, step: &Node<'_>) -> Result<Action> {
+    /// Parses what a step does. `subject` is the value of the verb's own key, such as the type in `create: TYPE`. `name`
+    /// is for the resource, if the step makes one.
+    fn parse_action(&mut self, verb: &Verb, subject: &Node<'_>, step: &Node<'_>, name: &str) -> Result<Action> {
         let text = subject.text()?;
         Ok(match verb.name {
-            "create" if Urn::from(text).type_token() != text => return Err(subject.expected("a resource's type")),
             "create" => Action::Create {
-                token: text.into(),
-                provider: self.provider_for(subject, step)?,
+                urn: parse_type(subject, name)?,
                 provisioners: step.read_items("provisioners", |item| self.parse_create_provisioner(item))?,
             },
+            "import" => Action::Import { urn: parse_type(subject, name)?, source: self.parse_import_source(step)? },
             "diff" => Action::Diff { resource: self.parse_resource_name(subject)?, unset: parse_paths(step, "unset")? },
             "update" => Action::Update {
                 resource: self.parse_resource_name(subject)?,
@@ -163,8 +193,11 @@ impl Parser<'_> {
             },
             "read" => Action::Read { resource: self.parse_resource_name(subject)? },
             "delete" => Action::Delete { resource: self.parse_resource_name(subject)? },
-            "invoke" => Action::Invoke { token: text.into(), provider: self.provider_for(subject, step)? },
-            "provision" => Action::Provision(self.parse_provisioner(subject, step)?),
+            "plan" => Action::Plan(PlanStep::parse(parse_type(subject, name)?, step)?),
+            "verify" => Action::Verify(self.parse_verify(parse_type(subject, name)?, step)?),
+            "invoke" => Action::Invoke { token: text.into() },
+            "action" => Action::Trigger { token: text.into() },
+            "provision" => Action::Provision(self.parse_provisioner(subject, step)?.into()),
             "query" => Action::Query(QuerySettings {
                 directory: self.directory.join(text),
                 stack: step.read("stack", Node::text)?.map(String::from),
@@ -175,7 +208,41 @@ impl Parser<'_> {
         })
     }
 
-    /// Parses a name that has to be the `as` of an earlier create.
+    fn parse_import_source(&mut self, step: &Node<'_>) -> Result<ImportSource> {
+        match (step.get("id"), step.get("identity")) {
+            (Some(id), None) => {
+                self.check_references(&id)?;
+                let value = id.value.clone().with_secret_marks();
+                if value.expose().as_str().is_none() {
+                    return Err(id.expected("text; put quotes around a number"));
+                }
+                Ok(ImportSource::Id(value))
+            }
+            (None, Some(_)) => Ok(ImportSource::Identity(self.parse_map(step, "identity")?)),
+            _ => Err(step.error("an import has either an id or an identity")),
+        }
+    }
+
+    fn parse_verify(&mut self, urn: Urn, step: &Node<'_>) -> Result<VerifyStep> {
+        if let Some(import_id) = step.get("import_id") {
+            for part in references::split(import_id.text()?).map_err(|error| import_id.error(error))? {
+                if let Part::Reference(reference) = part
+                    && !names_verified_resource(reference)
+                {
+                    self.check_reference(reference, &import_id)?;
+                }
+            }
+        }
+        Ok(VerifyStep {
+            urn,
+            update: self.parse_map(step, "update")?,
+            ignored: parse_paths(step, "ignore")?,
+            skipped: step.read_items("skip", |item| check_name(item.text()?).map_err(|error| item.error(error)))?,
+            import_id: step.read("import_id", Node::text)?.map(String::from),
+        })
+    }
+
+    /// Parses a name that has to be the `as` of an earlier create or import.
     fn parse_resource_name(&self, node: &Node<'_>) -> Result<String> {
         let name = node.text()?.to_owned();
         if !self.resources.contains(&name) {
@@ -186,19 +253,18 @@ impl Parser<'_> {
     }
 
     fn parse_expect(&mut self, verb: &Verb, node: &Node<'_>) -> Result<Pattern> {
-        if verb.result_fields.is_empty() {
-            return Err(node.error("a delete has no result; read the resource, and expect exists: false"));
+        match verb.name {
+            "delete" => return Err(node.error("a delete has no result; read the resource, and expect exists: false")),
+            "action" => return Err(node.error("an action has no result; check what it did in a later step")),
+            _ => {}
         }
         node.allow_only_keys(verb.result_fields)?;
         self.check_references(node)?;
         expectations::parse_expect(node)
     }
 
-    /// Returns the provider that a step names with `provider`, or else the one that its token implies.
-    fn provider_for(&self, token: &Node<'_>, step: &Node<'_>) -> Result<ProviderSettings> {
-        let Some(node) = step.get("provider") else {
-            return self.implied_provider(token);
-        };
+    /// Returns the entry of `providers` that a step names with `provider`.
+    fn named_provider(&self, node: &Node<'_>) -> Result<ProviderSettings> {
         let name = node.text()?;
         match self.providers.get(name) {
             Some(provider) => Ok(provider.clone()),
@@ -250,8 +316,8 @@ impl Parser<'_> {
             return Err(node.error(format!("the name {name:?} is taken")));
         }
         self.result_fields.insert(name.into(), verb.result_fields);
-        if verb.name == "create" {
-            self.resources.push(name.into());
+        if matches!(verb.name, "create" | "import") {
+            self.resources.insert(name.into());
         }
         Ok(name.into())
     }
@@ -300,6 +366,10 @@ fn find_verb<'a>(step: &Node<'a>) -> Result<(&'static Verb, Node<'a>)> {
             found.push((verb, subject));
         }
     }
+    if step.get("verify").is_some() {
+        // There, `update` is one of the step's keys.
+        found.retain(|(verb, _)| verb.name != "update");
+    }
     if found.len() == 1 {
         return Ok(found.remove(0));
     }
@@ -311,6 +381,15 @@ fn find_verb<'a>(step: &Node<'a>) -> Result<(&'static Verb, Node<'a>)> {
     }
     step.allow_only_keys(&all_keys)?;
     Err(step.error(format!("a step has exactly one of {}", VERBS.map(|verb| verb.name).join(", "))))
+}
+
+/// Parses a resource's type, and returns the URN of a resource with that type and this name.
+fn parse_type(node: &Node<'_>, name: &str) -> Result<Urn> {
+    let urn = Urn::from(node.text()?);
+    if urn.type_token() != node.text()? {
+        return Err(node.expected("a resource's type"));
+    }
+    Ok(urn.with_name(name))
 }
 
 /// Parses a step's `stop_after` and `within`.

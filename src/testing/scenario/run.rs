@@ -1,18 +1,103 @@
 //! Runs a scenario's steps in order, and decides whether each has passed.
 
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::time::Duration;
 
-use super::actions::Executor;
+use super::executor::Executor;
 use super::expectations::expand_references;
+use super::warnings::Warnings;
 use super::{Action, Scenario, Step};
 use crate::formats::error_at_line;
 use crate::formats::references::Scope;
 use crate::testing::Driver;
-use crate::testing::fixture::Fixture;
+use crate::testing::fixture::{CreatedResource, Fixture};
 use crate::testing::pattern::{Mask, Pattern};
 use crate::testing::report::{INTERRUPTED, Report, ReportBuilder, Verdict};
 use crate::testing::timeout::{TimeLimits, Timed, with_time_limits};
 use crate::{Error, Map, PluginSpec, Project, Result, Value, props};
+
+/// A scenario whose steps have run, and whose resources still exist. It comes from [`Driver::run_steps`].
+///
+/// Its providers are still running. Dropping it [cleans up](ScenarioRun::clean_up), and blocks until that is done.
+///
+/// ```
+/// use provhost::Host;
+/// use provhost::record::Record;
+/// use provhost::testing::{Driver, Scenario};
+///
+/// let yaml = "steps: [{create: 'fs:index:File', inputs: {path: note, content: Hello}}]";
+/// let scenario = Scenario::from_yaml("note.yaml", yaml)?;
+/// let host = Host::from_env()?;
+/// let driver = Driver::new(&host);
+///
+/// let ran = driver.run_steps(&scenario)?;
+/// let note = &ran.resources()[0];
+/// assert_eq!(Record::open(&host, &note.record)?.resource().unwrap().outputs["size"], 5.into());
+/// ran.clean_up().assert_passed();
+/// # Ok::<(), provhost::Error>(())
+/// ```
+#[must_use = "only the report of clean_up or keep says whether the scenario passed"]
+pub struct ScenarioRun<'a> {
+    /// This is `None` only once the resources have been cleaned up or kept.
+    unfinished: Option<(Executor<'a>, ReportBuilder<'a>)>,
+    timeout: Duration,
+}
+
+impl<'a> ScenarioRun<'a> {
+    /// Returns the results of the steps.
+    pub fn report(&self) -> &Report {
+        &self.parts().1.report
+    }
+
+    /// Returns the resources that the steps have created and not deleted, oldest first.
+    pub fn resources(&self) -> Vec<CreatedResource> {
+        let executor = &self.parts().0;
+        let inputs: HashMap<_, _> =
+            executor.resources.values().map(|tracked| (tracked.index, &tracked.inputs)).collect();
+        let mut resources = Vec::new();
+        for (index, name, record) in executor.fixture.created() {
+            if let Some(&inputs) = inputs.get(&index) {
+                resources.push(CreatedResource { name: name.into(), record, inputs: inputs.clone() });
+            }
+        }
+        resources
+    }
+
+    /// Deletes the resources, newest first, and returns the whole report. Blocks until that is done.
+    pub fn clean_up(mut self) -> Report {
+        self.finish_with_clean_up().unwrap_or_default()
+    }
+
+    /// Leaves the resources, their records and the temporary directory in place. [`Report::kept`] lists the records.
+    pub fn keep(mut self) -> Report {
+        let Some((executor, mut builder)) = self.unfinished.take() else { return Report::default() };
+        executor.fixture.keep(&mut builder);
+        builder.finish()
+    }
+
+    fn finish_with_clean_up(&mut self) -> Option<Report> {
+        let (executor, mut builder) = self.unfinished.take()?;
+        executor.fixture.clean_up(&mut builder, self.timeout);
+        Some(builder.finish())
+    }
+
+    fn parts(&self) -> &(Executor<'a>, ReportBuilder<'a>) {
+        self.unfinished.as_ref().expect("only the methods that consume the value finish it")
+    }
+}
+
+impl Drop for ScenarioRun<'_> {
+    fn drop(&mut self) {
+        let _ = self.finish_with_clean_up();
+    }
+}
+
+impl fmt::Debug for ScenarioRun<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScenarioRun").field("report", self.report()).finish_non_exhaustive()
+    }
+}
 
 impl Driver<'_> {
     /// Checks that this host has all that a scenario needs, without starting anything.
@@ -23,23 +108,29 @@ impl Driver<'_> {
     /// or a Pulumi project cannot be opened.
     pub fn check(&self, scenario: &Scenario) -> Result<()> {
         self.read_variables(scenario)?;
-        let require_plugin = |spec: &PluginSpec, line| {
-            self.host.locate(spec).map(drop).map_err(|error| error_at_line(&scenario.path, line, error))
+        let mut found = HashSet::new();
+        let mut require_plugin = |spec: &PluginSpec, line| {
+            if !found.contains(spec) {
+                self.host.locate(spec).map_err(|error| error_at_line(&scenario.path, line, error))?;
+                found.insert(spec.clone());
+            }
+            Ok::<(), Error>(())
         };
         for step in &scenario.steps {
+            if let Some(provider) = &step.provider {
+                require_plugin(&provider.spec, provider.line)?;
+            }
             match &step.action {
-                Action::Create { provider, provisioners, .. } => {
-                    require_plugin(&provider.spec, provider.line)?;
+                Action::Create { provisioners, .. } => {
                     for provisioner in provisioners {
                         require_plugin(&provisioner.spec, provisioner.line)?;
                     }
                 }
-                Action::Invoke { provider, .. } => require_plugin(&provider.spec, provider.line)?,
                 Action::Provision(provisioner) => require_plugin(&provisioner.spec, provisioner.line)?,
                 Action::Query(query) => {
                     Project::open(&query.directory).map_err(|error| error_at_line(&scenario.path, step.line, error))?;
                 }
-                Action::Diff { .. } | Action::Update { .. } | Action::Read { .. } | Action::Delete { .. } => {}
+                _ => {}
             }
         }
         Ok(())
@@ -52,10 +143,19 @@ impl Driver<'_> {
     /// A step that fails is in the report, and is not an error. An error means that nothing was run: [`Driver::check`]
     /// failed, or a run or the temporary directory could not be set up.
     pub fn test(&self, scenario: &Scenario) -> Result<Report> {
+        Ok(self.run_steps(scenario)?.clean_up())
+    }
+
+    /// Like [`test`](Driver::test), but returns before the clean-up, so that you can look at the resources or keep them.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`test`](Driver::test) does.
+    pub fn run_steps<'a>(&'a self, scenario: &'a Scenario) -> Result<ScenarioRun<'a>> {
+        let mut builder = ReportBuilder::new(self, &scenario.name);
         self.check(scenario)?;
         let variables = self.read_variables(scenario)?;
         let fixture = Fixture::new(self)?;
-        let mut builder = ReportBuilder::new(self, &scenario.name);
         let scope = Scope::new(props! {
             "env": variables,
             "tmp": fixture.working_dir().display().to_string(),
@@ -74,8 +174,8 @@ impl Driver<'_> {
             has_failed |= matches!(verdict, Verdict::Failed(_));
             builder.add_case(&step.title, verdict);
         }
-        executor.fixture.clean_up(&mut builder, scenario.timeout);
-        Ok(builder.finish())
+        executor.fixture.finish_run();
+        Ok(ScenarioRun { unfinished: Some((executor, builder)), timeout: scenario.timeout })
     }
 
     /// Runs a step, and returns its verdict. A failure ends with the step's file and line.
@@ -112,9 +212,14 @@ fn run_step(executor: &mut Executor<'_>, step: &Step, timeout: Duration) -> Resu
     let expand = |pattern| expand_references(pattern, &executor.scope);
     let expect = step.expect.as_ref().map(expand).transpose()?;
     let expect_error = step.expect_error.as_ref().map(expand).transpose()?;
+    let expand_all = |patterns: &[Pattern]| -> Result<Vec<Pattern>> {
+        patterns.iter().map(|pattern| expand_references(pattern, &executor.scope)).collect()
+    };
+    let expect_warnings = step.expect_warnings.as_deref().map(expand_all).transpose()?;
     let inputs = executor.scope.expand_map(&step.inputs)?;
 
     let run = executor.fixture.run()?;
+    let warnings = expect_warnings.map(|expected| (Warnings::collect(executor.host, &run), expected));
     let limits = step.planned_stop.unwrap_or(TimeLimits { stop_after: timeout, kill_after: Duration::MAX });
     let timed = match executor.prepare(step, inputs) {
         Ok(call) => with_time_limits(&run, limits, || call(&run))?,
@@ -135,7 +240,7 @@ fn run_step(executor: &mut Executor<'_>, step: &Step, timeout: Duration) -> Resu
     }
     let mask = |text: &str| executor.host.mask(text);
     let was_stopped = timed.time_after_stop.is_some();
-    Ok(match (timed.result, expect_error) {
+    let mut failures = match (timed.result, expect_error) {
         (Err(error), Some(pattern)) => {
             let actual = props! { "error": error.to_string() };
             Pattern::subset([("error".into(), pattern)]).mismatches(&actual.into(), &mask)
@@ -145,7 +250,11 @@ fn run_step(executor: &mut Executor<'_>, step: &Step, timeout: Duration) -> Resu
         (Err(Error::Stopped | Error::Failed(_)), None) if was_stopped && expect.is_none() => Vec::new(),
         (Err(error), None) => vec![error.to_string()],
         (Ok(result), None) => check_result(result, expect.as_ref(), &mask),
-    })
+    };
+    if let Some((warnings, expected)) = warnings {
+        failures.extend(warnings.check(&expected));
+    }
+    Ok(failures)
 }
 
 /// Returns a failure if a step timed out, or if its planned stop did not go as planned.

@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Verify;
 use super::comparison::{comparable_state, exact_pattern, is_private, normalize, preview_pattern};
-use crate::formats::references::Scope;
+use super::{ProviderUse, Verify};
 use crate::provider::{Changes, CheckRequest, ImportRequest, restore_marks};
 use crate::record::{Refresh, Replace};
 use crate::secrets::Secrets;
 use crate::testing::fixture::{Fixture, ResourceIndex};
 use crate::testing::pattern::Pattern;
 use crate::testing::report::Verdict;
-use crate::{Error, Host, Kind, Map, ProviderHandle, Resource, Result, Run, Value, props};
+use crate::{Error, Host, Kind, Map, Outcome, ProviderHandle, Resource, Result, Run, Value};
 
 /// A verification in progress.
 pub(super) struct Verifier<'a, 'f> {
@@ -25,6 +24,7 @@ pub(super) struct Verifier<'a, 'f> {
     index: ResourceIndex,
     run: Run,
     provider: ProviderHandle,
+    provider_use: ProviderUse,
     /// The resource's current inputs.
     inputs: Map,
     /// The preview that came before the create, if there was one.
@@ -52,12 +52,17 @@ fn updated_inputs(verify: &Verify) -> Map {
 
 impl<'a, 'f> Verifier<'a, 'f> {
     /// Starts and configures the provider.
-    pub(super) fn new(host: &'a Host, fixture: &'f mut Fixture<'a>, verify: &'f Verify) -> Result<Verifier<'a, 'f>> {
+    pub(super) fn new(
+        fixture: &'f mut Fixture<'a>,
+        verify: &'f Verify,
+        provider_use: ProviderUse,
+    ) -> Result<Verifier<'a, 'f>> {
         let index = fixture.add_resource(verify.target.clone());
         let provider = fixture.provider_of(index)?;
         let run = fixture.run()?;
         let verifier = Verifier {
-            host,
+            host: fixture.driver.host,
+            provider_use,
             fixture,
             verify,
             index,
@@ -71,6 +76,10 @@ impl<'a, 'f> Verifier<'a, 'f> {
         };
         verifier.watch_for_leaks();
         Ok(verifier)
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.run.is_stopped()
     }
 
     pub(super) fn has_resource(&self) -> bool {
@@ -136,7 +145,9 @@ impl<'a, 'f> Verifier<'a, 'f> {
     /// An import returns the state that the create returned.
     pub(super) fn import_matches(&self) -> Result<Verdict> {
         let mut created = self.resource().clone();
-        let scope = Scope::new(props! { "id": created.id_value(), "outputs": created.outputs.clone() });
+        let mut scope = self.verify.scope.clone();
+        scope.set("id", created.id_value());
+        scope.set("outputs", created.outputs.clone());
         let id = scope.expand(&self.verify.import_id)?.expose().to_string();
         // An unmarked secret is not a leak here: from an id alone, a provider cannot know what was given as a secret.
         let earlier_leaks = self.leaks.lock().clone();
@@ -240,8 +251,22 @@ impl<'a, 'f> Verifier<'a, 'f> {
         if !self.provider.is_open() {
             return Ok(Verdict::Failed("the provider is no longer running".into()));
         }
-        self.run.stopper().stop();
-        let unanswered = self.fixture.finish_run();
+        let unanswered = match self.provider_use {
+            ProviderUse::Exclusive => {
+                self.run.stopper().stop();
+                self.fixture.finish_run()
+            }
+            ProviderUse::Shared if self.provider.info().via.is_attached() => {
+                return Ok(not_applicable("later steps may need the attached provider"));
+            }
+            ProviderUse::Shared => {
+                let run = self.run.child()?;
+                let target = &self.verify.target;
+                let _second_process = self.host.provider(&run, &target.provider, target.config.clone())?;
+                run.stopper().stop();
+                if let Outcome::Stopped { unanswered } = run.finish() { unanswered } else { Vec::new() }
+            }
+        };
         Ok(Verdict::from_failures(unanswered.iter().map(Error::to_string).collect()))
     }
 
@@ -315,7 +340,16 @@ impl<'a, 'f> Verifier<'a, 'f> {
     }
 
     fn compare_states(&self, heading: &str, expected: &Resource, actual: &Resource) -> Option<String> {
-        self.compare(heading, &exact_pattern(&comparable_state(expected)), &comparable_state(actual))
+        let comparable = |resource: &Resource| {
+            let mut resource = resource.clone();
+            for ignored in &self.verify.ignored {
+                for path in ignored.expand_wildcards(&resource.outputs).iter().rev() {
+                    path.remove(&mut resource.outputs);
+                }
+            }
+            comparable_state(&resource)
+        };
+        self.compare(heading, &exact_pattern(&comparable(expected)), &comparable(actual))
     }
 
     /// Returns a failure that lists the mismatches under a heading, if there are any.

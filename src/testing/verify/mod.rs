@@ -9,8 +9,9 @@ use super::Driver;
 use super::fixture::Fixture;
 use super::report::{INTERRUPTED, Report, ReportBuilder, Verdict};
 use super::timeout::DEFAULT_TIMEOUT;
+use crate::formats::references::Scope;
 use crate::record::Target;
-use crate::value::suggestion;
+use crate::value::{PropertyPath, suggestion};
 use crate::{Error, Map, Result, Value};
 
 /// A resource to create, read, import, update and delete, in order to check its provider. [`Driver::verify`] runs it.
@@ -35,7 +36,19 @@ pub struct Verify {
     inputs: Map,
     update: Map,
     import_id: Value,
-    skipped: Vec<String>,
+    /// What else the references in `import_id` can name. Only a scenario has any.
+    scope: Scope,
+    ignored: Vec<PropertyPath>,
+    skipped: Vec<&'static str>,
+}
+
+/// Who uses the process of the provider that is verified.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ProviderUse {
+    /// Only the verification does.
+    Exclusive,
+    /// A scenario's other steps do too, so it must not be cancelled.
+    Shared,
 }
 
 /// One check of a verification. `name` is the name of its case in the report.
@@ -77,7 +90,15 @@ const REQUIRED_CHECKS: [&str; 2] = ["create_succeeds", "delete_succeeds"];
 impl Verify {
     /// Returns a verification of a resource with these inputs. If an input is secret, it checks that it stays secret.
     pub fn new(target: Target, inputs: Map) -> Verify {
-        Verify { target, inputs, update: Map::new(), import_id: "${id}".into(), skipped: Vec::new() }
+        Verify {
+            target,
+            inputs,
+            update: Map::new(),
+            import_id: "${id}".into(),
+            scope: Scope::default(),
+            ignored: Vec::new(),
+            skipped: Vec::new(),
+        }
     }
 
     /// Sets the inputs to change in an update. Without any, the update is not checked.
@@ -92,23 +113,48 @@ impl Verify {
         Verify { import_id: id.into(), ..self }
     }
 
+    /// Like [`import_id`](Verify::import_id), but the id may also refer to what is in `scope`.
+    pub(super) fn import_id_in(self, id: &str, scope: Scope) -> Verify {
+        Verify { scope, ..self.import_id(id) }
+    }
+
+    /// Leaves the value at this path, and all that is inside it, out of every comparison. A `*` in it matches any key or
+    /// index.
+    pub fn ignore(mut self, path: PropertyPath) -> Verify {
+        self.ignored.push(path);
+        self
+    }
+
     /// Skips the check that has this name in the report.
     ///
     /// # Errors
     ///
     /// Returns [`Error::Invalid`] if no check has this name.
     pub fn skip(mut self, check: &str) -> Result<Verify> {
-        let names = CHECKS.map(|known| known.name.to_owned());
-        if !names.iter().any(|name| name == check) {
-            return Err(Error::Invalid(format!("there is no check {check:?}{}", suggestion(check, &names))));
-        }
-        self.skipped.push(check.into());
+        self.skipped.push(check_name(check)?);
         Ok(self)
     }
 
     fn skips(&self, check: &str) -> bool {
-        self.skipped.iter().any(|name| name == check)
+        self.skipped.contains(&check)
     }
+}
+
+/// Returns the check's own spelling of its name, or an error if there is no such check.
+pub(super) fn check_name(name: &str) -> Result<&'static str> {
+    match CHECKS.iter().find(|check| check.name == name) {
+        Some(check) => Ok(check.name),
+        None => {
+            let hint = suggestion(name, &CHECKS.map(|check| check.name.to_owned()));
+            Err(Error::Invalid(format!("there is no check {name:?}{hint}")))
+        }
+    }
+}
+
+/// Returns whether a reference in an import id is to the resource that is being verified.
+pub(super) fn names_verified_resource(reference: &str) -> bool {
+    let path = reference.parse::<PropertyPath>().unwrap_or_default();
+    path == PropertyPath::key("id") || path.starts_with(&PropertyPath::key("outputs"))
 }
 
 impl Driver<'_> {
@@ -119,26 +165,30 @@ impl Driver<'_> {
     /// A check that fails is in the report, and is not an error. An error means that the provider could not be started
     /// and configured, or that a run or the temporary directory could not be set up.
     pub fn verify(&self, verify: &Verify) -> Result<Report> {
-        let mut fixture = Fixture::new(self)?;
         let mut builder = ReportBuilder::new(self, verify.target.urn.type_token());
-        let result = self.run_checks(verify, &mut fixture, &mut builder);
+        let mut fixture = Fixture::new(self)?;
+        let result =
+            verify.run_checks(&mut fixture, ProviderUse::Exclusive, |name, verdict| builder.add_case(name, verdict));
         fixture.clean_up(&mut builder, DEFAULT_TIMEOUT);
         result?;
         Ok(builder.finish())
     }
+}
 
-    /// Starts the provider, and adds a case to the report for each of [`CHECKS`].
-    fn run_checks<'a>(
-        &'a self,
-        verify: &Verify,
-        fixture: &mut Fixture<'a>,
-        builder: &mut ReportBuilder<'_>,
+impl Verify {
+    /// Starts the provider, and passes the name and verdict of each of [`CHECKS`] to `report`.
+    pub(super) fn run_checks(
+        &self,
+        fixture: &mut Fixture<'_>,
+        provider_use: ProviderUse,
+        mut report: impl FnMut(&'static str, Verdict),
     ) -> Result<()> {
-        let mut verifier = Verifier::new(self.host, fixture, verify)?;
+        let interrupt = fixture.driver.interrupt();
+        let mut verifier = Verifier::new(fixture, self, provider_use)?;
         for check in CHECKS {
-            let verdict = if self.interrupt.is_stopped() {
+            let verdict = if interrupt.is_stopped() || verifier.is_stopped() {
                 Verdict::Skipped(INTERRUPTED.into())
-            } else if verify.skips(check.name) {
+            } else if self.skips(check.name) {
                 not_applicable("it was left out")
             } else if check.needs == Needs::Resource && !verifier.has_resource() {
                 not_applicable("nothing was created")
@@ -151,7 +201,7 @@ impl Driver<'_> {
                     Err(error) => Verdict::Failed(error.to_string()),
                 }
             };
-            builder.add_case(check.name, verdict);
+            report(check.name, verdict);
         }
         Ok(())
     }
