@@ -210,19 +210,21 @@ data:
 #[test]
 fn a_port_in_a_providers_configuration_is_not_stored() {
     let [hotel, _] = Hotel::both();
-    let declare = |door: &str, guest: &str| {
+    let declare = |gate: &str, guest: &str| {
         hotel.declare(&format!(
             "  tunnelled: {{plugin: 'tf:hotel', config: {{directory: cloud, port: '${{key.outputs.port}}'}}}}
 data:
   key: {{token: ephemeral.hotel_key, inputs: {{room: gate}}, depends_on: [gate]}}
 resources:
-  gate: {{type: hotel_room, inputs: {{name: {door}, guest: porter}}}}
+  gate: {gate}
   a: {{type: hotel_room, provider: tunnelled, inputs: {{name: a, guest: {guest}}}}}"
         ));
     };
     // The last of these replaces the resource that the key depends on.
-    for (door, guest) in [("north", "ada"), ("north", "bob"), ("south", "cy")] {
-        declare(door, guest);
+    let north = "{type: hotel_room, inputs: {name: north, guest: porter}}";
+    let south = "{type: hotel_suite, inputs: {title: south, guest: porter}}";
+    for (gate, guest) in [(north, "ada"), (north, "bob"), (south, "cy")] {
+        declare(gate, guest);
         hotel.apply().succeeds();
         assert_eq!(hotel.lab.read("cloud/a.room"), guest);
     }
