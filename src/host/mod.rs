@@ -230,7 +230,8 @@ impl Host {
         &self.core.catalog.environment
     }
 
-    pub(crate) fn temp_dir(&self) -> &Path {
+    /// The directory for temporary files, as the host's environment names it.
+    pub fn temp_dir(&self) -> &Path {
         self.core.catalog.environment.temp_dir()
     }
 

@@ -41,7 +41,7 @@ mod verify;
 
 use std::fmt;
 
-pub use bench::{Bench, Measurements};
+pub use bench::{Bench, Comparison, Measurements, Ratio, Threshold, Workload};
 pub use context::TestContext;
 pub use fixture::CreatedResource;
 pub use interrupt::Interrupt;

@@ -260,13 +260,14 @@ impl Record<'_> {
         self.accepts_inputs = true;
     }
 
-    /// Uses a provider that the caller has already configured as the record says. The record never closes it.
-    pub(crate) fn lend_provider(&mut self, provider: ProviderHandle) {
+    /// Sends the record's calls to this provider, instead of to a shared one. The caller must have started it with the
+    /// record's spec and configuration, since those are what is stored. The record never closes it.
+    pub fn lend_provider(&mut self, provider: ProviderHandle) {
         self.binding.lend(provider);
     }
 
     /// Treats the record as one in a temporary directory. Its key needs no backup, so making one gives no warning.
-    pub(crate) fn make_temporary(&mut self) {
+    pub fn make_temporary(&mut self) {
         self.announces_keys = false;
     }
 

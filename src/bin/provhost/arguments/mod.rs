@@ -2,6 +2,7 @@
 //!
 //! In this module, the doc comment of a field or a variant is its `--help` text.
 
+pub mod bench;
 pub mod common;
 pub mod deployments;
 pub mod exploring;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 
+use bench::BenchArgs;
 use common::{GLOBAL_HEADING, GlobalArgs};
 use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
 use exploring::{CompletionsArgs, DescribeArgs, TypesArgs};
@@ -24,7 +26,7 @@ use plugins::{
 };
 use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
 use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, MoveArgs, RecordArgs, ShowArgs, UpdateArgs};
-use testing::{BenchArgs, ReplayArgs, TestArgs, VerifyArgs};
+use testing::{ReplayArgs, TestArgs, VerifyArgs};
 
 const HELP_FOOTER: &str = "\
 ITEM is key=text (always a string) or key:=json. The key may be a path: spec.ports[0].port, labels[\"a.b/c\"].
@@ -181,7 +183,7 @@ pub enum Command {
     Verify(VerifyArgs),
     /// Send the calls in a gRPC log to a provider, and compare its answers with the logged ones
     Replay(ReplayArgs),
-    /// Measure a provider's start-up time and memory, and one function's latency and throughput
+    /// Measure a provider's start-up time, latency, throughput and memory, alone or against another version
     #[command(after_help = HELP_FOOTER)]
     Bench(BenchArgs),
     /// Serve a built-in provider or provisioner as a plugin. A link to provhost named pulumi-resource-NAME or

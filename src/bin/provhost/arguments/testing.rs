@@ -1,12 +1,11 @@
 //! The arguments of the commands that test and measure a plugin.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Args, value_parser};
+use clap::Args;
 use provhost::PluginSpec;
 
-use super::common::{InputArgs, ProviderArgs, parse_seconds};
+use super::common::InputArgs;
 use super::resources::TargetArgs;
 
 #[derive(Args)]
@@ -56,26 +55,4 @@ pub struct ReplayArgs {
     pub allow_mutations: bool,
     #[command(flatten)]
     pub report: ReportArgs,
-}
-
-#[derive(Args)]
-pub struct BenchArgs {
-    /// The function or data source, such as fs:index:stat
-    pub token: String,
-    #[command(flatten)]
-    pub inputs: InputArgs,
-    #[command(flatten)]
-    pub provider: ProviderArgs,
-    /// How many calls are in flight at once
-    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=1024))]
-    pub concurrency: u16,
-    /// How long to keep calling [default: 3, unless --calls is given]
-    #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
-    pub duration: Option<Duration>,
-    /// How many calls to make
-    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000))]
-    pub calls: Option<u32>,
-    /// How many times to start the provider
-    #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u16).range(1..))]
-    pub starts: u16,
 }

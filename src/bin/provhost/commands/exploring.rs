@@ -73,7 +73,7 @@ fn read_subject(arguments: &DescribeArgs) -> Result<(PluginSpec, Option<&str>)> 
 
 /// Tells a token, such as `aws:s3/bucket:Bucket`, `random_pet` or `data.http`, from a provider, such as `aws`,
 /// `tf:hashicorp/random` or `./bin/provider`.
-fn is_token(text: &str) -> bool {
+pub fn is_token(text: &str) -> bool {
     if text.starts_with("tf:") || text.starts_with(['.', '/']) || text.contains('@') {
         return false;
     }

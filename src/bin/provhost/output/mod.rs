@@ -1,6 +1,7 @@
 //! Everything that the command prints.
 
 mod background_writer;
+pub mod bench;
 pub mod deployments;
 pub mod hints;
 pub mod resources;
