@@ -327,7 +327,11 @@ impl ProviderHandle {
 
     /// Returns the configuration keys whose change means that the provider's resources have to be replaced. With
     /// another region, for example, the provider could no longer reach them.
-    pub(crate) fn config_replaces(&self, run: &Run, olds: &Map, news: &Map) -> Result<Vec<String>> {
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Failed`] if the provider refuses the new configuration.
+    pub fn config_replaces(&self, run: &Run, olds: &Map, news: &Map) -> Result<Vec<String>> {
         // Old credentials may no longer pass the check.
         let olds = self.check_config(run, olds).unwrap_or_else(|_| olds.clone());
         let resource = Resource { inputs: olds.clone(), ..Resource::new(self.provider_urn(), "default", olds) };

@@ -7,9 +7,9 @@ use super::model::{Pending, ProviderSetup, State};
 use super::notice::Notice;
 use super::plan::{Action, Plan};
 use super::planner::{self, PlanParams};
-use super::rules::{Goal, Refresh};
+use super::rules::{self, Goal, Refresh};
 use super::steps::When;
-use super::{Options, Owner, apply, refresh, restored};
+use super::{Options, Owner, apply, ephemeral, refresh, restored};
 use crate::error::{Error, Result};
 use crate::event::{Event, Severity};
 use crate::host::ProviderHandle;
@@ -70,6 +70,22 @@ impl ProviderHandle {
     /// Fails if the refresh fails, or if the provider rejects the delete.
     pub fn plan_delete(&self, run: &Run, resource: &Resource) -> Result<Plan> {
         self.plan_existing(run, resource, Goal::Delete, Map::new())
+    }
+
+    /// Like [`plan`](Self::plan), for the resource in a record's state and with that record's options. It shows what
+    /// this provider would do in place of the recorded one, and the record is neither locked nor written.
+    ///
+    /// The plan is only for looking at. To change the resource, use [`Record::plan`](crate::record::Record::plan).
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`plan`](Self::plan) does, and with [`Error::Pending`] if the record has an interrupted create. It is an
+    /// [`Error::Invalid`] if this provider's configuration was read from a record that left out an ephemeral value.
+    pub fn plan_for_record(&self, run: &Run, state: &State, inputs: Map) -> Result<Plan> {
+        rules::require_no_pending_create(state)?;
+        ephemeral::require_no_placeholder(&self.given_config().values)?;
+        let state = State { setup: self.setup(run)?, ..state.clone() };
+        Ok(Plan { is_for_record: true, ..self.plan_from_state(run, state, Goal::Match, inputs)? })
     }
 
     /// Applies a plan, and returns the resource to keep instead of the old one, or `None` after a delete. Blocks until

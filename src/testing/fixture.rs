@@ -193,7 +193,7 @@ impl<'a> Fixture<'a> {
     }
 
     /// Returns the path of a resource's record, such as `1-note.json` in the fixture's directory.
-    fn record_path(&self, index: ResourceIndex) -> PathBuf {
+    pub(super) fn record_path(&self, index: ResourceIndex) -> PathBuf {
         let name: String = self.target(index).urn.name().chars().filter(char::is_ascii_alphanumeric).take(40).collect();
         self.directory.join(format!("{}-{name}.json", index.0 + 1))
     }

@@ -5,6 +5,7 @@
 //! | run the steps in a YAML file | [`Scenario`] |
 //! | check that a provider creates, reads, updates and deletes a resource correctly | [`Verify`] |
 //! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
+//! | find what a new version of a provider would break | [`Compat`] |
 //! | measure start-up time, latency and memory | [`Bench`] |
 //! | test your own code without the real provider | [`MockProvider`] |
 //! | check a [`Store`](crate::store::Store) of your own | [`check_store`] |
@@ -26,6 +27,7 @@
 
 mod bench;
 mod comparison;
+mod compat;
 mod context;
 mod fixture;
 mod interrupt;
@@ -42,6 +44,7 @@ mod verify;
 use std::fmt;
 
 pub use bench::{Bench, Comparison, Measurements, Ratio, Threshold, Workload};
+pub use compat::{Compat, CompatFinding, Compatibility};
 pub use context::TestContext;
 pub use fixture::CreatedResource;
 pub use interrupt::Interrupt;

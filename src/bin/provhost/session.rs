@@ -98,6 +98,17 @@ impl Session {
         let driver = Driver::new(host).on_case(|case| {
             let _ = self.terminal.print(format_args!("{case}\n"));
         });
+        self.with_driver(activity, driver, work)
+    }
+
+    /// Like [`Session::with_test_driver`], for a driver that the caller has set up.
+    pub fn with_driver(
+        &self,
+        activity: &str,
+        driver: Driver<'_>,
+        work: impl FnOnce(&Driver<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let host = self.host()?;
         self.with_stop_watcher(activity, &driver.interrupt(), || {
             let result = work(&driver);
             let closed = host.close();

@@ -10,6 +10,7 @@ mod document;
 mod from_pulumi;
 mod from_terraform;
 mod tokens;
+mod type_name;
 mod view;
 
 pub(crate) use cache::{CacheSetting, CacheSlot, HashCache, SchemaCache};

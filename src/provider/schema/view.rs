@@ -250,6 +250,10 @@ impl Schema {
         Schema { owner: Some(provider.to_string().into()), ..self }
     }
 
+    pub(super) fn has_named_type(&self, token: &str) -> bool {
+        self.document().has(Section::Types, token)
+    }
+
     fn document(&self) -> &Document {
         &self.shared.document
     }

@@ -7,7 +7,7 @@ use super::executor::{Executor, PreparedStep, TrackedResource, id_and_outputs};
 use super::{ImportSource, Step};
 use crate::provider::restore_marks;
 use crate::record::{Import, Record, Replace, Target};
-use crate::testing::fixture::ResourceIndex;
+use crate::testing::fixture::{CreatedResource, ResourceIndex};
 use crate::value::PropertyPath;
 use crate::{Action, Config, Error, Map, PluginSpec, Result};
 
@@ -143,6 +143,18 @@ impl<'a> Executor<'a> {
             record.delete(run)?;
             Ok(Map::new())
         }))
+    }
+
+    /// Returns the resource that a step has created, imported or updated, unless the step was meant not to finish.
+    pub(super) fn resource_written_by(&self, step: &Step) -> Option<CreatedResource> {
+        let name = match &step.action {
+            _ if step.expect_error.is_some() || step.planned_stop.is_some() => return None,
+            super::Action::Create { .. } | super::Action::Import { .. } => resource_key(step),
+            super::Action::Update { resource, .. } => resource.clone(),
+            _ => return None,
+        };
+        let tracked = self.resources.get(&name)?;
+        Some(CreatedResource { name, record: self.fixture.record_path(tracked.index), inputs: tracked.inputs.clone() })
     }
 
     fn tracked(&self, name: &str) -> Result<&TrackedResource> {

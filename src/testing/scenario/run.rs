@@ -152,6 +152,20 @@ impl Driver<'_> {
     ///
     /// Fails as [`test`](Driver::test) does.
     pub fn run_steps<'a>(&'a self, scenario: &'a Scenario) -> Result<ScenarioRun<'a>> {
+        self.run_steps_watching(scenario, |_| {})
+    }
+
+    /// Like [`run_steps`](Driver::run_steps), but calls `watch` after each step that creates, imports or updates a
+    /// resource. So it also sees the states that later steps change or delete.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`test`](Driver::test) does.
+    pub fn run_steps_watching<'a>(
+        &'a self,
+        scenario: &'a Scenario,
+        mut watch: impl FnMut(CreatedResource),
+    ) -> Result<ScenarioRun<'a>> {
         let mut builder = ReportBuilder::new(self, &scenario.name);
         self.check(scenario)?;
         let variables = self.read_variables(scenario)?;
@@ -172,7 +186,11 @@ impl Driver<'_> {
                 self.test_step(&mut executor, scenario, step)
             };
             has_failed |= matches!(verdict, Verdict::Failed(_));
+            let written = if verdict == Verdict::Passed { executor.resource_written_by(step) } else { None };
             builder.add_case(&step.title, verdict);
+            if let Some(resource) = written {
+                watch(resource);
+            }
         }
         executor.fixture.finish_run();
         Ok(ScenarioRun { unfinished: Some((executor, builder)), timeout: scenario.timeout })

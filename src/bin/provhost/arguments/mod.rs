@@ -4,6 +4,7 @@
 
 pub mod bench;
 pub mod common;
+pub mod compat;
 pub mod deployments;
 pub mod exploring;
 pub mod options;
@@ -19,6 +20,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, v
 
 use bench::BenchArgs;
 use common::{GLOBAL_HEADING, GlobalArgs};
+use compat::CompatArgs;
 use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
 use exploring::{CompletionsArgs, DescribeArgs, TypesArgs};
 use plugins::{
@@ -183,6 +185,9 @@ pub enum Command {
     Verify(VerifyArgs),
     /// Send the calls in a gRPC log to a provider, and compare its answers with the logged ones
     Replay(ReplayArgs),
+    /// Say what an upgrade from one version of a provider to another would break
+    #[command(after_help = HELP_FOOTER)]
+    Compat(CompatArgs),
     /// Measure a provider's start-up time, latency, throughput and memory, alone or against another version
     #[command(after_help = HELP_FOOTER)]
     Bench(BenchArgs),

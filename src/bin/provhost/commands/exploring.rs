@@ -109,7 +109,7 @@ fn print_page(session: &Session, arguments: &DescribeArgs, schema: &Schema, mut 
     }
 }
 
-fn load_schema(host: &Host, run: &Run, spec: &PluginSpec, parameters: &[String]) -> provhost::Result<Schema> {
+pub fn load_schema(host: &Host, run: &Run, spec: &PluginSpec, parameters: &[String]) -> provhost::Result<Schema> {
     if parameters.is_empty() {
         return host.schema(run, spec);
     }

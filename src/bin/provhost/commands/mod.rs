@@ -3,6 +3,7 @@
 mod analyze;
 mod bench;
 mod calls;
+mod compat;
 mod completions;
 mod deployments;
 mod ephemeral;
@@ -66,6 +67,7 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Test(arguments) => testing::test(session, arguments),
         Command::Verify(arguments) => testing::verify(session, arguments),
         Command::Replay(arguments) => testing::replay(session, arguments),
+        Command::Compat(arguments) => compat::compat(session, arguments),
         Command::Bench(arguments) => bench::bench(session, arguments),
         Command::Serve(arguments) => serve::serve(arguments),
         Command::Completions(arguments) => completions::completions(session, &cli.global, arguments),

@@ -60,7 +60,7 @@ pub fn replay(session: &Session, arguments: &ReplayArgs) -> Result<()> {
 }
 
 /// Returns the paths, with each directory replaced by the YAML files directly in it.
-fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let is_yaml = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
     let mut files = Vec::new();
     for path in paths {
@@ -114,6 +114,6 @@ fn run_and_report(
     }
 }
 
-fn write_junit(path: &Path, reports: &[Report]) -> Result<(), String> {
+pub fn write_junit(path: &Path, reports: &[Report]) -> Result<(), String> {
     std::fs::write(path, junit(reports)).map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

@@ -14,8 +14,6 @@ use crate::error::{CommandError, Result};
 
 /// The most fields in one tree. Types that contain each other can give one that grows exponentially with its depth.
 const MAX_FIELDS: usize = 100_000;
-/// The most values of an enum that its type's name lists.
-const MAX_ENUM_VALUES: usize = 12;
 
 /// A property, ready to be shown.
 pub struct Field {
@@ -110,7 +108,7 @@ impl<'a> FieldBuilder<'a> {
         let mut field = Field {
             name: name.into(),
             property: property.clone(),
-            type_name: self.type_name(&property.kind),
+            type_name: self.schema.type_name(&property.kind),
             containers: Vec::new(),
             members: Members::None,
         };
@@ -160,38 +158,6 @@ impl<'a> FieldBuilder<'a> {
 
     fn named_type(&self, token: &str) -> Option<Arc<PropertyType>> {
         if self.named_types.contains(token) { self.schema.named_type(token).ok() } else { None }
-    }
-
-    fn type_name(&self, kind: &PropertyType) -> String {
-        let names = |kinds: &[PropertyType]| kinds.iter().map(|each| self.type_name(each)).collect::<Vec<_>>();
-        match kind {
-            PropertyType::Bool => "bool".into(),
-            PropertyType::Integer => "integer".into(),
-            PropertyType::Number => "number".into(),
-            PropertyType::String => "string".into(),
-            PropertyType::Asset => "asset".into(),
-            PropertyType::Archive => "archive".into(),
-            PropertyType::Object(_) => "object".into(),
-            PropertyType::List(item) => format!("list of {}", self.type_name(item)),
-            PropertyType::Set(item) => format!("set of {}", self.type_name(item)),
-            PropertyType::Map(item) => format!("map of {}", self.type_name(item)),
-            PropertyType::Tuple(items) => format!("[{}]", names(items).join(", ")),
-            PropertyType::OneOf(alternatives) => names(alternatives).join(" or "),
-            PropertyType::Resource(token) => format!("reference to {token}"),
-            PropertyType::Enum(values) => {
-                let mut shown: Vec<_> =
-                    values.iter().take(MAX_ENUM_VALUES).map(|value| value.json().to_string()).collect();
-                if values.len() > MAX_ENUM_VALUES {
-                    shown.push(format!("{} more", values.len() - MAX_ENUM_VALUES));
-                }
-                shown.join(" | ")
-            }
-            PropertyType::Named(token) => match self.named_type(token) {
-                Some(named) => self.type_name(&named),
-                None => token.clone(),
-            },
-            _ => "any".into(),
-        }
     }
 }
 

@@ -18,6 +18,7 @@ use crate::error::{CommandError, Result};
 use crate::session::Session;
 
 /// The changes that the command line makes to a map of inputs or configuration.
+#[derive(Clone)]
 pub struct Overrides {
     /// The content of a file such as `--input`, which replaces the whole map.
     file: Option<Map>,
@@ -115,6 +116,7 @@ impl Overrides {
 }
 
 /// The changes that the command line makes to a provider's configuration and parameters.
+#[derive(Clone)]
 pub struct ConfigOverrides {
     values: Overrides,
     parameters: Option<Parameters>,
