@@ -13,8 +13,10 @@ mod terminal;
 mod zoo;
 
 mod attach;
+mod bench;
 mod capture;
 mod command;
+mod compat;
 mod deployments;
 mod derived_schemas;
 mod discovery;

@@ -5,7 +5,7 @@
 //! | this one | Takes the providers through their starts, their warm-up and their rounds |
 //! | [`settings`], [`measurements`] | What to measure, and the results |
 //! | [`subject`], [`resources`] | What one call does, and the records of the real resources that it makes |
-//! | [`round`] | Calls from many threads, freely or at a fixed rate |
+//! | [`round`], [`stopping`] | Calls from many threads, freely or at a fixed rate, and ends that early |
 //! | [`statistics`], [`threshold`] | Estimates ratios and growth, and judges the results. They make no call |
 
 mod measurements;
@@ -13,6 +13,7 @@ mod resources;
 mod round;
 mod settings;
 mod statistics;
+mod stopping;
 mod subject;
 mod threshold;
 
@@ -20,16 +21,17 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 pub use measurements::{Comparison, Measurements};
-use round::{Limits, RoundResult, Tally, counted_error, run_round};
+use round::{Caller, Limits, RoundResult, Tally};
 pub use settings::{Bench, Workload};
 pub use statistics::Ratio;
+use stopping::{require_not_stopped, with_delayed_stop};
 use subject::Subject;
 pub use threshold::Threshold;
 
 use super::Driver;
 use super::interrupt::RunPurpose;
 use crate::timings::Timings;
-use crate::{Error, Result, Run};
+use crate::{Error, Result};
 
 /// One of the providers, with all that has been measured of it.
 struct Side<'a> {
@@ -59,9 +61,7 @@ impl Driver<'_> {
             let subject = Subject::new(self.host, bench, spec, &last_number);
             sides.push(Side { subject, startups: Vec::new(), first_call: Duration::ZERO, tally: Tally::default() });
         }
-        let run = self.interrupt.begin_run(self.host, RunPurpose::Test)?;
-        let result = measure(bench, &run, &mut sides).and_then(|()| summarize(bench, &sides));
-        run.finish();
+        let result = self.measure_in_a_run(bench, &mut sides).and_then(|()| summarize(bench, &sides));
 
         let mut problems = Vec::new();
         for side in sides {
@@ -75,22 +75,37 @@ impl Driver<'_> {
         }
         Err(Error::Invalid(problems.join("\n")))
     }
+
+    fn measure_in_a_run(&self, bench: &Bench, sides: &mut [Side<'_>]) -> Result<()> {
+        let interrupt = &self.interrupt;
+        if bench.workload.creates_resources() {
+            // An interrupt does not stop this kind of run by itself.
+            let run = interrupt.begin_run(self.host, RunPurpose::CleanUp)?;
+            with_delayed_stop(interrupt, &run, || measure(Caller { bench, run: &run, interrupt }, sides))
+        } else {
+            let run = interrupt.begin_run(self.host, RunPurpose::Test)?;
+            measure(Caller { bench, run: &run, interrupt }, sides)
+        }
+    }
 }
 
-fn measure(bench: &Bench, run: &Run, sides: &mut [Side<'_>]) -> Result<()> {
+fn measure(caller: Caller<'_>, sides: &mut [Side<'_>]) -> Result<()> {
+    let Caller { bench, run, interrupt } = caller;
     for start in 0..bench.starts {
         for side in in_turn(sides, start) {
+            require_not_stopped(interrupt)?;
             side.startups.push(side.subject.restart(run)?);
         }
     }
     for side in sides.iter_mut() {
+        require_not_stopped(interrupt)?;
         side.subject.prepare(run)?;
         let first_call = side.subject.call(run);
-        counted_error(bench, run, &first_call)?;
+        caller.counted_error(&first_call)?;
         side.first_call = first_call.ended - first_call.started;
         if !bench.warm_up.is_zero() {
             let limits = Limits { calls: usize::MAX, duration: bench.warm_up };
-            run_round(bench, run, &side.subject, limits, &mut Tally::default())?;
+            caller.run_round(&side.subject, limits, &mut Tally::default())?;
         }
     }
     let rounds = if bench.against.is_some() { bench.rounds.min(bench.calls) } else { 1 };
@@ -98,7 +113,7 @@ fn measure(bench: &Bench, run: &Run, sides: &mut [Side<'_>]) -> Result<()> {
         let calls = bench.calls / rounds + usize::from(round < bench.calls % rounds);
         let limits = Limits { calls, duration: bench.duration / rounds as u32 };
         for side in in_turn(sides, round) {
-            run_round(bench, run, &side.subject, limits, &mut side.tally)?;
+            caller.run_round(&side.subject, limits, &mut side.tally)?;
         }
     }
     Ok(())

@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 
 use super::settings::Bench;
 use super::statistics::MemorySample;
+use super::stopping::require_not_stopped;
 use super::subject::{Call, Subject};
 use crate::sync::{self, Signal};
+use crate::testing::Interrupt;
 use crate::timings::{Spread, Timings};
 use crate::{Error, Result, Run};
 
@@ -71,59 +73,68 @@ impl Tally {
     }
 }
 
-/// Returns the error of a call that only counts towards the error rate, and fails with one that ends the benchmark.
-pub(super) fn counted_error(bench: &Bench, run: &Run, call: &Call) -> Result<Option<Error>> {
-    match &call.result {
-        Ok(()) => Ok(None),
-        // A provider answers a stop with an error of its own.
-        Err(_) if run.is_stopped() => Err(Error::Stopped),
-        Err(error @ (Error::Failed(_) | Error::Gone { .. })) if bench.counts_errors() && !call.has_left_a_resource => {
-            Ok(Some(error.clone()))
-        }
-        Err(error) => Err(error.clone()),
-    }
+/// What every round of a benchmark is run with.
+#[derive(Clone, Copy)]
+pub(super) struct Caller<'a> {
+    pub(super) bench: &'a Bench,
+    pub(super) run: &'a Run,
+    pub(super) interrupt: &'a Interrupt,
 }
 
-/// Runs one round, and adds it to the tally. Blocks until each of its calls has returned.
-pub(super) fn run_round(bench: &Bench, run: &Run, subject: &Subject, limits: Limits, tally: &mut Tally) -> Result<()> {
-    let mut limits = limits;
-    if let Some(rate) = bench.rate {
-        let calls_due = (limits.duration.as_secs_f64() * rate).ceil() as usize;
-        limits.calls = limits.calls.min(calls_due).max(1);
-        limits.duration = Duration::from_secs_f64((limits.calls as f64 / rate).min(u32::MAX.into()));
+impl Caller<'_> {
+    /// Returns the error of a call that only counts towards the error rate, and fails with one that ends the benchmark.
+    pub(super) fn counted_error(self, call: &Call) -> Result<Option<Error>> {
+        let Caller { bench, run, .. } = self;
+        match &call.result {
+            Ok(()) => Ok(None),
+            // A provider answers a stop with an error of its own.
+            Err(_) if run.is_stopped() => Err(Error::Stopped),
+            Err(error @ (Error::Failed(_) | Error::Gone { .. }))
+                if bench.counts_errors() && !call.has_left_a_resource =>
+            {
+                Ok(Some(error.clone()))
+            }
+            Err(error) => Err(error.clone()),
+        }
     }
-    let round = Round {
-        bench,
-        run,
-        subject,
-        limits,
-        tally: Mutex::new(tally),
-        started: Mutex::new(Instant::now()),
-        calls_claimed: AtomicUsize::new(0),
-        calls_made: AtomicUsize::new(0),
-        is_abandoned: Signal::default(),
-    };
-    round.sample_memory();
-    round.call_from_threads()?;
-    let mut elapsed = round.started.lock().elapsed();
-    round.sample_memory();
-    if run.is_stopped() {
-        return Err(Error::Stopped);
+
+    /// Runs one round, and adds it to the tally. Blocks until each of its calls has returned.
+    pub(super) fn run_round(self, subject: &Subject<'_>, mut limits: Limits, tally: &mut Tally) -> Result<()> {
+        require_not_stopped(self.interrupt)?;
+        if let Some(rate) = self.bench.rate {
+            let calls_due = (limits.duration.as_secs_f64() * rate).ceil() as usize;
+            limits.calls = limits.calls.min(calls_due).max(1);
+            limits.duration = Duration::from_secs_f64((limits.calls as f64 / rate).min(u32::MAX.into()));
+        }
+        let round = Round {
+            caller: self,
+            subject,
+            limits,
+            tally: Mutex::new(tally),
+            started: Mutex::new(Instant::now()),
+            calls_claimed: AtomicUsize::new(0),
+            calls_made: AtomicUsize::new(0),
+            is_abandoned: Signal::default(),
+        };
+        round.sample_memory();
+        round.call_from_threads()?;
+        let mut elapsed = round.started.lock().elapsed();
+        round.sample_memory();
+        require_not_stopped(self.interrupt)?;
+        let tally = round.tally.into_inner();
+        if self.bench.rate.is_some() {
+            tally.unsent += limits.calls - round.calls_made.into_inner();
+            // The last call has its share of the time too, even if it was answered sooner.
+            elapsed = elapsed.max(limits.duration);
+        }
+        tally.end_round(elapsed);
+        Ok(())
     }
-    let tally = round.tally.into_inner();
-    if bench.rate.is_some() {
-        tally.unsent += limits.calls - round.calls_made.into_inner();
-        // The last call has its share of the time too, even if it was answered sooner.
-        elapsed = elapsed.max(limits.duration);
-    }
-    tally.end_round(elapsed);
-    Ok(())
 }
 
 /// What the threads of a round share.
 struct Round<'a> {
-    bench: &'a Bench,
-    run: &'a Run,
+    caller: Caller<'a>,
     subject: &'a Subject<'a>,
     /// At a fixed rate, these are exactly the calls that are due, and the time in which they are.
     limits: Limits,
@@ -140,17 +151,17 @@ impl Round<'_> {
     fn call_from_threads(&self) -> Result<()> {
         thread::scope(|scope| {
             // Nothing is sent. The channel closes when the last thread has ended.
-            let (calling, callers_ended) = crossbeam_channel::bounded::<Infallible>(0);
+            let (calling, threads_ended) = crossbeam_channel::bounded::<Infallible>(0);
             let mut started = self.started.lock();
-            let mut callers = Vec::new();
-            for _ in 0..self.bench.concurrency {
+            let mut threads = Vec::new();
+            for _ in 0..self.caller.bench.concurrency {
                 let calling = calling.clone();
                 let spawned = sync::thread_builder("bench").spawn_scoped(scope, move || {
                     let _calling = calling;
                     self.keep_calling()
                 });
                 match spawned {
-                    Ok(caller) => callers.push(caller),
+                    Ok(thread) => threads.push(thread),
                     Err(error) => {
                         self.is_abandoned.fire();
                         return Err(Error::io("start a thread", &error));
@@ -159,24 +170,24 @@ impl Round<'_> {
             }
             *started = Instant::now();
             drop((started, calling));
-            self.watch(&callers_ended);
-            for caller in callers {
-                caller.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            self.watch(&threads_ended);
+            for thread in threads {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             }
             Ok(())
         })
     }
 
-    /// Samples the provider's memory until the callers have ended. After a stop, it wakes those that are waiting.
-    fn watch(&self, callers_ended: &Receiver<Infallible>) {
+    /// Samples the provider's memory until the threads have ended. After a stop, it wakes those that are waiting.
+    fn watch(&self, threads_ended: &Receiver<Infallible>) {
         let mut watched = self.tally.lock().elapsed;
         loop {
             let interval = (watched / 10).clamp(MIN_WATCH_INTERVAL, MAX_WATCH_INTERVAL);
-            if callers_ended.recv_timeout(interval) != Err(Timeout) {
+            if threads_ended.recv_timeout(interval) != Err(Timeout) {
                 return;
             }
             watched += interval;
-            if self.run.is_stopped() {
+            if self.caller.interrupt.is_stopped() {
                 self.is_abandoned.fire();
             }
             self.sample_memory();
@@ -198,14 +209,14 @@ impl Round<'_> {
             if earlier_calls > 0 && (earlier_calls >= self.limits.calls || started.elapsed() >= self.time_to_send()) {
                 return Ok(());
             }
-            let due = self.bench.rate.map(|rate| started + Duration::from_secs_f64(earlier_calls as f64 / rate));
+            let due = self.caller.bench.rate.map(|rate| started + Duration::from_secs_f64(earlier_calls as f64 / rate));
             if let Some(due) = due {
                 self.is_abandoned.wait_for(due.saturating_duration_since(Instant::now()));
             }
             if self.is_abandoned.is_fired() {
                 return Ok(());
             }
-            if let Err(error) = self.add_to_tally(&self.subject.call(self.run), due) {
+            if let Err(error) = self.add_to_tally(&self.subject.call(self.caller.run), due) {
                 self.is_abandoned.fire();
                 return Err(error);
             }
@@ -218,12 +229,12 @@ impl Round<'_> {
     /// that had to wait longest. That has a limit too, since a provider may be far slower than the rate.
     fn time_to_send(&self) -> Duration {
         let duration = self.limits.duration;
-        if self.bench.rate.is_some() { duration + duration.max(MIN_TIME_TO_CATCH_UP) } else { duration }
+        if self.caller.bench.rate.is_some() { duration + duration.max(MIN_TIME_TO_CATCH_UP) } else { duration }
     }
 
     fn add_to_tally(&self, call: &Call, due: Option<Instant>) -> Result<()> {
         self.calls_made.fetch_add(1, Relaxed);
-        let error = counted_error(self.bench, self.run, call)?;
+        let error = self.caller.counted_error(call)?;
         let mut tally = self.tally.lock();
         match error {
             None => tally.add_success(call.ended.saturating_duration_since(due.unwrap_or(call.started)), &call.steps),

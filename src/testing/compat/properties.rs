@@ -122,7 +122,7 @@ impl<'a> PropertyComparer<'a> {
             // SDKv2 declares every `id` as optional, and then refuses one. The framework says what was always so.
             let is_implicit_id = place.path == "id" && old.computed;
             if !old.read_only {
-                self.add(place, Impact::breaking_if(!is_implicit_id), "can no longer be given");
+                self.add(place, Impact::breaking_if(!is_implicit_id && !is_output(old)), "can no longer be given");
             }
             return;
         }
@@ -147,7 +147,6 @@ impl<'a> PropertyComparer<'a> {
         match (old.block, new.block) {
             (Some(old), Some(new)) => self.compare_block_counts(place, old, new),
             (Some(_), None) => self.add(place, Impact::Breaking, "was a block, and is now an attribute"),
-            // SDKv2 has users write some of its attributes as blocks already, and the schema does not say which.
             (None, Some(_)) if !old.read_only => {
                 self.add(place, Impact::Breaking, "was an attribute, and is now a block")
             }
@@ -262,6 +261,15 @@ impl<'a> PropertyComparer<'a> {
 
 fn has_to_be_given(property: &Property) -> bool {
     property.required && property.default.is_none()
+}
+
+/// Returns whether there is nothing to give in a property. A block cannot be declared as computed, so providers declare
+/// all of its attributes so.
+fn is_output(property: &Property) -> bool {
+    match (property.block, innermost(&property.kind)) {
+        (Some(_), PropertyType::Object(members)) => !members.is_empty() && members.values().all(is_output),
+        _ => property.read_only,
+    }
 }
 
 pub(super) fn removal(was_deprecated: bool) -> &'static str {

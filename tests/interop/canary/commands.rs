@@ -230,6 +230,36 @@ fn calls_and_tests(tour: &mut Tour<'_>) {
     tour.fails_quoting("provision local-exec --input given/step.json environment.STATUS=1");
 }
 
+fn upgrades_and_benchmarks(tour: &mut Tour<'_>, token: &str, provider: &str) {
+    let lab = tour.watch.lab;
+    let resource = format!("{token} {INPUTS} {CONFIG}");
+    let file_name = if provider == "fake" { "pulumi-resource-fake" } else { "terraform-provider-fake" };
+    let compat = format!("compat {provider} given/new/{file_name} --state upgraded.json --junit compat.xml");
+    let install_new = |script: &str| {
+        let start = format!("export FAKE_CLOUD='{}'\nexec {}", lab.text("cloud"), lab.fake_command(script));
+        lab.script(&format!("given/new/{file_name}"), &start);
+    };
+    let bench = format!("bench {resource} name=benched --operation lifecycle --calls 2 --starts 1");
+
+    install_fakes(lab, "");
+    tour.succeeds(&format!("create {resource} name=upgraded --state upgraded.json"));
+    install_new("");
+    tour.succeeds(&compat);
+    for script in ["Read:fail=3 Read:message=$token", r#"Read:with={"token":"other"} Check:with={"token":"other"}"#] {
+        install_new(script);
+        for format in ["--json", "--text"] {
+            tour.fails_quoting(&format!("{compat} {format}"));
+        }
+        tour.fails(&format!("{compat} --markdown"));
+    }
+    tour.succeeds("delete --state upgraded.json");
+    tour.succeeds(&format!("{bench} --csv"));
+    // This leaves the record of what could not be deleted.
+    install_fakes(lab, "Delete");
+    tour.fails_quoting(&bench);
+    std::fs::remove_file(lab.path("cloud/home/benched")).unwrap();
+}
+
 fn projects(tour: &mut Tour<'_>) {
     let lab = tour.watch.lab;
     let set_token = format!("config set --secret token {}", canary("stack"));
@@ -337,6 +367,8 @@ fn no_command_shows_or_leaves_a_secret() {
     deployments(&mut tour, "fake_thing");
     adoption(&mut tour);
     calls_and_tests(&mut tour);
+    upgrades_and_benchmarks(&mut tour, THING, "fake");
+    upgrades_and_benchmarks(&mut tour, "fake_thing", "tf:fake");
     projects(&mut tour);
     lists_actions_and_moves(&mut tour);
     the_rest(&mut tour);

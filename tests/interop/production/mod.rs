@@ -1,5 +1,7 @@
 //! Production Terraform providers, against real servers that the tests start and end.
 
+mod bench;
+mod compat;
 mod deadlines;
 mod ephemerals;
 mod exploring;

@@ -27,8 +27,8 @@ enum Version {
 pub fn compat(session: &Session, arguments: &CompatArgs) -> Result<()> {
     require_junit_is_a_file_of_its_own(arguments)?;
     let versions = [read_version(&arguments.old)?, read_version(&arguments.new)?];
-    let mut passed = true;
-    let mut conclude = |found| conclude(session, arguments, found, &mut passed);
+    let mut failure = None;
+    let mut conclude = |found| conclude(session, arguments, found, &mut failure);
     let result = if let [Version::Provider(old), Version::Provider(new)] = &versions {
         let compat = read_compat(session, arguments, old, new)?;
         clear_junit(arguments)?;
@@ -49,13 +49,11 @@ pub fn compat(session: &Session, arguments: &CompatArgs) -> Result<()> {
             "scenarios and --state need both versions of the provider, and not a file with a schema",
         ))
     };
-    match result {
-        Err(error) if !error.is_broken_pipe() => Err(error),
+    match (result, failure) {
+        (Err(error), _) if !error.is_broken_pipe() => Err(error),
         // A broken pipe would exit with status 0, so a finding takes precedence over it.
-        _ if !passed => {
-            Err(CommandError::failed(format!("{} is not known to be compatible with {}", arguments.new, arguments.old)))
-        }
-        result => result,
+        (_, Some(failure)) => Err(CommandError::failed(failure)),
+        (result, None) => result,
     }
 }
 
@@ -131,15 +129,22 @@ fn clear_junit(arguments: &CompatArgs) -> Result<()> {
     }
 }
 
-/// Applies `--ignore`, notes whether the result passes, and writes it everywhere that it was asked for.
-fn conclude(session: &Session, arguments: &CompatArgs, mut found: Compatibility, passed: &mut bool) -> Result<()> {
+/// Applies `--ignore`, sets `failure` unless the result passes, and writes it everywhere that it was asked for.
+fn conclude(
+    session: &Session,
+    arguments: &CompatArgs,
+    mut found: Compatibility,
+    failure: &mut Option<String>,
+) -> Result<()> {
     let terminal = &session.terminal;
     for pattern in &arguments.ignore {
         if found.ignore(pattern) == 0 {
             terminal.log(Severity::Warning, format_args!("--ignore {pattern} matches no breaking change"));
         }
     }
-    *passed = found.passed();
+    if !found.passed() {
+        *failure = Some(format!("compat failed: {}", found.summary()));
+    }
     for record in &found.leftovers {
         terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {}", record.display()));
     }
