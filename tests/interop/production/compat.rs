@@ -90,10 +90,13 @@ fn random_upgrades_as_it_does_in_tofu() {
         ("random_pet", json!({"keepers": {"a": "b"}})),
         ("random_shuffle", json!({"input": ["a", "b"]})),
         // 3.1.0 accepts this length, and today's version wants at least 1.
-        ("random_string", json!({"length": 0})),
+        ("random_password", json!({"length": 0})),
+        // SDKv2 stores neither an empty map nor a null in one, and the framework does.
+        ("random_pet", json!({"keepers": {}})),
+        ("random_password", json!({"length": 5, "keepers": {"a": null, "b": "x"}})),
     ];
     let (result, verdicts) = upgrade_like_tofu("random", "3.9.0", &resources);
-    assert_eq!(verdicts, ["none", "none", "none", "none", "error"]);
+    assert_eq!(verdicts, ["none", "none", "none", "none", "error", "update", "update"]);
     assert_eq!(in_schemas(&result["breaking"]), [""; 0]);
     assert!(in_schemas(&result["other"]).contains(&"random_password number: now deprecated".into()));
 }
@@ -125,7 +128,7 @@ fn tls_upgrades_as_it_does_in_tofu() {
 #[test]
 fn a_record_is_checked_with_the_two_versions_whatever_its_lock_file_says() {
     let lab = lab_with("sdkv2", "terraform");
-    lab.cli("create random_string length:=0 --provider tf:random@3.1.0 --plugin-dir old --state r.json").succeeds();
+    lab.cli("create random_password length:=0 --provider tf:random@3.1.0 --plugin-dir old --state r.json").succeeds();
     lab.write(
         ".terraform.lock.hcl",
         "provider \"registry.terraform.io/hashicorp/random\" {\n  version = \"3.1.0\"\n}\n",
