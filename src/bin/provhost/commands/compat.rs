@@ -58,7 +58,7 @@ pub fn compat(session: &Session, arguments: &CompatArgs) -> Result<()> {
 }
 
 fn read_version(text: &str) -> Result<Version> {
-    if !text.ends_with(".json") {
+    if !text.to_lowercase().ends_with(".json") {
         return Ok(Version::Provider(Box::new(text.parse().map_err(CommandError::usage)?)));
     }
     let invalid = |reason: &dyn std::fmt::Display| CommandError::Usage(format!("{text}: {reason}"));
