@@ -136,8 +136,8 @@ fn a_record_is_checked_with_the_two_versions_whatever_its_lock_file_says() {
     let before = lab.read("r.json");
     let mut command = lab.command(&format!(
         "compat tf:random@3.1.0 tf:random --plugin-dir {} --plugin-dir {} --state {}",
-        lab.text("old"),
         lab.text("plugins"),
+        lab.text("old"),
         lab.text("r.json")
     ));
     lab.write("elsewhere/keep", "");
