@@ -1,30 +1,25 @@
 //! Refresh, plan and apply: the command beside `tofu` on the same providers, and how the cost grows with a resource's
 //! size. Prints the table of `docs/performance.md`.
 
-#[path = "peers/report.rs"]
-#[allow(dead_code, reason = "the chart is the other benchmark's")]
-mod report;
+#[path = "common/mod.rs"]
+mod common;
 
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
-use std::{env, fs};
 
+use common::{NO_TLS, PROVHOST, Row, Table, in_turn, installed};
 use provhost::provider::{CreateRequest, Provider};
 use provhost::{Config, Context, Host, Resource, Value, props};
-use report::{Row, measure};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 const APPLY: &[&str] = &["apply", "-auto-approve"];
 const UUID: &str = "5b2f6a0e-3c1d-4e8f-9a7b-0c1d2e3f4a5b";
 
-fn installed(relative: &str) -> PathBuf {
-    Path::new(&env::var_os("PROVHOST_INTEROP").expect("run this with `make bench`")).join(relative)
-}
-
-/// One resource, which provhost and `tofu` each manage in a folder of their own.
+/// One resource, which provhost and `tofu` each manage in a directory of their own.
 struct Twins {
     ours: TempDir,
     theirs: TempDir,
@@ -68,6 +63,16 @@ impl Twins {
         self
     }
 
+    fn create_ours(&self) -> f64 {
+        fs::remove_file(self.ours.path().join("it.json")).unwrap();
+        self.provhost(&["create", self.token])
+    }
+
+    fn create_theirs(&self, variables: &[(&str, &str)]) -> f64 {
+        fs::remove_file(self.theirs.path().join("terraform.tfstate")).unwrap();
+        self.tofu_with(variables, APPLY)
+    }
+
     fn import_ours(&self) -> f64 {
         fs::remove_file(self.ours.path().join("it.json")).unwrap();
         self.provhost(&["import", self.token, UUID])
@@ -91,26 +96,29 @@ impl Twins {
     }
 
     fn provhost(&self, words: &[&str]) -> f64 {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_provhost"));
+        let mut command = in_directory(PROVHOST, self.ours.path());
         command.args(words);
         if matches!(words[0], "create" | "diff" | "update") {
             command.args(["--input", "inputs.json"]);
         }
         command.args(["--state", "it.json", "--text", "--plugin-dir"]);
-        seconds(command.arg(installed("terraform/plugins")), self.ours.path())
+        common::run(command.arg(installed("terraform/plugins"))).seconds
     }
 
     fn tofu(&self, words: &[&str]) -> f64 {
-        seconds(Command::new(installed("terraform/bin/tofu")).args(words), self.theirs.path())
+        self.tofu_with(&[], words)
+    }
+
+    fn tofu_with(&self, variables: &[(&str, &str)], words: &[&str]) -> f64 {
+        let mut command = in_directory(installed("terraform/bin/tofu"), self.theirs.path());
+        common::run(command.envs(variables.iter().copied()).args(words)).seconds
     }
 }
 
-fn seconds(command: &mut Command, folder: &Path) -> f64 {
-    command.current_dir(folder).env_clear().env("HOME", folder).env("CHECKPOINT_DISABLE", "1");
-    let began = Instant::now();
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    began.elapsed().as_secs_f64()
+fn in_directory(program: impl AsRef<Path>, directory: &Path) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.current_dir(directory).env_clear().env("HOME", directory).env("CHECKPOINT_DISABLE", "1");
+    command
 }
 
 fn triggers(count: usize) -> impl Fn(usize) -> Json {
@@ -154,47 +162,49 @@ fn main() -> ExitCode {
     let large_file =
         Twins::create("local_file", move |revision| json!({"filename": "note", "content": content(revision)}));
     let uuid = Twins::create("random_uuid", |_| json!({}));
+    let pet = Twins::create("random_pet", |_| json!({}));
 
-    println!("{}", report::HEADING);
+    let mut table = Table::new();
     let rows = [
-        measure(
-            "Plan a local_file, with no change",
-            "tofu plan",
-            0.5,
-            [&|| file.provhost(&["diff"]), &|| file.tofu(&["plan"])],
-        ),
-        measure(
-            "Update a time_offset in place",
-            "tofu apply",
-            0.5,
-            [&|| offset.edit().provhost(&["update"]), &|| offset.edit().tofu(APPLY)],
-        ),
-        measure(
-            "Replace a local_file",
-            "tofu apply",
-            0.5,
-            [&|| file.edit().provhost(&["update", "--replace"]), &|| file.edit().tofu(APPLY)],
-        ),
-        measure(
-            "Plan 2,000 changed leaves",
-            "tofu plan",
-            0.5,
-            [&|| large.edit().provhost(&["diff"]), &|| large.edit().tofu(&["plan"])],
-        ),
-        measure(
-            "Replace a local_file of 120 KB",
-            "tofu apply",
-            0.5,
-            [&|| large_file.edit().provhost(&["update", "--replace"]), &|| large_file.edit().tofu(APPLY)],
-        ),
-        measure("Import a random_uuid", "tofu import", 0.5, [&|| uuid.import_ours(), &|| uuid.import_theirs()]),
-        measure("Delete a random_uuid", "tofu destroy", 0.5, [&|| uuid.delete_ours(), &|| uuid.delete_theirs()]),
-        measure(
-            "Plan 100,000 blocks in process",
-            "10,000",
-            15.0,
-            [&|| plan_in_process(100_000), &|| plan_in_process(10_000)],
-        ),
+        Row::new("Create a random_pet", "tofu apply", 0.2),
+        Row::new("Create a random_pet", "the same, without TLS", None),
     ];
-    if rows.iter().any(Row::is_missed) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    table.compare_all(rows, |round| {
+        let [ours, theirs, plain] =
+            in_turn(round, [&|| pet.create_ours(), &|| pet.create_theirs(&[]), &|| pet.create_theirs(&[NO_TLS])]);
+        [[ours, theirs], [ours, plain]]
+    });
+    table.compare(
+        Row::new("Plan a local_file, with no change", "tofu plan", 0.5),
+        [&|| file.provhost(&["diff"]), &|| file.tofu(&["plan"])],
+    );
+    table.compare(
+        Row::new("Update a time_offset in place", "tofu apply", 0.5),
+        [&|| offset.edit().provhost(&["update"]), &|| offset.edit().tofu(APPLY)],
+    );
+    table.compare(
+        Row::new("Replace a local_file", "tofu apply", 0.5),
+        [&|| file.edit().provhost(&["update", "--replace"]), &|| file.edit().tofu(APPLY)],
+    );
+    table.compare(
+        Row::new("Plan 2,000 changed leaves", "tofu plan", 0.5),
+        [&|| large.edit().provhost(&["diff"]), &|| large.edit().tofu(&["plan"])],
+    );
+    table.compare(
+        Row::new("Replace a local_file of 120 KB", "tofu apply", 0.5),
+        [&|| large_file.edit().provhost(&["update", "--replace"]), &|| large_file.edit().tofu(APPLY)],
+    );
+    table.compare(
+        Row::new("Import a random_uuid", "tofu import", 0.5),
+        [&|| uuid.import_ours(), &|| uuid.import_theirs()],
+    );
+    table.compare(
+        Row::new("Delete a random_uuid", "tofu destroy", 0.5),
+        [&|| uuid.delete_ours(), &|| uuid.delete_theirs()],
+    );
+    table.compare(
+        Row::new("Plan 100,000 blocks in process", "10,000 blocks", 15.0),
+        [&|| plan_in_process(100_000), &|| plan_in_process(10_000)],
+    );
+    table.exit_code()
 }

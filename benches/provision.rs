@@ -1,22 +1,21 @@
 //! How fast a stopped `local-exec` returns and what it leaves running, beside Terraform's own; and how much
 //! memory a command with a gigabyte of output takes.
-//!
-//! The cases alternate within one run, and each time is a median.
 
+#[path = "common/mod.rs"]
+mod common;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use std::cell::Cell;
 use std::io::Read;
-use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
+use common::{PROVHOST, Row, Table, in_turn, installed};
 use provhost::{Host, Kind, PluginSpec, props};
 use support::{Lab, is_alive};
 
-const PROVHOST: &str = env!("CARGO_BIN_EXE_provhost");
-const ROUNDS: usize = 31;
 const SETTLE: Duration = Duration::from_millis(50);
 
 /// The time from the stop to the step's return, and how many of its two `sleep`s were alive a moment later.
@@ -52,7 +51,7 @@ fn stop_once(host: &Host, spec: &PluginSpec) -> (Duration, usize) {
     })
 }
 
-/// The command's peak resident memory, in MB, once it has passed on this many bytes of output.
+/// The command's peak resident memory, in bytes, once it has passed on this many bytes of output.
 fn peak_memory(lab: &Lab, filter: &str, bytes: u64) -> f64 {
     let script = format!("command=yes {} | {filter} | head -c {bytes}; sleep 100", "x".repeat(79));
     let mut command = Command::new(PROVHOST);
@@ -63,49 +62,44 @@ fn peak_memory(lab: &Lab, filter: &str, bytes: u64) -> f64 {
     // All but what may still be held back as an unfinished line.
     let wanted = bytes * 99 / 100;
     assert_eq!(std::io::copy(&mut child.stdout.as_mut().unwrap().take(wanted), &mut std::io::sink()).unwrap(), wanted);
-    let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-    let _ = (child.kill(), child.wait());
-    let kilobytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    kilobytes.unwrap() * 1024.0 / 1e6
+    let peak = common::peak_bytes_of(child.id());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    peak
 }
 
 fn main() -> ExitCode {
-    let terraform = Path::new(&std::env::var_os("PROVHOST_INTEROP").expect("run this with `make bench`"))
-        .join("terraform/bin/terraform");
-    let cases = [
-        (
-            "Terraform 0.13.7's plugin",
-            PluginSpec::command("theirs", terraform, ["internal-plugin", "provisioner", "local-exec"]),
-        ),
-        ("ours as a plugin", PluginSpec::command("ours", PROVHOST, ["serve", "local-exec"])),
-        ("ours in process", PluginSpec::new(Kind::Provisioner, "local-exec")),
+    let terraform = installed("terraform/bin/terraform");
+    let specs = [
+        PluginSpec::command("theirs", terraform, ["internal-plugin", "provisioner", "local-exec"]),
+        PluginSpec::new(Kind::Provisioner, "local-exec"),
+        PluginSpec::command("ours", PROVHOST, ["serve", "local-exec"]),
     ];
     let lab = Lab::new();
     let host = lab.builder().env("CHECKPOINT_DISABLE", "1").env("HOME", lab.path("")).build().unwrap();
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| cases.each_ref().map(|(_, spec)| stop_once(&host, spec))).collect();
-    let (mut theirs, mut met) = (None, true);
-    for (index, (name, _)) in cases.iter().enumerate() {
-        let mut times: Vec<_> = rounds.iter().map(|round| round[index].0).collect();
-        times.sort();
-        let (median, survivors) = (times[ROUNDS / 2], rounds.iter().map(|round| round[index].1).sum::<usize>());
-        let ratio = median.div_duration_f64(*theirs.get_or_insert(median));
-        println!(
-            "{name:>26}: {median:.2?} ({:.2?} to {:.2?}), ratio {ratio:.2}, {survivors} of {} survive",
-            times[0],
-            times[ROUNDS - 1],
-            2 * ROUNDS
-        );
-        // The time is a target for the built-in one, which is what a host runs.
-        met &= (index == 0 || survivors == 0) && (index != 2 || ratio <= 1.0);
+    let survivors: [Cell<usize>; 3] = Default::default();
+    let stops = Cell::new(0);
+    let stop = |side: usize| {
+        let (time, left) = stop_once(&host, &specs[side]);
+        survivors[side].update(|count| count + left);
+        time.as_secs_f64()
+    };
+
+    let mut table = Table::new();
+    let works = ["Stop local-exec, built in", "Stop local-exec, served as a plugin"];
+    table.compare_all(works.map(|work| Row::new(work, "Terraform 0.13.7's plugin", 1.0)), |round| {
+        stops.update(|count| count + 1);
+        let [theirs, built_in, served] = in_turn(round, [&|| stop(0), &|| stop(1), &|| stop(2)]);
+        [[built_in, theirs], [served, theirs]]
+    });
+    let small = peak_memory(&lab, "cat", 1_000_000);
+    for (work, filter) in [("Peak memory to print 1 GB of lines", "cat"), ("The same, as one line", "tr -d '\\n'")] {
+        table.compare_once(Row::new(work, "1 MB of lines", 3.0), [peak_memory(&lab, filter, 1_000_000_000), small]);
     }
 
-    let small = peak_memory(&lab, "cat", 1_000_000);
-    println!("{:>26}: {small:.1} MB", "1 MB of lines");
-    for (name, filter) in [("1 GB of lines", "cat"), ("1 GB as one line", "tr -d '\\n'")] {
-        let peak = peak_memory(&lab, filter, 1_000_000_000);
-        println!("{name:>26}: {peak:.1} MB, ratio {:.2}", peak / small);
-        met &= peak < 50.0;
-    }
-    if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let [theirs, built_in, served] = survivors.map(Cell::into_inner);
+    println!(
+        "\nOf {} background processes, Terraform's left {theirs}, and ours {built_in} and {served}.",
+        2 * stops.get()
+    );
+    if built_in + served == 0 { table.exit_code() } else { ExitCode::FAILURE }
 }

@@ -1,30 +1,25 @@
 //! The schema cache: the command beside `tofu` on the aws provider, which is configured only for a mock in a network
 //! namespace of its own. Prints the table of `docs/performance.md`.
 
-#[path = "peers/report.rs"]
-#[allow(dead_code, reason = "the chart is the other benchmark's")]
-mod report;
+#[path = "common/mod.rs"]
+mod common;
 #[path = "../tests/interop/production/servers/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the other servers")]
 mod servers;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::thread;
+use std::time::Duration;
 
-use report::{Row, measure};
+use common::{NO_TLS, PROVHOST, Row, Table, in_turn, installed};
 use serde_json::json;
 use servers::{Moto, Server};
 use support::Lab;
 
 const TYPE: &str = "aws_ssm_parameter";
-
-fn installed(relative: &str) -> PathBuf {
-    Path::new(&env::var_os("PROVHOST_INTEROP").expect("run this with `make bench`")).join(relative)
-}
 
 /// One parameter for provhost and one for `tofu`, on the same mock. Creating ours has filled the cache.
 struct Twins {
@@ -52,7 +47,7 @@ impl Twins {
     }
 
     fn provhost(&self, words: &[&str]) -> Command {
-        let mut command = self.command(Path::new(env!("CARGO_BIN_EXE_provhost")), "ours");
+        let mut command = self.command(Path::new(PROVHOST), "ours");
         command.args(words).arg("--plugin-dir").arg(installed("production-providers/plugins"));
         command
     }
@@ -72,10 +67,7 @@ impl Twins {
 }
 
 fn seconds(mut command: Command) -> f64 {
-    let began = Instant::now();
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    began.elapsed().as_secs_f64()
+    common::run(&mut command).seconds
 }
 
 /// The most resident memory, in bytes, that any one of the command's provider processes has had.
@@ -104,17 +96,22 @@ fn main() -> ExitCode {
     let plan = || twins.tofu(&["plan"]);
     let our_schema = || seconds(twins.provhost(&["schema", "tf:aws", TYPE]));
     let their_schema = || seconds(twins.tofu(&["providers", "schema", "-json"]));
+    let plain_plan = || common::run(plan().envs([NO_TLS])).seconds;
 
-    println!("{}", report::HEADING);
-    let rows = [
-        measure("Plan one aws resource", "tofu plan", 1.0 / 6.0, [&|| seconds(diff()), &|| seconds(plan())]),
-        measure(
-            "The provider's peak memory in that plan",
-            "under tofu plan",
-            0.6,
-            [&|| provider_peak_memory(diff()), &|| provider_peak_memory(plan())],
-        ),
-        measure("Print the schema of one aws type", "tofu providers schema -json", 0.01, [&our_schema, &their_schema]),
-    ];
-    if rows.iter().any(Row::is_missed) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    let mut table = Table::new();
+    let work = "Plan one aws resource";
+    table.compare_all(
+        [Row::new(work, "tofu plan", 1.0 / 6.0), Row::new(work, "the same, without TLS", None)],
+        |round| {
+            let [ours, theirs, plain] = in_turn(round, [&|| seconds(diff()), &|| seconds(plan()), &plain_plan]);
+            [[ours, theirs], [ours, plain]]
+        },
+    );
+    table.compare(
+        Row::new("The provider's peak memory in that plan", "under tofu plan", 0.6),
+        [&|| provider_peak_memory(diff()), &|| provider_peak_memory(plan())],
+    );
+    let row = Row::new("Print the schema of one aws type", "tofu providers schema -json", 0.01);
+    table.compare(row, [&our_schema, &their_schema]);
+    table.exit_code()
 }

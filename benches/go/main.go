@@ -60,6 +60,13 @@ func echo(provider plugin.Provider, args property.Map) {
 	}
 }
 
+// The host's Close kills a process that may have just exited by itself, and then reports that as an error.
+func closeProvider(provider plugin.Provider) {
+	if err := provider.Close(); err != nil && !strings.Contains(err.Error(), os.ErrProcessDone.Error()) {
+		must(0, err)
+	}
+}
+
 func secondsEach(threads int, work func()) float64 {
 	work()
 	var done atomic.Int64
@@ -86,7 +93,7 @@ func main() {
 		fmt.Println(secondsEach(threads, func() {
 			provider := start(context, path)
 			echo(provider, args)
-			must(0, provider.Close())
+			closeProvider(provider)
 		}))
 		return
 	}
@@ -96,6 +103,6 @@ func main() {
 		_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), key)
 		result = must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) * 1024
 	}
-	must(0, provider.Close())
+	closeProvider(provider)
 	fmt.Println(result)
 }
