@@ -71,7 +71,7 @@ impl Selection {
         }
         refuse(format!(
             "{} has the hash {actual}, which is not in {}. Either its files have changed, or the lock file has no h1: \
-             hash for {} yet. Installing the provider again puts both right",
+             hash for {} yet. Installing the provider again restores its files, or says what to add",
             directory.display(),
             self.path.display(),
             platform()

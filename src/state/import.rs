@@ -50,7 +50,9 @@ impl Source {
     pub(super) fn label(&self) -> String {
         match self {
             Source::Id(id) => id.clone(),
-            Source::Identity(identity) => Value::from(identity.clone()).to_string(),
+            Source::Identity(identity) => {
+                Vec::from_iter(identity.iter().map(|(key, value)| format!("{key}={value}"))).join(", ")
+            }
             Source::Moved(resource, _) => resource.id_value().to_string(),
         }
     }

@@ -55,6 +55,8 @@ fn types_lists_tokens_that_describe_takes() {
     }
     lab.cli("describe fake:index:coutn").fails(1, &["did you mean \"fake:index:count\""]);
     lab.cli("describe fake_thing rule.nope").fails(1, &["fake_thing has no input or output rule.nope"]);
+    lab.cli("describe tf:fake fake_thing").fails(1, &["`provhost describe fake_thing` describes that type"]);
+    lab.cli("describe tf:fake_thing").fails(1, &["looks like a type, whose provider is tf:fake"]);
 }
 
 #[test]

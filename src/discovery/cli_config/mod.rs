@@ -36,6 +36,12 @@ impl CliConfig {
         Ok(CliConfig { files })
     }
 
+    /// Returns each file with all that it holds.
+    #[cfg(feature = "install")]
+    pub(crate) fn files(&self) -> &[(PathBuf, Node)] {
+        &self.files
+    }
+
     /// Returns each top-level setting or block of this name, with its file.
     pub(crate) fn all(&self, name: &str) -> Vec<(&Path, &Node)> {
         let mut found = Vec::new();

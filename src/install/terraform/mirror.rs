@@ -104,7 +104,8 @@ impl Source for FilesystemMirror<'_> {
 
 impl fmt::Display for FilesystemMirror<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the directory {}", self.root.display())
+        let remark = if self.root.is_dir() { "" } else { " (which does not exist)" };
+        write!(f, "the directory {}{remark}", self.root.display())
     }
 }
 

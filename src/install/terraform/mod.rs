@@ -128,7 +128,17 @@ impl<'a> Provider<'a> {
             versions.extend(source.versions()?);
         }
         match (constraints.highest(&versions), versions.iter().max()) {
-            (Some(version), _) => Ok((version.clone(), constraints)),
+            (Some(version), newest) => {
+                if let Some(newest) = newest
+                    && newest > version
+                    && newest.pre.is_empty()
+                    && !matches!(self.job.request.wanted, Wanted::Within(_))
+                {
+                    self.job
+                        .inform(format!("{} {newest} is ruled out by the lock file's \"{constraints}\"", self.address));
+                }
+                Ok((version.clone(), constraints))
+            }
             (None, Some(newest)) => Err(refusal(format_args!("no release fits; the newest version is {newest}"))),
             (None, None) => Err(refusal(format_args!("{} is not in {}", self.address, Commas(sources)))),
         }
@@ -217,12 +227,17 @@ impl<'a> Provider<'a> {
         }
         let h1 = self.hash(staging)?;
         hashes.insert(h1.clone());
-        for (expected, whose) in
-            [(&package.claimed_hashes, "that its mirror gave"), (&entry.hashes, "in the lock file")]
-        {
-            if !expected.is_empty() && expected.is_disjoint(&hashes) {
-                return Err(refusal(format_args!("the package, whose hash is {h1}, matches no hash {whose}")));
-            }
+        let mismatch = |whose: &str| refusal(format_args!("the package, whose hash is {h1}, matches no hash {whose}"));
+        if !package.claimed_hashes.is_empty() && package.claimed_hashes.is_disjoint(&hashes) {
+            return Err(mismatch("that its mirror gave"));
+        }
+        if !entry.hashes.is_empty() && entry.hashes.is_disjoint(&hashes) {
+            return Err(mismatch(&format!(
+                "in the lock file. Either the release has been changed, or {} was written on another platform than {}. \
+                 If you trust this package, add its hash to that file",
+                LockFile::FILE_NAME,
+                terraform_platform()
+            )));
         }
         let executable = executable_in(staging, self.address)?;
         // A zip that was made on Windows has no modes.

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::install::http::Token;
 use crate::install::job::refusal;
 use crate::process::Environment;
+use crate::value::suggestion;
 
 /// A way to get providers.
 #[derive(Debug, PartialEq)]
@@ -39,7 +40,11 @@ pub(super) struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     pub(super) fn read(environment: &'a Environment, working_dir: &'a Path) -> Result<Settings<'a>> {
-        Ok(Settings { config: CliConfig::read(environment, working_dir)?, environment, working_dir })
+        let config = CliConfig::read(environment, working_dir)?;
+        for (path, root) in config.files() {
+            refuse_near_misses(root, &["provider_installation"]).map_err(|reason| Error::file(path, reason))?;
+        }
+        Ok(Settings { config, environment, working_dir })
     }
 
     /// Returns the methods that may be asked for a provider, in order.
@@ -67,10 +72,11 @@ impl<'a> Settings<'a> {
     }
 
     /// Reads one block of `provider_installation`. Returns `None` if it is not for this provider.
-    fn method(&self, kind: &str, body: &Node, address: &Address) -> Result<Option<Method>, &'static str> {
+    fn method(&self, kind: &str, body: &Node, address: &Address) -> Result<Option<Method>, String> {
         if kind == "dev_overrides" {
             return Ok(None);
         }
+        refuse_near_misses(body, &["include", "exclude"])?;
         let include = patterns(body, "include")?;
         let is_included = include.is_empty() || include.iter().any(|pattern| address.matches(pattern));
         if !is_included || patterns(body, "exclude")?.iter().any(|pattern| address.matches(pattern)) {
@@ -84,7 +90,7 @@ impl<'a> Settings<'a> {
             ),
             "network_mirror" => Method::network_mirror(setting("url").unwrap_or_default())
                 .map_err(|_| "a network_mirror needs a url that starts with https://")?,
-            _ => return Err("the only installation methods are direct, network_mirror and filesystem_mirror"),
+            _ => return Err(format!("{kind:?} is none of the methods direct, network_mirror and filesystem_mirror")),
         };
         Ok(Some(method))
     }
@@ -137,6 +143,19 @@ impl<'a> Settings<'a> {
         });
         if expanded.is_empty() { None } else { Some(self.working_dir.join(&*expanded)) }
     }
+}
+
+/// Fails if an object has a key that looks like a misspelling of one of these. Ignoring it could send a request to a
+/// registry that the user meant to rule out. Other unknown keys are allowed, since the file is also Terraform's.
+fn refuse_near_misses(object: &Node, keys: &[&str]) -> Result<(), String> {
+    let known = Vec::from_iter(keys.iter().map(ToString::to_string));
+    for (key, _) in object.entries() {
+        let hint = suggestion(key, &known);
+        if !hint.is_empty() && !keys.contains(&key) {
+            return Err(format!("{key:?} is not a setting{hint}"));
+        }
+    }
+    Ok(())
 }
 
 /// Returns the patterns in a method's `include` or `exclude`, whichever `key` names.

@@ -170,9 +170,9 @@ impl<'a> ProviderBinding<'a> {
         if let Location::Path(path) = &mut spec.location {
             *path = self.host.absolute(path);
         }
-        // Store the namespace too, so that a provider of the same name from another namespace never gets the resource.
+        // Store the namespace and a private host too, so that another provider of the same name never gets the resource.
         if spec.location == Location::Search
-            && !spec.name.contains('/')
+            && spec.name.split('/').count() < 3
             && let Some((registry, address)) = info.name.split_once('/')
         {
             spec.name = if PUBLIC_REGISTRIES.contains(&registry) { address.into() } else { info.name.clone() };

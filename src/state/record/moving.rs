@@ -119,7 +119,7 @@ fn require_movable(state: &State, type_token: &str) -> Result<()> {
     let reason = if token::is_pulumi_type(old_type) || token::is_pulumi_type(type_token) {
         "only Terraform's providers can move state"
     } else if old_type == type_token {
-        "it has that type already"
+        "it has that type already, and an update can give it another provider"
     } else if !state.replaced.is_empty() {
         "a resource that it replaced has to be deleted first, by an update"
     } else {

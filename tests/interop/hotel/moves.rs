@@ -30,6 +30,25 @@ fn a_record_is_moved_with_its_private_bytes_identity_and_secrets() {
 }
 
 #[test]
+fn a_record_is_moved_to_another_provider_which_is_told_the_whole_address() {
+    let [hotel, _] = Hotel::both();
+    let lab = &hotel.lab;
+    std::fs::remove_file(lab.path("plugins/terraform-provider-hotel")).unwrap();
+    let platform = format!("linux_{}", if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" });
+    for namespace in ["one", "two"] {
+        let path = format!("plugins/example.com/{namespace}/hotel/1.0.0/{platform}/terraform-provider-hotel");
+        lab.link(&path, crate::installed("bin/terraform-provider-hotel"));
+    }
+    let provider = || lab.cli("show --state r.json").json()["provider"]["spec"].clone();
+    hotel.cli("create hotel_room name=a guest=ada --provider tf:one/hotel --state r.json").succeeds();
+    assert_eq!(provider(), "tf:example.com/one/hotel");
+    lab.cli("move hotel_suite --provider tf:two/hotel --state r.json").succeeds();
+    assert_eq!(provider(), "tf:example.com/two/hotel");
+    assert_has(hotel.noted(&["move"]).concat(), &["move example.com/one/hotel "]);
+    lab.cli("diff --exit-code --state r.json").succeeds();
+}
+
+#[test]
 fn a_deployment_moves_a_resource_under_a_new_name_or_its_own() {
     for hotel in Hotel::both() {
         hotel.declare(

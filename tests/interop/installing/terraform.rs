@@ -114,7 +114,9 @@ fn a_locked_version_stays_until_an_upgrade() {
     assert_eq!(ours.ours("install").json()[0]["version"], "1.0.0");
     ours.ours(&format!("install tf:{address}@2.0.0")).fails(1, &["the lock file has version 1.0.0", "--upgrade"]);
 
-    assert_eq!(ours.ours("install --upgrade").json()[0]["version"], "1.1.0");
+    let upgraded = ours.ours("install --upgrade");
+    assert_eq!(upgraded.json()[0]["version"], "1.1.0");
+    assert_has(upgraded.stderr, &["2.0.0 is ruled out by the lock file's \"< 2.0.0\""]);
     theirs.tofu("init -upgrade").succeeds();
     assert_eq!(ours.lab.read(LOCK_FILE), theirs.lab.read(LOCK_FILE));
 
@@ -178,6 +180,20 @@ fn an_override_is_not_used_for_another_namespace_or_host() {
     assert_has(user.ours("plugins which tf:acme/random").json()["path"].clone(), &["/build/"]);
     user.ours("plugins which tf:other/random").fails(1, &["was not found"]);
     assert_eq!(user.ours(&format!("install tf:{}", registry.address("random"))).json()[0]["version"], "1.0.0");
+}
+
+#[test]
+fn a_misspelt_setting_does_not_lead_to_the_registry() {
+    let registry = Registry::start(Key::ed25519());
+    let user = User::of(&[&registry.server]);
+    for (config, meant) in [
+        ("provider_instalation { filesystem_mirror { path = \"mirror\" } }", "provider_installation"),
+        ("provider_installation { direct { exlude = [\"*/*/*\"] } }", "exclude"),
+    ] {
+        user.lab.write(".tofurc", config);
+        user.ours(&format!("install tf:{}", registry.address("widget"))).fails(1, &[".tofurc", "did you mean", meant]);
+    }
+    assert!(registry.server.heard().is_empty());
 }
 
 #[test]

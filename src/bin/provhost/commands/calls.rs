@@ -1,7 +1,7 @@
 //! `provhost list` and `provhost action`.
 
 use provhost::provider::{InvokeRequest, Listed};
-use provhost::{Host, Map, Value, props};
+use provhost::{Error, Host, Map, Severity, Value, props};
 
 use super::plugins::provider_for_token;
 use crate::arguments::plugins::{ActionArgs, ListArgs};
@@ -42,7 +42,11 @@ pub fn action(session: &Session, arguments: &ActionArgs) -> Result<()> {
         if arguments.preview {
             provider.protocol(run).plan_action(&InvokeRequest::new(token, inputs))?;
         } else {
-            provider.run_action(run, token, inputs)?;
+            let outcome = provider.run_action(run, token, inputs);
+            if outcome.as_ref().is_err_and(Error::is_uncertain) {
+                session.terminal.log(Severity::Warning, "the action may have run, in whole or in part");
+            }
+            outcome?;
         }
         Ok(session.terminal.print_result(props! { "type": token, "ran": !arguments.preview })?)
     })

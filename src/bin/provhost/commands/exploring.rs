@@ -81,7 +81,7 @@ pub fn is_token(text: &str) -> bool {
 }
 
 fn empty_page<'a>(token: String, kind: &'static str, definition: &'a Definition) -> Page<'a> {
-    Page { token, kind, definition, inputs: Vec::new(), outputs: Vec::new() }
+    Page { token, kind, definition, is_whole: true, inputs: Vec::new(), outputs: Vec::new() }
 }
 
 /// Fills a page with the fields that the command line asks for, and prints it.
@@ -96,8 +96,14 @@ fn print_page(session: &Session, arguments: &DescribeArgs, schema: &Schema, mut 
         page.inputs.extend(builder.field_at(inputs, path, arguments.depth)?);
         page.outputs.extend(builder.field_at(outputs, path, arguments.depth)?);
         if page.inputs.is_empty() && page.outputs.is_empty() {
-            return Err(CommandError::failed(format!("{} has no input or output {path}", page.token)));
+            let path = path.to_string();
+            let advice = match kinds::find(schema, &path) {
+                Ok(_) => format!("; `provhost describe {path}` describes that type"),
+                Err(_) => String::new(),
+            };
+            return Err(CommandError::failed(format!("{} has no input or output {path}{advice}", page.token)));
         }
+        page.is_whole = false;
     } else {
         page.inputs = builder.fields(inputs, arguments.depth)?;
         page.outputs = builder.fields(outputs, arguments.depth)?;

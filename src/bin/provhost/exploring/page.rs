@@ -1,5 +1,7 @@
 //! The description of one entry, as a page of text or as JSON.
 
+use std::collections::HashSet;
+
 use provhost::provider::schema::Definition;
 use provhost::{Map, Value, props};
 use regex::Regex;
@@ -16,6 +18,8 @@ pub struct Page<'a> {
     pub token: String,
     pub kind: &'static str,
     pub definition: &'a Definition,
+    /// Whether it is about the whole entry, and not one of its properties.
+    pub is_whole: bool,
     pub inputs: Vec<Field>,
     pub outputs: Vec<Field>,
 }
@@ -34,13 +38,16 @@ impl Page<'_> {
 
     /// Returns the text. An output that is also an input is listed only once.
     pub fn to_text(&self) -> String {
-        let mut writer = TextWriter { text: format!("{} ({})\n", self.token, self.kind), markup: markup() };
-        writer.description(&self.definition.description, 2);
+        let mut writer = TextWriter::new(format!("{} ({})\n", self.token, self.kind));
+        if self.is_whole {
+            writer.description(&self.definition.description, 2);
+        }
         if let Some(reason) = &self.definition.deprecation {
             writer.paragraph(&format!("Deprecated. {reason}"), 2);
         }
-        let is_input = |output: &Field| self.inputs.iter().any(|input| input.name == output.name);
-        let other_outputs: Vec<&Field> = self.outputs.iter().filter(|output| !is_input(output)).collect();
+        let input_names: HashSet<&String> = self.inputs.iter().map(|input| &input.name).collect();
+        let other_outputs: Vec<&Field> =
+            self.outputs.iter().filter(|output| !input_names.contains(&output.name)).collect();
         if !self.inputs.is_empty() || other_outputs.is_empty() {
             writer.text += if self.inputs.is_empty() { "\nNo inputs.\n" } else { "\nInputs:\n" };
         }
@@ -85,15 +92,18 @@ fn fields_to_json(fields: &[Field]) -> Map {
 
 struct TextWriter {
     text: String,
+    /// Matches the HTML in which Pulumi's bridge spells a name for each language.
     markup: Regex,
-}
-
-/// Matches the HTML in which Pulumi's bridge spells a name for each language.
-fn markup() -> Regex {
-    Regex::new("</?span[^>]*>").expect("the pattern is valid")
+    /// Matches the line break and the marker before an item of a Markdown list.
+    list_item: Regex,
 }
 
 impl TextWriter {
+    fn new(heading: String) -> TextWriter {
+        let pattern = |text| Regex::new(text).expect("the pattern is valid");
+        TextWriter { text: heading, markup: pattern("</?span[^>]*>"), list_item: pattern(r"\n *(?:[-*]|[0-9]+\.) ") }
+    }
+
     fn field(&mut self, field: &Field, side: Side, indent: usize) {
         self.text += &format!("{:indent$}{}: {}\n", "", field.name, field.summary(side));
         self.description(&field.property.description, indent + 4);
@@ -108,6 +118,7 @@ impl TextWriter {
     fn description(&mut self, description: &str, indent: usize) {
         let end = EXAMPLE_MARKERS.iter().filter_map(|marker| description.find(marker)).min();
         let description = self.markup.replace_all(&description[..end.unwrap_or(description.len())], "");
+        let description = self.list_item.replace_all(&description, "\n$0");
         for paragraph in description.split("\n\n") {
             self.paragraph(paragraph, indent);
         }

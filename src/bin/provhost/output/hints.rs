@@ -46,12 +46,18 @@ pub fn hint(error: &Error) -> Option<&'static str> {
 
 /// Returns the command that installs a missing provider, unless another one was probably meant.
 pub fn install_hint(error: &Error) -> Option<String> {
-    match error {
-        Error::NotFound { installable: Some(spec), suggestion: None, .. } => {
-            Some(format!("`provhost install {spec}` downloads it"))
-        }
-        _ => None,
+    let Error::NotFound { installable: Some(spec), suggestion: None, .. } = error else { return None };
+    let name = spec.strip_prefix("tf:").unwrap_or(spec);
+    // No provider has an underscore in its name, and each Terraform type has one after its provider's.
+    if let Some((provider, _)) = name.split_once('_')
+        && !name.contains('/')
+    {
+        return Some(format!("{name} looks like a type, whose provider is tf:{provider}"));
     }
+    if spec.contains([':', '@']) {
+        return Some(format!("`provhost install {spec}` downloads it"));
+    }
+    Some(format!("`provhost install {spec}` downloads it. Terraform's provider of that name is tf:{spec}"))
 }
 
 /// Returns a message for each failure of the deployment whose database is `state`. No hint is given twice.
