@@ -23,6 +23,7 @@ mod discovery;
 mod dynamic;
 mod encryption;
 mod exploring;
+mod frozen;
 mod fs;
 mod inputs;
 mod layers;
