@@ -28,9 +28,9 @@ endif
 export CARGO_TARGET_DIR := $(TARGET)
 export PROVHOST_INTEROP := $(CACHE)/interop
 LINTERS := $(PROVHOST_INTEROP)/lint/bin
-PYTHON_DIRECTORIES := . ../bridge ../production ../../../benches
+PYTHON_SOURCES := . ../bridge ../production ../../../benches ../../../docs/draw_plan.py
 
-.PHONY: build demo test interop bench soak lint core programs
+.PHONY: build demo test interop bench picture soak lint core programs
 
 build: core
 	cargo build --locked
@@ -49,6 +49,9 @@ interop: core programs
 bench: core programs
 	cargo bench --locked --features interop --no-fail-fast --bench '*'
 
+picture: build programs
+	"$(PROVHOST_INTEROP)/python/bin/python" docs/draw_plan.py "$(TARGET)/debug/provhost" "$(PROVHOST_INTEROP)/terraform/plugins"
+
 soak: core
 	CHAOS_OPERATIONS=100000 cargo test --locked --test chaos -- --nocapture
 	SOAK_SECRETS=1000000 cargo test --locked --test secret_memory -- --nocapture
@@ -59,13 +62,15 @@ lint: core programs
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cargo clippy --locked --no-default-features -- --deny warnings
 	cargo clippy --locked --no-default-features --features sqlite -- --deny warnings
+	cargo clippy --locked --no-default-features --features install -- --deny warnings
+	! cargo tree --locked --no-default-features --edges normal --prefix none | grep -E '^(ureq|rustls|rusqlite|clap|tokio) '
 	RUSTDOCFLAGS='--deny warnings' cargo doc --locked --no-deps
 	cd tests/interop/go && gofmt -d . ../../../benches && test -z "$$(gofmt -l . ../../../benches)"
 	cd tests/interop/go && go vet ./... && go vet ../../../benches/go/main.go
 	cd tests/interop/bridge/provider && gofmt -d . && test -z "$$(gofmt -l .)" && go vet -gcflags='all=-N -l -dwarf=false' .
-	cd tests/interop/python && "$(LINTERS)/ruff" check --config pyproject.toml $(PYTHON_DIRECTORIES)
-	cd tests/interop/python && "$(LINTERS)/ruff" format --check --config pyproject.toml $(PYTHON_DIRECTORIES)
-	cd tests/interop/python && "$(LINTERS)/mypy" $(PYTHON_DIRECTORIES)
+	cd tests/interop/python && "$(LINTERS)/ruff" check --config pyproject.toml $(PYTHON_SOURCES)
+	cd tests/interop/python && "$(LINTERS)/ruff" format --check --config pyproject.toml $(PYTHON_SOURCES)
+	cd tests/interop/python && "$(LINTERS)/mypy" $(PYTHON_SOURCES)
 	PATH="$(PROVHOST_INTEROP)/node/bin:$$PATH" "$(PROVHOST_INTEROP)/npm/node_modules/.bin/biome" lint --error-on-warnings tests/interop/node
 	"$(LINTERS)/shellcheck" .ci/run examples/deployments/demo.sh tests/interop/install
 
