@@ -6,6 +6,7 @@ use provhost::{Host, Kind, Project, Result};
 use serde_json::{Value as Json, json};
 
 use crate::Case;
+use crate::common::installed;
 use crate::echo::{ECHO, THING};
 use crate::workspace::{Workspace, scrambled};
 
@@ -21,8 +22,7 @@ fn programs() -> Vec<Case> {
         unit: "resources",
         smallest: 10,
         prepare: |workspace, size| {
-            let resource = |number| (format!("r{number}"), json!({"type": THING, "properties": {"value": number}}));
-            write_program(workspace, json!({"resources": Json::from_iter((0..size).map(resource))}));
+            write_program(workspace, size, &format!("pulumi.CustomResource({THING:?}, f'r{{n}}', {{'value': n}})"));
         },
         command,
         library,
@@ -34,9 +34,7 @@ fn programs() -> Vec<Case> {
             unit: "invokes",
             smallest: 10,
             prepare: |workspace, size| {
-                let call = |number| json!({"fn::invoke": {"function": ECHO, "arguments": {"value": number}}});
-                let variables = Json::from_iter((0..size).map(|number| (format!("v{number}"), call(number))));
-                write_program(workspace, json!({"variables": variables}));
+                write_program(workspace, size, &format!("pulumi.runtime.invoke({ECHO:?}, {{'value': n}})"));
             },
             command: "query",
             library: |host, run| query(host)?.start(host, run)?.wait().map(drop),
@@ -107,10 +105,11 @@ fn query(host: &Host) -> Result<Query> {
     Ok(Query::new(project, stack))
 }
 
-fn write_program(workspace: &Workspace, mut program: Json) {
-    program["name"] = "shop".into();
-    program["runtime"] = "yaml".into();
-    workspace.write("Pulumi.yaml", program);
+/// Writes a Python program that runs a statement for each number `n` below `count`.
+fn write_program(workspace: &Workspace, count: usize, statement: &str) {
+    let runtime = json!({"name": "python", "options": {"virtualenv": installed("sdk-3.125")}});
+    workspace.write("Pulumi.yaml", json!({"name": "shop", "runtime": runtime}));
+    workspace.write("__main__.py", format!("import pulumi\nfor n in range({count}):\n    {statement}\n"));
     workspace.run("pulumi stack init dev");
 }
 

@@ -21,7 +21,7 @@ impl Workspace {
         let workspace = Workspace(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
         let links = [
             ("pulumi-resource-echo", env::current_exe().unwrap()),
-            ("pulumi-language-yaml", installed("yaml/bin/pulumi-language-yaml")),
+            ("pulumi-language-python", installed("pulumi/bin/pulumi-language-python")),
             ("pulumi-analyzer-nosy", installed("bin/pulumi-analyzer-nosy")),
             ("terraform-provider-hotel", installed("bin/terraform-provider-hotel")),
             ("registry.terraform.io", installed("terraform/plugins/registry.terraform.io")),
