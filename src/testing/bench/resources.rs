@@ -2,20 +2,24 @@
 //!
 //! Each has a record file from before it exists until it is deleted, so that not even SIGKILL loses it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::record::{Pending, Record, Records, Refresh, Target};
-use crate::store::{Entry, MemoryStore, Revision, Store};
+use parking_lot::Mutex;
+
+use crate::record::{Pending, Record, Refresh, Target};
 use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits, with_time_limits};
 use crate::{Error, Host, ProviderHandle, Result, Run};
 
-/// The records of one provider's resources, in a temporary directory. A resource is named by its number.
+/// The records of one provider's resources, in a temporary directory. Each resource goes by its number.
 pub(super) struct Resources<'a> {
-    files: RecordFiles,
-    records: Records<'a>,
+    host: &'a Host,
+    directory: PathBuf,
     target: Target,
+    /// The resources that exist, or may exist.
+    remaining: Mutex<BTreeSet<usize>>,
 }
 
 impl<'a> Resources<'a> {
@@ -25,25 +29,24 @@ impl<'a> Resources<'a> {
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(host.temp_dir())
             .map_err(|error| Error::io("make a temporary directory", &error))?;
-        let files = RecordFiles { directory: directory.path().into(), entries: MemoryStore::new() };
-        let records = Records::new(host, files.clone())?.without_locks();
-        // From here on, only `remove_directory` may remove it, since it may hold the only trace of a resource.
-        let _ = directory.keep();
-        Ok(Resources { files, records, target })
+        // Only `remove_directory` may remove it, since it may hold the only trace of a resource.
+        Ok(Resources { host, directory: directory.keep(), target, remaining: Mutex::default() })
     }
 
     /// Returns an empty record whose calls go to `provider`. Its changes make no Read of their own.
-    pub(super) fn new_record(&self, name: &str, provider: &ProviderHandle) -> Result<Record<'a>> {
-        let mut record = self.records.new_record(name, self.target.clone())?;
+    ///
+    /// The resource counts as remaining until [`delete`](Self::delete) finds that it has no record.
+    pub(super) fn new_record(&self, number: usize, provider: &ProviderHandle) -> Result<Record<'a>> {
+        let mut record = Record::new(self.host, self.record_path(number), self.target.clone())?;
+        self.remaining.lock().insert(number);
         record.lend_provider(provider.clone());
         record.make_temporary();
         record.set_refresh(Refresh::WhenInDoubt);
         Ok(record)
     }
 
-    /// Returns the names of the resources that exist, or may exist.
-    pub(super) fn remaining(&self) -> Vec<String> {
-        self.files.list("").unwrap_or_default()
+    pub(super) fn remaining(&self) -> BTreeSet<usize> {
+        self.remaining.lock().clone()
     }
 
     /// Deletes a resource and its record, unless it has no record. `provider` is called only if there is a resource.
@@ -52,74 +55,32 @@ impl<'a> Resources<'a> {
     pub(super) fn delete(
         &self,
         run: &Run,
-        name: &str,
+        number: usize,
         provider: impl FnOnce() -> Result<ProviderHandle>,
     ) -> Result<()> {
-        let mut record = match self.records.open(name) {
-            Err(Error::NoRecord { .. }) => return Ok(()),
-            opened => opened?,
-        };
-        if matches!(record.pending(), Some(Pending::Create { .. })) {
-            return Err(Error::Pending { urn: record.urn().clone() });
+        let path = self.record_path(number);
+        if path.try_exists().unwrap_or(true) {
+            let mut record = Record::open(self.host, path)?;
+            if matches!(record.pending(), Some(Pending::Create { .. })) {
+                return Err(Error::Pending { urn: record.urn().clone() });
+            }
+            record.lend_provider(provider()?);
+            record.make_temporary();
+            let limits = TimeLimits { stop_after: DEFAULT_TIMEOUT, kill_after: DEFAULT_KILL_AFTER };
+            with_time_limits(run, limits, || record.delete(run))?.result?;
         }
-        record.lend_provider(provider()?);
-        record.make_temporary();
-        let limits = TimeLimits { stop_after: DEFAULT_TIMEOUT, kill_after: DEFAULT_KILL_AFTER };
-        with_time_limits(run, limits, || record.delete(run))?.result
+        self.remaining.lock().remove(&number);
+        Ok(())
     }
 
-    pub(super) fn record_path(&self, name: &str) -> PathBuf {
-        self.files.path(name)
+    pub(super) fn record_path(&self, number: usize) -> PathBuf {
+        self.directory.join(format!("{number}.json"))
     }
 
     /// Removes the directory, unless a record in it is still needed.
     pub(super) fn remove_directory(&self) {
-        if self.remaining().is_empty() {
-            let _ = fs::remove_dir_all(&self.files.directory);
+        if self.remaining.lock().is_empty() {
+            let _ = fs::remove_dir_all(&self.directory);
         }
-    }
-}
-
-/// A store that writes each entry as a record file, and does not wait for the disk.
-///
-/// A file outlasts this process however that ends. Making it outlast the machine too would take longer than many
-/// providers' calls do, and the benchmark would measure the disk.
-#[derive(Clone)]
-struct RecordFiles {
-    directory: PathBuf,
-    entries: MemoryStore,
-}
-
-impl RecordFiles {
-    fn path(&self, name: &str) -> PathBuf {
-        self.directory.join(format!("{name}.json"))
-    }
-}
-
-impl Store for RecordFiles {
-    fn load(&self, name: &str) -> Result<Option<Entry>> {
-        self.entries.load(name)
-    }
-
-    fn save(&self, name: &str, text: &str, replaces: Option<&Revision>) -> Result<Revision> {
-        let path = self.path(name);
-        let partial = path.with_extension("partial");
-        let written = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
-        written.map_err(|error| Error::io(format!("write {}", path.display()), &error))?;
-        self.entries.save(name, text, replaces)
-    }
-
-    fn remove(&self, name: &str, revision: &Revision) -> Result<()> {
-        // A file that stays only names a resource which is gone, and it goes with the directory.
-        let _ = fs::remove_file(self.path(name));
-        self.entries.remove(name, revision)
-    }
-
-    fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        self.entries.list(prefix)
-    }
-
-    fn directory(&self) -> Option<&Path> {
-        Some(&self.directory)
     }
 }

@@ -98,8 +98,8 @@ impl<'a> Subject<'a> {
         }
         if let (Workload::Read, Some(resources)) = (workload, &self.resources) {
             let number = self.next_number();
-            let mut record = resources.new_record(&number, self.process())?;
-            record.update(run, with_number(args, &number), Replace::Refuse)?;
+            let mut record = resources.new_record(number, self.process())?;
+            record.update(run, with_number(args, number), Replace::Refuse)?;
             self.resource_to_read = record.resource().cloned();
         }
         Ok(())
@@ -115,7 +115,7 @@ impl<'a> Subject<'a> {
             }),
             (Workload::Lifecycle, _, Some(resources)) => self.lifecycle(run, resources),
             (Workload::Plan, ..) => {
-                let inputs = with_number(args, &self.next_number());
+                let inputs = with_number(args, self.next_number());
                 Call::time(|| self.process().preview_create(run, token.as_str(), inputs))
             }
             (Workload::Schema, ..) => self.fetch_schema(run),
@@ -150,22 +150,20 @@ impl<'a> Subject<'a> {
     /// Takes one resource from its creation to its deletion. After a failure, it deletes whatever is left at once.
     fn lifecycle(&self, run: &Run, resources: &Resources<'a>) -> Call {
         let number = self.next_number();
-        let inputs = with_number(&self.bench.args, &number);
-        let update = self.bench.update.as_ref().map(|update| with_number(update, &number));
+        let inputs = with_number(&self.bench.args, number);
+        let update = self.bench.update.as_ref().map(|update| with_number(update, number));
         let mut steps = Vec::new();
         let mut call = Call::time(|| {
-            let record = resources.new_record(&number, self.process())?;
+            let record = resources.new_record(number, self.process())?;
             run_lifecycle(run, record, inputs, update, &mut steps)
         });
         call.steps = steps;
-        if call.result.is_err() {
-            call.has_left_a_resource = resources.delete(run, &number, || Ok(self.process().clone())).is_err();
-        }
+        call.has_left_a_resource = resources.delete(run, number, || Ok(self.process().clone())).is_err();
         call
     }
 
-    fn next_number(&self) -> String {
-        (self.last_number.fetch_add(1, Relaxed) + 1).to_string()
+    fn next_number(&self) -> usize {
+        self.last_number.fetch_add(1, Relaxed) + 1
     }
 
     /// Returns the resident memory of the process that the calls go to.
@@ -190,9 +188,9 @@ impl<'a> Subject<'a> {
     pub(super) fn clean_up(mut self, begin_run: impl Fn() -> Result<Run>) -> Vec<String> {
         let mut leftovers = Vec::new();
         if let Some(resources) = self.resources.take() {
-            for name in resources.remaining() {
-                if let Err(error) = begin_run().and_then(|run| self.delete(&run, &resources, &name)) {
-                    let path = resources.record_path(&name);
+            for number in resources.remaining() {
+                if let Err(error) = begin_run().and_then(|run| self.delete(&run, &resources, number)) {
+                    let path = resources.record_path(number);
                     leftovers.push(format!("a resource may be left; its record is {}: {error}", path.display()));
                 }
             }
@@ -206,10 +204,10 @@ impl<'a> Subject<'a> {
 
     /// Deletes a resource through the measured process, since a provider may keep its resources in memory. If that
     /// process has crashed or has been stopped, it starts another.
-    fn delete(&mut self, run: &Run, resources: &Resources<'a>, name: &str) -> Result<()> {
-        match resources.delete(run, name, || Ok(self.process().clone())) {
+    fn delete(&mut self, run: &Run, resources: &Resources<'a>, number: usize) -> Result<()> {
+        match resources.delete(run, number, || Ok(self.process().clone())) {
             Err(error) if error.is_plugin_dead() || matches!(error, Error::Stopped) => {
-                resources.delete(run, name, || Ok(self.process.insert(self.start_process(run)?).clone()))
+                resources.delete(run, number, || Ok(self.process.insert(self.start_process(run)?).clone()))
             }
             result => result,
         }
@@ -245,10 +243,10 @@ fn run_lifecycle(
 }
 
 /// Returns the inputs, with the number in place of each placeholder. Secrets are left as they are.
-fn with_number(inputs: &Map, number: &str) -> Map {
-    fn replace_in(value: &Value, number: &str) -> Value {
+fn with_number(inputs: &Map, number: usize) -> Map {
+    fn replace_in(value: &Value, number: usize) -> Value {
         match value {
-            Value::String(text) => text.replace(NUMBER_PLACEHOLDER, number).into(),
+            Value::String(text) => text.replace(NUMBER_PLACEHOLDER, &number.to_string()).into(),
             Value::List(items) => Value::List(items.iter().map(|item| replace_in(item, number)).collect()),
             Value::Map(map) => with_number(map, number).into(),
             other => other.clone(),

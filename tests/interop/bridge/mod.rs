@@ -12,6 +12,7 @@ mod mock;
 mod pair;
 mod schema;
 mod spelling;
+mod upgrades;
 
 const SDK_BUCKET: &str = "depot:sdk:Bucket";
 const FRAMEWORK_BUCKET: &str = "depot:framework:Bucket";

@@ -52,7 +52,11 @@ fn our_verdict(result: &Json, resource: &str) -> &'static str {
     let about_it = result["breaking"].as_array().unwrap().iter().filter(|finding| finding["resource"] == resource);
     let reasons: String = about_it.map(|finding| finding["reason"].as_str().unwrap()).collect();
     let verdicts = [("the new version fails", "error"), ("is replaced", "replace"), ("is updated", "update")];
-    verdicts.into_iter().find(|(words, _)| reasons.contains(words)).map_or("none", |(_, verdict)| verdict)
+    match verdicts.into_iter().find(|(words, _)| reasons.contains(words)) {
+        Some((_, verdict)) => verdict,
+        None if reasons.is_empty() => "none",
+        None => panic!("{resource} breaks in a way that tofu's plan cannot confirm: {reasons}"),
+    }
 }
 
 /// Applies a resource with the old version, and returns the action that the new one plans, or `error`.
