@@ -1,40 +1,42 @@
 //! Sets up what a scenario or a verification needs, and cleans it up afterwards.
 //!
-//! Each resource has a record file from before it exists until it is deleted, so that not even a crash loses it.
+//! Each resource has a record file from before it exists until it is deleted, so that it is not lost even if
+//! provhost is killed.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use super::Driver;
 use super::interrupt::RunPurpose;
-use super::report::{ReportBuilder, Verdict};
+use super::report::{ReportBuilder, Verdict, delete_command};
 use super::timeout::{DEFAULT_KILL_AFTER, TimeLimits, with_time_limits};
-use crate::host::ProviderGroup;
+use super::workspace::Workspace;
 use crate::record::{Pending, Record, Target};
 use crate::secrets::Secrets;
-use crate::value::Map;
-use crate::{Config, Error, Outcome, PluginSpec, ProviderHandle, Resource, Result, Run};
+use crate::{Config, Error, Map, Outcome, PluginSpec, ProviderHandle, Resource, Result, Run};
 
-/// The subdirectory in which a scenario's plugins run.
-const WORKING_DIR: &str = "work";
-
-/// The run, the providers, the temporary directory and the resources of one scenario or verification.
+/// The run, the workspace and the resources of one scenario or verification.
 pub(super) struct Fixture<'a> {
     pub(super) driver: &'a Driver<'a>,
-    /// A temporary directory that holds the records and [`WORKING_DIR`].
-    directory: PathBuf,
     run: Option<Run>,
     /// What the next run will be for.
     purpose: RunPurpose,
     /// The secrets that finished runs have seen. The host masks them only while they are held, and a later step may
     /// quote what an earlier one was given.
     secrets_of_finished_runs: Vec<Arc<Secrets>>,
-    providers: ProviderGroup,
+    workspace: Workspace,
+    sharing: Sharing,
     /// The resources, in the order of their creation.
     resources: Vec<Entry>,
+}
+
+/// Whether a test may take over the workspace of the one before it, and hand it to the next, if its driver does that.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sharing {
+    Allowed,
+    Refused,
 }
 
 /// One of a fixture's resources.
@@ -61,23 +63,25 @@ pub struct CreatedResource {
 pub(super) struct ResourceIndex(usize);
 
 impl<'a> Fixture<'a> {
-    pub(super) fn new(driver: &'a Driver<'a>) -> Result<Fixture<'a>> {
+    pub(super) fn new(driver: &'a Driver<'a>, sharing: Sharing) -> Result<Fixture<'a>> {
         let run = driver.interrupt.begin_run(driver.host, RunPurpose::Test)?;
-        let directory = create_directory(driver.host.temp_dir())
-            .map_err(|error| Error::io("make a temporary directory", &error))?;
+        let workspace = match driver.idle_workspace.take() {
+            Some(idle) if sharing == Sharing::Allowed => idle.into_workspace(),
+            _ => Workspace::new(driver.host)?,
+        };
         Ok(Fixture {
             driver,
-            directory,
             run: Some(run),
             purpose: RunPurpose::Test,
             secrets_of_finished_runs: Vec::new(),
-            providers: driver.host.provider_group(),
+            workspace,
+            sharing,
             resources: Vec::new(),
         })
     }
 
     pub(super) fn working_dir(&self) -> PathBuf {
-        self.directory.join(WORKING_DIR)
+        self.workspace.working_dir()
     }
 
     /// Returns the current run, or begins a new one if that was stopped.
@@ -103,10 +107,8 @@ impl<'a> Fixture<'a> {
     }
 
     /// Returns a running provider, and starts it if necessary.
-    ///
-    /// The same spec and configuration always get the same process, because a provider may keep its resources in memory.
     pub(super) fn provider(&mut self, spec: &PluginSpec, config: &Config) -> Result<ProviderHandle> {
-        let provider = self.providers.provider(spec, config, None)?;
+        let provider = self.workspace.provider(spec, config)?;
         provider.start(&self.run()?)?;
         Ok(provider)
     }
@@ -192,10 +194,10 @@ impl<'a> Fixture<'a> {
         &self.resources[index.0].target
     }
 
-    /// Returns the path of a resource's record, such as `1-note.json` in the fixture's directory.
+    /// Returns the path of a resource's record, such as `1-note.json` in the workspace.
     pub(super) fn record_path(&self, index: ResourceIndex) -> PathBuf {
         let name: String = self.target(index).urn.name().chars().filter(char::is_ascii_alphanumeric).take(40).collect();
-        self.directory.join(format!("{}-{name}.json", index.0 + 1))
+        self.workspace.directory().join(format!("{}-{name}.json", index.0 + 1))
     }
 
     /// Returns each resource that the test made and that still has a record, with its name and that record's path.
@@ -220,9 +222,10 @@ impl<'a> Fixture<'a> {
             }
         }
         builder.report.kept = self.created().into_iter().map(|(_, _, record)| record).collect();
-        self.providers.close();
         if builder.report.kept.is_empty() {
-            let _ = fs::remove_dir_all(&self.directory);
+            self.workspace.remove();
+        } else {
+            self.workspace.keep(&builder.report.kept);
         }
     }
 
@@ -235,15 +238,18 @@ impl<'a> Fixture<'a> {
         for index in (0..self.resources.len()).rev().map(ResourceIndex) {
             if let Err(error) = self.delete_resource(index, &mut builder.report.leftovers, timeout) {
                 let path = self.record_path(index);
-                let command = shell_words::join(["provhost", "delete", "--state", &path.to_string_lossy()]);
-                let reason = format!("{error}\nIts record is kept: {command}");
+                let reason = format!("{error}\nIts record is kept: {}", delete_command(&path));
                 builder.add_case(&format!("clean up {}", self.target(index).urn.name()), Verdict::Failed(reason));
                 builder.report.leftovers.push(path);
             }
         }
-        self.providers.close();
-        if builder.report.leftovers.is_empty() {
-            let _ = fs::remove_dir_all(&self.directory);
+        self.finish_run();
+        if !builder.report.leftovers.is_empty() {
+            self.workspace.keep(&builder.report.leftovers);
+        } else if self.driver.reuses_workspace && self.sharing == Sharing::Allowed && builder.report.passed() {
+            self.driver.idle_workspace.set(self.workspace.into_idle());
+        } else {
+            self.workspace.remove();
         }
     }
 
@@ -254,6 +260,7 @@ impl<'a> Fixture<'a> {
         }
         let path = self.record_path(index);
         let mut record = Record::open(self.driver.host, &path)?;
+        record.make_temporary();
         if !self.resources[index.0].is_ours {
             return record.forget();
         }
@@ -268,19 +275,10 @@ impl<'a> Fixture<'a> {
         if record.resource().is_none() && record.replaced().next().is_none() {
             return record.forget();
         }
-        // There is something to delete, so open the record again, this time with its provider.
-        drop(record);
-        let record = self.open_record(index)?;
+        record.lend_provider(self.provider_of(index)?);
+        record.set_steps(self.target(index).steps.clone());
         let run = self.run()?;
         let limits = TimeLimits { stop_after: timeout, kill_after: DEFAULT_KILL_AFTER };
         with_time_limits(&run, limits, || record.delete(&run))?.result
     }
-}
-
-/// Creates a fixture's directory, which only its owner can read, and returns its canonical path.
-fn create_directory(parent: &Path) -> io::Result<PathBuf> {
-    let owner_only = fs::Permissions::from_mode(0o700);
-    let directory = tempfile::Builder::new().prefix("provhost-test-").permissions(owner_only).tempdir_in(parent)?;
-    fs::create_dir(directory.path().join(WORKING_DIR))?;
-    directory.keep().canonicalize()
 }

@@ -20,6 +20,9 @@ fn test_suite(report: &Report) -> TestSuite {
     for case in &report.cases {
         let mut test_case = TestCase::new(xml_safe(&case.name), status(&case.verdict));
         test_case.set_classname(&suite_name).set_time(case.time);
+        if let Some(note) = &case.note {
+            test_case.set_system_out(xml_safe(note));
+        }
         suite.add_test_case(test_case);
     }
     suite

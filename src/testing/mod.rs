@@ -2,7 +2,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | run the steps in a YAML file | [`Scenario`] |
+//! | run the steps in a YAML file | [`Scenario`], or a [`Suite`] of them |
 //! | check that a provider creates, reads, updates and deletes a resource correctly | [`Verify`] |
 //! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
 //! | find what a new version of a provider would break | [`Compat`] |
@@ -40,7 +40,9 @@ mod scenario;
 mod stores;
 mod timeout;
 mod verify;
+mod workspace;
 
+use std::cell::Cell;
 use std::fmt;
 
 pub use bench::{Bench, Comparison, Measurements, Ratio, Threshold, Workload};
@@ -52,9 +54,10 @@ pub use junit::junit;
 pub use mock::{MockCall, MockProvider, Operation, Stall, Trigger};
 pub use replay::Replay;
 pub use report::{Case, Report, Verdict};
-pub use scenario::{Scenario, ScenarioRun};
+pub use scenario::{Scenario, ScenarioRun, Suite};
 pub use stores::check_store;
 pub use verify::Verify;
+use workspace::IdleWorkspace;
 
 use crate::Host;
 pub use crate::timings::Spread;
@@ -67,6 +70,9 @@ pub struct Driver<'a> {
     host: &'a Host,
     interrupt: Interrupt,
     listener: Box<CaseListener<'a>>,
+    /// Whether a test that has passed leaves its workspace in `idle_workspace`, for the next to take.
+    reuses_workspace: bool,
+    idle_workspace: Cell<Option<IdleWorkspace>>,
 }
 
 type CaseListener<'a> = dyn Fn(&Case) + 'a;
@@ -74,7 +80,13 @@ type CaseListener<'a> = dyn Fn(&Case) + 'a;
 impl<'a> Driver<'a> {
     /// Returns a driver that uses this host to find and start plugins.
     pub fn new(host: &'a Host) -> Driver<'a> {
-        Driver { host, interrupt: Interrupt::default(), listener: Box::new(|_| {}) }
+        Driver {
+            host,
+            interrupt: Interrupt::default(),
+            listener: Box::new(|_| {}),
+            reuses_workspace: false,
+            idle_workspace: Cell::new(None),
+        }
     }
 
     /// Sets a callback that receives each [`Case`] as soon as it ends.

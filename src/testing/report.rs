@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Driver;
@@ -37,6 +37,8 @@ pub struct Case {
     pub name: String,
     /// Whether it passed.
     pub verdict: Verdict,
+    /// What a check that passed has excused, such as attributes that live only in the client.
+    pub note: Option<String>,
     /// How long it took.
     pub time: Duration,
 }
@@ -91,7 +93,8 @@ impl Report {
         assert!(self.passed(), "\n{self}");
     }
 
-    /// Returns the summary to print after the cases' own lines: each failure in full, and then the totals.
+    /// Returns the summary to print after the cases' own lines: each failure in full, the commands that delete
+    /// what was kept, and then the totals.
     pub fn conclusion(reports: &[Report]) -> String {
         let cases = || reports.iter().flat_map(|report| &report.cases);
         let Counts { passed, failed, skipped } = Counts::of(cases());
@@ -103,6 +106,12 @@ impl Report {
             if let Verdict::Failed(reason) = verdict {
                 text += &format!("\n---- {suite}::{name} ----\n{reason}\n");
             }
+        }
+        if reports.iter().any(|report| !report.kept.is_empty()) {
+            text += "\nresources were kept; these commands delete them:\n";
+        }
+        for record in reports.iter().flat_map(|report| report.kept.iter().rev()) {
+            text += &format!("{}\n", delete_command(record));
         }
         let result = if reports.iter().all(Report::passed) { "ok" } else { "FAILED" };
         let seconds = total_time(reports).as_secs_f64();
@@ -118,6 +127,11 @@ impl Report {
             None => self.cases.iter().map(|case| case.time).sum(),
         }
     }
+}
+
+/// Returns the shell command that deletes the resource of a record.
+pub(super) fn delete_command(record: &Path) -> String {
+    shell_words::join(["provhost", "delete", "--state", &record.to_string_lossy()])
 }
 
 /// Returns the time that the reports took together. Those that ran at the same time are not counted twice.
@@ -142,7 +156,7 @@ fn total_time(reports: &[Report]) -> Duration {
 impl Case {
     /// Returns a case of the report named `suite`, with a time of zero.
     pub fn new(suite: impl Into<String>, name: impl Into<String>, verdict: Verdict) -> Case {
-        Case { suite: suite.into(), name: name.into(), verdict, time: Duration::ZERO }
+        Case { suite: suite.into(), name: name.into(), verdict, note: None, time: Duration::ZERO }
     }
 }
 
@@ -169,13 +183,22 @@ impl<'a> ReportBuilder<'a> {
 
     /// Adds a case, and passes it to the driver's `on_case` callback.
     pub(super) fn add_case(&mut self, name: &str, verdict: Verdict) {
+        self.add_case_with_note(name, verdict, None);
+    }
+
+    /// Like [`add_case`](Self::add_case). The note is kept only if the case has passed.
+    pub(super) fn add_case_with_note(&mut self, name: &str, verdict: Verdict, note: Option<String>) {
+        let note = match (&verdict, note) {
+            (Verdict::Passed, Some(note)) => Some(mask_as_one_line(self.driver, &note)),
+            _ => None,
+        };
         let verdict = match verdict {
             Verdict::Passed => Verdict::Passed,
             Verdict::Failed(reason) => Verdict::Failed(self.driver.host.mask(&reason)),
             Verdict::Skipped(reason) => Verdict::Skipped(mask_as_one_line(self.driver, &reason)),
         };
         let name = mask_as_one_line(self.driver, name);
-        let case = Case { suite: self.report.name.clone(), name, verdict, time: self.case_started.elapsed() };
+        let case = Case { suite: self.report.name.clone(), name, verdict, note, time: self.case_started.elapsed() };
         (self.driver.listener)(&case);
         self.report.cases.push(case);
         self.case_started = Instant::now();
@@ -199,7 +222,10 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "test {}::{} ... ", self.suite, self.name)?;
         match &self.verdict {
-            Verdict::Passed => f.write_str("ok"),
+            Verdict::Passed => match &self.note {
+                Some(note) => write!(f, "ok, but {note}"),
+                None => f.write_str("ok"),
+            },
             Verdict::Failed(_) => f.write_str("FAILED"),
             Verdict::Skipped(reason) => write!(f, "ignored, {reason}"),
         }

@@ -49,13 +49,15 @@ fn real_terraform_providers_are_verified() {
         ("random_pet --update length=3", "update_converges"),
         ("random_id byte_length=4", "import_matches"),
         ("random_integer min=1 max=5 --import-id ${id},${outputs.min},${outputs.max}", "import_matches"),
-        ("time_static", "import_matches"),
+        ("time_static --skip import_diff_is_empty", "import_matches"),
         ("tls_private_key algorithm=ED25519", "preview_agrees"),
         ("legacy_wall name=a", "read_shows_no_drift"),
     ] {
         assert_has(&lab.cli(&format!("verify {words}")).succeeds().stdout, &[&format!("{passes} ... ok")]);
     }
-    assert_eq!(failures(&lab.cli("verify random_integer min=1 max=5")), ["import_matches"]);
+    let guessed = lab.cli("verify random_integer min=1 max=5");
+    assert_has(&guessed.succeeds().stdout, &["import_matches ... ignored", "give an import id"]);
+    assert_eq!(failures(&lab.cli("verify random_integer min=1 max=5 --import-id ${id}")), ["import_matches"]);
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn a_provider_on_the_go_sdk_is_verified_and_its_careless_read_found() {
     let lab = Lab::new();
     lab.link("plugins/pulumi-resource-notes", installed("bin/pulumi-resource-notes"));
     let words = "verify notes:index:Note title=plan --config folder=kept --update text=later";
-    assert_has(&lab.cli(&format!("{words} text=milk")).succeeds().stdout, &["10 passed"]);
+    assert_has(&lab.cli(&format!("{words} text=milk")).succeeds().stdout, &["12 passed"]);
     let ran = lab.cli(&format!("{words} --secret text=hunter2"));
     assert_eq!(failures(&ran), ["secrets_stay_secret"]);
     assert_has(&ran.stdout, &["text: Read answered with the secret unmarked"]);

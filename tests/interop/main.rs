@@ -29,6 +29,7 @@ mod project;
 mod pulumi_cli;
 mod python_sdk;
 mod query;
+mod scenarios;
 mod ssh;
 mod ssh_logins;
 mod sshd;

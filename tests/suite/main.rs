@@ -43,6 +43,8 @@ mod queries;
 mod records;
 mod replay;
 mod runs;
+mod scenario_steps;
+mod scenario_suites;
 mod scenarios;
 mod schema_cache;
 mod schemas;

@@ -70,6 +70,13 @@ fn a_mistake_is_named_with_its_line_before_anything_runs() {
         ("- update: a\n  inputs:\n    x: [1,\n      '${b.id}']", "line 7: a ${…} names no earlier result"),
         ("- update: a\n  inputs:\n    x: ${a.size}", "line 6: ${a} has only id, outputs"),
         ("- update: a\n  inputs:\n    x: ${env.UNSET}", "line 6: the variable UNSET is not set"),
+        ("- import: x:y:Z", "line 4: an import has either an id or an identity"),
+        ("- import: x:y:Z\n  id: 7", "line 5: id has to be text"),
+        ("- verify: x:y:Z\n  skip: [import_match]", "line 5: there is no check \"import_match\""),
+        ("- verify: x:y:Z\n  import_id: ${b.id}", "line 5: a ${…} names no earlier result"),
+        ("- action: x_y\n  expect: {outputs: 1}", "line 5: an action has no result"),
+        ("- read: a\n  provider: newer", "line 5: providers has no \"newer\""),
+        ("- read: a\n  expect_warning: true", "line 5: expect_warning has to be part of the message"),
         ("- invoke: absent:index:f", "was not found"),
         ("- read: a\n  read: a", "line 5"),
     ] {

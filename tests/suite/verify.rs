@@ -18,6 +18,8 @@ struct Shelf {
     defect: &'static str,
     items: Arc<Mutex<BTreeMap<String, Map>>>,
     checks: Arc<AtomicUsize>,
+    creates: Arc<AtomicUsize>,
+    reads: Arc<AtomicUsize>,
 }
 
 impl Shelf {
@@ -28,6 +30,7 @@ impl Shelf {
     fn store(&self, id: &str, inputs: &Map) -> Map {
         let mut state = inputs.clone();
         state.insert("size".into(), inputs["colour"].to_string().len().into());
+        state.insert("__revision".into(), 1.into());
         self.items.lock().insert(id.into(), state.clone());
         if self.has("unmarks") {
             state.insert("key".into(), inputs["key"].expose().clone());
@@ -42,6 +45,9 @@ impl Provider for Shelf {
     }
 
     fn check(&self, _: &Context, request: &CheckRequest) -> Result<Map> {
+        if request.news["colour"] == "plaid".into() {
+            return Err(Error::failed("there is no such colour"));
+        }
         let (mut inputs, count) = (request.news.clone(), self.checks.fetch_add(1, Ordering::SeqCst));
         let kept = request.olds.get("name").filter(|_| !self.has("renames")).cloned();
         let fresh = if self.has("ignores the seed") { count } else { request.seed[0].into() };
@@ -50,10 +56,15 @@ impl Provider for Shelf {
     }
 
     fn diff(&self, _: &Context, request: &DiffRequest) -> Result<Diff> {
-        let colour = |map: &Map| props! { "colour": map["colour"].clone() };
+        let colour = |map: &Map| props! { "colour": map["colour"].clone(), "wait": map["wait"].clone() };
         let (old, new) = (colour(&request.resource.outputs), colour(&request.news));
         let is_first = old["colour"] == "red".into();
-        Ok(Diff::of_inputs(&if self.has("always differs") && is_first { Map::new() } else { old }, &new))
+        let is_lost = request.resource.outputs["__revision"].is_null() || (self.has("always differs") && is_first);
+        let mut diff = Diff::of_inputs(&if is_lost { Map::new() } else { old }, &new);
+        if self.has("replaces to wait") {
+            diff.replaces = diff.changed.iter().filter(|key| *key == "wait").cloned().collect();
+        }
+        Ok(diff)
     }
 
     fn create(&self, _: &Context, request: &CreateRequest) -> Result<Resource> {
@@ -62,6 +73,9 @@ impl Provider for Shelf {
             return Ok(Resource::new(&request.urn, "", props! { "colour": "red", "size": size }));
         }
         let id = if self.has("has a telling id") { request.inputs["key"].expose().to_string() } else { "one".into() };
+        if self.creates.fetch_add(1, Ordering::SeqCst) > 0 && self.has("keeps a tombstone") {
+            return Err(Error::failed("the name is taken"));
+        }
         if self.has("cannot create") {
             return Err(Error::with_partial(
                 "no room",
@@ -79,6 +93,20 @@ impl Provider for Shelf {
         let (importing, is_first) = (old.outputs.is_empty(), state["colour"] == "red".into());
         if (self.has("drifts") && !importing && is_first) || (self.has("imports wrongly") && importing) {
             state.insert("size".into(), 0.into());
+        }
+        if self.has("imports no revision") && importing {
+            state.remove("__revision");
+        }
+        // Only the client knows whether to wait.
+        state.insert("wait".into(), old.outputs["wait"].clone());
+        if self.has("never reads the colour") {
+            state.insert("colour".into(), old.outputs["colour"].clone());
+        }
+        if self.has("reads zero for null") {
+            state.extend(props! { "label": "", "spare": false, "limits": [props! { "count": 0 }] });
+        }
+        if self.has("counts its reads") {
+            state.set("status", [props! { "reads": self.reads.fetch_add(1, Ordering::SeqCst) + 1 }]);
         }
         Ok(Some(Resource::new(&old.urn, &old.id, state)))
     }
@@ -106,13 +134,19 @@ fn verify(defect: &'static str) -> (Report, Shelf) {
 }
 
 fn verify_in(lab: &Lab, defect: &'static str) -> (Report, Shelf) {
+    let (report, shelf) = try_verify(lab, defect, |verify| verify);
+    let report = report.unwrap();
+    assert_lacks(&report, "hunter2");
+    (report, shelf)
+}
+
+fn try_verify(lab: &Lab, defect: &'static str, adjust: impl Fn(Verify) -> Verify) -> (Result<Report>, Shelf) {
     let shelf = Shelf { defect, ..Shelf::default() };
     let shared = shelf.clone();
     let host = lab.builder().provider("shelf", move || shared.clone()).build().unwrap();
-    let inputs = props! { "colour": "red", "key": Value::secret("hunter2") };
+    let inputs = props! { "colour": "red", "wait": true, "key": Value::secret("hunter2") };
     let verify = Verify::new(Target::of("shelf:index:Item").unwrap(), inputs).update(props! { "colour": "green" });
-    let report = Driver::new(&host).verify(&verify).unwrap();
-    assert_lacks(&report, "hunter2");
+    let report = Driver::new(&host).verify(&adjust(verify));
     (report, shelf)
 }
 
@@ -122,25 +156,81 @@ fn names(report: &Report, wanted: fn(&Verdict) -> bool) -> Vec<&str> {
 
 #[test]
 fn each_defect_fails_its_own_check_and_no_other() {
-    assert_eq!(names(&verify("").0, |verdict| *verdict == Verdict::Passed).len(), 11);
+    assert_eq!(names(&verify("").0, |verdict| *verdict == Verdict::Passed).len(), 13);
     for (defect, check, message) in [
         ("ignores the seed", "check_is_repeatable", "the same request got another answer"),
-        ("renames", "check_is_repeatable", r#"name: expected "item-1", got "item-2""#),
+        ("renames", "check_is_repeatable", r#"name: "item-1" -> "item-2""#),
         ("cannot create", "create_succeeds", "no room"),
         ("promises wrongly", "preview_agrees", "size: expected 99, got 3"),
-        ("always differs", "unchanged_diff_is_empty", "would change [colour]"),
-        ("drifts", "read_shows_no_drift", "outputs.size: expected 3, got 0"),
-        ("imports wrongly", "import_matches", "outputs.size: expected 3, got 0"),
-        ("does not update", "update_converges", "would change [colour]"),
+        ("always differs", "unchanged_diff_is_empty", "would update the resource:\n  colour: "),
+        ("drifts", "read_shows_no_drift", "size: 3 -> 0"),
+        ("imports wrongly", "import_matches", "size: 3 -> 0"),
+        ("never reads the colour", "import_matches", r#"colour: "red" -> null"#),
+        ("imports no revision", "import_diff_is_empty", "after an import, the same inputs would update"),
+        ("replaces to wait", "import_diff_is_empty", "would replace the resource:\n  wait: null -> true"),
+        ("does not update", "update_converges", r#"colour: "red" -> "green""#),
         ("unmarks", "secrets_stay_secret", "key: Create answered with the secret unmarked"),
         ("has a telling id", "secrets_stay_secret", "id: it holds a secret"),
         ("does not delete", "gone_after_delete", "Read still finds it"),
+        ("keeps a tombstone", "recreated_when_gone", "the name is taken"),
         ("cannot cancel", "cancel_is_answered", "busy"),
     ] {
         let (report, shelf) = verify(defect);
         assert_eq!(names(&report, |verdict| matches!(verdict, Verdict::Failed(_))), [check], "{defect}\n{report}");
         assert_has(&report, &[message]);
         assert_eq!(shelf.items.lock().len(), usize::from(defect == "does not delete"), "{defect}");
+    }
+}
+
+#[test]
+fn what_is_no_defect_is_excused() {
+    let (report, _) = verify("reads zero for null");
+    report.assert_passed();
+    assert_has(
+        &report,
+        &["import_matches ... ok, but only the client has wait\n", "import_diff_is_empty ... ok, but only"],
+    );
+}
+
+#[test]
+fn an_ignored_path_excuses_only_its_own_leaves() {
+    let lab = Lab::new();
+    for (path, passes) in [
+        ("status", true),
+        ("status.reads", true),
+        ("status[0].reads", true),
+        ("status[*].*", true),
+        ("status.writes", false),
+        ("size", false),
+    ] {
+        let (report, _) = try_verify(&lab, "counts its reads", |verify| verify.ignore(path.parse().unwrap()));
+        let report = report.unwrap();
+        assert_eq!(report.passed(), passes, "{path}\n{report}");
+        assert_eq!(report.to_string().contains("status[0].reads: null -> 1"), !passes, "{path}\n{report}");
+    }
+    for (defect, path) in [("promises wrongly", "size"), ("never reads the colour", "colour")] {
+        try_verify(&lab, defect, |verify| verify.ignore(path.parse().unwrap())).0.unwrap().assert_passed();
+    }
+}
+
+#[test]
+fn a_mistake_in_the_arguments_is_found_before_anything_is_created() {
+    let lab = Lab::new();
+    let (result, shelf) = try_verify(&lab, "", |verify| verify.update(props! { "colour": "plaid" }));
+    assert_has(result.unwrap_err(), &["the update is not valid", "no such colour"]);
+    assert_eq!(shelf.creates.load(Ordering::SeqCst), 0);
+
+    for (words, message) in [
+        ("--update content=a", "the update changes no input"),
+        ("--update contents=b", "the update is not valid"),
+        ("--ignore sise", r#"an ignored path names "sise", which a fs:index:File lacks; did you mean "size""#),
+        ("--ignore size[", "--ignore"),
+        ("--import-id ${outputs.pth}", r#"the import id names "pth""#),
+        ("--import-id ${path}", "names neither id nor outputs.NAME"),
+        ("--import-id ${id", "is not closed"),
+    ] {
+        let ran = lab.cli(&format!("verify fs:index:File path=note content=a {words}"));
+        assert_eq!(ran.fails(2, &[message]).stdout, "");
     }
 }
 
@@ -161,14 +251,24 @@ fn what_a_provider_lacks_is_not_applicable() {
     let (report, _) = verify("is plain");
     report.assert_passed();
     let skipped = names(&report, |verdict| matches!(verdict, Verdict::Skipped(_)));
-    assert_eq!(skipped, ["preview_agrees", "read_shows_no_drift", "import_matches", "gone_after_delete"]);
+    assert_eq!(
+        skipped,
+        [
+            "preview_agrees",
+            "read_shows_no_drift",
+            "import_matches",
+            "import_diff_is_empty",
+            "gone_after_delete",
+            "recreated_when_gone"
+        ]
+    );
 }
 
 #[test]
 fn the_built_in_provider_keeps_the_contract() {
     let lab = Lab::new();
     let ran = lab.cli("verify fs:index:File path=note --secret content=hunter2 --update content=another");
-    assert_has(&ran.succeeds().stdout, &["11 passed; 0 failed; 0 ignored"]);
+    assert_has(&ran.succeeds().stdout, &["13 passed; 0 failed; 0 ignored"]);
     assert!(!lab.path("note").exists());
     lab.cli("verify fs:index:File --skip import_match").fails(2, &["did you mean \"import_matches\""]);
 }

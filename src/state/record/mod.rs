@@ -266,9 +266,11 @@ impl Record<'_> {
         self.binding.lend(provider);
     }
 
-    /// Treats the record as one in a temporary directory. Its key needs no backup, so making one gives no warning.
+    /// Treats the record as one in a temporary directory. Its key needs no backup, so making one gives no warning. Its
+    /// writes survive the death of this process, but do not wait for the disk.
     pub fn make_temporary(&mut self) {
         self.announces_keys = false;
+        self.storage.skip_syncs();
     }
 
     /// Returns the provider, and starts it if needed. Fails if the configuration has changed and that was not accepted,

@@ -107,6 +107,13 @@ impl Storage {
         }
     }
 
+    /// Has the writes to a file return without waiting for the disk.
+    pub(super) fn skip_syncs(&mut self) {
+        if let Slot::File(file) = &mut self.slot {
+            file.skip_syncs();
+        }
+    }
+
     pub(super) fn parse(&mut self, text: &str) -> Result<State> {
         format::read(text, &self.path, &self.base, &mut self.vault)
     }

@@ -11,6 +11,8 @@ pub(in crate::state) struct LockedFile {
     path: PathBuf,
     /// A separate lock file, because each write replaces the file itself.
     lock: File,
+    /// Whether a change is on the disk by the time that it returns.
+    syncs: bool,
 }
 
 impl LockedFile {
@@ -33,7 +35,7 @@ impl LockedFile {
             if lock_path.metadata().is_ok_and(|present| present.ino() == locked_inode) {
                 // A writer that crashed may have left this behind.
                 let _ = fs::remove_file(sibling(&path, "new"));
-                return Ok(Some(LockedFile { path, lock }));
+                return Ok(Some(LockedFile { path, lock, syncs: true }));
             }
         }
     }
@@ -46,6 +48,12 @@ impl LockedFile {
         &self.path
     }
 
+    /// Has later changes return without waiting for the disk. They stay atomic if this process dies, but a power cut may
+    /// lose the file.
+    pub(in crate::state) fn skip_syncs(&mut self) {
+        self.syncs = false;
+    }
+
     /// Replaces the file's contents, and returns once they would survive a power cut.
     pub(in crate::state) fn write(&self, text: &str) -> io::Result<()> {
         let new_path = sibling(&self.path, "new");
@@ -54,6 +62,9 @@ impl LockedFile {
             // Keep the old file's owner, so that a run as root does not lock that user out.
             let _ = self.path.metadata().and_then(|old| fchown(&file, Some(old.uid()), Some(old.gid())));
             file.write_all(text.as_bytes())?;
+            if !self.syncs {
+                return replace_without_flush(&new_path, &self.path);
+            }
             file.sync_all()?;
             fs::rename(&new_path, &self.path)
         };
@@ -72,8 +83,10 @@ impl LockedFile {
     }
 
     fn sync_directory(&self) {
-        // Not every file system can sync a directory, and the change has been made either way.
-        let _ = File::open(self.path.with_file_name(".")).and_then(|directory| directory.sync_all());
+        if self.syncs {
+            // Not every file system can sync a directory, and the change has been made either way.
+            let _ = File::open(self.path.with_file_name(".")).and_then(|directory| directory.sync_all());
+        }
     }
 }
 
@@ -82,6 +95,19 @@ impl Drop for LockedFile {
         let _ = fs::remove_file(sibling(&self.path, "lock"));
         let _ = self.lock.unlock();
     }
+}
+
+/// Renames a file over another. Ext4 takes that as a reason to write the file out, which takes milliseconds. So where it
+/// can, this swaps the two files instead, which is just as atomic.
+fn replace_without_flush(new: &Path, old: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE).is_ok() {
+            return fs::remove_file(new);
+        }
+    }
+    fs::rename(new, old)
 }
 
 /// Resolves every symbolic link in a path whose file need not exist yet. Replacing a link instead of its target would

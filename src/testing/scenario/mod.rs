@@ -10,6 +10,7 @@ mod parse;
 mod plan;
 mod resources;
 mod run;
+mod suite;
 mod verify;
 mod warnings;
 
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use plan::PlanStep;
 pub use run::ScenarioRun;
+pub use suite::Suite;
 use verify::VerifyStep;
 
 use super::pattern::Pattern;

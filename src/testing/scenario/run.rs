@@ -11,7 +11,7 @@ use super::{Action, Scenario, Step};
 use crate::formats::error_at_line;
 use crate::formats::references::Scope;
 use crate::testing::Driver;
-use crate::testing::fixture::{CreatedResource, Fixture};
+use crate::testing::fixture::{CreatedResource, Fixture, Sharing};
 use crate::testing::pattern::{Mask, Pattern};
 use crate::testing::report::{INTERRUPTED, Report, ReportBuilder, Verdict};
 use crate::testing::timeout::{TimeLimits, Timed, with_time_limits};
@@ -107,8 +107,12 @@ impl Driver<'_> {
     /// Returns [`Error::File`], with the scenario's line, if an environment variable is not set, a plugin is not found
     /// or a Pulumi project cannot be opened.
     pub fn check(&self, scenario: &Scenario) -> Result<()> {
+        self.check_with(scenario, &mut HashSet::new())
+    }
+
+    /// Like [`check`](Driver::check), but does not look again for the plugins in `found`, and adds to those.
+    pub(super) fn check_with(&self, scenario: &Scenario, found: &mut HashSet<PluginSpec>) -> Result<()> {
         self.read_variables(scenario)?;
-        let mut found = HashSet::new();
         let mut require_plugin = |spec: &PluginSpec, line| {
             if !found.contains(spec) {
                 self.host.locate(spec).map_err(|error| error_at_line(&scenario.path, line, error))?;
@@ -164,12 +168,21 @@ impl Driver<'_> {
     pub fn run_steps_watching<'a>(
         &'a self,
         scenario: &'a Scenario,
+        watch: impl FnMut(CreatedResource),
+    ) -> Result<ScenarioRun<'a>> {
+        self.check(scenario)?;
+        self.run_checked_steps(scenario, watch)
+    }
+
+    pub(super) fn run_checked_steps<'a>(
+        &'a self,
+        scenario: &'a Scenario,
         mut watch: impl FnMut(CreatedResource),
     ) -> Result<ScenarioRun<'a>> {
         let mut builder = ReportBuilder::new(self, &scenario.name);
-        self.check(scenario)?;
         let variables = self.read_variables(scenario)?;
-        let fixture = Fixture::new(self)?;
+        let needs_new_providers = scenario.steps.iter().any(needs_new_providers);
+        let fixture = Fixture::new(self, if needs_new_providers { Sharing::Refused } else { Sharing::Allowed })?;
         let scope = Scope::new(props! {
             "env": variables,
             "tmp": fixture.working_dir().display().to_string(),
@@ -220,6 +233,18 @@ impl Driver<'_> {
             values.insert(name.clone(), value.into());
         }
         Ok(values)
+    }
+}
+
+/// Returns whether a step might go differently with providers that other scenarios use before or after it.
+///
+/// A command can change anything, such as the server that a provider is connected to. Some warnings come only when a
+/// provider is configured.
+fn needs_new_providers(step: &Step) -> bool {
+    match &step.action {
+        Action::Provision(_) => true,
+        Action::Create { provisioners, .. } if !provisioners.is_empty() => true,
+        _ => step.expect_warnings.is_some(),
     }
 }
 

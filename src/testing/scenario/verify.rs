@@ -5,7 +5,7 @@ use super::executor::{Executor, PreparedStep};
 use crate::testing::verify::ProviderUse;
 use crate::testing::{Verdict, Verify};
 use crate::value::PropertyPath;
-use crate::{Error, Map, Result, Urn, props};
+use crate::{Error, Map, Origin, Result, Urn, props};
 
 /// The keys that a `verify` step may have, separated by spaces.
 pub(super) const KEYS: &str = "inputs provider update ignore skip import_id";
@@ -41,18 +41,21 @@ impl Executor<'_> {
         for check in &settings.skipped {
             verify = verify.skip(check)?;
         }
-        self.start_provider(step)?;
+        let provider = self.start_provider(step)?;
+        verify.check_arguments(&provider, &self.fixture.run()?)?;
         Ok(Box::new(move |_| {
             let mut passed = Vec::new();
             let mut skipped = Vec::new();
             let mut failures = Vec::new();
-            verify.run_checks(&mut self.fixture, ProviderUse::Shared, |check, verdict| match verdict {
+            verify.run_checks(&mut self.fixture, ProviderUse::Shared, |check, verdict, _| match verdict {
                 Verdict::Passed => passed.push(check),
                 Verdict::Skipped(_) => skipped.push(check),
                 Verdict::Failed(reason) => failures.push(format!("{check}: {reason}")),
             })?;
             if !failures.is_empty() {
-                return Err(Error::failed(failures.join("\n")));
+                let plugin = provider.spec().bare_name().into();
+                let origin = Origin { plugin, operation: "Verify", urn: None, read_only: true };
+                return Err(Error::failed(failures.join("\n")).with_origin(&origin));
             }
             Ok(props! { "passed": passed, "skipped": skipped })
         }))

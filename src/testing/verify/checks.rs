@@ -1,91 +1,15 @@
-//! The checks of a verification. Each method is named after its case in the report.
+//! The checks of a verification, apart from those of an import. Each method is named after its case in the report.
 
-use std::collections::BTreeSet;
-use std::fmt::Display;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
-use super::comparison::{comparable_state, exact_pattern, is_private, normalize, preview_pattern};
-use super::{ProviderUse, Verify};
-use crate::provider::{Changes, CheckRequest, ImportRequest, restore_marks};
+use super::ProviderUse;
+use super::preview::{is_private, normalize, preview_pattern};
+use super::verifier::{Verifier, not_applicable, verdict};
+use crate::provider::{Changes, CheckRequest};
 use crate::record::{Refresh, Replace};
-use crate::secrets::Secrets;
-use crate::testing::fixture::{Fixture, ResourceIndex};
-use crate::testing::pattern::Pattern;
 use crate::testing::report::Verdict;
-use crate::{Error, Host, Kind, Map, Outcome, ProviderHandle, Resource, Result, Run, Value};
+use crate::value::Difference;
+use crate::{Action, Error, Kind, Map, Outcome, Resource, Result, Value, Via};
 
-/// A verification in progress.
-pub(super) struct Verifier<'a, 'f> {
-    host: &'a Host,
-    fixture: &'f mut Fixture<'a>,
-    verify: &'f Verify,
-    index: ResourceIndex,
-    run: Run,
-    provider: ProviderHandle,
-    provider_use: ProviderUse,
-    /// The resource's current inputs.
-    inputs: Map,
-    /// The preview that came before the create, if there was one.
-    preview: Option<Result<Resource>>,
-    /// The resource as its create or its update returned it.
-    resource: Option<Resource>,
-    /// The secrets in the inputs.
-    secrets: Arc<Secrets>,
-    /// A message for each answer in which the provider returned one of the `secrets` without marking it.
-    leaks: Arc<Mutex<BTreeSet<String>>>,
-}
-
-/// Returns the verdict for a check that is skipped because it does not apply.
-pub(super) fn not_applicable(reason: impl Display) -> Verdict {
-    Verdict::Skipped(format!("not applicable: {reason}"))
-}
-
-/// Returns the inputs with the update laid over them. An input that was secret stays so.
-fn updated_inputs(verify: &Verify) -> Map {
-    let mut inputs = verify.inputs.clone();
-    inputs.extend(verify.update.clone());
-    restore_marks(&verify.inputs, &mut inputs);
-    inputs
-}
-
-impl<'a, 'f> Verifier<'a, 'f> {
-    /// Starts and configures the provider.
-    pub(super) fn new(
-        fixture: &'f mut Fixture<'a>,
-        verify: &'f Verify,
-        provider_use: ProviderUse,
-    ) -> Result<Verifier<'a, 'f>> {
-        let index = fixture.add_resource(verify.target.clone());
-        let provider = fixture.provider_of(index)?;
-        let run = fixture.run()?;
-        let verifier = Verifier {
-            host: fixture.driver.host,
-            provider_use,
-            fixture,
-            verify,
-            index,
-            run,
-            provider,
-            inputs: verify.inputs.clone(),
-            preview: None,
-            resource: None,
-            secrets: Arc::new(Secrets::of([&verify.inputs, &updated_inputs(verify)])),
-            leaks: Arc::default(),
-        };
-        verifier.watch_for_leaks();
-        Ok(verifier)
-    }
-
-    pub(super) fn is_stopped(&self) -> bool {
-        self.run.is_stopped()
-    }
-
-    pub(super) fn has_resource(&self) -> bool {
-        self.resource.is_some()
-    }
-
+impl Verifier<'_, '_> {
     /// The provider's Check gives the same answer to the same request. It also keeps that answer, even with another
     /// random seed, when the answer is passed back as the old inputs.
     pub(super) fn check_is_repeatable(&self) -> Result<Verdict> {
@@ -100,11 +24,10 @@ impl<'a, 'f> Verifier<'a, 'f> {
         let first = check(&Map::new(), 1)?;
         let repeated = check(&Map::new(), 1)?;
         let with_olds = check(&first, 2)?;
-        let expected = exact_pattern(&normalize(&first));
+        let compare = |heading, answer| self.describe(heading, &significant(self.differences(&first, answer)));
         let mut failures = Vec::new();
-        failures.extend(self.compare("the same request got another answer", &expected, &normalize(&repeated)));
-        let heading = "Check changed its own answer when given it as the old inputs";
-        failures.extend(self.compare(heading, &expected, &normalize(&with_olds)));
+        failures.extend(compare("the same request got another answer", &repeated));
+        failures.extend(compare("Check changed its own answer when given it as the old inputs", &with_olds));
         Ok(Verdict::from_failures(failures))
     }
 
@@ -124,12 +47,29 @@ impl<'a, 'f> Verifier<'a, 'f> {
 
     /// Every value that the preview knew is the same after the create.
     pub(super) fn preview_agrees(&mut self) -> Result<Verdict> {
-        let Some(preview) = self.preview.take().transpose()? else {
+        let Some(Resource { outputs: mut predicted, .. }) = self.preview.take().transpose()? else {
             return Ok(not_applicable("the provider has no previews"));
         };
-        let predicted = preview_pattern(&normalize(&preview.outputs));
+        for ignored in &self.verify.ignored {
+            for path in ignored.expand_wildcards(&predicted) {
+                if path.get(&predicted).is_some() {
+                    path.set(&mut predicted, Value::Unknown)?;
+                }
+            }
+        }
         let created = normalize(&self.resource().outputs);
-        Ok(verdict(self.compare("the create returned other outputs than the preview predicted", &predicted, &created)))
+        let mismatches = preview_pattern(&normalize(&predicted)).mismatches(&created, &|text| self.host.mask(text));
+        if mismatches.is_empty() {
+            return Ok(Verdict::Passed);
+        }
+        // The host holds a Terraform plugin to its plan as Terraform does, so this create has been excused.
+        let info = self.provider.info();
+        if info.kind.is_terraform() && info.via != Via::Registered {
+            self.note = Some(format!("Terraform lets SDKv2 depart from its plan: {}", mismatches.join("; ")));
+            return Ok(Verdict::Passed);
+        }
+        let heading = "the create returned other outputs than the preview predicted";
+        Ok(Verdict::Failed(format!("{heading}:\n  {}", mismatches.join("\n  "))))
     }
 
     /// Diff sees no change in the inputs that the resource was just created with.
@@ -142,51 +82,12 @@ impl<'a, 'f> Verifier<'a, 'f> {
         Ok(verdict(self.find_drift()?))
     }
 
-    /// An import returns the state that the create returned.
-    pub(super) fn import_matches(&self) -> Result<Verdict> {
-        let mut created = self.resource().clone();
-        let mut scope = self.verify.scope.clone();
-        scope.set("id", created.id_value());
-        scope.set("outputs", created.outputs.clone());
-        let id = scope.expand(&self.verify.import_id)?.expose().to_string();
-        // An unmarked secret is not a leak here: from an id alone, a provider cannot know what was given as a secret.
-        let earlier_leaks = self.leaks.lock().clone();
-        let imported = self.provider.protocol(&self.run).import(&ImportRequest::new(&created.urn, id));
-        *self.leaks.lock() = earlier_leaks;
-
-        let mut imported = match imported {
-            Ok(Some(imported)) => imported,
-            Ok(None) => return Ok(import_failed("nothing was found")),
-            Err(error) if is_import_unsupported(&error) => {
-                return Ok(not_applicable("the resource cannot be imported"));
-            }
-            Err(error @ Error::Failed(_)) => return Ok(import_failed(error)),
-            Err(error) => return Err(error),
-        };
-        if imported.outputs.keys().all(|key| is_private(key)) {
-            return Ok(not_applicable("Read returns no state for an id alone"));
-        }
-        // Many services never return a secret, so one that the import lacks is not compared.
-        let returned = normalize(&imported.outputs);
-        created.outputs.retain(|key, value| !value.is_secret() || !returned[key.as_str()].is_null());
-        restore_marks(&created.outputs, &mut imported.outputs);
-        // If Diff sees no change, then the provider only spells the inputs differently, so they are not compared.
-        if matches!(self.changed_keys(&imported), Ok(None)) {
-            created.outputs.retain(|key, _| !self.inputs.contains_key(key));
-            imported.outputs.retain(|key, _| !self.inputs.contains_key(key));
-        }
-        Ok(match self.compare_states("the import returned a different state", &created, &imported) {
-            Some(failure) => import_failed(failure),
-            None => Verdict::Passed,
-        })
-    }
-
     /// Diff sees the changed inputs. After the update or replacement, the diff is empty and there is no drift.
     pub(super) fn update_converges(&mut self) -> Result<Verdict> {
         if self.verify.update.is_empty() {
             return Ok(not_applicable("no change was given; name one with --update"));
         }
-        let inputs = updated_inputs(self.verify);
+        let inputs = self.verify.updated_inputs();
         let mut record = self.fixture.open_record(self.index)?;
         // Read has its own check, and a defect in Read should fail only that one.
         record.set_refresh(Refresh::WhenInDoubt);
@@ -240,13 +141,38 @@ impl<'a, 'f> Verifier<'a, 'f> {
         }
         let deleted = self.resource();
         let Some(found) = self.read(deleted)? else { return Ok(Verdict::Passed) };
-        if self.read_finds_made_up_resources() && comparable_state(&found) == comparable_state(deleted) {
+        if significant(self.state_differences(deleted, &found)).is_empty() && self.read_finds_made_up_resources() {
             return Ok(not_applicable("Read only repeats the state that it is given"));
         }
         Ok(Verdict::Failed(format!("Read still finds it, with the id {}", found.id_value())))
     }
 
-    /// The provider answers Cancel (Pulumi) or Stop (Terraform). This ends the run, so it has to be the last check.
+    /// With the state of a resource that was deleted behind its back, the provider creates it again. The new resource is
+    /// then deleted too.
+    pub(super) fn recreated_when_gone(&mut self) -> Result<Verdict> {
+        // Why Read does not find it gone is for another check to say.
+        if self.fixture.has_record(self.index) || !matches!(self.read(self.resource()), Ok(None)) {
+            return Ok(not_applicable("Read does not find it gone"));
+        }
+        let stale = self.resource();
+        let action = self.provider.plan(&self.run, &stale.urn, Some(stale), self.inputs.clone())?.action();
+        if action != Action::Create {
+            return Ok(Verdict::Failed(format!("the action of its plan is {action}, and not create")));
+        }
+        // That plan is not applied, since only a record keeps the new resource from being lost.
+        let mut record = self.fixture.new_record(self.index)?;
+        if let Err(error) = record.update(&self.run, self.inputs.clone(), Replace::Refuse) {
+            return Ok(Verdict::Failed(format!("it could not be created again: {error}")));
+        }
+        let is_found = match record.resource() {
+            Some(recreated) => self.read(recreated)?.is_some(),
+            None => false,
+        };
+        record.delete(&self.run)?;
+        Ok(if is_found { Verdict::Passed } else { Verdict::Failed("Read does not find the new resource".into()) })
+    }
+
+    /// The provider answers Cancel (Pulumi) or Stop (Terraform). This may end the run, so it has to be the last check.
     pub(super) fn cancel_is_answered(&mut self) -> Result<Verdict> {
         if !self.provider.is_open() {
             return Ok(Verdict::Failed("the provider is no longer running".into()));
@@ -270,41 +196,10 @@ impl<'a, 'f> Verifier<'a, 'f> {
         Ok(Verdict::from_failures(unanswered.iter().map(Error::to_string).collect()))
     }
 
-    /// Starts to collect `leaks`. It observes the answers in the adapter, before the host marks every copy of a secret.
-    fn watch_for_leaks(&self) {
-        let secrets = self.secrets.clone();
-        let leaks = self.leaks.clone();
-        let observer = move |operation, answer: &Map| {
-            let mut marked = answer.clone();
-            secrets.mark_copies(&mut marked);
-            for (key, value) in answer.iter() {
-                let had_unmarked_secret = marked[key] != *value;
-                if had_unmarked_secret && !is_private(key) {
-                    leaks.lock().insert(format!("{key}: {operation} answered with the secret unmarked"));
-                }
-            }
-        };
-        self.provider.observe_answers(observer);
-    }
-
-    fn resource(&self) -> &Resource {
-        self.resource.as_ref().expect("a check that needs the resource is skipped without it")
-    }
-
-    fn read(&self, resource: &Resource) -> Result<Option<Resource>> {
-        self.provider.protocol(&self.run).read(resource)
-    }
-
-    /// Returns the keys that Diff says the current inputs would change, or `None` if it reports no change.
-    fn changed_keys(&self, resource: &Resource) -> Result<Option<String>> {
-        let diff = self.provider.without_refresh().diff(&self.run, resource, self.inputs.clone())?;
-        Ok(if diff.changes == Changes::Some { Some(diff.changed.join(", ")) } else { None })
-    }
-
     /// Returns a failure if the inputs that were just applied would change the resource again.
     fn find_repeated_change(&self) -> Result<Option<String>> {
-        let changed_keys = self.changed_keys(self.resource())?;
-        Ok(changed_keys.map(|keys| format!("the same inputs again would change [{keys}]")))
+        let change = self.planned_change(self.resource())?;
+        Ok(change.map(|change| self.describe_change("the same inputs again", &change)))
     }
 
     /// Returns a failure if Read returns another state than the create or update did.
@@ -312,14 +207,16 @@ impl<'a, 'f> Verifier<'a, 'f> {
         let Some(found) = self.read(self.resource())? else {
             return Ok(Some("Read says that the resource is gone".into()));
         };
-        if let Some(failure) = self.compare_states("Read returned a different state", self.resource(), &found) {
+        let drift = significant(self.state_differences(self.resource(), &found));
+        if let Some(failure) = self.describe("Read returned a different state", &drift) {
             return Ok(Some(failure));
         }
+        let Some(change) = self.planned_change(&found)? else { return Ok(None) };
         // If Diff reports a change even without a Read, that is another check's failure.
         if self.find_repeated_change()?.is_some() {
             return Ok(None);
         }
-        Ok(self.changed_keys(&found)?.map(|keys| format!("after a read, the same inputs would change [{keys}]")))
+        Ok(Some(self.describe_change("after a read, the same inputs", &change)))
     }
 
     /// Returns whether Read "finds" a resource that never existed, which shows that it looks nothing up.
@@ -338,41 +235,13 @@ impl<'a, 'f> Verifier<'a, 'f> {
         }
         !matches!(self.read(&made_up), Ok(None))
     }
-
-    fn compare_states(&self, heading: &str, expected: &Resource, actual: &Resource) -> Option<String> {
-        let comparable = |resource: &Resource| {
-            let mut resource = resource.clone();
-            for ignored in &self.verify.ignored {
-                for path in ignored.expand_wildcards(&resource.outputs).iter().rev() {
-                    path.remove(&mut resource.outputs);
-                }
-            }
-            comparable_state(&resource)
-        };
-        self.compare(heading, &exact_pattern(&comparable(expected)), &comparable(actual))
-    }
-
-    /// Returns a failure that lists the mismatches under a heading, if there are any.
-    fn compare(&self, heading: &str, expected: &Pattern, actual: &Value) -> Option<String> {
-        let mismatches = expected.mismatches(actual, &|text| self.host.mask(text));
-        if mismatches.is_empty() { None } else { Some(format!("{heading}:\n  {}", mismatches.join("\n  "))) }
-    }
 }
 
-fn verdict(failure: Option<String>) -> Verdict {
-    failure.map_or(Verdict::Passed, Verdict::Failed)
-}
-
-fn import_failed(reason: impl Display) -> Verdict {
-    Verdict::Failed(format!("{reason}\nIf an import needs more than the resource's id, give --import-id"))
-}
-
-/// Returns whether an error says that a resource type cannot be imported.
-///
-/// Terraform's protocol has no error code for this, so it goes by the messages of Terraform's two SDKs.
-fn is_import_unsupported(error: &Error) -> bool {
-    let message = error.to_string();
-    message.contains("does not support import") || message.contains("doesn't support import")
+/// Leaves out the differences between null and a zero value, such as `false` or `""`. SDKv2 cannot tell those apart, and
+/// where the difference matters, a plan shows it.
+fn significant(mut differences: Vec<Difference>) -> Vec<Difference> {
+    differences.retain(|difference| !difference.is_null_versus_zero());
+    differences
 }
 
 /// Appends a char to a value if it is a string, secret or not.

@@ -1,18 +1,22 @@
 //! Checks a provider against the rules that every resource should follow. It needs no scenario.
 
+mod arguments;
 mod checks;
-mod comparison;
+mod import;
+mod preview;
+mod verifier;
 
-use checks::{Verifier, not_applicable};
+pub(super) use arguments::names_verified_resource;
+use verifier::{Verifier, not_applicable};
 
 use super::Driver;
-use super::fixture::Fixture;
+use super::fixture::{Fixture, Sharing};
 use super::report::{INTERRUPTED, Report, ReportBuilder, Verdict};
 use super::timeout::DEFAULT_TIMEOUT;
 use crate::formats::references::Scope;
 use crate::record::Target;
 use crate::value::{PropertyPath, suggestion};
-use crate::{Error, Map, Result, Value};
+use crate::{Error, Map, Result};
 
 /// A resource to create, read, import, update and delete, in order to check its provider. [`Driver::verify`] runs it.
 ///
@@ -35,7 +39,7 @@ pub struct Verify {
     target: Target,
     inputs: Map,
     update: Map,
-    import_id: Value,
+    import_id: Option<String>,
     /// What else the references in `import_id` can name. Only a scenario has any.
     scope: Scope,
     ignored: Vec<PropertyPath>,
@@ -66,7 +70,7 @@ enum Needs {
 }
 
 /// The checks, in the order in which they run.
-const CHECKS: [Check; 11] = [
+const CHECKS: [Check; 13] = [
     Check { name: "check_is_repeatable", needs: Needs::Provider, run: |verifier| verifier.check_is_repeatable() },
     Check { name: "create_succeeds", needs: Needs::Provider, run: |verifier| verifier.create_succeeds() },
     Check { name: "preview_agrees", needs: Needs::Resource, run: |verifier| verifier.preview_agrees() },
@@ -77,10 +81,12 @@ const CHECKS: [Check; 11] = [
     },
     Check { name: "read_shows_no_drift", needs: Needs::Resource, run: |verifier| verifier.read_shows_no_drift() },
     Check { name: "import_matches", needs: Needs::Resource, run: |verifier| verifier.import_matches() },
+    Check { name: "import_diff_is_empty", needs: Needs::Resource, run: |verifier| verifier.import_diff_is_empty() },
     Check { name: "update_converges", needs: Needs::Resource, run: |verifier| verifier.update_converges() },
     Check { name: "secrets_stay_secret", needs: Needs::Resource, run: |verifier| verifier.secrets_stay_secret() },
     Check { name: "delete_succeeds", needs: Needs::Resource, run: |verifier| verifier.delete_succeeds() },
     Check { name: "gone_after_delete", needs: Needs::Resource, run: |verifier| verifier.gone_after_delete() },
+    Check { name: "recreated_when_gone", needs: Needs::Resource, run: |verifier| verifier.recreated_when_gone() },
     Check { name: "cancel_is_answered", needs: Needs::Provider, run: |verifier| verifier.cancel_is_answered() },
 ];
 
@@ -94,7 +100,7 @@ impl Verify {
             target,
             inputs,
             update: Map::new(),
-            import_id: "${id}".into(),
+            import_id: None,
             scope: Scope::default(),
             ignored: Vec::new(),
             skipped: Vec::new(),
@@ -108,9 +114,10 @@ impl Verify {
 
     /// Sets the id to import the resource by, if that is not its own id.
     ///
-    /// `${id}` and `${outputs.NAME}` in it are replaced with the resource's id and outputs.
+    /// `${id}` and `${outputs.NAME}` in it are replaced with the resource's id and outputs. Without this, the checks of
+    /// an import do not apply to a Terraform resource whose provider refuses its own id.
     pub fn import_id(self, id: &str) -> Verify {
-        Verify { import_id: id.into(), ..self }
+        Verify { import_id: Some(id.into()), ..self }
     }
 
     /// Like [`import_id`](Verify::import_id), but the id may also refer to what is in `scope`.
@@ -151,24 +158,26 @@ pub(super) fn check_name(name: &str) -> Result<&'static str> {
     }
 }
 
-/// Returns whether a reference in an import id is to the resource that is being verified.
-pub(super) fn names_verified_resource(reference: &str) -> bool {
-    let path = reference.parse::<PropertyPath>().unwrap_or_default();
-    path == PropertyPath::key("id") || path.starts_with(&PropertyPath::key("outputs"))
-}
-
 impl Driver<'_> {
     /// Runs every check that applies, and then deletes the resource if it still exists. Blocks until all that is done.
     ///
     /// # Errors
     ///
-    /// A check that fails is in the report, and is not an error. An error means that the provider could not be started
-    /// and configured, or that a run or the temporary directory could not be set up.
+    /// A check that fails is in the report, and is not an error. An error means that nothing was created:
+    ///
+    /// - [`Error::Invalid`] if the update changes nothing or the provider rejects it, or if the import id or an ignored
+    ///   path names a property that the type lacks.
+    /// - The error from starting and configuring the provider, or from setting up a run or the temporary directory.
     pub fn verify(&self, verify: &Verify) -> Result<Report> {
         let mut builder = ReportBuilder::new(self, verify.target.urn.type_token());
-        let mut fixture = Fixture::new(self)?;
-        let result =
-            verify.run_checks(&mut fixture, ProviderUse::Exclusive, |name, verdict| builder.add_case(name, verdict));
+        let mut fixture = Fixture::new(self, Sharing::Allowed)?;
+        let mut run_checks = || {
+            let provider = fixture.provider(&verify.target.provider, &verify.target.config)?;
+            verify.check_arguments(&provider, &fixture.run()?)?;
+            let add_case = |name, verdict, note| builder.add_case_with_note(name, verdict, note);
+            verify.run_checks(&mut fixture, ProviderUse::Exclusive, add_case)
+        };
+        let result = run_checks();
         fixture.clean_up(&mut builder, DEFAULT_TIMEOUT);
         result?;
         Ok(builder.finish())
@@ -176,21 +185,21 @@ impl Driver<'_> {
 }
 
 impl Verify {
-    /// Starts the provider, and passes the name and verdict of each of [`CHECKS`] to `report`.
+    /// Starts the provider, and passes the name, verdict and note of each of [`CHECKS`] to `report`.
     pub(super) fn run_checks(
         &self,
         fixture: &mut Fixture<'_>,
         provider_use: ProviderUse,
-        mut report: impl FnMut(&'static str, Verdict),
+        mut report: impl FnMut(&'static str, Verdict, Option<String>),
     ) -> Result<()> {
         let interrupt = fixture.driver.interrupt();
         let mut verifier = Verifier::new(fixture, self, provider_use)?;
         for check in CHECKS {
-            let verdict = if interrupt.is_stopped() || verifier.is_stopped() {
+            let verdict = if interrupt.is_stopped() || verifier.run.is_stopped() {
                 Verdict::Skipped(INTERRUPTED.into())
             } else if self.skips(check.name) {
                 not_applicable("it was left out")
-            } else if check.needs == Needs::Resource && !verifier.has_resource() {
+            } else if check.needs == Needs::Resource && verifier.resource.is_none() {
                 not_applicable("nothing was created")
             } else {
                 match (check.run)(&mut verifier) {
@@ -201,7 +210,7 @@ impl Verify {
                     Err(error) => Verdict::Failed(error.to_string()),
                 }
             };
-            report(check.name, verdict);
+            report(check.name, verdict, verifier.note.take());
         }
         Ok(())
     }

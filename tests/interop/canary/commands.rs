@@ -195,6 +195,8 @@ fn calls_and_tests(tour: &mut Tour<'_>) {
         {"create": THING, "as": "it", "inputs": {"name": "tested", "token": {"fn::secret": canary("input")}}},
         {"provision": "local-exec", "inputs": {"command": "env; echo $T | base64 -w0", "environment": {"T": "${it.outputs.token}"}}},
         {"read": "it", "expect": {"outputs": {"token": {"fn::secret": canary("input")}}}},
+        {"plan": THING, "inputs": {"name": "planned", "token": "${it.outputs.token}"}, "repeat": true},
+        {"verify": THING, "inputs": {"name": "verified", "token": "${it.outputs.token}"}},
     ]);
     let config: serde_json::Value = lab.stored("given/config.json");
     lab.write("given/scenario.json", json!({"providers": {"fake": {"config": config}}, "steps": steps}).to_string());
@@ -206,6 +208,9 @@ fn calls_and_tests(tour: &mut Tour<'_>) {
     tour.succeeds(&format!("info fake {CONFIG}"));
     tour.succeeds(&verify);
     tour.succeeds("test given/scenario.json --junit test.xml");
+    let kept = json!({"create": THING, "inputs": {"name": "kept", "token": {"fn::secret": canary("input")}}});
+    lab.write("given/kept.json", json!({"steps": [kept]}).to_string());
+    tour.succeeds("test given/kept.json --keep");
     tour.fails("test given/wrong.json --junit wrong.xml");
     // A log that the user chose to write in the plain. Only its marks tell a replay what is secret.
     install_fakes_with(lab, "", "Handshake:accept=secrets");

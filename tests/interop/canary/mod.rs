@@ -3,7 +3,7 @@
 mod commands;
 mod deployment;
 mod servers;
-mod web_server;
+pub mod web_server;
 
 use std::fs;
 use std::path::Path;

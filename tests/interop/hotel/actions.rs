@@ -26,6 +26,21 @@ fn an_action_runs_once_and_only_by_its_own_command() {
 }
 
 #[test]
+fn a_scenario_runs_an_action_and_imports_by_identity() {
+    for hotel in Hotel::both() {
+        hotel.cli("create hotel_room name=a guest=ada --state r.json").succeeds();
+        let scenario = "providers: {hotel: {config: {directory: '${dir}/cloud'}}}
+steps:
+- {import: hotel_room, as: room, identity: {name: a}, expect: {outputs: {guest: ada}}}
+- {action: hotel_ring, inputs: {room: '${room.outputs.name}'}}
+- {action: hotel_ring, inputs: {room: b, outcome: refuse}, expect_error: Do not disturb}";
+        hotel.lab.write("s.yaml", scenario);
+        hotel.lab.cli("test s.yaml").succeeds();
+        assert_eq!(hotel.noted(&["ring", "delete"]), ["ring a"]);
+    }
+}
+
+#[test]
 fn a_crash_leaves_an_action_uncertain_and_a_stop_waits_for_one() {
     for hotel in Hotel::both() {
         let host = hotel.builder().build().unwrap();

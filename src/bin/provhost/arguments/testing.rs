@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use provhost::PluginSpec;
+use provhost::value::PropertyPath;
 
 use super::common::InputArgs;
 use super::resources::TargetArgs;
@@ -20,6 +21,18 @@ pub struct TestArgs {
     /// A scenario file, or a directory of them
     #[arg(value_name = "SCENARIO", required = true)]
     pub scenarios: Vec<PathBuf>,
+    /// How many scenarios run at once
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=256))]
+    pub jobs: u16,
+    /// Run only the scenarios whose name or path contains this text (repeatable)
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Vec<String>,
+    /// Do not delete what the scenarios created, and print the commands that do
+    #[arg(long)]
+    pub keep: bool,
+    /// Start the providers anew for each scenario
+    #[arg(long)]
+    pub isolate: bool,
     #[command(flatten)]
     pub report: ReportArgs,
 }
@@ -33,9 +46,12 @@ pub struct VerifyArgs {
     /// An input to change when the update is checked (repeatable)
     #[arg(long, value_name = "ITEM")]
     pub update: Vec<String>,
-    /// The id to import the resource by. ${id} and ${outputs.NAME} are replaced with its id and outputs
-    #[arg(long, value_name = "TEXT", default_value = "${id}")]
-    pub import_id: String,
+    /// The id to import the resource by. ${id} and ${outputs.NAME} are replaced with its id and outputs [default: its id]
+    #[arg(long, value_name = "TEXT")]
+    pub import_id: Option<String>,
+    /// Leave the value at this path out of every comparison (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub ignore: Vec<PropertyPath>,
     /// Skip the check with this name (repeatable)
     #[arg(long, value_name = "CHECK")]
     pub skip: Vec<String>,

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use provhost::testing::{Driver, Replay, Report, Scenario, Verify, junit};
-use provhost::{Map, Severity};
+use provhost::testing::{Driver, Replay, Report, Scenario, Suite, Verify, junit};
+use provhost::{Error, Map, Severity};
 
 use super::resources::read_target;
 use crate::arguments::testing::{ReplayArgs, ReportArgs, TestArgs, VerifyArgs};
@@ -14,18 +14,22 @@ use crate::session::Session;
 pub fn test(session: &Session, arguments: &TestArgs) -> Result<()> {
     let mut scenarios = Vec::new();
     for path in scenario_files(&arguments.scenarios)? {
-        scenarios.push(Scenario::open(path).map_err(CommandError::usage)?);
-    }
-    run_and_report(session, "test", &arguments.report, |driver, reports| {
-        for scenario in &scenarios {
-            driver.check(scenario).map_err(CommandError::usage)?;
+        let scenario = Scenario::open(&path).map_err(CommandError::usage)?;
+        let matches = |text: &String| scenario.name().contains(text) || path.to_string_lossy().contains(text);
+        if arguments.filter.is_empty() || arguments.filter.iter().any(matches) {
+            scenarios.push(scenario);
         }
-        let steps: usize = scenarios.iter().map(Scenario::steps).sum();
+    }
+    if scenarios.is_empty() {
+        return Err(CommandError::usage("--filter matches the name or path of no scenario"));
+    }
+    let steps: usize = scenarios.iter().map(Scenario::steps).sum();
+    let suite = Suite::new(scenarios).jobs(arguments.jobs.into()).keep(arguments.keep).isolate(arguments.isolate);
+    run_and_report(session, "test", &arguments.report, |driver, reports| {
+        driver.check_suite(&suite).map_err(CommandError::usage)?;
         let plural = if steps == 1 { "" } else { "s" };
         let _ = session.terminal.print(format_args!("running {steps} step{plural}\n"));
-        for scenario in &scenarios {
-            reports.push(driver.test(scenario)?);
-        }
+        *reports = driver.test_suite(&suite)?;
         Ok(())
     })
 }
@@ -38,12 +42,22 @@ pub fn verify(session: &Session, arguments: &VerifyArgs) -> Result<()> {
     } else {
         Overrides::read(None, &arguments.update, &[])?.apply_to(&inputs)?
     };
-    let mut verify = Verify::new(target, inputs).update(updated_inputs).import_id(&arguments.import_id);
+    let mut verify = Verify::new(target, inputs).update(updated_inputs);
+    if let Some(id) = &arguments.import_id {
+        verify = verify.import_id(id);
+    }
+    for path in &arguments.ignore {
+        verify = verify.ignore(path.clone());
+    }
     for check in &arguments.skip {
         verify = verify.skip(check).map_err(CommandError::usage)?;
     }
     run_and_report(session, "verify", &arguments.report, |driver, reports| {
-        reports.push(driver.verify(&verify)?);
+        match driver.verify(&verify) {
+            Ok(report) => reports.push(report),
+            Err(mistake @ Error::Invalid(_)) => return Err(CommandError::usage(mistake)),
+            Err(error) => return Err(error.into()),
+        }
         Ok(())
     })
 }

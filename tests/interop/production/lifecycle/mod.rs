@@ -3,6 +3,7 @@
 mod backends;
 mod case;
 mod steps;
+mod verify;
 
 use std::thread;
 

@@ -1,16 +1,11 @@
-//! Decides when two states of a resource count as the same.
+//! Turns a preview into a pattern for the outputs that it predicts.
 
-use crate::testing::pattern::{OtherKeys, Pattern};
-use crate::{Map, Resource, Value, props};
+use crate::testing::pattern::Pattern;
+use crate::{Map, Value};
 
 /// Returns whether a key holds a provider's private data, as those that start with two underscores do.
 pub(super) fn is_private(key: &str) -> bool {
     key.starts_with("__")
-}
-
-/// Returns a resource's id and [normalized](normalize) outputs.
-pub(super) fn comparable_state(resource: &Resource) -> Value {
-    props! { "id": resource.id_value(), "outputs": normalize(&resource.outputs) }.into()
 }
 
 /// Returns a map without private keys, and without null or empty values, which providers treat as absent.
@@ -39,20 +34,6 @@ fn is_null_or_empty(value: &Value) -> bool {
         Value::Map(map) => map.is_empty(),
         Value::List(items) => items.is_empty(),
         other => other.is_null(),
-    }
-}
-
-/// Returns a pattern that matches exactly this value.
-///
-/// Unlike one `Pattern::Equal`, it reports the path of each difference. A secret is compared whole, and so stays hidden.
-pub(super) fn exact_pattern(value: &Value) -> Pattern {
-    match value {
-        Value::Map(map) => {
-            let patterns = map.iter().map(|(key, value)| (key.clone(), exact_pattern(value)));
-            Pattern::Map(patterns.collect(), OtherKeys::Refused)
-        }
-        Value::List(items) => Pattern::List(items.iter().map(exact_pattern).collect()),
-        other => Pattern::Equal(other.clone()),
     }
 }
 
