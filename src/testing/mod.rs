@@ -4,6 +4,7 @@
 //! |---|---|
 //! | run the steps in a YAML file | [`Scenario`], or a [`Suite`] of them |
 //! | check that a provider creates, reads, updates and deletes a resource correctly | [`Verify`] |
+//! | find crashes, hangs and bad plans with inputs that are made up | [`Fuzz`] |
 //! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
 //! | find what a new version of a provider would break | [`Compat`] |
 //! | measure start-up time, latency and memory | [`Bench`] |
@@ -30,10 +31,12 @@ mod comparison;
 mod compat;
 mod context;
 mod fixture;
+mod fuzz;
 mod interrupt;
 mod junit;
 mod mock;
 mod pattern;
+mod planning;
 mod replay;
 mod report;
 mod scenario;
@@ -49,6 +52,7 @@ pub use bench::{Bench, Comparison, Measurements, Ratio, Threshold, Workload};
 pub use compat::{Compat, CompatFinding, Compatibility};
 pub use context::TestContext;
 pub use fixture::CreatedResource;
+pub use fuzz::{Finding, Fuzz, FuzzReport};
 pub use interrupt::Interrupt;
 pub use junit::junit;
 pub use mock::{MockCall, MockProvider, Operation, Stall, Trigger};

@@ -17,6 +17,7 @@ mod canary;
 mod descriptors;
 mod driver;
 mod dynamic;
+mod flawed;
 mod go_sdk;
 mod hotel;
 mod installing;

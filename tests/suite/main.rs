@@ -25,6 +25,7 @@ mod encryption;
 mod exploring;
 mod frozen;
 mod fs;
+mod fuzz;
 mod inputs;
 mod layers;
 mod lifecycle;

@@ -314,6 +314,23 @@ fn lists_actions_and_moves(tour: &mut Tour<'_>) {
     tour.succeeds("show --state room.json");
 }
 
+/// The fake crashes on any inputs, so the scenario has to stand for the user's secrets.
+fn fuzzing(tour: &mut Tour<'_>) {
+    let lab = tour.watch.lab;
+    let fuzz = format!("fuzz {THING} {INPUTS} {CONFIG} --cases 8 --seed 1 --hold token --junit fuzz.xml");
+    install_fakes(lab, "");
+    tour.succeeds(&fuzz);
+    tour.succeeds(&format!("{fuzz} --text"));
+    install_fakes_with(lab, "Check", "");
+    tour.fails_quoting(&fuzz);
+    install_fakes_with(lab, "", "Check:err-json=$token Check:exit=3");
+    for format in ["--json", "--text"] {
+        tour.fails_quoting(&format!("{fuzz} {format} --out found.yaml"));
+    }
+    assert_has(lab.read("found.yaml"), &["${env.FUZZ_INPUT_TOKEN}", "${env.FUZZ_CONFIG_TOKEN}"]);
+    install_fakes(lab, "");
+}
+
 /// These take no secret, but have the keys in their environment.
 fn the_rest(tour: &mut Tour<'_>) {
     for words in ["plugins list", "plugins which fake", "schema fs", "completions bash"] {
@@ -374,6 +391,7 @@ fn no_command_shows_or_leaves_a_secret() {
     calls_and_tests(&mut tour);
     upgrades_and_benchmarks(&mut tour, THING, "fake");
     upgrades_and_benchmarks(&mut tour, "fake_thing", "tf:fake");
+    fuzzing(&mut tour);
     projects(&mut tour);
     lists_actions_and_moves(&mut tour);
     the_rest(&mut tour);

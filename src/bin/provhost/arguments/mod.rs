@@ -7,6 +7,7 @@ pub mod common;
 pub mod compat;
 pub mod deployments;
 pub mod exploring;
+pub mod fuzz;
 pub mod options;
 pub mod plugins;
 pub mod projects;
@@ -23,6 +24,7 @@ use common::{GLOBAL_HEADING, GlobalArgs};
 use compat::CompatArgs;
 use deployments::{ApplyArgs, DestroyArgs, PlanArgs};
 use exploring::{CompletionsArgs, DescribeArgs, TypesArgs};
+use fuzz::FuzzArgs;
 use plugins::{
     ActionArgs, InfoArgs, InstallArgs, InvokeArgs, ListArgs, PluginsCommand, ProvisionArgs, SchemaArgs, ServeArgs,
 };
@@ -183,6 +185,9 @@ pub enum Command {
     /// Create, read, import, update and delete a real resource, and check the provider's answers
     #[command(after_help = HELP_FOOTER)]
     Verify(VerifyArgs),
+    /// Validate and plan a resource with inputs that are made up, to find the provider's bugs. Items give an example
+    #[command(after_help = HELP_FOOTER)]
+    Fuzz(FuzzArgs),
     /// Send the calls in a gRPC log to a provider, and compare its answers with the logged ones
     Replay(ReplayArgs),
     /// Say what an upgrade from one version of a provider to another would break

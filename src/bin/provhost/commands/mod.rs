@@ -8,6 +8,7 @@ mod completions;
 mod deployments;
 mod ephemeral;
 mod exploring;
+mod fuzz;
 mod install;
 mod plugins;
 mod projects;
@@ -66,6 +67,7 @@ pub fn run(session: &Session, cli: &Cli) -> Result<()> {
         Command::Analyze(arguments) => analyze::analyze(session, arguments),
         Command::Test(arguments) => testing::test(session, arguments),
         Command::Verify(arguments) => testing::verify(session, arguments),
+        Command::Fuzz(arguments) => fuzz::fuzz(session, arguments),
         Command::Replay(arguments) => testing::replay(session, arguments),
         Command::Compat(arguments) => compat::compat(session, arguments),
         Command::Bench(arguments) => bench::bench(session, arguments),

@@ -33,7 +33,7 @@ pub static KINDS: &[EntryKind] = &[
     EntryKind {
         name: "resource",
         prefix: Prefix::None,
-        commands: &["create", "import", "move", "verify", "bench"],
+        commands: &["create", "import", "move", "verify", "fuzz", "bench"],
         names: |schema| schema.resource_types().collect(),
         definition: Schema::resource,
     },

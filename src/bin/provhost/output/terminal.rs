@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use provhost::{Error, Event, PlanDisplay, Severity, Value};
+use provhost::{Error, Event, PlanDisplay, Severity, Source, Value};
 
 use super::background_writer::BackgroundWriter;
 use super::text::TextRenderer;
@@ -37,6 +37,8 @@ pub struct Terminal {
     min_severity: Severity,
     show_secrets: bool,
     has_logged_an_error: Arc<AtomicBool>,
+    /// Whether what plugins log counts as debug messages.
+    demotes_plugin_messages: Arc<AtomicBool>,
 }
 
 impl Terminal {
@@ -66,6 +68,7 @@ impl Terminal {
             spinner,
             min_severity,
             show_secrets: global.show_secrets,
+            demotes_plugin_messages: Arc::default(),
             has_logged_an_error: Arc::default(),
         }
     }
@@ -134,8 +137,17 @@ impl Terminal {
         }
     }
 
+    /// From now on, shows what plugins log or print only with `--verbose`.
+    pub fn show_plugin_messages_only_if_verbose(&self) {
+        self.demotes_plugin_messages.store(true, Ordering::Relaxed);
+    }
+
     /// Shows an event from the host or a plugin. An ephemeral status goes beside the spinner, if there is one.
     pub fn log_event(&self, event: &Event) {
+        let is_demoted = event.source != Source::Host && self.demotes_plugin_messages.load(Ordering::Relaxed);
+        if is_demoted && self.min_severity > Severity::Debug {
+            return;
+        }
         if let Some(spinner) = &self.spinner
             && event.ephemeral
             && event.severity == Severity::Info

@@ -2,6 +2,7 @@
 
 mod backends;
 mod case;
+mod fuzz;
 mod steps;
 mod verify;
 
