@@ -35,12 +35,8 @@ fn main() -> Result<()> {
     fs::write(out.join("methods.rs"), methods(&parsed.file_descriptors)?)?;
 
     // Recording and replaying go by these, so the generated messages need no reflection.
-    let file =
-        parsed.file_descriptors.into_iter().filter(|file| ["pulumirpc", "google.protobuf"].contains(&file.package()));
-    fs::write(
-        out.join("pulumi.descriptors"),
-        FileDescriptorSet { file: file.collect(), ..Default::default() }.write_to_bytes()?,
-    )?;
+    let descriptors = FileDescriptorSet { file: parsed.file_descriptors, ..Default::default() };
+    fs::write(out.join("descriptors"), descriptors.write_to_bytes()?)?;
 
     // A prebuilt gRPC core is a shared library outside the loader's search path.
     println!("cargo::rerun-if-env-changed=PROVHOST_RPATH");

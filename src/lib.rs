@@ -65,6 +65,7 @@ mod formats;
 mod host;
 #[cfg(feature = "install")]
 pub mod install;
+mod mock_clock;
 mod plugin;
 mod process;
 pub mod provider;
@@ -72,6 +73,7 @@ pub mod provisioner;
 mod pulumi;
 pub mod query;
 mod random;
+mod recording;
 mod resource;
 mod rpc;
 mod run;
@@ -97,6 +99,7 @@ pub use host::{
 };
 pub use provider::schema::Schema;
 pub use pulumi::{Project, Server, Stack, serve};
+pub use recording::TracedCall;
 pub use resource::{Health, Resource, Urn};
 pub use run::{Context, Outcome, Run, Stopper};
 pub use semver::Version;

@@ -55,6 +55,7 @@ impl<'a> Start<'a> {
         graph.check_ephemeral_references()?;
         let stored = StoredDeployment::named(records, &settings.name)?;
         let lock = stored.lock()?;
+        stored.require_outputs_of_same_world()?;
 
         let mut slots = pair_up(&graph, stored.open_all_for_change()?, goal)?;
         let indexes: HashMap<_, _> = slots.iter().enumerate().map(|(index, slot)| (slot.name.clone(), index)).collect();

@@ -68,6 +68,16 @@ impl<'a> StoredDeployment<'a> {
         if is_pending && has_nothing_else { record.forget() } else { record.forget_pending_create() }
     }
 
+    /// Fails if the outputs are real and the host is mocked. They may be all that a deployment stores, and an apply
+    /// replaces them without reading them.
+    pub(super) fn require_outputs_of_same_world(&self) -> Result<()> {
+        let has_no_record = || Ok::<_, Error>(self.records.list(&self.key(""))?.is_empty());
+        if self.records.host().is_mocked() && has_no_record()? {
+            self.outputs()?;
+        }
+        Ok(())
+    }
+
     pub(super) fn lock(&self) -> Result<Option<Lock>> {
         self.records.store().lock(&self.name)
     }

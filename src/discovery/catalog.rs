@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::cli_config::CliConfig;
 use super::layout::executables_in;
 use super::layout::pulumi::is_bundled;
+use super::layout::terraform::address_matches;
 use super::registered::find_stand_in;
 use super::{Attachments, Discovery, Found, Kind, Location, PluginSpec, Reattachment, Selection, Via};
 use crate::error::{Error, Result};
@@ -17,6 +18,8 @@ pub(crate) struct Catalog {
     pub(crate) attachments: Attachments,
     /// The plugins that the embedder has registered to run in this process.
     pub(crate) registered: Vec<(Kind, String)>,
+    /// If the host has a mock, the providers that its recording has calls to.
+    pub(crate) mocked: Option<Vec<Found>>,
     pub(crate) builtin_provisioners: &'static [&'static str],
     /// The executable that serves the built-in `fs` provider, if that is not to run in this process.
     pub(crate) builtin_server: Option<PathBuf>,
@@ -60,6 +63,11 @@ impl Catalog {
         if let Some(stand_in) = self.stand_in(spec.kind, &spec.name)? {
             return Ok(stand_in);
         }
+        if let Some(mocked) = &self.mocked
+            && spec.kind.is_provider()
+        {
+            return self.find_mocked(mocked, spec);
+        }
         if spec.version.is_none() && spec.preferred_version.is_some() {
             let exact = PluginSpec { version: spec.preferred_version.clone(), ..spec.clone() };
             if let Ok(found) = self.choose(&exact) {
@@ -94,6 +102,23 @@ impl Catalog {
             Ok(installed) if may_replace_built_in(&installed) => Ok(installed),
             _ => Ok(built_in),
         }
+    }
+
+    /// Returns a provider that is registered, or that the mock answers for. A test must never reach any other.
+    fn find_mocked(&self, mocked: &[Found], spec: &PluginSpec) -> Result<Found> {
+        let find = |kind: Kind, name: &str| {
+            let mut providers = self.registered().chain(mocked.iter().cloned());
+            providers.find(|found| found.kind == kind && address_matches(&found.name, name))
+        };
+        // The path of a directory does not show which provider is in it.
+        let by_contents = || self.discovery.find(spec).ok().and_then(|found| find(found.kind, &found.name));
+        find(spec.kind, &spec.name).or_else(by_contents).ok_or_else(|| {
+            let names = Vec::from_iter(mocked.iter().map(|found| PluginSpec::new(found.kind, &found.name).to_string()));
+            Error::Invalid(format!(
+                "providers are mocked, and the recording has no call to {spec}, only to {}",
+                names.join(", ")
+            ))
+        })
     }
 
     /// Looks in the directory that `dev_overrides` gives for a Terraform provider. Returns `None` if there is none, or

@@ -45,6 +45,8 @@ pub enum Via {
     Reattached(String),
     /// The embedder registered it, to run in this process.
     Registered,
+    /// The host's [mock](crate::HostBuilder::mock_calls) answers for it. No other way is then tried.
+    Mocked,
     /// Its project lists its directory, under `plugins` or `packages`.
     Project,
     /// It is in this plugin directory.
@@ -77,6 +79,7 @@ impl fmt::Display for Via {
             Via::Attached(port) => write!(f, "already running on port {port}"),
             Via::Reattached(address) => write!(f, "already running at {address}"),
             Via::Registered => f.write_str("registered in this process"),
+            Via::Mocked => f.write_str("answered from a recording"),
             Via::Project => f.write_str("listed by the project"),
             Via::PluginDir(directory) => write!(f, "in the plugin directory {}", directory.display()),
             Via::DevOverride => f.write_str("given by dev_overrides"),

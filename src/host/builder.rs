@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::registered::{LoadCallback, Registered};
+use super::taps::TapSettings;
 use super::{CloseOnDrop, Core, Host};
 use crate::discovery::{Attachments, Catalog, Discovery, Kind, PluginInfo, parse_registered_name};
 use crate::dynamic::Registry;
@@ -19,7 +20,7 @@ use crate::provider::Provider;
 use crate::provider::schema::{CacheSetting, SchemaCache};
 use crate::provisioner::{BUILT_IN, Provisioner};
 use crate::pulumi::Engine;
-use crate::pulumi::recording::Recorder;
+use crate::recording::TracedCall;
 use crate::run::{LiveRuns, ReentrancyGuard, Run, StopTimeouts};
 use crate::secrets::{KeySettings, Keyring, LiveSecrets};
 use crate::typed::Definition;
@@ -57,8 +58,7 @@ pub struct HostBuilder {
     builtin_server: Option<PathBuf>,
     on_load: Option<LoadCallback>,
     listener: Option<Listener>,
-    recording: Option<PathBuf>,
-    records_secrets: bool,
+    taps: TapSettings,
     keys: KeySettings,
     pub(super) schema_cache: CacheSetting,
 }
@@ -77,8 +77,7 @@ impl HostBuilder {
             builtin_server: None,
             on_load: None,
             listener: None,
-            recording: None,
-            records_secrets: false,
+            taps: TapSettings::default(),
             keys: KeySettings::default(),
             schema_cache: CacheSetting::default(),
         }
@@ -244,17 +243,62 @@ impl HostBuilder {
         self
     }
 
-    /// Appends every call to a Pulumi plugin's process to this file, in the format of Pulumi's `PULUMI_DEBUG_GRPC`. The
-    /// default is the file which that environment variable names, if it is set.
+    /// Appends every call to the process of a provider, language runtime or policy pack to this file, in the format of
+    /// Pulumi's `PULUMI_DEBUG_GRPC`. The default is the file which that environment variable names, if it is set.
     pub fn record_calls(mut self, file: impl Into<PathBuf>) -> Self {
-        self.recording = Some(file.into());
+        self.taps.recording = Some(file.into());
         self
     }
 
-    /// Whether a recording has secrets in plain text, which a replay needs in order to send them. By default they are
-    /// redacted.
+    /// Whether a recording has secrets and providers' configurations in plain text. By default they are redacted.
     pub fn record_secrets(mut self, plain: bool) -> Self {
-        self.records_secrets = plain;
+        self.taps.records_secrets = plain;
+        self
+    }
+
+    /// Answers every call to a provider from this [recording](HostBuilder::record_calls), and starts no provider. A call
+    /// that is not in it fails with an error that shows the nearest one.
+    ///
+    /// Providers that are [registered](HostBuilder::provider) still run, and a resource's provisioners are skipped.
+    /// What the host stores is marked as mocked: no other host opens it, and this one opens no real state.
+    ///
+    /// ```
+    /// use provhost::provider::Fs;
+    /// use provhost::{Config, Host, HostBuilder, PluginSpec, Server, props};
+    ///
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// # let log = directory.path().join("calls.jsonl");
+    /// let server = Server::start(Fs::in_folder(directory.path()), None)?;
+    /// let plugin = PluginSpec::attached("fs", server.port());
+    /// let stat = |builder: HostBuilder, path: &str| {
+    ///     let host = builder.build()?;
+    ///     let run = host.begin()?;
+    ///     host.provider(&run, &plugin, Config::default())?.invoke(&run, "fs:index:stat", props! { "path": path })
+    /// };
+    ///
+    /// let real = stat(Host::builder().record_calls(&log), "a")?;
+    /// drop(server);
+    /// assert_eq!(stat(Host::builder().mock_calls(&log), "a")?, real);
+    /// let error = stat(Host::builder().mock_calls(&log), "b").unwrap_err();
+    /// assert!(error.to_string().contains(r#"args.path: recorded "a", sent "b""#));
+    /// # Ok::<(), provhost::Error>(())
+    /// ```
+    pub fn mock_calls(mut self, file: impl Into<PathBuf>) -> Self {
+        self.taps.mock = Some(file.into());
+        self
+    }
+
+    /// Says what this host is for, such as `plan` or the name of a test. A recording has the label with each call. If it
+    /// has several answers to a request, a [mock](HostBuilder::mock_calls) prefers those that have the same label.
+    pub fn label_calls(mut self, label: impl Into<String>) -> Self {
+        self.taps.label = Some(label.into());
+        self
+    }
+
+    /// Sets a callback that gets each gRPC call to a plugin once it has ended, on the thread that made it. A provider
+    /// that runs in this process gets no gRPC calls.
+    pub fn on_call(mut self, listener: impl Fn(&TracedCall) + Send + Sync + 'static) -> Self {
+        self.taps.tracer = Some(Arc::new(listener));
         self
     }
 
@@ -286,7 +330,7 @@ impl HostBuilder {
     ///
     /// # Errors
     ///
-    /// If the current directory is gone, the file for a recording cannot be opened, a key is too short,
+    /// If the current directory is gone, a recording cannot be opened or read, a key is too short,
     /// `PULUMI_DEBUG_PROVIDERS` or the name of a registered plugin is malformed, or a thread or the server cannot be
     /// started.
     pub fn build(self) -> Result<Host> {
@@ -296,19 +340,19 @@ impl HostBuilder {
         }
         let base = std::env::current_dir().map_err(|error| Error::io("find the current directory", &error))?;
         let discovery = Discovery::new(&self.environment, &base, &self.plugin_dirs);
-        let recording = self.recording.or_else(|| self.environment.get("PULUMI_DEBUG_GRPC").map(Into::into));
-        let recorder = recording.map(|path| Recorder::open(&path, self.records_secrets)).transpose()?;
+        let secrets = Arc::new(LiveSecrets::default());
+        let runs = Arc::new(LiveRuns::new(self.stop_timeouts, secrets.clone()));
+        let taps = self.taps.open(&self.environment, runs.host)?;
         let catalog = Catalog {
             attachments: Attachments::new(&self.environment)?,
             working_dir: discovery.absolute(&self.working_dir),
             builtin_server: self.builtin_server.map(|path| discovery.absolute(&path)),
             environment: self.environment,
             registered: registered.keys().cloned().collect(),
+            mocked: taps.mock.as_ref().map(|mock| mock.providers()),
             builtin_provisioners: &BUILT_IN,
             discovery,
         };
-        let secrets = Arc::new(LiveSecrets::default());
-        let runs = Arc::new(LiveRuns::new(self.stop_timeouts, secrets.clone()));
         let stopped = {
             let runs = runs.clone();
             move || runs.are_all_stopped()
@@ -331,7 +375,7 @@ impl HostBuilder {
             registered,
             on_load: self.on_load,
             keyring,
-            recorder,
+            taps,
             claims: Arc::default(),
             start_timeout: self.timeouts.start,
             pool_limits: self.pool_limits,

@@ -16,9 +16,10 @@ use crate::process::Command;
 use crate::provider::{self, Fs, Handshake, Provider};
 use crate::provisioner::{self, LocalContext, Provisioner};
 use crate::pulumi::{self, LaunchMethod, LaunchOptions, Launcher, PluginSource, Program, PulumiService, ReadyPlugin};
+use crate::recording::Taps;
 use crate::run::Run;
 use crate::secrets::KEY_VARIABLES;
-use crate::terraform::{self, HostedProvisioner};
+use crate::terraform::{self, HostedProvisioner, ProviderLauncher, StartedProvider};
 
 /// Builds a request for the loader, including the function that starts the plugin if no loaded one can serve it.
 pub(super) fn load_request(
@@ -95,13 +96,17 @@ impl PluginLaunch {
         if found.via == Via::Registered {
             return self.start_in_process(startup, found);
         }
+        if found.via == Via::Mocked {
+            return self.start_mocked(startup, found);
+        }
         let catalog = &self.host.core.catalog;
         if let Some((port, setting)) = catalog.attachment(&self.spec)? {
-            let ready = self.pulumi_launcher().attach(startup, port, &setting)?;
+            let ready = self.pulumi_launcher(found).attach(startup, port, &setting)?;
             return Ok(launched_pulumi(plugin_info(startup, found), ready));
         }
         if let Some(running) = catalog.reattachment(&self.spec)? {
-            return Ok(launched(plugin_info(startup, found), terraform::attach_provider(startup, &running)?));
+            let provider = self.terraform_launcher(found).attach(startup, &running)?;
+            return Ok(launched_terraform(plugin_info(startup, found), provider));
         }
         match &found.path {
             Some(path) => self.start_process(startup, found, path),
@@ -129,15 +134,16 @@ impl PluginLaunch {
         let cache = self.host.cache_slot(&self.spec, found);
         match found.kind {
             Kind::TerraformProvider => {
-                let provider = terraform::start_provider(startup, command, &catalog.environment, &cache)?;
-                Ok(launched(plugin_info(startup, found), provider))
+                let provider = self.terraform_launcher(found).start(startup, command, &catalog.environment, &cache)?;
+                Ok(launched_terraform(plugin_info(startup, found), provider))
             }
             Kind::Provisioner => {
-                let provisioner = terraform::start_provisioner(startup, command, &catalog.environment)?;
+                let connect = |client| self.taps().connect(found, client);
+                let provisioner = terraform::start_provisioner(startup, command, &catalog.environment, connect)?;
                 Ok(launched(plugin_info(startup, found), provisioner))
             }
             Kind::Provider | Kind::Language | Kind::Analyzer => {
-                let ready = self.pulumi_launcher().start(startup, command, method, &self.options, &cache)?;
+                let ready = self.pulumi_launcher(found).start(startup, command, method, &self.options, &cache)?;
                 Ok(launched_pulumi(plugin_info(startup, found), ready))
             }
         }
@@ -212,10 +218,28 @@ impl PluginLaunch {
         }
     }
 
-    fn pulumi_launcher(&self) -> Launcher<'_> {
-        let core = &self.host.core;
-        let recorder = core.recorder.as_ref();
-        Launcher { spec: &self.spec, engine_address: core.engine.address(), recorder, raw: self.options.raw }
+    fn start_mocked(&self, startup: &Startup<'_>, found: &Found) -> Result<Launched<Handout>> {
+        let info = plugin_info(startup, found);
+        if found.kind == Kind::TerraformProvider {
+            Ok(launched_terraform(info, self.terraform_launcher(found).mock(startup)?))
+        } else {
+            Ok(launched_pulumi(info, self.pulumi_launcher(found).mock(startup)?))
+        }
+    }
+
+    fn pulumi_launcher<'a>(&'a self, found: &'a Found) -> Launcher<'a> {
+        let engine_address = self.host.core.engine.address();
+        Launcher { spec: &self.spec, found, engine_address, taps: self.taps(), raw: self.options.raw }
+    }
+
+    fn terraform_launcher<'a>(&self, found: &'a Found) -> ProviderLauncher<'a> {
+        ProviderLauncher { found, taps: self.taps(), raw: self.options.raw }
+    }
+
+    /// Returns the host's taps. The calls of a replay are not recorded again.
+    fn taps(&self) -> Taps {
+        let taps = self.host.core.taps.clone();
+        if self.options.raw { Taps { recorder: None, ..taps } } else { taps }
     }
 
     fn warn_if_older(&self, startup: &Startup<'_>, info: &PluginInfo) {
@@ -245,6 +269,13 @@ impl PluginLaunch {
 fn plugin_info(startup: &Startup<'_>, found: &Found) -> PluginInfo {
     let Found { kind, name, version, path, via } = found.clone();
     PluginInfo { kind, name, version, path, via, pid: startup.pid() }
+}
+
+fn launched_terraform(info: PluginInfo, provider: StartedProvider) -> Launched<Handout> {
+    match provider {
+        StartedProvider::Provider(provider) => launched(info, provider),
+        StartedProvider::Raw(provider) => launched(info, provider),
+    }
 }
 
 /// Like [`launched`], for a Pulumi plugin. The version that the plugin reports overrides the one in its directory's name.

@@ -17,6 +17,7 @@ mod registered;
 mod schema;
 mod services;
 mod sharing;
+mod taps;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -36,11 +37,12 @@ pub(crate) use sharing::ProviderGroup;
 use crate::discovery::{Catalog, Kind};
 use crate::error::{Error, Result};
 use crate::event::{Event, Events};
+use crate::mock_clock::MockClock;
 use crate::plugin::{Loader, PoolLimits};
 use crate::provider::Parameters;
 use crate::provider::schema::{HashCache, SchemaCache};
 use crate::pulumi::Engine;
-use crate::pulumi::recording::Recorder;
+use crate::recording::Taps;
 use crate::resource::Urn;
 use crate::run::{Cancellable, LiveRuns, ReentrancyGuard, Run};
 use crate::secrets::{Keyring, Vault};
@@ -86,7 +88,7 @@ struct Core {
     on_load: Option<registered::LoadCallback>,
     claims: Arc<claims::Claims>,
     keyring: Arc<Keyring>,
-    recorder: Option<Arc<Recorder>>,
+    taps: Taps,
     /// `None` if the cache is turned off.
     schema_cache: Option<Arc<SchemaCache>>,
     hash_cache: HashCache,
@@ -203,12 +205,21 @@ impl Host {
 
     /// The vault that encrypts the documents in this directory.
     pub(crate) fn vault(&self, directory: &Path) -> Vault {
-        Vault::new(self.core.keyring.clone(), directory)
+        Vault::new(self.core.keyring.clone(), directory).with_mock_clock(self.mock_clock())
     }
 
     /// The vault for documents that are in no directory. It has only the keys that the host was given.
     pub(crate) fn keyed_vault(&self) -> Vault {
-        Vault::without_key_file(self.core.keyring.clone())
+        Vault::without_key_file(self.core.keyring.clone()).with_mock_clock(self.mock_clock())
+    }
+
+    /// Whether a [mock](HostBuilder::mock_calls) answers for its providers.
+    pub(crate) fn is_mocked(&self) -> bool {
+        self.core.taps.mock.is_some()
+    }
+
+    fn mock_clock(&self) -> Option<Arc<MockClock>> {
+        self.core.taps.mock.as_ref().map(|mock| mock.clock.clone())
     }
 
     /// Returns another handle on this host, for another thread or a callback. Dropping it does not close the host.

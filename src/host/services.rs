@@ -10,7 +10,8 @@ use crate::discovery::PluginInfo;
 use crate::error::{Error, Result};
 use crate::plugin::{Granted, Launched, Loaded, Reservation, Service};
 use crate::provider;
-use crate::pulumi::{Analyzer, LanguageRuntime, RawProvider};
+use crate::pulumi::{Analyzer, LanguageRuntime};
+use crate::recording::RawProvider;
 use crate::terraform::HostedProvisioner;
 
 /// A service that the loader can hand out.

@@ -1,22 +1,15 @@
-//! A gRPC connection to any kind of Pulumi plugin.
-
-use std::sync::Arc;
+//! Makes gRPC calls to any kind of Pulumi plugin.
 
 use protobuf::Message;
 
-use super::recording::PluginRecorder;
+use super::dialect::PulumiDialect;
 use super::schema::SecretProperties;
 use super::wire::status::to_error;
 use crate::error::{Error, Result};
-use crate::rpc::{Client, Method};
+use crate::recording::Call;
+pub(crate) use crate::recording::Connection;
+use crate::rpc::Method;
 use crate::run::Context;
-
-/// A gRPC client that records its calls if the host has a recording.
-#[derive(Clone)]
-pub(crate) struct Connection {
-    pub(crate) client: Client,
-    pub(crate) recorder: Option<Arc<PluginRecorder>>,
-}
 
 /// Makes a unary call, and blocks until it ends. A status other than OK becomes an error.
 pub(crate) fn call<Q: Message, R: Message + Unpin>(
@@ -36,14 +29,9 @@ pub(crate) fn call_with_secrets<Q: Message, R: Message + Unpin>(
     request: &Q,
     secrets: Option<SecretProperties<'_>>,
 ) -> Result<R> {
-    let recorded = match &connection.recorder {
-        Some(recorder) => recorder.begin_unary(cx, method.name, request, secrets),
-        None => None,
-    };
-    let answer = connection.client.unary(method, request, cx.control);
-    if let Some(recorded) = recorded {
-        recorded.end_unary(&answer);
-    }
+    let dialect = PulumiDialect { method: method.name, secrets };
+    let call = Call { cx, method: method.name, dialect: Some(&dialect) };
+    let answer = connection.unary(call, request, |client| client.unary(method, request, cx.control));
     answer?.map_err(|status| to_error(&status, cx.urn))
 }
 
@@ -56,19 +44,11 @@ pub(crate) fn stream<Q: Message, R: Message>(
     secrets: Option<SecretProperties<'_>>,
     mut on_response: impl FnMut(R) -> Result<()>,
 ) -> Result<()> {
-    let recorded = match &connection.recorder {
-        Some(recorder) => recorder.begin_stream(cx, method.name, request, secrets),
-        None => None,
-    };
-    let answer = connection.client.stream(method, request, cx.control, |response| {
-        if let Some(recorded) = &recorded {
-            recorded.stream_item(&response);
-        }
-        on_response(response)
+    let dialect = PulumiDialect { method: method.name, secrets };
+    let call = Call { cx, method: method.name, dialect: Some(&dialect) };
+    let answer = connection.stream(call, request, &mut on_response, |client, on_response| {
+        client.stream(method, request, cx.control, on_response)
     });
-    if let Some(recorded) = recorded {
-        recorded.end_stream(&answer);
-    }
     answer?.map_err(|status| to_error(&status, None))
 }
 

@@ -4,7 +4,6 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use protobuf::well_known_types::empty::Empty;
@@ -13,16 +12,16 @@ use semver::Version;
 use super::connection::{self, Connection};
 use super::policy::{Analyzer, ConfigVariables};
 use super::project::{Program, Stack};
-use super::provider::{self, RawProvider, RemoteProvider};
-use super::recording::Recorder;
+use super::provider::{self, RawPulumiProvider, RemoteProvider};
 use super::runtime::{LanguageRuntime, PluginSource, SourcePlugin};
-use crate::discovery::{Kind, PluginSpec, parse_version};
+use crate::discovery::{Found, Kind, PluginSpec, parse_version};
 use crate::error::{Commas, Result};
 use crate::event::Severity;
 use crate::plugin::{OutputFormat, Startup};
 use crate::process::{Command, Scope};
 use crate::provider::schema::CacheSlot;
 use crate::provider::{Adapter, Handshake};
+use crate::recording::{RawProvider, Taps};
 use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
 use crate::secrets::Crossing;
@@ -46,8 +45,9 @@ const OUTPUT_FORMAT: OutputFormat<u16> = OutputFormat {
 pub(crate) struct Launcher<'a> {
     pub(crate) spec: &'a PluginSpec,
     pub(crate) engine_address: &'a str,
-    pub(crate) recorder: Option<&'a Arc<Recorder>>,
-    /// Whether to return a [`RawProvider`], for a replay. It is sent no Handshake, and its calls are not recorded.
+    pub(crate) found: &'a Found,
+    pub(crate) taps: Taps,
+    /// Whether to return a [`RawProvider`], for a replay. It is sent no Handshake.
     pub(crate) raw: bool,
 }
 
@@ -171,12 +171,14 @@ impl Launcher<'_> {
         self.initialize_remote_provider(startup, connection, None, &CacheSlot::default(), attach)
     }
 
+    /// Makes the first calls to a provider that the host's mock answers for.
+    pub(crate) fn mock(&self, startup: &Startup<'_>) -> Result<ReadyPlugin> {
+        let connection = self.taps.connect_to_mock(self.found)?;
+        self.initialize_remote_provider(startup, connection, None, &CacheSlot::default(), |_| Ok(()))
+    }
+
     fn connect(&self, port: u16) -> Connection {
-        let recorder = match self.recorder {
-            Some(recorder) if !self.raw => Some(recorder.for_plugin(self.spec)),
-            _ => None,
-        };
-        Connection { client: Client::new(&loopback_address(port).to_string()), recorder }
+        self.taps.connect(self.found, Client::new(&loopback_address(port).to_string()))
     }
 
     /// Makes the first calls to a provider in another process.
@@ -193,7 +195,8 @@ impl Launcher<'_> {
     ) -> Result<ReadyPlugin> {
         if self.raw {
             after_handshake(&connection)?;
-            return Ok(ReadyPlugin { service: PulumiService::RawProvider(RawProvider(connection)), version: None });
+            let provider = RawProvider(Box::new(RawPulumiProvider(connection)));
+            return Ok(ReadyPlugin { service: PulumiService::RawProvider(provider), version: None });
         }
         let provider =
             Adapter::new(Box::new(RemoteProvider::new(connection.clone(), cache.for_process(startup.pid()))));

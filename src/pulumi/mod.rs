@@ -6,7 +6,7 @@
 //! | `wire` | Conversions to and from the protobuf types that several services share |
 //! | `backend` | A reader for the state that the Pulumi CLI keeps in files |
 //! | `schema` | What a provider's package schema says about secrets and strings |
-//! | `recording` | A log of gRPC calls, in the format of `PULUMI_DEBUG_GRPC` |
+//! | `dialect` | What a recording needs to know about a call |
 //! | `connection` | A connection to a plugin of any kind |
 //! | `engine` | The `Engine` service, which plugins log to |
 //! | `provider` | The `ResourceProvider` service: client and server |
@@ -18,12 +18,12 @@
 
 mod backend;
 mod connection;
+mod dialect;
 mod engine;
 mod launch;
 mod policy;
 mod project;
 mod provider;
-pub(crate) mod recording;
 mod runtime;
 mod schema;
 mod wire;
@@ -36,10 +36,10 @@ pub(crate) use policy::Analyzer;
 pub use policy::{Level, PackInfo, Policy, Remediation, Violation};
 pub(crate) use project::Program;
 pub use project::{Project, Stack};
-pub(crate) use provider::{RawError, RawProvider};
+pub(crate) use provider::RAW_METHODS;
 pub use provider::{Server, serve};
 pub(crate) use runtime::{
     Declaration, LanguageRuntime, Monitor, PluginSource, Registered, Route, RunRequest, serve_monitor,
 };
-pub(crate) use wire::convert::{PRIVATE_BYTES_KEY, provider_urn};
+pub(crate) use wire::convert::provider_urn;
 pub(crate) use wire::{PackageSource, RequiredPlugin};

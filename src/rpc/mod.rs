@@ -9,6 +9,7 @@ mod control;
 mod pool;
 mod runtime;
 mod server;
+pub(crate) mod struct_codec;
 mod undecoded;
 
 pub(crate) use client::Client;
@@ -17,7 +18,7 @@ pub(crate) use grpcio::{Method, RpcStatus as Status, RpcStatusCode as Code};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use pool::WIDE_LANE;
 pub(crate) use server::{Routes, Server};
-pub(crate) use undecoded::{BYTES_MARSHALLER, undecoded};
+pub(crate) use undecoded::{undecoded, unencoded};
 
 /// The peer's reply to a call: a message, or an error status. A failure on our side or of the connection is an `Error`
 /// instead, so a call returns `Result<Answer<T>>`.

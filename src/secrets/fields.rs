@@ -76,6 +76,11 @@ pub(super) fn could_be_password(word: &str) -> bool {
     word.len() >= DISTINCTIVE_LEN || (word.len() >= 7 && is_mixed)
 }
 
+/// Whether a key is made of ordinary words, as `access_key_id` and `tls.crt` are.
+pub(crate) fn is_ordinary_name(key: &str) -> bool {
+    key.split(['_', '-', '.', '/']).all(|word| word.chars().all(char::is_alphanumeric) && !could_be_password(word))
+}
+
 /// The fields that have been found so far.
 struct Fields(Vec<Field>);
 

@@ -158,6 +158,14 @@ impl Secrets {
         self.learned.read().names.clone()
     }
 
+    /// Whether a text is exactly a secret in its own right, and not only a part of one.
+    pub(super) fn has_whole(&self, text: &str) -> bool {
+        let learned = self.learned.read();
+        [Kind::Secret, Kind::Suspected]
+            .into_iter()
+            .any(|kind| learned.seen.contains(&Entry { text: text.into(), kind }))
+    }
+
     /// Whether a text holds a whole secret, or an encoding of one.
     pub(crate) fn is_in(&self, text: &str) -> bool {
         if self.is_empty() {

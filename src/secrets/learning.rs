@@ -57,6 +57,7 @@ impl SecretScope {
             found.add_text(name);
         }
         self.remember(&found);
+        self.names.lock().extend(found.names());
         found
     }
 

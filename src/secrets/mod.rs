@@ -24,6 +24,7 @@ mod scope;
 mod vault;
 mod wholes;
 
+pub(crate) use fields::is_ordinary_name;
 pub(crate) use internal_keys::unmark_internal_copies;
 pub(crate) use key_file::random_key;
 pub(crate) use keyring::{KEY_VARIABLES, KeySettings, Keyring};

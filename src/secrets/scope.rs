@@ -96,7 +96,7 @@ impl LiveSecrets {
     /// A scope that masks with these sets and the host's keys, and learns nothing.
     fn masking_with(&self, mut sets: Vec<Arc<Secrets>>) -> SecretScope {
         sets.push(self.keys.clone());
-        SecretScope { masking: sets, learning: Vec::new(), config: Arc::default(), runs: None }
+        SecretScope { masking: sets, learning: Vec::new(), config: Arc::default(), runs: None, names: Arc::default() }
     }
 }
 
@@ -114,7 +114,7 @@ impl ProcessSecrets {
         let mut learning = run[..1].to_vec();
         learning.extend(self.sent.lock().clone());
         let masking = [run, &[self.config.clone(), self.live.keys.clone()]].concat();
-        SecretScope { masking, learning, config: self.config.clone(), runs: None }
+        SecretScope { masking, learning, config: self.config.clone(), runs: None, names: Arc::default() }
     }
 
     /// The scope for the plugin's output, and for the calls that belong to no run, such as its handshake.
@@ -122,7 +122,13 @@ impl ProcessSecrets {
         let learning = Vec::from_iter(self.sent.lock().clone());
         let masking = [&learning[..], &[self.config.clone(), self.live.keys.clone()]].concat();
         // A program or a component also gets secrets from its run's monitor, which are not sent in any call.
-        SecretScope { masking, learning, config: self.config.clone(), runs: Some(self.live.clone()) }
+        SecretScope {
+            masking,
+            learning,
+            config: self.config.clone(),
+            runs: Some(self.live.clone()),
+            names: Arc::default(),
+        }
     }
 
     /// Stops remembering the secrets that the plugin is sent. This is for a plugin that has ended, or that runs in this
@@ -150,6 +156,8 @@ pub(crate) struct SecretScope {
     config: Arc<Secrets>,
     /// Set if it also masks with the secrets of whichever runs are live at the time.
     runs: Option<Arc<LiveSecrets>>,
+    /// The names of the properties whose secrets were learned in this very scope.
+    pub(super) names: Arc<Mutex<HashSet<String>>>,
 }
 
 impl SecretScope {
@@ -157,21 +165,27 @@ impl SecretScope {
     /// has a set of its own.
     pub(crate) fn of_served_call(config: Arc<Secrets>) -> SecretScope {
         let call = Arc::<Secrets>::default();
-        SecretScope { masking: vec![call.clone(), config.clone()], learning: vec![call], config, runs: None }
+        SecretScope {
+            masking: vec![call.clone(), config.clone()],
+            learning: vec![call],
+            config,
+            runs: None,
+            names: Arc::default(),
+        }
     }
 
     /// A scope that adds what it learns to each of these sets, and masks with them.
     pub(crate) fn of_sets(sets: Vec<Arc<Secrets>>) -> SecretScope {
-        SecretScope { masking: sets.clone(), learning: sets, config: Arc::default(), runs: None }
+        SecretScope { masking: sets.clone(), learning: sets, config: Arc::default(), runs: None, names: Arc::default() }
     }
 
     pub(crate) fn config(&self) -> &Secrets {
         &self.config
     }
 
-    /// The names of the properties that have held secrets.
+    /// The names of the properties that have held secrets in this call.
     pub(crate) fn names(&self) -> HashSet<String> {
-        self.masking.iter().flat_map(|set| set.names()).collect()
+        self.names.lock().clone()
     }
 
     /// Whether a text holds a whole secret, or an encoding of one.
@@ -186,11 +200,26 @@ impl SecretScope {
         }
     }
 
-    /// Like `mark_copies`, but also marks each value that contains only a part of a secret. This is for values that go
-    /// into a log.
+    /// Marks each value that [shows](SecretScope::is_shown_by) a secret. This is for values that go into a log.
     pub(crate) fn mark_fragments(&self, map: &mut Map) {
-        self.mark_copies(map);
-        mark_where(map, &|text| !self.fragments_in(text.as_bytes()).is_empty());
+        mark_where(map, &|text| self.is_shown_by(text));
+    }
+
+    /// Whether a text would be masked, or is a secret that is too short for that.
+    ///
+    /// A short word or number that is only a part of a secret does not count. If a secret's JSON has the user `shop`,
+    /// for example, a log can still have the names and ids that contain `shop`.
+    pub(crate) fn is_shown_by(&self, text: &str) -> bool {
+        const DISTINCTIVE_LEN: usize = 8;
+        let is_whole = |part: &str| self.masking.iter().any(|set| set.has_whole(part));
+        let counts = |range: Range<usize>| {
+            let Some(part) = text.get(range) else { return true };
+            let is_plain =
+                part.bytes().all(|byte| byte.is_ascii_lowercase()) || part.bytes().all(|byte| byte.is_ascii_digit());
+            !is_plain || part.len() >= DISTINCTIVE_LEN || is_whole(part)
+        };
+        let fragments = self.fragments_in(text.as_bytes());
+        if fragments.is_empty() { self.is_in(text) } else { fragments.into_iter().any(counts) }
     }
 
     /// Replaces whatever a text shows of a secret with `[secret]`.

@@ -14,6 +14,7 @@ use super::key_file::KeyFile;
 use super::keyring::{KeySource, Keyring};
 use crate::error::{Error, Result};
 use crate::formats::tagged::{OUTPUT, SECRET, SIGNATURE};
+use crate::mock_clock::MockClock;
 
 /// Encrypts (seals) and decrypts (unseals) the secrets of one document.
 #[derive(Clone)]
@@ -24,6 +25,8 @@ pub(crate) struct Vault {
     label: Option<Label>,
     /// Messages for the user, until [`take_notices`](Vault::take_notices) takes them.
     notices: Vec<String>,
+    /// Set if the host's providers are mocked, so that the document is about no real resource.
+    pub(crate) mock_clock: Option<Arc<MockClock>>,
 }
 
 /// The key that encrypts a document if the host has none.
@@ -45,7 +48,11 @@ impl Vault {
 
     /// Returns the vault for a document that is in no directory.
     pub(crate) fn without_key_file(keyring: Arc<Keyring>) -> Vault {
-        Vault { keyring, default_key: DefaultKey::Missing, label: None, notices: Vec::new() }
+        Vault { keyring, default_key: DefaultKey::Missing, label: None, notices: Vec::new(), mock_clock: None }
+    }
+
+    pub(crate) fn with_mock_clock(self, mock_clock: Option<Arc<MockClock>>) -> Vault {
+        Vault { mock_clock, ..self }
     }
 
     /// Sets the key that is used if the host has none.
@@ -63,7 +70,11 @@ impl Vault {
         {
             KeyFile::beside(directory).create(&key)?;
         }
-        Ok(Vault { label: self.label.clone(), ..Vault::new(self.keyring.clone(), directory) })
+        Ok(Vault {
+            label: self.label.clone(),
+            mock_clock: self.mock_clock.clone(),
+            ..Vault::new(self.keyring.clone(), directory)
+        })
     }
 
     /// Fails unless a secret could be encrypted. Call it before a change, whose result may be the first to hold one.

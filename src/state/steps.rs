@@ -146,6 +146,12 @@ impl Step {
         if let Some(prepare) = &self.prepare {
             prepare(resource, &mut request)?;
         }
+        // The resource is made up, but the machine that its outputs name may be real.
+        if host.is_mocked() {
+            let message = "skipped, because the providers are mocked";
+            host.log_in_run(run, self.event(Source::Host, Severity::Warning, message, resource));
+            return Ok(());
+        }
         host.provisioner(run, &self.provisioner)?.apply(run, request, |line| {
             host.log_in_run(run, self.event(Source::Stdout, Severity::Info, line, resource));
             Ok(())

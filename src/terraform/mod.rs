@@ -14,6 +14,8 @@ mod provider;
 mod provisioner;
 mod wire;
 
-pub(crate) use provider::{IgnoredPaths, attach_provider, proposed_new_state, schema_view, start_provider};
+pub(crate) use provider::{
+    IgnoredPaths, ProviderLauncher, RAW_METHODS, StartedProvider, proposed_new_state, schema_view,
+};
 pub use provisioner::serve_provisioner;
 pub(crate) use provisioner::{HostedProvisioner, start_provisioner};

@@ -8,7 +8,7 @@
 //! | send recorded calls to a provider again | [`Replay`], on a log that [`HostBuilder::record_calls`](crate::HostBuilder::record_calls) or Pulumi wrote |
 //! | find what a new version of a provider would break | [`Compat`] |
 //! | measure start-up time, latency and memory | [`Bench`] |
-//! | test your own code without the real provider | [`MockProvider`] |
+//! | test your own code without the real provider | [`MockProvider`], or [`HostBuilder::mock_calls`](crate::HostBuilder::mock_calls) to answer from a recording |
 //! | check a [`Store`](crate::store::Store) of your own | [`check_store`] |
 //!
 //! ```

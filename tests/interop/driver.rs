@@ -128,9 +128,21 @@ steps:
         &["Provider/Diff\n", "Provider/Delete\n", "Runtime/Run\n", "Analyzer/Analyze\n", "<a> &"],
     );
     assert_has(
-        &lab.cli("replay log --provider notes --allow-mutations").succeeds().stdout,
+        &lab.cli("replay log --provider notes --config folder=kept --allow-mutations").succeeds().stdout,
         &["Invoke notes:index:refuse ... ok"],
     );
+}
+
+#[test]
+fn a_program_gets_the_recorded_answer_to_its_function() {
+    let lab = Lab::project(SDKS[0], "program.py");
+    let program =
+        "import pulumi\npulumi.export('size', pulumi.runtime.invoke('fs:index:stat', {'path': 'a'}).value['size'])";
+    lab.write("__main__.py", program);
+    lab.write("a", "four");
+    assert_eq!(lab.ours("query --stack dev --record log").json()["size"], 4);
+    lab.write("a", "seventeen");
+    assert_eq!(lab.ours("query --stack dev --mock log").json()["size"], 4);
 }
 
 #[test]

@@ -41,6 +41,7 @@ mod projects;
 mod protocol;
 mod provisioners;
 mod queries;
+mod recordings;
 mod records;
 mod replay;
 mod runs;

@@ -55,6 +55,7 @@ impl Session {
             .start_timeout(self.global.start_timeout)
             .kill_after(self.global.kill_after.unwrap_or(Duration::MAX))
             .builtin_server(executable)
+            .label_calls(&self.global.command_name)
             .record_secrets(self.global.show_secrets && self.global.record.is_some())
             .on_event(move |event, _| terminal.log_event(event));
         if self.global.no_encryption {
@@ -62,6 +63,13 @@ impl Session {
         }
         if let Some(log) = &self.global.record {
             builder = builder.record_calls(log);
+        }
+        if let Some(log) = &self.global.mock {
+            builder = builder.mock_calls(log);
+        }
+        if self.global.trace {
+            let terminal = self.terminal.clone();
+            builder = builder.on_call(move |call| terminal.trace(call));
         }
         for directory in &self.global.plugin_dir {
             builder = builder.plugin_dir(directory);

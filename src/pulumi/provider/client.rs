@@ -22,11 +22,12 @@ use crate::provider::*;
 use crate::pulumi::connection::{self, Connection, call, call_with_secrets, optional};
 use crate::pulumi::schema::{PackageSchema, SchemaSource, SecretProperties, Side, has_respelled_number};
 use crate::pulumi::wire::convert::{self, decode_dependencies, decode_failures, encode_struct};
+use crate::pulumi::wire::status::to_error;
 use crate::resource::{Resource, Urn};
-use crate::rpc::Method;
 use crate::rpc::methods::resource_provider as methods;
 use crate::rpc::pb::plugin::PluginAttach;
 use crate::rpc::pb::provider::{self as pb, list_response::Response as ListItem};
+use crate::rpc::{Client, Method};
 use crate::run::Context;
 use crate::value::Map;
 
@@ -69,22 +70,34 @@ impl RemoteProvider {
 
     /// Returns the schema of the token's package, and fetches it the first time.
     ///
-    /// This GetSchema is not recorded: its response can be 40 MB, and a replay does not need it.
+    /// This GetSchema is not recorded, since its response can be 40 MB. A recording gets an excerpt for each token.
     fn schema_for(&self, cx: &Context, token: &str) -> Result<Arc<PackageSchema>> {
         self.schemas.get(cx, token, |package| {
-            let unrecorded = Connection { client: self.connection.client.clone(), recorder: None };
-            get_schema(&unrecorded, cx, package)
+            if let Some(excerpts) = self.connection.mocked_schema() {
+                return Ok(excerpts.to_string());
+            }
+            let method = &methods::GET_SCHEMA;
+            let send = |client: &Client| client.unary(method, &schema_request(package), cx.control);
+            let answer = self.connection.unrecorded(method.name, send)?;
+            Ok(answer.map_err(|status| to_error(&status, None))?.schema)
         })
     }
 }
 
 fn get_schema(connection: &Connection, cx: &Context, package: Option<&Package>) -> Result<String> {
+    match (call(connection, cx, &methods::GET_SCHEMA, &schema_request(package)), connection.mocked_schema()) {
+        (Err(Error::Unimplemented { .. }), Some(excerpts)) => Ok(excerpts.to_string()),
+        (response, _) => Ok(response?.schema),
+    }
+}
+
+fn schema_request(package: Option<&Package>) -> pb::GetSchemaRequest {
     let mut request = pb::GetSchemaRequest::new();
     if let Some(package) = package {
         request.subpackage_name = package.name.clone();
         request.subpackage_version = package.version.to_string();
     }
-    Ok(call(connection, cx, &methods::GET_SCHEMA, &request)?.schema)
+    request
 }
 
 impl Provider for RemoteProvider {

@@ -10,5 +10,5 @@ mod server;
 mod service;
 
 pub(super) use client::{RemoteProvider, attach};
-pub(crate) use raw::{RawError, RawProvider};
+pub(crate) use raw::{RAW_METHODS, RawPulumiProvider};
 pub use server::{Server, serve};

@@ -1,58 +1,48 @@
 //! A client that sends a provider exactly the requests that its caller gives it, for replaying a log.
 
-use grpcio::MethodType;
 use protobuf::well_known_types::empty::Empty;
 
 use crate::error::{Error, Result};
 use crate::plugin::Service;
 use crate::pulumi::connection::{self, Connection};
-use crate::pulumi::recording::MethodTypes;
-use crate::pulumi::wire::status::{status_text, to_error};
+use crate::pulumi::wire::status::to_error;
+use crate::recording::{MethodTypes, RawAnswer, RawClient, RawError, status_text};
 use crate::resource::Urn;
-use crate::rpc::BYTES_MARSHALLER;
-use crate::rpc::Method;
-use crate::rpc::methods::resource_provider::CANCEL;
+use crate::rpc::methods::resource_provider::{self as methods, CANCEL};
+use crate::rpc::{Client, unencoded};
 use crate::run::Context;
-use crate::secrets::Crossing;
 use crate::value::Map;
 
+/// The methods that can be sent. The others are streams, need a resource monitor, or are the host's own business.
+pub(crate) const RAW_METHODS: [&str; 15] = [
+    methods::HANDSHAKE.name,
+    methods::PARAMETERIZE.name,
+    methods::GET_SCHEMA.name,
+    methods::GET_MAPPING.name,
+    methods::GET_MAPPINGS.name,
+    methods::CHECK_CONFIG.name,
+    methods::DIFF_CONFIG.name,
+    methods::CONFIGURE.name,
+    methods::CHECK.name,
+    methods::DIFF.name,
+    methods::CREATE.name,
+    methods::READ.name,
+    methods::UPDATE.name,
+    methods::DELETE.name,
+    methods::INVOKE.name,
+];
+
 /// A provider process that has been started, but not sent Handshake or any other call.
-pub(crate) struct RawProvider(pub(crate) Connection);
+pub(crate) struct RawPulumiProvider(pub(crate) Connection);
 
-/// An error that the provider answered with.
-pub(crate) struct RawError {
-    /// The status, formatted as in Pulumi's log.
-    pub(crate) text: String,
-    /// The id of a resource that exists although the call failed.
-    pub(crate) partial_id: Option<String>,
-}
-
-impl RawProvider {
-    /// Makes a unary call with messages in protobuf's JSON form, and blocks until it ends.
-    ///
-    /// The outer error means that the provider did not answer. The inner one is its answer.
-    /// `expected` is the response in a log, which is about to be compared with the real one.
-    pub(crate) fn send(
-        &self,
-        cx: &Context,
-        method: &'static str,
-        request: &Map,
-        expected: Option<&Map>,
-    ) -> Result<Result<Map, RawError>> {
-        let types = MethodTypes::of(method).ok_or_else(Error::unimplemented)?;
-        let method =
-            Method { ty: MethodType::Unary, name: method, req_mar: BYTES_MARSHALLER, resp_mar: BYTES_MARSHALLER };
-        cx.secrets.learn([request].into_iter().chain(expected).map(Crossing::Properties));
-        // The requests of Configure, CheckConfig and DiffConfig hold the provider's configuration.
-        if method.name.contains("Config") {
-            cx.secrets.learn([Crossing::Config(request)]);
-        }
-        match self.0.client.unary_with_any_marshaller(&method, &types.write_request(request)?, cx.control)? {
-            Ok(response) => {
-                let response = types.read_response(&response)?;
-                cx.secrets.learn([Crossing::Properties(&response)]);
-                Ok(Ok(response))
-            }
+impl RawClient for RawPulumiProvider {
+    fn send(&self, cx: &Context, method: &str, request: &Map) -> Result<RawAnswer> {
+        let name = RAW_METHODS.into_iter().find(|name| *name == method).ok_or_else(Error::unimplemented)?;
+        let types = MethodTypes::of(name).ok_or_else(Error::unimplemented)?;
+        let request = types.write_request(request)?;
+        let send = |client: &Client| client.unary_with_any_marshaller(&unencoded(name), &request, cx.control);
+        match self.0.unrecorded(name, send)? {
+            Ok(response) => Ok(Ok(types.read_response(&response)?)),
             Err(status) => {
                 // `to_error` keeps partial state only if it is given a URN. Just the id is needed, so any URN will do.
                 let error = to_error(&status, Some(&Urn::verbatim("")));
@@ -63,7 +53,7 @@ impl RawProvider {
     }
 }
 
-impl Service for RawProvider {
+impl Service for RawPulumiProvider {
     fn stop(&self, cx: &Context) -> Result<()> {
         connection::optional(connection::call(&self.0, cx, &CANCEL, &Empty::new())).map(drop)
     }

@@ -85,7 +85,7 @@ impl SourcePlugin {
             ..Default::default()
         };
         // This bypasses the recording, since the request holds the whole environment.
-        let client = source.language.connection.client.clone();
+        let client = source.language.connection.client()?.clone();
         let shared = Arc::new(Shared::default());
         let thread = sync::spawn("source-plugin", {
             let shared = shared.clone();

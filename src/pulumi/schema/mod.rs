@@ -2,6 +2,7 @@
 //!
 //! A schema can be 40 MB, so an entry of its [`Document`] is parsed only when a call needs it.
 
+mod excerpt;
 mod secrets;
 mod source;
 mod spelling;

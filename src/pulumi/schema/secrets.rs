@@ -78,7 +78,7 @@ pub(crate) enum Side {
 /// The secret properties of one resource or function.
 #[derive(Clone, Copy)]
 pub(crate) struct SecretProperties<'a> {
-    schema: &'a PackageSchema,
+    pub(crate) schema: &'a PackageSchema,
     definition: Option<&'a Definition>,
 }
 

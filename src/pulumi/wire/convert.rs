@@ -6,7 +6,6 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::codec;
 use super::package::PackageSource;
 use crate::discovery::parse_version;
 use crate::error::{Error, Failure, Problem, Result};
@@ -14,16 +13,15 @@ use crate::provider::{
     Capabilities, Change, Changes, Dependencies, Diff, Package, Parameters, PropertyDiff, ProposedName,
     simplify_unaccepted,
 };
+use crate::recording::PRIVATE_BYTES_KEY;
 use crate::resource::{Resource, Urn};
 use crate::rpc::pb::provider as pb;
 use crate::rpc::pb::provider::check_request::AutonamingOptions;
 use crate::rpc::pb::provider::check_request::autonaming_options::Mode;
 use crate::rpc::pb::provider::diff_response::DiffChanges;
 use crate::rpc::pb::provider::property_diff::Kind;
+use crate::rpc::struct_codec as codec;
 use crate::value::Map;
-
-/// The output that carries a resource's private bytes, as base64. Pulumi's protocol has no field for them.
-pub(crate) const PRIVATE_BYTES_KEY: &str = "__private_bytes";
 
 /// A `google.protobuf.Struct` field of a message. `protos/provider.proto` says why it is declared as bytes.
 pub(crate) type StructField = Option<Vec<u8>>;

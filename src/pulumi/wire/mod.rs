@@ -1,6 +1,5 @@
 //! Converts between this crate's types and the parts of Pulumi's protobuf messages that several services share.
 
-pub(super) mod codec;
 pub(super) mod convert;
 mod package;
 pub(super) mod status;

@@ -184,28 +184,3 @@ fn decode_detail<M: Message>(detail: &Any) -> Option<M> {
     let type_name = detail.type_url.rsplit('/').next()?.strip_prefix("pulumirpc.")?;
     if type_name == M::NAME { M::parse_from_bytes(&detail.value).ok() } else { None }
 }
-
-/// Formats a status as Go's gRPC client does, and so as Pulumi's logs have it.
-pub(crate) fn status_text(status: &Status) -> String {
-    const CODE_NAMES: [&str; 17] = [
-        "OK",
-        "Canceled",
-        "Unknown",
-        "InvalidArgument",
-        "DeadlineExceeded",
-        "NotFound",
-        "AlreadyExists",
-        "PermissionDenied",
-        "ResourceExhausted",
-        "FailedPrecondition",
-        "Aborted",
-        "OutOfRange",
-        "Unimplemented",
-        "Internal",
-        "Unavailable",
-        "DataLoss",
-        "Unauthenticated",
-    ];
-    let code = usize::try_from(i32::from(status.code())).ok().and_then(|number| CODE_NAMES.get(number).copied());
-    format!("rpc error: code = {} desc = {}", code.unwrap_or("Unknown"), status.message())
-}

@@ -146,7 +146,7 @@ impl<'a> ProviderBinding<'a> {
     /// Fails if an installed provider has another version than the one in the record.
     fn require_recorded_version(&self, info: &PluginInfo) -> Result<()> {
         // The user could not install another version of a provider that is part of this program, or is already running.
-        let is_installed = !matches!(info.via, Via::BuiltIn | Via::Registered) && !info.via.is_attached();
+        let is_installed = !matches!(info.via, Via::BuiltIn | Via::Registered | Via::Mocked) && !info.via.is_attached();
         match &self.setup.version {
             Some(recorded) if is_installed && info.version.as_ref() != Some(recorded) => Err(Error::ProviderChanged {
                 urn: self.urn.clone(),

@@ -22,6 +22,7 @@ const CAPTURE: VersionedFile = VersionedFile {
     name: "a capture",
     version: 2,
     unrecognized: "it is not a capture; `provhost capture --out` writes one",
+    has_state: false,
     check_kind: require_captured_list,
 };
 

@@ -25,6 +25,7 @@ const RECORD: VersionedFile = VersionedFile {
     name: "a resource record",
     version: 2,
     unrecognized: "it is not a resource record",
+    has_state: true,
     check_kind: refuse_other_state,
 };
 

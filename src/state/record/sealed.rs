@@ -19,6 +19,7 @@ const SEALED: VersionedFile = VersionedFile {
     name: "a sealed text",
     version: 1,
     unrecognized: "it is not what `seal` returns",
+    has_state: true,
     check_kind: require_sealed_field,
 };
 

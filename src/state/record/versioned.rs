@@ -1,4 +1,7 @@
 //! What a record and a capture have in common: each is a JSON object with a `version` field and encrypted secrets.
+//!
+//! A file that is written under a mock also has the field `mocked`. Only a host with a mock opens such a file, and that
+//! host opens no real state. So made-up resources and real ones never meet.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -18,6 +21,8 @@ pub(super) struct VersionedFile {
     pub(super) version: u64,
     /// The error message for JSON whose `version` is missing, 0 or not a whole number.
     pub(super) unrecognized: &'static str,
+    /// Whether it says what resources exist. A capture only declares some, so a mocked run may read a real one.
+    pub(super) has_state: bool,
     /// Fails if the JSON is another kind of file. This comes first, since that file's `version` means something else.
     pub(super) check_kind: fn(&Json, &Path) -> Result<()>,
 }
@@ -39,9 +44,11 @@ impl VersionedFile {
     /// Parses the text, decrypts its secrets, and deserializes every field but `version`.
     pub(super) fn decode<T: DeserializeOwned>(&self, text: &str, path: &Path, vault: &mut Vault) -> Result<T> {
         let mut json = self.parse(text, path)?;
+        self.require_same_world(&json, path, vault)?;
         vault.unseal(&mut json, path)?;
         if let Some(fields) = json.as_object_mut() {
             fields.remove("version");
+            fields.remove("mocked");
         }
         serde_json::from_value(json).map_err(|error| Error::file(path, self.damaged(error)))
     }
@@ -51,10 +58,34 @@ impl VersionedFile {
         #[derive(Serialize)]
         struct WithVersion<T> {
             version: u64,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            mocked: Option<String>,
             #[serde(flatten)]
             fields: T,
         }
-        vault.sealed_text(WithVersion { version: self.version, fields })
+        let mocked = vault.mock_clock.as_ref().map(|clock| clock.now());
+        vault.sealed_text(WithVersion { version: self.version, mocked, fields })
+    }
+
+    /// Fails unless the file and the host are both mocked, or both real.
+    fn require_same_world(&self, json: &Json, path: &Path, vault: &Vault) -> Result<()> {
+        match (json.get("mocked"), &vault.mock_clock) {
+            (Some(time), Some(clock)) => clock.resume_at(time.as_str().unwrap_or_default()),
+            (Some(_), None) => {
+                return Err(Error::file(
+                    path,
+                    "it was written under a mock, and is not real; only a mocked run can use it",
+                ));
+            }
+            (None, Some(_)) if self.has_state => {
+                return Err(Error::file(
+                    path,
+                    "it is real, and a mocked run must not change it; give that run a state of its own",
+                ));
+            }
+            (None, _) => {}
+        }
+        Ok(())
     }
 
     /// Returns the error for contents that are not valid. The caller adds the file's path.

@@ -18,7 +18,7 @@ pub(super) struct IdentitySchema {
     pub(super) version: i64,
     /// An attribute is required here if an import needs it.
     attributes: Schema,
-    implied_type: Type,
+    pub(super) implied_type: Type,
 }
 
 impl IdentitySchema {

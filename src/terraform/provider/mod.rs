@@ -16,6 +16,7 @@
 //! | [`identity`] | Converts a resource's identity to and from the wire |
 //! | [`schema_source`] | Gets the provider's schemas, from the cache or from its process |
 //! | [`schemas`], [`describe`] | Decode those schemas one type at a time, and write them as JSON |
+//! | [`dialect`], [`raw`] | Decode the values of a call for a recording, and send a recorded call again |
 
 mod action;
 mod adopt;
@@ -23,6 +24,7 @@ mod change;
 mod client;
 mod consistency;
 mod describe;
+mod dialect;
 mod diff;
 mod ephemeral;
 mod identity;
@@ -35,6 +37,7 @@ mod list;
 mod plan_tests;
 mod private_data;
 mod propose;
+mod raw;
 mod read;
 mod resource_schema;
 mod schema_source;
@@ -44,8 +47,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use client::ProviderClient;
+pub(crate) use client::RAW_METHODS;
 pub(crate) use ignore::IgnoredPaths;
-pub(crate) use launch::{attach_provider, start_provider};
+pub(crate) use launch::{ProviderLauncher, StartedProvider};
 pub(crate) use propose::proposed_new_state;
 use protobuf::MessageField;
 use resource_schema::{ResourceSchema, WireValue};
@@ -58,8 +62,8 @@ use super::wire::diagnostics;
 use crate::error::{Error, Result};
 use crate::provider::schema::{CacheSlot, Schema, SchemaRequest};
 use crate::provider::*;
+use crate::recording::Connection;
 use crate::resource::{Resource, Urn};
-use crate::rpc::Client;
 use crate::rpc::pb::tfplugin6 as pb;
 use crate::run::Context;
 use crate::secrets::Crossing;
@@ -74,21 +78,21 @@ struct TerraformProvider {
     schemas: SchemaSource,
     is_configured: AtomicBool,
     /// Reads what the plugin prints. `None` if we attached to the plugin, and did not start it.
-    _stdio: Option<StdioReader>,
+    stdio: Option<StdioReader>,
 }
 
 impl TerraformProvider {
     /// Asks the plugin for its schemas, unless the cache has them.
     fn new(
         cx: &Context,
-        client: Client,
+        connection: Connection,
         protocol: u8,
         stdio: Option<StdioReader>,
         cache: CacheSlot,
     ) -> Result<TerraformProvider> {
-        let client = ProviderClient::new(client, protocol);
+        let client = ProviderClient::new(connection, protocol);
         let schemas = SchemaSource::new(cx, client.clone(), cache)?;
-        Ok(TerraformProvider { client, schemas, is_configured: AtomicBool::new(false), _stdio: stdio })
+        Ok(TerraformProvider { client, schemas, is_configured: AtomicBool::new(false), stdio })
     }
 
     /// Returns the schema of a resource's type. `inputs` are those that will be conformed to it, if there are any.
@@ -96,7 +100,7 @@ impl TerraformProvider {
         let look_up = |schemas: &ProviderSchemas| schemas.resource(urn.type_token());
         match inputs {
             Some(inputs) => self.schemas.find_for_inputs(cx, inputs, look_up),
-            None => self.schemas.find(cx, look_up),
+            None => self.schemas.find(cx, |schemas| look_up(schemas)),
         }
     }
 

@@ -168,7 +168,7 @@ pub(super) fn raw_state(stored: &Resource, data: &PrivateData) -> Result<Message
 }
 
 /// Replaces each dynamic value with `{"type": TYPE, "value": VALUE}`, which is how a state in JSON holds one.
-fn wrap_dynamic_values(
+pub(super) fn wrap_dynamic_values(
     value: &mut Value,
     types: &BTreeMap<String, serde_json::Value>,
     path: &BorrowedPath<'_>,
@@ -190,4 +190,37 @@ fn wrap_dynamic_values(
         *value = props! { "type": Value::from_serde(kind)?, "value": std::mem::take(value) }.into();
     }
     Ok(())
+}
+
+/// The inverse of [`wrap_dynamic_values`], which adds the types that it finds to `types`.
+///
+/// The state may be of another schema than `kind`. Whatever does not fit is left as it is.
+pub(super) fn unwrap_dynamic_values(value: &mut Value, kind: &Type, path: &BorrowedPath<'_>, types: &mut DynamicTypes) {
+    match (kind, &mut *value) {
+        (Type::Dynamic, Value::Map(wrapper)) if wrapper.keys().eq(["type", "value"]) => {
+            if let Ok(actual) = wire::types::decode(wrapper["type"].json().to_string().as_bytes()) {
+                *value = wrapper.remove("value").unwrap_or_default();
+                unwrap_dynamic_values(value, &actual, path, types);
+                types.insert(path.to_string(), actual);
+            }
+        }
+        (Type::List(item) | Type::Set(item), Value::List(items)) => {
+            for (index, each) in items.iter_mut().enumerate() {
+                unwrap_dynamic_values(each, item, &path.join(BorrowedStep::Index(index)), types);
+            }
+        }
+        (_, Value::Map(map)) => {
+            for (key, entry) in map {
+                let entry_type = match kind {
+                    Type::Map(item) => Some(&**item),
+                    Type::Object(attributes) => attributes.get(key),
+                    _ => None,
+                };
+                if let Some(entry_type) = entry_type {
+                    unwrap_dynamic_values(entry, entry_type, &path.join(BorrowedStep::Name(key)), types);
+                }
+            }
+        }
+        _ => {}
+    }
 }

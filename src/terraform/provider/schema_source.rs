@@ -38,7 +38,9 @@ impl SchemaSource {
         } else {
             fetch(cx, &client, &cache)?
         };
-        Ok(SchemaSource { client, cache, current: RwLock::new(Arc::new(schemas)) })
+        let schemas = Arc::new(schemas);
+        client.use_schemas(&schemas);
+        Ok(SchemaSource { client, cache, current: RwLock::new(schemas) })
     }
 
     /// Returns the schemas that are in use, which may be cached ones.
@@ -64,16 +66,20 @@ impl SchemaSource {
 
     fn fetch_again(&self, cx: &Context) -> Result<()> {
         // No lock is held during the call. Another call would wait for that lock, and a stop could not end its wait.
-        let fetched = fetch(cx, &self.client, &self.cache)?;
-        *self.current.write() = Arc::new(fetched);
+        let fetched = Arc::new(fetch(cx, &self.client, &self.cache)?);
+        self.client.use_schemas(&fetched);
+        *self.current.write() = fetched;
         Ok(())
     }
 
     /// Looks something up. If that fails in cached schemas, it is tried again in the process's own.
-    pub(super) fn find<T>(&self, cx: &Context, look_up: impl Fn(&ProviderSchemas) -> Result<T>) -> Result<T> {
+    pub(super) fn find<T>(&self, cx: &Context, look_up: impl Fn(&Arc<ProviderSchemas>) -> Result<T>) -> Result<T> {
         let schemas = self.current();
         match look_up(&schemas) {
-            Err(_) if schemas.view.is_cached() => look_up(&*self.fresh(cx)?),
+            Err(_) if schemas.view.is_cached() => look_up(&self.fresh(cx)?),
+            Err(Error::Invalid(reason)) if self.client.connection.mocked_schema().is_some() => {
+                Err(Error::Invalid(format!("it is mocked, and has only the types that were recorded: {reason}")))
+            }
             found => found,
         }
     }

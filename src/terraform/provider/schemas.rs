@@ -14,11 +14,14 @@ use super::describe;
 use super::identity::IdentitySchema;
 use super::resource_schema::ResourceSchema;
 use crate::error::{Error, Result};
+use crate::props;
 use crate::provider::schema::{Document, Encoding, Entry, Schema, Section};
+use crate::recording::MethodTypes;
+use crate::rpc::methods::provider6::GET_PROVIDER_SCHEMA;
 use crate::rpc::pb::{tfplugin5 as v5, tfplugin6 as v6};
 use crate::sync::Memo;
 use crate::terraform::wire::protocol5::Convert;
-use crate::value::suggestion;
+use crate::value::{Map, suggestion};
 
 /// The numbers of the response's fields, which are the same in both protocols.
 mod field {
@@ -114,6 +117,38 @@ impl ProviderSchemas {
     pub(super) fn function(&self, name: &str) -> Result<Option<v6::Function>> {
         let bytes = self.document.get(Section::Functions, name);
         bytes.map(|bytes| decode::<v5::Function, _>(self.document.encoding(), bytes)).transpose()
+    }
+
+    /// Returns what a recording keeps of one entry: the JSON form of a response to GetProviderSchema that has only
+    /// that entry, with its identity added under `identitySchemas`.
+    pub(super) fn excerpt(&self, section: Section, name: &str) -> Option<Map> {
+        let types = MethodTypes::of(GET_PROVIDER_SCHEMA.name)?;
+        let encoding = self.document.encoding();
+        let schema = |name| {
+            types.read_part(
+                "Schema",
+                &decode::<v5::Schema, v6::Schema>(encoding, self.document.get(section, name)?).ok()?,
+            )
+        };
+        let mut excerpt = match section {
+            Section::Root => props! {
+                "provider": schema("provider")?,
+                "serverCapabilities": types.read_part("ServerCapabilities", &self.capabilities)?,
+            },
+            Section::Functions => {
+                props! { "functions": props! { name: types.read_part("Function", &self.function(name).ok()??)? } }
+            }
+            Section::Actions => props! { "actionSchemas": props! { name: props! { "schema": schema(name)? } } },
+            Section::DataSources => props! { "dataSourceSchemas": props! { name: schema(name)? } },
+            Section::EphemeralResources => props! { "ephemeralResourceSchemas": props! { name: schema(name)? } },
+            Section::Lists => props! { "listResourceSchemas": props! { name: schema(name)? } },
+            _ => props! { "resourceSchemas": props! { name: schema(name)? } },
+        };
+        if let Some(bytes) = self.document.get(Section::Identities, name) {
+            let identity = decode::<v5::ResourceIdentitySchema, v6::ResourceIdentitySchema>(encoding, bytes).ok()?;
+            excerpt.set("identitySchemas", props! { name: types.read_part("ResourceIdentitySchema", &identity)? });
+        }
+        Some(excerpt)
     }
 
     /// Returns the decoded schema of the entry `name`. `type_name` is the same name, or empty for the configuration.

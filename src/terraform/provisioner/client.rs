@@ -2,13 +2,14 @@
 
 use std::sync::OnceLock;
 
-use protobuf::MessageField;
+use protobuf::{Message, MessageField};
 
 use crate::error::{Error, Failure, Result};
 use crate::provisioner::{ApplyRequest, Lines, Provisioner};
+use crate::recording::{Call, Connection};
 use crate::rpc::methods::provisioner5 as methods;
 use crate::rpc::pb::tfplugin5 as pb;
-use crate::rpc::{Client, Code, Status};
+use crate::rpc::{Answer, Code, Method, Status};
 use crate::run::Context;
 use crate::schema::Schema;
 use crate::terraform::wire::protocol5::Convert;
@@ -17,14 +18,25 @@ use crate::value::{BorrowedPath, BorrowedStep, Map, Type, Value};
 
 /// The gRPC client of one provisioner plugin.
 pub(super) struct RemoteProvisioner {
-    client: Client,
+    connection: Connection,
     /// The type of the configuration. It is set when the plugin has sent its schema.
     config_type: OnceLock<Type>,
 }
 
 impl RemoteProvisioner {
-    pub(super) fn new(client: Client) -> RemoteProvisioner {
-        RemoteProvisioner { client, config_type: OnceLock::new() }
+    pub(super) fn new(connection: Connection) -> RemoteProvisioner {
+        RemoteProvisioner { connection, config_type: OnceLock::new() }
+    }
+
+    /// Makes a call that is traced. A provisioner's calls are never recorded.
+    fn unary<Q: Message, R: Message + Unpin>(
+        &self,
+        cx: &Context,
+        method: &Method<Q, R>,
+        request: &Q,
+    ) -> Result<Answer<R>> {
+        let call = Call { cx, method: method.name, dialect: None };
+        self.connection.unary(call, request, |client| client.unary(method, request, cx.control))
     }
 
     fn encode_config(&self, config: &Map) -> Result<MessageField<pb::DynamicValue>> {
@@ -58,7 +70,7 @@ fn to_error(status: Status) -> Error {
 
 impl Provisioner for RemoteProvisioner {
     fn schema(&self, cx: &Context) -> Result<Schema> {
-        let response = self.client.unary(&methods::GET_SCHEMA, &Default::default(), cx.control)?.map_err(to_error)?;
+        let response = self.unary(cx, &methods::GET_SCHEMA, &Default::default())?.map_err(to_error)?;
         diagnostics::check(cx, response.diagnostics.convert())?;
         let schema = wire::schema::decode(&response.provisioner.unwrap_or_default().convert().block)?;
         self.config_type.get_or_init(|| schema.implied_type());
@@ -68,7 +80,7 @@ impl Provisioner for RemoteProvisioner {
     fn validate(&self, cx: &Context, config: &Map) -> Result<()> {
         let request =
             pb::validate_provisioner_config::Request { config: self.encode_config(config)?, ..Default::default() };
-        let response = self.client.unary(&methods::VALIDATE_PROVISIONER_CONFIG, &request, cx.control)?;
+        let response = self.unary(cx, &methods::VALIDATE_PROVISIONER_CONFIG, &request)?;
         diagnostics::check(cx, response.map_err(to_error)?.diagnostics.convert())
     }
 
@@ -80,13 +92,18 @@ impl Provisioner for RemoteProvisioner {
         };
         // The stream is read to its end. Stopping at a warning, as Terraform does, would hide an error after it.
         let mut all_diagnostics = Vec::new();
-        let status = self.client.stream(&methods::PROVISION_RESOURCE, &request, cx.control, |message| {
+        let mut on_message = |message: pb::provision_resource::Response| {
             // A message with neither output nor diagnostics is a blank line.
             if !message.output.is_empty() || message.diagnostics.is_empty() {
                 output(message.output.trim_end_matches(['\r', '\n']))?;
             }
             all_diagnostics.extend(message.diagnostics);
             Ok(())
+        };
+        let method = &methods::PROVISION_RESOURCE;
+        let call = Call { cx, method: method.name, dialect: None };
+        let status = self.connection.stream(call, &request, &mut on_message, |client, on_message| {
+            client.stream(method, &request, cx.control, on_message)
         })?;
         // An error among the diagnostics wins over the call's status.
         let outcome = diagnostics::check(cx, all_diagnostics.convert()).and(status.map_err(to_error));
@@ -99,7 +116,7 @@ impl Provisioner for RemoteProvisioner {
     }
 
     fn stop(&self, cx: &Context) -> Result<()> {
-        match self.client.unary(&methods::STOP, &Default::default(), cx.control)?.map_err(to_error) {
+        match self.unary(cx, &methods::STOP, &Default::default())?.map_err(to_error) {
             Ok(response) if !response.Error.is_empty() => Err(Error::failed(response.Error)),
             Ok(_) | Err(Error::Unimplemented { .. }) => Ok(()),
             Err(error) => Err(error),

@@ -9,6 +9,8 @@ use crate::event::Severity;
 use crate::plugin::{OutputFormat, Service, Startup};
 use crate::process::{Command, Environment};
 use crate::provisioner::Adapter;
+use crate::recording::Connection;
+use crate::rpc::Client;
 use crate::run::Context;
 use crate::terraform::go_plugin::handshake::{self, Endpoint};
 use crate::terraform::go_plugin::{self, StartedPlugin, log_lines};
@@ -36,9 +38,10 @@ pub(crate) fn start_provisioner(
     startup: &mut Startup<'_>,
     command: Command,
     environment: &Environment,
+    connect: impl FnOnce(Client) -> Connection,
 ) -> Result<HostedProvisioner> {
     let plugin = go_plugin::start(startup, command, environment, &OUTPUT_FORMAT, &[PROTOCOL])?;
-    let remote = Arc::new(RemoteProvisioner::new(plugin.client.clone()));
+    let remote = Arc::new(RemoteProvisioner::new(connect(plugin.client.clone())));
     let provisioner = startup.call("GetSchema", |cx| Adapter::new(cx, remote))?;
     Ok(HostedProvisioner { provisioner, plugin: Some(plugin) })
 }

@@ -13,14 +13,12 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use super::log::LoggedAnswer;
-use crate::pulumi::PRIVATE_BYTES_KEY;
-use crate::pulumi::recording::is_redaction;
+use crate::recording::{LoggedAnswer, PRIVATE_BYTES_KEY, is_redaction};
 use crate::testing::pattern::{Mask, OtherKeys, Pattern};
 use crate::{Map, Value, props};
 
 /// The lists in a response whose order has no meaning.
-const UNORDERED_FIELDS: [&str; 4] = ["failures", "diffs", "replaces", "stables"];
+const UNORDERED_FIELDS: [&str; 6] = ["failures", "diagnostics", "requiresReplace", "diffs", "replaces", "stables"];
 
 /// Returns a message for each way in which the actual response or error differs from the logged one.
 pub(super) fn mismatches(logged: &LoggedAnswer, actual: &Result<Map, String>, mask: Mask<'_>) -> Vec<String> {
@@ -77,7 +75,7 @@ fn to_pattern(logged: &Value, actual: &Value) -> Pattern {
         }
         Value::Map(map) if map.len() == 1 && map.contains_key("\\") => Pattern::Equal(map["\\"].clone()),
         Value::Map(map) => to_map_pattern(map, actual),
-        other => Pattern::Equal(other.clone()),
+        other => other.as_str().and_then(masked_text).map_or_else(|| Pattern::Equal(other.clone()), Pattern::Regex),
     }
 }
 
@@ -107,12 +105,15 @@ fn to_map_pattern(logged: &Map, actual: &Value) -> Pattern {
 /// or contain `[secret]`, which matches any text.
 fn error_matches(logged: &str, actual: &str) -> bool {
     let without_prefix = actual.split_once(" desc = ").map_or(actual, |(_, message)| message);
-    if logged == "*" || logged == actual || logged == without_prefix {
-        return true;
-    }
+    let is_masked_form = || masked_text(logged).is_some_and(|regex| regex.is_match(actual));
+    logged == "*" || logged == actual || logged == without_prefix || is_masked_form()
+}
+
+/// If a logged text contains `[secret]`, returns a pattern in which that matches any text.
+fn masked_text(logged: &str) -> Option<Regex> {
     if !logged.contains("[secret]") {
-        return false;
+        return None;
     }
     let parts: Vec<String> = logged.split("[secret]").map(regex::escape).collect();
-    Regex::new(&format!("(?s)^{}$", parts.join(".*"))).is_ok_and(|regex| regex.is_match(actual))
+    Regex::new(&format!("(?s)^{}$", parts.join(".*"))).ok()
 }

@@ -1,21 +1,18 @@
 //! Sends a log's calls one at a time, and keeps track of the processes and resources that result.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
 
-use super::log::{LoggedAnswer, LoggedCall, has_redacted_secret};
-use super::{Replay, answers};
+use super::pulumi_ids::PulumiIds;
+use super::terraform_states::{TerraformStates, remove_uncompared_fields};
+use super::{Replay, Undeleted, answers, config, replayed_method};
 use crate::plugin::{Effect, Lease, Operation};
-use crate::pulumi::{LaunchOptions, RawError, RawProvider};
+use crate::pulumi::LaunchOptions;
+use crate::recording::{
+    LoggedAnswer, LoggedCall, RawAnswer, RawProvider, TYPES_FIELD, contains_redaction, reports_failure,
+};
 use crate::testing::report::{INTERRUPTED, Verdict};
 use crate::testing::timeout::DEFAULT_TIMEOUT;
-use crate::{Host, Kind, Map, Result, Run, Urn, Value};
-
-/// Stands for the logged id of a Create that failed, since the log does not have that id.
-const ANY_ID: &str = "*";
-
-/// What the provider answered: a response, or a gRPC error.
-type Answer = Result<Map, RawError>;
+use crate::{Host, Kind, Map, Result, Run};
 
 /// A replay in progress, with the processes that it has started and the resources that it has created.
 pub(super) struct Player<'a> {
@@ -26,10 +23,11 @@ pub(super) struct Player<'a> {
     processes: HashMap<String, Lease<RawProvider>>,
     /// The processes that could not be started, or not be set up as they were in the log.
     failed_processes: HashSet<String>,
-    /// The id that each Create returned this time, by its URN and its logged id. `None` if it created nothing.
-    new_ids: HashMap<(String, String), Option<String>>,
-    /// The URN and id of each resource that the replay has created and not deleted.
-    pub(super) undeleted: BTreeSet<(Urn, String)>,
+    /// What CheckConfig has returned in each process.
+    checked_configs: HashMap<String, Map>,
+    pulumi: PulumiIds,
+    terraform: TerraformStates,
+    pub(super) undeleted: Undeleted,
 }
 
 impl<'a> Player<'a> {
@@ -40,29 +38,32 @@ impl<'a> Player<'a> {
             replay,
             processes: HashMap::new(),
             failed_processes: HashSet::new(),
-            new_ids: HashMap::new(),
-            undeleted: BTreeSet::new(),
+            checked_configs: HashMap::new(),
+            pulumi: PulumiIds::default(),
+            terraform: TerraformStates::default(),
+            undeleted: Undeleted::new(),
         }
     }
 
     /// Sends a call if that is possible, and compares the answer with the logged one.
     pub(super) fn play(&mut self, call: &LoggedCall) -> Verdict {
-        let method = match self.method_to_send(call) {
-            Ok(method) => method,
+        let (request, expected) = match self.prepare(call) {
+            Ok(prepared) => prepared,
             Err(reason) => {
                 self.track_effects(call, None);
-                return Verdict::Skipped(reason.into());
+                return Verdict::Skipped(reason);
             }
         };
-        let sent = self.send(call, method);
+        let sent = self.send(call, request);
         self.track_effects(call, sent.as_ref().ok());
-        match sent {
-            Ok(answer) => {
-                let answer = answer.map_err(|error| error.text);
-                Verdict::from_failures(answers::mismatches(&call.answer, &answer, &|text| self.host.mask(text)))
-            }
-            Err(error) => Verdict::Failed(error.to_string()),
+        let mut answer = match sent {
+            Ok(answer) => answer.map_err(|error| error.text),
+            Err(error) => return Verdict::Failed(error.to_string()),
+        };
+        if let (Kind::TerraformProvider, Ok(response)) = (call.kind, &mut answer) {
+            remove_uncompared_fields(response);
         }
+        Verdict::from_failures(answers::mismatches(&expected, &answer, &|text| self.host.mask(text)))
     }
 
     pub(super) fn close_process(&mut self, process: &str) {
@@ -71,94 +72,93 @@ impl<'a> Player<'a> {
         }
     }
 
-    /// Returns a call's gRPC method, or the reason to skip the call.
-    fn method_to_send(&self, call: &LoggedCall) -> Result<&'static str, &'static str> {
+    /// Returns the request to send and the answer to expect, or the reason to skip the call.
+    fn prepare(&self, call: &LoggedCall) -> Result<(Map, LoggedAnswer), String> {
         if self.run.is_stopped() {
-            return Err(INTERRUPTED);
+            return Err(INTERRUPTED.into());
         }
-        let Some(method) = call.method else {
-            return Err("streams, and calls that need a resource monitor, are not replayed");
-        };
-        if has_redacted_secret(&call.request) {
-            return Err("its request has a redacted secret");
+        if replayed_method(call).is_none() {
+            return Err("streams, and calls that need a resource monitor, are not replayed".into());
         }
         if self.failed_processes.contains(&call.process) {
-            return Err("its provider could not be set up as in the log");
+            return Err("its provider could not be set up as in the log".into());
         }
-        if call.request.contains_key("id") && self.current_id(call).is_none() {
-            return Err("its resource was not created");
+        let mut request = call.request.clone();
+        let mut expected = call.response().cloned().unwrap_or_default();
+        if call.is_configuration() {
+            let checked = self.checked_configs.get(&call.process).cloned().unwrap_or_default();
+            config::update(call, &mut request, &self.replay.config, &checked)
+                .map_err(|keys| format!("its configuration is redacted; give {} with --config", keys.join(", ")))?;
+            if let (false, Some(inputs)) = (self.replay.config.is_empty(), expected.get_mut("inputs")) {
+                *inputs = "*".into();
+            }
         }
-        Ok(method)
+        let is_followed = if call.kind == Kind::TerraformProvider {
+            remove_uncompared_fields(&mut expected);
+            self.terraform.update(call, &mut request, &mut expected)
+        } else {
+            self.pulumi.update(call, &mut request)
+        };
+        if is_followed.is_none() {
+            return Err("its resource was not created, or an earlier call for it was skipped".into());
+        }
+        // The types of dynamic values are only a hint.
+        if request.iter().any(|(name, value)| name != TYPES_FIELD && contains_redaction(value)) {
+            return Err("its request has a redacted secret".into());
+        }
+        let expected =
+            if call.response().is_some() { LoggedAnswer::Response(expected.into()) } else { call.answer.clone() };
+        Ok((request, expected))
     }
 
     /// Notes the effects of a call that matter to later ones: a failed setup, a new resource or a deleted one.
     ///
     /// `answer` is `None` if the call was skipped, or never answered.
-    fn track_effects(&mut self, call: &LoggedCall, answer: Option<&Answer>) {
-        let succeeded = matches!(answer, Some(Ok(_)));
-        let logged_response = match &call.answer {
-            LoggedAnswer::Response(response) => Some(response),
-            LoggedAnswer::Error(_) => None,
-        };
-        let is_preview = call.request.get("preview") == Some(&Value::from(true));
-        match call.name.as_str() {
-            "Configure" | "Parameterize" if !succeeded && logged_response.is_some() => {
+    fn track_effects(&mut self, call: &LoggedCall, answer: Option<&RawAnswer>) {
+        let response = answer.and_then(|answer| answer.as_ref().ok());
+        let has_failed = response.is_none_or(reports_failure);
+        let had_succeeded =
+            matches!(call.answer, LoggedAnswer::Response(_)) && !call.response().is_some_and(reports_failure);
+        match (call.name(), response) {
+            ("Configure" | "ConfigureProvider" | "Parameterize", _) if has_failed && had_succeeded => {
                 self.failed_processes.insert(call.process.clone());
             }
-            "Create" if !is_preview => {
-                let new_id = match answer {
-                    Some(Ok(response)) => response.get("id").map(Value::to_string),
-                    Some(Err(error)) => error.partial_id.clone(),
-                    None => None,
-                };
-                if let Some(id) = &new_id {
-                    self.undeleted.insert((call.urn(), id.clone()));
-                }
-                let logged_id = logged_response.and_then(|response| response["id"].as_str()).unwrap_or(ANY_ID);
-                self.new_ids.insert((call.field("urn").into(), logged_id.into()), new_id);
+            ("CheckConfig", Some(response)) => {
+                self.checked_configs
+                    .insert(call.process.clone(), response["inputs"].as_map().cloned().unwrap_or_default());
             }
-            "Delete" if succeeded => {
-                if let Some(id) = self.current_id(call) {
-                    self.undeleted.remove(&(call.urn(), id));
-                }
-            }
-            _ => {}
+            _ if call.kind == Kind::TerraformProvider => self.terraform.track(call, answer, &mut self.undeleted),
+            _ => self.pulumi.track(call, answer, &mut self.undeleted),
         }
-    }
-
-    /// Returns the id to send in place of a call's logged one, or `None` if the replay failed to create that resource.
-    ///
-    /// The logged id may belong to a resource that someone still uses. So if the log itself creates the resource, later
-    /// calls get the id of the one that the replay created.
-    fn current_id(&self, call: &LoggedCall) -> Option<String> {
-        for logged_id in [call.field("id"), ANY_ID] {
-            if let Some(new_id) = self.new_ids.get(&(call.field("urn").into(), logged_id.into())) {
-                return new_id.clone();
-            }
-        }
-        Some(call.field("id").into())
     }
 
     /// Sends a call, after starting its process if necessary. An `Err` means that the provider gave no answer.
-    fn send(&mut self, call: &LoggedCall, method: &'static str) -> Result<Answer> {
+    fn send(&mut self, call: &LoggedCall, mut request: Map) -> Result<RawAnswer> {
         if !self.processes.contains_key(&call.process) {
             self.start_process(call)?;
         }
         let process = &self.processes[&call.process];
-        let request = self.updated_request(call, process.info().path.as_deref());
-        let expected = match &call.answer {
-            LoggedAnswer::Response(response) => response.as_map(),
-            LoggedAnswer::Error(_) => None,
-        };
-        let name = method.rsplit('/').next().unwrap_or(method);
+        let plugin_directory = process.info().path.as_deref().and_then(|executable| executable.parent());
+        for (field, value) in &mut request {
+            match field.as_str() {
+                "engineAddress" => *value = self.host.engine_address().into(),
+                "rootDirectory" | "programDirectory" => {
+                    *value = plugin_directory.map(|path| path.display().to_string()).into()
+                }
+                _ => {}
+            }
+        }
         let effect = if call.is_mutation() { Effect::Mutation } else { Effect::ReadOnly };
+        let name = replayed_method(call).and_then(|method| method.rsplit('/').next()).unwrap_or_default();
         let operation = Operation::new(name, effect, DEFAULT_TIMEOUT);
-        process.call(self.run, operation, |provider: &RawProvider, cx| provider.send(cx, method, &request, expected))
+        process.call(self.run, operation, |provider: &RawProvider, cx| {
+            provider.send(cx, call, &request, &self.replay.config)
+        })
     }
 
     fn start_process(&mut self, call: &LoggedCall) -> Result<()> {
-        let spec = self.replay.spec_for(&call.provider)?;
-        let options = LaunchOptions { raw: true, ..LaunchOptions::default() };
+        let spec = self.replay.spec_for(call.kind, &call.provider)?;
+        let options = LaunchOptions { raw: true, config: self.replay.config.clone(), ..LaunchOptions::default() };
         match self.host.lease(self.run, Kind::Provider, &spec, options) {
             Ok(lease) => {
                 self.processes.insert(call.process.clone(), lease);
@@ -169,20 +169,5 @@ impl<'a> Player<'a> {
                 Err(error)
             }
         }
-    }
-
-    /// Returns the logged request with this run's ids, addresses and directories in it.
-    fn updated_request(&self, call: &LoggedCall, executable: Option<&Path>) -> Map {
-        let plugin_directory = executable.and_then(Path::parent).map(|directory| directory.display().to_string());
-        let mut request = call.request.clone();
-        for (field, value) in &mut request {
-            match field.as_str() {
-                "id" => *value = self.current_id(call).into(),
-                "engineAddress" => *value = self.host.engine_address().into(),
-                "rootDirectory" | "programDirectory" => *value = plugin_directory.clone().into(),
-                _ => {}
-            }
-        }
-        request
     }
 }

@@ -10,6 +10,7 @@ mod failures;
 mod lifecycle;
 mod mock;
 mod pair;
+mod recordings;
 mod schema;
 mod spelling;
 mod upgrades;

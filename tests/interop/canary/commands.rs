@@ -20,7 +20,7 @@ struct Tour<'a> {
 
 impl Tour<'_> {
     fn command(&self, words: &str) -> Command {
-        let mut command = self.watch.lab.our_command(&format!("{words} -v --record calls.jsonl"));
+        let mut command = self.watch.lab.our_command(&format!("{words} -v --trace --record calls.jsonl"));
         command.env("PULUMI_CONFIG_PASSPHRASE", canary("passphrase")).env("PROVHOST_KEY", canary("encryptionKey"));
         command
     }

@@ -1,4 +1,5 @@
-//! One deployment that hands a generated password to PostgreSQL, Vault, Kubernetes and a Pulumi provider.
+//! One deployment that hands a generated password to PostgreSQL, Vault, Kubernetes and a Pulumi provider. It is
+//! recorded, and then run again under `--mock`.
 
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ struct Shop {
     cluster: Arc<Kubernetes>,
     /// The servers' credentials, and each password that has been generated.
     secrets: Vec<String>,
+    /// The words and the rotation of each command so far, with its exit status and its output.
+    history: Vec<(String, String, Option<i32>, String)>,
 }
 
 impl Shop {
@@ -36,13 +39,13 @@ impl Shop {
             secrets.push(server.config()[credential].as_str().unwrap().to_owned());
         }
         lab.write("given/main.yaml", include_str!("deployment.yaml").replace("\nproviders:\n", &providers));
-        Shop { lab, postgres, vault, cluster, secrets }
+        Shop { lab, postgres, vault, cluster, secrets, history: Vec::new() }
     }
 
     /// Runs a command, and then searches for every secret, including a password that the command has just generated.
     #[track_caller]
     fn run(&mut self, words: &str, rotation: &str) -> Ran {
-        let mut command = self.lab.command(&format!("{words} -v"));
+        let mut command = self.lab.command(&format!("{words} -v --trace --record calls.jsonl"));
         for installation in ["terraform", "production-providers"] {
             command.arg("--plugin-dir").arg(installed(installation).join("plugins"));
         }
@@ -51,7 +54,23 @@ impl Shop {
         let ran = Watch::new(&self.lab, []).run(&mut command);
         self.secrets.extend(self.password_in_vault());
         Watch::new(&self.lab, self.secrets.clone()).search_after(&ran);
+        self.history.push((words.into(), rotation.into(), ran.status, ran.stdout.clone()));
         ran
+    }
+
+    /// Runs every command again with no provider and none of this test's servers, and expects the same results.
+    fn run_again_mocked(self) {
+        let Shop { lab, postgres, vault, secrets, history, .. } = self;
+        let port = postgres.config()["port"].to_string();
+        drop((postgres, vault));
+        std::fs::remove_dir_all(lab.path("plugins")).unwrap();
+        for (words, rotation, status, stdout) in history {
+            let mut command =
+                lab.command(&format!("{} -v --trace --mock calls.jsonl", words.replace("main.db", "mocked.db")));
+            let ran = Watch::new(&lab, secrets.clone()).run(command.env("ROTATION", rotation).env("PORT", &port));
+            assert_eq!((ran.status, &ran.stdout), (status, &stdout), "{words}: {}", ran.stderr);
+        }
+        assert!(!lab.path("given/made/orders").exists());
     }
 
     fn password_in_vault(&self) -> Option<String> {
@@ -106,4 +125,5 @@ fn a_generated_password_reaches_every_server_and_is_rotated_and_never_shown() {
     assert_eq!(shop.password_in_vault(), None);
     assert_eq!(shop.cluster.get("secret/shop-login"), None);
     assert!(!shop.lab.path("given/made/orders").exists());
+    shop.run_again_mocked();
 }

@@ -4,6 +4,7 @@ mod actions;
 mod ephemerals;
 mod identities;
 mod moves;
+mod recordings;
 
 use std::fs;
 

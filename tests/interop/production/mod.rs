@@ -16,6 +16,7 @@ mod options;
 mod plans;
 mod provider_changes;
 mod raw_output;
+mod recordings;
 mod schema_cache;
 mod secret_text;
 pub mod servers;

@@ -28,6 +28,7 @@ mod library;
 mod options;
 mod output;
 mod record_options;
+mod recordings;
 mod recovery;
 mod sealed;
 mod setup;

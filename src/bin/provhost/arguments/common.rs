@@ -14,6 +14,9 @@ pub struct GlobalArgs {
     // `Cli::from_command_line` fills this in.
     #[arg(skip)]
     pub plugin_dir: Vec<PathBuf>,
+    // So does this, with the name of the subcommand.
+    #[arg(skip)]
+    pub command_name: String,
     /// How long a plugin may take to start
     #[arg(long, global = true, value_name = "SECS", default_value = "60", value_parser = parse_seconds)]
     pub start_timeout: Duration,
@@ -23,9 +26,15 @@ pub struct GlobalArgs {
     /// Kill a create, update or delete that is still running this long after a stop (may lose the resource)
     #[arg(long, global = true, value_name = "SECS", value_parser = parse_seconds)]
     pub kill_after: Option<Duration>,
-    /// Append a log of the calls to Pulumi plugins to this file, as PULUMI_DEBUG_GRPC does
+    /// Append a log of the calls to plugins to this file, for replay and --mock
     #[arg(long, global = true, value_name = "FILE")]
     pub record: Option<PathBuf>,
+    /// Answer from a log that --record wrote, and start no provider
+    #[arg(long, global = true, value_name = "LOG", conflicts_with = "record")]
+    pub mock: Option<PathBuf>,
+    /// Print a line on stderr for each call to a plugin: its method, type, time and outcome
+    #[arg(long, global = true)]
+    pub trace: bool,
     /// Show secrets as plain text in results, and in the --record log
     #[arg(long, global = true)]
     pub show_secrets: bool,

@@ -76,6 +76,7 @@ impl Cli {
 
         let matches = Cli::definition().get_matches_from(words);
         let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.global.command_name = matches.subcommand_name().unwrap_or_default().into();
         // Collect `--plugin-dir` from the command itself and from each nested subcommand, in that order.
         let mut next_level = Some(&matches);
         while let Some(level) = next_level {

@@ -6,7 +6,7 @@ use clap::Args;
 use provhost::PluginSpec;
 use provhost::value::PropertyPath;
 
-use super::common::InputArgs;
+use super::common::{ConfigArgs, InputArgs};
 use super::resources::TargetArgs;
 
 #[derive(Args)]
@@ -66,7 +66,9 @@ pub struct ReplayArgs {
     /// Use this provider instead of the one that the log names
     #[arg(long)]
     pub provider: Option<PluginSpec>,
-    /// Also send Create, Update and Delete, which change real resources
+    #[command(flatten)]
+    pub config: ConfigArgs,
+    /// Also send the calls that change real resources
     #[arg(long)]
     pub allow_mutations: bool,
     #[command(flatten)]

@@ -8,7 +8,7 @@ use provhost::{Error, Map, Severity};
 use super::resources::read_target;
 use crate::arguments::testing::{ReplayArgs, ReportArgs, TestArgs, VerifyArgs};
 use crate::error::{CommandError, Result};
-use crate::inputs::Overrides;
+use crate::inputs::{ConfigOverrides, Overrides};
 use crate::session::Session;
 
 pub fn test(session: &Session, arguments: &TestArgs) -> Result<()> {
@@ -63,7 +63,11 @@ pub fn verify(session: &Session, arguments: &VerifyArgs) -> Result<()> {
 }
 
 pub fn replay(session: &Session, arguments: &ReplayArgs) -> Result<()> {
-    let mut replay = Replay::open(&arguments.log)?.allow_mutations(arguments.allow_mutations);
+    let config = ConfigOverrides::read(&arguments.config)?.into_config()?;
+    if config.parameters.is_some() {
+        return Err(CommandError::usage("a replay sends the parameters that are in its log, and takes no --parameter"));
+    }
+    let mut replay = Replay::open(&arguments.log)?.config(config.values).allow_mutations(arguments.allow_mutations);
     if let Some(provider) = &arguments.provider {
         replay = replay.provider(provider)?;
     }

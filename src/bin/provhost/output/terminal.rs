@@ -182,6 +182,14 @@ impl Terminal {
         let _ = self.stderr.write(format!("{style}{label}{style:#}{message}\n").as_bytes());
     }
 
+    /// Writes a call's line to stderr. `--trace` asks for it, so `--quiet` does not hide it.
+    pub fn trace(&self, call: &provhost::TracedCall) {
+        let style = if self.stderr_has_colour { Style::new().dimmed() } else { Style::new() };
+        let _ = self
+            .stderr
+            .write(format!("{style}trace:{style:#} {}\n", replace_control_chars(&call.to_string())).as_bytes());
+    }
+
     /// Prints the command's one result, in the chosen format.
     pub fn print_result(&self, value: impl Into<Value>) -> provhost::Result<()> {
         if self.format == Format::Json {
