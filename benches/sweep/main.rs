@@ -10,6 +10,7 @@ mod echo;
 mod plugins;
 mod pulumi;
 mod records;
+mod testing;
 mod workspace;
 
 use std::env;
@@ -54,7 +55,7 @@ struct Measured {
 }
 
 fn all_cases() -> Vec<Case> {
-    let groups = [plugins::cases(), records::cases(), deployments::cases(), pulumi::cases()];
+    let groups = [plugins::cases(), records::cases(), deployments::cases(), pulumi::cases(), testing::cases()];
     groups.into_iter().flatten().collect()
 }
 
