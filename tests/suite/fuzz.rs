@@ -270,7 +270,8 @@ fn every_value_that_is_made_up_survives_being_written_to_a_scenario() {
     assert!(poisons.len() > 30, "{}", poisons.len());
     for (key, value) in poisons {
         *bench.world.poison.lock() = (key.clone(), value.clone());
-        let example = props! { "name": "a", (key.as_str()): value.clone() };
+        let key = key.as_str();
+        let example = props! { "name": "a", key: value.clone() };
         assert_eq!(bench.finding(&of("Picky", example), "does_not_crash").inputs[&key], value);
     }
 }

@@ -22,7 +22,7 @@ pub struct TestArgs {
     #[arg(value_name = "SCENARIO", required = true)]
     pub scenarios: Vec<PathBuf>,
     /// How many scenarios run at once
-    #[arg(short, long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=256))]
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=256))]
     pub jobs: u16,
     /// Run only the scenarios whose name or path contains this text (repeatable)
     #[arg(long, value_name = "TEXT")]
