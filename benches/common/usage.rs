@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
+use super::median;
+
 /// What one command took.
 #[derive(Clone, Copy)]
 pub struct Usage {
@@ -15,6 +17,17 @@ pub struct Usage {
     /// The most resident memory of the command's own process, without its plugins.
     pub peak_bytes: f64,
     pub was_cut_off: bool,
+}
+
+impl Usage {
+    /// Returns the medians of several runs.
+    pub fn typical(samples: &[Usage]) -> Usage {
+        Usage {
+            seconds: median(samples.iter().map(|usage| usage.seconds)),
+            peak_bytes: median(samples.iter().map(|usage| usage.peak_bytes)),
+            was_cut_off: samples.iter().any(|usage| usage.was_cut_off),
+        }
+    }
 }
 
 /// Runs a command that has to succeed, and discards what it prints.

@@ -17,7 +17,7 @@ use std::env;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use common::{Usage, figure, is_chosen, median};
+use common::{Usage, figure, is_chosen};
 use provhost::{Host, Run};
 use workspace::Workspace;
 
@@ -78,15 +78,8 @@ fn measure(case: &Case, size: usize) -> Measured {
         samples[2].extend(case.peer.map(|words| run(workspace.command(words), PEER_LIMIT)));
     }
     let [command, library, peer] = samples;
-    Measured { size, command: typical(&command), library: typical(&library), peer: case.peer.map(|_| typical(&peer)) }
-}
-
-fn typical(samples: &[Usage]) -> Usage {
-    Usage {
-        seconds: median(samples.iter().map(|usage| usage.seconds)),
-        peak_bytes: median(samples.iter().map(|usage| usage.peak_bytes)),
-        was_cut_off: samples.iter().any(|usage| usage.was_cut_off),
-    }
+    let peer = case.peer.map(|_| Usage::typical(&peer));
+    Measured { size, command: Usage::typical(&command), library: Usage::typical(&library), peer }
 }
 
 /// Prints a case's row, and returns whether it meets both targets.

@@ -64,7 +64,7 @@ impl<'a> DeploymentChaos<'a> {
     /// Each resource may refer to an earlier one. A new `zone` replaces it, and a new `token` updates it.
     fn declare(&self, name: &str, random: &mut Rng) -> Deployment {
         let mut plugin = PluginSpec::at(Kind::Provider, self.lab.path("plugins/pulumi-resource-fake"));
-        plugin.env.insert("FAKE_CLOUD".into(), self.lab.text("cloud").into());
+        plugin.env.insert("FAKE_CLOUD".into(), self.lab.text("cloud"));
         let mut deployment = Deployment::new().name(name).provider("fake", plugin, Config::default());
         for number in 0..random.usize(1..=MOST_RESOURCES) {
             let token = Value::secret(format!("secret-{:016x}", random.u64(..)));
