@@ -107,8 +107,13 @@ impl Catalog {
     /// Returns a provider that is registered, or that the mock answers for. A test must never reach any other.
     fn find_mocked(&self, mocked: &[Found], spec: &PluginSpec) -> Result<Found> {
         let find = |kind: Kind, name: &str| {
-            let mut providers = self.registered().chain(mocked.iter().cloned());
-            providers.find(|found| found.kind == kind && address_matches(&found.name, name))
+            let providers = self.registered().chain(mocked.iter().cloned());
+            let matching = providers.filter(|found| found.kind == kind && address_matches(&found.name, name));
+            // The recording of an upgrade has two versions. With none that is wanted, the first provider is taken.
+            let wanted = spec.version.as_ref().or(spec.preferred_version.as_ref());
+            let is_wanted =
+                |found: &Found| found.via != Via::Mocked || (wanted.is_some() && found.version.as_ref() == wanted);
+            matching.min_by_key(|found| !is_wanted(found))
         };
         // The path of a directory does not show which provider is in it.
         let by_contents = || self.discovery.find(spec).ok().and_then(|found| find(found.kind, &found.name));

@@ -200,7 +200,7 @@ impl<'a> Watch<'a> {
         provider: &Found,
         on_response: OnResponse<'_, R>,
     ) -> Result<Answer<()>> {
-        let MockedAnswer { responses, end } = mock.answer(&provider.name, &self.call, self.request.clone())?;
+        let MockedAnswer { responses, end } = mock.answer(provider, &self.call, self.request.clone())?;
         for response in responses {
             on_response(R::parse_from_bytes(&self.types.write_response(&response)?).map_err(Error::failed)?)?;
         }

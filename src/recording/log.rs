@@ -2,15 +2,16 @@
 //!
 //! A log may hold secrets, so no error here quotes it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use semver::Version;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::call::{is_configuration, short_name, subject_of};
 use super::redact::CONFIG_FIELDS;
-use crate::discovery::Kind;
+use crate::discovery::{Kind, parse_version};
 use crate::error::{Error, Result};
 use crate::formats::text::read_text_or_pipe;
 use crate::resource::Urn;
@@ -37,9 +38,12 @@ const STALE_FIELDS: [&str; 7] = [
 pub(crate) struct Recording {
     /// The calls that have ended, in that order.
     pub(crate) calls: Vec<LoggedCall>,
-    /// The excerpts of each provider's schema, merged, by the provider's kind and name.
-    pub(super) schemas: HashMap<(Kind, String), Map>,
+    /// The excerpts of each provider's schema, merged.
+    pub(super) schemas: HashMap<ProviderKey, Map>,
 }
+
+/// A provider's kind and name, and its version if the log has several.
+pub(super) type ProviderKey = (Kind, String, Option<Version>);
 
 /// One call to a provider, with the answer that it got at the time.
 #[derive(Clone)]
@@ -56,7 +60,9 @@ pub(crate) struct LoggedCall {
     pub(crate) kind: Kind,
     /// The provider's name. Empty if nothing in the log reveals it.
     pub(crate) provider: String,
-    pub(super) version: Option<String>,
+    pub(super) version: Option<Version>,
+    /// The version again, but only if the log has several of this provider.
+    pub(crate) one_of_versions: Option<Version>,
     /// A key that is the same for all calls that went to one process.
     pub(crate) process: String,
     pub(super) label: Option<String>,
@@ -103,6 +109,10 @@ struct Metadata {
 }
 
 impl LoggedCall {
+    pub(super) fn provider_key(&self) -> ProviderKey {
+        (self.kind, self.provider.clone(), self.one_of_versions.clone())
+    }
+
     /// Returns the method's short name, such as `Create`.
     pub(crate) fn name(&self) -> &str {
         short_name(&self.method)
@@ -163,6 +173,7 @@ impl Recording {
         let mut recording = Recording::default();
         let mut line = 1;
         let mut previous_offset = 0;
+        let mut excerpts = Vec::new();
         for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
             let document = document.map_err(|error| format!("not JSON: {error}"))?;
             // A document that is not an array is a single entry.
@@ -172,16 +183,36 @@ impl Recording {
                 let offset = entry.get().as_ptr().addr() - text.as_ptr().addr();
                 line += text[previous_offset..offset].matches('\n').count();
                 previous_offset = offset;
-                recording.add_entry(entry.get(), line).map_err(|reason| format!("line {line}: {reason}"))?;
+                recording
+                    .add_entry(entry.get(), line, &mut excerpts)
+                    .map_err(|reason| format!("line {line}: {reason}"))?;
             }
         }
         infer_providers(&mut recording.calls);
         infer_processes(&mut recording.calls);
+        recording.tell_versions_apart(excerpts);
         Ok(recording)
     }
 
-    /// Adds one entry, unless it is about another kind of plugin or is only the start of a call.
-    fn add_entry(&mut self, json: &str, line: usize) -> Result<(), String> {
+    /// Fills in `one_of_versions`, and merges the excerpts of each provider's schema.
+    fn tell_versions_apart(&mut self, excerpts: Vec<(ProviderKey, Map)>) {
+        let mut versions: HashMap<(Kind, String), HashSet<Version>> = HashMap::new();
+        for call in &self.calls {
+            versions.entry((call.kind, call.provider.clone())).or_default().extend(call.version.clone());
+        }
+        let has_several = |kind, name: &str| versions.get(&(kind, name.into())).is_some_and(|all| all.len() > 1);
+        for call in self.calls.iter_mut().filter(|call| has_several(call.kind, &call.provider)) {
+            call.one_of_versions.clone_from(&call.version);
+        }
+        for ((kind, name, version), excerpt) in excerpts {
+            let version = if has_several(kind, &name) { version } else { None };
+            merge_schema(self.schemas.entry((kind, name, version)).or_default(), excerpt);
+        }
+    }
+
+    /// Adds one entry, unless it is about another kind of plugin or is only the start of a call. If it has a part of
+    /// a schema, that is added to `excerpts`.
+    fn add_entry(&mut self, json: &str, line: usize, excerpts: &mut Vec<(ProviderKey, Map)>) -> Result<(), String> {
         let entry: Entry<'_> = match serde_json::from_str(json) {
             // serde would also fill a struct from an array.
             Ok(entry) if json.starts_with('{') => entry,
@@ -204,11 +235,9 @@ impl Recording {
             Some(("/tfplugin6.Provider", _)) => Kind::TerraformProvider,
             _ => return Ok(()),
         };
+        let version = metadata.version.as_deref().and_then(parse_version);
         if entry.schema.is_some() {
-            merge_schema(
-                self.schemas.entry((kind, provider.clone())).or_default(),
-                parse_message(entry.schema, "schema")?,
-            );
+            excerpts.push(((kind, provider.clone(), version.clone()), parse_message(entry.schema, "schema")?));
         }
         // In version 1 and in Pulumi's logs, each response of a stream has an entry of its own, with no request.
         let is_stream_message = entry.request.is_none() && matches!(short_name(&method), "List" | "StreamInvoke");
@@ -234,7 +263,8 @@ impl Recording {
             details: parse_messages(entry.status, "status")?,
             kind,
             provider,
-            version: metadata.version,
+            version,
+            one_of_versions: None,
             process: metadata.instance.unwrap_or_default(),
             label: metadata.label,
             resource: entry.resource,

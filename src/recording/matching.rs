@@ -5,6 +5,9 @@ use std::collections::{HashMap, HashSet};
 use super::placeholder::{is_made_up, is_numbered, is_redaction, make_up};
 use crate::value::{Map, PathStep, PropertyPath, Value};
 
+/// What the name of a test's temporary directory starts with.
+pub(crate) const TEST_DIRECTORY_PREFIX: &str = "provhost-test-";
+
 /// The result of comparing a request with a logged one.
 #[derive(Default)]
 pub(super) struct Comparison {
@@ -14,6 +17,8 @@ pub(super) struct Comparison {
     pub(super) allowances: usize,
     /// The value that the request has for each placeholder, and for each logged string where it has a made-up one.
     bindings: HashMap<String, Value>,
+    /// The temporary directory of the test that was recorded, and that of the one which is running.
+    test_directories: Option<[String; 2]>,
 }
 
 impl Comparison {
@@ -57,11 +62,22 @@ impl Comparison {
                 self.bindings.insert(text.clone(), actual.clone());
                 true
             }
+            (Value::String(logged), Value::String(actual)) => self.differ_only_in_test_directory(logged, actual),
             _ => false,
         };
         if !matches {
             self.differences.push(path);
         }
+    }
+
+    /// Each run of a scenario has another `${tmp}`. Returns whether that is all that differs, and if so notes both.
+    fn differ_only_in_test_directory(&mut self, logged: &str, actual: &str) -> bool {
+        let (Some(old), Some(new)) = (test_directory_in(logged), test_directory_in(actual)) else { return false };
+        let is_same = logged.replace(old, new) == actual;
+        if is_same {
+            self.test_directories = Some([old.into(), new.into()]);
+        }
+        is_same
     }
 
     /// Notes the value that the request has for a placeholder. Returns whether the placeholder can stand for it.
@@ -95,6 +111,8 @@ impl Comparison {
             Value::String(text) => {
                 if let Some(made_up) = self.bindings.get(text) {
                     *value = made_up.clone();
+                } else if let Some([old, new]) = &self.test_directories {
+                    *text = text.replace(old, new);
                 }
             }
             Value::Map(map) => self.fill_in(map, seed),
@@ -105,6 +123,16 @@ impl Comparison {
             }
         }
     }
+}
+
+/// Returns the first path in a text that is a test's temporary directory, without what is inside that.
+fn test_directory_in(text: &str) -> Option<&str> {
+    let name_start = text.find(TEST_DIRECTORY_PREFIX)?;
+    let is_in_path = |char: char| char.is_alphanumeric() || "/._-".contains(char);
+    let word_start = text[..name_start].trim_end_matches(is_in_path).len();
+    let start = word_start + text[word_start..name_start].find('/')?;
+    let end = name_start + text[name_start..].find('/')?;
+    Some(&text[start..end])
 }
 
 /// Older logs do not number their placeholders. There, those of properties that have the same name count as one.

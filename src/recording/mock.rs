@@ -1,7 +1,7 @@
 //! Answers a provider's calls from a log. `docs/mocks.md` has the rules for users.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 
 use super::call::{Call, Dialect, TYPES_FIELD, is_configuration, is_private_field, short_name, subject_of};
 use super::index::Index;
-use super::log::{LoggedAnswer, LoggedCall, Recording};
+use super::log::{LoggedAnswer, LoggedCall, ProviderKey, Recording};
 use super::matching::Comparison;
 use super::placeholder::is_redaction;
 use super::redact::{CONFIG_FIELDS, redact};
 use super::transcode::write_status;
-use crate::discovery::{Found, Via, parse_version};
+use crate::discovery::{Found, Via};
 use crate::error::{Error, Result};
 use crate::formats::sha256_of;
 use crate::mock_clock::MockClock;
@@ -43,7 +43,9 @@ pub(crate) struct Mock {
     path: PathBuf,
     recording: Recording,
     /// By provider, method and subject.
-    indexes: HashMap<(String, String, String), Index>,
+    indexes: HashMap<(ProviderKey, String, String), Index>,
+    /// Each provider that the log has calls to, the one that was called last first.
+    providers: Vec<(ProviderKey, Found)>,
     label: Option<String>,
     /// Whether each call has been given as an answer.
     is_used: Mutex<Vec<bool>>,
@@ -66,42 +68,38 @@ impl Mock {
         let mut indexes: HashMap<_, Index> = HashMap::new();
         for (position, call) in recording.calls.iter_mut().enumerate() {
             remove_ignored_fields(&call.method, &mut call.request);
-            let index = indexes.entry((call.provider.clone(), call.method.clone(), call.subject())).or_default();
+            let index = indexes.entry((call.provider_key(), call.method.clone(), call.subject())).or_default();
             index.insert(&call.request.clone().into(), position);
         }
         let is_used = Mutex::new(vec![false; recording.calls.len()]);
-        Ok(Arc::new(Mock { path: path.into(), recording, indexes, label, is_used, clock: Arc::default() }))
+        let providers = list_providers(&recording.calls);
+        Ok(Arc::new(Mock { path: path.into(), recording, indexes, providers, label, is_used, clock: Arc::default() }))
     }
 
-    /// Returns the providers that the log has calls to, each with the version that was recorded last.
+    /// Returns the providers that the log has calls to. Of several versions, the one that was called last comes first.
     pub(crate) fn providers(&self) -> Vec<Found> {
-        let mut providers: Vec<Found> = Vec::new();
-        for call in self.recording.calls.iter().rev() {
-            if !providers.iter().any(|found| found.kind == call.kind && found.name == call.provider) {
-                let version = call.version.as_deref().and_then(parse_version);
-                providers.push(Found {
-                    kind: call.kind,
-                    name: call.provider.clone(),
-                    version,
-                    path: None,
-                    via: Via::Mocked,
-                });
-            }
-        }
-        providers
+        self.providers.iter().map(|(_, found)| found.clone()).collect()
+    }
+
+    /// Returns the key of one of [`providers`](Self::providers).
+    fn key_of(&self, provider: &Found) -> &ProviderKey {
+        let is_same = |found: &Found| {
+            (found.kind, &found.name, &found.version) == (provider.kind, &provider.name, &provider.version)
+        };
+        &self.providers.iter().find(|(_, found)| is_same(found)).expect("the mock has listed this provider").0
     }
 
     pub(super) fn schema(&self, provider: &Found) -> &Map {
         static NONE: Map = Map::new();
-        self.recording.schemas.get(&(provider.kind, provider.name.clone())).unwrap_or(&NONE)
+        self.recording.schemas.get(self.key_of(provider)).unwrap_or(&NONE)
     }
 
     /// Returns the answer of the logged call that a request matches. It fails if there is none.
-    pub(super) fn answer(&self, provider: &str, call: &Call<'_>, mut request: Map) -> Result<MockedAnswer> {
+    pub(super) fn answer(&self, provider: &Found, call: &Call<'_>, mut request: Map) -> Result<MockedAnswer> {
         let dialect = call.dialect.ok_or_else(Error::unimplemented)?;
         remove_ignored_fields(call.method, &mut request);
         let subject = subject_of(&request);
-        let index = self.indexes.get(&(provider.into(), call.method.into(), subject.clone()));
+        let index = self.indexes.get(&(self.key_of(provider).clone(), call.method.into(), subject.clone()));
         // The host makes these calls by itself, so a log may lack them.
         match (short_name(call.method), index) {
             ("Cancel" | "StopProvider", _) | ("GetPluginInfo", None) => {
@@ -112,7 +110,7 @@ impl Mock {
             }
             _ => {}
         }
-        let Some(index) = index else { return Err(self.no_such_call(provider, call.method, &subject)) };
+        let Some(index) = index else { return Err(self.no_such_call(&provider.name, call.method, &subject)) };
 
         dialect.decode(&subject, &mut request)?;
         request.remove(TYPES_FIELD);
@@ -259,6 +257,17 @@ impl Mock {
     fn not_in_log(&self, method: &str, subject: &str) -> String {
         format!("this {} is not in the recording {}", title(method, subject), self.path.display())
     }
+}
+
+fn list_providers(calls: &[LoggedCall]) -> Vec<(ProviderKey, Found)> {
+    let mut seen = HashSet::new();
+    let mut providers = Vec::new();
+    for call in calls.iter().rev().filter(|call| seen.insert(call.provider_key())) {
+        let version = call.version.clone();
+        let found = Found { kind: call.kind, name: call.provider.clone(), version, path: None, via: Via::Mocked };
+        providers.push((call.provider_key(), found));
+    }
+    providers
 }
 
 fn remove_ignored_fields(method: &str, request: &mut Map) {

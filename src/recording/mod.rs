@@ -30,6 +30,7 @@ mod transcode;
 pub(crate) use call::{Call, Dialect, PRIVATE_BYTES_KEY, TYPES_FIELD, is_private_field, subject_of};
 pub(crate) use connection::{Connection, Taps};
 pub(crate) use log::{LoggedAnswer, LoggedCall, Recording};
+pub(crate) use matching::TEST_DIRECTORY_PREFIX;
 pub(crate) use mock::Mock;
 pub(crate) use placeholder::{contains_redaction, is_redaction};
 pub(crate) use raw::{RawAnswer, RawClient, RawError, RawProvider};

@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::host::ProviderGroup;
+use crate::recording::TEST_DIRECTORY_PREFIX;
 use crate::{Config, Error, Host, PluginSpec, ProviderHandle, Result, Via};
 
 /// The subdirectory in which a scenario's plugins run.
@@ -120,7 +121,8 @@ fn may_hold_resources_in_memory(via: &Via) -> bool {
 /// Creates a workspace's directory, which only its owner can read, and returns its canonical path.
 fn create_directory(parent: &Path) -> io::Result<PathBuf> {
     let owner_only = fs::Permissions::from_mode(0o700);
-    let directory = tempfile::Builder::new().prefix("provhost-test-").permissions(owner_only).tempdir_in(parent)?;
+    let directory =
+        tempfile::Builder::new().prefix(TEST_DIRECTORY_PREFIX).permissions(owner_only).tempdir_in(parent)?;
     fs::create_dir(directory.path().join(WORKING_DIR))?;
     directory.keep().canonicalize()
 }

@@ -63,3 +63,27 @@ fn plans_imports_verifications_and_warnings_work_on_a_real_provider() {
     }
     assert_has(&lab.cli("test all --jobs 3").succeeds().stdout, &["18 passed"]);
 }
+
+#[test]
+fn an_upgrade_in_a_temporary_directory_is_mocked_and_replayed_from_its_recording() {
+    let lab = lab_with_two_versions();
+    lab.write(
+        "s.yaml",
+        r#"providers:
+  old: {plugin: "tf:random@3.1.0"}
+  new: {plugin: "tf:random"}
+steps:
+- {create: random_pet, as: pet, provider: old, inputs: {keepers: {file: "at ${tmp}/x"}}}
+- {update: pet, provider: new, expect: {action: none, outputs: {keepers: {file: "at ${tmp}/x"}}}}
+- {create: random_password, as: password, provider: old, inputs: {length: 8}}
+- {update: password, provider: new, expect: {action: none}}"#,
+    );
+    lab.cli("test s.yaml --record calls.log").succeeds();
+    lab.cli("replay calls.log --allow-mutations").succeeds();
+
+    let elsewhere = Lab::new();
+    for name in ["s.yaml", "calls.log"] {
+        elsewhere.write(name, lab.read(name));
+    }
+    elsewhere.cli("test s.yaml --mock calls.log").succeeds();
+}

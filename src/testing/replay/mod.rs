@@ -9,7 +9,7 @@ mod player;
 mod pulumi_ids;
 mod terraform_states;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -132,6 +132,16 @@ impl Replay {
         }
     }
 
+    /// Returns the plugin to start for a call. If the log has several versions of its provider, as that of an upgrade
+    /// does, it is the version that got the call.
+    fn spec_for_call(&self, call: &LoggedCall) -> Result<PluginSpec> {
+        let mut spec = self.spec_for(call.kind, &call.provider)?;
+        if self.provider.is_none() {
+            spec.preferred_version.clone_from(&call.one_of_versions);
+        }
+        Ok(spec)
+    }
+
     /// Returns whether any call that tests the provider was sent. `cases` has a result for each call.
     ///
     /// Calls that only set a provider up do not count, unless the log has no others.
@@ -144,6 +154,19 @@ impl Replay {
             }
         }
         false
+    }
+
+    /// Returns each provider whose calls were skipped for want of its configuration, with the reason.
+    fn unconfigured(&self, cases: &[Case]) -> BTreeMap<String, String> {
+        let mut providers = BTreeMap::new();
+        for (call, case) in self.calls.iter().zip(cases) {
+            if let (true, Verdict::Skipped(reason)) = (call.is_configuration(), &case.verdict) {
+                let provider = PluginSpec::new(call.kind, &call.provider).to_string();
+                let reason = format!("{reason}, and replay each provider by itself with --provider");
+                providers.entry(provider).or_insert(reason);
+            }
+        }
+        providers
     }
 }
 
@@ -206,9 +229,16 @@ impl Driver<'_> {
             let warning = format!("the replay created {} with the id {id}, and has not deleted it", urn.type_token());
             self.host.log(Event::new(Severity::Warning, warning));
         }
-        if !replay.tested_anything(&builder.report.cases) && !run.is_stopped() {
+        if run.is_stopped() {
+            return Ok(builder.finish());
+        }
+        if !replay.tested_anything(&builder.report.cases) {
             let reason = "nothing was replayed, other than calls that set a provider up";
             builder.add_case("anything", Verdict::Failed(reason.into()));
+        } else {
+            for (provider, reason) in replay.unconfigured(&builder.report.cases) {
+                builder.add_case(&format!("configure {provider}"), Verdict::Failed(reason));
+            }
         }
         Ok(builder.finish())
     }

@@ -157,7 +157,7 @@ impl<'a> Player<'a> {
     }
 
     fn start_process(&mut self, call: &LoggedCall) -> Result<()> {
-        let spec = self.replay.spec_for(call.kind, &call.provider)?;
+        let spec = self.replay.spec_for_call(call)?;
         let options = LaunchOptions { raw: true, config: self.replay.config.clone(), ..LaunchOptions::default() };
         match self.host.lease(self.run, Kind::Provider, &spec, options) {
             Ok(lease) => {

@@ -108,7 +108,7 @@ impl TerraformStates {
                 }
             }
             each_leaf_pair(logged, &actual.state, &mut |logged, actual| {
-                if is_redaction(logged) && !actual.is_null() {
+                if is_redaction(logged) && !actual.is_null() && !actual.contains_unknown() {
                     secrets.insert(logged.to_string(), actual.clone());
                 }
             });
@@ -273,6 +273,8 @@ fn is_wildcard(value: &Value) -> bool {
 /// Whether two logged states are the same, as far as their placeholders and patterns show.
 fn corresponds(first: &Value, second: &Value) -> bool {
     match (first, second) {
+        // A plan that was made before a secret was known is not the plan that was made with it.
+        (Value::Unknown, known) | (known, Value::Unknown) if is_redaction(known) => false,
         _ if is_wildcard(first) || is_wildcard(second) => true,
         (Value::Map(first), Value::Map(second)) => {
             let is_ignored = |key: &String| first.contains_key("*") && !first.contains_key(key);

@@ -204,3 +204,26 @@ fn a_replay_is_green_on_the_same_provider_and_red_on_a_changed_one() {
     let ran = lab.cli("replay calls.log --allow-mutations --plugin-dir new");
     assert_has(&ran.fails(1, &[]).stdout, &["plannedState.numeric: expected nothing, got true"]);
 }
+
+#[test]
+fn a_replay_sends_no_unknown_for_a_secret_and_fails_if_it_skips_a_whole_provider() {
+    let first = Vault::start();
+    let workspace = Workspace::new(&first);
+    workspace.lab.link("more-plugins", installed("terraform/plugins"));
+    let content = json!({"fn::toJSON": {"password": "${password.outputs.result}"}});
+    let resources = json!({
+        "password": {"type": "random_password", "inputs": {"length": 20}},
+        "secret": {"type": "vault_kv_secret_v2", "inputs": {"mount": "secret", "name": "shop", "data_json": content}},
+    });
+    declare(&workspace.lab, &first, resources);
+    record(&workspace, &format!("{APPLY} --plugin-dir more-plugins"));
+
+    let second = Vault::start();
+    workspace.lab.write("second.json", second.config().to_string());
+    let replay =
+        |words: &str| workspace.cli(&format!("replay calls.log --allow-mutations --plugin-dir more-plugins{words}"));
+    let ran = replay(" --provider tf:vault --config-file second.json");
+    assert_has(&ran.succeeds().stdout, &["ApplyResourceChange vault_kv_secret_v2 ... ignored"]);
+    assert_eq!(second.read("secret/data/shop"), None);
+    assert_has(&replay("").fails(1, &[]).stdout, &["vault ... FAILED", "give address, token with --config"]);
+}
