@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::props;
 pub use crate::value::urn::Urn;
 use crate::value::{Map, PropertyPath, Value};
 
@@ -80,6 +81,11 @@ impl Resource {
     /// Returns the id as a value, which is secret if the id was built from a secret. Use this to display the id.
     pub fn id_value(&self) -> Value {
         if self.secret_id { Value::secret(&self.id) } else { Value::from(&self.id) }
+    }
+
+    /// Returns what a reference to this resource sees, in a scenario or a deployment.
+    pub(crate) fn id_and_outputs(&self) -> Map {
+        props! { "id": self.id_value(), "outputs": self.outputs.clone() }
     }
 
     /// Whether it has any output other than the provider's own bookkeeping, whose keys start with `__`.

@@ -49,8 +49,9 @@ impl DeploymentPlan<'_> {
             outputs,
             _lock,
         } = self;
-        let resources =
-            resources.into_iter().map(|planned| Mutex::new(Work { planned, status: Status::Skipped, record: None }));
+        let resources = resources.into_iter().map(|planned| {
+            Mutex::new(Work { is_import: planned.is_import(), planned, status: Status::Skipped, record: None })
+        });
         planned.ephemerals.announce_to(run);
         let values = planned.cleared();
         let applier = Applier { run, setup, planned, values, resources: resources.collect(), is_selected, order };
@@ -75,10 +76,13 @@ impl DeploymentPlan<'_> {
         let is_unread = |id: NodeId| applier.is_selected[id] && applier.values.result(id).is_none();
         let was_stopped = run.is_stopped() && (0..applier.is_selected.len()).any(is_unread);
         let mut report = Report { resources: Default::default(), outputs, errors, was_stopped };
-        for Work { planned, status, .. } in applier.resources.into_iter().map(Mutex::into_inner) {
+        for Work { planned, status, is_import, .. } in applier.resources.into_iter().map(Mutex::into_inner) {
             if planned.is_selected {
                 report.was_stopped |= status != Status::Done && run.is_stopped();
-                report.resources.insert(planned.name, ResourceReport { action: planned.action, status });
+                let is_move = planned.moved_from.is_some();
+                report
+                    .resources
+                    .insert(planned.name, ResourceReport { action: planned.action, status, is_import, is_move });
             }
         }
         report
@@ -102,6 +106,8 @@ struct Applier<'r, 'a> {
 struct Work<'a> {
     planned: PlannedResource<'a>,
     status: Status,
+    /// Whether the plan imports it. `planned` no longer shows that once its change has been taken.
+    is_import: bool,
     /// Its record, kept between its create or update and the late task that deletes the resource which it replaced.
     record: Option<Record<'a>>,
 }
@@ -280,7 +286,7 @@ impl<'a> Applier<'_, 'a> {
                 record.move_to(self.run, move_request(spec, &inputs))?;
             }
             self.values.graph.check_ephemeral_inputs(self.run, id, &mut record)?;
-            let plan = record.plan(self.run, inputs)?;
+            let plan = record.plan_declared(self.run, inputs)?;
             return Ok((record, plan));
         };
 
@@ -291,7 +297,7 @@ impl<'a> Applier<'_, 'a> {
         let plan = if !has_same_config {
             // The plan refreshed the resource with another configuration, which may point to another server or account.
             record.set_config(config.clone());
-            record.plan(self.run, inputs)?
+            record.plan_declared(self.run, inputs)?
         } else if inputs != change.inputs {
             record.plan_again(self.run, plan, inputs)?
         } else {

@@ -2,6 +2,7 @@
 //!
 //! Every string in a declaration's values is a [template](crate::formats::references).
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,6 +44,8 @@ pub(super) struct Settings {
     pub(super) parallel: usize,
     /// If this has any names, only those resources are changed.
     pub(super) only: Vec<String>,
+    /// The resources that are replaced even if their inputs do not require it.
+    pub(super) replaced: BTreeSet<String>,
     pub(super) refresh: Refresh,
     pub(super) accepts_config: bool,
     pub(super) upgrades: bool,
@@ -125,6 +128,7 @@ impl Deployment {
             working_dir: None,
             parallel: DEFAULT_PARALLEL,
             only: Vec::new(),
+            replaced: BTreeSet::new(),
             refresh: Refresh::Always,
             accepts_config: false,
             upgrades: false,
@@ -201,6 +205,12 @@ impl Deployment {
     /// its dependents that are to be deleted too, instead of its dependencies.
     pub fn only(mut self, names: impl IntoIterator<Item: Into<String>>) -> Deployment {
         self.settings.only = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Has a plan replace these resources even if their inputs do not require it, for example to rotate a password.
+    pub fn force_replace(mut self, names: impl IntoIterator<Item: Into<String>>) -> Deployment {
+        self.settings.replaced = names.into_iter().map(Into::into).collect();
         self
     }
 

@@ -34,7 +34,7 @@ impl Deployment {
     /// # Errors
     ///
     /// Fails if the file cannot be read or is larger than 64 MiB, and as [`from_yaml`](Self::from_yaml) does.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Deployment> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Deployment> {
         let text = read_text_or_pipe(path.as_ref(), MAX_FILE_BYTES)?;
         Deployment::from_yaml(path, &text)
     }

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::formats::check_depth;
 use crate::formats::references::{self, Part};
 use crate::host::{Config, Host};
+use crate::state::plugin_settings::overlooked_provider;
 use crate::state::steps::When;
 use crate::value::{PathStep, PropertyPath, Value, suggestion};
 
@@ -86,6 +87,7 @@ impl Graph {
         for id in 0..resource_and_data_count {
             graph.nodes[id].provider = Some(graph.choose_provider(id, &providers, &mut defaults)?);
         }
+        graph.require_no_overlooked_provider(&providers, &defaults)?;
         for id in 0..graph.nodes.len() {
             graph.nodes[id].dependencies = graph.find_dependencies(&graph.nodes[id], host)?;
         }
@@ -226,6 +228,26 @@ impl Graph {
         };
         defaults.insert(plugin, provider);
         Ok(provider)
+    }
+
+    /// Fails if nothing uses a declared provider that seems to be meant for a plugin which is used undeclared. That
+    /// plugin would run with no configuration, and so might act on another server.
+    fn require_no_overlooked_provider(
+        &self,
+        declared: &HashMap<String, NodeId>,
+        defaults: &HashMap<PluginSpec, NodeId>,
+    ) -> Result<()> {
+        let used: BTreeSet<NodeId> = self.nodes.iter().filter_map(|node| node.provider).collect();
+        let declared = BTreeSet::from_iter(declared.values().copied());
+        for id in declared.difference(&used) {
+            let unused = &self.nodes[*id].declared;
+            let Spec::Provider(provider) = &unused.spec else { continue };
+            let mut undeclared = defaults.iter().filter(|(_, id)| !declared.contains(id)).map(|(plugin, _)| plugin);
+            if let Some(plugin) = undeclared.find(|plugin| provider.plugin.may_be_meant_for(plugin)) {
+                return Err(unused.error(None, overlooked_provider(plugin)));
+            }
+        }
+        Ok(())
     }
 
     fn find_dependencies(&self, node: &Node, host: &Host) -> Result<BTreeSet<NodeId>> {

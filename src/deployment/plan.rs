@@ -10,7 +10,7 @@ use crate::props;
 use crate::state::record::Record;
 use crate::state::store::Lock;
 use crate::state::{Action, PathChange, Plan, PlanDisplay};
-use crate::value::{Map, Value, compare_maps};
+use crate::value::{Map, PropertyPath, Value, compare_maps};
 
 /// The planned changes to a deployment. Making it has changed nothing.
 ///
@@ -48,6 +48,8 @@ pub struct PlannedResource<'a> {
     /// The options that differ from the stored ones.
     pub(super) option_changes: Vec<PathChange>,
     pub(super) is_pending: bool,
+    /// Whether it depends on one that is pending, so that an apply skips it.
+    pub(super) is_blocked: bool,
     /// Whether the plan covers it.
     pub(super) is_selected: bool,
 }
@@ -90,7 +92,8 @@ impl<'a> DeploymentPlan<'a> {
     pub fn to_text(&self, show_secrets: bool) -> String {
         let mut sections = Vec::new();
         for resource in self.resources() {
-            if resource.has_changes() || resource.plan().is_some_and(|plan| !plan.drift().is_empty()) {
+            let has_drift = resource.plan().is_some_and(|plan| !plan.drift().is_empty());
+            if resource.has_changes() || has_drift || !resource.stale_write_only().is_empty() {
                 sections.push(resource.to_text(show_secrets));
             }
         }
@@ -100,7 +103,7 @@ impl<'a> DeploymentPlan<'a> {
             sections.push(format!("Outputs:\n{}", PlanDisplay::of_changes(&outputs).show_secrets(show_secrets)));
         }
         let count = |test: &dyn Fn(&PlannedResource<'_>) -> bool| self.resources().filter(|each| test(each)).count();
-        let planned = |action| count(&|each| each.action == action && !each.is_pending);
+        let planned = |action| count(&|each| each.action == action && !each.is_pending && !each.is_blocked);
         let counts = [
             (count(&|each| each.is_import()), "to import"),
             (count(&|each| each.moved_from.is_some()), "to move"),
@@ -109,6 +112,7 @@ impl<'a> DeploymentPlan<'a> {
             (planned(Action::Replace), "to replace"),
             (planned(Action::Delete), "to delete"),
             (count(&|each| each.is_pending), "with an interrupted create"),
+            (count(&|each| each.is_blocked && each.has_changes()), "to skip"),
         ];
         sections.push(match list_counts(&counts) {
             Some(counts) => format!("Plan: {counts}."),
@@ -177,12 +181,26 @@ impl PlannedResource<'_> {
         self.action != Action::None || changes_the_store || self.plan().is_some_and(Plan::has_changes)
     }
 
+    /// The write-only inputs that the apply may give a new value, although it sends the resource nothing.
+    fn stale_write_only(&self) -> Vec<&PropertyPath> {
+        let Some(Change { plan: Some(plan), inputs, .. }) = self.change.as_deref() else { return Vec::new() };
+        let is_unknown = |path: &&PropertyPath| path.get(inputs).is_some_and(|value| value.contains_unknown());
+        if self.action == Action::None { plan.write_only().iter().filter(is_unknown).collect() } else { Vec::new() }
+    }
+
     fn summary(&self) -> Map {
         let mut summary =
             props! { "type": &self.type_token, "action": self.action.to_string(), "paths": self.changes() };
         summary.set("drift", self.plan().map(|plan| plan.drift().to_vec()).unwrap_or_default());
         if self.is_pending {
             summary.set("pending", true);
+        }
+        if self.is_blocked {
+            summary.set("blocked", true);
+        }
+        let stale = Vec::from_iter(self.stale_write_only().into_iter().map(PropertyPath::to_string));
+        if !stale.is_empty() {
+            summary.set("stale", stale);
         }
         if self.is_import() {
             summary.set("import", true);
@@ -209,7 +227,16 @@ impl PlannedResource<'_> {
             lines.push(format!("+ import {subject}, which has the id {}", id.json().show_secrets(show_secrets)));
         }
         if self.is_pending {
-            lines.push(format!("! {subject} is left alone: its create was interrupted, and may have made it"));
+            lines.push(format!("! {subject} is left alone: its create was interrupted, so it may or may not exist"));
+        }
+        if self.is_blocked {
+            lines.push(format!("! {subject} is skipped, until the interrupted create that it depends on is settled"));
+        }
+        for path in self.stale_write_only() {
+            lines.push(format!(
+                "! {subject} keeps its old {path}, although that may change. It is write-only, so to send it again, \
+                 also change its version or revision input"
+            ));
         }
         if let Some(old_name) = &self.likely_old_name {
             lines.push(format!(

@@ -197,6 +197,7 @@ impl<'p, 'a> Planner<'p, 'a> {
                 likely_old_name: None,
                 option_changes: Vec::new(),
                 is_pending: false,
+                is_blocked: false,
                 is_selected,
             };
             resources.push(Mutex::new((resource, record)));
@@ -231,7 +232,8 @@ impl<'p, 'a> Planner<'p, 'a> {
             Spec::Resource(_) => {
                 let (resource, record) = &mut *self.resources[id].lock();
                 let mut result = self.plan_declared(id, resource, record.take())?;
-                if resource.is_pending || self.values.change_below(id) == values::Change::Blocked {
+                resource.is_blocked = !resource.is_pending && self.values.change_below(id) == values::Change::Blocked;
+                if resource.is_pending || resource.is_blocked {
                     result.change = values::Change::Blocked;
                 }
                 self.values.set_result(id, result);
@@ -354,7 +356,7 @@ impl<'p, 'a> Planner<'p, 'a> {
     /// Has the provider plan a change. Returns its action, and what the resource's dependents can know of it.
     fn plan_change(&self, id: NodeId, change: &mut Change<'a>) -> Result<(Action, NodeResult)> {
         self.values.graph.check_ephemeral_inputs(self.run, id, &mut change.record)?;
-        let mut plan = change.record.plan(self.run, change.inputs.clone())?;
+        let mut plan = change.record.plan_declared(self.run, change.inputs.clone())?;
         plan.require_allowed()?;
         let result = self.result_of(id, &mut change.record, &mut plan)?;
         Ok((change.plan.insert(plan).action(), result))

@@ -67,6 +67,10 @@ pub struct ResourceReport {
     pub action: Action,
     /// How it ended.
     pub status: Status,
+    /// Whether the plan imports it before that change.
+    pub is_import: bool,
+    /// Whether the plan renames it, or moves it to another type, before that change.
+    pub is_move: bool,
 }
 
 /// How the change to one resource ended. It displays as its name in lower case.
@@ -99,7 +103,7 @@ impl Report {
 
     /// Returns what `provhost apply` prints: `resources`, with the `action` and `status` of each, and `outputs`.
     pub fn summary(&self) -> Map {
-        let entry = |(name, ResourceReport { action, status }): (&String, &ResourceReport)| {
+        let entry = |(name, ResourceReport { action, status, .. }): (&String, &ResourceReport)| {
             (name.clone(), props! { "action": action.to_string(), "status": status.to_string() }.into())
         };
         props! { "resources": self.resources.iter().map(entry).collect::<Map>(), "outputs": self.outputs.clone() }
@@ -111,12 +115,17 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = |test: &dyn Fn(&ResourceReport) -> bool| self.resources.values().filter(|each| test(each)).count();
         let done = |action| count(&|each| each.status == Status::Done && each.action == action);
+        let is_unchanged = |each: &ResourceReport| {
+            each.status == Status::Done && each.action == Action::None && !each.is_import && !each.is_move
+        };
         let counts = [
+            (count(&|each| each.status == Status::Done && each.is_import), "imported"),
+            (count(&|each| each.status == Status::Done && each.is_move), "moved"),
             (done(Action::Create), "created"),
             (done(Action::Update), "updated"),
             (done(Action::Replace), "replaced"),
             (done(Action::Delete), "deleted"),
-            (done(Action::None), "unchanged"),
+            (count(&is_unchanged), "unchanged"),
             (count(&|each| each.status == Status::Failed), "failed"),
             (count(&|each| each.status == Status::Skipped), "skipped"),
         ];

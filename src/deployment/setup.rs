@@ -46,13 +46,17 @@ impl<'a> Setup<'a> {
 
     /// Returns the record of a declared resource, ready to be planned. `stored` is its open record, if it has one.
     pub(super) fn record(&self, values: &Values<'_>, id: NodeId, stored: Option<Record<'a>>) -> Result<Record<'a>> {
+        let name = values.graph.name(id);
         let mut target = self.target(values, id)?;
         let Some(mut record) = stored else {
-            let mut record = self.stored.records.unstored_record(&self.stored.key(values.graph.name(id)), target);
-            record.trust_inputs_to_be_storable();
+            let mut record = self.stored.records.unstored_record(&self.stored.key(name), target);
+            record.declare_as(name);
             return Ok(record);
         };
-        record.trust_inputs_to_be_storable();
+        record.declare_as(name);
+        if self.settings.replaced.contains(name) {
+            record.force_replace();
+        }
         if !values.provider_of(id).0.is_known {
             // Only the apply will know the new configuration, so the plan uses the stored one.
             target.config = record.config().clone();

@@ -11,7 +11,7 @@ use super::values::Values;
 use crate::error::{Error, Result};
 use crate::state::record::{Record, Records};
 use crate::state::store::Lock;
-use crate::value::suggestion;
+use crate::value::{closest, suggestion};
 
 /// What a plan is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +59,7 @@ impl<'a> Start<'a> {
 
         let mut slots = pair_up(&graph, stored.open_all_for_change()?, goal)?;
         let indexes: HashMap<_, _> = slots.iter().enumerate().map(|(index, slot)| (slot.name.clone(), index)).collect();
+        require_declared(&graph, &settings.replaced)?;
         let old_dependencies = old_dependencies(&graph, &slots, &indexes);
         let creates_first = spread_create_before_destroy(&graph, &slots, &old_dependencies, &indexes)?;
         let is_selected = select(&graph, &settings, &mut slots, &old_dependencies, &indexes)?;
@@ -67,6 +68,16 @@ impl<'a> Start<'a> {
         let setup = Setup { host, settings, stored, old_dependencies, creates_first };
         Ok(Start { setup, values: Values::new(host, graph, directory), slots, indexes, is_selected, lock })
     }
+}
+
+fn require_declared(graph: &Graph, names: &BTreeSet<String>) -> Result<()> {
+    for name in names {
+        if graph.find(name).and_then(|id| graph.resource(id)).is_none() {
+            let hint = suggestion(name, graph.resources().map(|(id, _)| &graph.nodes[id].declared.name));
+            return Err(Error::Invalid(format!("no resource is declared as {name:?}{hint}")));
+        }
+    }
+    Ok(())
 }
 
 /// Returns a slot for each declared resource, and then one for each record that is left.
@@ -92,6 +103,15 @@ fn pair_up<'a>(graph: &Graph, mut records: BTreeMap<String, Record<'a>>, goal: G
             slot.moved_from = Some(old_name);
         }
         slots.push(slot);
+    }
+    // Had `moved_from` named one of the records that are left, its resource would be kept, and not deleted.
+    for (id, resource) in graph.resources() {
+        if let (Some(old_name), None) = (&resource.moved_from, &slots[id].record)
+            && let Some(meant) = closest(old_name, records.keys())
+        {
+            let reason = format_args!("moved_from: the state has no {old_name}; did you mean \"{meant}\"?");
+            return Err(graph.nodes[id].declared.error(Some(old_name), reason));
+        }
     }
     for (name, record) in records {
         slots.push(Slot { name, record: Some(record), moved_from: None, is_removed: true, is_selected: true });

@@ -67,21 +67,17 @@ impl NodeResult {
     }
 
     pub(super) fn of_resource(name: &str, resource: &Resource) -> NodeResult {
-        NodeResult::new(name, id_and_outputs(resource), Change::None)
+        NodeResult::new(name, resource.id_and_outputs(), Change::None)
     }
 
     /// The result for a resource as it will be after a change.
     pub(super) fn of_preview(name: &str, preview: &Resource, change: Change, is_incomplete: bool) -> NodeResult {
-        let mut value = id_and_outputs(preview);
+        let mut value = preview.id_and_outputs();
         if preview.id.is_empty() || (is_incomplete && change == Change::New) {
             value.set("id", Value::Unknown);
         }
         NodeResult { is_incomplete, ..NodeResult::new(name, value, change) }
     }
-}
-
-fn id_and_outputs(resource: &Resource) -> Map {
-    props! { "id": resource.id_value(), "outputs": resource.outputs.clone() }
 }
 
 impl<'a> Values<'a> {
@@ -191,7 +187,7 @@ impl Values<'_> {
             }
             step.working_dir_unless_set(&self.directory);
             steps.push(step.prepare_first(move |resource, request| {
-                let own = props! { "self": id_and_outputs(resource) };
+                let own = props! { "self": resource.id_and_outputs() };
                 let look_up = |reference: &str| references::look_up(&own, reference);
                 request.config = templates[0].finish(&look_up)?;
                 request.connection = templates[1].finish(&look_up)?;

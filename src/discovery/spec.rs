@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use crate::error::{Error, Result};
+use crate::value::closest;
 
 /// Says which plugin to load, and how to run it.
 ///
@@ -125,6 +126,14 @@ impl PluginSpec {
     /// Its name without a registry or a namespace.
     pub(crate) fn bare_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether a user who declared this provider may have meant it for the types that imply another: it is given by a
+    /// path, whose name need not say what it is, or its name is nearly the same.
+    pub(crate) fn may_be_meant_for(&self, implied: &PluginSpec) -> bool {
+        self.has_unusual_file_name()
+            || (matches!(self.location, Location::Path(_)) && self.bare_name().starts_with(&implied.name))
+            || closest(self.bare_name(), [&implied.name]).is_some()
     }
 
     /// Whether this spec, as a user gave it, means the plugin of a `stored` one. That may have a longer name, since a

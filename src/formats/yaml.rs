@@ -108,6 +108,12 @@ fn describe_parse_error(error: &serde_saphyr::Error, source: &str) -> Error {
     if let Some(index) = source.lines().position(|line| line.contains(NO_BREAK_AFTER_COLON)) {
         return Error::Invalid(format!("line {} has {NO_BREAK_PROBLEM}", index + 1));
     }
+    if let Some(place) = error.location()
+        && text.contains("expected ',' or")
+        && source.lines().nth((place.line() as usize).saturating_sub(1)).is_some_and(|line| line.contains(" ${"))
+    {
+        return Error::Invalid(format!("line {} has a ${{…}} inside braces or brackets; quote it", place.line()));
+    }
     // Keep only the start of the parser's message. After a colon or a quote, it shows text that may be secret.
     let summary = text.split([':', '`', '"']).next().and_then(|start| start.split(" at line").next());
     let line = error.location().map(|place| format!(" (line {})", place.line()));

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::cipher::{Cipher, Label};
 use crate::error::{Error, Result};
+use crate::formats::hex;
 use crate::random::random;
 use crate::text::read_text;
 
@@ -21,7 +22,7 @@ const MAX_FILE_BYTES: u64 = 4096;
 
 /// Returns a new random key, in hex.
 pub(crate) fn random_key() -> Result<String> {
-    Ok(random::<32>()?.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex(&random::<32>()?))
 }
 
 #[derive(Clone)]

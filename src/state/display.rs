@@ -77,7 +77,15 @@ impl<'a> PlanDisplay<'a> {
         }
 
         lines.push(heading(plan, self.name));
-        let changes = self.change_lines(&plan.changes());
+        let mut changes = plan.changes();
+        if matches!(plan.action(), Action::Create | Action::Delete) {
+            // Each block that a Terraform resource does not use is an empty list, and some types have dozens.
+            changes.retain(|change| ![&change.old, &change.new].iter().any(|side| side.as_list() == Some(&[])));
+        }
+        let mut changes = self.change_lines(&changes);
+        if plan.action() == Action::Create {
+            changes.extend(plan.write_only().iter().map(|path| format!("  + {path}: [write-only]")));
+        }
         if changes.is_empty() && plan.action() == Action::Update {
             lines.push("  (no property changes, but the provider has work to do)".into());
         }

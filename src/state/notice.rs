@@ -139,7 +139,7 @@ fn false_or_unset_warning(paths: &[PropertyPath]) -> String {
 fn write_only_warning(paths: &[PropertyPath]) -> String {
     format!(
         "nothing was sent, because only write-only inputs could differ ({}), and those are never compared. To send a \
-         new value, also change the input that the provider has for that, often one ending in _version",
+         new value, also change the input that the provider has for that, often one ending in _version or _revision",
         Commas(paths)
     )
 }

@@ -13,7 +13,7 @@ use crate::host::ProviderHandle;
 use crate::provider::{Conventions, CreateRequest, Diff, PlanToken, UpdateRequest, restore_marks};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
-use crate::value::{Map, Value};
+use crate::value::{Map, PropertyPath, Value};
 
 /// A planned change to one resource. Making a plan changes nothing.
 ///
@@ -94,6 +94,11 @@ pub enum Action {
 }
 
 impl Plan {
+    /// The paths of the write-only inputs that it was given.
+    pub(crate) fn write_only(&self) -> &[PropertyPath] {
+        &self.desired.write_only
+    }
+
     /// Returns the resource's type and name.
     pub fn urn(&self) -> &Urn {
         &self.start.urn

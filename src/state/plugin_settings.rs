@@ -19,6 +19,15 @@ pub(crate) struct ProviderSettings {
     pub(crate) parameters: Vec<String>,
 }
 
+/// Says what is wrong with an entry of `providers` that nothing uses, and that may be meant for the `implied` plugin.
+pub(crate) fn overlooked_provider(implied: &PluginSpec) -> String {
+    format!(
+        "nothing uses this provider, and {implied} would run undeclared. If it is meant for that, call it {}, and check \
+         its plugin. If not, declare {implied} too",
+        implied.name
+    )
+}
+
 /// A provisioner to run: a scenario's `provision` step, or an item of a resource's `provisioners`.
 #[derive(Clone)]
 pub(crate) struct ProvisionerSettings {

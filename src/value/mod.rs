@@ -30,7 +30,7 @@ pub use number::Number;
 pub(crate) use number::{RESPELLED_NUMBER_REASON, Spelling};
 pub(crate) use path::WILDCARD;
 pub use path::{PathStep, PropertyPath};
-pub(crate) use problem::{BorrowedPath, BorrowedStep, suggestion};
+pub(crate) use problem::{BorrowedPath, BorrowedStep, closest, suggestion};
 pub use secret::Secret;
 pub use special::{Archive, ArchiveSource, Asset, AssetSource, Output, Reference, ReferenceId};
 pub use types::Type;

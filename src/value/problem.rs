@@ -86,13 +86,14 @@ impl fmt::Display for BorrowedPath<'_> {
 /// Returns `; did you mean "NAME"?`, to end a message about a misspelt name, or an empty string if none of the `known`
 /// names is close to it.
 pub(crate) fn suggestion<'k>(name: &str, known: impl IntoIterator<Item = &'k String>) -> String {
+    closest(name, known).map(|candidate| format!("; did you mean \"{candidate}\"?")).unwrap_or_default()
+}
+
+/// Returns the one of the `known` names that `name` may be a misspelling of.
+pub(crate) fn closest<'k>(name: &str, known: impl IntoIterator<Item = &'k String>) -> Option<&'k String> {
     // The cost of an edit distance grows with the length, so only the start of a long name is compared.
     let start = &name[..name.floor_char_boundary(100)];
-    let closest = known.into_iter().map(|candidate| (strsim::damerau_levenshtein(start, candidate), candidate)).min();
-    match closest {
-        Some((distance, candidate)) if distance <= candidate.len().div_ceil(3) => {
-            format!("; did you mean \"{candidate}\"?")
-        }
-        _ => String::new(),
-    }
+    let distances = known.into_iter().map(|candidate| (strsim::damerau_levenshtein(start, candidate), candidate));
+    let (distance, candidate) = distances.min()?;
+    if distance <= candidate.len().div_ceil(3) { Some(candidate) } else { None }
 }

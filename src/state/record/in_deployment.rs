@@ -14,7 +14,21 @@ use crate::value::Map;
 impl Record<'_> {
     /// Plans again with inputs that have become known. It starts from what the refresh of the `earlier` plan found.
     pub(crate) fn plan_again(&mut self, run: &Run, earlier: Plan, inputs: Map) -> Result<Plan> {
-        self.plan_from(run, Arc::new(earlier.start), Refresh::WhenInDoubt, Goal::Match, inputs)
+        self.plan_from(run, Arc::new(earlier.start), Refresh::WhenInDoubt, self.declared_goal(), inputs)
+    }
+
+    /// Plans the change to the declared inputs, which is a replacement after [`force_replace`](Self::force_replace).
+    pub(crate) fn plan_declared(&mut self, run: &Run, inputs: Map) -> Result<Plan> {
+        self.plan_for(run, self.declared_goal(), inputs)
+    }
+
+    /// Has the plans above replace the resource even if its inputs do not require it.
+    pub(crate) fn force_replace(&mut self) {
+        self.is_replacement_forced = true;
+    }
+
+    fn declared_goal(&self) -> Goal {
+        if self.is_replacement_forced { Goal::Replace } else { Goal::Match }
     }
 
     /// Switches to the plugin and the version of another record. This record keeps its own configuration.
@@ -29,10 +43,12 @@ impl Record<'_> {
         self.keeps_replaced = keeps_replaced;
     }
 
-    /// Turns off the search for ephemeral values in the inputs. A deployment follows its references instead, which
-    /// cannot mistake an equal secret for one.
-    pub(crate) fn trust_inputs_to_be_storable(&mut self) {
-        self.has_storable_inputs = true;
+    /// Makes this the record of a deployment's resource. Its warnings then have that name, and not its key in the store.
+    ///
+    /// Its inputs are also not searched for ephemeral values. A deployment follows its references instead, which cannot
+    /// mistake an equal secret for one.
+    pub(crate) fn declare_as(&mut self, name: &str) {
+        self.declared_name = Some(name.into());
     }
 
     /// Returns the inputs without the write-only ones. It starts the provider, whose schema says which those are.

@@ -45,6 +45,7 @@ mod tfstate;
 mod versioned;
 
 use std::fmt;
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -55,6 +56,7 @@ pub use opening::{load, peek};
 pub use operations::Replace;
 use parking_lot::Mutex;
 pub use records::Records;
+pub(crate) use relative_paths::relative_to;
 use storage::Storage;
 pub use target::Target;
 pub use tfstate::TerraformResource;
@@ -101,10 +103,12 @@ pub struct Record<'a> {
     steps: Vec<Step>,
     /// Whether [`Record::keep_replaced`] is in force.
     keeps_replaced: bool,
-    /// Whether [`Record::trust_inputs_to_be_storable`] was called.
-    has_storable_inputs: bool,
-    /// Whether to warn when a key is created for the record's secrets.
-    announces_keys: bool,
+    /// Whether [`Record::force_replace`] was called.
+    is_replacement_forced: bool,
+    /// The name that [`Record::declare_as`] has given it.
+    declared_name: Option<String>,
+    /// Whether [`Record::make_temporary`] was called.
+    is_temporary: bool,
     /// The warnings that were already given, so that none is repeated.
     warned: Mutex<Vec<Notice>>,
 }
@@ -266,10 +270,10 @@ impl Record<'_> {
         self.binding.lend(provider);
     }
 
-    /// Treats the record as one in a temporary directory. Its key needs no backup, so making one gives no warning. Its
-    /// writes survive the death of this process, but do not wait for the disk.
+    /// Treats the record as one in a temporary directory. Its key needs no backup, so making one gives no warning, and
+    /// the advice on its later use is only a debug message. Its writes survive the death of this process, but do not wait for the disk.
     pub fn make_temporary(&mut self) {
-        self.announces_keys = false;
+        self.is_temporary = true;
         self.storage.skip_syncs();
     }
 
@@ -281,6 +285,10 @@ impl Record<'_> {
             return Err(Error::ConfigChanged { urn: self.state.urn.clone(), keys });
         }
         self.provider(run)
+    }
+
+    fn name_in_warnings(&self) -> &Path {
+        self.declared_name.as_ref().map_or(&self.storage.path, Path::new)
     }
 
     /// Warns of each thing that earlier commands left unfinished.
@@ -338,14 +346,15 @@ impl Owner for Record<'_> {
     }
 
     fn has_storable_inputs(&self) -> bool {
-        self.has_storable_inputs
+        self.declared_name.is_some()
     }
 
     fn save(&mut self, state: &mut State) -> Result<()> {
         state.spread_secret_marks();
         let written = self.storage.write(state);
-        if self.announces_keys {
-            storage::announce_keys(self.host, &self.storage.path, &mut self.storage.vault);
+        if !self.is_temporary {
+            let name = self.name_in_warnings().to_owned();
+            storage::announce_keys(self.host, &name, &mut self.storage.vault);
         }
         written?;
         self.is_new = false;
@@ -374,7 +383,8 @@ impl Owner for Record<'_> {
         }
         warned.push(notice.clone());
         drop(warned);
-        self.host.log_in_run(run, Event::new(Severity::Warning, format!("{}: {notice}", self.storage.path.display())));
+        let severity = if self.is_temporary { Severity::Debug } else { Severity::Warning };
+        self.host.log_in_run(run, Event::new(severity, format!("{}: {notice}", self.name_in_warnings().display())));
     }
 }
 

@@ -199,8 +199,9 @@ impl<'a> Record<'a> {
             options: state.options.clone(),
             steps: Vec::new(),
             keeps_replaced: false,
-            has_storable_inputs: false,
-            announces_keys: true,
+            is_replacement_forced: false,
+            declared_name: None,
+            is_temporary: false,
             warned: Mutex::default(),
             state: Arc::new(state),
         }

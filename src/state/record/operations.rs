@@ -241,7 +241,7 @@ impl Record<'_> {
         if self.storage.has_failed_to_remove() { self.remove() } else { self.store(State::clone(&self.state)) }
     }
 
-    fn plan_for(&mut self, run: &Run, goal: Goal, inputs: Map) -> Result<Plan> {
+    pub(super) fn plan_for(&mut self, run: &Run, goal: Goal, inputs: Map) -> Result<Plan> {
         rules::require_no_pending_create(&self.state)?;
         self.warn_of_unfinished(run);
         self.plan_from(run, self.state.clone(), self.refresh, goal, inputs)

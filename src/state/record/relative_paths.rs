@@ -68,7 +68,7 @@ impl PathBase {
 /// Returns `path` relative to `base`, which must contain no symbolic links.
 ///
 /// If the two have only the root in common, they are unlikely to move together, and `path` is returned as it is.
-fn relative_to(base: &Path, path: &Path) -> PathBuf {
+pub(crate) fn relative_to(base: &Path, path: &Path) -> PathBuf {
     let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
     if shared <= 1 {
         return path.into();

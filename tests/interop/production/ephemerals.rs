@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::servers::{Kubernetes, Server, Vault};
 use super::workspace::Workspace;
-use crate::support::assert_lacks;
+use crate::support::{assert_has, assert_lacks};
 
 #[test]
 fn a_vault_secret_configures_kubernetes_and_fills_a_write_only_input() {
@@ -53,4 +53,35 @@ fn a_vault_secret_configures_kubernetes_and_fills_a_write_only_input() {
     }
     run("destroy main.yaml --yes").succeeds();
     assert_eq!(cluster.get("secret/from-vault"), None);
+}
+
+#[test]
+fn a_plan_that_rotates_a_password_names_the_write_only_copy_that_stays() {
+    let cluster = Kubernetes::shared();
+    let workspace = Workspace::new(&*cluster);
+    workspace.lab.link("more-plugins", crate::installed("terraform/plugins"));
+    let declare = |revision: usize| {
+        let data = json!({"password": "${password.outputs.result}"});
+        let inputs = json!({"metadata": {"name": "rotated"}, "data_wo": data, "data_wo_revision": revision});
+        let deployment = json!({
+            "providers": {"kubernetes": {"plugin": "tf:kubernetes", "config": cluster.config()}},
+            "resources": {
+                "password": {"type": "random_password", "inputs": {"length": 20}},
+                "secret": {"type": "kubernetes_secret_v1", "inputs": inputs},
+            },
+        });
+        workspace.lab.write("main.yaml", deployment.to_string());
+    };
+    let run =
+        |words: &str| workspace.cli(&format!("{words} main.yaml --state main.db --text --plugin-dir more-plugins"));
+    let on_server = || cluster.get("secret/rotated").unwrap()["data"]["password"].clone();
+
+    declare(1);
+    assert_has(&run("apply --yes").succeeds().stdout, &["+ data_wo: [write-only]"]);
+    let first = on_server();
+    assert_has(&run("plan --force-replace password").succeeds().stdout, &["\"secret\" keeps its old data_wo"]);
+    declare(2);
+    assert_lacks(&run("apply --yes --force-replace password").succeeds().stdout, "keeps its old");
+    assert_ne!(on_server(), first);
+    run("destroy --yes").succeeds();
 }

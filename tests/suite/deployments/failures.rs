@@ -62,7 +62,10 @@ fn an_interrupted_create_is_named_and_never_made_again_without_being_told() {
         cloud.try_apply(&three(&cloud).only(["b"]));
         let made = cloud.mock.resources().remove(0);
 
-        assert_has(cloud.plan(&three(&cloud)).unwrap(), &["\"a\" is left alone", "1 with an interrupted create"]);
+        assert_has(
+            cloud.plan(&three(&cloud)).unwrap(),
+            &["\"a\" is left alone", "\"b\" is skipped", "1 to create, 1 with an interrupted create, 1 to skip"],
+        );
         let report = cloud.try_apply(&three(&cloud));
         assert_eq!(
             (statuses(&report), cloud.mutations()),

@@ -37,7 +37,7 @@ outputs: {json: "${a.outputs.content}", place: "${dir}"}
     );
     let host = lab.builder().env("WORD", "hunter2").build().unwrap();
     let run = host.begin().unwrap();
-    let plan = Deployment::from_file(lab.path("site/d.yaml")).unwrap().plan(&host, &run, &MemoryStore::new()).unwrap();
+    let plan = Deployment::open(lab.path("site/d.yaml")).unwrap().plan(&host, &run, &MemoryStore::new()).unwrap();
     assert!(plan.resources().map(|each| each.name()).eq(["z", "a"]), "a plan keeps the file's order");
 
     let json = r#"{"size":4,"text":"${z.id}","word":"hunter2"}"#;
@@ -83,12 +83,15 @@ fn a_file_of_another_shape_is_refused() {
         ("outputs:\n  a: 1\n  b: ${c.id}", "line 3: b: ${c.id}"),
         ("providers:\n  p:\n    config:\n      x: ${c.id}", "line 4: p: ${c.id}"),
         ("providers: {x: {}}\nresources: {a: {type: x_y}, b: {type: 'x:index:Y'}}", "both Pulumi's and Terraform's"),
+        ("providers: {v: {plugin: 'tf:valt'}}\nresources: {a: {type: vault_mount}}", "tf:vault would run undeclared"),
+        ("providers: {v: {plugin: vault}}\nresources: {a: {type: vault_mount}}", "line 1: v: nothing uses this"),
+        ("outputs: {a: ${c.id}}", "line 1 has a ${…} inside braces or brackets; quote it"),
     ] {
         assert_has(mistake_in(text), &[expected]);
     }
     let lab = Lab::new();
     std::fs::File::create(lab.path("large.yaml")).unwrap().set_len((64 << 20) + 1).unwrap();
-    assert_has(Deployment::from_file(lab.path("large.yaml")).unwrap_err(), &["limit of 64 MiB"]);
+    assert_has(Deployment::open(lab.path("large.yaml")).unwrap_err(), &["limit of 64 MiB"]);
 }
 
 #[test]

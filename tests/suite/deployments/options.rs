@@ -174,3 +174,31 @@ fn a_change_of_options_alone_is_shown_and_one_of_type_heeds_the_declared_protect
         assert_eq!(cloud.apply(&deployment(cloud.disk, true)), NONE);
     }
 }
+
+#[test]
+fn a_misspelt_moved_from_deletes_nothing_and_a_move_is_counted() {
+    for cloud in Cloud::both() {
+        let moved = |old: &str| Deployment::new().resource_with("toggles", cloud.spec("a", props! {}).moved_from(old));
+        cloud.apply(&Deployment::new().resource_with("flags", cloud.spec("a", props! {})));
+        assert_has(cloud.plan(&moved("flag")).unwrap_err(), &["the state has no flag; did you mean \"flags\"?"]);
+        assert_eq!(cloud.try_apply(&moved("flags")).to_string(), "1 moved");
+    }
+}
+
+#[test]
+fn a_forced_replacement_reaches_its_dependents_even_if_its_own_inputs_were_unknown() {
+    for cloud in Cloud::both() {
+        let deployment =
+            cloud.disks([("a", props! {}), ("b", props! { "note": id("a") }), ("c", props! { "note": id("b") })]);
+        cloud.apply(&deployment);
+        let old_ids =
+            Vec::from_iter(["a", "b"].map(|name| cloud.stored().resource(name).unwrap().resource.unwrap().id));
+
+        let report = cloud.try_apply(&deployment.clone().force_replace(["a", "b"]));
+        assert_eq!(report.to_string(), "1 updated, 2 replaced");
+        assert_eq!(cloud.names(), ["a", "b", "c"]);
+        assert!(cloud.mock.resources().iter().all(|resource| !old_ids.contains(&resource.id)));
+        assert_eq!(cloud.apply(&deployment), NONE);
+        assert_has(cloud.plan(&deployment.force_replace(["d"])).unwrap_err(), &["no resource is declared as \"d\""]);
+    }
+}
