@@ -95,13 +95,13 @@ fn store() -> Result<SqliteStore> {
 }
 
 fn plan(host: &Host, run: &Run) -> Result<()> {
-    let plan = Deployment::from_file("main.yaml")?.plan(host, run, &store()?)?;
+    let plan = Deployment::open("main.yaml")?.plan(host, run, &store()?)?;
     assert!(plan.has_changes() && !plan.to_string().is_empty());
     Ok(())
 }
 
 fn apply(host: &Host, run: &Run) -> Result<()> {
-    Deployment::from_file("main.yaml")?.plan(host, run, &store()?)?.apply(run).map(drop)
+    Deployment::open("main.yaml")?.plan(host, run, &store()?)?.apply(run).map(drop)
 }
 
 fn destroy(host: &Host, run: &Run) -> Result<()> {

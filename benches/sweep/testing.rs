@@ -1,12 +1,13 @@
 //! The commands that test a plugin, and those that record its calls or answer from a recording.
 
+use std::thread;
 use std::time::Duration;
 
 use provhost::deployment::Deployment;
 use provhost::record::Target;
 use provhost::store::SqliteStore;
 use provhost::testing::{Bench, Compat, Driver, Fuzz, Replay, Scenario, Suite, Verify};
-use provhost::{Host, HostBuilder, Result, Run, props};
+use provhost::{Host, HostBuilder, Result, props};
 use serde_json::{Value as Json, json};
 
 use crate::Case;
@@ -29,7 +30,9 @@ fn scenarios() -> Vec<Case> {
                 workspace.write("chain.yaml", json!({"steps": Vec::from_iter((0..size).map(link_of_chain))}));
             },
             command: "test chain.yaml",
-            library: |host, run| driver(host, run).test(&Scenario::open("chain.yaml")?).map(|report| report.assert_passed()),
+            library: |host, _| {
+                drive(host, |driver| driver.test(&Scenario::open("chain.yaml")?)).map(|report| report.assert_passed())
+            },
             peer: None,
         },
         Case {
@@ -41,10 +44,12 @@ fn scenarios() -> Vec<Case> {
                 (0..size).for_each(|number| workspace.write(&format!("all/{number}.yaml"), json!({"steps": steps})));
             },
             command: "test all",
-            library: |host, run| {
+            library: |host, _| {
                 let files = std::fs::read_dir("all").unwrap();
                 let scenarios = files.map(|file| Scenario::open(file.unwrap().path())).collect::<Result<Vec<_>>>()?;
-                driver(host, run).test_suite(&Suite::new(scenarios))?.iter().for_each(|report| report.assert_passed());
+                drive(host, |driver| driver.test_suite(&Suite::new(scenarios)))?
+                    .iter()
+                    .for_each(|report| report.assert_passed());
                 Ok(())
             },
             peer: None,
@@ -63,19 +68,19 @@ fn without_tests() -> Vec<Case> {
         peer: None,
     };
     vec![
-        with_rules("verify, nested", 100, "verify echo:index:Thing --input inputs.json", |host, run| {
+        with_rules("verify, nested", 100, "verify echo:index:Thing --input inputs.json", |host, _| {
             let verify = Verify::new(Target::of(THING)?, read_inputs("inputs.json"));
-            driver(host, run).verify(&verify).map(|report| report.assert_passed())
+            drive(host, |driver| driver.verify(&verify)).map(|report| report.assert_passed())
         }),
-        with_rules("fuzz, 50 cases", 10, "fuzz echo:index:Thing --input inputs.json --cases 50 --seed 0", |host, run| {
+        with_rules("fuzz, 50 cases", 10, "fuzz echo:index:Thing --input inputs.json --cases 50 --seed 0", |host, _| {
             let fuzz = Fuzz::new(Target::of(THING)?, read_inputs("inputs.json")).cases(50);
-            driver(host, run).fuzz(&fuzz).map(|report| report.assert_passed())
+            drive(host, |driver| driver.fuzz(&fuzz)).map(|report| report.assert_passed())
         }),
-        with_rules("bench, 20 calls", 100, "bench echo:index:echo --input inputs.json --calls 20", |host, run| {
+        with_rules("bench, 20 calls", 100, "bench echo:index:echo --input inputs.json --calls 20", |host, _| {
             let mut bench = Bench::new(ECHO, read_inputs("inputs.json"))?;
             bench.calls = 20;
             bench.duration = Duration::from_secs(600);
-            driver(host, run).bench(&bench).map(drop)
+            drive(host, |driver| driver.bench(&bench)).map(drop)
         }),
         Case {
             name: "compat",
@@ -87,7 +92,9 @@ fn without_tests() -> Vec<Case> {
                 workspace.link("new/pulumi-resource-echo", &std::env::current_exe().unwrap());
             },
             command: "compat echo ./new/pulumi-resource-echo --ignore '*' --text",
-            library: |host, run| driver(host, run).compat(&Compat::new("echo", "./new/pulumi-resource-echo")?).map(drop),
+            library: |host, _| {
+                drive(host, |driver| driver.compat(&Compat::new("echo", "./new/pulumi-resource-echo")?)).map(drop)
+            },
             peer: None,
         },
     ]
@@ -114,17 +121,16 @@ fn recordings() -> Vec<Case> {
         recorded("apply, from a recording", "apply main.yaml --state main.db --yes --mock calls.log", |_, _| {
             apply(Host::builder().mock_calls("calls.log"))
         }),
-        recorded("replay", "replay calls.log --allow-mutations", |host, run| {
+        recorded("replay", "replay calls.log --allow-mutations", |host, _| {
             let replay = Replay::open("calls.log")?.allow_mutations(true);
-            driver(host, run).replay(&replay).map(|report| report.assert_passed())
+            drive(host, |driver| driver.replay(&replay)).map(|report| report.assert_passed())
         }),
     ]
 }
 
-/// A driver begins runs of its own, so the sweep's has to end first.
-fn driver<'a>(host: &'a Host, run: &Run) -> Driver<'a> {
-    run.finish();
-    Driver::new(host)
+/// A driver needs a thread that has no run open, and the sweep's has one.
+fn drive<T: Send>(host: &Host, work: impl FnOnce(Driver<'_>) -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| scope.spawn(|| work(Driver::new(host))).join().unwrap())
 }
 
 /// Returns a step that creates a resource from an earlier step's.
@@ -145,5 +151,5 @@ fn write_pets(workspace: &Workspace, count: usize) {
 fn apply(builder: HostBuilder) -> Result<()> {
     let host = builder.plugin_dir(PLUGINS).build()?;
     let run = host.begin()?;
-    Deployment::from_file("main.yaml")?.plan(&host, &run, &SqliteStore::open("main.db")?)?.apply(&run).map(drop)
+    Deployment::open("main.yaml")?.plan(&host, &run, &SqliteStore::open("main.db")?)?.apply(&run).map(drop)
 }

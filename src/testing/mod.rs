@@ -52,7 +52,7 @@ pub use bench::{Bench, Comparison, Measurements, Ratio, Threshold, Workload};
 pub use compat::{Compat, CompatFinding, Compatibility};
 pub use context::TestContext;
 pub use fixture::CreatedResource;
-pub use fuzz::{Finding, Fuzz, FuzzReport};
+pub use fuzz::{Fuzz, FuzzFinding, FuzzReport};
 pub use interrupt::Interrupt;
 pub use junit::junit;
 pub use mock::{MockCall, MockProvider, Operation, Stall, Trigger};

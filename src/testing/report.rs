@@ -183,11 +183,17 @@ impl<'a> ReportBuilder<'a> {
 
     /// Adds a case, and passes it to the driver's `on_case` callback.
     pub(super) fn add_case(&mut self, name: &str, verdict: Verdict) {
-        self.add_case_with_note(name, verdict, None);
+        self.add(mask_as_one_line(self.driver, name), verdict, None);
     }
 
-    /// Like [`add_case`](Self::add_case). The note is kept only if the case has passed.
-    pub(super) fn add_case_with_note(&mut self, name: &str, verdict: Verdict, note: Option<String>) {
+    /// Adds a check as a case. The note is kept only if it has passed.
+    ///
+    /// The name is ours, and is not masked: `cancel_is_answe[secret]` would give the secret `red` away.
+    pub(super) fn add_check(&mut self, name: &'static str, verdict: Verdict, note: Option<String>) {
+        self.add(name.into(), verdict, note);
+    }
+
+    fn add(&mut self, name: String, verdict: Verdict, note: Option<String>) {
         let note = match (&verdict, note) {
             (Verdict::Passed, Some(note)) => Some(mask_as_one_line(self.driver, &note)),
             _ => None,
@@ -197,7 +203,6 @@ impl<'a> ReportBuilder<'a> {
             Verdict::Failed(reason) => Verdict::Failed(self.driver.host.mask(&reason)),
             Verdict::Skipped(reason) => Verdict::Skipped(mask_as_one_line(self.driver, &reason)),
         };
-        let name = mask_as_one_line(self.driver, name);
         let case = Case { suite: self.report.name.clone(), name, verdict, note, time: self.case_started.elapsed() };
         (self.driver.listener)(&case);
         self.report.cases.push(case);

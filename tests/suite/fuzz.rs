@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use parking_lot::Mutex;
 use provhost::provider::{Capabilities, CheckRequest, CreateRequest, DeleteRequest, Package, Provider, UpdateRequest};
 use provhost::record::Target;
-use provhost::testing::{Driver, Finding, Fuzz, FuzzReport, Scenario};
+use provhost::testing::{Driver, Fuzz, FuzzFinding, FuzzReport, Scenario};
 use provhost::{Context, Error, Host, HostBuilder, Map, Resource, Result, Value, props};
 use rustix::process::Signal;
 use serde_json::json;
@@ -156,7 +156,7 @@ impl Bench {
 
     /// Returns the finding, after checking that its scenario fails the same check.
     #[track_caller]
-    fn finding(&self, fuzz: &Fuzz, check: &str) -> Finding {
+    fn finding(&self, fuzz: &Fuzz, check: &str) -> FuzzFinding {
         let report = self.fuzz(fuzz);
         let finding = report.finding.clone().unwrap_or_else(|| panic!("{report}"));
         assert_eq!(finding.check, check, "{report}");

@@ -139,3 +139,37 @@ fn the_resources_of_a_run_last_until_it_is_cleaned_up_or_dropped() {
     assert_eq!(lab.calls("Delete").len(), 2);
     assert!(temporary_directories(&lab).is_empty());
 }
+
+#[test]
+fn a_build_that_no_step_uses_is_refused_in_place_of_testing_the_installed_release() {
+    let lab = Lab::with("");
+    lab.write("s.yaml", format!("providers:\n  dev: {{plugin: ./provider}}\nsteps: [{{create: '{THING}'}}]"));
+    lab.cli("test s.yaml").fails(2, &["line 2", "nothing uses this provider, and fake would run undeclared"]);
+    lab.write("s.yaml", format!("providers: {{spare: {{plugin: other}}}}\nsteps: [{{create: '{THING}'}}]"));
+    lab.cli("test s.yaml").succeeds();
+}
+
+#[test]
+fn a_crash_is_not_just_any_error() {
+    let lab = Lab::with("Create:exit=1");
+    lab.write("all/S.YAML", format!("steps: [{{create: '{THING}', expect_error: '*'}}]"));
+    assert_has(&lab.cli("test all").fails(1, &[]).stdout, &["expected the plugin to refuse, but"]);
+}
+
+#[test]
+fn a_junit_file_never_passes_for_a_command_that_failed_and_replaces_nothing_else() {
+    let lab = Lab::with("");
+    let scenario = format!("steps: [{{create: '{THING}'}}]");
+    lab.write("a.yaml", &scenario);
+    lab.write("empty.yaml", "steps: []");
+    for (words, status) in
+        [("test empty.yaml", 2), ("test a.yaml --filter a --filter typo", 2), ("compat nope nope", 1)]
+    {
+        lab.cli("test a.yaml --junit out.xml").succeeds();
+        assert_lacks(lab.read("out.xml"), "<failure");
+        lab.cli(&format!("{words} --junit out.xml")).fails(status, &[]);
+        assert_has(lab.read("out.xml"), &["<failure", "ended before it had results"]);
+    }
+    lab.cli("test --junit a.yaml empty.yaml").fails(2, &["would overwrite a.yaml"]);
+    assert_eq!(lab.read("a.yaml"), scenario);
+}

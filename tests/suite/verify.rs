@@ -284,3 +284,10 @@ fn bench_counts_its_calls_and_starts_and_ends_at_a_failure() {
     assert!(measured["peak_memory_bytes"].as_u64() > Some(1 << 20), "{measured}");
     lab.cli("bench fs:index:stat").fails(1, &["path"]);
 }
+
+#[test]
+fn a_secret_that_is_part_of_a_checks_name_is_not_given_away_by_a_mask() {
+    let lab = Lab::new();
+    let ran = lab.cli("verify fs:index:File path=note --secret content=answered");
+    assert_has(&ran.succeeds().stdout, &["::cancel_is_answered ... ok"]);
+}

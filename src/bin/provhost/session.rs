@@ -33,6 +33,10 @@ impl Session {
         Session { terminal, global: global.clone(), host: OnceLock::new(), stop_watcher }
     }
 
+    pub fn command_name(&self) -> &str {
+        &self.global.command_name
+    }
+
     pub fn start_timeout(&self) -> Duration {
         self.global.start_timeout
     }

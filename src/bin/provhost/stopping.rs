@@ -150,7 +150,7 @@ impl StopWatcher {
         for call in calls {
             let message = format_args!(
                 "waiting for {call} to return, so that its result is recorded. To kill it and leave the change pending, \
-                 send process {} {how_to_kill}; --kill-after SECS does that by itself",
+                 send process {} {how_to_kill}; --kill-after TIME does that by itself",
                 std::process::id()
             );
             self.terminal.log(Severity::Warning, message);

@@ -63,6 +63,9 @@ static FIGURES: [Figure; 12] = [
     Figure { name: RATIO, unit: Unit::Number, read: |measured| Some(measured.comparison.as_ref()?.p50?.estimate) },
 ];
 
+/// How many times its lower end the upper end of a ratio's interval may be, for that interval to excuse a miss.
+const MAX_INTERVAL_FACTOR: f64 = 2.0;
+
 /// The longer operators come first, since the shorter ones are their prefixes.
 const OPERATORS: [(&str, Operator); 4] = [("<=", f64::le), (">=", f64::ge), ("<", f64::lt), (">", f64::gt)];
 
@@ -81,7 +84,13 @@ impl Threshold {
             && let Some(ratio) = comparison.p50
         {
             let may_be_within = is_within(ratio.low) || is_within(ratio.high);
-            return if may_be_within { None } else { Some(format!("{self}: {name} is {ratio}")) };
+            // Noise must not fail a build, but an interval this wide would pass any limit.
+            let is_too_uncertain = ratio.high > MAX_INTERVAL_FACTOR * ratio.low;
+            return match (is_within(ratio.estimate), may_be_within, is_too_uncertain) {
+                (true, _, _) | (false, true, false) => None,
+                (false, true, true) => Some(format!("{self}: {name} is {ratio}, which needs more calls or rounds")),
+                (false, false, _) => Some(format!("{self}: {name} is {ratio}")),
+            };
         }
         match (self.figure.read)(measured) {
             Some(value) if is_within(value) => None,

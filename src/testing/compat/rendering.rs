@@ -12,7 +12,7 @@ const MAX_REPEATS: usize = 10;
 impl Compatibility {
     /// Returns the findings as Markdown, for a pull request or for release notes. The harmless ones are folded away.
     pub fn to_markdown(&self) -> String {
-        let mut text = format!("**{}**\n", self.summary());
+        let mut text = format!("**{}**\n", self.totals());
         for (heading, findings) in [("Breaking changes", &self.breaking), ("Not checked", &self.unchecked)] {
             if !findings.is_empty() {
                 text += &format!("\n### {heading}\n\n{}", markdown_table(findings));
@@ -55,7 +55,7 @@ impl Compatibility {
     }
 
     /// Returns the totals, such as `2 breaking changes, 14 other changes, 3 resources checked`.
-    pub fn summary(&self) -> String {
+    pub fn totals(&self) -> String {
         let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let mut text =
             format!("{}, {}", count(self.breaking.len(), "breaking change"), count(self.other.len(), "other change"));
@@ -85,7 +85,7 @@ impl fmt::Display for Compatibility {
             }
             writeln!(f)?;
         }
-        writeln!(f, "{}", self.summary())
+        writeln!(f, "{}", self.totals())
     }
 }
 

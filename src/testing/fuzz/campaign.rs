@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::example;
 use super::generator::{FuzzCase, Generator};
 use super::judge::{Judge, Judgement};
-use super::report::{Finding, FuzzReport};
+use super::report::{FuzzFinding, FuzzReport};
 use super::scenario_text::{ScenarioWriter, Step};
 use super::settings::Fuzz;
 use super::shrink::{Attempt, shrink};
@@ -76,11 +76,11 @@ impl<'a> Campaign<'a> {
         self.report.time = started.elapsed();
         let result = searched.map(|failing| failing.map(|failing| self.conclude(failing)));
         self.judge.close();
-        self.report.is_interrupted = self.driver.interrupt.is_stopped();
+        self.report.was_stopped = self.driver.interrupt.is_stopped();
         self.report.leftovers = self.judge.leftovers;
         match result {
             Ok(finding) => self.report.finding = finding,
-            Err(_) if self.report.is_interrupted => {}
+            Err(_) if self.report.was_stopped => {}
             Err(error) => return Err(error),
         }
         Ok(self.report)
@@ -206,7 +206,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// Shrinks a failing case, and writes its scenario.
-    fn conclude(&mut self, Failing { number, mut case, mut defect, step }: Failing) -> Finding {
+    fn conclude(&mut self, Failing { number, mut case, mut defect, step }: Failing) -> FuzzFinding {
         let mut scenario = None;
         let mut variables = BTreeMap::new();
         match step {
@@ -224,7 +224,7 @@ impl<'a> Campaign<'a> {
         restore_marks(&self.fuzz.example, &mut inputs);
         restore_marks(&self.fuzz.example, &mut update);
         let Defect { check, reason } = defect;
-        Finding { check, reason, case: number, inputs, unknown, update, scenario, variables }
+        FuzzFinding { check, reason, case: number, inputs, unknown, update, scenario, variables }
     }
 
     /// Returns the smallest case found that fails the same check, and puts its reason in `defect`. An interrupt or an

@@ -25,7 +25,7 @@ mod shrink;
 mod values;
 
 use campaign::Campaign;
-pub use report::{Finding, FuzzReport};
+pub use report::{FuzzFinding, FuzzReport};
 pub use settings::Fuzz;
 
 use super::Driver;

@@ -30,11 +30,11 @@ pub struct FuzzReport {
     /// Why the provider refused the first case, which is the example, if it did.
     pub first_refusal: Option<String>,
     /// The defect that ended the fuzzing, if one did.
-    pub finding: Option<Finding>,
+    pub finding: Option<FuzzFinding>,
     /// The record files of resources that may still exist. The first such resource ends the fuzzing.
     pub leftovers: Vec<PathBuf>,
     /// Whether an [`Interrupt`](crate::testing::Interrupt) ended the fuzzing, or the shrinking of its finding.
-    pub is_interrupted: bool,
+    pub was_stopped: bool,
     /// How long the cases took, without the provider's start and without shrinking.
     pub time: Duration,
 }
@@ -42,7 +42,7 @@ pub struct FuzzReport {
 /// A defect of a provider, with the smallest inputs that were found to show it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Finding {
+pub struct FuzzFinding {
     /// The name of the check that failed, such as `does_not_crash`.
     pub check: String,
     /// What happened.
@@ -72,7 +72,7 @@ impl FuzzReport {
         Some(match &self.finding {
             Some(finding) => format!("case {} fails {}", finding.case, finding.check),
             None if !self.leftovers.is_empty() => "a resource may be left".into(),
-            None if self.is_interrupted => "it was interrupted".into(),
+            None if self.was_stopped => "it was interrupted".into(),
             None if self.created.unwrap_or(self.planned) == 0 => {
                 "the provider refused every case; give an example that it accepts".into()
             }

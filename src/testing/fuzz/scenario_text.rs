@@ -11,6 +11,7 @@ use super::example::holds_secret;
 use super::generator::FuzzCase;
 use super::settings::Fuzz;
 use crate::provider::Parameters;
+use crate::record::relative_to;
 use crate::testing::planning::shape::{child, nodes};
 use crate::testing::planning::{ANSWERS_IN_TIME, PLAN_IS_REPEATABLE};
 use crate::value::{PathStep, PropertyPath};
@@ -69,7 +70,7 @@ impl<'a> ScenarioWriter<'a> {
     fn provider_lines(&mut self, case: &FuzzCase, working_dir: &Path) -> Vec<String> {
         let target = &self.fuzz.target;
         let plugin = match &target.provider.location {
-            Location::Path(path) => std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string(),
+            Location::Path(path) => self.path_text(path),
             _ => target.provider.to_string(),
         };
         let mut lines = vec![format!("plugin: {}", quoted(&plugin))];
@@ -81,7 +82,7 @@ impl<'a> ScenarioWriter<'a> {
         let has_asset =
             nodes(&case.inputs).iter().any(|node| matches!(node.value, Value::Asset(_) | Value::Archive(_)));
         if has_asset || names_file(&case.inputs) || names_file(&target.config.values) {
-            lines.push(format!("working_dir: {}", quoted(&working_dir.display().to_string())));
+            lines.push(format!("working_dir: {}", quoted(&self.path_text(working_dir))));
         }
         if let Some(Parameters::Args(arguments)) = &target.config.parameters {
             let masked = arguments.iter().map(|argument| self.host.mask(argument));
@@ -89,6 +90,14 @@ impl<'a> ScenarioWriter<'a> {
         }
         lines.extend(self.map_lines("config", &target.config.values, Part::Config));
         lines
+    }
+
+    fn path_text(&self, path: &Path) -> String {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        match self.fuzz.scenario_dir.as_ref().and_then(|directory| directory.canonicalize().ok()) {
+            Some(directory) => relative_to(&directory, &path).display().to_string(),
+            None => path.display().to_string(),
+        }
     }
 
     fn step_lines(&mut self, case: &FuzzCase, check: &str, step: Step) -> Vec<String> {

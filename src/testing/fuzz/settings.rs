@@ -1,5 +1,6 @@
 //! [`Fuzz`]: what to fuzz, and how.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::record::Target;
@@ -46,6 +47,7 @@ pub struct Fuzz {
     pub(super) skipped_in_verify: Vec<String>,
     pub(super) ignored: Vec<PropertyPath>,
     pub(super) import_id: Option<String>,
+    pub(super) scenario_dir: Option<PathBuf>,
 }
 
 impl Fuzz {
@@ -66,6 +68,7 @@ impl Fuzz {
             skipped_in_verify: Vec::new(),
             ignored: Vec::new(),
             import_id: None,
+            scenario_dir: None,
         }
     }
 
@@ -143,6 +146,12 @@ impl Fuzz {
     /// With mutations, does what [`Verify::import_id`] does.
     pub fn import_id(self, id: &str) -> Fuzz {
         Fuzz { import_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the directory in which a finding's scenario will be saved. Its paths are then relative to that, so that it
+    /// also runs in another checkout.
+    pub fn scenario_dir(self, directory: impl Into<PathBuf>) -> Fuzz {
+        Fuzz { scenario_dir: Some(directory.into()), ..self }
     }
 
     pub(super) fn case_count(&self) -> usize {

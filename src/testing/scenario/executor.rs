@@ -69,7 +69,7 @@ impl Executor<'_> {
                 tracked.latest = self.fixture.stored_resource(tracked.index);
             }
             if let Some(latest) = &tracked.latest {
-                self.scope.set(name, id_and_outputs(latest));
+                self.scope.set(name, latest.id_and_outputs());
             }
         }
         if let Some(name) = &step.result_name
@@ -158,7 +158,7 @@ impl Executor<'_> {
         let scope = self.scope.clone();
         let scenario_path = self.scenario_path.to_owned();
         Ok(step.try_prepare(move |resource, request| {
-            let (config, connection) = expand_provisioner(&settings, &scope, id_and_outputs(resource).into())
+            let (config, connection) = expand_provisioner(&settings, &scope, resource.id_and_outputs().into())
                 .map_err(|error| error_at_line(&scenario_path, settings.line, error))?;
             request.config = config;
             request.connection = connection;
@@ -172,8 +172,4 @@ fn expand_provisioner(settings: &ProvisionerSettings, scope: &Scope, resource: V
     let mut scope = scope.clone();
     scope.set("self", resource);
     Ok((scope.expand_map(&settings.inputs)?, scope.expand_map(&settings.connection)?))
-}
-
-pub(super) fn id_and_outputs(resource: &Resource) -> Map {
-    props! { "id": resource.id_value(), "outputs": resource.outputs.clone() }
 }

@@ -1,6 +1,6 @@
 //! Scenarios: YAML files of steps, each with what is expected of it.
 //!
-//! `parse` turns a file into the types here. `run` goes through the steps and checks their results. `actions` passes each
+//! `parse` and `providers` turn a file into the types here. `run` goes through the steps and checks their results. `actions` passes each
 //! step to the file that carries it out: `resources`, `plan`, `verify` or `executor`.
 
 mod actions;
@@ -8,6 +8,7 @@ mod executor;
 mod expectations;
 mod parse;
 mod plan;
+mod providers;
 mod resources;
 mod run;
 mod suite;

@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::plan::{self, PlanStep};
+use super::providers::Providers;
 use super::verify::{self, VerifyStep};
 use super::{Action, ImportSource, QuerySettings, Scenario, Step, expectations};
 use crate::formats::Node;
 use crate::formats::references::{self, Part};
 use crate::record::Replace;
-use crate::state::plugin_settings::{ProviderSettings, ProvisionerSettings, SettingsParser, parse_strings};
+use crate::state::plugin_settings::{ProvisionerSettings, SettingsParser, parse_strings};
 use crate::testing::pattern::Pattern;
 use crate::testing::timeout::{DEFAULT_KILL_AFTER, DEFAULT_TIMEOUT, TimeLimits};
 use crate::testing::verify::{check_name, names_verified_resource};
 use crate::value::{PathStep, PropertyPath, suggestion};
-use crate::{Error, Location, Map, PluginSpec, Result, Urn, Value};
+use crate::{Error, Result, Urn, Value};
 
 /// A key that says what a step does, such as `create`. Its `keys` and `result_fields` are separated by spaces.
 struct Verb {
@@ -49,7 +50,7 @@ const RESERVED_NAMES: [&str; 4] = ["env", "tmp", "dir", "self"];
 struct Parser<'a> {
     /// The directory that the scenario's relative paths start from.
     directory: &'a Path,
-    providers: BTreeMap<String, ProviderSettings>,
+    providers: Providers,
     /// For each `as` name, the fields of that step's result.
     result_fields: BTreeMap<String, &'static str>,
     /// The `as` names of the creates and imports.
@@ -64,14 +65,14 @@ pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> 
     root.allow_only_keys("version name timeout providers steps")?;
     let mut parser = Parser {
         directory,
-        providers: BTreeMap::new(),
+        providers: Providers::default(),
         result_fields: BTreeMap::new(),
         resources: BTreeSet::new(),
         variables: BTreeMap::new(),
     };
     for (name, node) in root.read("providers", Node::entries)?.unwrap_or_default() {
         let provider = parser.parse_provider(name, &node)?;
-        parser.providers.insert(name.into(), provider);
+        parser.providers.declare(name, provider);
     }
     let mut steps = Vec::new();
     for node in root.read("steps", Node::items)?.unwrap_or_default() {
@@ -80,6 +81,7 @@ pub(super) fn parse_scenario(path: &Path, directory: &Path, root: &Node<'_>) -> 
     if steps.is_empty() {
         return Err(root.error("it has no steps"));
     }
+    parser.providers.require_none_overlooked(root)?;
     let file_stem = path.file_stem().unwrap_or_default().to_string_lossy();
     Ok(Scenario {
         path: path.into(),
@@ -133,8 +135,8 @@ impl Parser<'_> {
         let name = node.read("as", Node::text)?.unwrap_or("resource");
         let action = self.parse_action(verb, &subject, node, name)?;
         let provider = match (&action, node.get("provider")) {
-            (_, Some(name)) => Some(self.named_provider(&name)?),
-            (action, None) if action.names_a_token() => Some(self.implied_provider(&subject)?),
+            (_, Some(name)) => Some(self.providers.named(&name)?),
+            (action, None) if action.names_a_token() => Some(self.providers.implied(&subject)?),
             _ => None,
         };
         let inputs = self.parse_map(node, "inputs")?;
@@ -261,41 +263,6 @@ impl Parser<'_> {
         node.allow_only_keys(verb.result_fields)?;
         self.check_references(node)?;
         expectations::parse_expect(node)
-    }
-
-    /// Returns the entry of `providers` that a step names with `provider`.
-    fn named_provider(&self, node: &Node<'_>) -> Result<ProviderSettings> {
-        let name = node.text()?;
-        match self.providers.get(name) {
-            Some(provider) => Ok(provider.clone()),
-            None => Err(node.error(format!("providers has no {name:?}{}", suggestion(name, self.providers.keys())))),
-        }
-    }
-
-    /// Returns the provider for a step that names none. It is the first of these that exists:
-    ///
-    /// 1. The entry of `providers` that is named after the token's package.
-    /// 2. The entry that uses the token's plugin. It is an error if several do.
-    /// 3. That plugin with no configuration.
-    fn implied_provider(&self, token: &Node<'_>) -> Result<ProviderSettings> {
-        let spec = PluginSpec::for_token(token.text()?).map_err(|error| token.error(error))?;
-        if let Some(named) = self.providers.get(&spec.name) {
-            let mut provider = named.clone();
-            // A bare name such as `random` does not say whether it is Pulumi's or Terraform's, but the token does.
-            if provider.spec.location == Location::Search && provider.spec.name == spec.name {
-                provider.spec.kind = spec.kind;
-            }
-            return Ok(provider);
-        }
-        let uses_the_plugin = |provider: &&ProviderSettings| {
-            provider.spec.kind == spec.kind && provider.spec.name.rsplit('/').next() == Some(&spec.name)
-        };
-        let candidates: Vec<_> = self.providers.values().filter(uses_the_plugin).collect();
-        match candidates[..] {
-            [] => Ok(ProviderSettings { line: token.line(), spec, config: Map::new(), parameters: Vec::new() }),
-            [provider] => Ok(provider.clone()),
-            _ => Err(token.error("several providers have this plugin; name one with provider")),
-        }
     }
 
     /// Parses one item of a create's `provisioners`, in which `${self}` is the new resource.

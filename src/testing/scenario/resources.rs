@@ -3,13 +3,13 @@
 //! A step on an existing resource may name another provider, such as a newer version. Once that provider has written the
 //! record, only it is sure to understand the state, so later steps and the clean-up use it too.
 
-use super::executor::{Executor, PreparedStep, TrackedResource, id_and_outputs};
+use super::executor::{Executor, PreparedStep, TrackedResource};
 use super::{ImportSource, Step};
 use crate::provider::restore_marks;
 use crate::record::{Import, Record, Replace, Target};
 use crate::testing::fixture::{CreatedResource, ResourceIndex};
 use crate::value::PropertyPath;
-use crate::{Action, Config, Error, Map, PluginSpec, Result};
+use crate::{Action, Config, Error, Map, PluginSpec, Resource, Result};
 
 impl<'a> Executor<'a> {
     pub(super) fn prepare_create(&mut self, step: &Step, target: Target, inputs: Map) -> Result<PreparedStep<'_>> {
@@ -21,7 +21,7 @@ impl<'a> Executor<'a> {
             // Updating an empty record creates its resource.
             record.update(run, inputs, Replace::Refuse)?;
             tracked.latest = record.resource().cloned();
-            Ok(record.resource().map(id_and_outputs).unwrap_or_default())
+            Ok(record.resource().map(Resource::id_and_outputs).unwrap_or_default())
         }))
     }
 
@@ -53,7 +53,7 @@ impl<'a> Executor<'a> {
                 tracked.inputs = record.inputs().clone();
             }
             tracked.latest = record.resource().cloned();
-            let mut result = record.resource().map(id_and_outputs).unwrap_or_default();
+            let mut result = record.resource().map(Resource::id_and_outputs).unwrap_or_default();
             result.set("inputs", record.inputs().clone());
             result.set("paths", changes);
             Ok(result)
@@ -106,7 +106,7 @@ impl<'a> Executor<'a> {
             tracked.latest = record.resource().cloned();
             applied?;
             tracked.inputs = inputs;
-            let mut result = record.resource().map(id_and_outputs).unwrap_or_default();
+            let mut result = record.resource().map(Resource::id_and_outputs).unwrap_or_default();
             result.set("action", action.to_string());
             Ok(result)
         }))
@@ -127,7 +127,7 @@ impl<'a> Executor<'a> {
                 (None, Some(deleted)) => provider.read(run, deleted)?,
                 (None, None) => None,
             };
-            let mut result = found.as_ref().map(id_and_outputs).unwrap_or_default();
+            let mut result = found.as_ref().map(Resource::id_and_outputs).unwrap_or_default();
             result.set("exists", found.is_some());
             if found.is_some() {
                 self.switch_provider(index, new_provider);

@@ -165,7 +165,7 @@ impl Driver<'_> {
     /// # Errors
     ///
     /// Fails as [`test`](Driver::test) does.
-    pub fn run_steps_watching<'a>(
+    pub(in crate::testing) fn run_steps_watching<'a>(
         &'a self,
         scenario: &'a Scenario,
         watch: impl FnMut(CreatedResource),
@@ -284,6 +284,9 @@ fn run_step(executor: &mut Executor<'_>, step: &Step, timeout: Duration) -> Resu
     let mask = |text: &str| executor.host.mask(text);
     let was_stopped = timed.time_after_stop.is_some();
     let mut failures = match (timed.result, expect_error) {
+        (Err(error), Some(Pattern::Any)) if error.is_plugin_dead() || matches!(error, Error::Invalid(_)) => {
+            vec![format!("expected the plugin to refuse, but {error}")]
+        }
         (Err(error), Some(pattern)) => {
             let actual = props! { "error": error.to_string() };
             Pattern::subset([("error".into(), pattern)]).mismatches(&actual.into(), &mask)

@@ -174,7 +174,7 @@ impl Driver<'_> {
         let mut run_checks = || {
             let provider = fixture.provider(&verify.target.provider, &verify.target.config)?;
             verify.check_arguments(&provider, &fixture.run()?)?;
-            let add_case = |name, verdict, note| builder.add_case_with_note(name, verdict, note);
+            let add_case = |name, verdict, note| builder.add_check(name, verdict, note);
             verify.run_checks(&mut fixture, ProviderUse::Exclusive, add_case)
         };
         let result = run_checks();

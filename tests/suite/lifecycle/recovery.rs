@@ -189,7 +189,7 @@ fn a_resource_whose_record_cannot_be_finished_is_saved_elsewhere(world: World) {
 
 fn a_scenario_keeps_and_names_a_create_that_is_in_doubt(world: World) {
     world.follow(if world.is_terraform() { "Created:exit=1" } else { "Created:fail=2" });
-    world.write("s.yaml", format!("steps: [{{create: '{}', inputs: {{name: a}}, expect_error: '*'}}]", world.token));
+    world.write("s.yaml", format!("steps: [{{create: '{}', inputs: {{name: a}}, expect_error: Create}}]", world.token));
     let ran = world.cli("test s.yaml");
     let record = ran.succeeds().stderr.split_once("its record is ").expect("a record is named").1;
     world.follow("");

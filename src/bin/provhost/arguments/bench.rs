@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum, value_parser};
 use provhost::PluginSpec;
 use provhost::testing::{Threshold, Workload};
 
-use super::common::{InputArgs, ProviderArgs, parse_seconds};
+use super::common::{InputArgs, ProviderArgs, parse_duration};
 
 #[derive(Args)]
 pub struct BenchArgs {
@@ -35,13 +35,13 @@ pub struct BenchArgs {
     #[arg(long, value_name = "N")]
     pub rate: Option<f64>,
     /// How long to keep calling [default: 3, unless --calls is given]
-    #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
     /// How many calls to make
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000))]
     pub calls: Option<u32>,
     /// How long to call before the measuring begins
-    #[arg(long, value_name = "SECS", default_value = "0", value_parser = parse_seconds)]
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = parse_duration)]
     pub warm_up: Duration,
     /// How many times to start the provider
     #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u16).range(1..))]

@@ -18,24 +18,24 @@ pub struct GlobalArgs {
     #[arg(skip)]
     pub command_name: String,
     /// How long a plugin may take to start
-    #[arg(long, global = true, value_name = "SECS", default_value = "60", value_parser = parse_seconds)]
+    #[arg(long, global = true, value_name = "TIME", default_value = "60", value_parser = parse_duration)]
     pub start_timeout: Duration,
     /// Stop the run after this long
-    #[arg(long, global = true, value_name = "SECS", value_parser = parse_seconds)]
+    #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// Kill a create, update or delete that is still running this long after a stop (may lose the resource)
-    #[arg(long, global = true, value_name = "SECS", value_parser = parse_seconds)]
+    #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
     pub kill_after: Option<Duration>,
-    /// Append a log of the calls to plugins to this file, for replay and --mock
+    /// Append the calls to plugins to this recording, for replay and --mock
     #[arg(long, global = true, value_name = "FILE")]
     pub record: Option<PathBuf>,
-    /// Answer from a log that --record wrote, and start no provider
-    #[arg(long, global = true, value_name = "LOG", conflicts_with = "record")]
+    /// Answer from a recording that --record wrote, and start no provider
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "record")]
     pub mock: Option<PathBuf>,
     /// Print a line on stderr for each call to a plugin: its method, type, time and outcome
     #[arg(long, global = true)]
     pub trace: bool,
-    /// Show secrets as plain text in results, and in the --record log
+    /// Show secrets as plain text in results, and in a recording
     #[arg(long, global = true)]
     pub show_secrets: bool,
     /// Store secrets unencrypted in records and capture files
@@ -103,8 +103,8 @@ pub struct ProviderArgs {
     pub config: ConfigArgs,
 }
 
-pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    const INVALID: &str = "not a number of seconds";
-    let seconds = text.parse().map_err(|_| INVALID)?;
-    Duration::try_from_secs_f64(seconds).map_err(|_| INVALID)
+/// Parses a number of seconds, or a time with units.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("not a time such as 90, 0.5, 5m or 1h30m")
 }

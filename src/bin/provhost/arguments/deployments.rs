@@ -10,6 +10,9 @@ pub struct PlanArgs {
     pub file: PathBuf,
     #[command(flatten)]
     pub planning: PlanningArgs,
+    /// Replace this resource even if its inputs do not require it (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub force_replace: Vec<String>,
     /// Exit with status 3 if there are changes
     #[arg(long)]
     pub exit_code: bool,
@@ -21,6 +24,9 @@ pub struct ApplyArgs {
     pub file: PathBuf,
     #[command(flatten)]
     pub planning: PlanningArgs,
+    /// Replace this resource even if its inputs do not require it (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub force_replace: Vec<String>,
     /// Go ahead without asking. Off a terminal, this is required
     #[arg(short, long)]
     pub yes: bool,
@@ -40,7 +46,7 @@ pub struct DestroyArgs {
 /// Where a deployment's state is, and how its plan is made.
 #[derive(Args)]
 pub struct PlanningArgs {
-    /// The SQLite database that holds the deployment's state. The first apply creates it
+    /// The SQLite database that holds the deployment's state
     #[arg(long, value_name = "DB")]
     pub state: PathBuf,
     /// How many resources are planned or changed at once

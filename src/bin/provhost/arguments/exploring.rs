@@ -6,8 +6,9 @@ use provhost::value::PropertyPath;
 
 #[derive(Args)]
 pub struct TypesArgs {
+    /// NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin
     pub provider: PluginSpec,
-    /// List only the tokens that contain this word, in any case
+    /// List only the tokens that contain this word, in any case and with or without its underscores
     pub word: Option<String>,
     /// An argument for a parameterized provider (repeatable)
     #[arg(long = "parameter", value_name = "ARG", allow_hyphen_values = true)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use provhost::value::PropertyPath;
 
-use super::common::{InputArgs, parse_seconds};
+use super::common::{InputArgs, parse_duration};
 use super::resources::TargetArgs;
 use super::testing::ReportArgs;
 
@@ -36,10 +36,10 @@ pub struct FuzzArgs {
     #[arg(long, value_name = "CHECK")]
     pub skip: Vec<String>,
     /// How many cases to plan at once
-    #[arg(long, value_name = "N", default_value = "4", value_parser = value_parser!(u8).range(1..=64))]
+    #[arg(short, long, value_name = "N", default_value = "4", value_parser = value_parser!(u8).range(1..=64))]
     pub jobs: u8,
     /// How long a call to validate or plan may take before it counts as a hang
-    #[arg(long, value_name = "SECS", default_value = "10", value_parser = parse_call_timeout)]
+    #[arg(long, value_name = "TIME", default_value = "10", value_parser = parse_call_timeout)]
     pub call_timeout: Duration,
     /// Also take each case through verify, which creates a real resource and deletes it
     #[arg(long)]
@@ -55,7 +55,7 @@ pub struct FuzzArgs {
 }
 
 fn parse_call_timeout(text: &str) -> Result<Duration, &'static str> {
-    match parse_seconds(text)? {
+    match parse_duration(text)? {
         Duration::ZERO => Err("it has to be more than zero"),
         timeout => Ok(timeout),
     }

@@ -46,7 +46,7 @@ Results are printed as text on a terminal, and as JSON otherwise.
 Exit status: 0 success, 1 failure, 2 bad usage, 3 changes (with --exit-code), 130 SIGINT, 143 SIGTERM.
 The first signal starts nothing new and waits for the changes in flight. The second kills the plugins.";
 
-/// Runs real Pulumi and Terraform plugins, and runs Pulumi programs read-only
+/// Manages resources with real Terraform and Pulumi providers, singly or as a deployment, and tests those providers
 #[derive(Parser)]
 #[command(name = "provhost", version, after_help = HELP_FOOTER, max_term_width = 110)]
 pub struct Cli {
@@ -189,7 +189,7 @@ pub enum Command {
     /// Validate and plan a resource with inputs that are made up, to find the provider's bugs. Items give an example
     #[command(after_help = HELP_FOOTER)]
     Fuzz(FuzzArgs),
-    /// Send the calls in a gRPC log to a provider, and compare its answers with the logged ones
+    /// Send the calls in a recording to a provider again, and compare the answers
     Replay(ReplayArgs),
     /// Say what an upgrade from one version of a provider to another would break
     #[command(after_help = HELP_FOOTER)]
@@ -205,6 +205,18 @@ pub enum Command {
 }
 
 impl Command {
+    /// Returns the path given with `--junit`, if this command has that option.
+    pub fn junit_path(&self) -> Option<&Path> {
+        match self {
+            Command::Test(TestArgs { report, .. })
+            | Command::Verify(VerifyArgs { report, .. })
+            | Command::Fuzz(FuzzArgs { report, .. })
+            | Command::Replay(ReplayArgs { report, .. })
+            | Command::Compat(CompatArgs { report, .. }) => report.junit.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Returns the path given with `--state`, if this command has that option.
     pub fn state_path(&self) -> Option<&Path> {
         match self {

@@ -6,7 +6,7 @@ use clap::Args;
 use provhost::record::Options;
 use provhost::value::PropertyPath;
 
-use super::common::parse_seconds;
+use super::common::parse_duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Resource options (kept in the record)")]
@@ -42,13 +42,13 @@ pub struct OptionArgs {
     #[arg(long)]
     no_ignore_changes: bool,
     /// How long a create may take, such as 90 or 5m; 0 clears it
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     create_timeout: Option<Duration>,
     /// How long an update may take; 0 clears it
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     update_timeout: Option<Duration>,
     /// How long a delete may take; 0 clears it
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     delete_timeout: Option<Duration>,
 }
 
@@ -86,8 +86,4 @@ impl OptionArgs {
         }
         options
     }
-}
-
-fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    parse_seconds(text).or_else(|_| humantime::parse_duration(text)).map_err(|_| "not a time such as 90, 5m or 1h30m")
 }

@@ -15,7 +15,10 @@ pub enum PluginsCommand {
     /// List the installed plugins, in search order
     List,
     /// Print which plugin would be used, and why
-    Which { provider: PluginSpec },
+    Which {
+        /// NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin
+        provider: PluginSpec,
+    },
     /// List the plugins that a Pulumi project needs, and which of them are missing
     Required {
         /// The project's directory, or one inside it
@@ -49,6 +52,7 @@ pub struct InstallArgs {
 
 #[derive(Args)]
 pub struct InfoArgs {
+    /// NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin
     pub provider: PluginSpec,
     #[command(flatten)]
     pub config: ConfigArgs,
@@ -56,6 +60,7 @@ pub struct InfoArgs {
 
 #[derive(Args)]
 pub struct SchemaArgs {
+    /// NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin
     pub provider: PluginSpec,
     /// Print only this resource, function or type
     pub token: Option<String>,

@@ -18,7 +18,7 @@ pub struct ReportArgs {
 
 #[derive(Args)]
 pub struct TestArgs {
-    /// A scenario file, or a directory of them
+    /// A scenario file, or a directory, for the YAML files directly in it
     #[arg(value_name = "SCENARIO", required = true)]
     pub scenarios: Vec<PathBuf>,
     /// How many scenarios run at once
@@ -61,9 +61,10 @@ pub struct VerifyArgs {
 
 #[derive(Args)]
 pub struct ReplayArgs {
-    /// A log that --record or Pulumi's PULUMI_DEBUG_GRPC wrote
+    /// A recording that --record or Pulumi's PULUMI_DEBUG_GRPC wrote
+    #[arg(value_name = "FILE")]
     pub log: PathBuf,
-    /// Use this provider instead of the one that the log names
+    /// Use this provider instead of the one that the recording names
     #[arg(long)]
     pub provider: Option<PluginSpec>,
     #[command(flatten)]

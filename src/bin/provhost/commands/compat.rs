@@ -9,13 +9,12 @@ use provhost::testing::{Compat, CompatFinding, Compatibility, Driver, Scenario};
 use provhost::{Host, Map, PluginSpec, Schema, Severity, props};
 
 use super::exploring::load_schema;
-use super::real_path;
-use super::testing::{scenario_files, write_junit};
+use super::testing::scenario_files;
 use crate::arguments::compat::CompatArgs;
 use crate::database::{Database, is_database};
 use crate::error::{CommandError, Result};
 use crate::inputs::{ConfigOverrides, read_text};
-use crate::output::Format;
+use crate::output::{Format, junit_file};
 use crate::session::Session;
 
 /// One of the two things to compare.
@@ -25,18 +24,15 @@ enum Version {
 }
 
 pub fn compat(session: &Session, arguments: &CompatArgs) -> Result<()> {
-    require_junit_is_a_file_of_its_own(arguments)?;
     let versions = [read_version(&arguments.old)?, read_version(&arguments.new)?];
     let mut failure = None;
     let mut conclude = |found| conclude(session, arguments, found, &mut failure);
     let result = if let [Version::Provider(old), Version::Provider(new)] = &versions {
         let compat = read_compat(session, arguments, old, new)?;
-        clear_junit(arguments)?;
         // The steps of the scenarios are not printed, since stdout has one document.
         let driver = Driver::new(session.host()?);
         session.with_driver("compat", driver, |driver| conclude(driver.compat(&compat)?))
     } else if arguments.scenarios.is_empty() && arguments.states.is_empty() {
-        clear_junit(arguments)?;
         session.with_run("compat", |host, run| {
             let [old, new] = versions.map(|version| match version {
                 Version::Provider(spec) => load_schema(host, run, &spec, &arguments.config.parameters),
@@ -110,25 +106,6 @@ fn read_states(host: &Host, path: &Path) -> Result<Vec<(String, State)>> {
     Ok(resources.into_iter().map(|(name, state)| (format!("{}::{name}", path.display()), state)).collect())
 }
 
-/// Refuses a `--junit` that would overwrite one of the command's own inputs, such as a record.
-fn require_junit_is_a_file_of_its_own(arguments: &CompatArgs) -> Result<()> {
-    let Some(junit) = arguments.report.junit.as_deref().and_then(real_path) else { return Ok(()) };
-    let paths = arguments.states.iter().chain(&arguments.scenarios).map(|path| path.as_path());
-    let mut inputs = paths.chain([&arguments.old, &arguments.new].map(Path::new));
-    if inputs.any(|input| real_path(input).as_ref() == Some(&junit)) {
-        return Err(CommandError::usage("--junit names a file that the command reads, and would overwrite it"));
-    }
-    Ok(())
-}
-
-/// Writes an empty report, so that a bad path fails before anything runs, and no old report is left there.
-fn clear_junit(arguments: &CompatArgs) -> Result<()> {
-    match &arguments.report.junit {
-        Some(path) => write_junit(path, &[]).map_err(CommandError::Usage),
-        None => Ok(()),
-    }
-}
-
 /// Applies `--ignore`, sets `failure` unless the result passes, and writes it everywhere that it was asked for.
 fn conclude(
     session: &Session,
@@ -143,13 +120,13 @@ fn conclude(
         }
     }
     if !found.passed() {
-        *failure = Some(format!("compat failed: {}", found.summary()));
+        *failure = Some(format!("compat failed: {}", found.totals()));
     }
     for record in &found.leftovers {
         terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {}", record.display()));
     }
     if let Some(path) = &arguments.report.junit {
-        write_junit(path, &found.to_reports()).map_err(CommandError::failed)?;
+        junit_file::write(path, &found.to_reports())?;
     }
     match terminal.format() {
         _ if arguments.markdown => terminal.print_text_result(&found.to_markdown())?,

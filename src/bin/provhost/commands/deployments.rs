@@ -8,7 +8,7 @@ use provhost::{Error, Run};
 
 use crate::arguments::deployments::{ApplyArgs, DestroyArgs, PlanArgs, PlanningArgs};
 use crate::arguments::resources::{ForgetArgs, ShowArgs};
-use crate::database::Database;
+use crate::database::{Database, is_database};
 use crate::error::{CommandError, Result};
 use crate::output::deployments::{Approval, ProgressPrinter, announce_plan, print_plan, print_report, print_state};
 use crate::output::resources::{describe_record, print_forgotten};
@@ -17,6 +17,7 @@ use crate::session::Session;
 
 pub fn plan(session: &Session, arguments: &PlanArgs) -> Result<()> {
     let deployment = read_deployment(session, Some(&arguments.file), &arguments.planning)?;
+    let deployment = deployment.force_replace(&arguments.force_replace);
     let state = &arguments.planning.state;
     let database = Database::open(state)?;
     let result = session.with_run("plan", |host, run| {
@@ -29,6 +30,7 @@ pub fn plan(session: &Session, arguments: &PlanArgs) -> Result<()> {
 
 pub fn apply(session: &Session, arguments: &ApplyArgs) -> Result<()> {
     let deployment = read_deployment(session, Some(&arguments.file), &arguments.planning)?;
+    let deployment = deployment.force_replace(&arguments.force_replace);
     let approval = if arguments.yes { Approval::Given } else { ask_on_terminal("apply")? };
     let state = &arguments.planning.state;
     let database = Database::open(state)?;
@@ -76,7 +78,10 @@ pub fn forget(session: &Session, arguments: &ForgetArgs) -> Result<()> {
 /// Reads and checks a deployment's file, and applies the command line's options. With no file, nothing is declared.
 fn read_deployment(session: &Session, file: Option<&Path>, arguments: &PlanningArgs) -> Result<Deployment> {
     let mut deployment = match file {
-        Some(file) => Deployment::from_file(file).map_err(CommandError::usage)?,
+        Some(file) if is_database(file) => {
+            return Err(CommandError::usage(format!("{} is a database; give that as --state", file.display())));
+        }
+        Some(file) => Deployment::open(file).map_err(CommandError::usage)?,
         None => Deployment::new(),
     };
     deployment.validate(session.host()?).map_err(CommandError::usage)?;
@@ -119,7 +124,7 @@ fn carry_out(
         return Err(Error::Stopped.into());
     }
     let _lock = database.create()?;
-    terminal.start_spinner("apply");
+    terminal.start_spinner(session.command_name());
     let report = plan.try_all(run);
     let printed = print_report(terminal, &report);
     // A failure of the apply matters more than one of its output.

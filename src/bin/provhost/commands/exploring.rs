@@ -29,12 +29,13 @@ pub fn schema(session: &Session, arguments: &SchemaArgs) -> Result<()> {
 
 pub fn types(session: &Session, arguments: &TypesArgs) -> Result<()> {
     let spec = &arguments.provider;
-    let word = arguments.word.as_deref().unwrap_or_default().to_lowercase();
+    let normalize = |text: &str| text.to_lowercase().replace('_', "");
+    let word = normalize(arguments.word.as_deref().unwrap_or_default());
     session.with_run(&format!("types {spec}"), |host, run| {
         let schema = load_schema(host, run, spec, &arguments.parameters)?;
         let mut rows: Vec<Map> = Vec::new();
         for kind in KINDS {
-            let tokens = kind.tokens(&schema, spec).into_iter().filter(|token| token.to_lowercase().contains(&word));
+            let tokens = kind.tokens(&schema, spec).into_iter().filter(|token| normalize(token).contains(&word));
             rows.extend(tokens.map(|token| props! { "token": token, "kind": kind.name }));
         }
         Ok(session.terminal.print_result(rows)?)
@@ -111,7 +112,7 @@ fn print_page(session: &Session, arguments: &DescribeArgs, schema: &Schema, mut 
     if session.terminal.format() == Format::Json {
         Ok(session.terminal.print_json_result(page.to_json())?)
     } else {
-        Ok(session.terminal.print_text_result(&page.to_text())?)
+        Ok(session.terminal.print_text_result(&page.to_text(session.terminal.width()))?)
     }
 }
 

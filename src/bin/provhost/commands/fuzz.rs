@@ -1,8 +1,8 @@
 //! `provhost fuzz`: tries a type of resource with inputs that are made up, and prints what it finds.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use provhost::testing::{Case, Finding, Fuzz, FuzzReport, Report, Verdict, junit};
+use provhost::testing::{Case, Fuzz, FuzzFinding, FuzzReport, Verdict};
 use provhost::value::PropertyPath;
 use provhost::{Error, Map, Severity, props};
 
@@ -10,17 +10,14 @@ use super::resources::read_target;
 use crate::arguments::fuzz::FuzzArgs;
 use crate::error::{CommandError, Result};
 use crate::inputs::Overrides;
-use crate::output::Format;
+use crate::output::{Format, junit_file};
 use crate::session::Session;
 
 pub fn fuzz(session: &Session, arguments: &FuzzArgs) -> Result<()> {
     let fuzz = read_fuzz(session, arguments)?;
-    // A bad path has to fail before the cases are run, and an old report must not be taken for this one's.
+    // A bad path has to fail before the cases are run.
     if let Some(path) = &arguments.out {
         require_writable(path)?;
-    }
-    if let Some(path) = &arguments.report.junit {
-        write(path, &junit(&[])).map_err(CommandError::usage)?;
     }
     // A provider repeats its warnings for each of thousands of cases.
     session.terminal.show_plugin_messages_only_if_verbose();
@@ -60,6 +57,9 @@ fn read_fuzz(session: &Session, arguments: &FuzzArgs) -> Result<Fuzz> {
     if let Some(id) = &arguments.import_id {
         fuzz = fuzz.import_id(id);
     }
+    if let Some(path) = &arguments.out {
+        fuzz = fuzz.scenario_dir(directory_of(path));
+    }
     fuzz = arguments.hold.iter().cloned().fold(fuzz, Fuzz::hold);
     fuzz = arguments.vary.iter().cloned().fold(fuzz, Fuzz::vary);
     fuzz = arguments.ignore.iter().cloned().fold(fuzz, Fuzz::ignore);
@@ -71,19 +71,19 @@ fn read_fuzz(session: &Session, arguments: &FuzzArgs) -> Result<Fuzz> {
 
 fn write_files(session: &Session, arguments: &FuzzArgs, report: &FuzzReport) -> Result<()> {
     if let Some(path) = &arguments.out
-        && let Some(Finding { scenario: Some(scenario), .. }) = &report.finding
+        && let Some(FuzzFinding { scenario: Some(scenario), .. }) = &report.finding
     {
-        write(path, scenario)?;
+        std::fs::write(path, scenario).map_err(|error| Error::io(format!("write {}", path.display()), &error))?;
         session.terminal.log(Severity::Info, format_args!("wrote {}; run it with provhost test", path.display()));
     }
     if let Some(path) = &arguments.report.junit {
-        let verdict = if report.failure().is_some() { Verdict::Failed(report.to_string()) } else { Verdict::Passed };
+        let verdict = match report.failure() {
+            Some(failure) => Verdict::Failed(format!("{failure}\n\n{report}")),
+            None => Verdict::Passed,
+        };
         let mut case = Case::new(&report.token, "fuzz", verdict);
         case.time = report.time;
-        let mut suite = Report::default();
-        suite.name.clone_from(&report.token);
-        suite.cases.push(case);
-        write(path, &junit(&[suite]))?;
+        junit_file::write(path, &[junit_file::report_of(case)])?;
     }
     Ok(())
 }
@@ -93,7 +93,7 @@ fn require_writable(path: &Path) -> Result<()> {
     let tried = if path.exists() {
         std::fs::OpenOptions::new().append(true).open(path)
     } else {
-        tempfile::tempfile_in(Path::new(".").join(path).parent().unwrap_or(path))
+        tempfile::tempfile_in(directory_of(path))
     };
     match tried {
         Ok(_) => Ok(()),
@@ -101,8 +101,8 @@ fn require_writable(path: &Path) -> Result<()> {
     }
 }
 
-fn write(path: &Path, text: &str) -> provhost::Result<()> {
-    std::fs::write(path, text).map_err(|error| Error::io(format!("write {}", path.display()), &error))
+fn directory_of(file: &Path) -> PathBuf {
+    Path::new(".").join(file).parent().unwrap_or(file).into()
 }
 
 fn to_map(report: &FuzzReport) -> Map {

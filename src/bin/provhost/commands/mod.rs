@@ -23,12 +23,16 @@ use crate::arguments::plugins::PluginsCommand;
 use crate::arguments::{Cli, Command};
 use crate::database::is_database;
 use crate::error::{CommandError, Result};
+use crate::output::junit_file;
 use crate::session::Session;
 
 /// Runs the subcommand that the command line names.
 pub fn run(session: &Session, cli: &Cli) -> Result<()> {
     require_log_is_not_the_record(cli)?;
     require_record_is_not_a_database(&cli.command)?;
+    if let Some(path) = cli.command.junit_path() {
+        junit_file::begin(path, &cli.global.command_name)?;
+    }
     match &cli.command {
         Command::Plugins(PluginsCommand::List) => plugins::list(session),
         Command::Plugins(PluginsCommand::Which { provider }) => plugins::which(session, provider),
@@ -95,9 +99,7 @@ fn require_log_is_not_the_record(cli: &Cli) -> Result<()> {
     let Some(log) = cli.global.record.as_deref().and_then(real_path) else { return Ok(()) };
     let record = cli.command.state_path().and_then(real_path);
     if record == Some(log) {
-        return Err(CommandError::usage(
-            "--record names the --state file, but its log of calls needs a file of its own",
-        ));
+        return Err(CommandError::usage("--record names the --state file, but a recording needs a file of its own"));
     }
     Ok(())
 }

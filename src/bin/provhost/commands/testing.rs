@@ -1,27 +1,30 @@
 //! `provhost test`, `verify` and `replay`: the commands that print a test report.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use provhost::testing::{Driver, Replay, Report, Scenario, Suite, Verify, junit};
+use provhost::testing::{Driver, Replay, Report, Scenario, Suite, Verify};
 use provhost::{Error, Map, Severity};
 
 use super::resources::read_target;
 use crate::arguments::testing::{ReplayArgs, ReportArgs, TestArgs, VerifyArgs};
 use crate::error::{CommandError, Result};
 use crate::inputs::{ConfigOverrides, Overrides};
+use crate::output::junit_file;
 use crate::session::Session;
 
 pub fn test(session: &Session, arguments: &TestArgs) -> Result<()> {
     let mut scenarios = Vec::new();
+    let mut unmatched = Vec::from_iter(&arguments.filter);
     for path in scenario_files(&arguments.scenarios)? {
         let scenario = Scenario::open(&path).map_err(CommandError::usage)?;
         let matches = |text: &String| scenario.name().contains(text) || path.to_string_lossy().contains(text);
+        unmatched.retain(|text| !matches(text));
         if arguments.filter.is_empty() || arguments.filter.iter().any(matches) {
             scenarios.push(scenario);
         }
     }
-    if scenarios.is_empty() {
-        return Err(CommandError::usage("--filter matches the name or path of no scenario"));
+    if let Some(text) = unmatched.first() {
+        return Err(CommandError::usage(format!("--filter matches the name or path of no scenario: {text}")));
     }
     let steps: usize = scenarios.iter().map(Scenario::steps).sum();
     let suite = Suite::new(scenarios).jobs(arguments.jobs.into()).keep(arguments.keep).isolate(arguments.isolate);
@@ -79,7 +82,10 @@ pub fn replay(session: &Session, arguments: &ReplayArgs) -> Result<()> {
 
 /// Returns the paths, with each directory replaced by the YAML files directly in it.
 pub fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let is_yaml = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let is_yaml = |path: &PathBuf| {
+        let extension = path.extension().unwrap_or_default();
+        extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+    };
     let mut files = Vec::new();
     for path in paths {
         let Ok(entries) = path.read_dir() else {
@@ -105,10 +111,6 @@ fn run_and_report(
     arguments: &ReportArgs,
     work: impl FnOnce(&Driver<'_>, &mut Vec<Report>) -> Result<()>,
 ) -> Result<()> {
-    // Write an empty file first, so that a bad path fails before anything runs, and no old report is left there.
-    if let Some(path) = &arguments.junit {
-        write_junit(path, &[]).map_err(CommandError::Usage)?;
-    }
     let mut reports = Vec::new();
     let result = session.with_test_driver(verb, |driver| work(driver, &mut reports));
 
@@ -120,8 +122,8 @@ fn run_and_report(
         let record = record.display();
         session.terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {record}"));
     }
-    if let Some(path) = &arguments.junit {
-        write_junit(path, &reports).map_err(CommandError::failed)?;
+    if let (Some(path), false) = (&arguments.junit, reports.is_empty()) {
+        junit_file::write(path, &reports)?;
     }
 
     match result {
@@ -130,8 +132,4 @@ fn run_and_report(
         _ if !reports.iter().all(Report::passed) => Err(CommandError::failed(format!("{verb} failed"))),
         result => result,
     }
-}
-
-pub fn write_junit(path: &Path, reports: &[Report]) -> Result<(), String> {
-    std::fs::write(path, junit(reports)).map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

@@ -8,8 +8,8 @@ use regex::Regex;
 
 use super::fields::{Field, Members, Side};
 
-/// The width at which descriptions are wrapped.
-const WIDTH: usize = 110;
+/// The width at which descriptions are wrapped, unless the terminal is narrower.
+const MAX_WIDTH: usize = 110;
 /// Pulumi's descriptions go on with pages of examples, in every language. These are what those start with.
 const EXAMPLE_MARKERS: [&str; 4] = ["{{% example", "<!--Start", "\n## ", "```"];
 
@@ -37,8 +37,9 @@ impl Page<'_> {
     }
 
     /// Returns the text. An output that is also an input is listed only once.
-    pub fn to_text(&self) -> String {
-        let mut writer = TextWriter::new(format!("{} ({})\n", self.token, self.kind));
+    pub fn to_text(&self, terminal_width: Option<usize>) -> String {
+        let width = terminal_width.unwrap_or(MAX_WIDTH).min(MAX_WIDTH);
+        let mut writer = TextWriter::new(format!("{} ({})\n", self.token, self.kind), width);
         if self.is_whole {
             writer.description(&self.definition.description, 2);
         }
@@ -92,6 +93,7 @@ fn fields_to_json(fields: &[Field]) -> Map {
 
 struct TextWriter {
     text: String,
+    width: usize,
     /// Matches the HTML in which Pulumi's bridge spells a name for each language.
     markup: Regex,
     /// Matches the line break and the marker before an item of a Markdown list.
@@ -99,9 +101,14 @@ struct TextWriter {
 }
 
 impl TextWriter {
-    fn new(heading: String) -> TextWriter {
+    fn new(heading: String, width: usize) -> TextWriter {
         let pattern = |text| Regex::new(text).expect("the pattern is valid");
-        TextWriter { text: heading, markup: pattern("</?span[^>]*>"), list_item: pattern(r"\n *(?:[-*]|[0-9]+\.) ") }
+        TextWriter {
+            text: heading,
+            width,
+            markup: pattern("</?span[^>]*>"),
+            list_item: pattern(r"\n *(?:[-*]|[0-9]+\.) "),
+        }
     }
 
     fn field(&mut self, field: &Field, side: Side, indent: usize) {
@@ -129,7 +136,7 @@ impl TextWriter {
         let mut column = 0;
         for word in text.split_whitespace() {
             let width = word.chars().count();
-            if column > 0 && column + 1 + width > WIDTH {
+            if column > 0 && column + 1 + width > self.width {
                 self.text.push('\n');
                 column = 0;
             }

@@ -27,7 +27,8 @@ pub fn parse_secret(item: &str) -> Result<(&str, Value)> {
 fn parse(item: &str) -> Result<(&str, Value)> {
     let Some((key, text)) = split_after_key(item) else {
         return Err(CommandError::usage(
-            "an item is neither key=text nor key:=json; put quotes around one that has spaces",
+            "an item is neither key=text nor key:=json; put quotes around one that has spaces. A file goes with --input or \
+             --config-file",
         ));
     };
     let Some(key) = key.strip_suffix(':') else {

@@ -77,6 +77,12 @@ impl Terminal {
         self.format
     }
 
+    /// Returns the number of columns, if stdout is a terminal that reports it.
+    pub fn width(&self) -> Option<usize> {
+        let columns = rustix::termios::tcgetwinsize(io::stdout()).ok()?.ws_col;
+        if columns > 0 { Some(columns.into()) } else { None }
+    }
+
     pub fn shows_secrets(&self) -> bool {
         self.show_secrets
     }
@@ -99,7 +105,9 @@ impl Terminal {
 
     pub fn start_spinner(&self, activity: &str) {
         if let Some(spinner) = &self.spinner {
-            // It may have been cleared.
+            // Each of these calls draws, and a target that is replaced does not clear what it has drawn.
+            spinner.finish_and_clear();
+            spinner.set_draw_target(ProgressDrawTarget::hidden());
             spinner.reset();
             spinner.set_message("");
             spinner.set_style(spinner_style());
