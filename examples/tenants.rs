@@ -13,13 +13,18 @@ use std::thread;
 use std::time::Duration;
 
 use provhost::crossbeam_channel::{self, RecvTimeoutError};
-use provhost::record::{Records, Replace, Target};
+use provhost::record::{Pending, Record, Records, Replace, Target};
 use provhost::store::FileStore;
 use provhost::{Config, Error, Host, Map, ProviderHandle, Result, Run, props};
 
 /// A tenant that takes longer is stopped, which disturbs no other.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
-const WORKERS: usize = 16;
+/// A create, update or delete that goes on for this long after a stop is cut off, and stays pending.
+const KILL_AFTER: Duration = Duration::from_secs(30);
+/// As many as Terraform has by default, which is what providers are tested with.
+const WORKERS: usize = 10;
+/// A tenant's records, in the order of their deletion.
+const PARTS: [&str; 3] = ["login", "role", "password"];
 
 struct Service<'a> {
     records: Records<'a>,
@@ -28,35 +33,48 @@ struct Service<'a> {
     vault: ProviderHandle,
 }
 
-impl Service<'_> {
+impl<'a> Service<'a> {
     fn set_up(&self, run: &Run, tenant: &str) -> Result<()> {
-        let ensure = |part, provider, resource_type, inputs| {
-            self.ensure(run, &format!("{tenant}/{part}"), Target::on(provider, resource_type), inputs)
-        };
-        let password = ensure("password", &self.random, "random_password", props! { "length": 24 })?["result"].clone();
-        let role = props! { "name": tenant, "login": true, "password": password.clone() };
-        ensure("role", &self.postgres, "postgresql_role", role)?;
+        let password = self.ensure(run, tenant, "password", props! { "length": 24 })?["result"].clone();
+        self.ensure(run, tenant, "role", props! { "name": tenant, "login": true, "password": password.clone() })?;
         let login = props! { "user": tenant, "password": password }.to_json_text();
         let secret = props! { "mount": "secret", "name": format!("tenants/{tenant}"), "data_json": login };
-        ensure("login", &self.vault, "vault_kv_secret_v2", secret)?;
+        self.ensure(run, tenant, "login", secret)?;
         Ok(())
     }
 
     /// Creates or updates one resource, and returns its outputs.
-    fn ensure(&self, run: &Run, name: &str, target: Target, inputs: Map) -> Result<Map> {
-        let mut record = match self.records.open(name) {
-            Err(Error::NoRecord { .. }) => self.records.new_record(name, target)?,
-            opened => opened?,
-        };
+    fn ensure(&self, run: &Run, tenant: &str, part: &str, inputs: Map) -> Result<Map> {
+        let mut record = self.open(run, tenant, part)?;
         record.update(run, inputs, Replace::Refuse)?;
         Ok(record.resource().map(|resource| resource.outputs.clone()).unwrap_or_default())
     }
 
     fn remove(&self, run: &Run, tenant: &str) -> Result<()> {
-        for name in self.records.list(&format!("{tenant}/"))? {
-            self.records.open(&name)?.delete(run)?;
+        for part in PARTS {
+            self.open(run, tenant, part)?.delete(run)?;
         }
         Ok(())
+    }
+
+    /// Returns the record of one part. If its create was interrupted, this first looks for what that may have made.
+    fn open(&self, run: &Run, tenant: &str, part: &str) -> Result<Record<'a>> {
+        let (target, id) = match part {
+            "password" => (Target::on(&self.random, "random_password"), None),
+            "role" => (Target::on(&self.postgres, "postgresql_role"), Some(tenant.to_owned())),
+            _ => (Target::on(&self.vault, "vault_kv_secret_v2"), Some(format!("secret/data/tenants/{tenant}"))),
+        };
+        let name = format!("{tenant}/{part}");
+        let record = self.records.open_or_new(&name, target.clone())?;
+        if !matches!(record.pending(), Some(Pending::Create { refused: false, .. })) {
+            return Ok(record);
+        }
+        drop(record);
+        match id.map(|id| self.records.import(run, &name, target.clone(), &id)) {
+            None | Some(Err(Error::Gone { .. })) => self.records.open(&name)?.forget_pending_create()?,
+            Some(imported) => drop(imported?),
+        }
+        self.records.open_or_new(&name, target)
     }
 }
 
@@ -79,7 +97,7 @@ fn main() -> Result<ExitCode> {
         arguments.next().ok_or_else(|| Error::Invalid("usage: tenants STATE_DIRECTORY [TENANT…]".into()))?;
     let wanted: BTreeSet<String> = arguments.collect();
 
-    let host = Host::builder().on_event(|event, _| eprintln!("{}", event.message)).build()?;
+    let host = Host::builder().kill_after(KILL_AFTER).on_event(|event, _| eprintln!("{}", event.message)).build()?;
     // The providers take their addresses and credentials from the environment.
     let service = Service {
         records: Records::new(&host, FileStore::open(directory)?)?,

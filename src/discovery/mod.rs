@@ -34,6 +34,7 @@ pub(crate) use catalog::Catalog;
 pub(crate) use cli_config::PUBLIC_REGISTRIES;
 pub use found::{Found, PluginInfo, Via};
 pub use kind::Kind;
+pub(crate) use layout::terraform::address_matches;
 pub(crate) use layout::{SETTINGS_EXTENSIONS, find_settings_file, is_manifest, is_policy_manifest};
 pub use parse::ToSpec;
 pub(crate) use parse::parse_version;
@@ -46,5 +47,5 @@ pub use spec::{Location, PluginSpec};
 pub(crate) use {
     cli_config::{CliConfig, Node},
     layout::pulumi::{entry_point, is_bundled, versioned_plugins_in},
-    layout::terraform::{address_matches, platform as terraform_platform},
+    layout::terraform::platform as terraform_platform,
 };

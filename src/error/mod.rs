@@ -367,7 +367,7 @@ pub enum Error {
     },
 
     /// The record is locked, because it is already open elsewhere.
-    #[error("{}: another command is using it", path.display())]
+    #[error("{}: another command or thread is using it", path.display())]
     #[non_exhaustive]
     Locked {
         /// The record.

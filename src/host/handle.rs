@@ -58,6 +58,19 @@ pub struct ProviderHandle {
     pub(crate) refreshes: bool,
 }
 
+/// What [`ProviderHandle::with_timeout`] and [`ProviderHandle::waiting_for_mutations`] have set on a handle.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CallLimits {
+    timeout: Duration,
+    awaits_mutations: bool,
+}
+
+impl Default for CallLimits {
+    fn default() -> CallLimits {
+        CallLimits { timeout: Duration::MAX, awaits_mutations: false }
+    }
+}
+
 /// How the provider has been set up, which all clones of its handle share.
 struct Settings {
     spec: PluginSpec,
@@ -166,6 +179,16 @@ impl ProviderHandle {
         let mut handle = self.clone();
         handle.calls.awaits_mutations = true;
         handle
+    }
+
+    pub(crate) fn limits(&self) -> CallLimits {
+        CallLimits { timeout: self.calls.timeout, awaits_mutations: self.calls.awaits_mutations }
+    }
+
+    pub(crate) fn with_limits(mut self, limits: CallLimits) -> ProviderHandle {
+        self.calls.timeout = limits.timeout;
+        self.calls.awaits_mutations = limits.awaits_mutations;
+        self
     }
 
     /// Gives access to each call of the provider's protocol, including those that have no method here.

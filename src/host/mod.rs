@@ -27,6 +27,7 @@ use std::time::Duration;
 
 pub use builder::HostBuilder;
 pub use ephemeral::Ephemeral;
+pub(crate) use handle::CallLimits;
 pub use handle::ProviderHandle;
 pub use policy::{PolicyPack, Report, Setup};
 pub use pool::snapshot::{PoolSnapshot, ProcessStats, ProviderStats};

@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 
 use crate::discovery::{Location, PUBLIC_REGISTRIES, PluginInfo, PluginSpec, Via};
 use crate::error::{Error, Result};
-use crate::host::{Config, Host, ProviderHandle};
+use crate::host::{CallLimits, Config, Host, ProviderHandle};
 use crate::provider::restore_marks;
 use crate::resource::Urn;
 use crate::run::Run;
@@ -21,6 +21,8 @@ pub(super) struct ProviderBinding<'a> {
     /// If this has a version, any other version of the provider is refused.
     pub(super) setup: ProviderSetup,
     running: Option<RunningProvider>,
+    /// The limits on each call to a provider that it starts. They are not stored.
+    pub(super) limits: CallLimits,
     /// The cache of providers that this record shares with the others in its batch, if it is in one.
     pub(super) lookups: Option<Arc<Lookups>>,
 }
@@ -46,7 +48,7 @@ struct RunningProvider {
 
 impl<'a> ProviderBinding<'a> {
     pub(super) fn new(host: &'a Host, urn: Urn, setup: ProviderSetup) -> ProviderBinding<'a> {
-        ProviderBinding { host, urn, setup, running: None, lookups: None }
+        ProviderBinding { host, urn, setup, running: None, limits: CallLimits::default(), lookups: None }
     }
 
     /// Lets go of the provider, and returns its setup for changing.
@@ -137,7 +139,7 @@ impl<'a> ProviderBinding<'a> {
         }
         let spec = PluginSpec { preferred_version: self.setup.version.clone(), ..self.setup.spec.clone() };
         let config = Config { values, parameters: self.setup.config.parameters.clone() };
-        let provider = self.host.shared_provider(spec, config)?;
+        let provider = self.host.shared_provider(spec, config)?.with_limits(self.limits);
         provider.start_if(run, &|info| self.require_recorded_version(info))?;
         self.pin_setup(&provider);
         Ok(provider)

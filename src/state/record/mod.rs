@@ -235,6 +235,7 @@ impl Record<'_> {
             spec.working_dir = recorded.working_dir;
         }
         self.set_config(target.config);
+        self.binding.limits = target.limits;
         self.options = target.options;
         self.steps = target.steps;
     }

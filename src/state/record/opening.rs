@@ -183,7 +183,9 @@ impl<'a> Record<'a> {
     pub(super) fn empty(host: &'a Host, storage: Storage, target: Target) -> Record<'a> {
         let setup = ProviderSetup { spec: target.provider, version: None, config: target.config };
         let state = State::empty(target.urn, setup, target.options);
-        Record { steps: target.steps, ..Record::from_parts(host, storage, state) }
+        let mut record = Record { steps: target.steps, ..Record::from_parts(host, storage, state) };
+        record.binding.limits = target.limits;
+        record
     }
 
     fn from_parts(host: &'a Host, storage: Storage, state: State) -> Record<'a> {
@@ -232,7 +234,8 @@ impl<'a> Record<'a> {
         let given = self.binding.setup.clone();
         let mut setup = setup_with_given_provider(&stored, &given.spec);
         setup.config.values = inherited.config;
-        self.binding = ProviderBinding::new(self.host, stored.urn.clone(), setup.clone());
+        self.binding.urn = stored.urn.clone();
+        self.binding.setup_mut().clone_from(&setup);
         self.options.clone_from(&stored.options);
         self.state = Arc::new(stored);
 

@@ -16,8 +16,8 @@ use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::run::Run;
 use crate::secrets::Vault;
-use crate::state::PathChange;
 use crate::state::store::{Entry, Lock, MemoryStore, Store, require_valid_name};
+use crate::state::{Options, PathChange};
 use crate::value::Map;
 
 /// Creates and opens the records in a [`Store`], by name. It is cheap to clone, and threads can share it.
@@ -182,6 +182,31 @@ impl<'a> Records<'a> {
     /// Fails as [`Record::open`] does.
     pub fn open(&self, name: &str) -> Result<Record<'a>> {
         Ok(self.in_batch(Record::open_in(self.host, self.lock_and_load(name)?)?))
+    }
+
+    /// Returns the record for a target, whether or not it exists yet. An [update](Record::update) then creates or updates
+    /// the resource.
+    ///
+    /// An existing record [takes on the target](Record::set_target), and so gets today's credentials. It keeps its stored
+    /// options if the target has none.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::RecordExists`] if the record is of another type. Otherwise it fails as [`open`](Self::open) does.
+    pub fn open_or_new(&self, name: &str, mut target: Target) -> Result<Record<'a>> {
+        let loaded = self.lock_and_load(name)?;
+        if loaded.1.is_none() {
+            return Record::new_in(self.host, loaded, target);
+        }
+        let mut record = Record::open_in(self.host, loaded)?;
+        if !record.urn().has_type_of(&target.urn) {
+            return Err(Error::RecordExists { path: name.into() });
+        }
+        if target.options == Options::default() {
+            target.options = record.options().clone();
+        }
+        record.set_target(target);
+        Ok(record)
     }
 
     /// Opens every record whose name starts with `prefix`, with one [`Store::load_all`], and returns them by name.

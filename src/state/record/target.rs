@@ -2,7 +2,7 @@
 
 use crate::discovery::PluginSpec;
 use crate::error::{Error, Result};
-use crate::host::{Config, Host, ProviderHandle};
+use crate::host::{CallLimits, Config, Host, ProviderHandle};
 use crate::resource::{Resource, Urn};
 use crate::run::Run;
 use crate::state::Captured;
@@ -25,6 +25,8 @@ pub struct Target {
     pub steps: Vec<Step>,
     /// The resource options.
     pub options: Options,
+    /// The timeout of the handle that it was made [on](Target::on).
+    pub(super) limits: CallLimits,
 }
 
 impl Target {
@@ -41,13 +43,21 @@ impl Target {
 
     /// Returns the target for a type token or URN, with this provider and no configuration.
     pub fn new(urn: impl Into<Urn>, provider: PluginSpec) -> Target {
-        Target { urn: urn.into(), provider, config: Config::default(), steps: Vec::new(), options: Options::default() }
+        Target {
+            urn: urn.into(),
+            provider,
+            config: Config::default(),
+            steps: Vec::new(),
+            options: Options::default(),
+            limits: CallLimits::default(),
+        }
     }
 
-    /// Returns the target for a type token or URN, with the spec and configuration of this provider. If that is a
-    /// [shared provider](Host::shared_provider), the record uses the same process.
+    /// Returns the target for a type token or URN, with the spec, configuration and timeout of this provider. If that is
+    /// a [shared provider](Host::shared_provider), the record uses the same process.
     pub fn on(provider: &ProviderHandle, urn: impl Into<Urn>) -> Target {
-        Target::new(urn, provider.spec().clone()).with_config(provider.given_config())
+        let target = Target::new(urn, provider.spec().clone()).with_config(provider.given_config());
+        Target { limits: provider.limits(), ..target }
     }
 
     /// Sets the provider's configuration.
@@ -101,6 +111,6 @@ impl TryFrom<&Captured> for Target {
         if !unsupported.is_empty() {
             return Err(Error::UnsupportedOptions { urn, options: unsupported });
         }
-        Ok(Target { urn, provider, config, options, steps: Vec::new() })
+        Ok(Target::new(urn, provider).with_config(config).with_options(options))
     }
 }

@@ -50,11 +50,7 @@ impl Service<'_> {
                 imported => drop(imported?),
             }
         }
-        let mut record = match self.records.open(name) {
-            Err(Error::NoRecord { .. }) => self.records.new_record(name, target)?,
-            opened => opened?,
-        };
-        record.update(run, inputs, Replace::Allow)
+        self.records.open_or_new(name, target)?.update(run, inputs, Replace::Allow)
     }
 }
 
@@ -167,4 +163,27 @@ fn the_example_adds_repairs_and_removes_tenants() {
     assert_eq!(roles(&postgres), ["tenant_a", "tenant_c"].map(String::from).into());
     assert_eq!(vault.read("secret/data/tenants/tenant_a").unwrap()["data"], login);
     assert_eq!(vault.read("secret/data/tenants/tenant_b"), None);
+}
+
+#[test]
+fn an_existing_record_gets_a_rotated_password_and_is_not_taken_for_another_type() {
+    let (postgres, lab) = (Postgres::start(), Lab::new());
+    let host = lab.builder().plugin_dir(installed("production-providers/plugins")).build().unwrap();
+    let (run, records) = (host.begin().unwrap(), Records::new(&host, MemoryStore::new()).unwrap());
+    postgres.execute("CREATE ROLE operator SUPERUSER LOGIN PASSWORD 'first-Passw0rd'");
+    let target = |password: &str, resource_type: &str| {
+        let mut config = library_config(&postgres);
+        config.values.extend(props! { "username": "operator", "password": Value::secret(password) });
+        Target::on(&host.shared_provider("tf:postgresql", config).unwrap(), resource_type)
+    };
+    let open = |password: &str| records.open_or_new("role", target(password, "postgresql_role")).unwrap();
+    open("first-Passw0rd").update(&run, props! { "name": "tenant_a" }, Replace::Refuse).unwrap();
+    let as_database = records.open_or_new("role", target("first-Passw0rd", "postgresql_database"));
+    assert!(matches!(as_database, Err(Error::RecordExists { .. })));
+
+    postgres.execute("ALTER ROLE operator PASSWORD 'second-Passw0rd'");
+    postgres.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'operator'");
+    assert_has(records.open("role").unwrap().delete(&run).unwrap_err(), &["password authentication failed"]);
+    open("second-Passw0rd").delete(&run).unwrap();
+    assert_eq!(roles(&postgres), BTreeSet::new());
 }

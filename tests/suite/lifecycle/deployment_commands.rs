@@ -108,7 +108,7 @@ fn a_killed_create_says_what_to_run_or_declare(world: World) {
     let command = world.spawn(APPLY);
     eventually("both are made", || ["a", "b"].iter().all(|id| world.path(&format!("cloud/home/{id}")).exists()));
     for words in [APPLY, PLAN, "forget a --state s.db"] {
-        world.cli(words).fails(1, &["s.db: another command is using it"]);
+        world.cli(words).fails(1, &["s.db: another command or thread is using it"]);
     }
     assert_eq!(world.cli("show a --state s.db").json()["status"], "pending");
     command.signal(Signal::KILL);

@@ -30,7 +30,7 @@ fn kill_at(world: &World, stage: &str, words: &str) {
     world.follow(&format!("{stage}:say {stage}:hang"));
     let command = world.begin_verbose(words);
     command.heard(&format!("in {stage}"));
-    world.run("read").fails(1, &["another command is using it"]);
+    world.run("read").fails(1, &["another command or thread is using it"]);
     command.signal(Signal::KILL);
     command.finish();
     world.follow("");

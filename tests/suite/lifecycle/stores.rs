@@ -116,7 +116,10 @@ fn a_file_store_holds_the_records_that_the_command_uses(world: World) {
     let run = host.begin().unwrap();
     let records = Records::new(&host, FileStore::open(world.path("state")).unwrap()).unwrap();
     let record = records.create(&run, "acme/a", world.target(), inputs("small")).unwrap();
-    world.spawn("update size=big --state state/acme+a.json").finish().fails(1, &["another command is using it"]);
+    world
+        .spawn("update size=big --state state/acme+a.json")
+        .finish()
+        .fails(1, &["another command or thread is using it"]);
     drop(record);
     assert_eq!(world.stored("state/acme+a.json")["provider"]["working_dir"], "..");
     assert_lacks(world.read("state/acme+a.json"), "hunter2");
@@ -302,4 +305,19 @@ fn a_record_in_a_file_store_is_renamed_unless_it_is_open() {
     records.rename("old", "acme/new").unwrap();
     records.open("acme/new").unwrap().delete(&run).unwrap();
     assert!(records.list("").unwrap().is_empty() && world.cloud() == serde_json::json!({}));
+}
+
+#[test]
+fn a_record_has_the_timeout_of_the_handle_that_its_target_is_on() {
+    let lab = Lab::with("");
+    let host = lab.builder().build().unwrap();
+    let (run, records) = (host.begin().unwrap(), Records::new(&host, MemoryStore::new()).unwrap());
+    let provider = host.shared_provider("fake", Map::new()).unwrap();
+    provider.start(&run).unwrap();
+    let target = record::Target::on(&provider.with_timeout(std::time::Duration::from_secs(1)), THING);
+
+    records.open_or_new("a", target.clone()).unwrap().delete(&run).unwrap();
+    let mut record = records.open_or_new("a", target).unwrap();
+    let error = record.update(&run, props! { "do": "Create:await-file=never" }, Replace::Refuse).unwrap_err();
+    assert!(error.is_uncertain() && record.pending().is_some(), "{error}");
 }
