@@ -7,6 +7,7 @@
 mod given;
 mod terraform;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -146,13 +147,9 @@ impl Discovery {
         candidates.retain(|each| self.may_come_from(&each.via, each.kind, &each.name));
         candidates.extend(self.installed_terraform_providers(extra_dirs, working_dir));
 
-        let mut installed: Vec<Found> = Vec::new();
-        for candidate in candidates {
-            if installed.iter().all(|earlier| earlier.path != candidate.path) {
-                installed.push(candidate);
-            }
-        }
-        installed
+        let mut seen = HashSet::new();
+        candidates.retain(|each| seen.insert(each.path.clone()));
+        candidates
     }
 
     /// Returns a warning for a Pulumi plugin that was taken from `PATH`, since it may be out of date. There is none

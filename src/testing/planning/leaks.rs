@@ -6,7 +6,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD as BASE64;
 
-use super::shape::{Shape, keys, nodes};
+use super::shape::{Node, Shape, keys, nodes};
 use crate::provider::schema::PropertyType;
 use crate::value::PropertyPath;
 use crate::{Map, Result, Value};
@@ -69,21 +69,29 @@ impl<'a> SecretInputs<'a> {
 
     /// Returns a message if an answer of the type `root` holds a secret in a place that nothing marks.
     pub(super) fn find_copy(&self, answer: &Map, root: &PropertyType, marks: Marks) -> Option<String> {
-        for (input, secret) in &self.secrets {
-            if secret.len() < MIN_COPIED_LEN || self.public.iter().any(|text| text.contains(secret)) {
-                continue;
-            }
+        if self.secrets.is_empty() {
+            return None;
+        }
+        let is_hidden = |node: &Node<'_>| {
+            (node.is_marked && marks == Marks::ByProvider)
+                || self.shape.place(root, &node.path).is_secret
+                || keys(&node.path).any(|key| key.starts_with("__"))
+        };
+        let visible = nodes(answer).into_iter().filter(|node| !is_hidden(node));
+        let visible: Vec<(&str, PropertyPath)> =
+            visible.filter_map(|node| Some((node.value.as_str()?, node.path))).collect();
+        // One search of all the text rules out nearly every secret, and is far quicker than one for each string.
+        let all_text: String = visible.iter().map(|(text, _)| *text).collect();
+        for (input, secret) in self.secrets.iter().filter(|(_, secret)| secret.len() >= MIN_COPIED_LEN) {
             // The last character of base64 depends on what follows the secret.
             let mut encoded = BASE64.encode(secret);
             encoded.pop();
-            for node in nodes(answer) {
-                let is_copy = node.value.as_str().is_some_and(|text| text.contains(secret) || text.contains(&encoded));
-                let is_hidden = (node.is_marked && marks == Marks::ByProvider)
-                    || self.shape.place(root, &node.path).is_secret
-                    || keys(&node.path).any(|key| key.starts_with("__"));
-                if is_copy && !is_hidden {
-                    return Some(format!("{} holds the secret input {input}, and is not marked as secret", node.path));
-                }
+            let has_copy = |text: &str| text.contains(secret) || text.contains(&encoded);
+            if has_copy(&all_text)
+                && !self.public.iter().any(|text| text.contains(secret))
+                && let Some((_, path)) = visible.iter().find(|(text, _)| has_copy(text))
+            {
+                return Some(format!("{path} holds the secret input {input}, and is not marked as secret"));
             }
         }
         None
