@@ -10,7 +10,9 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::thread;
 
+use crossbeam_channel::{Receiver, Sender};
 use flate2::read::MultiGzDecoder;
 use tar::EntryType;
 
@@ -18,6 +20,7 @@ use super::destination::unwritable;
 use super::job::{Job, refusal};
 use crate::error::{Error, Result};
 use crate::formats::text::unreadable;
+use crate::sync;
 
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 const MAX_ENTRIES: usize = 100_000;
@@ -25,6 +28,8 @@ const MAX_DEPTH: usize = 64;
 /// The most bytes of headers between two files of a tar, which its reader holds in memory. It also limits the target of
 /// a link in a zip.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
+const CHUNK_BYTES: u64 = 1 << 20;
+const QUEUED_CHUNKS: usize = 4;
 
 /// Writes the entries of one package into an empty directory.
 pub(super) struct Unpacker<'a> {
@@ -129,22 +134,32 @@ impl<'a> Unpacker<'a> {
         let failed = |error| unwritable(&path, &error);
         // Nobody else may write the file, and it gets no set-user-id bit.
         let mode = (mode & 0o755) | 0o600;
-        let mut file =
-            File::options().write(true).create(true).truncate(true).mode(mode).open(&path).map_err(failed)?;
-        let mut buffer = vec![0; 64 << 10];
-        let mut written = 0;
+        let file = File::options().write(true).create(true).truncate(true).mode(mode).open(&path).map_err(failed)?;
+        // Writing takes about half as long as inflating, so another thread does it meanwhile.
+        thread::scope(|scope| {
+            let (sender, chunks) = crossbeam_channel::bounded(QUEUED_CHUNKS);
+            let writer =
+                sync::thread_builder("unpack").spawn_scoped(scope, || write_chunks(file, chunks)).map_err(failed)?;
+            let read = self.read_chunks(name, size, contents, sender);
+            let written = writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            read.and(written.map_err(failed))
+        })
+    }
+
+    /// Sends an entry's contents to the writer. It ends early if the writer has failed.
+    fn read_chunks(&self, name: &Path, size: u64, contents: &mut dyn Read, writer: Sender<Vec<u8>>) -> Result<()> {
+        let mut total = 0;
         loop {
             self.job.check_stop()?;
-            let length = contents.read(&mut buffer).map_err(damaged)?;
-            written += length as u64;
-            if written > size || (length == 0 && written < size) {
+            let mut chunk = Vec::with_capacity(CHUNK_BYTES.min(size) as usize);
+            let length = contents.take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(damaged)?;
+            total += length as u64;
+            if total > size || (length == 0 && total < size) {
                 return Err(damaged(format_args!("{name:?} does not have the size that it states")));
             }
-            if length == 0 {
-                // Otherwise a power cut could leave an empty file in a directory that looks complete.
-                return file.sync_data().map_err(failed);
+            if length == 0 || writer.send(chunk).is_err() {
+                return Ok(());
             }
-            file.write_all(&buffer[..length]).map_err(failed)?;
         }
     }
 
@@ -174,6 +189,14 @@ impl<'a> Unpacker<'a> {
         }
         Ok(())
     }
+}
+
+fn write_chunks(mut file: File, chunks: Receiver<Vec<u8>>) -> io::Result<()> {
+    for chunk in chunks {
+        file.write_all(&chunk)?;
+    }
+    // Otherwise a power cut could leave an empty file in a directory that looks complete.
+    file.sync_data()
 }
 
 /// Fails unless the `target` of the link at `name` stays inside the plugin's directory, by the module's rule for `..`.
