@@ -11,7 +11,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 const TEST_CASES: usize = 50;
-const FUZZ_CASES: usize = 2000;
+const FUZZ_CASES: usize = 1000;
 
 /// A directory in which both programs run, and whose providers come from one installation.
 struct Project {
@@ -107,12 +107,12 @@ fn fuzz(table: &mut Table) {
     let plans = format!("bench random_password length=16 --operation plan --concurrency 4 --calls {FUZZ_CASES}");
     let plans = plans + " --starts 1 --duration 600";
     let each = |words: &str| run(&mut project.provhost(words)).seconds / FUZZ_CASES as f64;
-    let work = "A case of `fuzz random_password`";
-    let rows = [Row::new(work, "1,000 a second", 1.0), Row::new(work, "one validation and plan", None)];
-    table.compare_all(rows, |round| {
-        let [case, plan] = in_turn(round, [&|| each(&fuzz), &|| each(&plans)]);
-        [[case, 0.001], [case, plan]]
-    });
+    // A case may be planned more than once: with an unknown input, or to see that its plan is repeatable.
+    let trace = project.provhost(&format!("{fuzz} --trace")).output().unwrap().stderr;
+    let plans_per_case =
+        String::from_utf8_lossy(&trace).matches("PlanResourceChange").count() as f64 / FUZZ_CASES as f64;
+    let row = Row::new("A case of `fuzz random_password`", "as many validations and plans, from `bench`", 1.2);
+    table.compare(row, [&|| each(&fuzz), &|| each(&plans) * plans_per_case]);
 }
 
 fn compat(table: &mut Table) {

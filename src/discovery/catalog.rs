@@ -1,5 +1,6 @@
 //! Decides which plugin a spec means: one that is already running, registered, installed or built in.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::cli_config::CliConfig;
@@ -109,11 +110,11 @@ impl Catalog {
         let find = |kind: Kind, name: &str| {
             let providers = self.registered().chain(mocked.iter().cloned());
             let matching = providers.filter(|found| found.kind == kind && address_matches(&found.name, name));
-            // The recording of an upgrade has two versions. With none that is wanted, the first provider is taken.
+            // The recording of an upgrade has several versions. As on disk, the wanted one is taken, or else the highest.
             let wanted = spec.version.as_ref().or(spec.preferred_version.as_ref());
-            let is_wanted =
-                |found: &Found| found.via != Via::Mocked || (wanted.is_some() && found.version.as_ref() == wanted);
-            matching.min_by_key(|found| !is_wanted(found))
+            matching.min_by_key(|found| {
+                (found.via == Via::Mocked, found.version.as_ref() != wanted, Reverse(found.version.clone()))
+            })
         };
         // The path of a directory does not show which provider is in it.
         let by_contents = || self.discovery.find(spec).ok().and_then(|found| find(found.kind, &found.name));

@@ -55,6 +55,8 @@ pub struct PluginSpec {
     pub env_mappings: BTreeMap<String, String>,
     /// The version to pick if it is installed and `version` is `None`.
     pub(crate) preferred_version: Option<Version>,
+    /// Whether the search pays no heed to a lock file. Running what it finds still does.
+    pub(crate) ignores_lock_file: bool,
     /// The plugins that the project lists. They are tried before the search.
     pub(crate) local: Vec<LocalPlugin>,
     /// A hash of the settings that a policy pack is loaded with. It makes the specs of two loads differ if their
@@ -99,6 +101,7 @@ impl PluginSpec {
             env: BTreeMap::new(),
             env_mappings: BTreeMap::new(),
             preferred_version: None,
+            ignores_lock_file: false,
             local: Vec::new(),
             setup: None,
         }

@@ -76,7 +76,7 @@ impl Mock {
         Ok(Arc::new(Mock { path: path.into(), recording, indexes, providers, label, is_used, clock: Arc::default() }))
     }
 
-    /// Returns the providers that the log has calls to. Of several versions, the one that was called last comes first.
+    /// Returns the providers that the log has calls to.
     pub(crate) fn providers(&self) -> Vec<Found> {
         self.providers.iter().map(|(_, found)| found.clone()).collect()
     }

@@ -80,7 +80,7 @@ fn bad_usage_is_status_2_and_starts_nothing() {
         ("invoke fake:index:echo novalue", "neither key=text nor key:=json"),
         ("invoke fake:index:echo a:={", "not JSON"),
         ("invoke fake:index:echo --input absent.json", "absent.json"),
-        ("invoke fake:index:echo --timeout soon", "seconds"),
+        ("invoke fake:index:echo --timeout soon", "not a time"),
         ("invoke no/such", "names no provider"),
         ("info fake@one", "is not a version"),
         ("serve nope", "fs"),

@@ -19,7 +19,9 @@ impl Discovery {
     pub(in crate::discovery) fn find_terraform_provider(&self, spec: &PluginSpec, working_dir: &Path) -> Result<Found> {
         let places = self.terraform_places(&spec.plugin_dirs, working_dir);
         let candidates_by_place: Vec<_> = places.iter().map(|place| providers_in(place, Some(&spec.name))).collect();
-        if let Some(selection) = Selection::read(working_dir, &spec.name)? {
+        if !spec.ignores_lock_file
+            && let Some(selection) = Selection::read(working_dir, &spec.name)?
+        {
             return find_selected(spec, &selection, &places, &candidates_by_place);
         }
         check_one_namespace(spec, candidates_by_place.iter().flatten().map(|each| each.name.as_str()))?;

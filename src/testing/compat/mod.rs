@@ -135,9 +135,10 @@ impl Driver<'_> {
 
 /// Returns a spec that names the same executable in any working directory.
 ///
-/// A record's directory may have a lock file, which would otherwise choose the version for both sides.
+/// A record's directory may have a lock file, which would otherwise choose the version for both sides. So may the
+/// current one, whose lock file chooses only for a side that names no version.
 fn pin(host: &Host, spec: &PluginSpec) -> Result<PluginSpec> {
-    let found = host.locate(spec)?;
+    let found = host.locate(PluginSpec { ignores_lock_file: spec.version.is_some(), ..spec.clone() })?;
     let mut pinned = spec.clone();
     pinned.kind = found.kind;
     if let (Kind::TerraformProvider, Some(path)) = (found.kind, found.path) {

@@ -148,6 +148,10 @@ fn a_record_is_checked_with_the_two_versions_whatever_its_lock_file_says() {
     let ran = crate::support::Running::start(command.current_dir(lab.path("elsewhere")), "").finish();
     assert_eq!(our_verdict(&result_of(&ran), &lab.text("r.json")), "error");
     assert_eq!(lab.read("r.json"), before);
+
+    // In the project itself, the lock file says which version is the old one.
+    let ran = lab.cli("compat tf:random tf:random@3.9.0 --plugin-dir old --state r.json");
+    assert_eq!(our_verdict(&result_of(&ran), "r.json"), "error");
 }
 
 #[test]

@@ -106,5 +106,5 @@ pub struct ProviderArgs {
 /// Parses a number of seconds, or a time with units.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("not a time such as 90, 0.5, 5m or 1h30m")
+    seconds.or_else(|| humantime::parse_duration(text).ok()).ok_or("not a time such as 90, 5m or 1h30m")
 }
