@@ -58,6 +58,7 @@ impl<'a> Service<'a> {
     }
 
     /// Returns the record of one part. If its create was interrupted, this first looks for what that may have made.
+    /// That is right only because nobody else makes a role or a secret with a tenant's name.
     fn open(&self, run: &Run, tenant: &str, part: &str) -> Result<Record<'a>> {
         let (target, id) = match part {
             "password" => (Target::on(&self.random, "random_password"), None),
@@ -107,7 +108,7 @@ fn main() -> Result<ExitCode> {
     };
     let mut tenants = wanted.clone();
     for name in service.records.list("")? {
-        tenants.extend(name.split('/').next().map(String::from));
+        tenants.extend(name.rsplit_once('/').map(|(tenant, _part)| tenant.to_owned()));
     }
 
     // Stopping this run, as a real service would on SIGTERM, stops every tenant.

@@ -59,10 +59,10 @@ impl<'a> Start<'a> {
 
         let mut slots = pair_up(&graph, stored.open_all_for_change()?, goal)?;
         let indexes: HashMap<_, _> = slots.iter().enumerate().map(|(index, slot)| (slot.name.clone(), index)).collect();
-        require_declared(&graph, &settings.replaced)?;
         let old_dependencies = old_dependencies(&graph, &slots, &indexes);
         let creates_first = spread_create_before_destroy(&graph, &slots, &old_dependencies, &indexes)?;
         let is_selected = select(&graph, &settings, &mut slots, &old_dependencies, &indexes)?;
+        require_covered(&graph, &is_selected, &settings.replaced)?;
 
         let directory = host.working_dir(settings.working_dir.as_deref());
         let setup = Setup { host, settings, stored, old_dependencies, creates_first };
@@ -70,11 +70,18 @@ impl<'a> Start<'a> {
     }
 }
 
-fn require_declared(graph: &Graph, names: &BTreeSet<String>) -> Result<()> {
+/// Fails unless each of the resources whose replacement is forced is declared, and is in the plan.
+fn require_covered(graph: &Graph, is_selected: &[bool], names: &BTreeSet<String>) -> Result<()> {
     for name in names {
-        if graph.find(name).and_then(|id| graph.resource(id)).is_none() {
-            let hint = suggestion(name, graph.resources().map(|(id, _)| &graph.nodes[id].declared.name));
-            return Err(Error::Invalid(format!("no resource is declared as {name:?}{hint}")));
+        match graph.find(name) {
+            Some(id) if graph.resource(id).is_some() && is_selected[id] => {}
+            Some(id) if graph.resource(id).is_some() => {
+                return Err(Error::Invalid(format!("{name} is to be replaced, but the plan is limited to others")));
+            }
+            _ => {
+                let hint = suggestion(name, graph.resources().map(|(id, _)| &graph.nodes[id].declared.name));
+                return Err(Error::Invalid(format!("no resource is declared as {name:?}{hint}")));
+            }
         }
     }
     Ok(())
@@ -106,10 +113,12 @@ fn pair_up<'a>(graph: &Graph, mut records: BTreeMap<String, Record<'a>>, goal: G
     }
     // Had `moved_from` named one of the records that are left, its resource would be kept, and not deleted.
     for (id, resource) in graph.resources() {
-        if let (Some(old_name), None) = (&resource.moved_from, &slots[id].record)
+        if let (Some(old_name), None, Goal::Match) = (&resource.moved_from, &slots[id].record, goal)
             && let Some(meant) = closest(old_name, records.keys())
         {
-            let reason = format_args!("moved_from: the state has no {old_name}; did you mean \"{meant}\"?");
+            let reason = format_args!(
+                "moved_from: the state has no {old_name}; did you mean \"{meant}\"? If not, remove the option"
+            );
             return Err(graph.nodes[id].declared.error(Some(old_name), reason));
         }
     }

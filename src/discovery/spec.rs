@@ -134,6 +134,10 @@ impl PluginSpec {
     /// Whether a user who declared this provider may have meant it for the types that imply another: it is given by a
     /// path, whose name need not say what it is, or its name is nearly the same.
     pub(crate) fn may_be_meant_for(&self, implied: &PluginSpec) -> bool {
+        if implied.name == "fs" {
+            // Nobody declares a stand-in for the built-in provider.
+            return false;
+        }
         self.has_unusual_file_name()
             || (matches!(self.location, Location::Path(_)) && self.bare_name().starts_with(&implied.name))
             || closest(self.bare_name(), [&implied.name]).is_some()

@@ -110,7 +110,7 @@ impl Mock {
             }
             _ => {}
         }
-        let Some(index) = index else { return Err(self.no_such_call(&provider.name, call.method, &subject)) };
+        let Some(index) = index else { return Err(self.no_such_call(provider, call.method, &subject)) };
 
         dialect.decode(&subject, &mut request)?;
         request.remove(TYPES_FIELD);
@@ -119,7 +119,7 @@ impl Mock {
         let take_best = |candidates| self.take_best(candidates, &request, call.resource_name());
         match take_best(candidates).or_else(|| take_best(index.all.clone())) {
             Some((logged, comparison)) => self.answer_as(logged, comparison, dialect, &request),
-            None => Err(self.no_match(call, dialect, index, &request)),
+            None => Err(self.no_match(provider, call, dialect, index, &request)),
         }
     }
 
@@ -209,10 +209,10 @@ impl Mock {
     }
 
     /// Returns the error for a call whose method the log does not have for that type.
-    fn no_such_call(&self, provider: &str, method: &str, subject: &str) -> Error {
-        let calls = self.recording.calls.iter().filter(|call| call.provider == provider);
+    fn no_such_call(&self, provider: &Found, method: &str, subject: &str) -> Error {
+        let calls = self.recording.calls.iter().filter(|call| call.provider == provider.name);
         let distance = |call: &&LoggedCall| (strsim::osa_distance(&call.subject(), subject), call.method != method);
-        let mut message = self.not_in_log(method, subject);
+        let mut message = self.not_in_log(provider, method, subject);
         // Of several calls that are as near, the last says best how far the recording went.
         if let Some(nearest) = calls.rev().min_by_key(distance) {
             let _ = write!(
@@ -226,9 +226,16 @@ impl Mock {
     }
 
     /// Returns the error for a request that matches none of those in the index. It shows how the nearest one differs.
-    fn no_match(&self, call: &Call<'_>, dialect: &dyn Dialect, index: &Index, request: &Map) -> Error {
+    fn no_match(
+        &self,
+        provider: &Found,
+        call: &Call<'_>,
+        dialect: &dyn Dialect,
+        index: &Index,
+        request: &Map,
+    ) -> Error {
         let subject = subject_of(request);
-        let mut message = self.not_in_log(call.method, &subject);
+        let mut message = self.not_in_log(provider, call.method, &subject);
         let compared = index.all.iter().map(|position| &self.recording.calls[*position]);
         let compared = compared.map(|logged| (logged, Comparison::of(&logged.request, request).differences));
         let Some((nearest, paths)) = compared.min_by_key(|(_, paths)| paths.len()) else {
@@ -254,8 +261,12 @@ impl Mock {
         Error::failed(message)
     }
 
-    fn not_in_log(&self, method: &str, subject: &str) -> String {
-        format!("this {} is not in the recording {}", title(method, subject), self.path.display())
+    fn not_in_log(&self, provider: &Found, method: &str, subject: &str) -> String {
+        let mut message = format!("this {} is not in the recording {}", title(method, subject), self.path.display());
+        if let (_, _, Some(version)) = self.key_of(provider) {
+            let _ = write!(message, " for version {version} (for another of its versions, name that in the provider)");
+        }
+        message
     }
 }
 

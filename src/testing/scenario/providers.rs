@@ -64,10 +64,8 @@ impl Providers {
     pub(super) fn require_none_overlooked(&self, root: &Node<'_>) -> Result<()> {
         for (name, node) in root.read("providers", Node::entries)?.unwrap_or_default() {
             let is_meant = |plugin: &&PluginSpec| self.declared[name].spec.may_be_meant_for(plugin);
-            // The built-in provider is never the one under test.
-            let mut undeclared = self.undeclared.iter().filter(|plugin| plugin.name != "fs");
             if !self.used.contains(name)
-                && let Some(plugin) = undeclared.find(is_meant)
+                && let Some(plugin) = self.undeclared.iter().find(is_meant)
             {
                 return Err(node.error(overlooked_provider(plugin)));
             }

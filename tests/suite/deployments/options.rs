@@ -199,6 +199,8 @@ fn a_forced_replacement_reaches_its_dependents_even_if_its_own_inputs_were_unkno
         assert_eq!(cloud.names(), ["a", "b", "c"]);
         assert!(cloud.mock.resources().iter().all(|resource| !old_ids.contains(&resource.id)));
         assert_eq!(cloud.apply(&deployment), NONE);
+        let left_out = deployment.clone().force_replace(["c"]).only(["a"]);
+        assert_has(cloud.plan(&left_out).unwrap_err(), &["the plan is limited to others"]);
         assert_has(cloud.plan(&deployment.force_replace(["d"])).unwrap_err(), &["no resource is declared as \"d\""]);
     }
 }
