@@ -23,7 +23,6 @@ mod yaml;
 mod yaml_lines;
 
 pub(crate) use document::{Document, Node, error_at_line};
-#[cfg(feature = "install")]
 pub(crate) use hash::hex;
 pub(crate) use hash::{hash_file, sha256_of};
 pub(crate) use survey::{Survey, check_depth, too_deep};
