@@ -26,7 +26,7 @@ impl Identity<'_> {
         let Identity { spec, found, working_dir, config, urn } = self;
         let program = match &found.path {
             Some(path) => file_identity(path),
-            None => format!("{} {:?}", found.name, found.via),
+            None => format!("{} {:?} {:?}", found.name, found.version, found.via),
         };
         // A Pulumi provider is sent the version that was asked for, as part of its configuration.
         let version = if found.kind == Kind::Provider { spec.version.as_ref() } else { None };

@@ -101,7 +101,8 @@ fn every_command_takes_a_short_token() {
     assert_has(&run(&depot, &format!("create {DISPLAYED_LOCKER} name=one --preview")).succeeds().stdout, &["one"]);
     let verified = run(&depot, &format!("verify {DISPLAYED_LOCKER} name=one"));
     assert_eq!(verified.status, run(&depot, &format!("verify {LOCKER} name=one")).status, "{verified:#?}");
-    assert_eq!(depot.calls().iter().filter(|call| *call == "create main/one").count(), 2);
+    // Each verification creates it a second time, after deleting it.
+    assert_eq!(depot.calls().iter().filter(|call| *call == "create main/one").count(), 4);
 }
 
 #[test]
