@@ -66,11 +66,12 @@ pub const CASES: [Case; 14] = [
         write: write_recording,
     },
     Case {
-        name: "Planning a deployment of 100,000 resources",
+        name: "Planning a deployment of 80,000 resources",
         command: "plan main.yaml --state HOME/main.db",
-        parts: 100_000,
+        parts: 80_000,
         write: |directory, parts| {
-            let file = |number| format!("  r{number}: {{type: 'fs:index:File', inputs: {{path: f{number}}}}}\n");
+            let file =
+                |number| format!("  r{number}: {{type: 'fs:index:File', inputs: {{path: f{number}, content: a}}}}\n");
             write(directory, "main.yaml", "version: 1\nresources:\n...", parts, file);
         },
     },
@@ -169,7 +170,8 @@ fn write_recording(directory: &Path, parts: usize) {
             format!(r#""request": {{"tok": "idle:index:echo", "args": {value}}}, "response": {{"return": {value}}}"#);
         format!("{{\"method\": \"/pulumirpc.ResourceProvider/Invoke\", {messages}}}\n")
     };
-    let frame = format!("...{}", call("last"));
+    let configure = r#"{"method": "/pulumirpc.ResourceProvider/Configure", "request": {"args": {}}, "response": {}}"#;
+    let frame = format!("{configure}\n...{}", call("last"));
     write(directory, "calls.log", &frame, parts, |number| call(&kilobyte(number).repeat(10)));
 }
 

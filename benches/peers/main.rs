@@ -123,6 +123,9 @@ fn main() -> ExitCode {
         println!("{}", worker::work(task, plugin, threads, items));
         return ExitCode::SUCCESS;
     }
+    // After `&` or `nohup` this signal is ignored. The Go host's plugins would inherit that, and take 5 seconds to close.
+    // SAFETY: the default action is not a handler function.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     let directory = TempDir::new().unwrap();
     let idle = directory.path().join("pulumi-resource-idle");
     std::os::unix::fs::symlink(IDLE, &idle).unwrap();

@@ -83,7 +83,8 @@ fn parse(text: &str) -> Result<Value> {
         strict_booleans: true,
         with_snippet: false,
         reject_unsupported_tags: true,
-        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH + 1 },
+        // The parser allows a million nodes. A map or a list takes two events, so those must not run out first.
+        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH + 1, max_events: 2_100_000 },
     };
     let mut documents: Vec<Value> =
         serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe_parse_error(&error, text))?;
