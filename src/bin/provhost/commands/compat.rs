@@ -122,9 +122,7 @@ fn conclude(
     if !found.passed() {
         *failure = Some(format!("compat failed: {}", found.totals()));
     }
-    for record in &found.leftovers {
-        terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {}", record.display()));
-    }
+    terminal.warn_of_leftovers(&found.leftovers);
     if let Some(path) = &arguments.report.junit {
         junit_file::write(path, &found.to_reports())?;
     }

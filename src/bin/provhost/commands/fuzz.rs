@@ -31,10 +31,7 @@ pub fn fuzz(session: &Session, arguments: &FuzzArgs) -> Result<()> {
             Format::Text => session.terminal.print(&report),
             Format::Json => session.terminal.print_result(to_map(&report)),
         };
-        for record in &report.leftovers {
-            let record = record.display();
-            session.terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {record}"));
-        }
+        session.terminal.warn_of_leftovers(&report.leftovers);
         write_files(session, arguments, &report)?;
         // A broken pipe would exit with status 0, so a finding takes precedence over it.
         match report.failure() {

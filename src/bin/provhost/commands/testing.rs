@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use provhost::testing::{Driver, Replay, Report, Scenario, Suite, Verify};
-use provhost::{Error, Map, Severity};
+use provhost::{Error, Map};
 
 use super::resources::read_target;
 use crate::arguments::testing::{ReplayArgs, ReportArgs, TestArgs, VerifyArgs};
@@ -118,9 +118,8 @@ fn run_and_report(
         let _ = session.terminal.print(Report::conclusion(&reports));
     }
     // Leftovers go to stderr too, where they are seen even if nobody reads the report.
-    for record in reports.iter().flat_map(|report| &report.leftovers) {
-        let record = record.display();
-        session.terminal.log(Severity::Warning, format_args!("a resource may be left; its record is {record}"));
+    for report in &reports {
+        session.terminal.warn_of_leftovers(&report.leftovers);
     }
     if let (Some(path), false) = (&arguments.junit, reports.is_empty()) {
         junit_file::write(path, &reports)?;

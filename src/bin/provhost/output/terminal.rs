@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -188,6 +189,13 @@ impl Terminal {
         let style = if self.stderr_has_colour { style } else { Style::new() };
         let message = replace_control_chars(&message.to_string());
         let _ = self.stderr.write(format!("{style}{label}{style:#}{message}\n").as_bytes());
+    }
+
+    /// Warns of each record that a test has kept because its resource may still exist.
+    pub fn warn_of_leftovers(&self, records: &[PathBuf]) {
+        for record in records {
+            self.log(Severity::Warning, format_args!("a resource may be left; its record is {}", record.display()));
+        }
     }
 
     /// Writes a call's line to stderr. `--trace` asks for it, so `--quiet` does not hide it.
