@@ -1,4 +1,4 @@
-//! The commands for one resource: one with many nested rules, and one with a long text.
+//! The commands for one resource: with many nested rules or blocks, or with a long text.
 
 use provhost::record::{self, Move, Record, Replace, Target, TerraformResource};
 use provhost::{Host, PluginSpec, Result, Run};
@@ -11,7 +11,7 @@ use crate::workspace::{Workspace, read_inputs, scrambled};
 const RECORD: &str = "r.json";
 
 pub fn cases() -> Vec<Case> {
-    [with_rules(), with_text(), taking_over()].into_iter().flatten().collect()
+    [with_rules(), with_blocks(), with_text(), taking_over()].into_iter().flatten().collect()
 }
 
 fn with_rules() -> Vec<Case> {
@@ -24,7 +24,10 @@ fn with_rules() -> Vec<Case> {
         library,
         peer: None,
     };
-    let stored = |name, command, library| Case { prepare: create_and_edit_rules, ..new(name, command, library) };
+    let stored = |name, command, library| Case {
+        prepare: |workspace, size| create_and_edit(workspace, THING, size, echo::rules),
+        ..new(name, command, library)
+    };
     vec![
         new("create, nested", "create echo:index:Thing --input inputs.json --state r.json", |host, run| {
             create(host, run, THING)
@@ -39,6 +42,40 @@ fn with_rules() -> Vec<Case> {
         stored("show, nested", "show --state r.json", |host, _| record::load(host, RECORD).map(drop)),
         stored("forget, nested", "forget --state r.json", |host, _| Record::open(host, RECORD)?.forget()),
     ]
+}
+
+fn with_blocks() -> Vec<Case> {
+    let case = |name, prepare| Case {
+        name,
+        unit: "blocks",
+        smallest: 300,
+        prepare,
+        command: "update --input inputs.json --state r.json",
+        library: update,
+        peer: None,
+    };
+    vec![
+        case("update all of a set", |workspace, size| create_and_edit(workspace, "fake_thing", size, routes)),
+        case("update one of many secrets", |workspace, size| create_and_edit(workspace, THING, size, secret_keys)),
+    ]
+}
+
+/// Returns a set of blocks that no required attribute tells apart. Each revision changes them all.
+fn routes(count: usize, revision: usize) -> Json {
+    let route = |number: usize| {
+        let end = if number.is_multiple_of(2) { "from" } else { "to" };
+        json!({end: format!("net-{}", number % 100), "target": [{"host": format!("h{}-{revision}", number / 100)}]})
+    };
+    json!({"name": "it", "route": Vec::from_iter((0..count).map(route))})
+}
+
+/// Returns a list of blocks that each have a secret under a key of their own. Each revision changes the first.
+fn secret_keys(count: usize, revision: usize) -> Json {
+    let block = |number: usize| {
+        let secret = json!({"fn::secret": format!("key-{:x}-{number}", scrambled(number))});
+        json!({"port": if number == 0 { revision } else { 443 }, "env": {format!("KEY_{number}"): secret}})
+    };
+    json!({"rules": Vec::from_iter((0..count).map(block))})
 }
 
 fn with_text() -> Vec<Case> {
@@ -107,10 +144,11 @@ fn taking_over() -> Vec<Case> {
     ]
 }
 
-fn create_and_edit_rules(workspace: &Workspace, size: usize) {
-    workspace.write("inputs.json", echo::rules(size, 0));
-    workspace.run("provhost create echo:index:Thing --input inputs.json --state r.json");
-    workspace.write("inputs.json", echo::rules(size, 1));
+/// Creates a resource from revision 0 of some inputs, and writes revision 1.
+fn create_and_edit(workspace: &Workspace, token: &str, size: usize, inputs: fn(usize, usize) -> Json) {
+    workspace.write("inputs.json", inputs(size, 0));
+    workspace.run(&format!("provhost create {token} --input inputs.json --state r.json"));
+    workspace.write("inputs.json", inputs(size, 1));
 }
 
 /// Each revision changes every tenth line.

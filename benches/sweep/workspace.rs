@@ -21,6 +21,7 @@ impl Workspace {
         let workspace = Workspace(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
         let links = [
             ("pulumi-resource-echo", env::current_exe().unwrap()),
+            ("terraform-provider-fake", env!("CARGO_BIN_EXE_fake-plugin").into()),
             ("pulumi-language-python", installed("pulumi/bin/pulumi-language-python")),
             ("pulumi-analyzer-nosy", installed("bin/pulumi-analyzer-nosy")),
             ("terraform-provider-hotel", installed("bin/terraform-provider-hotel")),
@@ -82,6 +83,7 @@ impl Workspace {
         let mut command = Command::new(program);
         command.current_dir(&home).env_clear().env("HOME", &home).env("USER", "tester");
         command.env("PATH", format!("{}:/usr/bin:/bin", self.path(PLUGINS).display()));
+        command.env("FAKE_CLOUD", home.join("cloud")).env("FAKE_SCHEMA", "routes");
         command.env("PROVHOST_SCHEMA_CACHE", self.0.path().join("cache"));
         command.env("PULUMI_BACKEND_URL", format!("file://{}", home.display())).env("PULUMI_CONFIG_PASSPHRASE", "");
         for name in ["CHECKPOINT_DISABLE", "PULUMI_SKIP_UPDATE_CHECK", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] {

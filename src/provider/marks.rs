@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::Capabilities;
 use crate::secrets::Secrets;
-use crate::value::{Map, ReferenceId, Value, unmarked};
+use crate::value::{Map, Places, ReferenceId, Value, unmarked};
 
 /// Whether this value itself is of a kind that the provider does not accept. Its children are not looked at.
 pub(super) fn is_unaccepted(value: &Value, accepted: Capabilities) -> bool {
@@ -79,35 +79,52 @@ fn mark_like(sent: &Value, result: &mut Value) {
 
 /// Marks a list of maps that the provider may have reordered. A key that was secret in one map is marked in all.
 fn mark_reordered_maps(sent: &[Value], results: &mut [Value]) {
-    let mut patterns: Vec<Value> = Vec::new();
-    for pattern in sent.iter().map(secret_pattern) {
-        if !patterns.contains(&pattern) {
-            patterns.push(pattern);
-        }
+    let mut places = Places::default();
+    for item in sent {
+        add_secret_places(item, &mut places);
     }
-    for result in results.iter_mut().filter(|each| matches!(each, Value::Map(_))) {
-        for pattern in &patterns {
-            mark_like(pattern, result);
-        }
+    for result in results {
+        mark_places(&places, result);
     }
 }
 
-/// Returns the shape of a value's secrets: a copy with only the keys that lead to a secret, and a secret null for each
-/// secret.
-///
-/// For example, `{user: "ada", password: secret("x")}` becomes `{password: secret(null)}`.
-fn secret_pattern(value: &Value) -> Value {
+/// Adds the places of a value's secrets. A list that holds anything but maps counts as one secret.
+fn add_secret_places(value: &Value, places: &mut Places) {
     match value {
-        Value::Map(map) => Value::Map(
-            map.iter()
-                .filter(|(_, each)| each.contains_secret())
-                .map(|(key, each)| (key.clone(), secret_pattern(each)))
-                .collect(),
-        ),
-        Value::List(items) if items.iter().all(|each| each.as_map().is_some()) => {
-            Value::List(items.iter().map(secret_pattern).collect())
+        Value::Map(map) => {
+            for (key, entry) in map.iter().filter(|(_, entry)| entry.contains_secret()) {
+                add_secret_places(entry, places.entry(key));
+            }
         }
-        _ => Value::secret(Value::Null),
+        Value::List(items) if items.iter().all(|item| item.as_map().is_some()) => {
+            for item in items {
+                add_secret_places(item, places.item());
+            }
+        }
+        _ => places.is_whole = true,
+    }
+}
+
+/// Marks these places in `result`. Where its shape differs from theirs, the whole of that part is marked.
+fn mark_places(places: &Places, result: &mut Value) {
+    match (&mut *result, &places.items) {
+        (Value::Null, _) => {}
+        _ if places.is_whole => result.mark_secret(),
+        (Value::Map(map), None) => {
+            for (key, entry) in map.iter_mut() {
+                if let Some(inner) = places.entries.get(key) {
+                    mark_places(inner, entry);
+                }
+            }
+        }
+        (Value::List(items), Some(inner))
+            if places.entries.is_empty() && items.iter().all(|item| item.expose().as_map().is_some()) =>
+        {
+            for item in items {
+                mark_places(inner, item);
+            }
+        }
+        _ => result.mark_secret(),
     }
 }
 
@@ -137,4 +154,32 @@ pub fn restore_marks(source: &Map, result: &mut Map) {
         }
     }
     Secrets::of([source, &new_secrets]).mark_copies(result);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::props;
+
+    #[test]
+    fn a_key_that_was_secret_in_one_map_of_a_changed_list_is_marked_in_all() {
+        let secret = || Value::secret("x");
+        let sent = props! { "rules": [
+            props! { "a": secret(), "name": "first" },
+            props! { "inner": [props! { "b": secret(), "c": 1 }], "words": [props! { "e": secret() }.into(), Value::Null], "login": props! { "d": secret() } },
+        ] };
+        let mut result = props! { "rules": [
+            props! { "a": Value::Null, "inner": [props! { "b": 1, "c": 2 }], "login": "flat", "words": [props! { "encoded": "eA==" }] },
+            props! { "a": 1, "inner": [3], "login": props! { "d": 4, "e": 5 }, "name": "first" },
+        ] };
+        mark_by_key(&sent, &mut result);
+        assert_eq!(
+            result["rules"][0].to_string(),
+            r#"{"a":null,"inner":[{"b":"[secret]","c":2}],"login":"[secret]","words":"[secret]"}"#
+        );
+        assert_eq!(
+            result["rules"][1].to_string(),
+            r#"{"a":"[secret]","inner":"[secret]","login":{"d":"[secret]","e":5},"name":"first"}"#
+        );
+    }
 }

@@ -23,6 +23,7 @@
 //! |---|---|
 //! | `optional` | sets the capability `get_provider_schema_optional` |
 //! | `beta` | adds the type `fake_beta`, which is like `fake_thing` |
+//! | `routes` | adds `route`, a set of blocks that hold only blocks and computed attributes |
 //! | `needs-region` | makes `region` a required part of the configuration |
 
 use grpcio::RpcStatus;
@@ -105,6 +106,10 @@ fn vary(mut schemas: get_provider_schema::Response) -> get_provider_schema::Resp
                 let thing = schemas.resource_schemas["fake_thing"].clone();
                 schemas.resource_schemas.insert("fake_beta".into(), thing);
             }
+            "routes" => {
+                let thing = schemas.resource_schemas.get_mut("fake_thing").expect("the type is there");
+                thing.block.mut_or_insert_default().block_types.push(route_block());
+            }
             "needs-region" => {
                 let region = &mut schemas.provider.mut_or_insert_default().block.mut_or_insert_default().attributes[0];
                 region.required = true;
@@ -114,6 +119,34 @@ fn vary(mut schemas: get_provider_schema::Response) -> get_provider_schema::Resp
         }
     }
     schemas
+}
+
+fn route_block() -> NestedBlock {
+    let computed = |name: &str| Attribute {
+        name: name.into(),
+        type_: STRING.into(),
+        optional: true,
+        computed: true,
+        ..Default::default()
+    };
+    let nested = |name: &str, nesting: NestingMode, attributes, block_types| NestedBlock {
+        type_name: name.into(),
+        nesting: nesting.into(),
+        block: MessageField::some(Block { attributes, block_types, ..Default::default() }),
+        ..Default::default()
+    };
+    let target = nested("target", NestingMode::LIST, vec![computed("host"), computed("id")], Vec::new());
+    nested("route", NestingMode::SET, vec![computed("from"), computed("to")], vec![target])
+}
+
+/// Replaces the `id` of each route's targets, where it is `old`.
+fn replace_target_ids(state: &mut Value, old: &Value, new: &str) {
+    let routes = state.get_mut("route").and_then(Value::as_array_mut);
+    for target in routes.into_iter().flatten().filter_map(|route| route["target"].as_array_mut()).flatten() {
+        if target["id"] == *old {
+            target["id"] = new.into();
+        }
+    }
 }
 
 pub fn answer(method: &'static str, request: &[u8]) -> (Vec<Vec<u8>>, Option<RpcStatus>) {
@@ -206,6 +239,7 @@ fn plan(request: &plan_resource_change::Request) -> plan_resource_change::Respon
     if prior.is_null() {
         planned["id"] = UNKNOWN.into();
     }
+    replace_target_ids(&mut planned, &Value::Null, UNKNOWN);
     // Like SDKv2, it sees no change between a zero and nothing.
     for (name, zero) in [("prefix", json!("")), ("limit", json!(0))] {
         if !planned.is_null() && planned[name].is_null() && prior[name] == zero {
@@ -234,6 +268,8 @@ fn apply(request: &apply_resource_change::Request) -> apply_resource_change::Res
     };
     // The write-only values reach the cloud, and no state.
     let mut object = if state.is_null() { prior.clone() } else { decode(&request.config) };
+    replace_target_ids(&mut state, &UNKNOWN.into(), "made");
+    replace_target_ids(&mut object, &Value::Null, "made");
     object["id"] = prior["id"].clone();
 
     let mut call = enter(before, &object);
@@ -302,6 +338,9 @@ fn encode(state: &Value) -> MessageField<DynamicValue> {
         whole["password"] = Value::Null;
         let rules = state["rule"].as_array().into_iter().flatten();
         whole["rule"] = rules.map(|rule| json!({"port": rule["port"], "key": null})).collect();
+        if let Some(routes) = state.get("route") {
+            whole["route"] = routes.clone();
+        }
     }
     let mut msgpack = Vec::new();
     rmpv::encode::write_value(&mut msgpack, &pack(&whole)).expect("room in memory");

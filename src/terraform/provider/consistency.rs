@@ -4,12 +4,13 @@
 //! unchanged. Each check returns the paths at which its promise is broken. Every value here is
 //! [canonical](Schema::canonical).
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use super::resource_schema::{ResourceSchema, WireValue};
+use super::set_members::group_candidates;
 use crate::schema::{Nested, Nesting, Schema};
 use crate::terraform::wire::msgpack::DynamicTypes;
-use crate::value::{BorrowedPath, BorrowedStep, Type, Value};
+use crate::value::{BorrowedPath, BorrowedStep, Places, Type, Value};
 
 /// Returns the paths at which a plan has neither the configured value nor the prior one.
 ///
@@ -164,44 +165,20 @@ impl ResultChecker<'_> {
             checker.check(member_type, planned, result, path);
             checker.mismatches.is_empty()
         };
-        let known_names = attributes_known_in_all(planned);
-        each_has_partner(planned, result, &known_names, could_become)
-            && each_has_partner(result, planned, &known_names, |result, planned| could_become(planned, result))
-    }
-}
-
-/// Returns the names of the attributes that contain no unknown in any member of a planned set.
-fn attributes_known_in_all(members: &[Value]) -> Vec<&String> {
-    let Some(first_object) = members.iter().find_map(Value::as_map) else { return Vec::new() };
-    let mut names: Vec<&String> = first_object.keys().collect();
-    names.retain(|name| members.iter().all(|member| *member != Value::Unknown && !member[*name].contains_unknown()));
-    names
-}
-
-/// Returns whether each member is equal to one of `others`, or fits one.
-///
-/// A member is tried only against those that agree with it in `known_names`, which keeps this linear for a large set.
-fn each_has_partner(
-    members: &[Value],
-    others: &[Value],
-    known_names: &[&String],
-    fits: impl Fn(&Value, &Value) -> bool,
-) -> bool {
-    let whole_text = |value: &Value| value.json().show_secrets(true).to_string();
-    let known_text =
-        |value: &Value| -> String { known_names.iter().map(|name| value[*name].json().to_string()).collect() };
-    let other_texts: HashSet<String> = others.iter().map(whole_text).collect();
-    let mut others_by_known_text: HashMap<String, Vec<&Value>> = HashMap::new();
-    for other in others {
-        others_by_known_text.entry(known_text(other)).or_default().push(other);
-    }
-    members.iter().all(|member| {
-        if other_texts.contains(&whole_text(member)) {
-            return true;
+        let unknowns = Vec::from_iter(planned.iter().map(Places::of_unknowns));
+        let mut was_planned = vec![false; result.len()];
+        for group in group_candidates(planned, &unknowns, result) {
+            let patterns = || group.patterns.iter().map(|&index| &planned[index]);
+            let has_result = |pattern| group.members.iter().any(|&index| could_become(pattern, &result[index]));
+            if !patterns().all(has_result) {
+                return false;
+            }
+            for &index in &group.members {
+                was_planned[index] = was_planned[index] || patterns().any(|each| could_become(each, &result[index]));
+            }
         }
-        let Some(candidates) = others_by_known_text.get(&known_text(member)) else { return false };
-        candidates.iter().any(|candidate| fits(member, candidate))
-    })
+        !was_planned.contains(&false)
+    }
 }
 
 /// Returns the type of an item or attribute, or dynamic if `kind` does not say.
@@ -247,6 +224,9 @@ mod tests {
             (objects, r#"[{"id": "1", "name": "b"}, {"id": "2", "name": "a"}]"#, true),
             (objects, r#"[{"id": "1", "name": "b"}, {"id": "2", "name": "c"}]"#, false),
             (objects, r#"[{"id": "1", "name": "b"}]"#, false),
+            (r#"[{"in": [{"id": "?", "n": 1}]}, {"in": []}]"#, r#"[{"in": []}, {"in": [{"id": "1", "n": 1}]}]"#, true),
+            (r#"[{"id": "?"}, {"id": "1", "n": null}]"#, r#"[{"id": "1"}, {}]"#, true),
+            (r#"[{"id": "?", "n": 1}, {"id": "?", "n": 1}]"#, r#"[{"id": "1", "n": 1}, {"id": "2", "n": 2}]"#, false),
             (r#"["a", "?"]"#, r#"["a"]"#, true),
             (r#"["a", "?"]"#, r#"["b", "c"]"#, false),
             (r#"["a", "?"]"#, r#"["a", "b", "c"]"#, false),

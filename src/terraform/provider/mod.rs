@@ -9,6 +9,7 @@
 //! | [`resource_schema`], [`private_data`] | Convert between the provider's states and our [`Resource`] |
 //! | [`change`] | Plans and applies a create, update or delete |
 //! | [`ignore`], [`propose`], [`diff`], [`consistency`] | Terraform's rules for a plan. They make no calls |
+//! | [`set_members`] | Pairs the members of two sets, for those rules |
 //! | [`read`], [`infer`] | Refresh, import and move a resource, and infer the inputs of an imported one |
 //! | [`invoke`] | Reads data sources and calls functions |
 //! | [`adopt`] | Takes over a resource from Terraform's own state |
@@ -42,6 +43,7 @@ mod read;
 mod resource_schema;
 mod schema_source;
 mod schemas;
+mod set_members;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

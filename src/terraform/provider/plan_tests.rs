@@ -62,6 +62,22 @@ fn each_prior_member_of_a_set_is_used_once() {
 }
 
 #[test]
+fn the_members_of_a_set_are_paired_through_the_blocks_that_they_hold() {
+    for nesting in [Nesting::Single, Nesting::List, Nesting::Map] {
+        let schema = schema_of(Attribute::nested_attribute(Nesting::Set, schema_of(nested(nesting))));
+        let outer = |given, made| match nesting {
+            Nesting::List => whole([member(Some(given), made)]),
+            Nesting::Map => whole(props! { "key": member(Some(given), made) }),
+            _ => whole(member(Some(given), made)),
+        };
+        let prior = whole([outer("a", Some("1")), outer("b", Some("2")), outer("b", Some("3"))]);
+        let config = whole([outer("b", Some("3")), outer("b", None), outer("c", None)]);
+        let proposed = whole([outer("b", Some("3")), outer("b", Some("2")), outer("c", None)]);
+        assert_eq!(proposed_new_state(&schema, &prior, &config), proposed);
+    }
+}
+
+#[test]
 fn a_plan_may_fill_in_what_is_computed_and_keep_what_was_there_and_nothing_else() {
     let schema = schema_of(nested(Nesting::List));
     let prior = whole([member(Some("old"), None)]);

@@ -3,11 +3,11 @@
 //! It is the configuration, with the prior value of each computed field that the configuration leaves null. Every value
 //! here is [canonical](Schema::canonical).
 
-use std::collections::HashMap;
 use std::iter::repeat;
 
+use super::set_members::group_candidates;
 use crate::schema::{Attribute, Nested, Nesting, Schema};
-use crate::value::{Map, Value};
+use crate::value::{Map, Places, Value};
 
 /// Returns the proposal for a whole resource, or for one member of a nested field.
 pub(crate) fn proposed_new_state(schema: &Schema, prior: &Value, config: &Value) -> Value {
@@ -54,29 +54,65 @@ fn propose_members(nested: &Nested, prior: &Value, config: &Value) -> Value {
 /// A set's members have no index or key. So each configured one is paired with an unused prior one that it could
 /// become.
 fn propose_set(schema: &Schema, prior: &[Value], config: &[Value]) -> Value {
-    let mut unused: HashMap<String, Vec<&Value>> = HashMap::new();
-    for member in prior {
-        unused.entry(fingerprint(schema, member)).or_default().push(member);
-    }
-    let mut proposed = Vec::with_capacity(config.len());
+    let mut open = Vec::with_capacity(config.len());
     for member in config {
+        let mut places = Places::default();
+        add_open_places(schema, member, &mut places);
+        open.push(places);
+    }
+    let groups = group_candidates(config, &open, prior);
+    let mut candidates: Vec<&[usize]> = vec![&[]; config.len()];
+    for group in &groups {
+        for &index in &group.patterns {
+            candidates[index] = &group.members;
+        }
+    }
+
+    let mut is_used = vec![false; prior.len()];
+    let mut proposed = Vec::with_capacity(config.len());
+    for (member, candidates) in config.iter().zip(candidates) {
         let mut partner = &Value::Null;
-        if let Some(candidates) = unused.get_mut(&fingerprint(schema, member))
-            && let Some(index) = candidates.iter().position(|candidate| could_become(schema, member, candidate))
+        if let Some(&index) =
+            candidates.iter().find(|&&index| !is_used[index] && could_become(schema, member, &prior[index]))
         {
-            partner = candidates.remove(index);
+            is_used[index] = true;
+            partner = &prior[index];
         }
         proposed.push(proposed_new_state(schema, partner, member));
     }
     Value::List(proposed)
 }
 
-/// Returns, as one string, the values of a member's plain attributes that the provider cannot fill in.
-///
-/// Two members with different fingerprints cannot be paired.
-fn fingerprint(schema: &Schema, member: &Value) -> String {
-    let configured = schema.attributes().iter().filter(|(_, field)| !field.computed && field.nested.is_none());
-    configured.map(|(name, _)| member[name].json().to_string()).collect()
+/// Adds the places of a configured member at which [`could_become`] accepts any prior value.
+fn add_open_places(schema: &Schema, config: &Value, places: &mut Places) {
+    if *config == Value::Unknown {
+        places.is_whole = true;
+        return;
+    }
+    for (name, field) in schema.fields() {
+        let config = &config[name];
+        if field.computed && config.is_null() {
+            places.entry(name).is_whole = true;
+            continue;
+        }
+        let Some(nested) = &field.nested else { continue };
+        match (nested.nesting, config) {
+            (Nesting::Single | Nesting::Group, Value::Map(_)) => {
+                add_open_places(&nested.schema, config, places.entry(name));
+            }
+            (Nesting::List, Value::List(members)) => {
+                for member in members {
+                    add_open_places(&nested.schema, member, places.entry(name).item());
+                }
+            }
+            (Nesting::Map, Value::Map(members)) => {
+                for (key, member) in members {
+                    add_open_places(&nested.schema, member, places.entry(name).entry(key));
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Returns whether the provider could have turned `config` into `prior`, by filling in computed fields.
