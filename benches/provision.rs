@@ -1,19 +1,24 @@
-//! How fast a stopped `local-exec` returns and what it leaves running, beside Terraform's own; and how much
-//! memory a command with a gigabyte of output takes.
+//! How fast a stopped `local-exec` returns and what it leaves running, beside Terraform's own; how much
+//! memory a command with a gigabyte of output takes; and how fast `file` sends a tree.
 
 #[path = "common/mod.rs"]
 mod common;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/interop/sshd.rs"]
+mod sshd;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::cell::Cell;
+use std::fs;
 use std::io::Read;
 use std::process::{Command, ExitCode, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use common::{PROVHOST, Row, Table, in_turn, installed};
+use common::{PROVHOST, Row, Table, in_turn, installed, is_chosen};
 use provhost::{Host, Kind, PluginSpec, props};
+use serde_json::json;
 use support::{Lab, is_alive};
 
 const SETTLE: Duration = Duration::from_millis(50);
@@ -67,7 +72,58 @@ fn peak_memory(lab: &Lab, filter: &str, bytes: u64) -> f64 {
     peak
 }
 
+/// Adds the rows for sending a tree of small files to a real SSH server on this machine.
+fn compare_uploads(table: &mut Table, directories: usize, files_each: usize) {
+    let lab = Lab::new();
+    let server = lab.sshd("server");
+    lab.write("server.config", lab.read("server.config") + "Subsystem sftp internal-sftp\n");
+    for number in 0..directories * files_each {
+        lab.write(&format!("tree/d{}/f{number}", number % directories), "line\n".repeat(number % 2000));
+    }
+    let mut connection = lab.connection(server.port);
+    connection.remove("script_path");
+    let connection = serde_json::to_value(connection).unwrap();
+    let step = json!({"source": lab.text("tree"), "destination": lab.text("remote")});
+    lab.write("connection.json", connection.to_string());
+    lab.write("step.json", step.to_string());
+    let configuration =
+        json!({"resource": {"terraform_data": {"it": {"connection": connection, "provisioner": [{"file": step}]}}}});
+    lab.write("main.tf.json", configuration.to_string());
+
+    let send = |program: &str, words: &str| {
+        let _ = (fs::remove_dir_all(lab.path("remote/tree")), fs::remove_file(lab.path("terraform.tfstate")));
+        let mut command = Command::new(program);
+        command.args(words.split(' ')).current_dir(lab.path("")).env("HOME", lab.path(""));
+        let seconds = common::run(command.env("CHECKPOINT_DISABLE", "1")).seconds;
+        assert_eq!(fs::read_dir(lab.path("remote/tree/d0")).unwrap().count(), files_each);
+        seconds
+    };
+    let ours = || send(PROVHOST, "provision file --input step.json --connection-file connection.json");
+    let tofu = || send(installed("terraform/bin/tofu").to_str().unwrap(), "apply -auto-approve");
+    let login = format!("-F none -i client -P {} -o UserKnownHostsFile=known -o StrictHostKeyChecking=no", server.port);
+    let scp = || send("scp", &format!("{login} -r tree 127.0.0.1:{}", lab.text("remote")));
+    let work = format!("Send {} files, {files_each} in each directory", directories * files_each);
+    table.compare_all([Row::new(&work, "tofu apply", 0.5), Row::new(&work, "scp -r", None)], |round| {
+        let [ours, tofu, scp] = in_turn(round, [&ours, &tofu, &scp]);
+        [[ours, tofu], [ours, scp]]
+    });
+}
+
 fn main() -> ExitCode {
+    let mut table = Table::new();
+    if is_chosen("file") {
+        for (directories, files_each) in [(1, 500), (10, 500), (100, 5)] {
+            compare_uploads(&mut table, directories, files_each);
+        }
+    }
+    if is_chosen("local-exec") && !compare_local_exec(&mut table) {
+        return ExitCode::FAILURE;
+    }
+    table.exit_code()
+}
+
+/// Adds the rows for `local-exec`, and returns whether ours left no process running.
+fn compare_local_exec(table: &mut Table) -> bool {
     let terraform = installed("terraform/bin/terraform");
     let specs = [
         PluginSpec::command("theirs", terraform, ["internal-plugin", "provisioner", "local-exec"]),
@@ -84,7 +140,6 @@ fn main() -> ExitCode {
         time.as_secs_f64()
     };
 
-    let mut table = Table::new();
     let works = ["Stop local-exec, built in", "Stop local-exec, served as a plugin"];
     table.compare_all(works.map(|work| Row::new(work, "Terraform 0.13.7's plugin", 1.0)), |round| {
         stops.update(|count| count + 1);
@@ -101,5 +156,5 @@ fn main() -> ExitCode {
         "\nOf {} background processes, Terraform's left {theirs}, and ours {built_in} and {served}.",
         2 * stops.get()
     );
-    if built_in + served == 0 { table.exit_code() } else { ExitCode::FAILURE }
+    built_in + served == 0
 }

@@ -379,6 +379,87 @@ fn files_and_folders_are_sent_with_their_modes() {
     assert_has(s.send("source", "d", "~/x").unwrap_err(), &["links to a directory that it is in"]);
 }
 
+/// Names that a shell, `tar` or `mv` might take for something else.
+const ODD_NAMES: [&str; 10] =
+    ["$(touch x)", "*", "-n", ".hidden", "a b", "archive", "back\\slash", "it's \"so\"", "two\nlines", "é"];
+
+fn write_odd_files(s: &Setup, text: &str) -> Vec<String> {
+    let mut names = Vec::from(ODD_NAMES.map(String::from));
+    names.push("long".repeat(60));
+    names.extend((0..300).map(|number| format!("file{number}")));
+    names.sort();
+    for name in &names {
+        s.lab.write(&format!("d/{name}"), format!("{text} {name}"));
+        fs::set_permissions(s.lab.path(&format!("d/{name}")), fs::Permissions::from_mode(0o664)).unwrap();
+    }
+    names
+}
+
+#[test]
+fn many_small_files_are_sent_and_replaced_together() {
+    let s = setup();
+    for text in ["first", "second"] {
+        let names = write_odd_files(&s, text);
+        s.send("source", "d/", "~").unwrap();
+        assert_eq!(s.remote_files(), names);
+        for name in names {
+            let path = format!("remote/{name}");
+            assert_eq!((s.lab.read(&path), s.mode(&path)), (format!("{text} {name}"), 0o664));
+        }
+    }
+    assert_eq!(s.sshd.connections(), 2, "tar unpacked them");
+}
+
+#[test]
+fn files_that_are_sent_together_keep_the_links_and_modes_of_the_old_ones() {
+    let s = setup();
+    for name in ["link", "new", "private", "same"] {
+        s.lab.write(&format!("d/{name}"), name);
+        fs::set_permissions(s.lab.path(&format!("d/{name}")), fs::Permissions::from_mode(0o644)).unwrap();
+    }
+    for (name, mode) in [("private", 0o600), ("same", 0o644), ("target", 0o644)] {
+        s.lab.write(&format!("remote/{name}"), "old");
+        fs::set_permissions(s.lab.path(&format!("remote/{name}")), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    symlink("target", s.lab.path("remote/link")).unwrap();
+    s.send("source", "d/", "~").unwrap();
+    let found = ["target", "new", "private", "same"].map(|name| format!("remote/{name}"));
+    assert_eq!(found.each_ref().map(|path| s.lab.read(path)), ["link", "new", "private", "same"]);
+    assert_eq!(found.each_ref().map(|path| s.mode(path)), [0o644, 0o644, 0o600, 0o644]);
+
+    fs::set_permissions(s.lab.path("d/same"), fs::Permissions::from_mode(0o711)).unwrap();
+    fs::set_permissions(s.lab.path("remote/same"), fs::Permissions::from_mode(0o775)).unwrap();
+    s.send("source", "d/", "~").unwrap();
+    assert_eq!(s.mode("remote/same"), 0o711);
+
+    fs::remove_file(s.lab.path("remote/new")).unwrap();
+    fs::create_dir(s.lab.path("remote/new")).unwrap();
+    assert_has(s.send("source", "d/", "~").unwrap_err(), &["writing files in ~ failed", "remote/new is a directory"]);
+    eventually("the temporary directory is removed", || {
+        s.remote_files() == ["link", "new", "private", "same", "target"]
+    });
+}
+
+#[test]
+fn a_machine_without_tar_gets_its_files_one_by_one() {
+    let s = setup();
+    for program in ["sh", "cat", "chmod", "chown", "head", "mkdir", "mktemp", "mv", "rm", "stat", "wc"] {
+        fs::create_dir_all(s.lab.path("bin")).unwrap();
+        let found = ["/usr/bin", "/bin"].map(|directory| format!("{directory}/{program}"));
+        let found = found.iter().find(|path| fs::exists(path).unwrap()).unwrap();
+        symlink(found, s.lab.path(&format!("bin/{program}"))).unwrap();
+    }
+    // The server reads its configuration for each connection.
+    let config = s.lab.read("server.config").replace("SetEnv", &format!("SetEnv PATH={}", s.lab.text("bin")));
+    s.lab.write("server.config", config);
+
+    let names = write_odd_files(&s, "only");
+    s.send("source", "d/", "~").unwrap();
+    assert_eq!(s.sshd.connections(), 2);
+    eventually("the temporary directory is removed", || s.remote_files() == names);
+    assert_eq!(s.lab.read("remote/two\nlines"), "only two\nlines");
+}
+
 #[test]
 fn a_stopped_upload_leaves_the_old_file_whole() {
     let s = setup();

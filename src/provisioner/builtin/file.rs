@@ -1,5 +1,6 @@
 //! The `file` provisioner, which copies text, a file or a directory to another machine.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -8,12 +9,18 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::connection::Connection;
-use super::quote::{quote_remote, quote_remote_path};
+use super::file_code::{CANNOT_UNPACK, make_directory_code, set_path_code, write_batch_code, write_file_code};
+use super::quote::quote_remote;
 use super::remote::Remote;
-use super::remote_command::{Input, RemoteCommand, receive_input_code};
+use super::remote_command::{Input, RemoteCommand, SMALL_FILE_BYTES};
 use super::{LocalContext, check_argument};
 use crate::error::{Error, Result};
 use crate::provisioner::{Attribute, Job, Provisioner, Schema, define};
+
+/// The most files in one batch. Their names have to fit on a command line.
+const MAX_BATCH_FILES: usize = 256;
+/// A batch is sent once it has this many bytes, since it is packed in memory.
+const FULL_BATCH_BYTES: u64 = 8 << 20;
 
 #[derive(Deserialize)]
 struct Config {
@@ -36,8 +43,29 @@ pub(super) fn new(local: LocalContext) -> Result<Box<dyn Provisioner>> {
 }
 
 fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
+    let commands = list_commands(local, job, MAX_BATCH_FILES)?;
+    let remote = Remote::new(job.cx, local, &job.connection)?;
+    let mut cannot_unpack = false;
+    let result = remote.run(&commands, &mut |line| {
+        cannot_unpack |= line == CANNOT_UNPACK;
+        Ok(())
+    });
+    if !cannot_unpack {
+        return result;
+    }
+    // The machine has no `tar`, say, or no room for an archive. Writing a small file again does no harm.
+    remote.run(&list_commands(local, job, 1)?, &mut |_| Ok(()))
+}
+
+/// Returns the commands for the whole job, so that a problem in a tree is found before anything is sent.
+fn list_commands<'a>(
+    local: &LocalContext,
+    job: &'a Job<Config, Connection>,
+    max_batch_files: usize,
+) -> Result<Vec<RemoteCommand<'a>>> {
     let Config { source, content, destination } = &job.config;
-    let mut upload = Upload { commands: Vec::new(), open_directories: Vec::new() };
+    let mut upload =
+        Upload { commands: Vec::new(), large_files: Vec::new(), open_directories: Vec::new(), max_batch_files };
     if let Some(content) = content {
         let mode = if job.cx.secrets.is_in(content) { 0o600 } else { 0o644 };
         upload.commands.push(RemoteCommand {
@@ -47,17 +75,27 @@ fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
         });
     }
     if let Some(source) = source {
-        // The whole tree is listed first, so that a problem in it is found before anything is sent.
         upload.add_source(&local.resolve(source), source, destination).map_err(Error::failed)?;
     }
-    Remote::new(job.cx, local, &job.connection)?.run(&upload.commands, &mut |_| Ok(()))
+    upload.commands.append(&mut upload.large_files);
+    Ok(upload.commands)
 }
 
 /// Collects the commands that copy a file or a tree. Symbolic links are followed.
 struct Upload<'a> {
     commands: Vec<RemoteCommand<'a>>,
+    /// The commands for large files. They come last, so that a batch which cannot be unpacked does not repeat them.
+    large_files: Vec<RemoteCommand<'a>>,
     /// The device and inode of each directory that is being listed, to notice a link that leads back to one.
     open_directories: Vec<(u64, u64)>,
+    max_batch_files: usize,
+}
+
+/// Files of one directory and one mode, which are sent with one command.
+#[derive(Default)]
+struct Batch {
+    paths: Vec<PathBuf>,
+    bytes: u64,
 }
 
 impl Upload<'_> {
@@ -68,7 +106,8 @@ impl Upload<'_> {
             // As with `cp`, a file that is sent to a directory goes into it.
             let set_path =
                 format!(r#"{}; if [ -d "$f" ]; then f=$f/{}; fi"#, set_path_code(destination), quote_remote(name));
-            return self.add_file(path, destination, &set_path);
+            self.commands.push(copy_file(path, check_file(path)?.mode() & 0o777, destination, &set_path));
+            return Ok(());
         }
         let is_contents_only = as_written.ends_with('/') || as_written.ends_with("/.") || as_written == ".";
         if is_contents_only {
@@ -88,33 +127,70 @@ impl Upload<'_> {
         self.open_directories.push(identity);
         // The owner always gets full access, or the directory could not be filled.
         self.commands.push(make_directory(destination, (metadata.mode() & 0o777) | 0o700));
+        let mut batches_by_mode: BTreeMap<u32, Batch> = BTreeMap::new();
         for entry in sorted_entries(path).map_err(|error| cannot_send(path, error))? {
             let entry_destination = format!("{destination}/{}", name_of(&entry)?);
             if entry.is_dir() {
                 self.add_directory(&entry, &entry_destination)?;
-            } else {
-                self.add_file(&entry, &entry_destination, &set_path_code(&entry_destination))?;
+                continue;
             }
+            let metadata = check_file(&entry)?;
+            let mode = metadata.mode() & 0o777;
+            if metadata.len() >= SMALL_FILE_BYTES {
+                self.large_files.push(copy_file(&entry, mode, &entry_destination, &set_path_code(&entry_destination)));
+                continue;
+            }
+            let batch = batches_by_mode.entry(mode).or_default();
+            batch.paths.push(entry);
+            batch.bytes += metadata.len();
+            let must_go_alone = mode & 0o400 == 0;
+            if must_go_alone || batch.paths.len() == self.max_batch_files || batch.bytes >= FULL_BATCH_BYTES {
+                self.add_batch(std::mem::take(batch), mode, destination)?;
+            }
+        }
+        for (mode, batch) in batches_by_mode {
+            self.add_batch(batch, mode, destination)?;
         }
         self.open_directories.pop();
         Ok(())
     }
 
-    /// Adds the command that copies one file. `set_path` is shell code that sets `$f` to its remote path.
-    fn add_file(&mut self, path: &Path, destination: &str, set_path: &str) -> io::Result<()> {
-        let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
-        if !metadata.is_file() {
-            return Err(cannot_send(path, "it is neither a file nor a directory"));
+    /// Adds the command that copies a batch of files into the directory `destination`.
+    fn add_batch(&mut self, batch: Batch, mode: u32, destination: &str) -> io::Result<()> {
+        let names: Vec<&str> = batch.paths.iter().map(|path| name_of(path)).collect::<io::Result<_>>()?;
+        match names[..] {
+            [] => {}
+            [name] => {
+                let destination = format!("{destination}/{name}");
+                self.commands.push(copy_file(&batch.paths[0], mode, &destination, &set_path_code(&destination)));
+            }
+            _ => self.commands.push(RemoteCommand {
+                description: format!("writing files in {destination}"),
+                code: write_batch_code(destination, &names, mode),
+                input: Input::Archive(batch.paths),
+            }),
         }
-        // This only checks that the file can be read. It is opened again when it is sent.
-        File::open(path).map_err(|error| cannot_send(path, error))?;
-        self.commands.push(RemoteCommand {
-            description: format!("writing {destination}"),
-            code: write_file_code(set_path, metadata.mode() & 0o777),
-            input: Input::File(path.into()),
-        });
         Ok(())
     }
+}
+
+/// Returns the command that copies one file. `set_path` is shell code that sets `$f` to its remote path.
+fn copy_file(path: &Path, mode: u32, destination: &str, set_path: &str) -> RemoteCommand<'static> {
+    RemoteCommand {
+        description: format!("writing {destination}"),
+        code: write_file_code(set_path, mode),
+        input: Input::File(path.into()),
+    }
+}
+
+/// Checks that a file is a regular one and can be read, and returns its metadata. It is opened again when it is sent.
+fn check_file(path: &Path) -> io::Result<fs::Metadata> {
+    let metadata = path.metadata().map_err(|error| cannot_send(path, error))?;
+    if !metadata.is_file() {
+        return Err(cannot_send(path, "it is neither a file nor a directory"));
+    }
+    File::open(path).map_err(|error| cannot_send(path, error))?;
+    Ok(metadata)
 }
 
 fn sorted_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
@@ -126,70 +202,13 @@ fn sorted_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(entries)
 }
 
-/// Returns shell code that sets `$f` to a remote path.
-fn set_path_code(path: &str) -> String {
-    format!("f={}", quote_remote_path(path))
-}
-
 /// Returns the command that makes a remote directory, unless it exists.
 fn make_directory(destination: &str, mode: u32) -> RemoteCommand<'static> {
     RemoteCommand {
         description: format!("making the directory {destination}"),
-        code: format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_path_code(destination)),
+        code: make_directory_code(destination, mode),
         input: Input::Bytes(&[]),
     }
-}
-
-/// Returns shell code that writes a command's input to the file `$f`, after running `set_path` to set `$f`.
-///
-/// All of the input is received into a temporary file, `$t`, first. So a stop or a lost connection leaves the old file
-/// whole.
-fn write_file_code(set_path: &str, mode: u32) -> String {
-    let fail_if = |test: &str, message: &str| format!(r#"if {test}; then printf '%s %s\n' {message}; exit 1; fi"#);
-    let replace = replace_file_code(mode);
-    let create = format!(r#"chmod {mode:o} "$t" && mv -f "$t" "$f""#);
-    let steps = [
-        fail_if(r#"[ -d "$f" ]"#, r#""$f" 'is a directory'"#),
-        fail_if(r#"[ -e "$f" ] && [ ! -f "$f" ]"#, r#""$f" 'is not a regular file'"#),
-        // `${f%/*}` is the directory that `$f` is in.
-        fail_if(r#"[ ! -d "${f%/*}/" ]"#, r#""${f%/*}" 'does not exist'"#),
-        // Make the temporary file next to `$f`, or else in the system's temporary directory.
-        r#"t=$(mktemp "${f%/*}/.provhost-XXXXXX" 2>/dev/null || mktemp)"#.into(),
-        // Remove it on exit, and turn the signals of a lost connection into an exit.
-        r#"trap 'rm -f "$t"' EXIT && trap 'exit 1' PIPE HUP"#.into(),
-        receive_input_code(r#""$t""#),
-        format!(r#"if [ -e "$f" ]; then {replace}; else {create}; fi"#),
-    ];
-    // The steps run in a subshell, so that `exit` and the traps apply to this command alone.
-    format!("{set_path}; ({})", steps.join(" && "))
-}
-
-/// Returns shell code that replaces the existing file `$f` with `$t`.
-///
-/// The new file keeps the old one's owner and mode, with one exception: if `mode` does not let the group or others
-/// read, they lose all access. The new file is renamed into place. Where a rename cannot do all that, as when `$f` is a
-/// link, the old file is overwritten instead.
-fn replace_file_code(mode: u32) -> String {
-    let mut non_readers = String::new();
-    if mode & 0o040 == 0 {
-        non_readers.push('g');
-    }
-    if mode & 0o004 == 0 {
-        non_readers.push('o');
-    }
-    // `:` is the shell's command that does nothing.
-    let restrict = if non_readers.is_empty() { ":".into() } else { format!(r#"chmod {non_readers}-rwx "$f""#) };
-    let rename = concat!(
-        // The directory has to be writable, and `$f` must not be a symbolic link.
-        r#"{ [ -w "${f%/*}/" ] && [ ! -h "$f" ] && "#,
-        // Put the old file's owner and group in `$1`, and its mode in `$2`.
-        r#"set -- $(stat -c '%u:%g %a' "$f") && "#,
-        // Give those to the new file, and move it into place.
-        r#"chown "$1" "$t" && chmod "$2" "$t" && mv -f "$t" "$f"; "#,
-        "} 2>/dev/null",
-    );
-    let overwrite = r#"cat "$t" >"$f""#;
-    format!("{restrict} && {{ {rename} || {overwrite}; }}")
 }
 
 fn name_of(path: &Path) -> io::Result<&str> {

@@ -24,6 +24,7 @@
 
 mod connection;
 mod file;
+mod file_code;
 mod last_output;
 mod local_exec;
 mod private_key;

@@ -1,11 +1,11 @@
 //! One command for the remote shell. It is sent as one line of shell code, and then the bytes that the code reads.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A file below this size is read whole before its length is sent, since files in /proc give their size as 0.
-const SMALL_FILE_BYTES: u64 = 1 << 20;
+pub(super) const SMALL_FILE_BYTES: u64 = 1 << 20;
 
 /// Shell code to run on the other machine, and its input.
 pub(super) struct RemoteCommand<'a> {
@@ -21,6 +21,8 @@ pub(super) enum Input<'a> {
     Bytes(&'a [u8]),
     /// A local file, which is read when the command is sent.
     File(PathBuf),
+    /// A tar archive with each of these small files as `files/NAME`. It is packed when the command is sent.
+    Archive(Vec<PathBuf>),
 }
 
 impl RemoteCommand<'_> {
@@ -29,6 +31,7 @@ impl RemoteCommand<'_> {
         match &self.input {
             Input::Bytes(bytes) => self.send_with_bytes(bytes, stdin),
             Input::File(path) => self.send_with_file(File::open(path)?, stdin),
+            Input::Archive(paths) => self.send_with_bytes(&pack(paths)?, stdin),
         }
     }
 
@@ -61,6 +64,23 @@ impl RemoteCommand<'_> {
         }
         stdin.write_all(&rest)
     }
+}
+
+/// Returns the bytes of an [`Input::Archive`]. Only their owner may read the files in it.
+fn pack(paths: &[PathBuf]) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for path in paths {
+        let contents = fs::read(path)?;
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_size(contents.len() as u64);
+        header.set_mode(0o600);
+        header.set_uid(0);
+        header.set_gid(0);
+        let name = Path::new("files").join(path.file_name().unwrap_or_default());
+        archive.append_data(&mut header, name, contents.as_slice())?;
+    }
+    archive.into_inner()
 }
 
 /// Returns shell code that reads a command's input into a file, and fails unless all of it arrived.
