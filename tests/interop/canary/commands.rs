@@ -360,10 +360,11 @@ fn the_rest(tour: &mut Tour<'_>) {
     tour.visited.insert(("serve".into(), true));
 }
 
-/// What the help lists under "Commands".
+/// What the help lists under its headings for commands.
 fn commands(lab: &Lab, parent: &str) -> Vec<String> {
     let help = lab.cli(format!("{parent} --help").trim()).succeeds().stdout.clone();
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let is_of_commands = |part: &&str| part.lines().next().is_some_and(|heading| heading.ends_with("ommands:"));
+    let lines = help.split("\n\n").filter(is_of_commands).flat_map(str::lines);
     let names = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let mut all = Vec::new();
     for name in names.filter(|name| !matches!(*name, "" | "help")) {

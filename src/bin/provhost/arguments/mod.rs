@@ -9,6 +9,7 @@ pub mod deployments;
 pub mod exploring;
 pub mod fuzz;
 pub mod options;
+mod overview;
 pub mod plugins;
 pub mod projects;
 pub mod resources;
@@ -32,6 +33,8 @@ use projects::{AnalyzeArgs, CaptureArgs, ProgramArgs, StackCommand};
 use resources::{CreateArgs, DeleteArgs, DiffArgs, ForgetArgs, ImportArgs, MoveArgs, RecordArgs, ShowArgs, UpdateArgs};
 use testing::{ReplayArgs, TestArgs, VerifyArgs};
 
+const MAX_HELP_WIDTH: usize = 110;
+
 const HELP_FOOTER: &str = "\
 ITEM is key=text (always a string) or key:=json. The key may be a path: spec.ports[0].port, labels[\"a.b/c\"].
 PROVIDER is NAME[@VERSION] for Pulumi, tf:NAME[@VERSION] for Terraform, or the path of a plugin.
@@ -48,7 +51,7 @@ The first signal starts nothing new and waits for the changes in flight. The sec
 
 /// Manages resources with real Terraform and Pulumi providers, singly or as a deployment, and tests those providers
 #[derive(Parser)]
-#[command(name = "provhost", version, after_help = HELP_FOOTER, max_term_width = 110)]
+#[command(name = "provhost", version, after_help = HELP_FOOTER, max_term_width = MAX_HELP_WIDTH)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -74,7 +77,11 @@ impl Cli {
             words.splice(..1, serve);
         }
 
-        let matches = Cli::definition().get_matches_from(words);
+        // Laying out the list of commands takes time, so it is done only if some text is to be printed.
+        let matches = match Cli::definition().try_get_matches_from(&words) {
+            Ok(matches) => matches,
+            Err(_) => overview::group_commands_in_help(Cli::definition()).get_matches_from(words),
+        };
         let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.global.command_name = matches.subcommand_name().unwrap_or_default().into();
         // Collect `--plugin-dir` from the command itself and from each nested subcommand, in that order.
@@ -110,6 +117,7 @@ fn plugin_name(program: &Path) -> Option<&str> {
     file_name.strip_prefix("pulumi-resource-").or(file_name.strip_prefix("terraform-provisioner-"))
 }
 
+// `overview.rs` puts headings between these, so their order matters.
 #[derive(Subcommand)]
 pub enum Command {
     /// Download providers, check them, and install them where they are found
@@ -134,6 +142,9 @@ pub enum Command {
     /// Run a Terraform action
     #[command(after_help = HELP_FOOTER)]
     Action(ActionArgs),
+    /// Run a provisioner, and print its output lines
+    #[command(after_help = HELP_FOOTER)]
+    Provision(ProvisionArgs),
     /// Create a resource, and store it in a record file
     #[command(after_help = HELP_FOOTER)]
     Create(CreateArgs),
@@ -166,9 +177,6 @@ pub enum Command {
     Show(ShowArgs),
     /// Remove a record, or one resource from a deployment's state, without deleting the real resource
     Forget(ForgetArgs),
-    /// Run a provisioner, and print its output lines
-    #[command(after_help = HELP_FOOTER)]
-    Provision(ProvisionArgs),
     /// Run a Pulumi program read-only, and print its exports
     #[command(after_help = HELP_FOOTER)]
     Query(ProgramArgs),
