@@ -91,6 +91,17 @@ fn a_killed_command_leaves_a_record_of_each_resource() {
 }
 
 #[test]
+fn scenarios_of_the_same_name_are_told_apart_by_their_paths() {
+    let lab = Lab::new();
+    let yaml = "steps: [{create: 'fs:index:File', inputs: {path: note, content: Hello}}]";
+    for path in ["a/basic.yaml", "b/basic.yaml", "b/other.yaml"] {
+        lab.write(path, yaml);
+    }
+    lab.cli("test a b --junit report.xml").succeeds();
+    assert_has(lab.read("report.xml"), &["\"basic (a/basic.yaml)\"", "\"basic (b/basic.yaml)\"", "\"other\""]);
+}
+
+#[test]
 fn a_filter_chooses_by_name_or_path() {
     let lab = Lab::with("");
     lab.write("all/one.yaml", format!("name: apples\n{}", creating("a", "")));

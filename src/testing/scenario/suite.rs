@@ -1,6 +1,6 @@
 //! Runs many scenarios, several at once if asked to.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Instant;
@@ -37,8 +37,20 @@ pub struct Suite {
 
 impl Suite {
     /// Returns a suite that runs these scenarios one after another, and cleans up after each.
+    ///
+    /// If scenarios have the same name, their reports add their paths, as in `basic (a/basic.yaml)`.
     pub fn new(scenarios: impl IntoIterator<Item = Scenario>) -> Suite {
-        Suite { scenarios: scenarios.into_iter().collect(), jobs: 1, keep: false, isolate: false }
+        let mut scenarios = Vec::from_iter(scenarios);
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        for scenario in &scenarios {
+            *counts.entry(scenario.name.clone()).or_default() += 1;
+        }
+        for scenario in &mut scenarios {
+            if counts[&scenario.name] > 1 {
+                scenario.name = format!("{} ({})", scenario.name, scenario.path.display());
+            }
+        }
+        Suite { scenarios, jobs: 1, keep: false, isolate: false }
     }
 
     /// Sets how many scenarios run at once, from 1 to 256. Those that do share no process and no directory.
