@@ -102,10 +102,15 @@ fn compare_uploads(table: &mut Table, directories: usize, files_each: usize) {
     let tofu = || send(installed("terraform/bin/tofu").to_str().unwrap(), "apply -auto-approve");
     let login = format!("-F none -i client -P {} -o UserKnownHostsFile=known -o StrictHostKeyChecking=no", server.port);
     let scp = || send("scp", &format!("{login} -r tree 127.0.0.1:{}", lab.text("remote")));
+    let log_in = || {
+        let words = format!("{} 127.0.0.1 true", login.replace(" -P ", " -p "));
+        common::run(Command::new("ssh").args(words.split(' ')).current_dir(lab.path(""))).seconds
+    };
     let work = format!("Send {} files, {files_each} in each directory", directories * files_each);
-    table.compare_all([Row::new(&work, "tofu apply", 0.5), Row::new(&work, "scp -r", None)], |round| {
-        let [ours, tofu, scp] = in_turn(round, [&ours, &tofu, &scp]);
-        [[ours, tofu], [ours, scp]]
+    let rows = [("tofu apply", Some(0.5)), ("scp -r", None), ("ssh, only to log in", None)];
+    table.compare_all(rows.map(|(baseline, target)| Row::new(&work, baseline, target)), |round| {
+        let [ours, tofu, scp, ssh] = in_turn(round, [&ours, &tofu, &scp, &log_in]);
+        [[ours, tofu], [ours, scp], [ours, ssh]]
     });
 }
 

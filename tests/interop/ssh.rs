@@ -1,7 +1,7 @@
 //! `remote-exec` and `file`, against real SSH servers.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::process::Command;
 use std::thread;
 
@@ -408,6 +408,32 @@ fn many_small_files_are_sent_and_replaced_together() {
         }
     }
     assert_eq!(s.sshd.connections(), 2, "tar unpacked them");
+}
+
+#[test]
+fn each_file_of_a_tree_is_made_in_its_own_directory_whatever_that_is() {
+    let s = setup();
+    let paths = ODD_NAMES.map(|name| format!("{name}/{name}/{name}"));
+    for path in paths.iter().map(String::as_str).chain(["linked/file", "shared/file"]) {
+        s.lab.write(&format!("d/{path}"), path);
+    }
+    fs::set_permissions(s.lab.path("d/archive"), fs::Permissions::from_mode(0o750)).unwrap();
+    for directory in ["remote/shared", "remote/elsewhere"] {
+        fs::create_dir(s.lab.path(directory)).unwrap();
+    }
+    symlink("elsewhere", s.lab.path("remote/linked")).unwrap();
+    // Only root can choose any group. For anyone else, the directory keeps the user's own.
+    let _ = std::os::unix::fs::chown(s.lab.path("remote/shared"), None, Some(4242));
+    fs::set_permissions(s.lab.path("remote/shared"), fs::Permissions::from_mode(0o2775)).unwrap();
+
+    s.send("source", "d/", "~").unwrap();
+    for path in &paths {
+        assert_eq!(s.lab.read(&format!("remote/{path}")), *path);
+    }
+    let group = |path: &str| s.lab.path(path).metadata().unwrap().gid();
+    assert_eq!(group("remote/shared/file"), group("remote/shared"));
+    assert_eq!((s.lab.read("remote/elsewhere/file"), s.mode("remote/archive")), ("linked/file".into(), 0o750));
+    assert_eq!(s.remote_files().len(), 3 * paths.len() + 5);
 }
 
 #[test]

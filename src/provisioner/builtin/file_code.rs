@@ -3,13 +3,15 @@
 //! New contents are received whole, in a temporary file or directory, and then renamed into place. So a stop or a lost
 //! connection leaves each old file whole.
 //!
-//! In this code `$f` is a file's path, and `$t` is its temporary file. For a batch, `$d` is the directory that the files
-//! go into, and `$s` is the temporary one.
+//! In this code `$f` is a file's path, and `$t` is its temporary file. For a batch, `$d` is a directory that files go
+//! into, and `$s` is the name of the temporary directory in it.
+
+use std::collections::BTreeMap;
 
 use super::quote::{quote_remote, quote_remote_path};
 use super::remote_command::receive_input_code;
 
-/// What [`write_batch_code`] prints, on a line of its own, if it cannot unpack its input, and so has changed nothing.
+/// What [`write_batch_code`] prints, on a line of its own, if it cannot unpack its input.
 pub(super) const CANNOT_UNPACK: &str = "the files cannot be unpacked";
 
 /// Turns the signals of a lost connection into an exit, so that the trap for an exit runs.
@@ -20,9 +22,11 @@ pub(super) fn set_path_code(path: &str) -> String {
     format!("f={}", quote_remote_path(path))
 }
 
-/// Returns shell code that makes a directory, unless it exists.
-pub(super) fn make_directory_code(path: &str, mode: u32) -> String {
-    format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_path_code(path))
+/// Returns shell code that makes those of the directories that do not exist, with one `mkdir`.
+pub(super) fn make_directories_code(paths: &[String], mode: u32) -> String {
+    let paths = Vec::from_iter(paths.iter().map(|path| quote_remote_path(path))).join(" ");
+    let list_missing = format!(r#"set --; for d in {paths}; do [ -d "$d" ] || set -- "$@" "$d"; done"#);
+    format!(r#"{list_missing}; [ $# = 0 ] || mkdir -m {mode:o} "$@""#)
 }
 
 /// Returns shell code that writes a command's input to the file `$f`, after running `set_path` to set `$f`.
@@ -39,39 +43,60 @@ pub(super) fn write_file_code(set_path: &str, mode: u32) -> String {
     format!("{set_path}; ({})", steps.join(" && "))
 }
 
-/// Returns shell code that writes files of one mode into a directory. Its input is a tar archive with each file as
-/// `files/NAME`. The mode has to let the owner read.
+/// Returns shell code that writes files of one mode, which has to let their owner read them.
 ///
-/// The result is that of [`write_file_code`] for each file, but it usually takes one `mv` for all of them.
-pub(super) fn write_batch_code(directory: &str, names: &[&str], mode: u32) -> String {
-    let quoted_names = Vec::from_iter(names.iter().map(|name| quote_remote(name)));
+/// Its input is a tar archive. Unpacked in `root`, that puts each directory's files into its subdirectory
+/// `staging_name`. There they are on the right file system, and inherit the right group and access control list. The
+/// result is that of [`write_file_code`] for each file, but it usually takes one `mv` for each directory.
+pub(super) fn write_batch_code(
+    root: &str,
+    staging_name: &str,
+    names_by_directory: &BTreeMap<String, Vec<&str>>,
+    mode: u32,
+) -> String {
+    let give_up = format!("{{ echo; echo '{CANNOT_UNPACK}'; exit 1; }}");
+    let staging = Vec::from_iter(names_by_directory.keys().map(|path| format!("{}/$s", quote_remote_path(path))));
+    let archive = format!("{}/$s", staging[0]);
     let unpack = [
-        // It has to be in `$d`, since `mv` from another file system removes an old file before it has copied the new.
-        r#"s=$(mktemp -d "$d/.provhost-XXXXXX")"#.into(),
-        r#"case $s in /*) ;; *) s=$PWD/$s ;; esac"#.into(),
-        format!(r#"trap 'rm -rf "$s"' EXIT && {EXIT_ON_SIGNAL}"#),
-        receive_input_code(r#""$s/archive""#),
-        // `-m` and `-o` give the files the present time and user. `chmod` also proves that each one has arrived.
-        format!(r#"(cd -P "$s" && tar -xmof archive && cd ./files && chmod -- {mode:o} "$@")"#),
+        format!("trap 'on_staging rm -rf' EXIT && {EXIT_ON_SIGNAL}"),
+        "(umask 077; on_staging mkdir)".into(),
+        receive_input_code(&archive),
+        // The files get their modes from the archive (`-p`), and the present time (`-m`) and user (`-o`).
+        format!("(cd -P {} && tar -xpmof -) <{archive}", quote_remote_path(root)),
     ];
+    let mut steps = vec![
+        format!("s={staging_name}"),
+        // This runs a command with every temporary directory as its arguments.
+        format!(r#"on_staging() {{ "$@" {}; }}"#, staging.join(" ")),
+        define_move_files_code(&give_up, mode),
+        format!("{} || {give_up}", unpack.join(" && ")),
+    ];
+    for (directory, names) in names_by_directory {
+        let names = Vec::from_iter(names.iter().map(|name| quote_remote(name)));
+        steps.push(format!("d={}; move_files {}", quote_remote_path(directory), names.join(" ")));
+    }
+    format!("({})", steps.join("; "))
+}
+
+/// Returns the definition of the shell function `move_files`, which moves the files that it is given from `$d/$s` to
+/// `$d`, or exits.
+fn define_move_files_code(give_up: &str, mode: u32) -> String {
+    let has_old = r#"if [ -e "$d/$name" ] || [ -h "$d/$name" ]; then has_old=1; fi"#;
+    let look_at_files = format!(r#"has_old=; for name; do [ -f "$d/$s/$name" ] || {give_up}; {has_old}; done"#);
     let move_all = concat!(
-        r#"(cd -P "$d" && d=$PWD && new=$(stat -c %u:%g:%f "$s/files/$1") && "#,
-        // One `mv` is right only if each old file has the owner, group, type and mode of the new ones.
-        r#"for old in $(stat -c %u:%g:%f -- "$@"); do [ "$old" = "$new" ] || exit; done && "#,
-        r#"cd -P "$s/files" && mv -f -- "$@" "$d/") 2>/dev/null"#,
+        r#"(cd -P "$d" || exit; if [ "$has_old" ]; then "#,
+        // One `mv` is right only if each old file has the owner, group, type and mode of the first new one.
+        r#"found=$(stat -c %u:%g:%f -- "$s/$1" "$@"); [ "$found" ] || exit; "#,
+        r#"new=; for each in $found; do [ "$each" = "${new:=$each}" ] || exit; done; "#,
+        r#"fi; cd "./$s" && exec mv -f -- "$@" ..) 2>/dev/null"#,
     );
     // `mv` may have moved some of the files before it failed.
     let move_each = format!(
-        r#"for name; do f=$d/$name; t=$s/files/$name; [ ! -e "$t" ] || {{ {} && {}; }} || exit; done"#,
+        r#"for name; do f=$d/$name; t=$d/$s/$name; [ ! -e "$t" ] || {{ {} && {}; }} || exit; done"#,
         check_destination_code(),
         move_into_place_code(mode),
     );
-    let steps = [
-        format!("d={}; set -- {}", quote_remote_path(directory), quoted_names.join(" ")),
-        format!("{} || {{ echo; echo '{CANNOT_UNPACK}'; exit 1; }}", unpack.join(" && ")),
-        format!("{move_all} || {move_each}"),
-    ];
-    format!("({})", steps.join("; "))
+    format!("move_files() {{ {look_at_files}; {move_all} || {move_each}; }}")
 }
 
 /// Returns shell code that exits with a message unless `$f` is a regular file, or can become one.

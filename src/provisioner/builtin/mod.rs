@@ -34,6 +34,7 @@ mod remote_command;
 mod remote_exec;
 mod session;
 mod ssh;
+mod tree;
 
 use std::path::PathBuf;
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A file below this size is read whole before its length is sent, since files in /proc give their size as 0.
 pub(super) const SMALL_FILE_BYTES: u64 = 1 << 20;
@@ -21,8 +21,16 @@ pub(super) enum Input<'a> {
     Bytes(&'a [u8]),
     /// A local file, which is read when the command is sent.
     File(PathBuf),
-    /// A tar archive with each of these small files as `files/NAME`. It is packed when the command is sent.
-    Archive(Vec<PathBuf>),
+    /// A tar archive of small files, which is packed when the command is sent.
+    Archive(Vec<Member>),
+}
+
+/// A file in an [`Input::Archive`].
+pub(super) struct Member {
+    pub(super) source: PathBuf,
+    /// Its path in the archive.
+    pub(super) name: String,
+    pub(super) mode: u32,
 }
 
 impl RemoteCommand<'_> {
@@ -31,7 +39,7 @@ impl RemoteCommand<'_> {
         match &self.input {
             Input::Bytes(bytes) => self.send_with_bytes(bytes, stdin),
             Input::File(path) => self.send_with_file(File::open(path)?, stdin),
-            Input::Archive(paths) => self.send_with_bytes(&pack(paths)?, stdin),
+            Input::Archive(members) => self.send_with_bytes(&pack(members)?, stdin),
         }
     }
 
@@ -66,18 +74,17 @@ impl RemoteCommand<'_> {
     }
 }
 
-/// Returns the bytes of an [`Input::Archive`]. Only their owner may read the files in it.
-fn pack(paths: &[PathBuf]) -> io::Result<Vec<u8>> {
+/// Returns the bytes of an [`Input::Archive`].
+fn pack(members: &[Member]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
-    for path in paths {
-        let contents = fs::read(path)?;
+    for Member { source, name, mode } in members {
+        let contents = fs::read(source)?;
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Regular);
         header.set_size(contents.len() as u64);
-        header.set_mode(0o600);
+        header.set_mode(*mode);
         header.set_uid(0);
         header.set_gid(0);
-        let name = Path::new("files").join(path.file_name().unwrap_or_default());
         archive.append_data(&mut header, name, contents.as_slice())?;
     }
     archive.into_inner()
