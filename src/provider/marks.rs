@@ -27,6 +27,9 @@ pub(crate) fn simplify_unaccepted(map: &mut Map, accepted: Capabilities) {
 }
 
 fn simplify_value(value: &mut Value, accepted: Capabilities) {
+    if !value.any(&|part| is_unaccepted(part, accepted)) {
+        return;
+    }
     // The replacement may not be accepted either, as with a secret that holds a reference.
     while is_unaccepted(value, accepted) {
         *value = match take(value) {
@@ -48,7 +51,9 @@ fn simplify_value(value: &mut Value, accepted: Capabilities) {
 /// Marks each place in `result` at which `sent` has a secret, whatever value is there now.
 pub(super) fn mark_by_key(sent: &Map, result: &mut Map) {
     for (key, sent) in sent {
-        if let Some(result) = result.get_mut(key) {
+        if sent.contains_secret()
+            && let Some(result) = result.get_mut(key)
+        {
             mark_like(sent, result);
         }
     }

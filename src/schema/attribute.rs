@@ -220,4 +220,14 @@ impl Nesting {
             _ => Vec::new(),
         }
     }
+
+    /// Returns whether any of the members that [`members_mut`](Self::members_mut) finds passes `test`.
+    pub(super) fn any_member(self, value: &Value, test: &dyn Fn(&Map) -> bool) -> bool {
+        match (self, value.expose()) {
+            (Nesting::Map, Value::Map(map)) => map.values().any(|member| Nesting::Single.any_member(member, test)),
+            (_, Value::List(items)) => items.iter().any(|member| Nesting::Single.any_member(member, test)),
+            (_, Value::Map(member)) => test(member),
+            _ => false,
+        }
+    }
 }

@@ -9,8 +9,26 @@ impl Schema {
     /// Returns the object without secret marks, with its sets sorted, and with empty collections for null blocks.
     pub(crate) fn canonical(&self, object: &Map) -> Map {
         let mut canonical = object.iter().map(|(name, value)| (name.clone(), unmarked(value))).collect();
-        self.visit_fields(&mut canonical, &mut make_canonical);
+        self.edit_fields(&mut canonical, &may_not_be_canonical, &make_canonical);
         canonical
+    }
+}
+
+/// Whether [`make_canonical`] may have anything to change in a field's value.
+fn may_not_be_canonical(field: &Attribute, value: &Value) -> bool {
+    match &field.nested {
+        Some(nested) => nested.nesting == Nesting::Set || (nested.block_count.is_some() && value.is_null()),
+        None => value.children().next().is_some() && has_set(&field.kind),
+    }
+}
+
+fn has_set(kind: &Type) -> bool {
+    match kind {
+        Type::Set(_) => true,
+        Type::List(inner) | Type::Map(inner) => has_set(inner),
+        Type::Object(attributes) => attributes.values().any(has_set),
+        Type::Tuple(items) => items.iter().any(has_set),
+        _ => false,
     }
 }
 

@@ -124,17 +124,43 @@ impl Schema {
         Type::Object(self.fields().map(|(name, field)| (name.clone(), field.wire_type())).collect())
     }
 
-    /// Calls `visit` with each field that `object` has, at any depth and innermost first. It looks inside secrets.
-    pub(crate) fn visit_fields(&self, object: &mut Map, visit: &mut impl FnMut(&Attribute, &mut Value)) {
+    /// Returns whether any field of an object, at any depth, passes `test`.
+    pub(crate) fn any_field(&self, object: &Map, test: &impl Fn(&Attribute, &Value) -> bool) -> bool {
+        object.iter().any(|(name, value)| {
+            let Some(field) = self.field(name) else { return false };
+            let is_inside =
+                |nested: &Nested| nested.nesting.any_member(value, &|each| nested.schema.any_field(each, test));
+            test(field, value) || field.nested.as_deref().is_some_and(is_inside)
+        })
+    }
+
+    /// Calls `edit` for each field of an object that passes `test`, at any depth. Nested fields come before the one that
+    /// holds them. A member that has no such field is not touched, so it stays shared with its clones.
+    pub(crate) fn edit_fields(
+        &self,
+        object: &mut Map,
+        test: &impl Fn(&Attribute, &Value) -> bool,
+        edit: &impl Fn(&Attribute, &mut Value),
+    ) {
+        if !self.any_field(object, test) {
+            return;
+        }
         for (name, value) in object {
             let Some(field) = self.field(name) else { continue };
             if let Some(nested) = &field.nested {
                 for member in nested.nesting.members_mut(value) {
-                    nested.schema.visit_fields(member, visit);
+                    nested.schema.edit_fields(member, test, edit);
                 }
             }
-            visit(field, value);
+            if test(field, value) {
+                edit(field, value);
+            }
         }
+    }
+
+    /// Sets each field that passes `test` to null, at any depth.
+    pub(crate) fn clear_fields(&self, object: &mut Map, test: impl Fn(&Attribute) -> bool) {
+        self.edit_fields(object, &|field, value| test(field) && !value.is_null(), &|_, value| *value = Value::Null);
     }
 }
 

@@ -2,9 +2,13 @@
 //!
 //! Most maps have a few entries and never change, and a `BTreeMap` takes over 600 bytes for its first entry. So a map
 //! starts as a sorted `Vec`, and becomes a `BTreeMap` only when an insertion or removal would shift many entries.
+//!
+//! A resource's state is cloned many times on its way to a provider and a store. So clones share their entries, and the
+//! first mutable access to one copies them. Code that seldom has anything to change should therefore look first.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, btree_map};
+use std::sync::Arc;
 use std::{fmt, mem, slice, vec};
 
 use super::Value;
@@ -14,7 +18,8 @@ const MAX_SHIFTED_ENTRIES: usize = 64;
 
 /// A map from strings to [`Value`]s, sorted by key. Build one with [`props!`](crate::props).
 ///
-/// Its methods cost no more than those of a [`BTreeMap`]. Indexing with a missing key returns [`Value::Null`].
+/// Its methods cost no more than those of a [`BTreeMap`]. Cloning is cheap, since clones share their entries until one is
+/// changed. Indexing with a missing key returns [`Value::Null`].
 ///
 /// ```
 /// use provhost::{Value, props};
@@ -25,7 +30,12 @@ const MAX_SHIFTED_ENTRIES: usize = 64;
 /// assert_eq!((inputs["size"].as_i64(), &inputs["colour"]), (Some(3), &Value::Null));
 /// ```
 #[derive(Clone)]
-pub struct Map(Storage<Vec<(String, Value)>, Box<Tree>>);
+pub struct Map(Option<Arc<Entries>>);
+
+/// A map that has never had an entry allocates none of these.
+type Entries = Storage<Vec<(String, Value)>, Box<Tree>>;
+
+static NO_ENTRIES: Entries = Storage::List(Vec::new());
 
 type Tree = BTreeMap<String, Value>;
 
@@ -49,7 +59,7 @@ fn search(list: &[(String, Value)], key: &str) -> Result<usize, usize> {
 impl Map {
     /// Returns an empty map.
     pub const fn new() -> Map {
-        Map(Storage::List(Vec::new()))
+        Map(None)
     }
 
     /// Returns the number of entries.
@@ -74,7 +84,7 @@ impl Map {
 
     /// Returns the stored key together with its value.
     pub fn get_key_value(&self, key: &str) -> Option<(&String, &Value)> {
-        match &self.0 {
+        match self.entries() {
             Storage::List(list) => search(list, key).ok().map(|index| (&list[index].0, &list[index].1)),
             Storage::Tree(tree) => tree.get_key_value(key),
         }
@@ -82,7 +92,9 @@ impl Map {
 
     /// Returns a mutable reference to the value under a key.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        match &mut self.0 {
+        // Looking first avoids a copy.
+        self.get(key)?;
+        match self.entries_mut() {
             Storage::List(list) => search(list, key).ok().map(|index| &mut list[index].1),
             Storage::Tree(tree) => tree.get_mut(key),
         }
@@ -95,7 +107,7 @@ impl Map {
 
     /// Sets a key's value, and returns its previous value.
     pub fn insert(&mut self, key: String, value: Value) -> Option<Value> {
-        if let Storage::List(list) = &mut self.0 {
+        if let Storage::List(list) = self.entries_mut() {
             match search(list, &key) {
                 Ok(index) => return Some(mem::replace(&mut list[index].1, value)),
                 Err(index) if list.len() - index <= MAX_SHIFTED_ENTRIES => {
@@ -110,7 +122,9 @@ impl Map {
 
     /// Removes a key, and returns its value.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        if let Storage::List(list) = &mut self.0 {
+        // Looking first avoids a copy.
+        self.get(key)?;
+        if let Storage::List(list) = self.entries_mut() {
             let index = search(list, key).ok()?;
             if list.len() - index <= MAX_SHIFTED_ENTRIES {
                 return Some(list.remove(index).1);
@@ -121,7 +135,7 @@ impl Map {
 
     /// Removes the entries for which `keep` returns false.
     pub fn retain(&mut self, mut keep: impl FnMut(&String, &mut Value) -> bool) {
-        match &mut self.0 {
+        match self.entries_mut() {
             Storage::List(list) => list.retain_mut(|(key, value)| keep(key, value)),
             Storage::Tree(tree) => tree.retain(keep),
         }
@@ -129,7 +143,7 @@ impl Map {
 
     /// Iterates over the entries, sorted by key.
     pub fn iter(&self) -> Iter<'_> {
-        Iter(match &self.0 {
+        Iter(match self.entries() {
             Storage::List(list) => Storage::List(list.iter()),
             Storage::Tree(tree) => Storage::Tree(tree.iter()),
         })
@@ -137,7 +151,10 @@ impl Map {
 
     /// Iterates over the entries, sorted by key, with mutable values.
     pub fn iter_mut(&mut self) -> IterMut<'_> {
-        IterMut(match &mut self.0 {
+        if self.0.is_none() {
+            return IterMut(Storage::List(slice::IterMut::default()));
+        }
+        IterMut(match self.entries_mut() {
             Storage::List(list) => Storage::List(list.iter_mut()),
             Storage::Tree(tree) => Storage::Tree(tree.iter_mut()),
         })
@@ -174,16 +191,26 @@ impl Map {
 
     /// Frees the spare capacity that insertions have left.
     pub(crate) fn shrink_to_fit(&mut self) {
-        if let Storage::List(list) = &mut self.0 {
+        if let Some(Storage::List(list)) = self.0.as_mut().and_then(Arc::get_mut) {
             list.shrink_to_fit();
         }
     }
 
+    fn entries(&self) -> &Entries {
+        self.0.as_deref().unwrap_or(&NO_ENTRIES)
+    }
+
+    /// Returns the entries for changing. They are copied first if a clone shares them.
+    fn entries_mut(&mut self) -> &mut Entries {
+        Arc::make_mut(self.0.get_or_insert_with(|| Arc::new(NO_ENTRIES.clone())))
+    }
+
     fn convert_to_tree(&mut self) -> &mut Tree {
-        if let Storage::List(list) = &mut self.0 {
-            self.0 = Storage::Tree(Box::new(mem::take(list).into_iter().collect()));
+        let entries = self.entries_mut();
+        if let Storage::List(list) = entries {
+            *entries = Storage::Tree(Box::new(mem::take(list).into_iter().collect()));
         }
-        let Storage::Tree(tree) = &mut self.0 else { unreachable!("the list has just been converted") };
+        let Storage::Tree(tree) = entries else { unreachable!("the list has just been converted") };
         tree
     }
 }
@@ -247,7 +274,8 @@ impl IntoIterator for Map {
     type IntoIter = IntoIter;
 
     fn into_iter(self) -> IntoIter {
-        IntoIter(match self.0 {
+        let Some(entries) = self.0 else { return IntoIter(Storage::List(vec::IntoIter::default())) };
+        IntoIter(match Arc::unwrap_or_clone(entries) {
             Storage::List(list) => Storage::List(list.into_iter()),
             Storage::Tree(tree) => Storage::Tree(tree.into_iter()),
         })
@@ -264,7 +292,7 @@ impl FromIterator<(String, Value)> for Map {
             list.sort_by(|first, second| compare_keys(&first.0, &second.0));
             list.dedup_by(|second, first| first.0 == second.0);
         }
-        Map(Storage::List(list))
+        if list.is_empty() { Map::new() } else { Map(Some(Arc::new(Storage::List(list)))) }
     }
 }
 
@@ -298,7 +326,7 @@ impl Default for Map {
 
 impl PartialEq for Map {
     fn eq(&self, other: &Map) -> bool {
-        self.len() == other.len() && self.iter().eq(other)
+        std::ptr::eq(self.entries(), other.entries()) || (self.len() == other.len() && self.iter().eq(other))
     }
 }
 
@@ -328,6 +356,8 @@ mod tests {
             let first: Vec<(String, Value)> = (0..round * 3).map(|_| entry(&mut random)).collect();
             let mut ours = Map::from_iter(first.clone());
             let mut theirs = BTreeMap::from_iter(first);
+            let our_clone = ours.clone();
+            let their_clone = theirs.clone();
             for _ in 0..200 {
                 let (key, value) = entry(&mut random);
                 match random.u8(..50) {
@@ -341,7 +371,8 @@ mod tests {
                     _ => assert_eq!(ours.get_key_value(&key), theirs.get_key_value(&key)),
                 }
             }
-            trees += usize::from(matches!(ours.0, Storage::Tree(_)));
+            assert!(our_clone.iter().eq(&their_clone), "a change has reached a clone");
+            trees += usize::from(matches!(ours.entries(), Storage::Tree(_)));
             assert_eq!((ours.len(), &ours), (theirs.len(), &Map::from_iter(theirs.clone())));
             assert!(ours.iter_mut().eq(&mut theirs) && ours.iter().eq(&theirs) && ours.into_iter().eq(theirs));
         }

@@ -114,6 +114,9 @@ impl Value {
 
     /// Forgets how each number in this value was written, so that any of them may be converted to a string.
     pub(crate) fn forget_spellings(&mut self) {
+        if !self.any(&Value::is_respelled_number) {
+            return;
+        }
         if let Value::Number(number) = self {
             number.set_spelling(Spelling::AsWritten);
         }

@@ -12,6 +12,9 @@ pub(crate) fn unmarked(value: &Value) -> Value {
 }
 
 fn remove_marks(value: &mut Value) {
+    if !value.any(&|part| matches!(part, Value::Secret(_) | Value::Output(_))) {
+        return;
+    }
     loop {
         *value = match value {
             Value::Secret(inner) => take(&mut **inner),

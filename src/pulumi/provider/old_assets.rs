@@ -23,6 +23,9 @@ pub(super) fn encode_old(old: &Resource) -> Result<(StructField, StructField)> {
 }
 
 fn drop_sources(value: &mut Value) {
+    if !value.contains_asset() {
+        return;
+    }
     match value {
         Value::Asset(asset) if asset.hash.is_some() => asset.source = None,
         Value::Archive(archive) if archive.hash.is_some() => archive.source = None,

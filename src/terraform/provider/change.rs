@@ -273,6 +273,9 @@ fn into_failure(error: Error) -> Failure {
 }
 
 fn replace_unknowns_with_null(value: &mut Value) {
+    if !value.contains_unknown() {
+        return;
+    }
     if *value == Value::Unknown {
         *value = Value::Null;
     }

@@ -28,11 +28,7 @@ impl IgnoredPaths {
     pub(crate) fn apply_to_config(&self, schema: &Schema, prior: &Value, config: &Value) -> Option<Value> {
         let Value::Map(mut kept) = self.apply_to_state(schema, prior, config)? else { return None };
         // A configuration may not hold what only the provider sets.
-        schema.visit_fields(&mut kept, &mut |field, value| {
-            if !field.is_configurable() {
-                *value = Value::Null;
-            }
-        });
+        schema.clear_fields(&mut kept, |field| !field.is_configurable());
         Some(schema.canonical(&kept).into())
     }
 

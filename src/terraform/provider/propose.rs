@@ -149,15 +149,8 @@ fn members_could_become(nested: &Nested, config: &Value, prior: &Value) -> bool 
 
 /// Returns whether the prior value of a nested field holds anything that only a configuration could have set.
 fn was_configured(nested: &Nested, prior: &Value) -> bool {
-    let has_configured_field = |member: &Map| {
-        let mut found = false;
-        nested.schema.visit_fields(&mut member.clone(), &mut |field, value| {
-            if !field.computed && !value.is_null() {
-                found = true;
-            }
-        });
-        found
-    };
+    let has_configured_field =
+        |member: &Map| nested.schema.any_field(member, &|field, value| !field.computed && !value.is_null());
     match nested.nesting {
         Nesting::Single => prior.as_map().is_some_and(has_configured_field),
         _ => prior.children().filter_map(Value::as_map).any(has_configured_field),
