@@ -44,6 +44,13 @@ impl Bare {
         self.1.unary_call(&method, request, CallOption::default()).unwrap()
     }
 
+    /// Makes calls with empty messages, such as `Handshake`.
+    pub fn call_empty(&self, methods: &[&'static str]) {
+        for method in methods {
+            let _: Empty = self.call(method, &Empty::new());
+        }
+    }
+
     pub fn invoke(&self, request: &InvokeRequest) {
         let _: InvokeResponse = self.call("/pulumirpc.ResourceProvider/Invoke", request);
     }

@@ -51,11 +51,8 @@ fn main() {
         send(cx, sink, CheckResponse { inputs: request.news, ..Default::default() });
     });
     service = serve(service, "GetSchema", |cx, _: Empty, sink| {
-        send(
-            cx,
-            sink,
-            GetSchemaResponse { schema: r#"{"name": "idle", "version": "1.0.0"}"#.into(), ..Default::default() },
-        );
+        let schema = r#"{"name": "idle", "functions": {"idle:index:echo": {}, "idle:index:wait": {}}}"#;
+        send(cx, sink, GetSchemaResponse { schema: schema.into(), ..Default::default() });
     });
     service = serve(service, "Invoke", |cx, request: InvokeRequest, sink| match request.tok.as_str() {
         "idle:index:wait" => {

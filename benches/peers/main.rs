@@ -77,6 +77,8 @@ fn compare(table: &mut Table, row: Row, sides: [&dyn Fn() -> f64; 2]) {
 fn starts(hosts: &mut Hosts<'_>) {
     hosts.beside_go(CYCLE, Some(0.9), "cycle", 1, 1);
     hosts.two_tasks(Row::new(CYCLE, BARE, None), ["cycle", "bare-cycle"], 1);
+    let floor = Row::new("Start, configure, call, close: those calls with bare grpcio", GO, None);
+    compare(hosts.table, floor, [&|| hosts.ours.measure("bare-protocol", 1, 1), &|| hosts.go.measure("cycle", 1, 1)]);
     let from_large = Row::new(&format!("{CYCLE}, from a program of 1 GB"), "a small program", None);
     hosts.two_tasks(from_large, ["large-cycle", "cycle"], 1);
     let crowd = Row::new("Start 32 plugins that take 200 ms each", BARE, 1.05);

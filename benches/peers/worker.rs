@@ -8,6 +8,7 @@
 //! | `job` | Seconds to begin a run, call a warm shared provider and finish the run |
 //! | `bare` | `invoke` through grpcio's own blocking call, with the message encoded beforehand |
 //! | `bare-cycle` | Seconds to start a provider, configure it and call it with bare grpcio, and kill it |
+//! | `bare-protocol` | The same, with the other calls that provhost makes in a `cycle` |
 //! | `large-cycle` | `cycle`, in a process that has a gigabyte in use |
 //! | `memory`, `bare-memory` | This process's peak resident bytes, after `invoke` or `bare` |
 //! | `private-memory` | Its resident bytes after `invoke` that are not those of a file |
@@ -24,6 +25,12 @@ use provhost::{Host, Map, ProviderHandle, Run, props};
 use crate::bare::{Bare, encoded};
 
 const SPAN: Duration = Duration::from_millis(500);
+const OTHER_CALLS: [&str; 4] = [
+    "/pulumirpc.ResourceProvider/Handshake",
+    "/pulumirpc.ResourceProvider/GetPluginInfo",
+    "/pulumirpc.ResourceProvider/CheckConfig",
+    "/pulumirpc.ResourceProvider/Cancel",
+];
 pub const ECHO: &str = "idle:index:echo";
 
 /// An item takes 108 bytes on the wire.
@@ -62,7 +69,7 @@ fn seconds_each(threads: usize, work: impl Fn() + Sync) -> f64 {
 pub fn work(task: &str, plugin: &str, threads: usize, items: usize) -> f64 {
     let args = arguments(items);
     let seconds = match task {
-        "bare" | "bare-memory" | "bare-cycle" => bare(task, plugin, threads, &args),
+        "bare" | "bare-memory" | "bare-cycle" | "bare-protocol" => bare(task, plugin, threads, &args),
         "large-cycle" => {
             let _ballast = std::hint::black_box(vec![1u8; 1 << 30]);
             hosted("cycle", plugin, threads, &request(args))
@@ -110,6 +117,13 @@ fn bare(task: &str, plugin: &str, threads: usize, args: &Map) -> f64 {
     let (start, request) = (|| Bare::start(&mut Command::new(plugin)), encoded(args));
     if task == "bare-cycle" {
         return seconds_each(threads, || start().invoke(&request));
+    }
+    if task == "bare-protocol" {
+        return seconds_each(threads, || {
+            let provider = start();
+            provider.call_empty(&OTHER_CALLS);
+            provider.invoke(&request);
+        });
     }
     let provider = start();
     seconds_each(threads, || provider.invoke(&request))

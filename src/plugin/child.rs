@@ -50,9 +50,12 @@ impl Spawned {
         secrets: &SecretScope,
         on_line: OnLine,
     ) -> io::Result<Spawned> {
-        let (output, [stdout, stderr]) = Reader::start(secrets, on_line)?;
         let (stdin, stdin_writer) = io::pipe()?;
-        let process = Process::spawn(command, [stdin.into(), stdout.into(), stderr.into()], scope)?;
+        let (stdout, stdout_writer) = io::pipe()?;
+        let (stderr, stderr_writer) = io::pipe()?;
+        let process = Process::spawn(command, [stdin.into(), stdout_writer.into(), stderr_writer.into()], scope)?;
+        // The thread is started second, since the plugin can load meanwhile.
+        let output = Reader::start(stdout, stderr, secrets, on_line)?;
         Ok(Spawned { process, output, _stdin: stdin_writer, _temp_dir: temp_dir })
     }
 }

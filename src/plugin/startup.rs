@@ -128,11 +128,15 @@ impl<'a> Startup<'a> {
         self.child.as_ref().map(|child| child.exited())
     }
 
+    /// What ends a call before the plugin is ready.
+    pub(crate) fn control(&self) -> CallControl<'_> {
+        let abort = Some(&self.plugin.signals.draining);
+        CallControl { deadline: self.deadline, abort, peer_exited: self.exited() }
+    }
+
     /// Makes a call before the plugin is ready.
     pub(crate) fn call<T>(&self, operation: &'static str, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        let abort = Some(&self.plugin.signals.draining);
-        let control = CallControl { deadline: self.deadline, abort, peer_exited: self.exited() };
-        let answer = self.plugin.call_outside_run(control, call);
+        let answer = self.plugin.call_outside_run(self.control(), call);
         answer.map_err(|error| self.plugin.attribute_error(operation, error))
     }
 

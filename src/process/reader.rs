@@ -25,13 +25,13 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// Starts the thread, which passes each line to `on_line`. Also returns the stdout and stderr to give to the child.
+    /// Starts the thread, which passes each line from the two pipes to `on_line`.
     pub(crate) fn start(
+        stdout: PipeReader,
+        stderr: PipeReader,
         secrets: &SecretScope,
         mut on_line: impl FnMut(Line<'_>) + Send + 'static,
-    ) -> io::Result<(Reader, [PipeWriter; 2])> {
-        let (stdout, stdout_writer) = io::pipe()?;
-        let (stderr, stderr_writer) = io::pipe()?;
+    ) -> io::Result<Reader> {
         let splitter = |stream| Splitter::new(stream, secrets.clone());
         let pipes = vec![(stdout, splitter(Stream::Stdout)), (stderr, splitter(Stream::Stderr))];
         let control = Arc::new(ReadControl::new()?);
@@ -44,7 +44,7 @@ impl Reader {
                 ended.fire();
             }
         })?;
-        Ok((Reader { control, ended, thread: Some(thread) }, [stdout_writer, stderr_writer]))
+        Ok(Reader { control, ended, thread: Some(thread) })
     }
 
     pub(crate) fn backlog(&self) -> Backlog {

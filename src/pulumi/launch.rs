@@ -113,8 +113,9 @@ impl Launcher<'_> {
             _ if self.spec.kind == Kind::Language => startup.spawn(command, Scope::Session, &OUTPUT_FORMAT, None)?,
             _ => startup.spawn(command, Scope::Group, &OUTPUT_FORMAT, None)?,
         };
-        wait_until_listening(startup, port)?;
-        let connection = self.connect(port);
+        let client = Client::new(&loopback_address(port).to_string());
+        wait_until_connected(startup, &client, port)?;
+        let connection = self.taps.connect(self.found, client);
         match self.spec.kind {
             Kind::Provider => {
                 self.initialize_remote_provider(startup, connection, plugin_dir.as_deref(), cache, |_| Ok(()))
@@ -164,7 +165,7 @@ impl Launcher<'_> {
             return Err(startup
                 .failure(format!("nothing listens on {}, where {setting} says that it runs", loopback_address(port))));
         }
-        let connection = self.connect(port);
+        let connection = self.taps.connect(self.found, Client::new(&loopback_address(port).to_string()));
         let attach = |connection: &Connection| {
             startup.call("Attach", |cx| provider::attach(connection, cx, self.engine_address))
         };
@@ -175,10 +176,6 @@ impl Launcher<'_> {
     pub(crate) fn mock(&self, startup: &Startup<'_>) -> Result<ReadyPlugin> {
         let connection = self.taps.connect_to_mock(self.found)?;
         self.initialize_remote_provider(startup, connection, None, &CacheSlot::default(), |_| Ok(()))
-    }
-
-    fn connect(&self, port: u16) -> Connection {
-        self.taps.connect(self.found, Client::new(&loopback_address(port).to_string()))
     }
 
     /// Makes the first calls to a provider in another process.
@@ -219,10 +216,11 @@ pub(crate) fn initialize_provider(
     Ok(ReadyPlugin { service: PulumiService::Provider(provider), version })
 }
 
-fn wait_until_listening(startup: &Startup<'_>, port: u16) -> Result<()> {
+fn wait_until_connected(startup: &Startup<'_>, client: &Client, port: u16) -> Result<()> {
     let deadline = Instant::now() + LISTEN_TIMEOUT;
     let problem = format!("nothing listens on port {port}, which it printed");
-    while !is_listening(port) {
+    // If the port is open and gRPC fails there, the first call reports why.
+    while !client.connect(startup.control()) && !is_listening(port) {
         if Instant::now() > deadline {
             return Err(startup.failure(problem));
         }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{never, select_biased};
 use futures_core::Stream;
-use grpcio::{CallOption, ClientUnaryReceiver, Method};
+use grpcio::{CallOption, ClientUnaryReceiver, ConnectivityState, Method};
 use protobuf::Message;
 
 use super::connection::{Connection, is_broken};
@@ -33,6 +33,11 @@ pub(crate) struct Client(Arc<Connection>);
 impl Client {
     pub(crate) fn new(address: &str) -> Client {
         Client(Arc::new(Connection::new(address)))
+    }
+
+    /// Blocks until the client has connected or failed to, or until `control` ends the wait. Returns whether it has.
+    pub(crate) fn connect(&self, control: CallControl<'_>) -> bool {
+        self.0.open(control).channel().check_connectivity_state(false) == ConnectivityState::GRPC_CHANNEL_READY
     }
 
     /// Makes a call, and blocks until its reply arrives or `control` ends it.
