@@ -13,6 +13,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
 pub(crate) fn sorted_paths_in(directory: &Path) -> Vec<PathBuf> {
     let Ok(listing) = fs::read_dir(directory) else { return Vec::new() };
     let mut paths: Vec<_> = listing.filter_map(Result::ok).map(|entry| entry.path()).collect();
-    paths.sort();
+    // They differ only in their last component, so comparing bytes gives the same order as comparing paths, faster.
+    paths.sort_unstable_by(|first, second| first.as_os_str().cmp(second.as_os_str()));
     paths
 }

@@ -101,8 +101,8 @@ impl Guard {
     }
 
     /// Ends the guard without running its script. Call it once the child is dead, or when its session is to keep
-    /// running.
-    pub(super) fn disarm(self) {
+    /// running. A shell is reaped when the guard is dropped, so it can die while the caller waits for the child.
+    pub(super) fn disarm(&self) {
         if let Guard::Shell(shell) = self {
             shell.kill();
         }

@@ -52,8 +52,8 @@ impl Helper {
         }
     }
 
-    /// Kills the script before it does its work.
-    pub(super) fn kill(self) {
+    /// Kills the script before it does its work. Dropping this then only reaps it.
+    pub(super) fn kill(&self) {
         let _ = os::kill_process(self.pid, os::Signal::KILL);
     }
 }

@@ -18,6 +18,7 @@ pub mod testing;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 
 use bench::BenchArgs;
@@ -77,10 +78,13 @@ impl Cli {
             words.splice(..1, serve);
         }
 
-        // Laying out the list of commands takes time, so it is done only if some text is to be printed.
+        // Laying out the list of commands takes time, so it is done only if help is to be printed.
         let matches = match Cli::definition().try_get_matches_from(&words) {
             Ok(matches) => matches,
-            Err(_) => overview::group_commands_in_help(Cli::definition()).get_matches_from(words),
+            Err(error) if matches!(error.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand) => {
+                overview::group_commands_in_help(Cli::definition()).get_matches_from(words)
+            }
+            Err(error) => error.exit(),
         };
         let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.global.command_name = matches.subcommand_name().unwrap_or_default().into();
