@@ -7,6 +7,7 @@ use std::thread;
 
 use provhost::provisioner::ApplyRequest;
 use provhost::{Error, Host, Map, Result, Run, Value, props};
+use rustix::fs::XattrFlags;
 use rustix::process::Signal;
 
 use crate::installed;
@@ -467,9 +468,27 @@ fn files_that_are_sent_together_keep_the_links_and_modes_of_the_old_ones() {
 }
 
 #[test]
+fn files_are_not_unpacked_where_a_default_acl_would_let_others_read_them() {
+    let s = setup();
+    for name in ["key", "other"] {
+        s.lab.write(&format!("d/{name}"), name);
+        fs::set_permissions(s.lab.path(&format!("d/{name}")), fs::Permissions::from_mode(0o600)).unwrap();
+    }
+    // Linux's format: version 2, and then a tag, the permissions and no id for the owner, the group and others.
+    let mut acl = 2u32.to_le_bytes().to_vec();
+    for (tag, permissions) in [(0x01u16, 7u16), (0x04, 5), (0x20, 5)] {
+        acl.extend([tag.to_le_bytes(), permissions.to_le_bytes(), [0xff; 2], [0xff; 2]].concat());
+    }
+    rustix::fs::setxattr(s.lab.path("remote"), "system.posix_acl_default", &acl, XattrFlags::empty()).unwrap();
+    s.send("source", "d/", "~").unwrap();
+    assert_eq!(s.sshd.connections(), 2, "they were sent one by one");
+    assert_eq!((s.lab.read("remote/key"), s.mode("remote/key")), ("key".into(), 0o600));
+}
+
+#[test]
 fn a_machine_without_tar_gets_its_files_one_by_one() {
     let s = setup();
-    for program in ["sh", "cat", "chmod", "chown", "head", "mkdir", "mktemp", "mv", "rm", "stat", "wc"] {
+    for program in ["sh", "cat", "chmod", "chown", "find", "head", "mkdir", "mktemp", "mv", "rm", "stat", "wc"] {
         fs::create_dir_all(s.lab.path("bin")).unwrap();
         let found = ["/usr/bin", "/bin"].map(|directory| format!("{directory}/{program}"));
         let found = found.iter().find(|path| fs::exists(path).unwrap()).unwrap();

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::connection::Connection;
-use super::file_code::{CANNOT_UNPACK, make_directories_code, set_path_code, write_batch_code, write_file_code};
+use super::file_code::{
+    CANNOT_UNPACK, make_directories_code, make_directory_code, set_path_code, write_batch_code, write_file_code,
+};
 use super::quote::quote_remote;
 use super::remote::Remote;
 use super::remote_command::{Input, Member, RemoteCommand, SMALL_FILE_BYTES};
@@ -75,14 +77,14 @@ fn apply(local: &LocalContext, job: &Job<Config, Connection>) -> Result<()> {
 /// Runs `commands`, and then copies a tree to the directory `root`.
 fn send_tree(remote: &Remote<'_>, mut commands: Vec<RemoteCommand<'_>>, tree: &Tree, root: &str) -> Result<()> {
     commands.extend(make_directories(tree, root));
-    let (small, others): (Vec<_>, Vec<_>) =
-        tree.files.iter().partition(|file| file.bytes < SMALL_FILE_BYTES && file.mode & 0o400 != 0);
+    let (small, others): (Vec<_>, Vec<_>) = tree.files.iter().partition(|file| can_be_batched(file));
     let staging_name = format!(".provhost-{:016x}", u64::from_le_bytes(random()?));
     commands.extend(batches(&small).iter().map(|batch| copy_batch(batch, root, &staging_name)));
     let copy_alone = |file: &&LocalFile| {
         let destination = format!("{root}{}/{}", file.directory, file.name);
         copy_file(file, &destination, &set_path_code(&destination))
     };
+    // Large files come last, so that none is sent twice if a batch cannot be unpacked.
     commands.extend(others.iter().map(copy_alone));
 
     let mut cannot_unpack = false;
@@ -95,6 +97,14 @@ fn send_tree(remote: &Remote<'_>, mut commands: Vec<RemoteCommand<'_>>, tree: &T
     }
     // The machine has no `tar`, say, or no room for an archive. Writing a small file again does no harm.
     remote.run(&Vec::from_iter(small.iter().chain(&others).map(copy_alone)), &mut |_| Ok(()))
+}
+
+fn can_be_batched(file: &LocalFile) -> bool {
+    // A batch sets the mode first, and may then have to read the file to write it over an old one.
+    let owner_can_read = file.mode & 0o400 != 0;
+    // BSD's `tar` takes `c:` or a backslash at the start of a path for Windows', and removes it.
+    let top_directory = file.directory.split('/').nth(1).unwrap_or_default();
+    file.bytes < SMALL_FILE_BYTES && owner_can_read && !top_directory.contains([':', '\\'])
 }
 
 /// Returns the commands that make those of a tree's directories that do not exist.
@@ -115,7 +125,7 @@ fn make_directories(tree: &Tree, root: &str) -> Vec<RemoteCommand<'static>> {
 fn make_directory(path: &str, mode: u32) -> RemoteCommand<'static> {
     RemoteCommand {
         description: format!("making the directory {path}"),
-        code: make_directories_code(&[path.into()], mode),
+        code: make_directory_code(path, mode),
         input: Input::Bytes(&[]),
     }
 }
@@ -143,13 +153,13 @@ fn batches<'a>(files: &[&'a LocalFile]) -> Vec<Batch<'a>> {
     full
 }
 
-/// Returns the command that copies a batch. It unpacks each file into `staging_name`, a new directory beside its place.
+/// Returns the command that copies a batch. `staging_name` names a temporary directory inside each of its destinations.
 fn copy_batch(batch: &Batch<'_>, root: &str, staging_name: &str) -> RemoteCommand<'static> {
     let mut names_by_directory: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut members = Vec::new();
-    for LocalFile { path, directory, name, mode, .. } in &batch.files {
+    for LocalFile { path, directory, name, .. } in &batch.files {
         names_by_directory.entry(format!("{root}{directory}")).or_default().push(name);
-        members.push(Member { source: path.clone(), name: format!(".{directory}/{staging_name}/{name}"), mode: *mode });
+        members.push(Member { source: path.clone(), name: format!(".{directory}/{staging_name}/{name}") });
     }
     RemoteCommand {
         description: format!("writing files in {root}"),

@@ -22,11 +22,14 @@ pub(super) fn set_path_code(path: &str) -> String {
     format!("f={}", quote_remote_path(path))
 }
 
+/// Returns shell code that makes a directory, unless it exists. Its parent has to exist.
+pub(super) fn make_directory_code(path: &str, mode: u32) -> String {
+    format!(r#"{}; [ -d "$f" ] || mkdir -m {mode:o} "$f""#, set_path_code(path))
+}
+
 /// Returns shell code that makes those of the directories that do not exist, with one `mkdir`.
 pub(super) fn make_directories_code(paths: &[String], mode: u32) -> String {
-    let paths = Vec::from_iter(paths.iter().map(|path| quote_remote_path(path))).join(" ");
-    let list_missing = format!(r#"set --; for d in {paths}; do [ -d "$d" ] || set -- "$@" "$d"; done"#);
-    format!(r#"{list_missing}; [ $# = 0 ] || mkdir -m {mode:o} "$@""#)
+    format!("mkdir -p -m {mode:o} {}", Vec::from_iter(paths.iter().map(|path| quote_remote_path(path))).join(" "))
 }
 
 /// Returns shell code that writes a command's input to the file `$f`, after running `set_path` to set `$f`.
@@ -45,9 +48,9 @@ pub(super) fn write_file_code(set_path: &str, mode: u32) -> String {
 
 /// Returns shell code that writes files of one mode, which has to let their owner read them.
 ///
-/// Its input is a tar archive. Unpacked in `root`, that puts each directory's files into its subdirectory
-/// `staging_name`. There they are on the right file system, and inherit the right group and access control list. The
-/// result is that of [`write_file_code`] for each file, but it usually takes one `mv` for each directory.
+/// Its input is a tar archive. The file `a/x` is unpacked as `ROOT/a/STAGING_NAME/x`, and then moved up one level. So it
+/// is on the right file system, and inherits the right group. The result is that of [`write_file_code`] for each file,
+/// but it usually takes one `mv` for each directory.
 pub(super) fn write_batch_code(
     root: &str,
     staging_name: &str,
@@ -56,18 +59,24 @@ pub(super) fn write_batch_code(
 ) -> String {
     let give_up = format!("{{ echo; echo '{CANNOT_UNPACK}'; exit 1; }}");
     let staging = Vec::from_iter(names_by_directory.keys().map(|path| format!("{}/$s", quote_remote_path(path))));
+    // The archive is kept in the first temporary directory, under a random name that no file in it has.
     let archive = format!("{}/$s", staging[0]);
     let unpack = [
         format!("trap 'on_staging rm -rf' EXIT && {EXIT_ON_SIGNAL}"),
         "(umask 077; on_staging mkdir)".into(),
+        // A default access control list overrides the umask, and could let others read the archive.
+        r#"open=$(on_staging find_open) && [ -z "$open" ]"#.into(),
         receive_input_code(&archive),
-        // The files get their modes from the archive (`-p`), and the present time (`-m`) and user (`-o`).
-        format!("(cd -P {} && tar -xpmof -) <{archive}", quote_remote_path(root)),
+        // `-m` and `-o` give the files the present time and user.
+        format!("(cd -P {} && tar -xmof -) <{archive}", quote_remote_path(root)),
+        "on_staging set_modes".into(),
     ];
     let mut steps = vec![
         format!("s={staging_name}"),
         // This runs a command with every temporary directory as its arguments.
         format!(r#"on_staging() {{ "$@" {}; }}"#, staging.join(" ")),
+        r#"find_open() { find "$@" -prune ! -perm 700 ! -perm 2700; }"#.into(),
+        format!(r#"set_modes() {{ find "$@" -type f -exec chmod {mode:o} {{}} +; }}"#),
         define_move_files_code(&give_up, mode),
         format!("{} || {give_up}", unpack.join(" && ")),
     ];

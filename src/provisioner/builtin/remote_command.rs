@@ -30,7 +30,6 @@ pub(super) struct Member {
     pub(super) source: PathBuf,
     /// Its path in the archive.
     pub(super) name: String,
-    pub(super) mode: u32,
 }
 
 impl RemoteCommand<'_> {
@@ -77,12 +76,12 @@ impl RemoteCommand<'_> {
 /// Returns the bytes of an [`Input::Archive`].
 fn pack(members: &[Member]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
-    for Member { source, name, mode } in members {
+    for Member { source, name } in members {
         let contents = fs::read(source)?;
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Regular);
         header.set_size(contents.len() as u64);
-        header.set_mode(*mode);
+        header.set_mode(0o600);
         header.set_uid(0);
         header.set_gid(0);
         archive.append_data(&mut header, name, contents.as_slice())?;

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 /// Everything in a directory, at any depth. Symbolic links are followed.
 #[derive(Default)]
 pub(super) struct Tree {
-    /// The first is the root, and each comes before those in it.
+    /// The first is the root, and each directory comes before its subdirectories.
     pub(super) directories: Vec<Directory>,
-    /// Those of one directory are next to each other.
+    /// The files of one directory are next to each other.
     pub(super) files: Vec<LocalFile>,
 }
 
