@@ -101,7 +101,7 @@ impl Guard {
     }
 
     /// Ends the guard without running its script. Call it once the child is dead, or when its session is to keep
-    /// running. A shell is reaped when the guard is dropped, so it can die while the caller waits for the child.
+    /// running. This does not wait for a shell. Dropping the guard reaps it.
     pub(super) fn disarm(&self) {
         if let Guard::Shell(shell) = self {
             shell.kill();

@@ -22,13 +22,15 @@ use crate::process::{Command, Scope};
 use crate::provider::schema::CacheSlot;
 use crate::provider::{Adapter, Handshake};
 use crate::recording::{RawProvider, Taps};
-use crate::rpc::Client;
 use crate::rpc::methods::language_runtime::GET_PLUGIN_INFO;
+use crate::rpc::{CallControl, Client};
 use crate::secrets::Crossing;
 use crate::value::{Map, Value};
 
 /// How long to wait for a plugin to listen on its port. It may print the port a moment before it does.
 const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one try to connect to that port may take.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The longest `PULUMI_CONFIG` to give a provider. Linux refuses to start a program with a variable of over 128 KiB.
 const MAX_CONFIG_VARIABLE_BYTES: usize = 100_000;
 
@@ -114,7 +116,7 @@ impl Launcher<'_> {
             _ => startup.spawn(command, Scope::Group, &OUTPUT_FORMAT, None)?,
         };
         let client = Client::new(&loopback_address(port).to_string());
-        wait_until_connected(startup, &client, port)?;
+        wait_until_listening(startup, &client, port)?;
         let connection = self.taps.connect(self.found, client);
         match self.spec.kind {
             Kind::Provider => {
@@ -216,11 +218,14 @@ pub(crate) fn initialize_provider(
     Ok(ReadyPlugin { service: PulumiService::Provider(provider), version })
 }
 
-fn wait_until_connected(startup: &Startup<'_>, client: &Client, port: u16) -> Result<()> {
+fn wait_until_listening(startup: &Startup<'_>, client: &Client, port: u16) -> Result<()> {
     let deadline = Instant::now() + LISTEN_TIMEOUT;
     let problem = format!("nothing listens on port {port}, which it printed");
+    if client.connect(CallControl { deadline: Some(Instant::now() + CONNECT_TIMEOUT), ..startup.control() }) {
+        return Ok(());
+    }
     // If the port is open and gRPC fails there, the first call reports why.
-    while !client.connect(startup.control()) && !is_listening(port) {
+    while !is_listening(port) {
         if Instant::now() > deadline {
             return Err(startup.failure(problem));
         }
@@ -234,7 +239,7 @@ fn loopback_address(port: u16) -> SocketAddr {
 }
 
 fn is_listening(port: u16) -> bool {
-    TcpStream::connect_timeout(&loopback_address(port), Duration::from_secs(1)).is_ok()
+    TcpStream::connect_timeout(&loopback_address(port), CONNECT_TIMEOUT).is_ok()
 }
 
 /// Parses the line on which a plugin prints its port: one that a terminal would show as only digits.

@@ -35,7 +35,8 @@ impl Client {
         Client(Arc::new(Connection::new(address)))
     }
 
-    /// Blocks until the client has connected or failed to, or until `control` ends the wait. Returns whether it has.
+    /// Blocks until the client has connected or failed to, or until `control` ends the wait. Returns whether it is
+    /// connected.
     pub(crate) fn connect(&self, control: CallControl<'_>) -> bool {
         self.0.open(control).channel().check_connectivity_state(false) == ConnectivityState::GRPC_CHANNEL_READY
     }

@@ -124,7 +124,7 @@ impl Schema {
         Type::Object(self.fields().map(|(name, field)| (name.clone(), field.wire_type())).collect())
     }
 
-    /// Returns whether any field of an object, at any depth, passes `test`.
+    /// Returns whether any field of an object, at any depth, passes `test`. It looks inside secrets.
     pub(crate) fn any_field(&self, object: &Map, test: &impl Fn(&Attribute, &Value) -> bool) -> bool {
         object.iter().any(|(name, value)| {
             let Some(field) = self.field(name) else { return false };
@@ -134,8 +134,8 @@ impl Schema {
         })
     }
 
-    /// Calls `edit` for each field of an object that passes `test`, at any depth. Nested fields come before the one that
-    /// holds them. A member that has no such field is not touched, so it stays shared with its clones.
+    /// Calls `edit` for each field of an object that passes `test`, at any depth, innermost first and also inside
+    /// secrets. A member that has no such field is not touched, so it stays shared with its clones.
     pub(crate) fn edit_fields(
         &self,
         object: &mut Map,

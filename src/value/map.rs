@@ -5,6 +5,7 @@
 //!
 //! A resource's state is cloned many times on its way to a provider and a store. So clones share their entries, and the
 //! first mutable access to one copies them. Code that seldom has anything to change should therefore look first.
+//! If it looks at each level, it may read a value once for each level above it, up to [`MAX_DEPTH`](super::MAX_DEPTH).
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, btree_map};
@@ -18,8 +19,8 @@ const MAX_SHIFTED_ENTRIES: usize = 64;
 
 /// A map from strings to [`Value`]s, sorted by key. Build one with [`props!`](crate::props).
 ///
-/// Its methods cost no more than those of a [`BTreeMap`]. Cloning is cheap, since clones share their entries until one is
-/// changed. Indexing with a missing key returns [`Value::Null`].
+/// Cloning is cheap, since clones share their entries until one of them is changed. Apart from the copy that this takes,
+/// its methods cost no more than those of a [`BTreeMap`]. Indexing with a missing key returns [`Value::Null`].
 ///
 /// ```
 /// use provhost::{Value, props};
@@ -32,7 +33,7 @@ const MAX_SHIFTED_ENTRIES: usize = 64;
 #[derive(Clone)]
 pub struct Map(Option<Arc<Entries>>);
 
-/// A map that has never had an entry allocates none of these.
+/// The entries of a map. A new map has `None` in their place, so that it allocates nothing.
 type Entries = Storage<Vec<(String, Value)>, Box<Tree>>;
 
 static NO_ENTRIES: Entries = Storage::List(Vec::new());
