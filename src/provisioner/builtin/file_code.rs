@@ -129,8 +129,8 @@ fn move_into_place_code(mode: u32) -> String {
 /// Returns shell code that replaces the existing file `$f` with `$t`.
 ///
 /// The new file keeps the old one's owner and mode, with one exception: if `mode` does not let the group or others
-/// read, they lose all that it does not allow. The new file is renamed into place. Where a rename cannot do all that, as when `$f` is a
-/// link, the old file is overwritten instead.
+/// read, they lose all that it does not allow. The new file is renamed into place. Where a rename cannot do all that,
+/// as when `$f` is a link, the old file is overwritten instead.
 fn replace_file_code(mode: u32) -> String {
     let mut removals = Vec::new();
     for (class, allowed) in [('g', (mode >> 3) & 0o7), ('o', mode & 0o7)] {
